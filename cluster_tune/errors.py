@@ -1,0 +1,34 @@
+"""The errors that users see: one message each, and no traceback."""
+
+
+class ClusterTuneError(Exception):
+    """Root of every error that a user can mend."""
+
+
+class InputError(ClusterTuneError, ValueError):
+    """A mistake in a job or in a file that it names."""
+
+    def __init__(self, message: str, file: object = None, line: int | None = None) -> None:
+        self.message, self.file, self.line = message, file, line
+        place = "" if file is None else f"{file}: " if line is None else f"{file}:{line}: "
+        super().__init__(place + message)
+
+
+class SpaceError(InputError):
+    """A mistake in a parameter space. A reader finds its line from `parameter`."""
+
+    def __init__(self, message: str, parameter: str | None = None) -> None:
+        self.parameter = parameter
+        super().__init__(message if parameter is None else f"parameter '{parameter}': {message}")
+
+
+class SetupError(ClusterTuneError):
+    """The target cannot run at all, so what it returned is not kept."""
+
+
+class StoreError(ClusterTuneError):
+    """A results folder is in use, damaged or full, or belongs to another job."""
+
+
+class ClusterError(ClusterTuneError):
+    """No worker is left, or none can start. The same command carries on."""
