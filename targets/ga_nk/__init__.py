@@ -1,0 +1,45 @@
+"""GA-NK: a genetic algorithm on NK landscapes. The cost is the evaluations to reach the optimum."""
+
+import functools
+from collections.abc import Mapping
+
+from ..compilation import compile_once
+from ..randomness import stream
+from ..settings import Setting, read_settings
+from .genetic import evolve
+from .landscape import generate
+from .optimum import find_optimum
+
+REVISION = 1
+
+_PARAMETERS = {"cr": Setting(0, 1), "mr": Setting(0, 1), "ps": Setting(1, 10**6, whole=True)}
+_OPTIONS = {"evaluations": Setting(1, 10**12, whole=True, default=10**6)}
+
+_landscape = functools.lru_cache(maxsize=256)(generate)
+
+
+def prepare(instance: str, **options: object) -> None:
+    """Load the kernels, generate the instance and find its optimum."""
+    read_settings(options, _OPTIONS, "GA-NK option")
+    _compile()
+    _landscape(instance)
+    _optimum(instance)
+
+
+def run(calibration: Mapping[str, object], instance: str, seed: int, **options: object) -> float:
+    """The evaluations spent until the optimum was found, or their limit."""
+    cr, mr, ps = read_settings(calibration, _PARAMETERS, "GA-NK parameter")
+    (limit,) = read_settings(options, _OPTIONS, "GA-NK option")
+    state = stream("ga-nk", instance, seed)
+    spent, _ = evolve(*_landscape(instance), _optimum(instance), cr, mr, ps, limit, state)
+    return float(min(spent, limit))
+
+
+@functools.lru_cache(maxsize=2**15)  # holds the paper's 15,000 test instances
+def _optimum(instance: str) -> int:
+    return find_optimum(_landscape(instance))
+
+
+@compile_once
+def _compile() -> None:
+    run({"cr": 0.5, "mr": 0.5, "ps": 2}, "nk_2_4:1", 1, evaluations=2)
