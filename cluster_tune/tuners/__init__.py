@@ -1,0 +1,38 @@
+"""The tuners, by name. Pure: no I/O, clock, Dask or Arrow."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from importlib import import_module
+from typing import Any, get_args, get_type_hints
+
+from cluster_tune.errors import InputError
+from cluster_tune.tuners.protocol import Tuner
+
+TUNERS = {
+    "clois": "clois:Clois",
+    "evoca": "evoca:Evoca",
+    "basic-ils": "basic_ils:BasicIls",
+    "focused-ils": "focused_ils:FocusedIls",
+    "evoca-paramils": "evoca_paramils:EvocaParamIls",
+    "random": "random_search:RandomSearch",
+    "model": "model:Model",
+}
+
+
+def make_tuner(name: str, settings: Mapping[str, Any] | None = None) -> Tuner[Any]:
+    """Raises InputError for an unknown name, or a setting that is unknown or out of range."""
+    if name not in TUNERS:
+        raise InputError(f"unknown tuner '{name}'; the tuners are {', '.join(TUNERS)}")
+    module, attribute = TUNERS[name].split(":")
+    kind = getattr(import_module(f"{__name__}.{module}"), attribute)
+    types, known = get_type_hints(kind), [field.name for field in fields(kind)]
+    for key, value in (settings or {}).items():
+        if key not in known:
+            raise InputError(
+                f"{name} has no setting '{key}'; its settings are {', '.join(known) or 'none'}"
+            )
+        allowed = get_args(types[key]) or (types[key],)
+        if type(value) not in allowed and not (type(value) is int and float in allowed):
+            raise InputError(f"{name}'s setting '{key}' must be of type {allowed[0].__name__}")
+    tuner: Tuner[Any] = kind(**settings or {})
+    return tuner

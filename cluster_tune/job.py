@@ -1,0 +1,191 @@
+"""A job, resolved: every file format and the Python API end here. All paths are absolute."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from cluster_tune.runs import Result
+from cluster_tune.space import Calibration, Space
+
+DEFAULT_TUNER = "model"
+
+
+class Budget(NamedTuple):
+    """Runs, seconds of target time, or whichever ends first."""
+
+    runs: int | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Instance:
+    # Identifies it wherever the job's folder lies: the path or line as the user wrote it.
+    name: str
+    # What the target is given: an absolute path, or a name that only the target understands.
+    given: str
+    # Further arguments on its line: irace's options, or ParamILS's instance information.
+    extra: tuple[str, ...] = ()
+    file: str | None = None  # the file behind it, if any
+    reference: float | None = None  # its best-known value; the cost is then the gap in per cent
+    category: str | None = None
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program, as words that no shell ever sees."""
+
+    # A template's words hold placeholders. In every other convention they are the wrapper's own,
+    # except that irace's hold the placeholders of its `targetCmdline`.
+    words: tuple[str, ...]
+    convention: Literal["template", "irace", "paramils", "smac", "aclib", "smac3", "evoca"] = (
+        "template"
+    )
+    workdir: str | None = None  # None is the run's scratch folder
+    # "reported" is a wrapper's cost or quality; "runtime" and "runlength" are its other fields.
+    cost: Literal["output", "cpu-time", "wall-time", "reported", "runtime", "runlength"] = "output"
+    pattern: str | None = None  # finds the cost in the output; None takes the last number
+    cost_file: str | None = None  # holds the output, in place of standard output
+    exit_codes: tuple[int, ...] = (0,)
+    cutoff_length: int | None = None  # ParamILS
+    bound_digits: int = 0  # irace
+    retries: int = 0  # irace
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Function:
+    """`function(calibration, instance, seed, **options)`, which returns the cost."""
+
+    reference: str  # "module:function", or an entry point's name such as "ga-nk"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    cost: Literal["returned", "cpu-time", "wall-time"] = "returned"
+    # Given by a Python caller. It travels to the workers pickled, and is never stored.
+    callable: Callable[..., float] | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    program: Command | Function
+    folder: str  # the job's folder, where modules are found
+    maximise: bool = False  # the target's own value; a gap to a reference is always minimised
+    deterministic: bool = False
+    cutoff: float | None = None  # seconds: CPU time if that is the cost, else wall time
+    memory_mb: float | None = None
+    cpus: int = 1
+    # The cost of any failed run. PAR-k is k × cutoff. None ranks failures below every success.
+    failure_cost: float | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.program.cost in ("cpu-time", "wall-time", "runtime")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One tuner of a campaign, under one set of settings."""
+
+    label: str
+    tuner: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # The job's parameters in the same order, with other domains: numbers may have any range or
+    # list of the same type, and lists may only lose values.
+    space: Space | None = None
+    budget_factor: float = 1.0
+
+
+@dataclass(frozen=True)
+class Queue:
+    """Workers as separate SLURM jobs, through dask-jobqueue."""
+
+    jobs: int = 1
+    cpus: int = 1  # of each job
+    # sbatch options without their dashes, such as {"partition": "short", "exclusive": True}.
+    directives: Mapping[str, str | int | bool] = field(default_factory=dict)
+    prologue: tuple[str, ...] = ()  # lines of the job script, such as "module load gcc"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where runs happen. None of it can change an answer."""
+
+    workers: int | None = None  # runs at once
+    scheduler: str | None = None
+    interface: str | None = None
+    dashboard: str | None = None  # an address to serve it on
+    queue: Queue | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    target: Target
+    space: Space
+    train: tuple[Instance, ...]
+    budget: Budget
+    entries: tuple[Entry, ...] = (Entry(DEFAULT_TUNER, DEFAULT_TUNER),)
+    repetitions: int = 1
+    seed: int = 1
+    starts: tuple[Calibration, ...] = ()  # calibrations that every tuner tries first
+    test: tuple[Instance, ...] = ()
+    test_seeds: int | None = None  # per test instance; None picks enough for an interval
+    compare: Mapping[str, Calibration] = field(default_factory=dict)  # tested beside the answers
+    wall_limit: float | None = None  # seconds after which `run` pauses
+    look_ahead: bool = True
+    cluster: Cluster = Cluster()
+    notices: tuple[str, ...] = ()  # what the reader wants the user to know, shown once
+
+    @cached_property
+    def instances(self) -> dict[str, Instance]:
+        return {instance.name: instance for instance in (*self.train, *self.test)}
+
+    @cached_property
+    def maximise(self) -> bool:
+        """Whether a higher `Result.cost` is better."""
+        return self.target.maximise and self.train[0].reference is None
+
+    def counted(self, result: Result) -> float | None:
+        """The cost that a result counts as, in the target's sign; None for a plain failure."""
+        return self.target.failure_cost if result.cost is None else result.cost
+
+    def to_json(self) -> dict[str, Any]:
+        stored: dict[str, Any] = _plain(self)
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Job":
+        def space(node: Any) -> Space | None:
+            return Space.from_json(node) if node else None
+
+        program, cluster = stored["target"]["program"], stored["cluster"]
+        kind = Command if "words" in program else Function
+        job: Job = _build(
+            cls,
+            stored,
+            target=_build(Target, stored["target"], program=_build(kind, program)),
+            space=space(stored["space"]),
+            train=tuple(_build(Instance, node) for node in stored["train"]),
+            test=tuple(_build(Instance, node) for node in stored["test"]),
+            budget=Budget(*stored["budget"]),
+            entries=tuple(_build(Entry, e, space=space(e["space"])) for e in stored["entries"]),
+            starts=tuple(map(tuple, stored["starts"])),
+            compare={name: tuple(values) for name, values in stored["compare"].items()},
+            cluster=_build(
+                Cluster, cluster, queue=cluster["queue"] and _build(Queue, cluster["queue"])
+            ),
+        )
+        return job
+
+
+def _plain(node: Any) -> Any:
+    if isinstance(node, Space):
+        return node.to_json()
+    if hasattr(node, "__dataclass_fields__"):
+        return {f.name: _plain(getattr(node, f.name)) for f in fields(node) if f.name != "callable"}
+    if isinstance(node, Mapping):
+        return {key: _plain(value) for key, value in node.items()}
+    return [_plain(item) for item in node] if isinstance(node, tuple | list) else node
+
+
+def _build(kind: Any, stored: Mapping[str, Any], **built: Any) -> Any:
+    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()} | built)

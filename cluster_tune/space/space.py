@@ -1,0 +1,199 @@
+"""A parameter space: which parameters are active, and which calibrations are allowed."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from cluster_tune.errors import SpaceError
+from cluster_tune.space.expression import Compiled, Expression, Value, compile_expression, truth
+from cluster_tune.space.parameter import Parameter
+from cluster_tune.space.stream import Random
+
+# One entry per parameter, in the space's order: its value, or None where it is inactive.
+Calibration = tuple[Value | None, ...]
+Values = Sequence[Value | None]
+
+MAX_PARAMETERS = 10_000
+_DRAWS = 200  # uniform draws before `sample` takes the space to be mostly forbidden
+_SEARCHES = 100  # rounds of that many draws before a space is taken to be wholly forbidden
+_EXPRESSIONS = ("condition", "low_bound", "high_bound")
+
+
+class Space:
+    def __init__(
+        self, parameters: Iterable[Parameter], forbidden: Iterable[Expression] = ()
+    ) -> None:
+        self.parameters, self.forbidden = tuple(parameters), tuple(forbidden)
+        if not 0 < len(self.parameters) <= MAX_PARAMETERS:
+            raise SpaceError(f"a space needs 1 to {MAX_PARAMETERS} parameters")
+        self.index: dict[str, int] = {}
+        for i, parameter in enumerate(self.parameters):
+            if self.index.setdefault(parameter.name, i) != i:
+                raise SpaceError("it is defined twice", parameter.name)
+        self._forbidden = [self._compile(clause, None) for clause in self.forbidden]
+        self._conditions, self._lows, self._highs = (
+            {
+                i: self._compile(getattr(p, field), p.name)
+                for i, p in enumerate(self.parameters)
+                if getattr(p, field)
+            }
+            for field in _EXPRESSIONS
+        )
+        self._bounded = self._lows.keys() | self._highs.keys()
+        self._order = self._parents_first()
+
+    def _compile(self, expression: Expression, owner: str | None) -> Compiled:
+        if unknown := sorted(expression.names() - self.index.keys()):
+            subject = "it depends on" if owner else "a forbidden combination names"
+            raise SpaceError(f"{subject} '{unknown[0]}', which is not a parameter", owner)
+        return compile_expression(expression, self.index)
+
+    def _parents_first(self) -> list[int]:
+        parents = {
+            p.name: sorted({n for f in _EXPRESSIONS if (e := getattr(p, f)) for n in e.names()})
+            for p in self.parameters
+        }
+        try:
+            return [self.index[name] for name in TopologicalSorter(parents).static_order()]
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            raise SpaceError(f"its conditions are cyclic: {' -> '.join(cycle)}", cycle[0]) from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Space, (self.parameters, self.forbidden)
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    def forbids(self, values: Values) -> bool:
+        return any(truth(clause, values) for clause in self._forbidden)
+
+    def domain(self, i: int, values: Values) -> Parameter | None:
+        """Parameter `i`, narrowed by its dependent bounds; None if a bound's parent is inactive.
+
+        Raises SpaceError where the bounds leave no value.
+        """
+        parameter = self.parameters[i]
+        if i not in self._bounded:
+            return parameter
+        low = self._lows[i](values) if i in self._lows else parameter.low
+        high = self._highs[i](values) if i in self._highs else parameter.high
+        if low is None or high is None:
+            return None
+        low, high = max(float(low), parameter.low), min(float(high), parameter.high)
+        if parameter.kind == "integer" and low <= high:
+            low, high = math.ceil(low), math.floor(high)
+        default: Any = parameter.default
+        if default is not None:
+            default = min(max(default, low), high)
+        return replace(parameter, low=low, high=high, default=default)
+
+    def complete(
+        self, values: Values, fill: Callable[[Parameter], Value] = Parameter.usual
+    ) -> Calibration | None:
+        """Make a calibration of any values, or None if it is forbidden.
+
+        Inactive parameters lose their value, active ones without a value get `fill`'s, and
+        values are pulled within their dependent bounds.
+        """
+        result = list(values)
+        conditions, bounded = self._conditions, self._bounded
+        for i in self._order:
+            if i in conditions and not truth(conditions[i], result):
+                result[i] = None
+            elif i in bounded:
+                try:
+                    result[i] = self._within_bounds(i, result, fill)
+                except SpaceError:
+                    return None
+            elif result[i] is None:
+                result[i] = fill(self.parameters[i])
+        return None if self.forbids(result) else tuple(result)
+
+    def _within_bounds(
+        self, i: int, values: Values, fill: Callable[[Parameter], Value]
+    ) -> Value | None:
+        domain = self.domain(i, values)
+        value: Any = values[i]
+        if domain is None:
+            return None
+        if value is None:
+            return fill(domain)
+        return values[i] if domain.low <= value <= domain.high else domain.snap(value)
+
+    def changed(
+        self, values: Values, i: int, value: Value, fill: Callable[[Parameter], Value]
+    ) -> Calibration | None:
+        """`complete`, after giving parameter `i` another value."""
+        return self.complete([*values[:i], value, *values[i + 1 :]], fill)
+
+    def sample(self, rng: Random, fill: Callable[[Parameter], Value] | None = None) -> Calibration:
+        """A random allowed calibration: uniform, unless `fill` draws the values."""
+        draw = fill or (lambda parameter: parameter.sample(rng))
+        if found := self._draw(draw):
+            return found
+        # Nearly everything is forbidden, so walk away from a calibration that is not.
+        found = self.default
+        for _ in range(5):
+            for i in rng.shuffled(range(len(self))):
+                found = self.changed(found, i, draw(self.parameters[i]), draw) or found
+        return found
+
+    def _draw(self, fill: Callable[[Parameter], Value]) -> Calibration | None:
+        blank = [None] * len(self)
+        return next(filter(None, (self.complete(blank, fill) for _ in range(_DRAWS))), None)
+
+    @property
+    def states_default(self) -> bool:
+        """Whether the user gave any default, as opposed to `default` being made up."""
+        return any(p.default is not None and not p.fixed for p in self.parameters)
+
+    @cached_property
+    def default(self) -> Calibration:
+        """The stated defaults, and the middle of the domain or any allowed value for the rest."""
+        stated = [p.default for p in self.parameters]
+        if found := self.complete(stated):
+            return found
+        rng = Random("default")
+        for _ in range(_SEARCHES if None in stated else 0):
+            if found := self._draw(lambda p: p.sample(rng) if p.default is None else p.default):
+                return found
+        if self.states_default:
+            raise SpaceError("the default calibration is forbidden")
+        raise SpaceError("every calibration that was tried is forbidden")
+
+    def named(self, calibration: Calibration) -> dict[str, Value]:
+        """The active parameters' values, by name."""
+        pairs = zip(self.parameters, calibration, strict=True)
+        return {p.name: value for p, value in pairs if value is not None}
+
+    def calibration(self, given: Mapping[str, Value]) -> Calibration:
+        """The calibration with a user's values, and defaults for the rest."""
+        values = list(self.default)
+        for name, value in given.items():
+            if name not in self.index:
+                raise SpaceError(f"'{name}' is not a parameter")
+            values[self.index[name]] = self.parameters[self.index[name]].convert(value)
+        found = self.complete(values)
+        if found is None:
+            raise SpaceError("the calibration is forbidden")
+        for name in given:
+            if found[self.index[name]] not in (None, values[self.index[name]]):
+                raise SpaceError("the value is outside its dependent bounds", name)
+        return found
+
+    def to_json(self) -> dict[str, Any]:
+        return {"parameters": [asdict(p) for p in self.parameters], "forbidden": self.forbidden}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Space":
+        def parameter(fields: dict[str, Any]) -> Parameter:
+            trees = {f: Expression.from_json(fields[f]) for f in _EXPRESSIONS if fields[f]}
+            fields = fields | trees | {"values": tuple(fields["values"])}
+            return Parameter(**fields)
+
+        forbidden = map(Expression.from_json, stored["forbidden"])
+        return cls(map(parameter, stored["parameters"]), forbidden)

@@ -1,0 +1,129 @@
+"""What a tuner is, and what it may ask of the engine."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+from cluster_tune.errors import InputError
+from cluster_tune.runs import Run
+from cluster_tune.space import Calibration, Random, Space
+
+State = TypeVar("State")
+T = TypeVar("T")
+
+Pair = tuple[str, int]  # an instance and a seed
+Cost = float | None  # lower is better, whatever the job's direction; None is a failure
+
+
+class Score(NamedTuple):
+    """Calibrations compare by their share of failures, then by the mean of the rest."""
+
+    failures: float
+    mean: float
+
+    @classmethod
+    def of(cls, costs: Sequence[Cost]) -> "Score":
+        good = [cost for cost in costs if cost is not None]
+        return cls(1 - len(good) / len(costs), math.fsum(cost / len(good) for cost in good))
+
+
+@dataclass(frozen=True)
+class Problem:
+    space: Space
+    instances: tuple[str, ...]
+    deterministic: bool = False
+    starts: tuple[Calibration, ...] = ()
+
+    def passes(self, rng: Random) -> Iterator[Pair]:
+        """Shuffled passes over the instances with fresh seeds; one pass if seeds do nothing."""
+        while True:
+            for instance in rng.shuffled(self.instances):
+                yield instance, 1 if self.deterministic else rng.seed()
+            if self.deterministic:
+                return
+
+    def pairs(self, n: int, rng: Random) -> tuple[Pair, ...]:
+        """`n` pairs, or as many as exist."""
+        return tuple(islice(self.passes(rng), n))
+
+
+def runs_of(calibration: Calibration, pairs: Iterable[Pair]) -> list[Run]:
+    return [Run(calibration, instance, seed) for instance, seed in pairs]
+
+
+class Evaluate(Protocol):
+    """A step's only window on the world.
+
+    A step may be executed many times, with guessed costs, and is abandoned by an exception
+    where the budget ends. So it must have no effect other than through this object.
+    """
+
+    @property
+    def spent(self) -> int:
+        """Runs charged so far, this step's included. Repeated requests are free."""
+
+    @property
+    def budget(self) -> int:
+        """The budget in runs when this step began; an estimate if it is given in seconds.
+
+        It may grow between steps, even after it was spent.
+        """
+
+    def __call__(self, runs: Sequence[Run]) -> list[Cost]:
+        """The costs of some runs. Those of one call are performed side by side."""
+
+    def expect(self, runs: Sequence[Run], doubt: float = 0) -> None:
+        """Tell idle workers of runs that will be asked for; `doubt` is worth that many guesses."""
+
+    def once(self, compute: Callable[[], T]) -> T:
+        """Call `compute` only once, never behind a guess, and replay its value from the log.
+
+        The value must be JSON, and always comes back as JSON would give it: with lists for
+        tuples. `compute` must not draw from the step's `rng`: give it a seed drawn outside.
+        """
+
+    def best(self, calibration: Calibration) -> None:
+        """This is the answer if the budget ends now."""
+
+    def note(self, kind: str, calibration: Calibration | None = None, **detail: Any) -> None:
+        """Log an event. Kinds in `Tuner.outputs` also reach the summary."""
+
+    def phase(self, name: str) -> None:
+        """Label the runs charged from here on."""
+
+
+class Tuner(ABC, Generic[State]):
+    """Sequential code over an immutable state. Subclasses are frozen dataclasses of settings."""
+
+    revision: ClassVar[int] = 1  # raise it when the same job would ask for other runs
+    outputs: ClassVar[tuple[str, ...]] = ()  # events whose latest detail is part of the answer
+
+    @abstractmethod
+    def start(self, problem: Problem, rng: Random) -> State:
+        """The state before any run."""
+
+    @abstractmethod
+    def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+        """One short unit of the search."""
+
+    def part(self, state: State) -> int:
+        """Steps are numbered, and their random streams keyed, within parts such as restarts."""
+        return 0
+
+    def later(self, state: State, part: int, spent: int, budget: int) -> State | None:
+        """The first state of a later part whose runs do not depend on the parts before it.
+
+        None if there is no such part once `spent` runs are charged.
+        """
+        return None
+
+
+def require(settings: object, low: float, high: float, *names: str) -> None:
+    """Check the range of some settings; None means that the tuner chooses."""
+    for name in names:
+        value = getattr(settings, name)
+        if value is not None and not low <= value <= high:
+            raise InputError(f"the setting '{name}' must lie between {low} and {high}, not {value}")
