@@ -17,6 +17,10 @@ class Budget(NamedTuple):
     runs: int | None = None
     seconds: float | None = None
 
+    def times(self, factor: float) -> "Budget":
+        runs, seconds = self
+        return Budget(runs and max(1, round(runs * factor)), seconds and seconds * factor)
+
 
 @dataclass(frozen=True)
 class Instance:

@@ -1,7 +1,7 @@
 """A run, and what comes of it."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cluster_tune.space import Calibration
 
@@ -34,3 +34,19 @@ class Result:
     started: float = 0.0  # Unix time
     raw_cost: float | None = None  # the target's own value, where `cost` is a gap to a reference
     stderr: str | None = None  # after a failure: its cause, then the tail of the output
+
+
+class LaneId(NamedTuple):
+    """One repetition of one entry of a campaign. Repetitions count from 0."""
+
+    tuner: str  # the entry's label
+    repetition: int
+
+
+class Event(NamedTuple):
+    """Something that a tuner did, such as "best", "restart" or "tabu"."""
+
+    kind: str
+    runs: int  # charged before it
+    calibration: Calibration | None
+    detail: dict[str, Any]

@@ -1,0 +1,1 @@
+"""Performs runs: over Dask, in child processes, or on a simulated clock."""

@@ -30,6 +30,40 @@ class Score(NamedTuple):
         return cls(1 - len(good) / len(costs), math.fsum(cost / len(good) for cost in good))
 
 
+class Tally(NamedTuple):
+    """A running `Score`."""
+
+    runs: int = 0
+    successes: int = 0
+    mean: float = 0.0
+
+    def plus(self, cost: Cost) -> "Tally":
+        if cost is None:
+            return Tally(self.runs + 1, self.successes, self.mean)
+        n = self.successes + 1
+        return Tally(self.runs + 1, n, self.mean + (cost / n - self.mean / n))
+
+    @property
+    def score(self) -> Score:
+        return Score(1 - self.successes / self.runs, self.mean)
+
+
+class Lazy(Generic[T]):
+    """A fixed sequence that is drawn only as far as it is read, so a state may hold it.
+
+    Its source must have a random stream of its own.
+    """
+
+    def __init__(self, source: Iterator[T]) -> None:
+        self._source = source
+        self._items: list[T] = []
+
+    def between(self, start: int, stop: int) -> list[T]:
+        if stop > len(self._items):
+            self._items.extend(islice(self._source, stop - len(self._items)))
+        return self._items[start:stop]
+
+
 @dataclass(frozen=True)
 class Problem:
     space: Space
@@ -48,6 +82,13 @@ class Problem:
     def pairs(self, n: int, rng: Random) -> tuple[Pair, ...]:
         """`n` pairs, or as many as exist."""
         return tuple(islice(self.passes(rng), n))
+
+    def common_pairs(self, rng: Random) -> Lazy[Pair]:
+        """One list of pairs, whose prefixes many calibrations share."""
+        return Lazy(self.passes(Random(rng.seed())))
+
+    def most_pairs(self, n: int) -> int:
+        return min(n, len(self.instances)) if self.deterministic else n
 
 
 def runs_of(calibration: Calibration, pairs: Iterable[Pair]) -> list[Run]:
@@ -75,8 +116,12 @@ class Evaluate(Protocol):
     def __call__(self, runs: Sequence[Run]) -> list[Cost]:
         """The costs of some runs. Those of one call are performed side by side."""
 
-    def expect(self, runs: Sequence[Run], doubt: float = 0) -> None:
-        """Tell idle workers of runs that will be asked for; `doubt` is worth that many guesses."""
+    def expect(self, runs: Iterable[Run], doubt: float = 0) -> None:
+        """Tell idle workers of runs that will be asked for.
+
+        With `doubt`, each run is that many guesses less likely than the one before it, and the
+        hint holds only while the next call waits.
+        """
 
     def once(self, compute: Callable[[], T]) -> T:
         """Call `compute` only once, never behind a guess, and replay its value from the log.
@@ -89,7 +134,7 @@ class Evaluate(Protocol):
         """This is the answer if the budget ends now."""
 
     def note(self, kind: str, calibration: Calibration | None = None, **detail: Any) -> None:
-        """Log an event. Kinds in `Tuner.outputs` also reach the summary."""
+        """Log an event. `detail` must be JSON."""
 
     def phase(self, name: str) -> None:
         """Label the runs charged from here on."""
@@ -99,7 +144,6 @@ class Tuner(ABC, Generic[State]):
     """Sequential code over an immutable state. Subclasses are frozen dataclasses of settings."""
 
     revision: ClassVar[int] = 1  # raise it when the same job would ask for other runs
-    outputs: ClassVar[tuple[str, ...]] = ()  # events whose latest detail is part of the answer
 
     @abstractmethod
     def start(self, problem: Problem, rng: Random) -> State:
@@ -108,6 +152,10 @@ class Tuner(ABC, Generic[State]):
     @abstractmethod
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         """One short unit of the search."""
+
+    def outputs(self, state: State) -> dict[str, Any]:
+        """What the tuner gives besides its best, as JSON."""
+        return {}
 
     def part(self, state: State) -> int:
         """Steps are numbered, and their random streams keyed, within parts such as restarts."""

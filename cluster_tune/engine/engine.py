@@ -1,0 +1,129 @@
+"""Drives any number of sequential tuners over one pool of slots, in one thread."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Protocol
+
+from cluster_tune.engine.lane import Lane
+from cluster_tune.engine.log import Log
+from cluster_tune.engine.look_ahead import LookAhead, Plan
+from cluster_tune.engine.pool import Pool
+from cluster_tune.engine.probation import Probation
+from cluster_tune.execution.executor import Executor
+from cluster_tune.job import Job
+from cluster_tune.runs import Result, Run
+
+_POLL = 0.2
+
+
+class Task(Protocol):
+    """Whatever waits for runs: a `Lane`, or the tests. It is finished when none is missing."""
+
+    missing: OrderedDict[Run, None]
+
+    @property
+    def share(self) -> float:
+        """Of its work that is done. The task furthest behind is served first."""
+
+    @property
+    def eager(self) -> bool:
+        """Whether to advance it after each result, rather than after the last that it misses."""
+
+    def advance(self) -> None:
+        """Use the known results, and set `missing`."""
+
+
+class Engine:
+    def __init__(self, job: Job, log: Log, executor: Executor) -> None:
+        self.job, self.log, self.pool = job, log, Pool(executor)
+        self._probation = Probation(job, log.results)
+        self._live: dict[Task, LookAhead | None] = {}
+        self._waiting: dict[Run, dict[Task, None]] = {}  # the needed runs, and who needs them
+
+    def complete(self, tasks: Sequence[Task], pause: Callable[[], bool] = lambda: False) -> bool:
+        """Work until the tasks are finished (True), or `pause`, called often, says stop."""
+        for task in tasks:
+            guess = self.job.look_ahead
+            self._live[task] = LookAhead(task) if guess and isinstance(task, Lane) else None
+        try:
+            self.settle()
+            while self._live and not pause():
+                self._dispatch()
+                self._collect()
+            return not self._live
+        finally:
+            self._live.clear()
+            self._waiting.clear()
+
+    def settle(self) -> None:
+        """Charge every result that can be, also those of requests that are not complete."""
+        for task in list(self._live):
+            self._advance(task)
+
+    def _advance(self, task: Task) -> None:
+        for run in task.missing:
+            if run in self._waiting:
+                self._waiting[run].pop(task, None)
+                if not self._waiting[run]:
+                    del self._waiting[run]
+        task.advance()
+        for run in task.missing:
+            self._waiting.setdefault(run, {})[task] = None
+        if not task.missing:
+            del self._live[task]
+
+    def _collect(self) -> None:
+        ready: dict[Task, None] = {}
+        for arrived in self.pool.collect(_POLL):
+            for run, result in self._probation.admit(*arrived):
+                ready.update(dict.fromkeys(self._keep(run, result)))
+        for task in ready:
+            self._advance(task)
+
+    def _keep(self, run: Run, result: Result) -> Iterator[Task]:
+        """Log a result, and name the tasks that can go on."""
+        if run not in self.log.results:
+            self.log.record(run, result)
+        for task in self._waiting.pop(run, ()):
+            del task.missing[run]
+            if task.eager or not task.missing:
+                yield task
+
+    def _unsent(self, runs: Iterator[Run], most: int) -> list[Run]:
+        flying, held = self.pool.flying, self._probation.held
+        unsent: dict[Run, None] = {}
+        for run in runs:
+            if len(unsent) >= most:
+                break
+            if run not in flying and run not in held:
+                unsent[run] = None
+        return list(unsent)
+
+    def _dispatch(self) -> None:
+        pool, slots = self.pool, self.pool.executor.slots
+        tasks = sorted(self._live, key=lambda task: task.share)
+        if probes := self._probation.probes:
+            pool.fill(self._unsent(chain(probes, *(t.missing for t in tasks)), slots), ())
+            return
+        needed = self._unsent(chain(*(task.missing for task in tasks)), slots * pool.chunk_size)
+        guessing = pool.unneeded(self._waiting)
+        plan: Plan = {}
+        if guessing or len(needed) < pool.free * pool.guess_size:
+            plan = self._plan(slots * pool.guess_size)
+        likeliest = islice(sorted(plan, key=plan.__getitem__), slots * pool.guess_size)
+        guesses = self._unsent((run for run in likeliest if run not in self._waiting), len(plan))
+        left = pool.fill(needed, guesses)
+        if left and guessing:
+            # Even a likely guess must yield if nothing that is needed runs: it might hang.
+            stalled = not any(run in self._waiting for run in pool.flying)
+            pool.make_room(math.ceil(left / pool.guess_size), guessing, () if stalled else plan)
+
+    def _plan(self, want: int) -> Plan:
+        lanes = [look_ahead for look_ahead in self._live.values() if look_ahead]
+        plan: Plan = {}
+        for look_ahead in lanes:
+            for run, guesses in look_ahead.plan(min(want, 2 * want // len(lanes) + 1)).items():
+                plan[run] = min(guesses, plan.get(run, guesses))
+        return plan

@@ -1,0 +1,163 @@
+"""EvoCa, as in Algorithm 1 of Riff and Montero, "A Collaborative Strategy to Reduce Initial Setup
+Requirements of ParamILS using EvoCa". Comments give its lines.
+
+A step evaluates one calibration, so the population is up to date wherever the budget ends.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from rpds import List
+
+from cluster_tune.space import Calibration, Random, Space, Value
+from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, Tuner, require, runs_of
+
+MIN_POPULATION = 10
+_CROSSOVERS = 100  # forbidden children in a row, before a parent is copied instead
+
+Genes = tuple[Value, ...]  # a value for every parameter, active or not
+
+
+class Candidate(NamedTuple):
+    genes: Genes
+    calibration: Calibration
+    pairs: tuple[Pair, ...]
+
+
+class Member(NamedTuple):
+    score: Score
+    genes: Genes
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class State:
+    problem: Problem
+    founders: tuple[Candidate, ...]  # of the first population, and not evaluated yet
+    # In the order of the generation's start, best first; a child has the last place.
+    population: tuple[Member, ...] = ()
+    mutants: tuple[Candidate, ...] = ()  # of the child, and not tried yet
+    evaluated: List[Member] = field(default_factory=List)
+
+    @property
+    def ranked(self) -> tuple[Member, ...]:
+        return tuple(sorted(self.population, key=lambda member: member.score))
+
+
+def wheel(scores: Sequence[Score]) -> list[float]:
+    """Fitness at any sign and scale: share of successes × (worst − own + spread / size)."""
+    halves = [score.mean / 2 for score in scores if score.failures < 1]  # cannot overflow
+    if not halves:
+        return [1.0] * len(scores)
+    worst, spread = max(halves), max(halves) - min(halves)
+    return [
+        (1 - failures) * ((worst - mean / 2) / spread + 1 / len(scores) if spread else 1)
+        if failures < 1
+        else 0.0
+        for failures, mean in scores
+    ]
+
+
+def _filled(space: Space, calibration: Calibration, genes: Genes) -> Genes:
+    return tuple(genes[i] if (v := calibration[i]) is None else v for i in range(len(space)))
+
+
+@dataclass(frozen=True)
+class Evoca(Tuner[State]):
+    r: int = 10
+    max_population: int = 20
+    finer: bool = False
+
+    def __post_init__(self) -> None:
+        require(self, 1, 10_000, "r")
+        require(self, 3, 10_000, "max_population")
+
+    def start(self, problem: Problem, rng: Random) -> State:
+        """Line 1: each parameter's values spread evenly, and shuffled independently."""
+        space = problem.space
+        grids = [parameter.grid for parameter in space.parameters]
+        size = min(max(MIN_POPULATION, *map(len, grids)), self.max_population)
+        size = max(size, len(problem.starts))
+        columns = [list(rng.shuffled(self._spread(grid, size))) for grid in grids]
+        founders = []
+        for i, genes in enumerate(zip(*columns, strict=True)):
+            calibration = problem.starts[i] if i < len(problem.starts) else space.complete(genes)
+            calibration = calibration or space.sample(rng, lambda p: rng.choice(p.grid))
+            pairs = problem.pairs(self.r, rng)
+            founders.append(Candidate(_filled(space, calibration, genes), calibration, pairs))
+        return State(problem, tuple(founders))
+
+    @staticmethod
+    def _spread(grid: Sequence[Value], size: int) -> list[Value]:
+        if len(grid) < size:
+            return [grid[i % len(grid)] for i in range(size)]
+        return [grid[(i * (len(grid) - 1) + (size - 1) // 2) // (size - 1)] for i in range(size)]
+
+    def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+        if state.founders:
+            member = self._evaluate(state.founders[0], evaluate)
+            population = (*state.population, member)
+            state = replace(state, founders=state.founders[1:], population=population)
+        elif state.mutants:
+            member = self._evaluate(state.mutants[0], evaluate)  # line 7
+            *rest, _, child = state.population
+            if member.score < child.score:  # lines 8 and 9
+                state = replace(state, population=(*rest, member, child), mutants=())
+            else:
+                state = replace(state, mutants=state.mutants[1:])
+        else:
+            ranked = state.ranked
+            candidate = self._cross(state.problem, ranked, rng)  # line 3
+            member = self._evaluate(candidate, evaluate)  # line 4
+            mutants = self._mutate(state.problem, candidate, len(ranked), rng)  # line 6
+            state = replace(state, population=(*ranked[:-1], member), mutants=mutants)  # line 5
+        evaluate.best(min(state.population, key=lambda member: member.score).calibration)
+        return replace(state, evaluated=state.evaluated.push_front(member))
+
+    @staticmethod
+    def _evaluate(candidate: Candidate, evaluate: Evaluate) -> Member:
+        genes, calibration, pairs = candidate
+        return Member(Score.of(evaluate(runs_of(calibration, pairs))), genes, calibration)
+
+    def _cross(self, problem: Problem, population: Sequence[Member], rng: Random) -> Candidate:
+        edges = list(accumulate(wheel([member.score for member in population])))
+
+        def parent() -> Member:
+            return population[bisect_right(edges, rng.uniform() * edges[-1], hi=len(edges) - 1)]
+
+        space, pairs = problem.space, problem.pairs(self.r, rng)
+        for _ in range(_CROSSOVERS):
+            genes = tuple(parent().genes[i] for i in range(len(space)))
+            if calibration := space.complete(genes):
+                return Candidate(genes, calibration, pairs)
+        _, genes, calibration = parent()
+        return Candidate(genes, calibration, pairs)
+
+    def _mutate(
+        self, problem: Problem, child: Candidate, size: int, rng: Random
+    ) -> tuple[Candidate, ...]:
+        """Other values for one active parameter: at most min(domain size, population size)."""
+        space, current = problem.space, child.calibration
+        for i in rng.shuffled(range(len(space))):
+            if current[i] is None or not (domain := space.domain(i, current)):
+                continue
+            values = rng.sample(domain.grid, size + 1)
+            if self.finer and domain.kind == "real":
+                values = list(dict.fromkeys(domain.sample(rng) for _ in range(size)))
+            mutants = []
+            for value in [value for value in values if value != current[i]][:size]:
+                genes = (*child.genes[:i], value, *child.genes[i + 1 :])
+                if calibration := space.complete(genes):
+                    mutants.append(Candidate(genes, calibration, problem.pairs(self.r, rng)))
+            if mutants:
+                return tuple(mutants)
+        return ()
+
+    def outputs(self, state: State) -> dict[str, Any]:
+        named = state.problem.space.named
+        return {"population": [named(member.calibration) for member in state.ranked]}

@@ -1,0 +1,90 @@
+"""EvoCa finds the domains, and FocusedILS searches them: Riff and Montero, GECCO 2015."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from cluster_tune.space import Random, Value
+from cluster_tune.tuners import evoca, paramils
+from cluster_tune.tuners.focused_ils import FocusedIls
+from cluster_tune.tuners.protocol import Evaluate, Problem, Tuner, require
+
+MIN_DOMAIN = 5
+
+
+@dataclass(frozen=True)
+class State:
+    first: evoca.State
+    second: paramils.State | None = None
+
+
+def derive_domains(state: evoca.State) -> list[tuple[Value, ...]]:
+    """Each parameter's distinct values in the final population, and every category.
+
+    A population that has converged is topped up from the best calibrations evaluated, and then
+    from an even spread.
+    """
+    evaluated = sorted(state.evaluated, key=lambda member: member.score)
+    domains = []
+    for i, parameter in enumerate(state.problem.space.parameters):
+        if parameter.kind in ("categorical", "boolean"):
+            domains.append(parameter.values)
+            continue
+        values = {v for member in state.population if (v := member.calibration[i]) is not None}
+        for value in chain((m.calibration[i] for m in evaluated), parameter.spread(MIN_DOMAIN)):
+            if len(values) < MIN_DOMAIN and value is not None:
+                values.add(value)
+        in_order = sorted(values) if parameter.numeric else sorted(values, key=parameter.to_unit)
+        domains.append(tuple(in_order))
+    return domains
+
+
+@dataclass(frozen=True)
+class EvocaParamIls(Tuner[State]):
+    share: float = 0.25  # EvoCa's, of the budget
+    r: int = 10
+    max_population: int = 20
+    finer: bool = False
+    n: int = 2000
+    initial: int = 10
+    s: int = 3
+    p_restart: float = 0.01
+
+    def __post_init__(self) -> None:
+        require(self, 0, 1, "share")
+        _ = self._evoca, self._ils  # they check their own settings
+
+    @cached_property
+    def _evoca(self) -> evoca.Evoca:
+        return evoca.Evoca(self.r, self.max_population, self.finer)
+
+    @cached_property
+    def _ils(self) -> FocusedIls:
+        return FocusedIls(self.initial, self.s, self.p_restart, n=self.n)
+
+    def start(self, problem: Problem, rng: Random) -> State:
+        return State(self._evoca.start(problem, rng))
+
+    def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+        first = state.first
+        if state.second:
+            evaluate.phase("paramils")
+            return replace(state, second=self._ils.step(state.second, evaluate, rng))
+        if not first.population or evaluate.spent < self.share * evaluate.budget:
+            evaluate.phase("evoca")
+            return State(self._evoca.step(first, evaluate, rng))
+        starts = (first.ranked[0].calibration, *first.problem.starts)
+        state = State(
+            first, self._ils.start_from(first.problem, derive_domains(first), starts, rng)
+        )
+        evaluate.note("domains", **self.outputs(state))
+        return state
+
+    def outputs(self, state: State) -> dict[str, Any]:
+        outputs = self._evoca.outputs(state.first)
+        if state.second:
+            names = state.first.problem.space.index
+            domains = map(list, state.second.neighbourhood.domains)
+            outputs["domains"] = dict(zip(names, domains, strict=True))
+        return outputs

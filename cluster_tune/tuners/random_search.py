@@ -1,0 +1,34 @@
+"""The baseline: uniform calibrations, all on the same r pairs."""
+
+from dataclasses import dataclass, replace
+
+from cluster_tune.space import Random
+from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, Tuner, require, runs_of
+
+
+@dataclass(frozen=True)
+class State:
+    problem: Problem
+    pairs: tuple[Pair, ...]
+    drawn: int = 0
+    best: Score | None = None
+
+
+@dataclass(frozen=True)
+class RandomSearch(Tuner[State]):
+    r: int = 5
+
+    def __post_init__(self) -> None:
+        require(self, 1, 10_000, "r")
+
+    def start(self, problem: Problem, rng: Random) -> State:
+        return State(problem, problem.pairs(self.r, rng))
+
+    def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+        space, starts = state.problem.space, state.problem.starts
+        calibration = starts[state.drawn] if state.drawn < len(starts) else space.sample(rng)
+        score = Score.of(evaluate(runs_of(calibration, state.pairs)))
+        if state.best is None or score < state.best:
+            evaluate.best(calibration)
+            state = replace(state, best=score)
+        return replace(state, drawn=state.drawn + 1)
