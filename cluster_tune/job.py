@@ -33,6 +33,7 @@ class Instance:
     file: str | None = None  # the file behind it, if any
     reference: float | None = None  # its best-known value; the cost is then the gap in per cent
     category: str | None = None
+    number: int | float | None = None  # listed as a number, which a function then gets for `given`
 
 
 @dataclass(frozen=True)

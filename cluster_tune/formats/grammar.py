@@ -1,0 +1,167 @@
+"""The one grammar of conditions, forbidden combinations and bounds: R's, PCS's and a job's.
+
+It gives `Expression` trees in which a bare word is still a `word` node, and a quoted name a
+`name` node: only the parameters can tell whether a word is a name or a value.
+"""
+
+import re
+from collections.abc import Container, Iterator
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput
+from lark.lexer import Lexer
+
+from cluster_tune.errors import InputError
+from cluster_tune.formats.source import MAX_NESTING, shown, spelled_number
+from cluster_tune.space import Expression
+
+MAX_TOKENS = 100_000
+
+_GRAMMAR = """
+?either: both (_OR both)*
+?both: negation (_AND negation)*
+?negation: relation | _NOT negation -> negate
+?relation: sum | sum COMPARE sum -> binary | sum _IN listed -> member
+    | sum _NOT _IN listed -> not_member
+?sum: product | sum SIGN product -> binary
+?product: signed | product TIMES signed -> binary
+?signed: power | SIGN signed -> sign
+?power: atom | atom POWER signed -> binary
+?atom: WORD -> word | NAME -> name | TEXT -> text | _OPEN either _CLOSE
+    | CALL [either (_COMMA either)*] _CLOSE -> call
+listed: _LIST (signed (_COMMA signed)* _COMMA?)? _CLOSE | signed (_COLON signed) -> span
+    | signed | SET -> pcs_set
+%declare _OR _AND _NOT _IN _OPEN _CLOSE _LIST _COMMA _COLON
+%declare COMPARE SIGN TIMES POWER WORD NAME TEXT CALL SET
+"""
+_TOKEN = re.compile(
+    r"""(?P<TEXT>"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|(?P<NAME>`[^`]+`)
+    |(?P<_OR>\|\|?|or\b(?!\.))|(?P<_AND>&&?|and\b(?!\.))|(?P<COMPARE>[=!<>]=|[<>])
+    |(?P<_NOT>!|not\b(?!\.))|(?P<_IN>%in%|in\b(?!\.))|(?P<_LIST>c\s*\(|[\[{])|(?P<_OPEN>\()
+    |(?P<_CLOSE>[])}])|(?P<_COMMA>,)|(?P<_COLON>:)|(?P<POWER>\^|\*\*)|(?P<SIGN>[-+])
+    |(?P<TIMES>%%|%/%|[*/])|(?P<CALL>[A-Za-z][\w.]*+\s*\()
+    |(?P<WORD>(?:\d++\.?\d*+|\.\d++)[eE][-+]\d+|[\w.]+)""",
+    re.VERBOSE,
+)
+_WIDE_WORD = re.compile(r"""[^\s,{}()|&<>=!"'`]++(?!\()""")
+_PCS_SET = re.compile(r"\{[^{}]*\}")
+_SPACE = re.compile(r"\s*")
+
+
+def parse(text: str, words: Container[str], pcs: bool = False) -> Expression:
+    """`words` are read whole, whatever operators they seem to hold: `var-decay`, `@0:1:luby`."""
+    parser = _parser().parse_interactive("")
+    try:
+        for token in _tokens(text, words, pcs):
+            parser.feed_token(token)
+        tree: Expression = parser.feed_eof()
+    except UnexpectedInput as error:
+        found = getattr(error, "token", "")
+        reason = f"unexpected {shown(found)}" if found else "it ends too soon"
+        raise InputError(f"cannot read the expression {shown(text)}: {reason}") from None
+    _check_depth(tree)
+    return tree
+
+
+def _tokens(text: str, words: Container[str], pcs: bool) -> Iterator[Token]:
+    position, kind, wide_end = 0, "", 0
+    for _ in range(MAX_TOKENS):
+        position = gap.end() if (gap := _SPACE.match(text, position)) else position
+        if position == len(text):
+            return
+        after_operand = kind in ("WORD", "NAME", "TEXT", "_CLOSE", "SET")
+        wide = _WIDE_WORD.match(text, position, position + 1000) if position >= wide_end else None
+        wide_end = wide.end() if wide else wide_end
+        if pcs and kind == "_IN" and (match := _PCS_SET.match(text, position)):
+            kind = "SET"
+        elif wide and wide[0] in words and not after_operand and wide[0] != "not":
+            match, kind = wide, "WORD"
+        elif match := _TOKEN.match(text, position):
+            opens_list = kind == "_IN" and match[0] == "("
+            kind = "_LIST" if opens_list else match.lastgroup or ""
+        else:
+            hint = "; equality is written ==" if text[position] == "=" else ""
+            found = shown(text[position])
+            raise InputError(f"cannot read the expression {shown(text)}: unexpected {found}{hint}")
+        yield Token(kind, match[0])
+        position = match.end()
+    raise InputError(f"the expression is longer than the limit of {MAX_TOKENS} words")
+
+
+def _check_depth(tree: Expression) -> None:
+    level = [tree]
+    for _ in range(2 * MAX_NESTING):
+        level = [arg for node in level for arg in node.args if isinstance(arg, Expression)]
+    if level:
+        raise InputError(f"the expression is nested deeper than the limit of {2 * MAX_NESTING}")
+
+
+class _Builder(Transformer[Token, Expression]):
+    def either(self, parts: list[Expression]) -> Expression:
+        return Expression("or", tuple(parts))
+
+    def both(self, parts: list[Expression]) -> Expression:
+        return Expression("and", tuple(parts))
+
+    def negate(self, parts: list[Expression]) -> Expression:
+        return Expression("not", tuple(parts))
+
+    def binary(self, parts: list[Any]) -> Expression:
+        left, operator, right = parts
+        if operator == "+" and left.op == "+" and len(left.args) < 1000:
+            return Expression("+", (*left.args, right))  # a long sum is not a deep one
+        return Expression(operator.replace("**", "^"), (left, right))
+
+    def sign(self, parts: list[Any]) -> Expression:
+        sign, operand = parts
+        if operand.op == "word" and spelled_number(sign + operand.args[0]) is not None:
+            return Expression("word", (sign + operand.args[0],))
+        return Expression(str(sign), (Expression("value", (0,)), operand))
+
+    def member(self, parts: list[Any]) -> Expression:
+        return Expression("in", (parts[0], *parts[1]))
+
+    def not_member(self, parts: list[Any]) -> Expression:
+        """False for an inactive parameter, as `!=` is."""
+        active = self.negate([Expression("inactive", (parts[0],))])
+        return self.both([active, self.negate([self.member(parts)])])
+
+    def listed(self, parts: list[Expression]) -> list[Expression]:
+        return parts
+
+    def span(self, parts: list[Expression]) -> list[Expression]:
+        ends = [spelled_number(p.args[0]) if p.op == "word" else None for p in parts]
+        low, high = sorted(end if isinstance(end, int) else float("inf") for end in ends)
+        if not high - low < 10_000:
+            raise InputError("a:b needs two whole numbers, less than 10000 apart")
+        return [Expression("value", (i,)) for i in range(int(low), int(high) + 1)]
+
+    def pcs_set(self, parts: list[Token]) -> list[Expression]:
+        return [Expression("word", (item.strip(),)) for item in parts[0][1:-1].split(",")]
+
+    def word(self, parts: list[Token]) -> Expression:
+        return Expression("word", (str(parts[0]),))
+
+    def name(self, parts: list[Token]) -> Expression:
+        return Expression("name", (parts[0][1:-1],))
+
+    def text(self, parts: list[Token]) -> Expression:
+        return Expression("value", (re.sub(r"""\\(["'\\])""", r"\1", parts[0][1:-1]),))
+
+    def call(self, parts: list[Any]) -> Expression:
+        return Expression("call", (parts[0][:-1].strip(), *filter(None, parts[1:])))
+
+
+class _Fed(Lexer):
+    """Tokens are fed to the parser from `_tokens`, which knows the parameters' names."""
+
+    def __init__(self, _: object) -> None: ...
+
+    def lex(self, *_: Any) -> Iterator[Token]:
+        return iter(())
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", lexer=_Fed, start="either", transformer=_Builder())

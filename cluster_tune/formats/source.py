@@ -1,0 +1,135 @@
+"""Users' files as text, within limits, and the wording that every reader shares."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cluster_tune.errors import InputError
+
+MAX_BYTES = 16 * 2**20
+MAX_WORDS_LENGTH = 100_000  # characters of one command or instance line
+MAX_NESTING = 50
+
+_VARIABLE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+
+
+def read_text(path: Path) -> str:
+    try:
+        # Not a plain read_text: a pipe or a device has no size to check beforehand.
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text; save it as UTF-8", path) from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read: {getattr(error, 'strerror', error)}", path) from None
+    if len(text) > MAX_BYTES:
+        raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**20} MB", path)
+    if "\0" in text:
+        raise InputError("it is not UTF-8 text; save it as UTF-8", path)
+    return text
+
+
+def lines(text: str, comment: str | None = None) -> Iterator[tuple[int, str]]:
+    """The lines that hold something, numbered and stripped.
+
+    Lines that start with `#` are dropped, and so is whatever follows `comment`.
+    """
+    for number, line in enumerate(text.split("\n"), 1):
+        content = (line.partition(comment)[0] if comment else line).strip()
+        if content and content[0] != "#":
+            yield number, content
+
+
+@contextmanager
+def located(file: object, line: int | None = None) -> Iterator[None]:
+    """Give a place to the mistakes that have none yet."""
+    try:
+        yield
+    except InputError as error:
+        if error.file is not None:
+            raise
+        raise InputError(error.message, file, line) from None
+
+
+def shown(value: object) -> str:
+    """A user's text, quoted and short enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    folded = {name.casefold(): name for name in known}
+    close = get_close_matches(word[:80].casefold(), folded, 1)
+    return f"; did you mean '{folded[close[0]]}'?" if close else ""
+
+
+def spelled_number(text: str) -> int | float | None:
+    """Stricter than `float`, which takes "nan" and "1_0", and exact for large integers."""
+    if len(text) > 100 or not _NUMBER.fullmatch(text):
+        return None
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def number(text: str) -> int | float:
+    value = spelled_number(text.strip())
+    if value is None:
+        raise InputError(f"{shown(text.strip())} is not a number")
+    return value
+
+
+def split_words(text: str) -> list[str]:
+    """The words that a shell would make of it. Nothing is expanded or run."""
+    if len(text) > MAX_WORDS_LENGTH:
+        raise InputError(f"the line is longer than the limit of {MAX_WORDS_LENGTH} characters")
+    if not re.search(r"""['"\\]""", text):
+        return text.split()
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"{shown(text)} cannot be split into words: {error}".rstrip()) from None
+
+
+def command_words(text: str) -> list[str]:
+    """`split_words`, refusing what would only make sense to a shell."""
+    words = split_words(text)
+    if not words:
+        raise InputError("the command is empty")
+    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "_", text)
+    if operator := re.search(r"(?<!\S)(?:[|&;]+(?!\S)|[\d&]?[<>]\S*)", unquoted):
+        raise InputError(
+            f"no shell runs the command, so {shown(operator[0])} would reach the program as an "
+            "argument; put pipes and redirections in a script, or quote it"
+        )
+    return words
+
+
+def expand_variables(text: str) -> str:
+    """`$NAME` and `${NAME}` from the environment; `$$` is a dollar sign."""
+
+    def value(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        if name and not os.environ.get(name):
+            raise InputError(f"the environment variable {name} is not set")
+        return os.environ[name] if name else "$"
+
+    return _VARIABLE.sub(value, text)
+
+
+def resolve(folder: Path, written: str) -> Path:
+    """An absolute path for one that is written relative to `folder`."""
+    return Path(os.path.normpath(folder / os.path.expanduser(written)))  # noqa: PTH111
+
+
+def is_file(path: Path) -> bool:
+    """Unlike `Path.is_file`, false for a name that is too long to be a path."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112
