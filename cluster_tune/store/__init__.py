@@ -1,0 +1,1 @@
+"""A results folder: its manifest, summary, journal and Parquet tables."""

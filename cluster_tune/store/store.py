@@ -1,0 +1,170 @@
+"""The engine's log on disk. The caller holds the folder's lock."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cluster_tune.errors import StoreError
+from cluster_tune.job import Job
+from cluster_tune.runs import Event, LaneId, Result, Run
+from cluster_tune.space import Calibration
+from cluster_tune.store.columns import Columns
+from cluster_tune.store.journal import Journal, Row, segment_files
+
+if TYPE_CHECKING:
+    from cluster_tune.store.tables import Tables
+
+_SYNC_SECONDS = 1
+_COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
+_RESULT = tuple(field.name for field in fields(Result))
+
+
+def holds_results(folder: Path) -> bool:
+    return bool(segment_files(folder)) or any(folder.glob("*/part-*.parquet"))
+
+
+class Store:
+    def __init__(self, folder: Path, job: Job) -> None:
+        self.folder, self.columns = folder, Columns(job.space)
+        self.results: dict[Run, Result] = {}
+        self.failed = 0
+        self._instances = job.instances
+        self._ids: dict[Run, int] = {}
+        self._asked: set[int] = set()
+        self._charged: dict[LaneId, list[int]] = defaultdict(list)
+        self._tested: set[tuple[str, int | None, int]] = set()
+        self._events: Counter[LaneId] = Counter()
+        self._proposals: dict[LaneId, list[str]] = defaultdict(list)
+        self._cells = lru_cache(1024)(self._calibration_cells)
+        self._journal = Journal(folder, 1 + (self._load() if holds_results(folder) else 0))
+        self._rows = 0  # since the last compaction
+        self._synced = self._compacted = time.monotonic()
+
+    def _tables(self) -> "Tables":
+        from cluster_tune.store.tables import Tables  # pyarrow: a new tuning starts without it
+
+        return Tables(self.folder, self.columns)
+
+    def _load(self) -> int:
+        tables = self._tables()
+
+        def rows(name: str, *columns: str) -> Iterator[tuple[Any, ...]]:
+            for batch in tables.read(name, columns).to_batches(10_000):
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+        calibrations: dict[str, Calibration] = {}
+        columns = ("run_id", "calibration_id", "instance_name", "seed", *_RESULT)
+        for name in ("evaluations", "tests", "unused"):
+            for run_id, key, instance, seed, *rest in rows(name, *columns, *self.columns.types):
+                if key not in calibrations:
+                    calibrations[key] = self.columns.decode(rest[len(_RESULT) :])
+                run = Run(calibrations[key], instance, seed)
+                if run not in self._ids:
+                    self._keep(run, Result(*rest[: len(_RESULT)]), run_id)
+        for tuner, repetition, run_id in rows("evaluations", "tuner", "repetition", "run_id"):
+            self._charged[LaneId(tuner, repetition)].append(run_id)
+            self._asked.add(run_id)
+        self._tested.update(rows("tests", "candidate", "repetition", "run_id"))
+        self._asked.update(run_id for _, _, run_id in self._tested)
+        self._events.update(LaneId(*lane) for lane in rows("events", "tuner", "repetition"))
+        for tuner, repetition, value in rows("proposals", "tuner", "repetition", "value"):
+            self._proposals[LaneId(tuner, repetition)].append(value)
+        return tables.last_segment
+
+    @property
+    def unused(self) -> int:
+        return len(self.results) - len(self._asked)
+
+    def _keep(self, run: Run, result: Result, run_id: int) -> None:
+        self.results[run], self._ids[run] = result, run_id
+        self.failed += result.status != "ok"
+
+    def _calibration_cells(self, calibration: Calibration | None) -> Row:
+        if calibration is None:
+            return {"params": None, "calibration_id": None}
+        columns = self.columns
+        return {
+            "params": columns.encode(calibration),
+            "calibration_id": columns.identify(calibration),
+        }
+
+    def _row(self, run: Run, result: Result, run_id: int) -> Row:
+        given = self._instances[run.instance].given
+        row = {"instance": given, "instance_name": run.instance, "seed": run.seed, "run_id": run_id}
+        return self._cells(run.calibration) | row | {key: getattr(result, key) for key in _RESULT}
+
+    def _append(self, table: str, row: Row) -> None:
+        self._journal.append(table, row)
+        self._rows += 1
+
+    def record(self, run: Run, result: Result) -> None:
+        self._append("unused", self._row(run, result, len(self._ids)))
+        self._keep(run, result, len(self._ids))
+
+    def charge(self, lane: LaneId, order: int, run: Run, phase: str) -> None:
+        charged, run_id = self._charged[lane], self._ids[run]
+        if order == len(charged):
+            who = lane._asdict() | {"order": order, "phase": phase or None}
+            self._append("evaluations", who | self._row(run, self.results[run], run_id))
+            charged.append(run_id)
+            self._asked.add(run_id)
+        elif charged[order] != run_id:
+            raise self._diverged(lane, order)
+
+    def check_replayed(self, lane: LaneId, spent: int) -> None:
+        """A replay must reach the end of the log, or it has asked for something else."""
+        if spent < len(self._charged[lane]):
+            raise self._diverged(lane, spent)
+
+    def _diverged(self, lane: LaneId, order: int) -> StoreError:
+        return StoreError(
+            f"{self.folder}: {lane.tuner} now asks for another run at position {order} than the "
+            "one logged. Resume with the versions in manifest.json, or choose another --out."
+        )
+
+    def tested(self, candidate: str, repetition: int | None, run: Run) -> None:
+        run_id = self._ids[run]
+        if (candidate, repetition, run_id) not in self._tested:
+            who = {"candidate": candidate, "repetition": repetition}
+            self._append("tests", who | self._row(run, self.results[run], run_id))
+            self._tested.add((candidate, repetition, run_id))
+            self._asked.add(run_id)
+
+    def event(self, lane: LaneId, index: int, event: Event) -> None:
+        if index == self._events[lane]:
+            detail = json.dumps(event.detail) if event.detail else None
+            row = {"order": index, "kind": event.kind, "runs": event.runs, "detail": detail}
+            self._append("events", lane._asdict() | row | self._cells(event.calibration))
+            self._events[lane] += 1
+
+    def proposals(self, lane: LaneId) -> list[str]:
+        return self._proposals[lane]
+
+    def propose(self, lane: LaneId, value: str) -> None:
+        known = self._proposals[lane]
+        self._append("proposals", lane._asdict() | {"order": len(known), "value": value})
+        known.append(value)
+
+    def maintain(self) -> None:
+        """Call it often: it syncs and compacts when they are due."""
+        now = time.monotonic()
+        if self._rows >= _COMPACT_ROWS or (self._rows and now > self._compacted + _COMPACT_SECONDS):
+            self.compact()
+        elif now > self._synced + _SYNC_SECONDS:
+            self._journal.sync()
+            self._synced = now
+
+    def compact(self) -> None:
+        self._journal.close()
+        self._journal = Journal(self.folder, self._journal.number + 1)
+        if segment_files(self.folder):
+            self._tables().compact()
+        self._rows, self._compacted = 0, time.monotonic()
+
+    def close(self) -> None:
+        self._journal.close()
