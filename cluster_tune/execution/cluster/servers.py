@@ -1,0 +1,89 @@
+"""Dask's scheduler and worker, with one TLS port each and nothing else.
+
+Both are always given a host: left to choose, Dask listens on every interface and looks for a
+route to a public address.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import dask.config
+from distributed import Scheduler, Worker
+from distributed.security import Security
+
+from cluster_tune.errors import ClusterError
+
+# A worker that is silent for this long counts as lost.
+SILENCE_SECONDS = 120
+
+_SETTINGS = {
+    "distributed.admin.tick.interval": "1h",
+    "distributed.admin.tick.cycle": "1h",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.profile.enabled": False,
+    # The user's own Dask settings must not end a tuning, or redirect its workers.
+    "distributed.worker.lifetime.duration": None,
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.contact-address": None,
+    "distributed.scheduler.http.routes": ["distributed.http.statics"],
+    "distributed.worker.http.routes": [],
+}
+
+
+class _PlainScheduler(Scheduler):
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        """Dask would serve HTTP, with no authentication, even without a dashboard."""
+
+
+class _PlainWorker(Worker):
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        """As for the scheduler."""
+
+
+def new_scheduler(host: str, security: Security, dashboard: str | None) -> Scheduler:
+    options: dict[str, Any] = {
+        "host": host,
+        "port": 0,
+        "protocol": "tls",
+        "security": security,
+        "worker_ttl": SILENCE_SECONDS,
+    }
+    with dask.config.set(_SETTINGS):
+        if dashboard is None:
+            return _PlainScheduler(dashboard=False, extensions={}, **options)
+        if not find_spec("bokeh"):
+            raise ClusterError("Dask's dashboard needs bokeh: pip install bokeh")
+        name, _, port = dashboard.rpartition(":")
+        return Scheduler(dashboard_address=f"{name or '127.0.0.1'}:{port}", **options)
+
+
+def new_worker(scheduler: str, host: str, security: Security, name: str, cpus: int) -> Worker:
+    with dask.config.set(_SETTINGS):
+        return _PlainWorker(
+            scheduler,
+            host=host,
+            protocol="tls",
+            security=security,
+            name=name,
+            nthreads=cpus,
+            memory_limit=0,
+            data={},
+            extensions={},
+        )
+
+
+@contextmanager
+def quiet_dask() -> Iterator[None]:
+    """Dask logs every connection, and a traceback for each lost one. We say what matters."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

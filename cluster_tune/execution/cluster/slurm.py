@@ -1,0 +1,83 @@
+"""Questions to SLURM, through its commands."""
+
+import os
+import re
+import socket
+import subprocess
+from math import inf
+
+
+class SlurmError(Exception):
+    """A command failed. The message is SLURM's own."""
+
+
+def ask(*words: str) -> str:
+    # Variables such as SQUEUE_STATES would change the answer.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SINFO_"))}
+    try:
+        done = subprocess.run(
+            words,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=60,
+            env=environment,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SlurmError(str(error)) from None
+    if done.returncode:
+        raise SlurmError(done.stderr.strip() or f"{words[0]} ended with status {done.returncode}")
+    return done.stdout.strip()
+
+
+def own_job() -> str | None:
+    """The job that we run in. One task of an array shares its plain number with the whole array."""
+    array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
+    return f"{array}_{task}" if array and task else os.environ.get("SLURM_JOB_ID")
+
+
+def node_name() -> str:
+    return os.environ.get("SLURMD_NODENAME") or socket.gethostname().partition(".")[0]
+
+
+def allocated_cpus() -> dict[str, int]:
+    """Each node's CPUs, in an allocation that reaches beyond this node; else nothing."""
+    nodes = os.environ.get("SLURM_JOB_NODELIST")
+    counts = os.environ.get("SLURM_JOB_CPUS_PER_NODE")
+    if not nodes or not counts or nodes == node_name():
+        return {}
+    names = ask("scontrol", "show", "hostnames", nodes).split()
+    return dict(zip(names, expand_counts(counts), strict=True))
+
+
+def expand_counts(text: str) -> list[int]:
+    """`24(x2),8` is 24, 24 and 8."""
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", text)
+    return [int(cpus) for cpus, times in groups for _ in range(int(times or 1))]
+
+
+def node_address(*selection: str) -> str:
+    """Where SLURM reaches the first of the nodes that these options of sinfo select."""
+    addresses = ask("sinfo", "--noheader", "--Node", "--format=%o", *selection).split()
+    if not addresses:
+        raise SlurmError(f"sinfo {' '.join(selection)} lists no node")
+    return addresses[0]
+
+
+def job_fields(job: str) -> dict[str, str]:
+    """What `scontrol show job` says. A later field, such as a comment, replaces no earlier one."""
+    text = ask("scontrol", "show", "job", job)
+    return dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", text.partition("\n")[2])))
+
+
+def seconds_left(job: str) -> float:
+    return parse_duration(ask("squeue", "--noheader", "--format=%L", f"--jobs={job}"))
+
+
+def parse_duration(text: str) -> float:
+    """squeue's `[[days-]hours:]minutes:seconds`. Its words, such as UNLIMITED, mean no end."""
+    if not re.fullmatch(r"((\d+-)?\d+:)?\d+:\d+", text):
+        return inf
+    parts = reversed(re.split("[-:]", text))
+    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
