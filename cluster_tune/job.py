@@ -67,6 +67,7 @@ class Function:
     cost: Literal["returned", "cpu-time", "wall-time"] = "returned"
     # Given by a Python caller. It travels to the workers pickled, and is never stored.
     callable: Callable[..., float] | None = None
+    workdir: str | None = None  # None is the run's scratch folder
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,88 @@
+"""What a slot and its supervisor tell each other: plain data, pickled behind its length.
+
+The slot starts a chunk with `(number, runs)`. Whatever follows stops that chunk, and `None` does
+only that. The supervisor answers `("done", number, outcomes, signalled)` or
+`("broken", number, why)`, and says `("loading", bool)` around work that cannot be interrupted.
+"""
+
+import os
+import pickle
+from typing import Any, NamedTuple
+
+HEADER_BYTES = 8
+
+
+class Limits(NamedTuple):
+    """Where a run is stopped. Infinity is no limit."""
+
+    wall: float
+    cpu: float
+    memory: float  # bytes
+
+
+class CommandPlan(NamedTuple):
+    """See `Command`. A run is its arguments, and the path of its scratch folder."""
+
+    convention: str
+    cost: str
+    pattern: str | None
+    cost_file: str | None  # within the scratch folder
+    exit_codes: tuple[int, ...]
+    retries: int
+    workdir: str | None
+    environment: dict[str, str]
+
+
+class FunctionPlan(NamedTuple):
+    """See `Function`. A run is its named values, its instance and its seed."""
+
+    reference: str
+    pickled: bytes | None  # the function itself, where a Python caller gave one
+    options: bytes
+    returns_cost: bool
+    folder: str
+    workdir: str | None
+    search_path: tuple[str, ...]  # the client's `sys.path`
+
+
+class Plan(NamedTuple):
+    program: CommandPlan | FunctionPlan
+    limits: Limits
+    chunk_seconds: float
+
+
+class Outcome(NamedTuple):
+    """How a run went. "killed" is a death by a signal that may have come from outside."""
+
+    status: str
+    value: float | None = None
+    detail: str = ""
+    reported_seconds: float | None = None
+    wall: float = 0.0
+    cpu: float = 0.0
+    started: float = 0.0
+
+
+def encode(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return len(body).to_bytes(HEADER_BYTES) + body
+
+
+def send(descriptor: int, message: object) -> None:
+    rest = memoryview(encode(message))
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def receive(descriptor: int) -> Any:
+    """Read one message and not a byte more, so that polling shows whether another waits."""
+    return pickle.loads(_read(descriptor, int.from_bytes(_read(descriptor, HEADER_BYTES))))
+
+
+def _read(descriptor: int, size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        if not (block := os.read(descriptor, size - len(data))):
+            raise EOFError
+        data += block
+    return data

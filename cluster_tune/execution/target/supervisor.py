@@ -1,0 +1,139 @@
+"""A slot's supervisor, and the keeper that is its parent.
+
+Each cleans up after the other. The keeper kills the whole tree when the supervisor or the worker
+dies, and runs none of the user's code; the supervisor does so when the keeper dies.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, NoReturn, Protocol
+
+from cluster_tune.errors import SetupError
+from cluster_tune.execution.target import processes
+from cluster_tune.execution.target.commands import Commands
+from cluster_tune.execution.target.messages import CommandPlan, Outcome, Plan, receive, send
+from cluster_tune.execution.target.watch import STOP_SIGNALS, Watch
+
+# A run that dies by SIGKILL or SIGTERM this many times in a row does so by itself.
+MAX_ATTEMPTS = 3
+# How long the supervisor's own signal may take to follow the one that ended a run.
+_SIGNAL_SECONDS = 0.1
+
+
+class Performer(Protocol):
+    def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
+        """Do what counts as no run's time, and return the first runs, which are now ready."""
+
+    def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
+        """The outcomes of some first runs. Only the last may be a failure."""
+
+
+def main() -> NoReturn:
+    """The arguments are the channel and the scratch folder. Standard input holds the plan."""
+    channel, scratch = int(sys.argv[1]), sys.argv[2]
+    del sys.argv[1:]
+    os.set_inheritable(channel, False)
+    worker, keeper = os.getppid(), os.getpid()
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    processes.adopt_orphans()
+    if supervisor := os.fork():
+        _keep(supervisor, worker, channel, scratch)
+    processes.adopt_orphans()
+    signal.signal(signal.SIGRTMIN, lambda *_: _leave(scratch, 1))
+    processes.signal_when_orphaned(signal.SIGRTMIN)
+    plan = receive(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if os.getppid() == keeper:
+        with contextlib.suppress(EOFError, ConnectionError):
+            _serve(plan, channel, scratch)
+    _leave(scratch, 0)
+
+
+def _leave(scratch: str, exit_code: int) -> NoReturn:
+    processes.kill_all()
+    processes.remove_folder(scratch)
+    if exit_code < 0:
+        if exit_code != -signal.SIGKILL:
+            signal.signal(-exit_code, signal.SIG_DFL)
+        os.kill(os.getpid(), -exit_code)
+    os._exit(abs(exit_code))
+
+
+def _keep(supervisor: int, worker: int, channel: int, scratch: str) -> NoReturn:
+    """Wait for either end, and pass the supervisor's exit code on."""
+    wakes, wake = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(wake)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    poll = select.poll()
+    poll.register(wakes, select.POLLIN)
+    poll.register(channel, select.POLLRDHUP)
+    while not (ended := os.waitpid(supervisor, os.WNOHANG))[0]:
+        ready = dict(poll.poll(2000))
+        # A fork of the worker could hold the channel open after the worker has died.
+        if channel in ready or os.getppid() != worker:
+            _leave(scratch, 0)
+        if wakes in ready:
+            os.read(wakes, 4096)
+    _leave(scratch, os.waitstatus_to_exitcode(ended[1]))
+
+
+def _serve(plan: Plan, channel: int, scratch: str) -> NoReturn:
+    watch = Watch(channel, plan.limits)
+    performer: Performer | str
+    try:
+        if isinstance(plan.program, CommandPlan):
+            performer = Commands(plan.program, watch)
+        else:
+            from cluster_tune.execution.target.functions import Functions
+
+            performer = Functions(plan.program, watch, scratch, plan.chunk_seconds)
+    except SetupError as error:
+        performer = str(error)
+    send(channel, ("loading", False))
+    while True:
+        if (chunk := receive(channel)) is None:
+            continue
+        number, runs = chunk
+        try:
+            if isinstance(performer, str):
+                raise SetupError(performer)
+            outcomes = _perform(performer, runs, watch, plan.chunk_seconds)
+        except SetupError as error:
+            send(channel, ("broken", number, str(error)))
+        else:
+            send(channel, ("done", number, outcomes, watch.signalled))
+
+
+def _perform(
+    performer: Performer, runs: Sequence[Any], watch: Watch, seconds: float
+) -> list[Outcome]:
+    runs = performer.prepare(runs)
+    watch.begin_chunk()
+    until = time.monotonic() + seconds
+    done: list[Outcome] = []
+    attempts = 0
+    while len(done) < len(runs) and not watch.stopped and (not done or time.monotonic() < until):
+        outcomes = performer.attempt(runs[len(done) :], until)
+        doubtful = outcomes.pop() if outcomes and _doubtful(outcomes[-1], watch) else None
+        done += outcomes
+        attempts = 0 if outcomes else attempts
+        if doubtful:
+            attempts += 1
+            watch.was_suspended = False
+            watch.linger(_SIGNAL_SECONDS)
+            if attempts >= MAX_ATTEMPTS and not watch.signalled:
+                status = "crashed" if doubtful.status == "killed" else doubtful.status
+                done.append(doubtful._replace(status=status))
+                attempts = 0
+    return done
+
+
+def _doubtful(outcome: Outcome, watch: Watch) -> bool:
+    """Whether the failure may be none of the target's doing: a kill, or a suspended job."""
+    return outcome.status == "killed" or (outcome.status == "timeout" and watch.was_suspended)

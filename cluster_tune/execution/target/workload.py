@@ -1,0 +1,185 @@
+"""What a worker needs of a job: it turns runs into requests, and outcomes into results."""
+
+import math
+import os
+import pickle
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+from cluster_tune.errors import InputError, SetupError
+from cluster_tune.execution.executor import CHUNK_SECONDS
+from cluster_tune.execution.target.conventions import EVOCA_FILE, Caller
+from cluster_tune.execution.target.messages import (
+    CommandPlan,
+    FunctionPlan,
+    Limits,
+    Outcome,
+    Plan,
+)
+from cluster_tune.job import Command, Function, Instance, Job, Target
+from cluster_tune.runs import Result, Run, Status
+from cluster_tune.space import Calibration, Space
+
+
+@dataclass(frozen=True)
+class Workload:
+    """It holds none of the user's objects, so unpickling it runs none of the user's code."""
+
+    target: Target
+    space: Space
+    instances: dict[str, Instance]
+    plan: Plan
+    caller: Caller | None  # None for a Python target
+
+    @classmethod
+    def of(cls, job: Job) -> "Workload":
+        target, program = job.target, job.target.program
+        for instance in job.instances.values():
+            if instance.reference == 0:
+                raise InputError(
+                    f"instance '{instance.name}': a gap to a reference of 0 is undefined"
+                )
+        if isinstance(program, Function):
+            plan = Plan(_function_plan(program, target), _limits(target, False), CHUNK_SECONDS)
+            target = replace(target, program=replace(program, callable=None, options={}))
+            return cls(target, job.space, job.instances, plan, None)
+        caller = Caller(program, target, job.space, job.instances)
+        plan = Plan(_command_plan(program), _limits(target, caller.passes_cutoff), CHUNK_SECONDS)
+        return cls(target, job.space, job.instances, plan, caller)
+
+    def unseen(self) -> list[str]:
+        """The program, folders and instance files that this node cannot see."""
+        program = self.plan.program
+        paths = [program.workdir, *(instance.file for instance in self.instances.values())]
+        missing = []
+        if isinstance(program, FunctionPlan):
+            if program.pickled is None and ":" in program.reference:
+                paths.insert(0, program.folder)
+        elif self.caller:
+            name = self.caller.words[0]
+            paths[:0] = self.caller.files.values()
+            found = shutil.which(name, os.F_OK, program.environment.get("PATH"))
+            missing = [] if found or "{" in name else [name]
+        missing += [path for path in paths if path and not os.access(path, os.R_OK)]
+        return list(dict.fromkeys(missing))
+
+    def request(self, run: Run, scratch: str) -> Any:
+        """A run as its supervisor takes it."""
+        instance = self.instances[run.instance]
+        if self.caller:
+            return self.caller.arguments(run.calibration, instance, run.seed, scratch), scratch
+        return self.space.named(run.calibration), _argument(instance), run.seed
+
+    def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
+        status, cost, detail, seconds, wall, cpu, started = outcome
+        target, source = self.target, self.target.program.cost
+        if seconds is None:
+            seconds = cpu if source == "cpu-time" else wall
+        if source in ("cpu-time", "wall-time"):
+            cost = cpu if source == "cpu-time" else wall
+        if status == "ok" and target.timed and (cost or 0) >= (target.cutoff or math.inf):
+            status, detail = "timeout", f"it took {cost:.3g} s, and the cutoff is {target.cutoff} s"
+        raw, reference = None, self.instances[run.instance].reference
+        if status == "ok" and cost is not None and reference is not None:
+            excess = reference - cost if target.maximise else cost - reference
+            raw, cost = cost, 100 * (excess / abs(reference))
+        if status == "ok" and (cost is None or not math.isfinite(cost)):
+            status, detail = "unreadable", f"the cost is {cost}, which is not a finite number"
+        if status == "ok":
+            return Result(cost, "ok", wall, cpu, seconds, worker, started, raw)
+        return Result(None, cast(Status, status), wall, cpu, seconds, worker, started, None, detail)
+
+
+def command_line(
+    job: Job,
+    calibration: Calibration,
+    instance: Instance | str | None = None,
+    seed: int | None = None,
+) -> str:
+    """One run, to paste into a shell; for a Python target, the call.
+
+    The instance defaults to the first for training, and the seed to 1.
+    """
+    if not isinstance(instance, Instance):
+        instance = job.train[0] if instance is None else job.instances[instance]
+    seed = 1 if seed is None else seed
+    program = job.target.program
+    if isinstance(program, Function):
+        module, colon, name = program.reference.partition(":")
+        name = name if colon else f"{module.replace('-', '_')}.run"
+        given = [repr(x) for x in (job.space.named(calibration), _argument(instance), seed)]
+        given += [f"{key}={value!r:.200}" for key, value in program.options.items()]
+        return f"{name}({', '.join(given)})"
+    caller = Caller(program, job.target, job.space, {**job.instances, instance.name: instance})
+    words = caller.arguments(calibration, instance, seed, ".")
+    if program.environment:
+        words[:0] = ["env", *(f"{name}={value}" for name, value in program.environment.items())]
+    line = shlex.join(words)
+    return f"(cd {shlex.quote(program.workdir)} && {line})" if program.workdir else line
+
+
+def _argument(instance: Instance) -> object:
+    """What a Python target is given: a number, if the instance was listed as one."""
+    return instance.given if instance.number is None else instance.number
+
+
+def _limits(target: Target, stops_itself: bool) -> Limits:
+    """A target that is told its cutoff gets time to stop and report before it is stopped."""
+    program, cutoff = target.program, target.cutoff or math.inf
+    memory = (target.memory_mb or math.inf) * 2**20
+    hung = 10 * cutoff + 2  # a run on the CPU's clock may be waiting for a busy CPU
+    if program.cost == "cpu-time":
+        return Limits(hung, cutoff, memory)
+    if not stops_itself or program.cost == "wall-time":
+        return Limits(cutoff, math.inf, memory)
+    lenient = 1.1 * cutoff + 1
+    if isinstance(program, Command) and program.convention == "template":
+        return Limits(lenient, math.inf, memory)
+    return Limits(hung, (lenient + 1) * target.cpus, memory)
+
+
+def _command_plan(command: Command) -> CommandPlan:
+    cost_file = EVOCA_FILE if command.convention == "evoca" else command.cost_file
+    if cost_file:
+        cost_file = cost_file.removeprefix("{scratch}/")
+        if cost_file.startswith("/") or "{" in cost_file or ".." in Path(cost_file).parts:
+            raise InputError(
+                f"cost_file '{command.cost_file}' must be a plain name within the run's scratch "
+                "folder: anywhere else, runs at the same time would read each other's costs"
+            )
+    return CommandPlan(
+        command.convention,
+        command.cost,
+        command.pattern,
+        cost_file,
+        command.exit_codes,
+        command.retries,
+        command.workdir,
+        dict(command.environment),
+    )
+
+
+def _function_plan(function: Function, target: Target) -> FunctionPlan:
+    import cloudpickle
+
+    try:
+        pickled = cloudpickle.dumps(function.callable) if function.callable else None
+        options = cloudpickle.dumps(dict(function.options))
+    except (pickle.PickleError, TypeError, ValueError, RuntimeError) as error:
+        raise SetupError(
+            f"the target or its options cannot be sent to the workers: {error}. "
+            "Open files, locks and connections must be created inside the function"
+        ) from None
+    return FunctionPlan(
+        function.reference,
+        pickled,
+        options,
+        function.cost == "returned",
+        target.folder,
+        function.workdir,
+        tuple(str(Path(entry).absolute()) for entry in sys.path),
+    )
