@@ -1,0 +1,104 @@
+"""Calibrations as points of the unit cube, and the features that the model sees in them."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from numpy.typing import NDArray
+
+from cluster_tune.space import Calibration, Parameter, Space
+
+Array = NDArray[Any]
+
+MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
+# The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
+DEGREES = np.array([0.7, 0.6, 0.3, 0.2, 0.12, 0.08]) * np.sqrt(2 * np.arange(1, 7) + 1)
+
+
+def _levels(parameter: Parameter) -> int:
+    """The number of equal cells that its scale falls into, or 0 if it is continuous."""
+    if not parameter.numeric:
+        return len(parameter.values)
+    if parameter.log or (parameter.kind == "real" and parameter.step is None):
+        return 0
+    return len(parameter.grid) if parameter.high - parameter.low < 1e6 else 0
+
+
+def _codes(values: int) -> Array:
+    """A row for each value, all about equally far apart, and a last row for being inactive."""
+    if values == 2:
+        codes = np.array([[-1.0], [1.0]])
+    elif values <= MAX_COLUMNS:
+        codes = (np.eye(values) - 1 / values) * np.sqrt(2)
+    else:
+        codes = np.random.default_rng(values).normal(
+            0, (2 / MAX_COLUMNS) ** 0.5, (values, MAX_COLUMNS)
+        )
+    return np.vstack([codes, np.zeros(codes.shape[1])])
+
+
+class Encoding:
+    """A point has one coordinate per parameter, which is NaN where that is inactive."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        parameters = space.parameters
+        self.levels = np.array([_levels(p) for p in parameters])
+        self.free = np.array([not p.fixed for p in parameters])
+        self.unordered = np.array([p.kind in ("categorical", "boolean") for p in parameters])
+        self._ordered = np.flatnonzero(self.free & ~self.unordered)
+        listed = np.flatnonzero(self.free & self.unordered)
+        self._codes = {int(i): _codes(int(self.levels[i])) for i in listed}
+        coded = [i for i, codes in self._codes.items() for _ in range(codes.shape[1])]
+        # The parameter behind each column of `positions` and of `effects`.
+        self.position_owners = np.array([*self._ordered, *coded], int)
+        self.effect_owners = np.array([*np.repeat(self._ordered, len(DEGREES)), *coded], int)
+
+    def points(self, calibrations: Sequence[Calibration]) -> Array:
+        columns = zip(self.space.parameters, zip(*calibrations, strict=True), strict=True)
+        return np.column_stack([_units(parameter, values) for parameter, values in columns])
+
+    def calibration(self, point: Array) -> Calibration | None:
+        """None if it is forbidden."""
+        pairs = zip(self.space.parameters, point.tolist(), strict=True)
+        return self.space.complete([None if u != u else p.from_unit(u) for p, u in pairs])
+
+    def snapped(self, points: Array) -> Array:
+        """Each discrete coordinate at the middle of its cell."""
+        cells = np.maximum(self.levels, 1)
+        middles = (np.minimum(np.floor(points * cells), cells - 1) + 0.5) / cells
+        return np.where(self.levels > 0, middles, points)
+
+    def features(self, points: Array) -> tuple[Array, Array]:
+        """Positions, between which distances count, and the basis of each parameter's own effect."""
+        numbers = 2 * points[:, self._ordered] - 1
+        inactive = np.isnan(numbers)
+        numbers[inactive] = 0
+        basis = legvander(numbers, len(DEGREES))[..., 1:] * DEGREES
+        basis[inactive] = 0
+        cells = np.nan_to_num(points * self.levels, nan=-1).astype(int)
+        codes = [table[cells[:, i]] for i, table in self._codes.items()]
+        positions = np.hstack([numbers, *(0.6 * code for code in codes)])
+        return positions, np.hstack([basis.reshape(len(points), -1), *codes])
+
+
+def _units(parameter: Parameter, values: Sequence[Any]) -> Array:
+    """`Parameter.to_unit` of many values."""
+    if not parameter.numeric:
+        units = {
+            value: (k + 0.5) / len(parameter.values) for k, value in enumerate(parameter.values)
+        }
+        return np.array(list(map(units.get, values)), float)
+    ends = (parameter.low, parameter.high)
+    scale = np.log if parameter.log else np.asarray
+    low, high = scale(np.array(ends, float))
+    first, last = map(parameter.to_unit, ends)
+    result: Array = first + (scale(np.array(values, float)) - low) / (high - low or 1) * (
+        last - first
+    )
+    return result
+
+
+encoding_of = functools.lru_cache(maxsize=16)(Encoding)

@@ -1,0 +1,88 @@
+"""Which instances and seeds a trial runs on."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from cluster_tune.space import Calibration, Random
+from cluster_tune.tuners.model.history import Trial
+from cluster_tune.tuners.protocol import Pair, Problem
+
+SEED_USES = 6  # calibrations that share a seed, so that the luck of a pair can be told apart
+
+
+class Pairs:
+    """Hands out runs that have not been made, and remembers them.
+
+    An instance says nothing until several calibrations have met it. So the search draws on a pool
+    that grows more slowly than the runs, and keeps returning to each of its instances.
+    """
+
+    def __init__(self, problem: Problem, trials: Iterable[Trial], runs: int, rng: Random) -> None:
+        self._problem, self._rng = problem, rng
+        self._uses: Counter[str] = Counter()
+        self._sharers: Counter[Pair] = Counter()
+        self._latest: dict[str, Pair] = {}
+        self._met: defaultdict[Calibration, set[Pair]] = defaultdict(set)
+        for trial in trials:
+            self._record(trial.calibration, trial.pairs)
+        self._pool = list(self._uses)
+        if (missing := math.ceil(runs**0.6) - len(self._pool)) > 0:
+            unused = (i for i in rng.shuffled(problem.instances) if i not in self._uses)
+            self._pool += islice(unused, missing)
+        self._turns: list[str] = []
+
+    def _record(self, calibration: Calibration, pairs: Sequence[Pair]) -> None:
+        self._met[calibration].update(pairs)
+        for pair in pairs:
+            self._uses[pair[0]] += 1
+            self._sharers[pair] += 1
+            self._latest[pair[0]] = pair
+
+    def trial(self, calibration: Calibration, runs: int) -> Trial | None:
+        """At most `runs` new runs; None if a deterministic target has none left."""
+        pairs: list[Pair] = []
+        while len(pairs) < runs and (pair := self._next_pair(calibration)):
+            pairs.append(pair)
+            self._record(calibration, [pair])
+        return Trial(calibration, tuple(pairs)) if pairs else None
+
+    def _next_instance(self) -> str:
+        """By turns the least used instance, and the next of a shuffled pass."""
+        if self._rng.uniform() < 0.5:
+            return min(self._pool, key=self._uses.__getitem__)
+        self._turns = self._turns or list(self._rng.shuffled(self._pool))
+        return self._turns.pop()
+
+    def _next_pair(self, calibration: Calibration) -> Pair | None:
+        instance, met = self._next_instance(), self._met[calibration]
+        if self._problem.deterministic:
+            choices = (instance, *self._pool, *self._problem.instances)
+            return next(((i, 1) for i in choices if (i, 1) not in met), None)
+        pair = self._latest.get(instance)
+        if pair is None or pair in met or self._sharers[pair] >= SEED_USES:
+            return instance, self._rng.seed()
+        return pair
+
+    def common(self, entrants: Sequence[Calibration], runs: int, size: int) -> list[Trial]:
+        """At most `runs` runs of the entrants on common pairs, in trials of `size` runs.
+
+        The instances that they have met least come first, from the whole training set.
+        """
+        met = Counter(instance for c in entrants for instance, _ in self._met[c])
+        order = sorted(self._rng.shuffled(self._problem.instances), key=met.__getitem__)
+        if self._problem.deterministic:
+            pairs = [(instance, 1) for instance in order[:runs]]
+        else:
+            pairs = [(order[k % len(order)], self._rng.seed()) for k in range(runs)]
+        size = max(1, min(size, runs // len(entrants)))
+        trials = []
+        for first in range(0, len(pairs), size):
+            for entrant in entrants:
+                block = [p for p in pairs[first : first + size] if p not in self._met[entrant]]
+                if block := block[:runs]:
+                    trials.append(Trial(entrant, tuple(block)))
+                    self._record(entrant, block)
+                    runs -= len(block)
+        return trials

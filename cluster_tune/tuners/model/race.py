@@ -1,0 +1,77 @@
+"""Choosing the answer. The model ranks, and plain paired comparisons may overrule it."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+
+from cluster_tune.space import Calibration
+from cluster_tune.tuners.model.history import State
+from cluster_tune.tuners.model.surrogate import Surrogate
+from cluster_tune.tuners.protocol import Cost, Pair, Score
+
+# Leads, in standard deviations.
+TO_BEAT_DEFAULT = 1.0
+TO_OVERRULE = 2.0
+TO_ELIMINATE = 3.0
+
+
+class Race:
+    def __init__(self, state: State, surrogate: Surrogate) -> None:
+        self._state, self._surrogate = state, surrogate
+        self._costs: defaultdict[Calibration, dict[Pair, Cost]] = defaultdict(dict)
+        for trial in state.trials:
+            self._costs[trial.calibration].update(zip(trial.pairs, trial.costs, strict=True))
+
+    def _lead(self, a: Calibration, b: Calibration) -> float:
+        """How clearly `a` beats `b` on their common pairs: by failures, then by the mean cost."""
+        theirs = self._costs[b]
+        both = [(cost, theirs[pair]) for pair, cost in self._costs[a].items() if pair in theirs]
+        fewer = [(y is None) - (x is None) for x, y in both if (x is None) != (y is None)]
+        if fewer and abs(lead := sum(fewer) / math.sqrt(len(fewer))) > 1:
+            return TO_OVERRULE * lead
+        gains = [y / 2 - x / 2 for x, y in both if x is not None and y is not None]
+        if len(gains) < 3 or not (largest := max(map(abs, gains))):
+            return 0
+        gains = [gain / largest for gain in gains]
+        # The spread is taken about zero, which keeps a few lucky pairs from looking certain.
+        return statistics.fmean(gains) * len(gains) / math.hypot(*gains)
+
+    def _exact(self, calibration: Calibration) -> Score | None:
+        problem, costs = self._state.problem, self._costs[calibration]
+        complete = problem.deterministic and len(costs) >= len(problem.instances)
+        return Score.of(list(costs.values())) if complete else None
+
+    def answer(self) -> Calibration:
+        model, default = self._surrogate, self._state.default
+        entrants = [c for c in self._state.finalists if self._costs[c]] or model.ranked()[:1]
+        best = min(entrants, key=model.score)
+        if model.score(best) == math.inf:
+            best = model.ranked()[0]
+        rival = max(entrants, key=lambda entrant: self._lead(entrant, best))
+        if self._lead(rival, best) > TO_OVERRULE:
+            best = rival
+        if self._exact(best):
+            known = {c: score for c in list(self._costs) if (score := self._exact(c))}
+            return min(known, key=known.__getitem__)
+        if default is None or not self._costs[default]:
+            return best
+        lead = self._lead(best, default)
+        sure = model.lead(best, default) > TO_BEAT_DEFAULT and lead > -TO_BEAT_DEFAULT
+        return best if sure or lead > TO_OVERRULE else default
+
+    def survivors(self, most: int) -> list[Calibration]:
+        """The best `most` finalists, and the default unless it is clearly beaten."""
+        model, default = self._surrogate, self._state.default
+        finalists = self._state.finalists
+        if not all(self._costs[c] for c in finalists):
+            return list(finalists)
+        others: Sequence[Calibration] = sorted(
+            set(finalists) - {default}, key=lambda c: (model.score(c), finalists.index(c))
+        )
+        kept = list(dict.fromkeys([self.answer(), *others[:most]]))
+        if default in finalists and default not in kept:
+            assert default is not None
+            if model.lead(kept[0], default) < TO_ELIMINATE or self._lead(kept[0], default) < 1.5:
+                kept.append(default)
+        return kept

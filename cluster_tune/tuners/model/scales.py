@@ -1,0 +1,67 @@
+"""Ways to put costs of any sign and size, on unlike instances, on one scale."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster_tune.tuners.model.encoding import Array
+
+KNEES = (1 / 27, 1 / 9, 1 / 3, 1, 3, 9, 100)  # in spreads above an instance's good level
+LEVEL = 0.15  # the quantile of an instance's costs that counts as good
+
+
+class Scale(NamedTuple):
+    values: Array  # of each run, near 0 where it is good
+    log_slope: float  # the mean over the runs of log d(value)/d(cost), to compare likelihoods
+    weights: Array  # of each instance: the cost that a unit of value is worth, near its good level
+
+
+def _quantiles(values: Array, groups: Array, share: float) -> Array:
+    ordered, counts = values[np.lexsort((values, groups))], np.bincount(groups)
+    places = np.cumsum(counts) - counts + share * (counts - 1)
+    result: Array = np.interp(places, np.arange(len(values)), ordered)
+    return result
+
+
+def _spreads(costs: Array, instances: Array, excess: Array) -> Array:
+    """Each instance's typical distance from its good level.
+
+    Few runs say little, so it is shrunk towards a power of the instance's magnitude.
+    """
+    counts = np.bincount(instances)
+    own = _quantiles(np.abs(excess), instances, 0.6)
+    own = np.where(own > 0, own, np.bincount(instances, np.abs(excess)) / counts)
+    known = own > 0
+    if not known.any():
+        return np.ones(len(counts))
+    size = _quantiles(np.abs(costs), instances, 0.5)
+    size = np.log(np.where(size > 0, size, np.where(known, own, own[known].min())))
+    error = 0.1 + 3 / np.maximum(counts - 1.5, 0.1)  # the variance of log `own`
+    weights = known / error
+    x = size - np.average(size, weights=weights)
+    y = np.log(np.where(known, own, 1))
+    middle = np.average(y, weights=weights)
+    power = np.clip((weights @ (x * y) + 2) / (weights @ x**2 + 2), 0, 1)
+    rest = y - middle - power * x
+    variance = max(0, np.average(rest**2 - error, weights=weights))
+    result: Array = np.exp(middle + power * x + known * rest * variance / (variance + error))
+    return result
+
+
+def scales(costs: Array, instances: Array) -> Iterator[Scale]:
+    """The candidates. `instances` numbers each run's instance from 0, without gaps."""
+    costs = costs / (np.abs(costs).max() or 1)
+    levels = _quantiles(costs, instances, LEVEL)
+    excess = costs - levels[instances]
+    spreads = np.maximum(_spreads(costs, instances, excess), 1e-100)
+    for knee in KNEES:  # linear up to the knee and logarithmic beyond, so that disasters are tamed
+        unit = knee * spreads[instances]
+        above = np.log1p(np.maximum(excess / unit, 0))
+        values = above + np.minimum(excess / unit, 0)
+        yield Scale(values, -float(np.mean(above + np.log(unit))), spreads)
+    if costs.min() >= 0 and costs.max() > 0:
+        floor = 0 if costs.min() > 0 else np.quantile(costs[costs > 0], 0.1)
+        logs = np.log(costs + floor)
+        good = _quantiles(logs, instances, LEVEL)
+        yield Scale(logs - good[instances], -float(logs.mean()), np.exp(good))
