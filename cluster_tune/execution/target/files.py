@@ -8,7 +8,9 @@ from pathlib import Path
 from cluster_tune.execution.target import shell
 from cluster_tune.job import Command
 
-_INTERPRETER = re.compile(r"(\w*sh|python[\d.]*|perl|ruby|Rscript|julia|node|env|exec|time|nice)")
+INTERPRETER = re.compile(
+    "|".join(shell.SHELLS) + r"|python[\d.]*|perl|ruby|Rscript|julia|java|node|env|nice|timeout"
+)
 _OUTPUT_FLAG = re.compile(r"-o=?|--?(out|log).*")
 
 
@@ -56,7 +58,7 @@ class Anchored:
         """The folder from which `name` leads to something, noting it if that is a file."""
         known = name.partition("{")[0]
         # A bare word such as `train` is more often a value than the file of that name.
-        runs_it = previous is None or _INTERPRETER.fullmatch(previous.rpartition("/")[2])
+        runs_it = previous is None or INTERPRETER.fullmatch(previous.rpartition("/")[2])
         for base in self._bases:
             if known != name:
                 if "/" in known and os.path.isdir(base / known.rpartition("/")[0]):  # noqa: PTH112

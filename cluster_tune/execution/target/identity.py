@@ -15,7 +15,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from cluster_tune.execution.target import loading
-from cluster_tune.execution.target.files import Anchored
+from cluster_tune.execution.target.files import INTERPRETER, Anchored
 from cluster_tune.job import Command, Function, Target
 
 _MAX_DEPTH = 8  # of the values and functions that a callable refers to
@@ -26,12 +26,9 @@ def fingerprint(target: Target) -> dict[str, str]:
     program = target.program
     facts: dict[str, object] = {
         "cost": program.cost,
-        "maximise": target.maximise,
-        "deterministic": target.deterministic,
         "cutoff": target.cutoff and float(target.cutoff),
         "memory_mb": target.memory_mb and float(target.memory_mb),
         "cpus": target.cpus,
-        "failure_cost": None if target.failure_cost is None else float(target.failure_cost),
     }
     if isinstance(program, Command):
         facts |= _command(program, target.folder)
@@ -58,9 +55,10 @@ def _command(command: Command, folder: str) -> dict[str, object]:
     }
     for name, value in command.environment.items():
         facts[f"environment variable {name}"] = _relative(value, folder)
-    for path in dict.fromkeys(files.values()):
-        key = f"content of {Path(path).name}"
-        facts[key] = f"{facts.get(key, '')} {_digest_file(Path(path))}".strip()
+    for path in map(Path, dict.fromkeys(files.values())):
+        if not INTERPRETER.fullmatch(path.name):  # whose updates should not end a tuning
+            key = f"content of {path.name}"
+            facts[key] = f"{facts.get(key, '')} {_digest_file(path)}".strip()
     return facts
 
 

@@ -1,0 +1,47 @@
+"""`cluster-tune check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cluster_tune.cli.try_run import JOB_HELP, describe
+from cluster_tune.errors import SetupError
+
+
+def check(job_file: Annotated[Path, typer.Argument(metavar="JOB", help=JOB_HELP)]) -> None:
+    """Validate a job, try its target once, and estimate the CPU time."""
+    from cluster_tune.formats import read_job
+    from cluster_tune.tuning import trial as trials
+
+    job = read_job(job_file)
+    for notice in job.notices:
+        typer.echo(f"Note: {notice}", err=True)
+    conditional = sum(p.condition is not None for p in job.space.parameters)
+    repeated = f", {job.repetitions} times" if job.repetitions > 1 else ""
+    typer.echo(
+        f"Job:      {job.name}, {'maximising' if job.maximise else 'minimising'} the cost\n"
+        f"Space:    {len(job.space)} parameter{'s' * (len(job.space) != 1)}, "
+        f"{conditional} conditional\n"
+        f"Data:     {len(job.train)} training and {len(job.test)} test instances\n"
+        f"Tuners:   {', '.join(entry.label for entry in job.entries)}{repeated}"
+    )
+    found = trials.check(job)
+    typer.echo(describe(found.trial))
+    status = found.trial.result.status
+    if status in ("crashed", "unreadable"):
+        raise SetupError("the default calibration fails on the first training instance")
+    if status != "ok":
+        typer.echo(f"Note: the default calibration has no cost here ({status}).", err=True)
+    typer.echo(
+        f"Estimate: {found.tuning_runs:,} runs to tune and {found.test_runs:,} to test. "
+        f"If all are like this one: {_duration(found.cpu_seconds)} of CPU time, "
+        f"{_duration(found.wall_seconds)} on one worker."
+    )
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.{0 if seconds >= 10 else 1}f} s"

@@ -1,0 +1,87 @@
+"""`cluster-tune try`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cluster_tune.errors import InputError
+
+if TYPE_CHECKING:
+    from cluster_tune.tuning.trial import Trial
+
+JOB_HELP = "A TOML job, or an irace, ParamILS or SMAC scenario."
+
+
+def try_run(
+    job_file: Annotated[Path, typer.Argument(metavar="JOB", help=JOB_HELP)],
+    instance: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A file or name. Default: the first for training."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="S", help="The target's seed.")] = 1,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A parameter's value. Repeat for more."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Run the target once, with the given values and defaults for the rest."""
+    from cluster_tune.formats import read_job
+    from cluster_tune.tuning import trial as trials
+
+    values = _values(settings or [])
+    job = read_job(job_file)
+    trial = trials.try_run(job, values, instance, seed)
+    for name in values:
+        if name not in trial.calibration:
+            typer.echo(f"Note: '{name}' is inactive here, so its value was not used.", err=True)
+    if job.train[0].reference is not None and trial.instance.reference is None:
+        typer.echo("Note: this instance has no reference, so the cost is not a gap.", err=True)
+    typer.echo(json.dumps(_fields(trial)) if as_json else describe(trial))
+    if trial.result.status != "ok":
+        raise typer.Exit(1)
+
+
+def describe(trial: "Trial") -> str:
+    result = trial.result
+    lines = [f"Command:  {trial.command}", f"Status:   {result.status}"]
+    if result.raw_cost is not None:
+        lines.append(
+            f"Cost:     {result.cost:.6g} (the gap in per cent between {result.raw_cost:.15g} "
+            f"and the reference, {trial.instance.reference:.15g})"
+        )
+    elif result.cost is not None:
+        lines.append(f"Cost:     {result.cost:.15g}")
+    lines.append(f"Time:     {result.cpu_seconds:.3f} s of CPU, {result.wall_seconds:.3f} s in all")
+    if result.stderr:
+        lines.append(f"Cause:    {result.stderr}")
+    return "\n".join(lines)
+
+
+def _values(settings: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, not '{setting}'")
+        if values.setdefault(name.strip(), value) != value:
+            raise InputError(f"--set gives '{name}' two values")
+    return values
+
+
+def _fields(trial: "Trial") -> dict[str, object]:
+    result = trial.result
+    return {
+        "cost": result.cost,
+        "status": result.status,
+        "cpu_seconds": result.cpu_seconds,
+        "wall_seconds": result.wall_seconds,
+        "raw_cost": result.raw_cost,
+        "calibration": trial.calibration,
+        "instance": trial.instance.name,
+        "seed": trial.seed,
+        "command": trial.command,
+        "stderr": result.stderr,
+    }

@@ -1,0 +1,104 @@
+"""Single runs, to try a target out before tuning it."""
+
+import math
+import socket
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cluster_tune.errors import InputError, SetupError
+from cluster_tune.execution.target import Slot, Workload, command_line
+from cluster_tune.formats.instances import path_or_name, some
+from cluster_tune.job import Instance, Job
+from cluster_tune.runs import Result, Run
+from cluster_tune.space import MAX_SEED, Value
+
+
+@dataclass(frozen=True)
+class Trial:
+    calibration: dict[str, Value]  # the active parameters
+    instance: Instance
+    seed: int
+    command: str
+    result: Result
+
+
+@dataclass(frozen=True)
+class Check:
+    """A valid job's trial, and the size of the whole job if every run were like that one."""
+
+    trial: Trial
+    tuning_runs: int
+    test_runs: int
+
+    @property
+    def cpu_seconds(self) -> float:
+        return (self.tuning_runs + self.test_runs) * self.trial.result.cpu_seconds
+
+    @property
+    def wall_seconds(self) -> float:
+        """With one run at a time."""
+        return (self.tuning_runs + self.test_runs) * self.trial.result.wall_seconds
+
+
+def try_run(
+    job: Job, values: Mapping[str, Value] | None = None, instance: str | None = None, seed: int = 1
+) -> Trial:
+    """One run with the given values, and defaults for the rest.
+
+    `instance` is a path, or a name from the job; it defaults to the first for training.
+    """
+    if not 1 <= seed <= MAX_SEED:
+        raise InputError(f"the seed must lie between 1 and {MAX_SEED}")
+    calibration = job.space.calibration(values or {})
+    chosen = job.train[0] if instance is None else _find_instance(job, instance)
+    if job.instances.get(chosen.name) != chosen:
+        job = replace(job, train=(chosen,), test=())
+    run = Run(calibration, chosen.name, seed)
+    with closing(Slot(Workload.of(job), f"{socket.gethostname()}/0")) as slot:
+        while not (results := slot.perform([run])):
+            pass  # a signal ended it, so it is repeated
+    line = command_line(job, calibration, chosen, seed)
+    return Trial(job.space.named(calibration), chosen, seed, line, results[0])
+
+
+def check(job: Job) -> Check:
+    """Find what reading a job cannot, and try its default calibration once."""
+    from cluster_tune.tuners import make_tuner
+    from cluster_tune.tuning.testing import held_out_pairs
+
+    for entry in job.entries:
+        make_tuner(entry.tuner, entry.settings)
+    if unseen := Workload.of(job).unseen():
+        raise SetupError(f"this machine cannot find or read {some(unseen)}")
+    trial = try_run(job)
+    seconds = max(trial.result.target_seconds, 1e-6)
+    budgets = (job.budget.times(entry.budget_factor) for entry in job.entries)
+    runs = sum(min(b.runs or math.inf, (b.seconds or math.inf) / seconds) for b in budgets)
+    candidates = 1 + len(job.compare) + len(job.entries) * job.repetitions
+    test_runs = candidates * len(held_out_pairs(job)) if job.test else 0
+    return Check(trial, math.ceil(runs) * job.repetitions, test_runs)
+
+
+def _find_instance(job: Job, written: str) -> Instance:
+    """A file that the job lists keeps its reference and options, by whatever path it is given."""
+    given = path_or_name(written, Path.cwd())
+    if given.file is None and written in job.instances:
+        return job.instances[written]
+    place = Path(given.given).resolve()
+    for instance in job.instances.values():
+        if given.file and instance.file and Path(instance.given).resolve() == place:
+            return instance
+    if given.given == written and given.file is None:  # no path leads to it from here
+        given = path_or_name(written, Path(job.target.folder))
+        if given.file is None and all(instance.file for instance in job.instances.values()):
+            raise InputError(
+                f"there is no instance '{written}'; the job has {some([*job.instances])}"
+            )
+    if given.file is None and job.train[0].number is not None:
+        try:
+            return replace(given, number=int(written) if written.isdigit() else float(written))
+        except ValueError:
+            raise InputError(f"the job's instances are numbers, and '{written}' is not") from None
+    return given
