@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import psutil
-
 
 def usable_cpus() -> int:
     """What SLURM gave this job on this node, else what affinity and cgroup quota leave."""
@@ -21,8 +19,6 @@ def capacity(cpus: int, cpus_per_run: int, timed: bool) -> int:
 
 
 def _physical_cores() -> int:
-    if not hasattr(os, "sched_getaffinity"):
-        return psutil.cpu_count(logical=False) or 1
     cpus = os.sched_getaffinity(0)
     files = [Path(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list") for n in cpus]
     return len({file.read_text() if file.exists() else file for file in files})

@@ -4,7 +4,7 @@ import asyncio
 import json
 import socket
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from distributed import Scheduler, SchedulerPlugin
 from distributed.utils import get_ip, get_ip_interface
@@ -13,7 +13,7 @@ from cluster_tune.errors import ClusterError
 from cluster_tune.execution.cluster import slurm
 from cluster_tune.execution.cluster.hub import INTERFACE_ADVICE, Hub, Visit
 from cluster_tune.execution.cluster.keys import fresh_key, security_of
-from cluster_tune.execution.cluster.servers import new_scheduler, new_worker
+from cluster_tune.execution.cluster.servers import new_scheduler, new_worker, serving
 from cluster_tune.execution.cluster.service import offer_slots
 from cluster_tune.execution.cluster.slots import Slots
 
@@ -88,20 +88,19 @@ def no_worker_left(seats: Iterable[Seat]) -> ClusterError:
 
 @asynccontextmanager
 async def own_cluster(hub: Hub, host: str, dashboard: str | None) -> AsyncIterator[OwnCluster]:
-    try:
-        cluster = OwnCluster(hub, host, dashboard)
-        await cluster.scheduler
-    except (OSError, RuntimeError, ValueError) as error:
-        cause = error.__cause__ or error
-        raise ClusterError(f"Dask's scheduler cannot start on {host}: {cause}") from None
-    try:
+    async with AsyncExitStack() as stack:
+        try:
+            cluster = OwnCluster(hub, host, dashboard)
+            await stack.enter_async_context(serving(cluster.scheduler))
+        except (OSError, RuntimeError, ValueError) as error:
+            where = host if dashboard is None else f"{host}, with a dashboard on '{dashboard}'"
+            cause = error.__cause__ or error
+            raise ClusterError(f"Dask's scheduler cannot start on {where}: {cause}") from None
+        stack.push_async_callback(hub.close)
         if dashboard is not None:
             server = cluster.scheduler.services["dashboard"]
             hub.pool.say(f"Dask's dashboard: http://{server.address}:{server.port}/workers")
         yield cluster
-    finally:
-        await hub.close()
-        await cluster.scheduler.close()
 
 
 async def keep_local_worker(cluster: OwnCluster, seat: Seat, cpus: int, slots: Slots) -> None:
@@ -111,7 +110,7 @@ async def keep_local_worker(cluster: OwnCluster, seat: Seat, cpus: int, slots: S
         address = cluster.scheduler.address
         worker = new_worker(address, cluster.host, cluster.security, seat.name, cpus)
         offer_slots(worker, ready=slots)
-        async with worker:
+        async with serving(worker):
             await seat.visit.ended.wait()
         await asyncio.to_thread(slots.close)
         seat.vacated("The local worker")

@@ -4,9 +4,10 @@ Both are always given a host: left to choose, Dask listens on every interface an
 route to a public address.
 """
 
+import asyncio
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -73,6 +74,18 @@ def new_worker(scheduler: str, host: str, security: Security, name: str, cpus: i
             data={},
             extensions={},
         )
+
+
+@asynccontextmanager
+async def serving(server: Scheduler | Worker) -> AsyncIterator[None]:
+    """Unlike `async with server`, it leaves no port open if it is cancelled while starting."""
+    start = asyncio.create_task(server.start())
+    try:
+        await asyncio.shield(start)
+        yield
+    finally:
+        await asyncio.wait([start])
+        await server.close()
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from math import inf
 from distributed import Worker
 from distributed.comm.core import Comm
 
+from cluster_tune.errors import SetupError
 from cluster_tune.execution.cluster.channel import HANDLER, Channel
 from cluster_tune.execution.cluster.cpus import capacity
 from cluster_tune.execution.cluster.slots import Slots
@@ -35,7 +36,10 @@ def offer_slots(dask_worker: Worker, ends: float = inf, ready: Slots | None = No
                     case ("name", name):
                         slots = slots or Slots(workload, name)
                     case ("open", count) if slots:
-                        slots.open(count)
+                        try:
+                            slots.open(count)
+                        except SetupError as error:
+                            channel.send("failed", error)
                     case ("perform", index, ticket, runs) if slots:
                         slots.perform(index, ticket, runs, channel.send)
                     case ("cancel", index, ticket) if slots:

@@ -1,5 +1,6 @@
 """A node's slots, each driven by a thread that mostly waits for its supervisor process."""
 
+import resource
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
@@ -18,60 +19,48 @@ class Slots:
 
     def open(self, count: int) -> None:
         """Have at least this many."""
+        allow_open_files(count)
         for index in range(len(self._drivers), count):
-            self._drivers.append(_Driver(self._workload, f"{self._node}/{index}"))
+            self._drivers.append(_Driver(Slot(self._workload, f"{self._node}/{index}")))
 
     def perform(self, index: int, ticket: int, runs: Sequence[Run], reply: Reply) -> None:
         self._drivers[index].inbox.put((ticket, runs, reply))
 
     def cancel(self, index: int, ticket: int) -> None:
-        self._drivers[index].cancel(ticket)
+        self._drivers[index].slot.cancel(ticket)
 
     def close(self) -> None:
-        """Stop every run, and wait until no process is left."""
+        """Stop every run, all at once, and wait until no process is left."""
         drivers, self._drivers = self._drivers, []
         for driver in drivers:
-            driver.stop()
+            driver.slot.cancel(driver.ticket)
+            driver.inbox.put(None)
         for driver in drivers:
+            driver.slot.close()
             driver.join()
 
 
 class _Driver(threading.Thread):
-    def __init__(self, workload: Workload, name: str) -> None:
-        super().__init__(name=name, daemon=True)
+    def __init__(self, slot: Slot) -> None:
+        super().__init__(name=slot.name, daemon=True)
+        self.slot = slot
+        self.ticket: int | None = None
         self.inbox: SimpleQueue[tuple[int, Sequence[Run], Reply] | None] = SimpleQueue()
-        self._slot = Slot(workload, name)
-        self._lock = threading.Lock()
-        self._current: int | None = None
-        self._cancelled: int | None = None
-        self._stopping = False
         self.start()
-
-    def cancel(self, ticket: int) -> None:
-        with self._lock:
-            self._cancelled = ticket
-            if self._current == ticket:
-                self._slot.cancel()
-
-    def stop(self) -> None:
-        with self._lock:
-            self._stopping = True
-            if self._current is not None:
-                self._slot.cancel()
-        self.inbox.put(None)
 
     def run(self) -> None:
         while chunk := self.inbox.get():
-            ticket, runs, reply = chunk
-            with self._lock:
-                wanted = ticket != self._cancelled and not self._stopping
-                self._current = ticket if wanted else None
+            self.ticket, runs, reply = chunk
             try:
-                results = self._slot.perform(runs) if wanted else ()
+                reply("done", self.ticket, self.slot.perform(runs, self.ticket))
             except Exception as error:
                 reply("failed", error)
-                continue
-            with self._lock:
-                self._current = None
-            reply("done", ticket, results)
-        self._slot.close()
+        self.slot.close()
+
+
+def allow_open_files(slots_and_nodes: int) -> None:
+    """The usual soft limit of 1024 is too low for a large node, or for hundreds of nodes."""
+    count = 512 + 8 * slots_and_nodes
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

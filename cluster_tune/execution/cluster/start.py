@@ -19,7 +19,7 @@ def start_cluster(job: Job, folder: Path, say: Callable[[str], None]) -> Iterato
 
     `say` is given lines for the user, always in the caller's thread.
     """
-    from cluster_tune.execution.cluster.slots import Slots
+    from cluster_tune.execution.cluster.slots import Slots, allow_open_files
     from cluster_tune.execution.target import Workload
 
     wish, target, here = job.cluster, job.target, slurm.node_name()
@@ -27,6 +27,7 @@ def start_cluster(job: Job, folder: Path, say: Callable[[str], None]) -> Iterato
     nodes = {} if wish.scheduler or wish.queue else _nodes()
     sizes = [wish.queue.cpus] * wish.queue.jobs if wish.queue else nodes.values()
     expected = sum(capacity(cpus, target.cpus, target.timed) for cpus in sizes)
+    allow_open_files(len(sizes) + max(sizes, default=0))
     pool = Pool(wish.workers, expected, say)
     with closing(Slots(workload, here)) as slots:
         if here in nodes:  # they load the target while we import Dask

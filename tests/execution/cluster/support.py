@@ -1,0 +1,101 @@
+"""What the tests of clusters share, with and without SLURM."""
+
+import os
+import socket
+import ssl
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from cluster_tune.job import Budget, Cluster, Command, Instance, Job, Target
+from cluster_tune.runs import Run
+from cluster_tune.space import Parameter, Space
+
+# Every process that a test causes inherits this variable, however far it strays.
+MARK = "CLUSTER_TUNE_TEST_MARK"
+
+
+def wait_until(condition, explain=lambda: "", seconds=120):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited in vain\n{explain()}"
+        time.sleep(0.05)
+    return value
+
+
+def marked(folder, **variables):
+    """The living processes that carry this test's mark, and these variables."""
+    wanted, found = {MARK: str(folder), **variables}.items(), []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and wanted <= process.environ().items():
+                found.append(process)
+    return found
+
+
+def command_line(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.Error:
+        return ""
+
+
+def assert_no_process_is_left(folder):
+    wait_until(lambda: not marked(folder), lambda: list(map(command_line, marked(folder))), 30)
+
+
+def listeners(processes):
+    found = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found |= {
+                tuple(connection.laddr)
+                for connection in process.net_connections("inet")
+                if connection.status == psutil.CONN_LISTEN or connection.type == socket.SOCK_DGRAM
+            }
+    return found
+
+
+def assert_refuses_strangers(address):
+    """It speaks nothing but TLS, and ends a handshake in which it is shown no certificate."""
+    with socket.create_connection(address, timeout=60) as plain, suppress(ConnectionResetError):
+        plain.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        assert plain.recv(100)[:1] in (b"", b"\x15")  # nothing, or a TLS alert
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with (
+        socket.create_connection(address, timeout=60) as plain,
+        pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"),
+        context.wrap_socket(plain) as secure,
+    ):
+        secure.recv(100)
+
+
+def sleeping_job(folder, instance=None, **cluster):
+    """A run sleeps for its one parameter's seconds, and costs its seed."""
+    script = folder / "target.sh"
+    script.write_text('touch "$(dirname "$0")/started-$2"; sleep "$1"; echo "$2"\n')
+    return Job(
+        name="sleeping",
+        target=Target(Command(("sh", str(script), "{seconds}", "{seed}")), str(folder)),
+        space=Space([Parameter("seconds", "real", low=0, high=1000)]),
+        train=(Instance("i", str(instance or "i"), file=instance and str(instance)),),
+        budget=Budget(100),
+        cluster=Cluster(**cluster),
+    )
+
+
+def run(seed, seconds=0.0):
+    return Run((float(seconds),), "i", seed)
+
+
+def drive(executor, condition, seconds=120):
+    """Wait as the engine does, until the condition holds of the chunks that have come back."""
+    done, deadline = [], time.monotonic() + seconds
+    while not condition(done):
+        assert time.monotonic() < deadline, "waited in vain"
+        done += executor.wait(0.05)
+    return done

@@ -1,0 +1,153 @@
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from cluster_tune.errors import ClusterError, SetupError
+from cluster_tune.execution.cluster import start_cluster
+from cluster_tune.job import Function, Target
+from tests.execution.cluster.support import (
+    assert_no_process_is_left,
+    assert_refuses_strangers,
+    drive,
+    listeners,
+    marked,
+    run,
+    sleeping_job,
+    wait_until,
+)
+
+
+def costs(done):
+    return {chunk.ticket: [result.cost for result in chunk.results] for chunk in done}
+
+
+def test_runs_are_performed_cancelled_and_stopped(tmp_path, capfd):
+    said = []
+    with start_cluster(sleeping_job(tmp_path, workers=3), tmp_path, said.append) as executor:
+        drive(executor, lambda _: executor.slots == 3)
+        for seed in (1, 2):
+            executor.submit(seed, [run(seed, 900)])
+        executor.submit(3, [run(3)])
+        assert costs(drive(executor, bool)) == {3: [3]}
+        wait_until(lambda: all((tmp_path / f"started-{seed}").exists() for seed in (1, 2)))
+        executor.cancel(3)  # too late, and harmless
+        executor.cancel(1)
+        assert costs(drive(executor, bool)) == {1: []}
+        for ticket in range(10, 40, 2):  # a cancel hits its own chunk, however early it comes
+            executor.submit(ticket, [run(4, 900)])
+            executor.cancel(ticket)
+            assert costs(drive(executor, bool)) == {ticket: []}
+            executor.submit(ticket + 1, [run(5)])
+            assert costs(drive(executor, bool)) == {ticket + 1: [5]}
+    assert marked(tmp_path) == []
+    assert (said, capfd.readouterr().err) == ([], "")
+
+
+def test_nothing_listens_but_tls_on_loopback(tmp_path, monkeypatch):
+    from distributed import Client, Security, utils
+
+    routes, get_ip = [], utils._get_ip
+
+    def loopback_only(host, *rest, **options):
+        routes.append(host)
+        return get_ip("127.0.0.1", *rest, **options)
+
+    monkeypatch.setattr(utils, "_get_ip", loopback_only)
+    before = listeners([psutil.Process()])
+    with start_cluster(sleeping_job(tmp_path, workers=1), tmp_path, print) as executor:
+        drive(executor, lambda _: executor.slots)
+        ours = listeners([psutil.Process(), *marked(tmp_path)]) - before
+        assert [host for host, _ in ours] == ["127.0.0.1"] * 2  # scheduler and worker
+        for host, port in ours:
+            assert_refuses_strangers((host, port))
+        with pytest.raises(Exception, match=r"certificate|Timed out"):
+            Client(f"tls://{host}:{port}", security=Security.temporary(), timeout=1)
+    assert listeners([psutil.Process()]) == before
+    assert set(routes) == {"127.0.0.1"}
+
+
+def test_the_default_is_the_cpus_that_we_may_use(tmp_path, monkeypatch):
+    job = sleeping_job(tmp_path)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        with start_cluster(job, tmp_path, print) as executor:
+            drive(executor, lambda _: executor.slots)
+            assert executor.slots == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "7")
+    with start_cluster(replace(job, target=replace(job.target, cpus=3)), tmp_path, print) as pool:
+        drive(pool, lambda _: pool.slots)
+        assert pool.slots == 2
+
+
+def test_it_works_inside_a_running_event_loop(tmp_path):
+    async def notebook_cell():
+        with start_cluster(sleeping_job(tmp_path, workers=1), tmp_path, print) as executor:
+            drive(executor, lambda _: executor.slots)
+            executor.submit(1, [run(7)])
+            return costs(drive(executor, bool))
+
+    assert asyncio.run(notebook_cell()) == {1: [7]}
+
+
+def test_it_can_be_left_while_it_starts(tmp_path, capfd):
+    before = listeners([psutil.Process()])
+    for pause in (0, 0.002, 0.005, 0.01, 0.02):
+        with start_cluster(sleeping_job(tmp_path, workers=1), tmp_path, print) as executor:
+            executor.wait(pause)
+    assert marked(tmp_path) == []
+    assert listeners([psutil.Process()]) == before
+    assert capfd.readouterr().err == ""
+
+
+def test_a_target_that_cannot_be_loaded_is_reported(tmp_path):
+    target = Target(Function("no_such_module:cost"), str(tmp_path))
+    job = replace(sleeping_job(tmp_path, workers=1), target=target)
+    with (
+        pytest.raises(SetupError, match="no_such_module"),
+        start_cluster(job, tmp_path, print) as executor,
+    ):
+        drive(executor, lambda _: executor.slots)
+        executor.submit(1, [run(1)])
+        drive(executor, bool)
+
+
+def test_a_killed_script_leaves_no_process(tmp_path):
+    script = tmp_path / "unguarded.py"
+    script.write_text(
+        "import sys; from pathlib import Path\n"
+        "from tests.execution.cluster.support import *\n"
+        "from cluster_tune.execution.cluster import start_cluster\n"
+        "folder = Path(sys.argv[1])\n"
+        "with start_cluster(sleeping_job(folder, workers=2), folder, print) as executor:\n"
+        "    drive(executor, lambda _: executor.slots)\n"
+        "    executor.submit(1, [run(1, 900)])\n"
+        "    drive(executor, bool)\n"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen([sys.executable, script, tmp_path], env=environment) as client:
+        try:
+            wait_until((tmp_path / "started-1").exists)
+        finally:
+            client.kill()
+    assert_no_process_is_left(tmp_path)
+
+
+def test_a_scheduler_that_is_not_there_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("cluster_tune.execution.cluster.existing.CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with (
+            pytest.raises(ClusterError, match=f"No Dask scheduler can be used at {address}"),
+            start_cluster(sleeping_job(tmp_path, scheduler=address), tmp_path, print) as executor,
+        ):
+            drive(executor, bool)
