@@ -47,12 +47,12 @@ def read_space(path: str | PathLike[str]) -> Space:
     file = Path(path)
     text, folder = read_text(file), file.parent.resolve()
     if _is_toml(file, text):
-        return read_toml_space(parse_toml(text, file), folder)
+        return read_toml_space(parse_toml(text, file), folder, [])
     from cluster_tune.formats.parameter_files import parse_parameter_file
     from cluster_tune.formats.scenarios import scenario_reader
 
     reader = scenario_reader(text)
-    return reader(text, file, folder).space() if reader else parse_parameter_file(text, file)
+    return reader(text, file, folder).space() if reader else parse_parameter_file(text, file, [])
 
 
 def _is_toml(file: Path, text: str) -> bool:

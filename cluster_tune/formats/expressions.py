@@ -76,16 +76,20 @@ class Vocabulary:
         if parameter.kind == "ordinal" and self.dialect != "irace":
             with suppress(SpaceError):
                 position = parameter.values.index(parameter.convert(given))
-                kept = [v for i, v in enumerate(parameter.values) if COMPARISONS[op](i, position)]
-                # Comparing it with itself keeps the result NA where it is inactive.
-                member = Expression("in", (subject, *kept))
-                return Expression("==", (member, Expression("==", (subject, subject))))
+                return Expression(op, (_position(parameter), literal(position)))
         bound = spelled_number(given) if isinstance(given, str) else given
         if bound is None and self.dialect != "irace":
             raise InputError(
                 f"'{parameter.name} {op} {given}' needs a number, or a value of an ordinal"
             )
         return Expression(op, (subject, literal(given if bound is None else bound)))
+
+    def between(self, left: Parameter, op: str, right: Parameter) -> Expression:
+        """`left op right`. Two ordinals of the same values compare by position, except in R."""
+        ordinals = left.kind == right.kind == "ordinal" and left.values == right.values
+        if not ordinals or op in ("==", "!=") or self.dialect == "irace":
+            return Expression(op, (name(left.name), name(right.name)))
+        return Expression(op, (_position(left), _position(right)))
 
     def value(self, parameter: Parameter, given: Value) -> Value:
         """The parameter's own spelling of a value."""
@@ -119,6 +123,8 @@ class Vocabulary:
                 parameter = self._named(subject)
                 if parameter and (given := self._given(other, parameter)) is not None:
                     return self.relation(parameter, sign, given)
+            if (left := self._named(args[0])) and (right := self._named(args[1])):
+                return self.between(left, op, right)
         return Expression(op, tuple(map(self._resolve, args)))
 
     def _named(self, node: Expression) -> Parameter | None:
@@ -157,6 +163,10 @@ class Vocabulary:
         if not 1 <= len(args) <= most:
             raise InputError(f"{function}() cannot take {len(args)} arguments")
         return Expression(op, tuple(map(self._resolve, args)))
+
+
+def _position(ordinal: Parameter) -> Expression:
+    return Expression("position", (name(ordinal.name), *ordinal.values))
 
 
 def _flip(op: str) -> str:

@@ -60,17 +60,26 @@ def matching(pattern: str, base: Path) -> list[Instance]:
     return sorted(files, key=lambda instance: instance.name)
 
 
-def listed_words(file: Path, base: Path) -> Iterator[tuple[int, list[str]]]:
+def as_written(words: Sequence[str], folders: Sequence[Path]) -> Instance:
+    """A line of another tool's list, which its wrapper gets unchanged."""
+    first, *extra = words
+    given = os.path.expanduser(os.path.expandvars(first))  # noqa: PTH111
+    file = next((str(path) for f in folders if is_file(path := resolve(f, given))), None)
+    return Instance(_line(first, extra), given, tuple(extra), file)
+
+
+def listed_words(file: Path, folders: Sequence[Path]) -> Iterator[list[str]]:
     """The words of each line of an instance list. A line that is a file's path is one word."""
     for count, (number, line) in enumerate(lines(read_text(file))):
         with located(file, number):
             if count == MAX_INSTANCES:
                 raise InputError(f"there are more instances than the limit of {MAX_INSTANCES:,}")
             line = line.replace("\t#", " #").partition(" #")[0].rstrip()
-            words = [line] if is_file(resolve(base, line)) else split_words(line)
+            whole = any(is_file(resolve(folder, line)) for folder in folders)
+            words = [line] if whole else split_words(line)
             if not words or not words[0]:
                 raise InputError("the instance's name is empty")
-        yield number, words
+        yield words
 
 
 def distinct(instances: Iterable[Instance], what: str, notices: list[str]) -> tuple[Instance, ...]:

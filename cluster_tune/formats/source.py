@@ -61,11 +61,11 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     from difflib import get_close_matches
 
     folded = {name.casefold(): name for name in known}
-    close = get_close_matches(word[:80].casefold(), folded, 1)
+    close = get_close_matches(word[:80].casefold(), folded, 1, cutoff)
     return f"; did you mean '{folded[close[0]]}'?" if close else ""
 
 

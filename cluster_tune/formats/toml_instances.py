@@ -92,7 +92,7 @@ def _from_table(table: Node, folder: Path, base: Path) -> Iterator[Instance]:
     table.only("names", "list")
     if table.one_of("names", "list") == "list":
         file = table["list"].file(folder if is_file(table["list"].path(folder)) else base)
-        for _, (first, *extra) in instances.listed_words(file, base):
+        for first, *extra in instances.listed_words(file, [base]):
             yield instances.path_or_name(first, base, extra)
     for item in table["names"].items():
         if isinstance(item.value, str):

@@ -9,7 +9,7 @@ from cluster_tune.formats.toml_instances import read_instances
 from cluster_tune.formats.toml_space import read_calibration, read_domains, read_parameters
 from cluster_tune.formats.toml_target import read_target
 from cluster_tune.job import DEFAULT_TUNER, Budget, Cluster, Entry, Job, Queue
-from cluster_tune.space import Space
+from cluster_tune.space import Calibration, Space
 from cluster_tune.tuners import TUNERS, make_tuner
 
 MAX_REPETITIONS = 10_000
@@ -20,10 +20,10 @@ _KEYS = (*_VALUES, "forbidden", "start", *_TABLES)
 _ENTRY_KEYS = ("name", "label", "budget_factor", "parameters")
 
 
-def read_toml_space(job: Node, folder: Path) -> Space:
+def read_toml_space(job: Node, folder: Path, notices: list[str]) -> Space:
     job.only(*_KEYS)
     _refuse_strays(job)
-    return read_parameters(job, folder)
+    return read_parameters(job, folder, notices)
 
 
 def _refuse_strays(job: Node) -> None:
@@ -41,21 +41,23 @@ def _refuse_strays(job: Node) -> None:
 
 def read_toml_job(job: Node, folder: Path, name: str) -> Job:
     notices: list[str] = []
-    space = read_toml_space(job, folder)
+    space = read_toml_space(job, folder, notices)
     target = read_target(job["target"], folder, space)
     train, test = read_instances(job["instances"], folder, notices)
     job["test"].only("seeds", "compare")
     seeds, compare = job["test"]["seeds"], job["test"]["compare"].entries()
+    entries = _entries(job, space)
+    starts = tuple(dict.fromkeys(_start(node, space, entries) for node in job["start"].items()))
     return Job(
         name=name,
         target=target,
         space=space,
         train=train,
         budget=_budget(job),
-        entries=_entries(job, space),
+        entries=entries,
         repetitions=job["repetitions"].whole(1, MAX_REPETITIONS) if job["repetitions"] else 1,
         seed=job["seed"].whole(0, 2**63 - 1) if job["seed"] else 1,
-        starts=tuple(dict.fromkeys(read_calibration(n, space) for n in job["start"].items())),
+        starts=starts,
         test=test,
         test_seeds=seeds.whole(1, 1_000_000) if seeds else None,
         compare={label: read_calibration(node, space) for label, node in compare.items()},
@@ -64,6 +66,17 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
         cluster=_cluster(job["cluster"]),
         notices=tuple(notices),
     )
+
+
+def _start(node: Node, space: Space, entries: tuple[Entry, ...]) -> Calibration:
+    """Every tuner tries it, so it must lie in each one's domains."""
+    start = read_calibration(node, space)
+    for entry in entries:
+        try:
+            (entry.space or space).calibration(space.named(start))
+        except InputError as error:
+            raise node.error(f"'{entry.label}' cannot try this start: {error.message}") from None
+    return start
 
 
 def _budget(job: Node) -> Budget:

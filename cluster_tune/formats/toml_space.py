@@ -7,20 +7,22 @@ from typing import Any
 from cluster_tune.errors import SpaceError
 from cluster_tune.formats.expressions import Vocabulary
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.source import shown, suggestion
-from cluster_tune.space import Calibration, Kind, Parameter, Space, Value
+from cluster_tune.formats.source import read_text, shown, suggestion
+from cluster_tune.space import Calibration, Expression, Kind, Parameter, Space, Value
 from cluster_tune.space.space import MAX_PARAMETERS
 
 _KINDS: tuple[Kind, ...] = ("real", "integer", "categorical", "ordinal", "boolean")
 _DOMAIN_KEYS = ("range", "values", "value", "type", "log", "step", "ordered", "default")
 
 
-def read_parameters(job: Node, folder: Path) -> Space:
+def read_parameters(job: Node, folder: Path, notices: list[str]) -> Space:
     table = job["parameters"]
     if table and not table.is_table and not table.is_list:
-        from cluster_tune.formats.parameter_files import read_parameter_file
+        from cluster_tune.formats.parameter_files import parse_parameter_file
 
-        parameters, forbidden = _parts(read_parameter_file(table.file(folder)))
+        file = table.file(folder)
+        space = parse_parameter_file(read_text(file), file, notices)
+        parameters, forbidden = list(space.parameters), list(space.forbidden)
     else:
         parameters, forbidden = _inline(table), []
     vocabulary = Vocabulary(parameters, "job")
@@ -30,11 +32,9 @@ def read_parameters(job: Node, folder: Path) -> Space:
     return _checked(parameters, forbidden, table, job["forbidden"] or table)
 
 
-def _parts(space: Space) -> tuple[list[Parameter], list[Any]]:
-    return list(space.parameters), list(space.forbidden)
-
-
-def _checked(parameters: list[Parameter], forbidden: list[Any], table: Node, rest: Node) -> Space:
+def _checked(
+    parameters: list[Parameter], forbidden: list[Expression], table: Node, rest: Node
+) -> Space:
     try:
         space = Space(parameters, forbidden)
         _ = space.default

@@ -30,7 +30,7 @@ ARITHMETIC: dict[str, Callable[..., float]] = {
     "^": math.pow,
     "min": lambda *terms: min(terms),
     "max": lambda *terms: max(terms),
-    "round": lambda x, digits=0: round(x, int(digits)),
+    "round": lambda x, digits=0: round(x, max(-400, min(int(digits), 400))),
     "floor": math.floor,
     "ceiling": math.ceil,
     "trunc": math.trunc,
@@ -48,7 +48,7 @@ class Expression(NamedTuple):
     | `op` | `args` |
     | --- | --- |
     | `name`, `value` | a parameter's name, or a literal |
-    | `in` | an expression, then literals |
+    | `in`, `position` | an expression, then literals; a position counts from 0 |
     | `and`, `or` | any number of expressions |
     | `not`, `inactive` | one expression |
     | a key of `COMPARISONS` or `ARITHMETIC` | its operands, as expressions |
@@ -99,6 +99,9 @@ def compile_expression(expression: Expression, index: Mapping[str, int]) -> Comp
     first = parts[0]
     if op == "in":
         return _membership(first, args[1:])
+    if op == "position":
+        positions = {value: i for i, value in enumerate(args[1:])}
+        return lambda values: positions.get(first(values))
     if op in ("and", "or"):
         return _junction(parts, decisive=op == "or")
     if op == "not":
@@ -143,10 +146,11 @@ def _junction(parts: list[Compiled], decisive: bool) -> Compiled:
 
 def _arithmetic(function: Callable[..., float], parts: list[Compiled]) -> Compiled:
     def arithmetic(values: Sequence[Value | None]) -> float | None:
-        operands = [_number(part(values)) for part in parts]
+        operands: list[Any] = [_number(part(values)) for part in parts]
         try:
-            return None if None in operands else function(*operands)
+            result = math.nan if None in operands else function(*map(float, operands))
         except (ArithmeticError, ValueError):
             return None
+        return None if math.isnan(result) else result
 
     return arithmetic

@@ -1,7 +1,7 @@
 """One parameter: its domain, and the ways in which tuners draw from it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -18,6 +18,7 @@ MAX_INTEGER = 2**63 - 1
 MAX_REAL = 1e300
 # A real without `step` or `digits` keeps this many digits, so that an answer can be read and typed.
 SIGNIFICANT = 5
+_DESCRIBED = 30  # values of a list that a message shows
 
 
 def text(value: Value) -> str:
@@ -96,7 +97,8 @@ class Parameter:
     def describe(self) -> str:
         if self.numeric:
             return f"{self.low} to {self.high}"
-        return ", ".join(map(text, self.values))
+        rest = len(self.values) - _DESCRIBED
+        return ", ".join(map(text, self.values[:_DESCRIBED])) + f" and {rest} more" * (rest > 0)
 
     def convert(self, given: Value, what: str = "the value") -> Value:
         """The domain's own value for one that a user typed, perhaps as text."""
@@ -109,8 +111,9 @@ class Parameter:
 
     def _number(self, given: Value) -> Value | None:
         try:
-            x = Decimal(text(given))
-            if not self.low <= float(x) <= self.high:
+            # Decimal keeps a 64-bit integer exact.
+            x = float(text(given)) if self.kind == "real" else Decimal(text(given))
+            if not self.low <= x <= self.high:
                 return None
         except (ArithmeticError, ValueError):
             return None
@@ -118,11 +121,20 @@ class Parameter:
 
     def _listed(self, given: Value) -> Value | None:
         typed = text(given)
-        for form in (str, str.casefold, _spelled_number):
-            matches = [v for v in self.values if form(text(v)) == form(typed)]
-            if len(matches) == 1:
+        for form, spellings in self._spellings:
+            if len(matches := spellings.get(form(typed), ())) == 1:
                 return matches[0]
         return None
+
+    @cached_property
+    def _spellings(self) -> list[tuple[Callable[[str], object], dict[object, list[Value]]]]:
+        """The values by their exact text, then in any letter case, then as numbers."""
+        tables: list[tuple[Callable[[str], object], dict[object, list[Value]]]] = []
+        for form in (str, str.casefold, _spelled_number):
+            tables.append((form, {}))
+            for value in self.values:
+                tables[-1][1].setdefault(form(text(value)), []).append(value)
+        return tables
 
     def snap(self, x: float) -> Value:
         """The domain's value nearest to a number."""
@@ -155,8 +167,8 @@ class Parameter:
         margin = 0.5 if self.kind == "integer" else 0
         low, high = self.low - margin, self.high + margin
         if self.log:
-            return math.log(value / low) / math.log(high / low)
-        return float(value - low) / (high - low)
+            return (math.log(value) - math.log(low)) / (math.log(high) - math.log(low) or 1)
+        return float(value - low) / (high - low or 1)
 
     def _along(self, u: float, low: float, high: float) -> float:
         if self.log:

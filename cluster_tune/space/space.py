@@ -18,7 +18,9 @@ Values = Sequence[Value | None]
 
 MAX_PARAMETERS = 10_000
 _DRAWS = 200  # uniform draws before `sample` takes the space to be mostly forbidden
-_SEARCHES = 100  # rounds of that many draws before a space is taken to be wholly forbidden
+_REPAIR_WORK = (
+    500_000  # values and clauses looked at before a space is taken to be wholly forbidden
+)
 _EXPRESSIONS = ("condition", "low_bound", "high_bound")
 
 
@@ -43,6 +45,10 @@ class Space:
             for field in _EXPRESSIONS
         )
         self._bounded = self._lows.keys() | self._highs.keys()
+        self._parents = {
+            p.name: sorted({n for f in _EXPRESSIONS if (e := getattr(p, f)) for n in e.names()})
+            for p in self.parameters
+        }
         self._order = self._parents_first()
 
     def _compile(self, expression: Expression, owner: str | None) -> Compiled:
@@ -52,12 +58,8 @@ class Space:
         return compile_expression(expression, self.index)
 
     def _parents_first(self) -> list[int]:
-        parents = {
-            p.name: sorted({n for f in _EXPRESSIONS if (e := getattr(p, f)) for n in e.names()})
-            for p in self.parameters
-        }
         try:
-            return [self.index[name] for name in TopologicalSorter(parents).static_order()]
+            return [self.index[name] for name in TopologicalSorter(self._parents).static_order()]
         except CycleError as error:
             cycle = error.args[1][::-1]
             raise SpaceError(f"its conditions are cyclic: {' -> '.join(cycle)}", cycle[0]) from None
@@ -100,6 +102,13 @@ class Space:
         values are pulled within their dependent bounds.
         """
         result = list(values)
+        stuck = self._fill_in(result, fill)
+        return None if stuck is not None or self.forbids(result) else tuple(result)
+
+    def _fill_in(
+        self, result: list[Value | None], fill: Callable[[Parameter], Value]
+    ) -> int | None:
+        """Complete `result` in place, or return the parameter whose bounds leave no value."""
         conditions, bounded = self._conditions, self._bounded
         for i in self._order:
             if i in conditions and not truth(conditions[i], result):
@@ -108,10 +117,10 @@ class Space:
                 try:
                     result[i] = self._within_bounds(i, result, fill)
                 except SpaceError:
-                    return None
+                    return i
             elif result[i] is None:
                 result[i] = fill(self.parameters[i])
-        return None if self.forbids(result) else tuple(result)
+        return None
 
     def _within_bounds(
         self, i: int, values: Values, fill: Callable[[Parameter], Value]
@@ -133,7 +142,11 @@ class Space:
     def sample(self, rng: Random, fill: Callable[[Parameter], Value] | None = None) -> Calibration:
         """A random allowed calibration: uniform, unless `fill` draws the values."""
         draw = fill or (lambda parameter: parameter.sample(rng))
-        if found := self._draw(draw):
+        blank = [None] * len(self)
+        for _ in range(_DRAWS):
+            if found := self.complete(blank, draw):
+                return found
+        if found := self._repaired(blank, draw, _DRAWS + 10 * len(self.forbidden)):
             return found
         # Nearly everything is forbidden, so walk away from a calibration that is not.
         found = self.default
@@ -142,9 +155,36 @@ class Space:
                 found = self.changed(found, i, draw(self.parameters[i]), draw) or found
         return found
 
-    def _draw(self, fill: Callable[[Parameter], Value]) -> Calibration | None:
-        blank = [None] * len(self)
-        return next(filter(None, (self.complete(blank, fill) for _ in range(_DRAWS))), None)
+    def _repaired(
+        self, start: Values, fill: Callable[[Parameter], Value], rounds: int
+    ) -> Calibration | None:
+        """Draw again only the values behind each broken clause, as Moser and Tardos do.
+
+        Whole draws almost never pass many independent clauses at once.
+        """
+        values = list(start)
+        for _ in range(rounds):
+            stuck = self._fill_in(values, fill)
+            clauses = zip(self.forbidden, self._forbidden, strict=True)
+            culprits = (
+                [name for clause, test in clauses if truth(test, values) for name in clause.names()]
+                if stuck is None
+                else [self.parameters[stuck].name]
+            )
+            if stuck is None and not self.forbids(values):
+                return tuple(values)
+            for name in self._with_ancestors(culprits):
+                values[self.index[name]] = None
+        return None
+
+    def _with_ancestors(self, names: Iterable[str]) -> set[str]:
+        found = set(names)
+        waiting = list(found)
+        while waiting:
+            parents = set(self._parents[waiting.pop()]) - found
+            found |= parents
+            waiting += parents
+        return found
 
     @property
     def states_default(self) -> bool:
@@ -158,9 +198,17 @@ class Space:
         if found := self.complete(stated):
             return found
         rng = Random("default")
-        for _ in range(_SEARCHES if None in stated else 0):
-            if found := self._draw(lambda p: p.sample(rng) if p.default is None else p.default):
-                return found
+        rounds = (
+            20 + _REPAIR_WORK // (25 + len(self) + len(self.forbidden)) if None in stated else 0
+        )
+
+        def fill(parameter: Parameter) -> Value:
+            return parameter.sample(rng) if parameter.default is None else parameter.default
+
+        usual: list[Value | None] = list(stated)
+        self._fill_in(usual, Parameter.usual)
+        if found := self._repaired(usual, fill, rounds):
+            return found
         if self.states_default:
             raise SpaceError("the default calibration is forbidden")
         raise SpaceError("every calibration that was tried is forbidden")

@@ -1,0 +1,103 @@
+"""ConfigSpace's JSON, as versions 0.4 to 1.2 write it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cluster_tune.formats.documents import parse_json
+from cluster_tune.formats.draft import Draft
+from cluster_tune.formats.expressions import Vocabulary, joined, name
+from cluster_tune.formats.instances import some
+from cluster_tune.formats.node import Node
+from cluster_tune.space import Expression, Parameter, Space, Value
+
+_RANGES = [
+    f"{prior}_{kind}" for prior in ("uniform", "normal", "beta") for kind in ("float", "int")
+]
+_SIGNS = {"EQ": "==", "EQUALS": "==", "NEQ": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
+_SIGNS |= {"LESS": "<", "GREATER": ">"}
+_CLAUSES = ("AND", "OR", "IN", "RELATION", *_SIGNS)
+_ORDERS = ("LT", "LE", "EQ", "GT", "GE")
+_PREFIXED = [f"{form}_{order}" for form in ("CLAUSE", "RELATION") for order in _ORDERS]
+
+
+def parse_configspace(text: str, file: Path, notices: list[str]) -> Space:
+    top, draft = parse_json(text, file), Draft(file)
+    if not top["hyperparameters"].is_list:
+        raise top["hyperparameters"].must("be a list, as ConfigSpace writes it")
+    nodes = top["hyperparameters"].items()
+    for node in nodes:
+        with node.blame():
+            draft.add(_parameter(node))
+    if weighted := [node["name"].text() for node in nodes if _has_prior(node)]:
+        notices.append(f"The priors of {some(weighted)} are not used: sampling is uniform.")
+    vocabulary = Vocabulary(draft.parameters.values(), "pcs")
+    for node in top["conditions"].items():
+        with node.blame():
+            draft.require(vocabulary.parameter(_child(node)).name, _clause(node, vocabulary))
+    for node in top["forbiddens"].items():
+        with node.blame():
+            draft.forbidden.append(_clause(node, vocabulary))
+    return draft.space()
+
+
+def _has_prior(node: Node) -> bool:
+    weights = [w.number() for w in (node["weights"] or node["probabilities"]).items()]
+    return len(set(weights)) > 1 or node["type"].text().startswith(("normal", "beta"))
+
+
+def _value(node: Node) -> Value:
+    """A choice that is null, a list or a table becomes a text."""
+    if node.is_list or node.is_table:
+        return json.dumps(node.value)
+    return node.scalar() if node else "None"
+
+
+def _parameter(node: Node) -> Parameter:
+    kind = node["type"].choice(*_RANGES, "categorical", "ordinal", "constant", "unparametrized")
+    title, stated = node["name"].text(), node["default_value"] or node["default"]
+    default = _value(stated) if stated else None
+    if kind in _RANGES:
+        whole = kind.endswith("int")
+        low, high = (node[end].number() for end in ("lower", "upper"))
+        low, high = (int(x) if whole and x % 1 == 0 else float(x) for x in (low, high))
+        fields: dict[str, Any] = {"low": low, "high": high, "log": node["log"].flag()}
+        step = node["q"].number() if node["q"] else None
+        return Parameter(
+            title, "integer" if whole else "real", step=step, default=default, **fields
+        )
+    if kind in ("constant", "unparametrized"):
+        return Parameter(title, "categorical", (_value(node["value"]),))
+    values = tuple(map(_value, node["sequence" if kind == "ordinal" else "choices"].items()))
+    if default is None and "None" in values:
+        default = "None"
+    if values and all(isinstance(value, bool) for value in values):
+        return Parameter(title, "boolean", values, default=default)
+    return Parameter(
+        title, "ordinal" if kind == "ordinal" else "categorical", values, default=default
+    )
+
+
+def _child(node: Node) -> str:
+    parts = node["conditions"].items()
+    return _child(parts[0]) if parts and not node["child"] else node["child"].text()
+
+
+def _clause(node: Node, vocabulary: Vocabulary) -> Expression:
+    """A condition or a forbidden clause, which differ only in their keys."""
+    kind = node["type"].choice(*_CLAUSES, *_PREFIXED)
+    if kind in ("AND", "OR"):
+        parts = (node["conditions"] or node["clauses"]).items()
+        if not parts:
+            raise node.error(f"'{node.name}' joins no clauses")
+        return joined(kind.lower(), (_clause(part, vocabulary) for part in parts))
+    if kind.startswith("RELATION"):
+        sign = _SIGNS[kind.partition("_")[2] or node["lambda"].choice(*_SIGNS)]
+        left, right = (vocabulary.parameter(node[side].text()) for side in ("left", "right"))
+        return vocabulary.between(left, sign, right)
+    parameter = vocabulary.parameter((node["parent"] or node["name"]).text())
+    if kind == "IN":
+        values = (vocabulary.value(parameter, _value(item)) for item in node["values"].items())
+        return Expression("in", (name(parameter.name), *values))
+    sign = _SIGNS[kind.removeprefix("CLAUSE_")]
+    return vocabulary.relation(parameter, sign, _value(node["value"]))

@@ -1,0 +1,46 @@
+"""A space while its file is being read, with the line that each parameter came from."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.formats.expressions import joined
+from cluster_tune.space import Expression, Parameter, Space
+from cluster_tune.space.space import MAX_PARAMETERS
+
+
+class Draft:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.parameters: dict[str, Parameter] = {}
+        self.forbidden: list[Expression] = []
+        self.lines: dict[str, int] = {}
+        self._conditions: dict[str, list[Expression]] = {}
+
+    def add(self, parameter: Parameter, line: int | None = None) -> None:
+        if parameter.name in self.parameters:
+            raise SpaceError("it is defined twice", parameter.name)
+        if len(self.parameters) == MAX_PARAMETERS:
+            raise InputError(f"there are more parameters than the limit of {MAX_PARAMETERS:,}")
+        self.parameters[parameter.name] = parameter
+        self.lines |= {parameter.name: line} if line else {}
+
+    def require(self, name: str, condition: Expression, line: int | None = None) -> None:
+        """A parameter with several conditions is active when all of them hold."""
+        self._conditions.setdefault(name, []).append(condition)
+        self.lines |= {name: line} if line else {}
+
+    def space(self) -> Space:
+        parameters = (
+            replace(p, condition=joined("and", self._conditions[name]))
+            if name in self._conditions
+            else p
+            for name, p in self.parameters.items()
+        )
+        try:
+            space = Space(parameters, self.forbidden)
+            _ = space.default
+        except SpaceError as error:
+            line = self.lines.get(error.parameter or "")
+            raise InputError(error.message, self.file, line) from None
+        return space

@@ -1,0 +1,32 @@
+"""Other tools' parameter files, told apart by their first line."""
+
+import re
+from pathlib import Path
+
+from cluster_tune.errors import InputError
+from cluster_tune.formats.configspace import parse_configspace
+from cluster_tune.formats.evoca import parse_evoca
+from cluster_tune.formats.irace_parameters import parse_irace_parameters
+from cluster_tune.formats.pcs import parse_pcs
+from cluster_tune.formats.source import lines
+from cluster_tune.space import Space
+
+
+def parse_parameter_file(text: str, file: Path, notices: list[str]) -> Space:
+    number, first = next(lines(text, "#"), (0, ""))
+    if not first:
+        raise InputError("it has no parameters", file)
+    if re.match(r'\{\s*(?:"|$)', first):
+        return parse_configspace(text, file, notices)
+    if first.isdigit():
+        return parse_evoca(text, file)
+    if re.match(r"""[^\s"'{[|]++\s*+["']|\[(?:global|forbidden)\]""", first, re.IGNORECASE):
+        return parse_irace_parameters(text, file)
+    if re.search(r"[{[|]", first):
+        return parse_pcs(text, file)
+    raise InputError(
+        "it is not a job, a scenario, or a parameter file of irace, ParamILS, SMAC, EvoCa or "
+        "ConfigSpace",
+        file,
+        number,
+    )

@@ -1,0 +1,47 @@
+"""The settings of another tool's scenario, and which of them were used."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cluster_tune.formats.node import Document, Node
+from cluster_tune.job import Budget
+
+DEFAULT_RUNS = 1000
+
+
+class Settings:
+    """Values by a canonical key, with messages in the spelling that the file uses."""
+
+    def __init__(self, file: Path) -> None:
+        self._lines: dict[str | int, int] = {}
+        self._document = Document(file, lambda keys: self._lines.get(keys[0]))
+        self._nodes: dict[str, Node] = {}
+        self._used: set[str] = set()
+
+    def add(self, key: str, spelling: str, value: object, line: int) -> Node:
+        self._nodes[key], self._lines[spelling] = Node(value, self._document, (spelling,)), line
+        return self._nodes[key]
+
+    def peek(self, key: str) -> Node:
+        return self._nodes.get(key, Node(None, self._document, (key,)))
+
+    def __getitem__(self, key: str) -> Node:
+        self._used.add(key)
+        return self.peek(key)
+
+    def refuse(self, reasons: Mapping[str, str]) -> None:
+        for key, reason in reasons.items():
+            if (node := self[key]).value not in (None, "", 0, "0"):
+                raise node.error(f"'{node.name}' is not supported: {reason}")
+
+    def unused(self) -> list[str]:
+        names = [n.name for key, n in self._nodes.items() if key not in self._used and n]
+        return [f"These settings are not used: {', '.join(names)}."] if names else []
+
+
+def scenario_budget(runs: int | None, seconds: float | None, notices: list[str]) -> Budget:
+    """The other tools also take their budget from the command line, so a file may have none."""
+    if runs or seconds:
+        return Budget(runs, seconds)
+    notices.append(f"The scenario sets no budget, so the default is {DEFAULT_RUNS} runs.")
+    return Budget(DEFAULT_RUNS)
