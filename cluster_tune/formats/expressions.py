@@ -58,10 +58,12 @@ class Vocabulary:
         if dialect == "pcs":
             self._words |= {text(v) for p in self.parameters.values() for v in p.values}
 
-    def parse(self, source: str) -> Expression:
+    def parse(self, source: str, arithmetic: bool = True) -> Expression:
+        """Without `arithmetic`, as in PCS conditions, `a-b` is always one word."""
         from cluster_tune.formats.grammar import parse  # lark costs a tenth of a second
 
-        return self._resolve(parse(source, self._words, pcs=self.dialect == "pcs"))
+        words = self._words if arithmetic else None
+        return self._resolve(parse(source, words, pcs=self.dialect == "pcs"))
 
     def parameter(self, word: str) -> Parameter:
         if word not in self.parameters:

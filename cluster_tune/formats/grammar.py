@@ -49,13 +49,16 @@ _PCS_SET = re.compile(r"\{[^{}]*\}")
 _SPACE = re.compile(r"\s*")
 
 
-def parse(text: str, words: Container[str], pcs: bool = False) -> Expression:
-    """`words` are read whole, whatever operators they seem to hold: `var-decay`, `@0:1:luby`."""
+def parse(text: str, words: Container[str] | None, pcs: bool = False) -> Expression:
+    """`words` are read whole, whatever operators they seem to hold: `var-decay`, `@0:1:luby`.
+
+    None stands for every word.
+    """
     parser = _parser().parse_interactive("")
     try:
         for token in _tokens(text, words, pcs):
             parser.feed_token(token)
-        tree: Expression = parser.feed_eof()
+        tree: Expression = parser.feed_token(Token("$END", ""))
     except UnexpectedInput as error:
         found = getattr(error, "token", "")
         reason = f"unexpected {shown(found)}" if found else "it ends too soon"
@@ -64,7 +67,7 @@ def parse(text: str, words: Container[str], pcs: bool = False) -> Expression:
     return tree
 
 
-def _tokens(text: str, words: Container[str], pcs: bool) -> Iterator[Token]:
+def _tokens(text: str, words: Container[str] | None, pcs: bool) -> Iterator[Token]:
     position, kind, wide_end = 0, "", 0
     for _ in range(MAX_TOKENS):
         position = gap.end() if (gap := _SPACE.match(text, position)) else position
@@ -75,7 +78,9 @@ def _tokens(text: str, words: Container[str], pcs: bool) -> Iterator[Token]:
         wide_end = wide.end() if wide else wide_end
         if pcs and kind == "_IN" and (match := _PCS_SET.match(text, position)):
             kind = "SET"
-        elif wide and wide[0] in words and not after_operand and wide[0] != "not":
+        elif (
+            wide and (words is None or wide[0] in words) and not after_operand and wide[0] != "not"
+        ):
             match, kind = wide, "WORD"
         elif match := _TOKEN.match(text, position):
             opens_list = kind == "_IN" and match[0] == "("

@@ -3,8 +3,10 @@
 import glob
 import os
 import posixpath
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -37,10 +39,19 @@ def at_path(written: str, base: Path, extra: Sequence[str] = ()) -> Instance:
     return Instance(_line(name, extra), str(path), tuple(extra), file)
 
 
+def file_or_part(written: str, base: Path, extra: Sequence[str] = ()) -> Instance | None:
+    """A file, or `file#3`: the third of the instances that a file holds."""
+    if (instance := at_path(written, base, extra)).file:
+        return instance
+    whole = re.sub(r"#\d+$", "", instance.given)
+    return replace(instance, file=whole) if is_file(Path(whole)) else None
+
+
 def path_or_name(written: str, base: Path, extra: Sequence[str] = ()) -> Instance:
     """What is not a file is for the target to understand, and reaches it as written."""
-    path = resolve(base, written)
-    if is_file(path) or ("/" in written and is_folder(path)):
+    if instance := file_or_part(written, base, extra):
+        return instance
+    if "/" in written and is_folder(resolve(base, written)):
         return at_path(written, base, extra)
     return Instance(_line(written, extra), written, tuple(extra))
 
@@ -113,7 +124,8 @@ def _identity(instance: Instance) -> tuple[object, ...]:
     if instance.file is None:
         return instance.given, instance.extra
     status = os.stat(instance.file)  # noqa: PTH116
-    return status.st_dev, status.st_ino, instance.extra
+    part = re.findall(r"#\d+$", instance.given)
+    return status.st_dev, status.st_ino, *part, instance.extra
 
 
 def some(names: Sequence[str]) -> str:

@@ -37,7 +37,7 @@ def parse_irace_parameters(
         if match is None:
             raise InputError("[global] only takes 'digits = N', with N up to 15", file, line)
         digits = int(match[1])
-    draft, conditions, bounds = Draft(file), [], {}
+    draft, conditions, bounds = Draft(file), [], dict[str, list[str]]()
     for line, content in sections["parameters"]:
         with located(file, line):
             parameter, ends, condition = _declaration(content)

@@ -20,7 +20,6 @@ from cluster_tune.formats.source import (
     split_words,
     suggestion,
 )
-from cluster_tune.formats.toml_target import IRACE_ARGUMENTS
 from cluster_tune.job import Command, Instance, Job, Target
 from cluster_tune.space import Space
 
@@ -51,7 +50,8 @@ KEYS = (
         minNbSurvival nbConfigurations mu confidence""",
     ),
 )
-_PLACEHOLDERS = (*IRACE_ARGUMENTS.split(), "{targetRunner}")
+_ARGUMENTS = "{configurationID} {instanceID} {seed} {instance} {bound} {targetRunnerArgs}"
+_PLACEHOLDERS = (*_ARGUMENTS.split(), "{targetRunner}")
 
 
 class IraceScenario:
@@ -121,17 +121,17 @@ class IraceScenario:
         bound, aclib = self._seconds("boundMax"), self._count("aclib")
         if aclib and any((p.switch or "").split() != [f"-{p.name}"] for p in space.parameters):
             raise self.settings["aclib"].error("with 'aclib', each switch must be \"-name \"")
+        # Only boundPar shows that the cost is a time. Without it, `bound` may be a very good cost,
+        # which a failure must not get.
+        par = (self._seconds("boundPar") or 1) if bound else 1
         command = Command(
             tuple(self._words(bounded=bound is not None, aclib=bool(aclib))),
             "aclib" if aclib else "irace",
             workdir=str(workdir),
-            cost="reported",
+            cost="runtime" if par > 1 else "reported",
             bound_digits=min(self._count("boundDigits") or 0, 15),
             retries=self._count("targetRunnerRetries") or 0,
         )
-        # The cost is only known to be a time if boundPar says so. Otherwise `bound` could be a
-        # good cost, and a failure must not get it.
-        par = (self._seconds("boundPar") or 1) if bound else 1
         return Target(
             command,
             str(self.folder),
@@ -144,9 +144,9 @@ class IraceScenario:
         settings = self.settings
         runner = str(self._file("targetRunner", "target-runner"))
         node = settings["targetCmdline"] or settings["targetRunnerLauncherArgs"]
-        line = node.text() if node else IRACE_ARGUMENTS
+        line = node.text() if node else _ARGUMENTS
         if not settings["targetCmdline"] and node:  # irace 3's stands for all the arguments
-            line = line.replace("{targetRunnerArgs}", IRACE_ARGUMENTS)
+            line = line.replace("{targetRunnerArgs}", _ARGUMENTS)
         for placeholder in re.findall(r"\{\w+\}", line):
             if placeholder not in _PLACEHOLDERS:
                 hint = suggestion(placeholder, _PLACEHOLDERS)

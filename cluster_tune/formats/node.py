@@ -129,7 +129,7 @@ class Node:
         value = self.value
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise self.must("be a number")
-        if not abs(value) < 1e308:
+        if not abs(self.value) < 1e308:
             raise self.error(f"'{self.name}' must be a finite number")
         return int(value) if isinstance(value, numbers.Integral) else float(value)
 

@@ -83,6 +83,8 @@ class ParamIlsScenario:
     def _root(self, folder: Path) -> Path:
         """These tools read paths from the folder that they were started in, which is not stated."""
         node = self.settings["paramfile"]
+        if not node:
+            raise node.error("the scenario needs a 'paramfile'")
         for root in (folder, *folder.parents[:_FOLDERS_ABOVE], Path.cwd()):
             if is_file(resolve(root, node.text())):
                 if root != folder:
@@ -130,7 +132,7 @@ class ParamIlsScenario:
         return None if node.number() >= _UNLIMITED else node.positive()
 
     def _budget(self) -> Budget:
-        """These tools make one run at a time, so their wall-clock limit bounds the target's time."""
+        """These tools make one run at a time, so their wall-clock limit bounds target time."""
         runs = self._limit("runcount_limit") and self.settings["runcount_limit"].whole()
         cpu, wall = self._limit("tunerTimeout"), self._limit("wallclock_limit")
         if wall and (not cpu or wall < cpu):
@@ -141,8 +143,12 @@ class ParamIlsScenario:
 
     def _target(self, workdir: Path, paramils: bool) -> Target:
         algo, objective = self.settings["algo"], self.settings["run_obj"]
+        if not algo:
+            raise algo.error("the scenario needs 'algo', the wrapper's command")
         with algo.blame():
             words = command_words(algo.text())
+        if re.match(r"\w+=", words[0]):  # a shell would set these variables
+            words.insert(0, "env")
         chosen = objective.choice("runtime", "quality", "qual", "runlength") if objective else None
         cost: Any = "reported" if chosen in ("quality", "qual") else chosen or "runtime"
         cutoff, length = self._limit("cutoff_time"), self._limit("cutoff_length")

@@ -34,7 +34,7 @@ def parse_pcs(text: str, file: Path) -> Space:
         with located(file, line):
             if match := _CONDITION.fullmatch(content):
                 child = vocabulary.parameter(match[1])
-                draft.require(child.name, vocabulary.parse(match[2]), line)
+                draft.require(child.name, vocabulary.parse(match[2], arithmetic=False), line)
             else:
                 draft.forbidden.append(_forbidden(content, vocabulary))
     return draft.space()

@@ -122,8 +122,8 @@ def _from_path(item: Node, base: Path) -> Iterator[Instance]:
         prefix, rest = "", prefix + slash + rest
     for written in _expanded(item, expand_variables(rest)):
         path = resolve(base, written)
-        if is_file(path):
-            found = [instances.at_path(written, base)]
+        if single := instances.file_or_part(written, base):
+            found = [single]
         else:
             found = (instances.in_folder if is_folder(path) else instances.matching)(written, base)
         if not found:

@@ -16,27 +16,24 @@ MAX_REPETITIONS = 10_000
 
 _VALUES = ("budget", "budget_seconds", "seed", "repetitions", "tuner", "wall_limit", "look_ahead")
 _TABLES = ("target", "instances", "parameters", "test", "tuners", "cluster")
-_KEYS = (*_VALUES, "forbidden", "start", *_TABLES)
+_TOP_KEYS = (*_VALUES, "forbidden", "start")
+_STRAY = "'{}' belongs at the top of the file, above every [table]"
 _ENTRY_KEYS = ("name", "label", "budget_factor", "parameters")
 
 
 def read_toml_space(job: Node, folder: Path, notices: list[str]) -> Space:
-    job.only(*_KEYS)
+    job.only(*_TOP_KEYS, *_TABLES)
     _refuse_strays(job)
     return read_parameters(job, folder, notices)
 
 
 def _refuse_strays(job: Node) -> None:
     """TOML puts a key that is added at the end of a file into its last table."""
-    for table in (job[name] for name in _TABLES if job[name].is_table):
+    for table in (job[name] for name in _TABLES if job[name].is_table and job.document):
         for key, node in table.entries().items():
-            parameter = table.keys == ("parameters",) and not (
-                (key in ("forbidden", "start") and not node.is_table)
-                or (key == "tuner" and node.value in list(TUNERS))
-                or (key == "budget" and not job["budget"] and not job["budget_seconds"])
-            )
-            if key in (*_VALUES, "forbidden", "start") and not parameter and job.document:
-                raise node.error(f"'{key}' belongs at the top of the file, above every [table]")
+            if key in _TOP_KEYS and not node.is_table and node.name != "test.seed":
+                fixed = f"; a fixed parameter of that name is written {key} = {{ value = ... }}"
+                raise node.error(_STRAY.format(key) + fixed * (table.name == "parameters"))
 
 
 def read_toml_job(job: Node, folder: Path, name: str) -> Job:
@@ -112,8 +109,8 @@ def _entry(table: Node, space: Space) -> Entry:
         raise table["label"].must("be one line of text")
     nodes = {key: node for key, node in table.entries().items() if key not in _ENTRY_KEYS}
     for key, node in nodes.items():
-        if key in _KEYS:
-            raise node.error(f"'{key}' belongs at the top of the file, above every [table]")
+        if key in _TOP_KEYS:
+            raise node.error(_STRAY.format(key))
     settings = {key: node.scalar() for key, node in nodes.items()}
     try:
         make_tuner(name, settings)

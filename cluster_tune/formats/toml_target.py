@@ -1,8 +1,9 @@
 """A job's `[target]`."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import (
@@ -11,21 +12,21 @@ from cluster_tune.formats.source import (
     expand_variables,
     is_folder,
     shown,
+    split_words,
 )
 from cluster_tune.job import Command, Function, Target
 from cluster_tune.space import Space
 
 DEFAULT_PAR = 10
-IRACE_ARGUMENTS = "{configurationID} {instanceID} {seed} {instance} {bound} {targetRunnerArgs}"
 
-_TIMES = ("cpu-time", "wall-time")
+_TIMES: tuple[Literal["cpu-time", "wall-time"], ...] = ("cpu-time", "wall-time")
 _COST_KEYS = ("cost", "maximise", "deterministic", "par", "failure_cost")
 _LIMIT_KEYS = ("cutoff", "memory_mb", "cpus")
 _OWN_KEYS = {
     "command": ("cost_file", "exit_codes", "workdir", "environment"),
     "wrapper": ("convention", "exit_codes", "workdir", "environment", "cutoff_length"),
-    "function": ("options",),
-    "builtin": ("options",),
+    "function": ("options", "workdir"),
+    "builtin": ("options", "workdir"),
 }
 
 
@@ -42,7 +43,7 @@ def read_target(table: Node, folder: Path, space: Space) -> Target:
     if kind == "command":
         program = _template(table, folder, space)
     else:
-        program = _wrapper(table, folder) if kind == "wrapper" else _function(table, kind)
+        program = _wrapper(table, folder) if kind == "wrapper" else _function(table, kind, folder)
     timed = Target(program, str(folder)).timed
     if timed and table["maximise"].flag():
         raise table["maximise"].error("a running time cannot be maximised")
@@ -69,10 +70,10 @@ def _failure_cost(table: Node, timed: bool) -> float | None:
     return (par or DEFAULT_PAR) * cutoff if timed and cutoff else None
 
 
-def _words(node: Node) -> tuple[str, ...]:
+def _words(node: Node, split: Callable[[str], list[str]]) -> tuple[str, ...]:
     if not node.is_list:
         with node.blame():
-            return tuple(command_words(node.text().replace("\\\n", " ")))
+            return tuple(split(node.text().replace("\\\n", " ")))
     words = tuple(
         str(item.value) if type(item.value) in (int, float) else item.text()
         for item in node.items()
@@ -82,10 +83,14 @@ def _words(node: Node) -> tuple[str, ...]:
     return words
 
 
-def _process(table: Node, folder: Path, workdir: Path | None) -> dict[str, Any]:
+def _workdir(node: Node, folder: Path) -> str | None:
+    if node and not is_folder(node.path(folder)):
+        raise node.error(f"'{node.name}': there is no folder {node.path(folder)}")
+    return str(node.path(folder)) if node else None
+
+
+def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
     """The fields that templates and wrappers share."""
-    if table["workdir"] and not is_folder(workdir := table["workdir"].path(folder)):
-        raise table["workdir"].error(f"'target.workdir': there is no folder {workdir}")
     codes = tuple(code.whole(0, 255) for code in table["exit_codes"].items())
     if table["exit_codes"] and not codes:
         raise table["exit_codes"].error("'target.exit_codes' is empty, so every run would fail")
@@ -95,23 +100,25 @@ def _process(table: Node, folder: Path, workdir: Path | None) -> dict[str, Any]:
             raise node.error(f"{shown(name)} cannot be an environment variable's name")
         with node.blame():
             environment[name] = expand_variables(str(node.scalar()))
-    place = str(workdir) if workdir else None
-    return {"workdir": place, "exit_codes": codes or (0,), "environment": environment}
+    workdir = _workdir(table["workdir"], folder) or workdir
+    return {"workdir": workdir, "exit_codes": codes or (0,), "environment": environment}
 
 
 def _template(table: Node, folder: Path, space: Space) -> Command:
     from cluster_tune.execution.target.template import check_template
 
-    words = _words(table["command"])
+    words = _words(table["command"], split_words)
     with table["command"].blame():
         check_template(words, space)
+    if not table["cutoff"] and any("{cutoff}" in word.replace("{{", "") for word in words):
+        raise table["command"].error("the command has {cutoff}, but the job sets no cutoff")
     fields = _process(table, folder, None)
     cost = table["cost"].text() if table["cost"] else "last-number"
-    keyword = re.sub("[_ ]", "-", cost.lower())
+    keyword = cost.lower()
     if keyword in _TIMES:
         if table["cost_file"]:
             raise table["cost_file"].error(f"'cost_file' does not go with cost = \"{keyword}\"")
-        return Command(words, **fields | {"cost": keyword})
+        return Command(words, cost=table["cost"].choice(*_TIMES), **fields)
     if keyword != "last-number":
         if re.fullmatch(r"[\w -]*", cost):
             raise table["cost"].must(
@@ -138,32 +145,33 @@ def _wrapper(table: Node, folder: Path) -> Command:
     convention: Any = table["convention"].choice(
         "irace", "paramils", "smac", "aclib", "smac3", "evoca"
     )
-    words = _words(table["wrapper"])
-    if convention == "irace" and not any("{targetRunnerArgs}" in word for word in words):
-        words += tuple(IRACE_ARGUMENTS.split())
-    costs = ["reported", *_TIMES]
+    words = _words(table["wrapper"], command_words)
+    costs: list[str] = ["reported", *_TIMES]
     costs += ["runtime"] * (convention != "evoca")
     costs += ["runlength"] * (convention in ("paramils", "smac"))
     cost: Any = table["cost"].choice(*costs) if table["cost"] else "reported"
     length = table["cutoff_length"].whole() if table["cutoff_length"] else None
-    fields = _process(table, folder, folder)
+    fields = _process(table, folder, str(folder))
     return Command(words, convention, cost=cost, cutoff_length=length, **fields)
 
 
-def _function(table: Node, kind: str) -> Function:
+def _function(table: Node, kind: str, folder: Path) -> Function:
     node = table[kind]
     cost: Any = table["cost"].choice("returned", *_TIMES) if table["cost"] else "returned"
     options = {key: _option(value) for key, value in table["options"].entries().items()}
+    workdir = _workdir(table["workdir"], folder)
     if kind == "function" and callable(function := node.value):
         inner = getattr(function, "func", function)  # functools.partial has no name of its own
         named = inner if hasattr(inner, "__qualname__") else type(inner)
-        return Function(f"{named.__module__}:{named.__qualname__}", options, cost, function)
+        return Function(
+            f"{named.__module__}:{named.__qualname__}", options, cost, function, workdir
+        )
     reference = node.text().strip()
     if kind == "builtin":
         _require_builtin(node, reference)
     elif not re.fullmatch(r"[^:]+:[\w.]+", reference):
         raise node.must('have the form "module:function"')
-    return Function(reference, options, cost)
+    return Function(reference, options, cost, workdir=workdir)
 
 
 def _require_builtin(node: Node, reference: str) -> None:

@@ -122,7 +122,7 @@ class Parameter:
     def _listed(self, given: Value) -> Value | None:
         typed = text(given)
         for form, spellings in self._spellings:
-            if len(matches := spellings.get(form(typed), ())) == 1:
+            if len(matches := spellings.get(form(typed), [])) == 1:
                 return matches[0]
         return None
 
