@@ -17,7 +17,7 @@ from .landscape import Landscape, table_index
 Table = NDArray[np.int32]
 Integers = NDArray[np.int64]
 
-_GROUP_BITS = 12  # balances the time to build the tables against the time to search
+_GROUP_BITS = 16  # balances the time to build the tables against the time to search
 
 
 @dataclass
