@@ -1,6 +1,6 @@
 """Checks a calibration or a job's options before they reach a kernel, which checks nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,12 +17,20 @@ class Setting(NamedTuple):
 
 
 def read_settings(
-    given: Mapping[str, object], settings: Mapping[str, Setting], kind: str
+    given: Mapping[str, object],
+    settings: Mapping[str, Setting],
+    kind: str,
+    others: Sequence[str] = (),
 ) -> list[Any]:
-    """The values in the order of `settings`, each an int or a float. `kind` words the errors."""
+    """The values in the order of `settings`, each an int or a float.
+
+    `kind` words the errors, and `others` are the names that the caller reads itself.
+    """
     for name in given:
         if name not in settings:
-            raise InputError(f"unknown {kind} '{name}'; there are: {', '.join(settings)}")
+            raise InputError(
+                f"unknown {kind} '{name}'; there are: {', '.join([*settings, *others])}"
+            )
     values = []
     for name, (low, high, whole, default) in settings.items():
         value: Any = given.get(name, default)
