@@ -52,11 +52,10 @@ def solve(
 
 def _read_limits(limits: Mapping[str, object]) -> tuple[float, int]:
     settings = {
-        "seconds": Setting(0.001, math.inf, default=_PAPER_SECONDS),
+        "seconds": Setting(0.001, 10**6, default=_PAPER_SECONDS),
         "tours": Setting(1, _MOST_TOURS, whole=True, default=_MOST_TOURS),
-        "optima": Setting(0, 0, default=0),  # never given here, but named among the options
     }
-    seconds, tours, _ = read_settings(limits, settings, "option")
+    seconds, tours = read_settings(limits, settings, "ACOTSP option", others=["optima"])
     return math.inf if limits.keys() == {"tours"} else seconds, tours
 
 

@@ -21,7 +21,7 @@ def build_tours(
     parameters: Parameters,
     random: Stream,
 ) -> None:
-    """Fill a row of `tours` for each ant. They go in lockstep, since in ACS each wears the trails."""
+    """Fill each ant's row of `tours`. They go in lockstep, since in ACS each wears the trails."""
     ants, size = unvisited.shape
     is_acs = parameters.algorithm == ACS
     for ant in range(ants):

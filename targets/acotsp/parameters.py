@@ -35,7 +35,7 @@ def read_parameters(calibration: Mapping[str, object], cities: int) -> Parameter
     name = given.get("algorithm", "mmas")
     if str(name).lower() not in ALGORITHMS:
         known = ", ".join(ALGORITHMS)
-        raise InputError(f"parameter 'algorithm' must be one of {known}, not {name!r}")
+        raise InputError(f"ACOTSP parameter 'algorithm' must be one of {known}, not {name!r}")
     given["algorithm"] = algorithm = ALGORITHMS.index(str(name).lower())
     for choice in "localsearch", "dlb":  # other tools' files give categories as text
         value = given.get(choice)
@@ -59,4 +59,4 @@ def read_parameters(calibration: Mapping[str, object], cities: int) -> Parameter
         "nnls": Setting(1, MOST_NEIGHBOURS, whole=True, default=20),
         "dlb": Setting(0, 1, whole=True, default=1),
     }
-    return Parameters(*read_settings(given, settings, "parameter"))
+    return Parameters(*read_settings(given, settings, "ACOTSP parameter"))

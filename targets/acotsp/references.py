@@ -15,7 +15,7 @@ def reference_length(instance: str, optima: str | None) -> int:
     if optima is None:
         return _bound(instance, version(instance))
     if not isinstance(optima, str):
-        raise InputError(f"option 'optima' must be the path of a CSV file, not {optima!r}")
+        raise InputError(f"ACOTSP option 'optima' must be a CSV file's path, not {optima!r}")
     file = Path(instance)
     path = file.parent / optima
     table = _read_optima(path, version(str(path)))
