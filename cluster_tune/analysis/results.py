@@ -1,0 +1,83 @@
+"""A results folder, opened for reading."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cluster_tune.space import Value
+from cluster_tune.store.columns import Columns
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.summary import Summary
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from cluster_tune.store.tables import Tables
+
+
+class Results:
+    """The job, its answers, and its tables, each of which is read when first used."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self.manifest = Manifest.read(folder)
+        self.job = self.manifest.job
+        self.summary = Summary.read(folder)
+        self.columns = Columns(self.job.space)
+
+    @property
+    def best(self) -> dict[str, Value] | None:
+        """The best answer's active parameters. None until a run has finished."""
+        answer = self.summary.best
+        return answer.calibration if answer else None
+
+    @property
+    def cost(self) -> float | None:
+        """The best answer's mean training cost, which is optimistic."""
+        answer = self.summary.best
+        return answer.cost if answer else None
+
+    @cached_property
+    def evaluations(self) -> pa.Table:
+        """The runs charged to each tuner, in the order in which it asked for them."""
+        return self._in_order("evaluations")
+
+    @cached_property
+    def events(self) -> pa.Table:
+        return self._in_order("events")
+
+    @cached_property
+    def tests(self) -> pa.Table:
+        """Every test run, including those of earlier answers."""
+        return self.read("tests")
+
+    @cached_property
+    def unused(self) -> pa.Table:
+        """Runs made ahead that no tuner asked for."""
+        return self.read("unused")
+
+    def read(self, table: str, *columns: str) -> pa.Table:
+        """Some columns of a table, or all of them, in the order of writing."""
+        return self._tables.read(table, columns or None)
+
+    def _in_order(self, table: str) -> pa.Table:
+        keys = [(column, "ascending") for column in ("tuner", "repetition", "order")]
+        return self.read(table).sort_by(keys)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        from cluster_tune.store.tables import Tables
+
+        return Tables(self.folder, self.columns)
+
+    def __repr__(self) -> str:
+        state = "" if self.summary.complete else ", unfinished"
+        cost = "None" if self.cost is None else f"{self.cost:.6g}"
+        return f"<Results in {self.folder}{state}: best={self.best}, training cost={cost}>"
+
+
+def load(folder: str | Path) -> Results:
+    """Open a results folder, finished or not. It takes no lock and writes nothing."""
+    return Results(Path(folder).expanduser())
