@@ -9,6 +9,7 @@ from cluster_tune.analysis.arrays import Floats, Integers
 from cluster_tune.analysis.intervals import Interval, paired_interval
 
 LEVEL = 0.95
+_WIDEST = 100  # an interval that reaches this many times the other's cost says nothing
 
 Outcome = Literal["better", "worse", "not shown"]
 
@@ -46,7 +47,7 @@ def compare(
         worse = -change.sign if maximise else change.sign
     by_failures = False
     if failures[0] != failures[1]:
-        more = paired_interval(1.0 * failed - others_failed, np.ones(len(costs)), instances, tail)
+        more = paired_interval(failed.astype(float), others_failed.astype(float), instances, tail)
         # Whichever fails more cannot win on the runs that it survived.
         by_failures = bool(more.sign) or worse * (failures[0] - failures[1]) < 0
         worse = more.sign if by_failures else worse
@@ -59,11 +60,11 @@ def _change(
     costs: Floats, others: Floats, instances: Integers, tail: float, per_cent: bool
 ) -> tuple[Interval, bool]:
     """In per cent where that has a meaning and an interval, and else as a difference."""
-    difference = paired_interval(costs - others, np.ones(len(costs)), instances, tail)
+    difference = paired_interval(costs, others, instances, tail)
     if per_cent and min(costs.min(), others.min()) >= 0 and others.any():
-        estimate, low, high = ratio = paired_interval(costs - others, others, instances, tail)
-        if ratio.bounded:
-            return Interval(100 * estimate, 100 * max(low, -1), 100 * high), True
+        estimate, low, high = ratio = paired_interval(costs, others, instances, tail, True)
+        if ratio.bounded and high < _WIDEST + 2 * abs(estimate):
+            return Interval(100 * estimate, 100 * low, 100 * high), True
         if not difference.bounded:
             return Interval(100 * estimate, difference.low, difference.high), True
     return difference, False

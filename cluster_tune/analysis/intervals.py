@@ -34,29 +34,37 @@ class Interval(NamedTuple):
         return int(self.low > 0) - int(self.high < 0)
 
 
-def paired_interval(changes: Floats, bases: Floats, instances: Integers, tail: float) -> Interval:
-    """For the mean change over the mean base. Every instance weighs the same.
+def paired_interval(
+    costs: Floats, others: Floats, instances: Integers, tail: float, relative: bool = False
+) -> Interval:
+    """For mean(costs) − mean(others), if `relative` as a share of mean(others).
 
-    Bases are not negative: ones for a plain difference. `tail` is the risk at each end.
+    Every instance weighs the same. `tail` is the risk at each end.
     """
     _, unit, runs = np.unique(instances, return_inverse=True, return_counts=True)
-    changes, bases = changes / runs[unit], bases / runs[unit]
-    by_instance = [np.asarray(np.bincount(unit, x), np.float64) for x in (changes, bases)]
+    by_run = np.column_stack([costs - others, others if relative else np.ones(len(unit))])
+    by_run /= runs[unit, None]
+    by_instance = _sums(unit, by_run)
+    change, base = by_instance.sum(axis=0)
     if 0.5 ** len(runs) <= tail:
-        low, high = _subset_ends(by_instance[0], by_instance[1], tail)
+        low, high = _subset_ends(by_instance, tail)
     else:
         # Too few instances for any swap to be that rare. Swapping single runs keeps the level
         # for equal calibrations, and Student's t keeps seeds from passing as instances.
-        low, high = _subset_ends(changes, bases, tail)
+        low, high = _subset_ends(by_run, tail)
         if len(runs) > 1:
-            ends = _fieller_ends(by_instance[0], by_instance[1], tail)
+            ends = _student_ends(by_instance, tail, relative)
             low, high = min(low, ends[0]), max(high, ends[1])
-    return Interval(float(changes.sum() / bases.sum()), low, high)
+    return Interval(float(change / base), low, high)
 
 
-def _subset_ends(changes: Floats, bases: Floats, tail: float) -> tuple[float, float]:
-    groups = np.arange(len(changes)) % _GROUPS
-    sums = np.column_stack([np.bincount(groups, changes), np.bincount(groups, bases)])
+def _sums(groups: Integers, units: Floats) -> Floats:
+    """A unit is a row of two numbers: its change, and what that is divided by."""
+    return np.column_stack([np.bincount(groups, column) for column in units.T]).astype(float)
+
+
+def _subset_ends(units: Floats, tail: float) -> tuple[float, float]:
+    sums = _sums(np.arange(len(units)) % _GROUPS, units)
     count = max(_SUBSETS, math.ceil(8 / tail))
     if 2 ** len(sums) <= count:
         words = np.arange(1, 2 ** len(sums))
@@ -74,13 +82,17 @@ def _subset_ends(changes: Floats, bases: Floats, tail: float) -> tuple[float, fl
     return -math.inf if np.isnan(low) else float(low), math.inf if np.isnan(high) else float(high)
 
 
-def _fieller_ends(changes: Floats, bases: Floats, tail: float) -> tuple[float, float]:
-    """Every r for which Student's t accepts that `changes − r × bases` has mean zero."""
-    n, estimate = len(changes), changes.sum() / bases.sum()
-    rest, bases = (changes - estimate * bases) / bases.mean(), bases / bases.mean()
-    spread = np.cov(rest, bases) * stdtrit(n - 1, tail) ** 2 / n
-    a, b, c = 1 - spread[1, 1], spread[0, 1], spread[0, 0]
-    if a <= 0:
+def _student_ends(units: Floats, tail: float, relative: bool) -> tuple[float, float]:
+    """For a weighted mean of the instances' own changes; relative ones on a log scale."""
+    changes, bases = units.T
+    if not bases.all() or (relative and (changes <= -bases).any()):
         return -math.inf, math.inf
-    root = math.sqrt(b * b + a * c)
-    return float(estimate + (-b - root) / a), float(estimate + (-b + root) / a)
+    each, centre = changes / bases, changes.sum() / bases.sum()
+    if relative:
+        each, centre = np.log1p(each), np.log1p(centre)
+    n, weights = len(units), bases / bases.sum()
+    error = math.sqrt(((each - centre) ** 2).sum() / (n - 1) * (weights**2).sum())
+    ends = centre + np.array([1, -1]) * stdtrit(n - 1, tail) * error
+    with np.errstate(over="ignore"):
+        low, high = np.expm1(ends) if relative else ends
+    return float(low), float(high)

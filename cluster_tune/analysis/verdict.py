@@ -10,6 +10,8 @@ from cluster_tune.analysis.intervals import Interval
 from cluster_tune.analysis.results import Results, load
 from cluster_tune.store.summary import Answer
 
+_FEW = 6  # below this, no test that assumes nothing could tell instances from luck
+
 
 class Verdict(NamedTuple):
     sentence: str
@@ -42,6 +44,7 @@ def judge(
     notes = [
         (job.maximise, "higher is better"),
         (found.instances == 1, "on one test instance only"),
+        (1 < found.instances < _FEW, f"on only {found.instances} test instances"),
         (choices > 1, f"allowing for the choice among {choices} answers"),
         (not answer.test_runs, "the tests are unfinished"),
     ]
