@@ -1,135 +1,86 @@
-"""Workers as SLURM jobs of their own, submitted through dask-jobqueue and replaced as they end."""
+"""Workers as SLURM jobs of their own, each replaced when it ends."""
 
 import asyncio
-import os
-import shlex
-import subprocess
-import sys
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from cluster_tune.errors import ClusterError
 from cluster_tune.execution.cluster import slurm
-from cluster_tune.execution.cluster.allocation import WORKER_MODULE, last_words
 from cluster_tune.execution.cluster.own import OwnCluster, Seat
+from cluster_tune.execution.cluster.submission import Submitter, submitter
 from cluster_tune.job import Queue
 
-MAX_POLL_SECONDS = 30
-# Our defaults replace dask-jobqueue's, so that the user can change or drop each one.
-_REPLACED = [f"#SBATCH {start}" for start in ("-J", "-n", "-t", "--cpus-per-task", "--mem")]
-# Outlives us, even after kill -9: when its input ends, it removes the key and cancels the jobs.
-_JANITOR = 'trap "" TERM HUP INT; jobs=$(cat); rm -f -- "$0"; [ -z "$jobs" ] || scancel -Q $jobs'
+MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.5, 30
+# Once sbatch has taken our script, a refusal is a limit or an outage. With no job, we wait so long.
+PATIENCE_SECONDS = 1800
 
 
 async def keep_jobs(cluster: OwnCluster, seats: list[Seat], queue: Queue, folder: Path) -> None:
     """Returns when every seat is given up."""
-    folder = folder.absolute() / "workers"
-    with _invitation_file(cluster, folder) as (invitation, cancel_later):
-        jobs: dict[Seat, str] = {}
-        shown, pause = "", 0.5
-        while wanted := [seat for seat in seats if not seat.given_up]:
-            for seat in wanted:
-                if seat not in jobs:
-                    seat.expect()
-                    script = _script(cluster, seat.name, queue, folder, invitation)
-                    jobs[seat], pause = _submit(script, folder / "job.sh"), 0.5
-                    cancel_later(jobs[seat])
-            await _first_to_end(list(jobs), pause)
-            pause = min(2 * pause, MAX_POLL_SECONDS)
+    address, folder = cluster.scheduler.address, folder.absolute() / "workers"
+    with submitter(queue, address, cluster.invitation, folder) as sbatch:
+        await _Jobs(cluster, seats, sbatch).keep()
+
+
+class _Jobs:
+    def __init__(self, cluster: OwnCluster, seats: list[Seat], sbatch: Submitter) -> None:
+        self._say, self._seats, self._sbatch = cluster.hub.pool.say, seats, sbatch
+        self._jobs: dict[Seat, str] = {}
+        self._pause = MIN_POLL_SECONDS
+        self._patient_until = 0.0
+        self._shown: dict[str, str] = {}
+
+    async def keep(self) -> None:
+        while not all(seat.given_up for seat in self._seats):
+            await self._fill()
+            await self._sleep()
             states = await _states()
-            for seat, job in list(jobs.items()):
+            for seat, job in list(self._jobs.items()):
+                self._patient_until = time.monotonic() + PATIENCE_SECONDS
                 if seat.visit.ended.is_set() or (states is not None and job not in states):
+                    del self._jobs[seat]
                     with suppress(slurm.SlurmError):
-                        await asyncio.to_thread(slurm.ask, "scancel", "--quiet", jobs.pop(seat))
-                    log = folder / f"{job}.log"
-                    words = last_words(log.read_text(errors="replace")) if log.exists() else ""
-                    seat.vacated(f"The worker of job {job}", words)
+                        await asyncio.to_thread(slurm.ask, "scancel", "--quiet", job)
+                    seat.vacated(f"The worker of job {job}", self._sbatch.last_words(job))
             if states is not None:
-                waiting = _waiting([states[job] for job in jobs.values()], len(seats))
-                if waiting and waiting != shown:
-                    cluster.hub.pool.say(waiting)
-                shown = waiting
+                ours = [states[job] for job in self._jobs.values()]
+                self._show("queue", _waiting(ours, len(self._seats)))
 
+    async def _fill(self) -> None:
+        for seat in self._seats:
+            if seat.given_up or seat in self._jobs:
+                continue
+            seat.expect()
+            submission = asyncio.create_task(asyncio.to_thread(self._sbatch.submit, seat.name))
+            try:
+                self._jobs[seat] = await asyncio.shield(submission)
+            except slurm.SlurmError as error:
+                if self._jobs or time.monotonic() < self._patient_until:
+                    return self._show("refusal", f"A worker job will be submitted later: {error}")
+                script = self._sbatch.script
+                raise ClusterError(
+                    f"{error}\nThe job script, {script}, was:\n{script.read_text().strip()}"
+                ) from None
+            finally:
+                await asyncio.wait([submission])  # even in a stop, its job must be known
+            self._pause = MIN_POLL_SECONDS
 
-@contextmanager
-def _invitation_file(
-    cluster: OwnCluster, folder: Path
-) -> Iterator[tuple[Path, Callable[[str], None]]]:
-    """The key in a file that only its owner can read, and a way to have a job cancelled with it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for stale in folder.glob("key-*"):  # left by a node that lost power
-        stale.unlink(missing_ok=True)
-    file = folder / f"key-{os.urandom(4).hex()}"
-    with subprocess.Popen(
-        ["sh", "-c", _JANITOR, file],
-        stdin=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        start_new_session=True,
-    ) as janitor:
-        file.touch(mode=0o600, exist_ok=False)
-        file.write_text(cluster.invitation)
-        yield file, lambda job: print(job, file=janitor.stdin, flush=True)
+    async def _sleep(self) -> None:
+        """For longer and longer, to spare the controller, or until a worker goes."""
+        waits = [asyncio.create_task(seat.visit.ended.wait()) for seat in self._jobs]
+        waits.append(asyncio.create_task(asyncio.sleep(self._pause, True)))
+        self._pause = min(2 * self._pause, MAX_POLL_SECONDS)
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
 
-
-def _script(cluster: OwnCluster, name: str, queue: Queue, folder: Path, invitation: Path) -> str:
-    try:
-        from dask_jobqueue.slurm import SLURMJob
-    except ImportError:
-        raise ClusterError(
-            "[cluster.queue] needs dask-jobqueue: pip install 'cluster-tune[jobqueue]'"
-        ) from None
-    directives: dict[str, Any] = {
-        "job-name": "cluster-tune-worker",
-        "nodes": 1,
-        "ntasks": 1,
-        "cpus-per-task": queue.cpus,
-        "output": str(folder).replace("%", "%%") + "/%j.log",
-        "no-requeue": True,  # we replace it ourselves
-        **queue.directives,
-    }
-    job = SLURMJob(
-        cluster.scheduler.address,
-        name=name,
-        cores=queue.cpus,
-        processes=1,
-        memory="1GB",  # required, but never requested
-        python=f"exec {shlex.quote(sys.executable)} -P",
-        worker_command=WORKER_MODULE,
-        worker_extra_args=["--invitation", shlex.quote(str(invitation))],
-        job_directives_skip=_REPLACED,
-        job_extra_directives=[
-            _directive(key, value) for key, value in directives.items() if value is not False
-        ],
-        job_script_prologue=list(queue.prologue),
-    )
-    return f"{job.job_script()}\n"
-
-
-def _directive(key: str, value: str | int | bool) -> str:
-    dashes, between = ("-", " ") if len(key) == 1 else ("--", "=")
-    return dashes + key if value is True else f"{dashes}{key}{between}{shlex.quote(str(value))}"
-
-
-def _submit(script: str, file: Path) -> str:
-    """Not awaited, so that a stop cannot come between sbatch and our learning the job's number."""
-    file.write_text(script)
-    try:
-        return slurm.ask("sbatch", "--parsable", str(file)).splitlines()[-1].partition(";")[0]
-    except slurm.SlurmError as error:
-        raise ClusterError(f"{error}\nThe job script, {file}, was:\n{script.strip()}") from None
-
-
-async def _first_to_end(seats: list[Seat], timeout: float) -> None:
-    waits = [asyncio.create_task(seat.visit.ended.wait()) for seat in seats]
-    try:
-        await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for wait in waits:
-            wait.cancel()
+    def _show(self, topic: str, line: str) -> None:
+        if line and line != self._shown.get(topic):
+            self._say(line)
+        self._shown[topic] = line
 
 
 async def _states() -> dict[str, tuple[str, str]] | None:
@@ -144,8 +95,8 @@ async def _states() -> dict[str, tuple[str, str]] | None:
 
 
 def _waiting(states: list[tuple[str, str]], total: int) -> str:
-    reasons = Counter(reason for state, reason in states if state == "PENDING")
+    reasons = [reason for state, reason in states if state == "PENDING"]
     if not reasons:
         return ""
-    why = ", ".join(sorted(reasons.keys() - {"None"})) or "just submitted"
-    return f"Waiting in the queue: {reasons.total()} of {total} worker jobs ({why})."
+    why = ", ".join(sorted(set(reasons) - {"None"})) or "just submitted"
+    return f"Waiting in the queue: {len(reasons)} of {total} worker jobs ({why})."

@@ -6,6 +6,7 @@ route to a public address.
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from importlib.util import find_spec
@@ -34,14 +35,31 @@ _SETTINGS = {
 }
 
 
-class _PlainScheduler(Scheduler):
+class _NoScratch:
+    """Dask puts its scratch folder first on `sys.path`, unless it is there already.
+
+    That folder lies in one that other users may own, so they could have us import their code.
+    We keep no data on a worker, and need none.
+    """
+
+    local_directory: Any = property(lambda _: sys.path[0], lambda *_: None)
+
+
+class _NoHttp:
     def start_http_server(self, *_: Any, **__: Any) -> None:
         """Dask would serve HTTP, with no authentication, even without a dashboard."""
 
 
-class _PlainWorker(Worker):
-    def start_http_server(self, *_: Any, **__: Any) -> None:
-        """As for the scheduler."""
+class _DashboardScheduler(_NoScratch, Scheduler):
+    pass
+
+
+class _PlainScheduler(_NoScratch, _NoHttp, Scheduler):
+    pass
+
+
+class _PlainWorker(_NoScratch, _NoHttp, Worker):
+    pass
 
 
 def new_scheduler(host: str, security: Security, dashboard: str | None) -> Scheduler:
@@ -51,14 +69,15 @@ def new_scheduler(host: str, security: Security, dashboard: str | None) -> Sched
         "protocol": "tls",
         "security": security,
         "worker_ttl": SILENCE_SECONDS,
+        "needs_workdir": False,
     }
     with dask.config.set(_SETTINGS):
         if dashboard is None:
             return _PlainScheduler(dashboard=False, extensions={}, **options)
         if not find_spec("bokeh"):
-            raise ClusterError("Dask's dashboard needs bokeh: pip install bokeh")
+            raise ClusterError("The dashboard needs bokeh: pip install 'cluster-tune[dashboard]'")
         name, _, port = dashboard.rpartition(":")
-        return Scheduler(dashboard_address=f"{name or '127.0.0.1'}:{port}", **options)
+        return _DashboardScheduler(dashboard_address=f"{name or '127.0.0.1'}:{port}", **options)
 
 
 def new_worker(scheduler: str, host: str, security: Security, name: str, cpus: int) -> Worker:
@@ -72,6 +91,7 @@ def new_worker(scheduler: str, host: str, security: Security, name: str, cpus: i
             nthreads=cpus,
             memory_limit=0,
             data={},
+            needs_workdir=False,
             extensions={},
         )
 
@@ -79,7 +99,7 @@ def new_worker(scheduler: str, host: str, security: Security, name: str, cpus: i
 @asynccontextmanager
 async def serving(server: Scheduler | Worker) -> AsyncIterator[None]:
     """Unlike `async with server`, it leaves no port open if it is cancelled while starting."""
-    start = asyncio.create_task(server.start())
+    start = asyncio.ensure_future(server)
     try:
         await asyncio.shield(start)
         yield

@@ -21,7 +21,7 @@ from cluster_tune.execution.cluster.slurm import node_name
 def offer_slots(dask_worker: Worker, ends: float = inf, ready: Slots | None = None) -> None:
     """Let tunings use this worker until `ends`, on the monotonic clock.
 
-    `ready` are slots that were started early, and that their owner closes.
+    `ready` are the slots of the tuning's own node, which were started early.
     """
 
     async def serve(comm: Comm) -> None:
@@ -30,9 +30,9 @@ def offer_slots(dask_worker: Worker, ends: float = inf, ready: Slots | None = No
             async for message in channel:
                 match message:
                     case ("hello", workload, cpus_per_run, timed):
-                        unseen = await asyncio.to_thread(workload.unseen)
+                        unseen = [] if ready else await asyncio.to_thread(workload.unseen)
                         fits = capacity(dask_worker.state.nthreads, cpus_per_run, timed)
-                        channel.send(node_name(), fits, ends - time.monotonic(), list(unseen))
+                        channel.send(node_name(), fits, ends - time.monotonic(), unseen)
                     case ("name", name):
                         slots = slots or Slots(workload, name)
                     case ("open", count) if slots:

@@ -45,7 +45,10 @@ def allocated_cpus() -> dict[str, int]:
     """Each node's CPUs, in an allocation that reaches beyond this node; else nothing."""
     nodes = os.environ.get("SLURM_JOB_NODELIST")
     counts = os.environ.get("SLURM_JOB_CPUS_PER_NODE")
-    if not nodes or not counts or nodes == node_name():
+    # `srun --nodes=1` gave us one node of it. salloc's own step has a number near 2**32.
+    step = int(os.environ.get("SLURM_STEP_ID", 2**32))
+    confined = step < 2**31 and os.environ.get("SLURM_STEP_NUM_NODES") == "1"
+    if not nodes or not counts or nodes == node_name() or confined:
         return {}
     names = ask("scontrol", "show", "hostnames", nodes).split()
     return dict(zip(names, expand_counts(counts), strict=True))

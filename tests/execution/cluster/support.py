@@ -17,7 +17,7 @@ from cluster_tune.space import Parameter, Space
 MARK = "CLUSTER_TUNE_TEST_MARK"
 
 
-def wait_until(condition, explain=lambda: "", seconds=120):
+def wait_until(condition, explain=lambda: "", seconds=25):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -99,3 +99,18 @@ def drive(executor, condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         done += executor.wait(0.05)
     return done
+
+
+def users_cluster(workers):
+    """A Dask cluster that we did not start, kept to the loopback interface."""
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=False,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+    )

@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 from cluster_tune.errors import ClusterError
 from cluster_tune.execution.cluster import start_cluster
@@ -14,25 +14,14 @@ from tests.execution.cluster.support import (
     drive,
     run,
     sleeping_job,
+    users_cluster,
     wait_until,
 )
-
-LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(autouse=True)
 def prompt(monkeypatch):
     monkeypatch.setattr("cluster_tune.execution.cluster.existing.POLL_SECONDS", 0.05)
-
-
-def users_cluster(workers):
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=False,
-        worker_dashboard_address="127.0.0.1:0",
-        **LOOPBACK,
-    )
 
 
 def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from cluster_tune.errors import ClusterError, SetupError
 from cluster_tune.execution.cluster import start_cluster
-from cluster_tune.job import Function, Target
+from cluster_tune.job import Command, Function, Target
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
     assert_refuses_strangers,
@@ -49,7 +49,7 @@ def test_runs_are_performed_cancelled_and_stopped(tmp_path, capfd):
     assert (said, capfd.readouterr().err) == ([], "")
 
 
-def test_nothing_listens_but_tls_on_loopback(tmp_path, monkeypatch):
+def test_it_is_closed_to_other_users(tmp_path, monkeypatch):
     from distributed import Client, Security, utils
 
     routes, get_ip = [], utils._get_ip
@@ -59,9 +59,10 @@ def test_nothing_listens_but_tls_on_loopback(tmp_path, monkeypatch):
         return get_ip("127.0.0.1", *rest, **options)
 
     monkeypatch.setattr(utils, "_get_ip", loopback_only)
-    before = listeners([psutil.Process()])
+    before, import_path = listeners([psutil.Process()]), list(sys.path)
     with start_cluster(sleeping_job(tmp_path, workers=1), tmp_path, print) as executor:
         drive(executor, lambda _: executor.slots)
+        assert sys.path == import_path  # Dask would add a folder under the shared /tmp
         ours = listeners([psutil.Process(), *marked(tmp_path)]) - before
         assert [host for host, _ in ours] == ["127.0.0.1"] * 2  # scheduler and worker
         for host, port in ours:
@@ -108,11 +109,12 @@ def test_it_can_be_left_while_it_starts(tmp_path, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_target_that_cannot_be_loaded_is_reported(tmp_path):
-    target = Target(Function("no_such_module:cost"), str(tmp_path))
+@pytest.mark.parametrize("program", [Function("no_such:cost"), Command(("no_such", "{seconds}"))])
+def test_a_target_that_cannot_be_loaded_is_reported(tmp_path, program):
+    target = Target(program, str(tmp_path))
     job = replace(sleeping_job(tmp_path, workers=1), target=target)
     with (
-        pytest.raises(SetupError, match="no_such_module"),
+        pytest.raises(SetupError, match="no_such"),
         start_cluster(job, tmp_path, print) as executor,
     ):
         drive(executor, lambda _: executor.slots)

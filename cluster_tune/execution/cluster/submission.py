@@ -1,0 +1,104 @@
+"""Submits worker jobs, whose script dask-jobqueue writes, and sees that none outlives us."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from cluster_tune.errors import ClusterError
+from cluster_tune.execution.cluster import slurm
+from cluster_tune.execution.cluster.allocation import WORKER_MODULE, last_words
+from cluster_tune.job import Queue
+
+# Our defaults replace dask-jobqueue's, so that the user can change or drop each one.
+_REPLACED = [f"#SBATCH {start}" for start in ("-J", "-n", "-t", "--cpus-per-task", "--mem")]
+# Outlives us, even after kill -9: when its input ends, it removes the key and cancels the jobs.
+_JANITOR = 'trap "" TERM HUP INT; jobs=$(cat); rm -f -- "$0"; [ -z "$jobs" ] || scancel -Q $jobs'
+
+
+@dataclass(frozen=True)
+class Submitter:
+    queue: Queue
+    scheduler: str
+    invitation: Path
+    janitor: IO[str]
+
+    @property
+    def script(self) -> Path:
+        """The one that was submitted last."""
+        return self.invitation.with_name("job.sh")
+
+    def submit(self, name: str) -> str:
+        """The number of a new job, whose worker will register under this name."""
+        self.script.write_text(self._text(name))
+        answer = slurm.ask("sbatch", "--parsable", str(self.script))
+        job = answer.splitlines()[-1].partition(";")[0]
+        print(job, file=self.janitor, flush=True)
+        return job
+
+    def last_words(self, job: str) -> str:
+        log = self.invitation.with_name(f"{job}.log")
+        return last_words(log.read_text(errors="replace")) if log.exists() else ""
+
+    def _text(self, name: str) -> str:
+        try:
+            from dask_jobqueue.slurm import SLURMJob
+        except ImportError:
+            raise ClusterError(
+                "[cluster.queue] needs dask-jobqueue: pip install 'cluster-tune[jobqueue]'"
+            ) from None
+        directives: dict[str, str | int | bool] = {
+            "job-name": "cluster-tune-worker",
+            "nodes": 1,
+            "ntasks": 1,
+            "cpus-per-task": self.queue.cpus,
+            "output": str(self.invitation.parent).replace("%", "%%") + "/%j.log",
+            "no-requeue": True,  # we replace it ourselves
+            **self.queue.directives,
+        }
+        job = SLURMJob(
+            self.scheduler,
+            name=name,
+            cores=self.queue.cpus,
+            processes=1,
+            memory="1GB",  # required, but never requested
+            python=f"exec {shlex.quote(sys.executable)} -P",
+            worker_command=WORKER_MODULE,
+            worker_extra_args=["--invitation", shlex.quote(str(self.invitation))],
+            job_directives_skip=_REPLACED,
+            job_extra_directives=[
+                _directive(key, value) for key, value in directives.items() if value is not False
+            ],
+            job_script_prologue=list(self.queue.prologue),
+        )
+        return f"{job.job_script()}\n"
+
+
+@contextmanager
+def submitter(queue: Queue, scheduler: str, invitation: str, folder: Path) -> Iterator[Submitter]:
+    """Meanwhile the invitation lies in `folder`, in a file that only its owner can read."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in folder.glob("key-*"):  # left by a node that lost power
+        stale.unlink(missing_ok=True)
+    file = folder / f"key-{os.urandom(4).hex()}"
+    with subprocess.Popen(
+        ["sh", "-c", _JANITOR, file],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,
+    ) as janitor:
+        assert janitor.stdin
+        file.touch(mode=0o600, exist_ok=False)
+        file.write_text(invitation)
+        yield Submitter(queue, scheduler, file, janitor.stdin)
+
+
+def _directive(key: str, value: str | int | bool) -> str:
+    dashes, between = ("-", " ") if len(key) == 1 else ("--", "=")
+    return dashes + key if value is True else f"{dashes}{key}{between}{shlex.quote(str(value))}"
