@@ -1,0 +1,49 @@
+"""The `cluster-tune` command. Each command imports what it needs, so that `best` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from cluster_tune.cli.best import best
+from cluster_tune.cli.check import check
+from cluster_tune.cli.init import init
+from cluster_tune.cli.run import run, test
+from cluster_tune.cli.space import space
+from cluster_tune.cli.status import status
+from cluster_tune.cli.try_run import try_run
+from cluster_tune.errors import ClusterTuneError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (init, space, check, try_run, run, status, best, test):
+    app.command("try" if _command is try_run else _command.__name__)(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("cluster-tune"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find good parameter values for a solver, on one node or a SLURM cluster."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="cluster-tune")
+    except ClusterTuneError as error:
+        sys.exit(f"Error: {error}")

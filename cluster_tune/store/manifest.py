@@ -24,6 +24,16 @@ class Manifest:
         write_json(folder / "manifest.json", content)
 
     @classmethod
+    def find(cls, folder: Path) -> "Manifest | None":
+        """None if the folder is free to use. Files that are not ours are never written over."""
+        if (folder / "manifest.json").exists():
+            return cls.read(folder)
+        for name in ("summary.json", "contents.json", "journal", "evaluations"):
+            if (folder / name).exists():
+                raise StoreError(f"{folder} holds {name}, but no manifest.json to go with it")
+        return None
+
+    @classmethod
     def read(cls, folder: Path) -> "Manifest":
         path = folder / "manifest.json"
         stored = read_json(path)

@@ -14,7 +14,7 @@ from cluster_tune.job import Job
 from cluster_tune.runs import Event, LaneId, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.columns import Columns
-from cluster_tune.store.journal import Journal, Row, segment_files
+from cluster_tune.store.journal import Journal, Row, read_journal, segment_files
 
 if TYPE_CHECKING:
     from cluster_tune.store.tables import Tables
@@ -25,7 +25,10 @@ _RESULT = tuple(field.name for field in fields(Result))
 
 
 def holds_results(folder: Path) -> bool:
-    return bool(segment_files(folder)) or any(folder.glob("*/part-*.parquet"))
+    """Until a run is kept, a folder is bound to no job: a mended set-up starts clean."""
+    if (folder / "contents.json").exists() or any(folder.glob("*/part-*.parquet")):
+        return True
+    return any("unused" in tables for tables in read_journal(folder).values())
 
 
 class Store:
@@ -41,7 +44,12 @@ class Store:
         self._events: Counter[LaneId] = Counter()
         self._proposals: dict[LaneId, list[str]] = defaultdict(list)
         self._cells = lru_cache(1024)(self._calibration_cells)
-        self._journal = Journal(folder, 1 + (self._load() if holds_results(folder) else 0))
+        if holds_results(folder):
+            self._journal = Journal(folder, self._load() + 1)
+        else:
+            for path in segment_files(folder).values():  # events of a start that came to nothing
+                path.unlink()
+            self._journal = Journal(folder, 1)
         self._rows = 0  # since the last compaction
         self._synced = self._compacted = time.monotonic()
 
@@ -162,7 +170,7 @@ class Store:
     def compact(self) -> None:
         self._journal.close()
         self._journal = Journal(self.folder, self._journal.number + 1)
-        if segment_files(self.folder):
+        if self.results and segment_files(self.folder):
             self._tables().compact()
         self._rows, self._compacted = 0, time.monotonic()
 

@@ -1,0 +1,50 @@
+"""Progress while a tuning runs: a bar on a terminal, and plain lines in a batch log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from cluster_tune.cli import words
+from cluster_tune.store.summary import Summary
+
+Display = tuple[Callable[[str], None], Callable[[Summary], None]]  # say, progress
+
+_FIRST_LINE, _MOST_SILENCE = 2.0, 300.0  # seconds; the wait doubles from one to the other
+
+
+@contextmanager
+def _lines() -> Iterator[Display]:
+    wait, last = _FIRST_LINE, time.monotonic()
+
+    def progress(summary: Summary) -> None:
+        nonlocal wait, last
+        if time.monotonic() > last + wait:
+            wait, last = min(2 * wait, _MOST_SILENCE), time.monotonic()
+            print(time.strftime("%H:%M:%S"), words.progress(summary), flush=True)
+
+    yield lambda line: print(line, flush=True), progress
+
+
+@contextmanager
+def _bar() -> Iterator[Display]:
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn())
+    with Progress(
+        *columns, TextColumn("{task.fields[outlook]}"), transient=True, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task("Starting", total=None, outlook="")
+
+        def progress(summary: Summary) -> None:
+            activity, done, total = words.counts(summary)
+            outlook = words.outlook(summary)
+            bar.update(task, description=activity, completed=done, total=total, outlook=outlook)
+
+        yield lambda line: bar.console.out(line, highlight=False), progress
+
+
+@contextmanager
+def display() -> Iterator[Display]:
+    with _bar() if sys.stdout.isatty() else _lines() as shown:
+        yield shown

@@ -1,0 +1,25 @@
+"""`cluster-tune status`."""
+
+import time
+
+from cluster_tune.cli import words
+from cluster_tune.cli.best import Folder
+from cluster_tune.store.summary import Summary
+
+
+def status(folder: Folder) -> None:
+    """Show the progress of a running or stopped tuning."""
+    from cluster_tune.store.lock import in_use
+
+    running, summary = in_use(folder), Summary.read(folder)
+    if running:
+        state = "running" if summary.workers else "running, and waiting for workers"
+    elif summary.complete:
+        state = f"complete: {summary.reason}"
+    else:
+        state = f"stopped: {summary.reason or 'it was killed'}. The same command carries on."
+    age = words.duration(max(0, time.time() - summary.updated))
+    print(f"{summary.job} is {state}", f"{words.progress(summary)}, {age} ago", "", sep="\n")
+    print(*words.campaign(summary), "", *words.work(summary), sep="\n")
+    if summary.verdict:
+        print(f"Evidence:      {summary.verdict}")

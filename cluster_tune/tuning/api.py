@@ -1,0 +1,167 @@
+"""The Python API. The commands `run` and `test` are these functions, with a display."""
+
+import re
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from cluster_tune.analysis import Results, load
+from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.formats import job_from_dict, read_job
+from cluster_tune.job import Cluster, Entry, Job
+from cluster_tune.space import Calibration, Value
+from cluster_tune.store.files import writing
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.tuners import make_tuner
+from cluster_tune.tuning.identity import describe
+from cluster_tune.tuning.session import Observer, open_session
+from cluster_tune.tuning.testing import DEFAULT
+
+Location = str | PathLike[str]
+RESULTS = Path("results")
+_QUIET = Observer()
+
+
+def tune(
+    target: Callable[..., float] | Mapping[str, Any],
+    parameters: Mapping[str, Any] | Location,
+    instances: Sequence[Location | float],
+    budget: int,
+    *,
+    test_instances: Sequence[Location | float] | None = None,
+    tuner: str | None = None,
+    seed: int | None = None,
+    maximise: bool | None = None,
+    workers: int | None = None,
+    out: Location | None = None,
+    observer: Observer = _QUIET,
+    **keys: Any,
+) -> Results:
+    """Tune `target(calibration, instance, seed) -> cost`.
+
+    `target` may also be a job file's `[target]` table, `parameters` is its `[parameters]` table
+    or a parameter file, and `keys` are any of its other keys. Without `out`, each call has a new
+    folder under `results/`; with it, a second call carries on.
+    """
+    table = dict(target) if isinstance(target, Mapping) else {"function": target}
+    name = re.sub(r"\W", "", getattr(table.get("function"), "__name__", "")) or "tuning"
+    keys |= {
+        "target": {"maximise": maximise} | table,
+        "parameters": parameters,
+        "instances": {"train": instances, "test": test_instances},
+        "budget": budget,
+        "tuner": tuner,
+        "seed": seed,
+    }
+    job = job_from_dict(keys, Path.cwd(), name)
+    if out is None:
+        with writing(RESULTS):
+            RESULTS.mkdir(exist_ok=True)
+            out = tempfile.mkdtemp(prefix=f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-", dir=RESULTS)
+    return run(job, out, workers=workers, observer=observer)
+
+
+def run(
+    job: Job | Location,
+    out: Location | None = None,
+    *,
+    tuner: str | None = None,
+    budget: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    look_ahead: bool | None = None,
+    observer: Observer = _QUIET,
+) -> Results:
+    """Tune a job, or carry on in `out`, and test the answers if the job has test instances.
+
+    After a pause, `summary.complete` is false and the same call carries on.
+    """
+    job = job if isinstance(job, Job) else read_job(job)
+    _require_positive(budget=budget)
+    job = replace(
+        job,
+        entries=job.entries if tuner is None else _entries(job, tuner),
+        budget=job.budget._replace(runs=budget or job.budget.runs),
+        seed=job.seed if seed is None else seed,
+        look_ahead=job.look_ahead if look_ahead is None else look_ahead,
+        cluster=_cluster(job.cluster, workers, scheduler),
+    )
+    folder = RESULTS / job.name if out is None else Path(out)
+    for notice in job.notices:
+        observer.say(f"Note: {notice}")
+    with open_session(job, folder, observer) as session:
+        labels = ", ".join(entry.label for entry in job.entries)
+        each = f" × {job.repetitions} repetitions" if job.repetitions > 1 else ""
+        observer.say(f"Tuning {job.name} with {labels}{each}, budget {describe(job.budget)}")
+        if session.replayed:
+            observer.say(f"Carrying on in {folder}, which holds {session.replayed} runs")
+        if session.tune() and job.test:
+            session.test()
+    return load(folder)
+
+
+def test(
+    folder: Location,
+    compare: Mapping[str, Mapping[str, Value]] | None = None,
+    *,
+    seeds: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    observer: Observer = _QUIET,
+) -> Results:
+    """Run the answers, the default and the calibrations of `compare` on the test instances."""
+    job = Manifest.read(Path(folder)).job
+    _require_positive(seeds=seeds)
+    if not job.test:
+        raise InputError(
+            "its job has no test instances. Add some, and run the job again: "
+            "the tuning is not repeated.",
+            folder,
+        )
+    named = {name: _named(job, name, values) for name, values in (compare or {}).items()}
+    job = replace(
+        job,
+        compare={**job.compare, **named},
+        test_seeds=seeds or job.test_seeds,
+        wall_limit=None,
+        cluster=_cluster(Cluster(interface=job.cluster.interface), workers, scheduler),
+    )
+    with open_session(job, Path(folder), observer, extend=False) as session:
+        session.test()
+    return load(folder)
+
+
+def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:
+    if name == DEFAULT:
+        raise InputError(f"the name '{DEFAULT}' is kept for the job's default calibration")
+    try:
+        return job.space.calibration(values)
+    except SpaceError as error:
+        raise InputError(f"calibration '{name}': {error}") from None
+
+
+def _require_positive(**options: int | None) -> None:
+    for name, value in options.items():
+        if value is not None and value < 1:
+            raise InputError(f"{name} must be at least 1, not {value}")
+
+
+def _entries(job: Job, name: str) -> tuple[Entry, ...]:
+    """The job's entries with that label, else those of that tuner, else the tuner as it comes."""
+    entries = [e for e in job.entries if e.label == name]
+    entries = entries or [e for e in job.entries if e.tuner == name.lower()]
+    if not entries:
+        make_tuner(name.lower())
+    return tuple(entries) or (Entry(name.lower(), name.lower()),)
+
+
+def _cluster(cluster: Cluster, workers: int | None, scheduler: str | None) -> Cluster:
+    _require_positive(workers=workers)
+    return replace(
+        cluster, workers=workers or cluster.workers, scheduler=scheduler or cluster.scheduler
+    )

@@ -1,0 +1,201 @@
+"""One spell of work in a results folder: from taking its lock to the last Parquet part."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cluster_tune.engine import Broken, Engine, Lane
+from cluster_tune.engine.engine import Task
+from cluster_tune.errors import ClusterTuneError, SetupError, StoreError
+from cluster_tune.execution.cluster import start_cluster
+from cluster_tune.execution.target import command_line
+from cluster_tune.job import Job
+from cluster_tune.store.lock import Lock
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.store import Store, holds_results
+from cluster_tune.store.summary import Summary
+from cluster_tune.tuning.answers import answer_of, record_tests
+from cluster_tune.tuning.identity import next_manifest
+from cluster_tune.tuning.testing import Candidate, Tests
+
+WALL_LIMIT = "the wall-clock limit is reached"
+_REPORT_SECONDS = 1.0
+_REPORT_SHARE = 0.02  # of the time, at most, goes into reporting
+
+
+@dataclass(frozen=True)
+class Observer:
+    """How a caller follows a tuning, and stops it."""
+
+    say: Callable[[str], None] = lambda line: None
+    progress: Callable[[Summary], None] = lambda summary: None
+    interruption: Callable[[], str | None] = lambda: None  # a reason to pause now
+
+
+class Session:
+    def __init__(
+        self, job: Job, folder: Path, observer: Observer, stack: ExitStack, extend: bool
+    ) -> None:
+        self.job, self.folder, self._observer, self._stack = job, folder, observer, stack
+        self._began = time.monotonic()
+        self._lock = Lock(folder)
+        stack.callback(self._lock.release)
+        old = Manifest.find(folder)
+        resumed = old is not None and holds_results(folder)
+        self.manifest = next_manifest(folder, job, old if resumed else None, extend)
+        self.store = Store(folder, self.manifest.job)
+        stack.callback(self.store.close)
+        # Every lane that the folder holds, replayed. Only those that the job names go on.
+        self.lanes = [
+            Lane(self.manifest.job, entry, repetition, budgets, self.store)
+            for entry in self.manifest.job.entries
+            for repetition, budgets in enumerate(self.manifest.budgets[entry.label])
+        ]
+        self.manifest.write(folder)
+        for lane in self.lanes:
+            lane.advance()
+            self.store.check_replayed(lane.id, lane.ledger.spent)
+        labels = {entry.label for entry in job.entries}
+        self._named = [
+            lane
+            for lane in self.lanes
+            if lane.id.tuner in labels and lane.id.repetition < job.repetitions
+        ]
+        self._before = Summary(job.name, job.maximise)
+        if resumed:
+            with suppress(StoreError):  # it holds nothing but timings that the log does not
+                self._before = Summary.read(folder)
+        self.summary = self._before
+        self.replayed = len(self.store.results)
+        self._engine: Engine | None = None
+        self._tasks: Sequence[Task] = ()
+        self._tests: Tests | None = None
+        self._reason: str | None = None
+        self._next_report = 0.0
+        self._pace = (self._began, 0.0)  # when the tasks began, and their share done then
+
+    def tune(self) -> bool:
+        """Spend the budgets of the job's tuners. False if paused."""
+        return self._complete(self._named)
+
+    def test(self) -> bool:
+        """Test every answer that the folder holds. False if paused."""
+        answers = [Candidate(*lane.id, lane.answer) for lane in self.lanes if lane.answer]
+        self._tests = Tests(self.manifest.job, self.store, answers)
+        self._tests.advance()
+        return self._complete([self._tests])
+
+    def _complete(self, tasks: Sequence[Task]) -> bool:
+        self._tasks = tasks
+        if not any(task.missing for task in tasks):
+            return True
+        if self._engine is None:
+            self._report()
+            cluster = start_cluster(self.job, self.folder, self._observer.say)
+            self._engine = Engine(self.job, self.store, self._stack.enter_context(cluster))
+        self._pace = (time.monotonic(), self._share())
+        try:
+            return self._engine.complete(tasks, self._pause)
+        except Broken as broken:
+            raise self._setup_error(broken) from None
+
+    def _setup_error(self, broken: Broken) -> SetupError:
+        run, result = broken.args
+        tried = (
+            "Runs that worked before now crash"
+            if self.replayed
+            else "The default and ten random calibrations all crashed"
+        )
+        command = command_line(
+            self.job, run.calibration, self.job.instances[run.instance], run.seed
+        )
+        return SetupError(
+            f"{tried}, so the set-up looks broken. None of these crashes was kept.\n"
+            f"Command: {command}\nResult:  {result.stderr or result.status}"
+        )
+
+    def _pause(self) -> bool:
+        now, limit = time.monotonic(), self.job.wall_limit
+        late = limit is not None and now > self._began + limit
+        self._reason = self._observer.interruption() or (WALL_LIMIT if late else None)
+        if self._engine and (self._reason or now > self._next_report):
+            self._lock.check()
+            self._engine.settle()
+            self._report()
+            took = time.monotonic() - now
+            self._next_report = now + max(_REPORT_SECONDS, took / _REPORT_SHARE)
+        self.store.maintain()
+        return self._reason is not None
+
+    def _share(self) -> float:
+        return sum(task.share for task in self._tasks) / max(1, len(self._tasks))
+
+    def _summarise(self) -> Summary:
+        before, store, tests, now = self._before, self.store, self._tests, time.monotonic()
+        summary = replace(
+            before,
+            job=self.job.name,
+            answers=[answer_of(lane, store.columns) for lane in self.lanes],
+            complete=False,
+            reason=None,
+            verdict=None,
+            updated=time.time(),
+            executed=len(store.results),
+            failed=store.failed,
+            unused=store.unused,
+            tested=tests.done if tests else 0,
+            tests=tests.total if tests else 0,
+            seconds_left=None,
+        )
+        if self._engine:
+            pool = self._engine.pool
+            summary.workers = pool.executor.slots or self.summary.workers
+            summary.elapsed += now - self._began
+            summary.busy_seconds += pool.busy_seconds
+            summary.slot_seconds += pool.slot_seconds
+            since, share = self._pace
+            if (gained := self._share() - share) > 0:
+                summary.seconds_left = (1 - self._share()) * (now - since) / gained
+        if tests and not tests.missing:
+            record_tests(summary, self.lanes, tests)
+        return summary
+
+    def _report(self) -> None:
+        self.summary = self._summarise()
+        self.summary.write(self.folder)
+        self._observer.progress(self.summary)
+
+    def close(self, failure: str | None = None) -> None:
+        """Write Parquet and the summary."""
+        self._lock.check()
+        self.store.compact()
+        self.summary = summary = self._summarise()
+        reasons = sorted({lane.stopped for lane in self._named if lane.stopped})
+        summary.reason = failure or self._reason or " and ".join(reasons) or "paused"
+        finished = not failure and not any(task.missing for task in self._tasks)
+        summary.complete = finished and all(lane.stopped for lane in self._named)
+        summary.seconds_left = None
+        summary.write(self.folder)
+        if finished and self._tests:
+            from cluster_tune.analysis.verdict import verdict
+
+            summary.verdict = verdict(self.folder)
+            summary.write(self.folder)
+
+
+@contextmanager
+def open_session(
+    job: Job, folder: Path, observer: Observer, extend: bool = True
+) -> Iterator[Session]:
+    """Without `extend`, the folder gains no tuner, repetition or budget."""
+    with ExitStack() as stack:
+        session = Session(job, folder, observer, stack, extend)
+        try:
+            yield session
+        except BaseException as error:
+            with suppress(ClusterTuneError):  # the first error is the one to show
+                session.close(str(error).partition("\n")[0] or type(error).__name__)
+            raise
+        session.close()

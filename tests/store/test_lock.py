@@ -1,0 +1,66 @@
+import json
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from cluster_tune.errors import StoreError
+from cluster_tune.store.lock import LEASE, Lock, in_use
+
+
+def elsewhere(folder, silence, job=None):
+    path = folder / "lock" / "other.json"
+    path.parent.mkdir()
+    owner = {"host": "node-17", "pid": 5, "created": 0, "job": job, "restarts": 0}
+    path.write_text(json.dumps(owner))
+    os.utime(path, (time.time() - silence,) * 2)
+
+
+def test_a_live_owner_excludes_others_and_a_killed_one_does_not(tmp_path):
+    code = (
+        "import sys, pathlib; from cluster_tune.store.lock import Lock;"
+        "Lock(pathlib.Path(sys.argv[1])); print(flush=True); sys.stdin.read()"
+    )
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path], stdin=pipe, stdout=pipe) as owner:
+        owner.stdout.readline()
+        assert in_use(tmp_path)
+        with pytest.raises(StoreError, match=f"in use by process {owner.pid}"):
+            Lock(tmp_path)
+        owner.kill()
+    assert not in_use(tmp_path)
+    Lock(tmp_path).release()
+    assert not list((tmp_path / "lock").iterdir())
+
+
+def test_an_owner_on_another_node_counts_while_it_is_heard(tmp_path):
+    elsewhere(tmp_path, silence=10)
+    with pytest.raises(StoreError, match="node-17"):
+        Lock(tmp_path)
+
+
+def test_a_silent_node_loses_the_folder(tmp_path):
+    elsewhere(tmp_path, silence=LEASE + 1)
+    Lock(tmp_path).release()
+    assert not in_use(tmp_path)
+
+
+def test_a_requeued_job_takes_over_from_itself_only(tmp_path, monkeypatch):
+    elsewhere(tmp_path, silence=0, job="42")
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    monkeypatch.setenv("SLURM_JOB_ID", "43")
+    with pytest.raises(StoreError, match="SLURM job 42"):
+        Lock(tmp_path)
+    monkeypatch.setenv("SLURM_JOB_ID", "42")
+    Lock(tmp_path).release()
+
+
+def test_an_owner_notices_that_it_was_replaced(tmp_path):
+    lock = Lock(tmp_path)
+    lock.check()
+    next((tmp_path / "lock").iterdir()).unlink()
+    with pytest.raises(StoreError, match="taken over"):
+        lock.check()
+    lock.release()

@@ -1,0 +1,179 @@
+"""What every tuner must do."""
+
+import random
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+from itertools import count
+
+import pytest
+
+from cluster_tune.engine import MemoryLog, simulate
+from cluster_tune.errors import InputError
+from cluster_tune.job import Budget, Entry
+from cluster_tune.space import Parameter, Space
+from cluster_tune.tuners import TUNERS, make_tuner
+from tests.simulated import MIXED, drive, make_job, noisy, quality, sequence, target
+
+every_tuner = pytest.mark.parametrize("tuner", TUNERS)
+
+
+@cache
+def reference(tuner):
+    return drive(make_job(tuner), target(noisy))
+
+
+def outcome(lane):
+    return sequence(lane), lane.answer, lane.log.events[lane.id], lane.stopped
+
+
+@every_tuner
+def test_it_spends_the_budget_on_allowed_calibrations(tuner):
+    lane = reference(tuner)
+    assert (len(lane.log.results), lane.ledger.spent, lane.stopped) == (200, 200, "budget spent")
+    for calibration, instance, seed in sequence(lane):
+        x, size, mode, y, part, level, flag, fixed = calibration
+        assert 0 <= x <= 1 and 1 <= part <= size <= 200 and fixed == 7
+        assert (y is None) if mode == "a" else (-2 <= y <= 2)
+        assert level in ("low", "mid", "high") and not (mode == "c" and flag)
+        assert (type(x), type(size), type(flag)) == (float, int, bool)
+        assert instance in "01234" and 1 <= seed < 2**31
+    assert lane.answer in lane.tallies
+    assert quality(lane.answer) < 0.6 < quality(MIXED.default)
+
+
+@every_tuner
+@pytest.mark.parametrize("budget", [1, 2, 7, 31])
+def test_a_tiny_budget_gives_an_answer(tuner, budget):
+    lane = drive(make_job(tuner, budget=budget), target(noisy), slots=4)
+    assert lane.ledger.spent == budget
+    assert lane.answer in lane.tallies
+
+
+@every_tuner
+@pytest.mark.parametrize("look_ahead", [True, False])
+@pytest.mark.parametrize(("slots", "seconds"), [(3, 0.5), (24, 0.5), (2, 0.001)])
+def test_any_slots_and_order_of_completion_give_one_answer(tuner, slots, seconds, look_ahead):
+    lane = drive(make_job(tuner, look_ahead=look_ahead), target(noisy, slots, seconds), slots)
+    assert outcome(lane) == outcome(reference(tuner))
+    assert look_ahead or len(lane.log.results) == 200
+
+
+@every_tuner
+def test_kills_change_nothing_and_repeat_no_run(tuner):
+    log, rng, performed = MemoryLog(), random.Random(1), []
+
+    def cost(run):
+        assert run not in log.results
+        performed.append(run)
+        return noisy(run)
+
+    for life in count():
+        waits = iter(range(rng.randrange(60), -1, -1))
+        perform, slots = target(cost, life), rng.choice([1, 3, 24])
+        lane = drive(make_job(tuner), perform, slots, log, pause=lambda w=waits: not next(w))
+        if lane.stopped:
+            break
+    assert life > 2
+    assert outcome(lane) == outcome(reference(tuner))
+
+
+@every_tuner
+def test_a_larger_budget_continues(tuner):
+    job, budgets = make_job(tuner), [Budget(200), Budget(207), Budget(320)]
+    first = drive(job, target(noisy), 8)
+    resumed = drive(job, target(noisy), 8, first.log, budgets)
+    assert resumed.ledger.spent == 320
+    assert sequence(resumed)[:200] == sequence(reference(tuner))
+    assert outcome(resumed) == outcome(drive(job, target(noisy), budgets=budgets))
+
+
+@every_tuner
+def test_a_budget_in_target_time_overshoots_by_one_run_at_most(tuner):
+    job = make_job(tuner, budget=Budget(seconds=100))
+    lane = drive(job, target(noisy), 24)
+    last = lane.log.results[sequence(lane)[-1]].target_seconds
+    assert lane.ledger.seconds - last < 100 <= lane.ledger.seconds
+    assert outcome(lane) == outcome(drive(job, target(noisy)))
+
+
+@every_tuner
+def test_it_maximises_as_it_minimises(tuner):
+    lane = drive(make_job(tuner, target={"maximise": True}), target(lambda run: -noisy(run)))
+    assert outcome(lane) == outcome(reference(tuner))
+
+
+@every_tuner
+@pytest.mark.parametrize("values", [(1,), (1, 2, 3)])
+@pytest.mark.parametrize("flat", [True, False])
+def test_a_deterministic_target_exhausts_a_tiny_space(tuner, values, flat):
+    space = Space([Parameter("p", "categorical", values)])
+    job = make_job(tuner, space, instances=3, target={"deterministic": True})
+    lane = drive(job, target(lambda run: 0 if flat else -run.calibration[0]), 4)
+    assert lane.stopped == "space exhausted"
+    assert len({run[:2] for run in sequence(lane)}) == lane.ledger.spent == 3 * len(values)
+    assert flat or lane.answer == values[-1:]
+
+
+@every_tuner
+@pytest.mark.parametrize("space", [MIXED, Space([Parameter("p", "boolean")])])
+def test_it_stops_on_a_flat_space(tuner, space):
+    lane = drive(make_job(tuner, space, 100), target(lambda run: 1.0), 4)
+    assert lane.stopped and lane.answer in lane.tallies
+
+
+@every_tuner
+@pytest.mark.parametrize("seed", [1, 2])
+def test_it_never_answers_with_a_calibration_that_crashes(tuner, seed):
+    def cost(run):  # the best third of the space crashes
+        return None if 0.15 <= run.calibration[0] <= 0.48 else noisy(run)
+
+    lane = drive(make_job(tuner, seed=seed), target(cost), 3)
+    assert lane.ledger.spent == 200
+    assert any(result.status == "crashed" for result in lane.log.results.values())
+    assert not 0.15 <= lane.answer[0] <= 0.48
+
+
+@every_tuner
+def test_it_starts_from_the_users_calibrations(tuner):
+    start = MIXED.calibration({"x": 0.3123, "mode": "b", "y": 1.0123})
+
+    def needle(run):
+        return -100 if run.calibration == start else noisy(run)
+
+    lane = drive(make_job(tuner, starts=(start,)), target(needle))
+    assert start in [run.calibration for run in sequence(lane)[:30]]
+    assert lane.answer == start
+
+
+def test_a_tuner_answers_the_same_alone_and_in_a_campaign():
+    job = replace(make_job("clois"), entries=tuple(Entry(t, t) for t in TUNERS), repetitions=2)
+    lanes = simulate(job, target(noisy), 24).lanes
+    for first, second in zip(lanes[::2], lanes[1::2], strict=True):
+        assert outcome(first) == outcome(reference(first.id.tuner))
+        assert sequence(first) != sequence(second)
+
+
+@pytest.mark.parametrize(
+    ("tuner", "settings", "message"),
+    [
+        ("irace", {}, "unknown tuner"),
+        ("clois", {"tabu": 3}, "no setting 'tabu'"),
+        ("clois", {"r": 0}, "between 1 and"),
+        ("clois", {"r": True}, "type int"),
+        ("evoca-paramils", {"share": 25}, "between 0 and 1"),
+        ("evoca-paramils", {"r": -1}, "between 1 and"),
+    ],
+)
+def test_bad_settings_are_named(tuner, settings, message):
+    with pytest.raises(InputError, match=message):
+        make_tuner(tuner, settings)
+
+
+def test_tuners_load_neither_dask_nor_arrow():
+    code = (
+        "import sys; from cluster_tune.tuners import *; [make_tuner(t) for t in TUNERS];"
+        "print([m for m in ('dask', 'distributed', 'pyarrow') if m in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -1,0 +1,135 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import cluster_tune
+from cluster_tune.errors import InputError, SetupError, StoreError
+from tests.commands import JOB, SOLVER, calls, cli, evaluations, write_job
+
+TESTED = JOB.replace('train = "train/*"', 'train = "train/*"\ntest = "test/*"')
+
+
+def run(folder, **options):
+    return cluster_tune.run(folder / "job.toml", folder / "out", **{"workers": 1} | options)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    write_job(folder)
+    run(folder)
+    return folder
+
+
+@pytest.fixture
+def moved(original, tmp_path):
+    """A finished tuning, with its job, in another place."""
+    return shutil.copytree(original, tmp_path / "moved")
+
+
+def test_tune_takes_a_closure_and_returns_the_answer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    peak = 0.7
+
+    def score(calibration, instance, seed):
+        return instance - abs(calibration["x"] - peak)
+
+    parameters = {"x": {"range": [0.0, 1.0], "default": 0.1}}
+    results = cluster_tune.tune(
+        score, parameters, [1, 2, 3], 90, test_instances=range(4, 14), tuner="clois", maximise=True
+    )
+    assert results.best == {"x": peak}
+    assert results.evaluations.num_rows == 90
+    assert results.tests.num_rows == 60
+    assert results.summary.best.test_cost == pytest.approx(8.5)
+    assert results.folder.resolve().parent == tmp_path / "results"
+
+
+def test_a_larger_budget_continues_elsewhere_and_repeats_no_run(original, moved):
+    assert run(moved).summary.complete
+    assert len(calls(moved)) == 60
+    run(moved, budget=90)
+    assert len(calls(moved)) == 90
+    assert evaluations(moved / "out")[:60] == evaluations(original / "out")
+    with pytest.raises(StoreError, match="90 runs, which cannot shrink to 60"):
+        run(moved)
+
+
+def test_a_campaign_grows_by_what_is_new(original, moved):
+    run(moved, tuner="random")
+    assert len(calls(moved)) == 120
+    (moved / "job.toml").write_text("repetitions = 2\n" + JOB)
+    answers = run(moved).summary.answers
+    assert len(calls(moved)) == 180
+    assert [(a.tuner, a.repetition) for a in answers] == [("clois", 0), ("clois", 1), ("random", 0)]
+    assert evaluations(moved / "out")[:60] == evaluations(original / "out")
+    assert all(name in cli("best", moved / "out") for name in ("clois", "random"))
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "named"),
+    [
+        ("job.toml", JOB.replace("[0, 9]", "[0, 8]"), "parameter 'y': high was 9, is 8"),
+        ("job.toml", "seed = 2\n" + JOB, "'seed' was 1, is 2"),
+        ("job.toml", JOB.replace("[target]", "[target]\nmaximise = true"), "maximise"),
+        ("job.toml", JOB.replace("{y}", "{y} --fast"), "target .*--fast"),
+        (
+            "job.toml",
+            JOB.replace('tuner = "clois"', "") + '[[tuners]]\nname = "clois"\nr = 4',
+            "tuner 'clois': r was 3, is 4",
+        ),
+        ("solver.sh", SOLVER.replace("30", "40"), "solver.sh"),
+        ("train/a", "0.0", "instance 'train/a': content"),
+        ("train/a2", "0", "instance 'train/a2' is new"),
+    ],
+)
+def test_a_resume_names_what_would_mix_results(moved, file, content, named):
+    manifest = (moved / "out/manifest.json").read_bytes()
+    (moved / file).write_text(content)
+    with pytest.raises(StoreError, match=named):
+        run(moved)
+    assert (moved / "out/manifest.json").read_bytes() == manifest
+
+
+def test_a_mended_set_up_starts_clean(original, tmp_path):
+    write_job(tmp_path)
+    (tmp_path / "solver.sh").write_text("#!/bin/sh\necho 'libfoo.so: not found' >&2\nexit 3")
+    with pytest.raises(SetupError, match=r"(?s)solver\.sh .*train/.* 90 5.*libfoo\.so: not found"):
+        run(tmp_path)
+    write_job(tmp_path)
+    run(tmp_path)
+    assert evaluations(tmp_path / "out") == evaluations(original / "out")
+
+
+def test_tests_come_later_on_common_seeds_and_are_not_repeated(moved):
+    with pytest.raises(InputError, match="no test instances"):
+        cluster_tune.test(moved / "out")
+    (moved / "job.toml").write_text(TESTED + "[test]\nseeds = 2\n")
+    assert "default" in run(moved).summary.verdict
+    assert len(calls(moved)) == 60 + 2 * 6
+    cli("test", moved / "out", "--compare", "mine: x=31 y=1", "--seeds", 3, "--workers", 2)
+    assert len(calls(moved)) == 60 + 3 * 9
+    pairs = {}
+    for row in cluster_tune.load(moved / "out").tests.to_pylist():
+        pairs.setdefault(row["candidate"], set()).add((row["instance_name"], row["seed"]))
+    assert pairs["default"] == pairs["clois"] == pairs["mine"]
+    assert len(evaluations(moved / "out")) == 60
+
+
+def test_a_wall_clock_limit_is_a_pause(original, tmp_path):
+    job = cluster_tune.read_job(write_job(tmp_path))
+    paused = cluster_tune.run(replace(job, wall_limit=1e-6), tmp_path / "out").summary
+    assert (paused.complete, paused.reason) == (False, "the wall-clock limit is reached")
+    assert run(tmp_path).summary.complete
+    assert evaluations(tmp_path / "out") == evaluations(original / "out")
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "summary.json"])
+def test_other_peoples_files_are_not_written_over(tmp_path, name):
+    write_job(tmp_path)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text('{"mine": 1}')
+    with pytest.raises(StoreError, match=name):
+        run(tmp_path)
+    assert (tmp_path / "out" / name).read_text() == '{"mine": 1}'
