@@ -39,7 +39,8 @@ class Commands:
                 raise SetupError(f"a run cannot start: {error}") from None
             finally:
                 processes.remove_folder(scratch)
-            if outcome is None or outcome.status not in ("crashed", "unreadable"):
+            failed = outcome and outcome.status in ("crashed", "unreadable")
+            if not failed or self._watch.signalled:
                 break
         return [outcome] if outcome else []
 
@@ -75,13 +76,6 @@ class Commands:
         except SetupError as error:
             raise SetupError(_with_tails(f"{error}: {' '.join(arguments)}", *streams)) from None
         if outcome is None:
-            return None
-        # A target may answer SLURM's signal with any exit code, even with a cost. The supervisor's
-        # own signal is then on its way: wait for it as long as the run's length makes cheap.
-        failed = outcome.status in ("crashed", "unreadable")
-        if (pause := min(0.1, wall) if failed else min(0.1, wall / 200)) >= 0.0005:
-            watch.linger(pause)
-        if watch.signalled:
             return None
         detail = "" if outcome.status == "ok" else _with_tails(outcome.detail, *streams)
         return outcome._replace(detail=detail, wall=wall, cpu=watch.reaped_cpu, started=started)

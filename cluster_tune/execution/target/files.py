@@ -11,7 +11,7 @@ from cluster_tune.job import Command
 INTERPRETER = re.compile(
     "|".join(shell.SHELLS) + r"|python[\d.]*|perl|ruby|Rscript|julia|java|node|env|nice|timeout"
 )
-_OUTPUT_FLAG = re.compile(r"-o=?|--?(out|log).*")
+_OUTPUT_FLAG = re.compile(r"(-o|--?(out|output|log)[-_]?(file|dir)?)=?")
 
 
 class Anchored:

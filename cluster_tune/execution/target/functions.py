@@ -13,6 +13,7 @@ import pickle
 import signal
 import socket
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,13 @@ from typing import Any, NoReturn
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.target import loading, processes
-from cluster_tune.execution.target.messages import HEADER_BYTES, FunctionPlan, Outcome, send
+from cluster_tune.execution.target.messages import (
+    HEADER_BYTES,
+    FunctionPlan,
+    Outcome,
+    UnforkableError,
+    send,
+)
 from cluster_tune.execution.target.output import Stream
 from cluster_tune.execution.target.runner import MAX_RUNS, Ledger, Runner
 from cluster_tune.execution.target.watch import STOP_SIGNALS, Watch, death
@@ -38,13 +45,14 @@ class Functions:
         self._channel: int | None = None  # to the runner, while there is one
         self._output, self._answer = Stream(), bytearray()
         faulthandler.enable()
-        self._target = loading.load(plan)
+        self._target = loading.load(plan) if plan.preload else None
         watch.catch_signals()  # which an import may have taken over
 
     def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
         """Prepare new instances here, so that every later fork has them. Returns the ready runs."""
         runs = runs[:MAX_RUNS]
-        if self._target.prepare is None or all(run[1] in self._prepared for run in runs):
+        target = self._target
+        if not (target and target.prepare) or all(run[1] in self._prepared for run in runs):
             return runs
         self._end_runner()
         until = time.monotonic() + self._chunk_seconds
@@ -53,7 +61,7 @@ class Functions:
                 if instance not in self._prepared:
                     if i and time.monotonic() >= until:
                         return runs[:i]
-                    loading.prepare(self._target, instance)
+                    loading.prepare(target, instance)
                     self._prepared.add(instance)
         return runs
 
@@ -84,14 +92,15 @@ class Functions:
             last, spent = answer
         elif watch.exit_code is not None:
             last = death(watch.exit_code)
+        # Read before it is signalled: what a target returns in answer to TERM is not a result.
+        state[Ledger.STOP] = 1
+        outcomes, start, ended = self._ledger.outcomes(), state[:5].tolist(), time.monotonic()
+        if breach:  # unless that run has finished after all
+            last = breach if len(outcomes) == judged else None
         if spent:
-            ended = time.monotonic()
             self._end_runner(breach)
-            if breach:  # unless that run finished after all, and the next one was hit
-                last = breach if state[Ledger.FINISHED] == judged else None
-            last = last and self._with_final_figures(last, ended)
-        outcomes = self._ledger.outcomes()
-        if last is None or watch.signalled or len(outcomes) == len(runs):
+            last = last and self._with_final_figures(last, start, ended)
+        if last is None or len(outcomes) == len(runs):
             return outcomes
         if last.status != "ok":
             watch.wait(0)  # for the last of its output
@@ -99,9 +108,9 @@ class Functions:
                 last = last._replace(detail=f"{last.detail}\n--- output ---\n{tail}")
         return [*outcomes, last]
 
-    def _with_final_figures(self, last: Outcome, ended: float) -> Outcome:
+    def _with_final_figures(self, last: Outcome, state: Sequence[float], ended: float) -> Outcome:
         """Count in the processes that have just been reaped."""
-        watch, state = self._watch, self._ledger.state
+        watch = self._watch
         if not state[Ledger.START]:
             return last._replace(started=time.time())
         wall = last.wall or ended - state[Ledger.START]
@@ -134,6 +143,8 @@ class Functions:
         return None, 0
 
     def _start_runner(self) -> int:
+        if self._target and not _can_fork():
+            raise UnforkableError
         ours, theirs = (end.detach() for end in socket.socketpair())
         self._pipe, writer = os.pipe()
         sys.stdout.flush()
@@ -177,3 +188,11 @@ class Functions:
         self._watch.finish_reading(self._pipe)
         processes.remove_folder(self._scratch)
         self._channel = None
+
+
+def _can_fork() -> bool:
+    """Libraries' idle helper threads are harmless, but a pool that has been used would hang."""
+    if processes.has_children() or threading.active_count() > 1:
+        return False
+    pooled = os.environ["OMP_NUM_THREADS"] != "1" or sys.modules.keys() & {"jax", "tensorflow"}
+    return not pooled or len(os.listdir("/proc/self/task")) == 1  # noqa: PTH208

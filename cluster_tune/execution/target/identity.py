@@ -1,24 +1,20 @@
 """The facts about a target on which its results depend."""
 
-import dis
-import functools
+import ast
 import hashlib
-import inspect
-import json
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any
 
 from cluster_tune.execution.target import loading
+from cluster_tune.execution.target.description import describe
 from cluster_tune.execution.target.files import INTERPRETER, Anchored
 from cluster_tune.job import Command, Function, Target
 
-_MAX_DEPTH = 8  # of the values and functions that a callable refers to
+_MAX_HASHED_BYTES = 2**28  # a larger file, such as a database, is known by its size
 
 
 def fingerprint(target: Target) -> dict[str, str]:
@@ -55,25 +51,23 @@ def _command(command: Command, folder: str) -> dict[str, object]:
     }
     for name, value in command.environment.items():
         facts[f"environment variable {name}"] = _relative(value, folder)
-    for path in map(Path, dict.fromkeys(files.values())):
-        if not INTERPRETER.fullmatch(path.name):  # whose updates should not end a tuning
-            key = f"content of {path.name}"
-            facts[key] = f"{facts.get(key, '')} {_digest_file(path)}".strip()
-    return facts
+    # An update of an interpreter should not end a tuning.
+    paths = map(Path, dict.fromkeys(files.values()))
+    return facts | _contents(path for path in paths if not INTERPRETER.fullmatch(path.name))
 
 
 def _function(function: Function, folder: str) -> dict[str, object]:
     facts: dict[str, object] = {
-        f"option {name}": _relative(_describe(value, set()), folder)
+        f"option {name}": _relative(describe(value), folder)
         for name, value in function.options.items()
     }
     if function.callable:
-        return facts | {"code of the function": _digest(_describe(function.callable, set()))}
+        return facts | {"code of the function": _digest(describe(function.callable))}
     if ":" in function.reference:
         place, module, name = loading.split_reference(function.reference, folder)
         source = _source_file(module, [place, *sys.path])
-        content = source and _digest_file(source)
-        return facts | {"function": f"{module}:{name}", f"content of module {module}": content}
+        files = _with_local_imports(source, place) if source else []
+        return facts | {"function": f"{module}:{name}"} | _contents(files)
     return facts | {
         "builtin": function.reference,
         "revision of the builtin": _revision(loading.builtin_module(function.reference)),
@@ -99,58 +93,33 @@ def _source_file(module: str, path: list[str] | None) -> Path | None:
     return Path(spec.origin) if spec and spec.origin and spec.has_location else None
 
 
-def _describe(value: Any, seen: set[int], depth: int = 0) -> str:
-    """Text that is the same in every process, and that follows a function to what it uses."""
-    if value is None or isinstance(value, bool | int | float | complex | bytes | range):
-        return repr(value)
-    if isinstance(value, str | Path):
-        return json.dumps(str(value), ensure_ascii=False)
-    if isinstance(value, ModuleType | type):
-        return value.__name__
-    if id(value) in seen or depth > _MAX_DEPTH:
-        return "…"
-    inner = functools.partial(_describe, seen=seen | {id(value)}, depth=depth + 1)
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(sorted(f"{inner(k)}: {inner(v)}" for k, v in value.items())) + "}"
-    if isinstance(value, set | frozenset):
-        return "{" + ", ".join(sorted(map(inner, value))) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(inner, value)) + "]"
-    if isinstance(value, functools.partial):
-        return inner((value.func, value.args, value.keywords))
-    if isinstance(value, CodeType):
-        return _digest(inner((value.co_code, value.co_consts, value.co_names)))
-    if inspect.ismethod(value):
-        return inner((value.__func__, value.__self__))
-    if inspect.isfunction(function := inspect.unwrap(value) if callable(value) else None):
-        return inner(_ingredients(function))
-    if hasattr(value, "tobytes") and not getattr(getattr(value, "dtype", 0), "hasobject", True):
-        return f"array {hashlib.sha256(value.tobytes()).hexdigest()[:16]}"
-    if callable(value) and inspect.isfunction(call := type(value).__call__):
-        return inner((call, getattr(value, "__dict__", None)))
-    return type(value).__name__
+def _with_local_imports(source: Path, folder: str) -> list[Path]:
+    """A module's file, and those that it imports from the job's folder, however indirectly."""
+    files = [source]
+    for file in files:
+        try:
+            nodes = list(ast.walk(ast.parse(file.read_bytes())))
+        except (OSError, SyntaxError, ValueError):  # loading it will say so
+            continue
+        for node in nodes:
+            if not isinstance(node, ast.Import | ast.ImportFrom):
+                continue
+            base = Path(folder)
+            if isinstance(node, ast.ImportFrom):
+                base = file.parents[node.level - 1] if 0 < node.level < len(file.parts) else base
+                base = base.joinpath(*(node.module or "").split("."))
+            for stem in (base, *(base.joinpath(*alias.name.split(".")) for alias in node.names)):
+                found = (Path(f"{stem}.py"), stem / "__init__.py")
+                files += [path for path in found if path not in files and path.is_file()]
+    return files
 
 
-def _ingredients(function: Any) -> object:
-    """A function's code and defaults, and the constants and functions that it uses.
-
-    Lists, dictionaries and other objects are left out, since they may be caches or counters.
-    """
-    if "site-packages" in function.__code__.co_filename:
-        return function.__code__
-    codes, used = [function.__code__], dict(inspect.getclosurevars(function).nonlocals)
-    for code in codes:
-        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        names = (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-        used |= {name: function.__globals__.get(name) for name in names}
-    constants = {
-        name: value
-        for name, value in used.items()
-        if isinstance(value, int | float | tuple)
-        or (isinstance(value, str) and not value.startswith("/"))
-        or (callable(value) and getattr(value, "__module__", None) == function.__module__)
-    }
-    return function.__code__, function.__defaults__, function.__kwdefaults__, constants
+def _contents(files: Iterable[Path]) -> dict[str, object]:
+    facts: dict[str, object] = {}
+    for path in files:
+        key = f"content of {path.name}"
+        facts[key] = f"{facts.get(key, '')} {_digest_file(path)}".strip()
+    return facts
 
 
 def _relative(text: str, folder: str) -> str:
@@ -163,6 +132,8 @@ def _digest(text: str) -> str:
 
 def _digest_file(path: Path) -> str:
     try:
+        if (size := path.stat().st_size) > _MAX_HASHED_BYTES:
+            return f"{size} bytes"
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
     except OSError:

@@ -3,6 +3,7 @@
 The slot starts a chunk with `(number, runs)`. Whatever follows stops that chunk, and `None` does
 only that. The supervisor answers `("done", number, outcomes, signalled)` or
 `("broken", number, why)`, and says `("loading", bool)` around work that cannot be interrupted.
+`("unforkable", number)` asks to be replaced by a supervisor that does not load the target.
 """
 
 import os
@@ -43,6 +44,7 @@ class FunctionPlan(NamedTuple):
     folder: str
     workdir: str | None
     search_path: tuple[str, ...]  # the client's `sys.path`
+    preload: bool = True  # in the supervisor; otherwise each runner loads it anew
 
 
 class Plan(NamedTuple):
@@ -61,6 +63,10 @@ class Outcome(NamedTuple):
     wall: float = 0.0
     cpu: float = 0.0
     started: float = 0.0
+
+
+class UnforkableError(Exception):
+    """Loading the target started threads or processes, which a fork would lack."""
 
 
 def encode(message: object) -> bytes:

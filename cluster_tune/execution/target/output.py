@@ -96,6 +96,8 @@ class LastNumber(_Searched):
     def _shorten(self, text: str) -> str:
         digit = max(map(text.rfind, "0123456789"))
         kept, rest = text[max(0, digit - _OVERLAP) : digit + 1], text[digit + 1 :]
+        if digit > _OVERLAP:
+            kept = f"_{kept}"  # so that the rest of a number that was cut is not a number
         return kept + (
             rest if len(rest) < _BLOCK // 4 else f"{rest[:_OVERLAP]}\n{rest[-_OVERLAP:]}"
         )

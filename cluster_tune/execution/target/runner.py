@@ -42,7 +42,7 @@ class Ledger:
 class Runner:
     def __init__(
         self,
-        target: loading.Loaded,
+        target: loading.Loaded | None,
         plan: FunctionPlan,
         limits: Limits,
         ledger: Ledger,
@@ -66,7 +66,8 @@ class Runner:
         while True:
             runs, until = receive(channel)
             try:
-                answer: object = self._perform(runs, until)
+                self._target = self._target or loading.load(self._plan)
+                answer: object = self._perform(self._target, runs, until)
             except SetupError as error:
                 answer = str(error)
             with contextlib.suppress(OSError, ValueError):
@@ -77,23 +78,25 @@ class Runner:
         processes.remove_folder(self._scratch)
         os.makedirs(self._scratch, exist_ok=True)  # noqa: PTH103
 
-    def _perform(self, runs: Sequence[Any], until: float) -> tuple[Outcome | None, bool]:
+    def _perform(
+        self, target: loading.Loaded, runs: Sequence[Any], until: float
+    ) -> tuple[Outcome | None, bool]:
         ledger, limits, state = self._ledger, self._limits, self._ledger.state
         pid, workdir = os.getpid(), self._plan.workdir or self._scratch
         for i, (values, instance, seed) in enumerate(runs):
             if state[Ledger.STOP] or (i and time.monotonic() >= until):
                 break
             os.chdir(workdir)
-            loading.prepare(self._target, instance)
+            loading.prepare(target, instance)
             state[Ledger.STARTED] = started = time.time()
             state[Ledger.CPU] = cpu_before = _cpu_seconds()
             state[Ledger.START] = start = time.monotonic()
-            status, value, detail = self._call(values, instance, seed)
+            status, value, detail = self._call(target, values, instance, seed)
             wall, cpu = time.monotonic() - start, _cpu_seconds() - cpu_before
             if os.getpid() != pid:  # the target forked, and both returned
                 os._exit(0)
             broke_limit = wall >= limits.wall or cpu >= limits.cpu
-            if broke_limit or processes.has_children() or self.peak_memory() > limits.memory:
+            if broke_limit or processes.has_children() or self._peak_memory() > limits.memory:
                 return Outcome(status, value, detail, None, wall, cpu, started), True
             state[Ledger.START] = 0
             if not os.access(self._scratch, os.W_OK) or os.listdir(self._scratch):  # noqa: PTH208
@@ -105,9 +108,11 @@ class Runner:
             state[Ledger.FINISHED] = i + 1
         return None, False
 
-    def _call(self, values: dict[str, Any], instance: str, seed: int) -> tuple[str, float, str]:
+    def _call(
+        self, target: loading.Loaded, values: dict[str, Any], instance: str, seed: int
+    ) -> tuple[str, float, str]:
         try:
-            returned = self._target.run(values, instance, seed, **self._target.options)
+            returned = target.run(values, instance, seed, **target.options)
         except MemoryError as error:
             return "memout", 0, loading.explain(error)
         except BaseException as error:
@@ -124,7 +129,7 @@ class Runner:
             pass
         return "unreadable", 0, f"it returned {returned!r:.200}, which is not a finite number"
 
-    def peak_memory(self) -> int:
+    def _peak_memory(self) -> int:
         if self._limits.memory == math.inf:
             return 0
         whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)

@@ -16,7 +16,14 @@ from typing import Any, NoReturn, Protocol
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.target import processes
 from cluster_tune.execution.target.commands import Commands
-from cluster_tune.execution.target.messages import CommandPlan, Outcome, Plan, receive, send
+from cluster_tune.execution.target.messages import (
+    CommandPlan,
+    Outcome,
+    Plan,
+    UnforkableError,
+    receive,
+    send,
+)
 from cluster_tune.execution.target.watch import STOP_SIGNALS, Watch
 
 # A run that dies by SIGKILL or SIGTERM this many times in a row does so by itself.
@@ -58,15 +65,11 @@ def main() -> NoReturn:
 def _leave(scratch: str, exit_code: int) -> NoReturn:
     processes.kill_all()
     processes.remove_folder(scratch)
-    if exit_code < 0:
-        if exit_code != -signal.SIGKILL:
-            signal.signal(-exit_code, signal.SIG_DFL)
-        os.kill(os.getpid(), -exit_code)
-    os._exit(abs(exit_code))
+    os._exit(exit_code if exit_code >= 0 else 128 - exit_code)
 
 
 def _keep(supervisor: int, worker: int, channel: int, scratch: str) -> NoReturn:
-    """Wait for either end, and pass the supervisor's exit code on."""
+    """Wait for either end, and pass the supervisor's exit code on as a shell does."""
     wakes, wake = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(wake)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -106,6 +109,8 @@ def _serve(plan: Plan, channel: int, scratch: str) -> NoReturn:
             outcomes = _perform(performer, runs, watch, plan.chunk_seconds)
         except SetupError as error:
             send(channel, ("broken", number, str(error)))
+        except UnforkableError:
+            send(channel, ("unforkable", number))
         else:
             send(channel, ("done", number, outcomes, watch.signalled))
 
@@ -120,20 +125,27 @@ def _perform(
     attempts = 0
     while len(done) < len(runs) and not watch.stopped and (not done or time.monotonic() < until):
         outcomes = performer.attempt(runs[len(done) :], until)
-        doubtful = outcomes.pop() if outcomes and _doubtful(outcomes[-1], watch) else None
+        if not outcomes:
+            continue
+        last = outcomes.pop()
         done += outcomes
-        attempts = 0 if outcomes else attempts
-        if doubtful:
-            attempts += 1
-            watch.was_suspended = False
-            watch.linger(_SIGNAL_SECONDS)
-            if attempts >= MAX_ATTEMPTS and not watch.signalled:
-                status = "crashed" if doubtful.status == "killed" else doubtful.status
-                done.append(doubtful._replace(status=status))
-                attempts = 0
+        attempts = 1 if outcomes else attempts + 1
+        # Neither a kill nor a suspended job need be the target's doing.
+        doubtful = last.status == "killed" or (last.status == "timeout" and watch.was_suspended)
+        watch.was_suspended = False
+        watch.linger(_SIGNAL_SECONDS if doubtful else _signal_allowance(last))
+        if not watch.signalled and (attempts >= MAX_ATTEMPTS or not doubtful):
+            done.append(last._replace(status="crashed") if last.status == "killed" else last)
+            attempts = 0
     return done
 
 
-def _doubtful(outcome: Outcome, watch: Watch) -> bool:
-    """Whether the failure may be none of the target's doing: a kill, or a suspended job."""
-    return outcome.status == "killed" or (outcome.status == "timeout" and watch.was_suspended)
+def _signal_allowance(outcome: Outcome) -> float:
+    """How long to wait for the supervisor's own signal after a run that seems to have ended itself.
+
+    A target may answer SLURM's signal with any exit code, and even with a cost. The longer it ran,
+    the likelier that is, and the less the wait matters.
+    """
+    failed = outcome.status in ("crashed", "unreadable")
+    seconds = min(_SIGNAL_SECONDS, outcome.wall if failed else outcome.wall / 200)
+    return seconds if seconds >= 0.0005 else 0.0  # no wait is shorter than a millisecond

@@ -67,6 +67,11 @@ class Workload:
         missing += [path for path in paths if path and not os.access(path, os.R_OK)]
         return list(dict.fromkeys(missing))
 
+    def without_preloading(self) -> "Workload":
+        """For a Python target that cannot be forked once it is loaded."""
+        program = cast(FunctionPlan, self.plan.program)._replace(preload=False)
+        return replace(self, plan=self.plan._replace(program=program))
+
     def request(self, run: Run, scratch: str) -> Any:
         """A run as its supervisor takes it."""
         instance = self.instances[run.instance]

@@ -1,0 +1,57 @@
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from cluster_tune.cli.check import check
+from cluster_tune.errors import InputError, SetupError
+from cluster_tune.formats import read_job
+from cluster_tune.tuning import trial
+
+
+def write(folder, target, top="budget = 100\nrepetitions = 3\ntuner = 'random'"):
+    (folder / "job.toml").write_text(f"""{top}
+[target]
+{target}
+[instances]
+train.names = ["a", "b"]
+test.names = ["c", "d"]
+[test]
+seeds = 5
+[parameters]
+x = {{ range = [0, 9], default = 1 }}
+""")
+    return folder / "job.toml"
+
+
+def invoke(job):
+    app = typer.Typer()
+    app.command()(check)
+    return CliRunner().invoke(app, [str(job)], catch_exceptions=False)
+
+
+def test_a_good_job_gets_its_estimate_and_leaves_nothing(tmp_path):
+    job = write(tmp_path, 'command = "echo {x}"')
+    result = invoke(job)
+    assert result.exit_code == 0 and "Cost:     1\n" in result.stdout
+    assert "300 runs to tune and 40 to test" in result.stdout
+    assert list(tmp_path.iterdir()) == [job]
+
+
+def test_a_budget_in_seconds_counts_the_reported_time(tmp_path):
+    (tmp_path / "runner").write_text("echo 7 2.5")
+    target = 'wrapper = "sh runner"\nconvention = "irace"'
+    job = write(tmp_path, target, "budget_seconds = 100\ntuner = 'random'")
+    assert trial.check(read_job(job)).tuning_runs == 40
+
+
+@pytest.mark.parametrize(
+    ("command", "error", "message"),
+    [
+        ("false {x}", SetupError, "default calibration fails"),
+        ("no-such-program {x}", SetupError, "cannot find or read no-such-program"),
+        ("echo {y}", InputError, r"job.toml:5: .*not a placeholder"),
+    ],
+)
+def test_a_broken_job_fails(tmp_path, command, error, message):
+    with pytest.raises(error, match=message):
+        invoke(write(tmp_path, f'command = "{command}"'))

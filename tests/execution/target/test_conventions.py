@@ -1,0 +1,142 @@
+import pytest
+
+from cluster_tune.errors import SetupError
+from cluster_tune.execution.target import Workload
+from cluster_tune.execution.target.answers import interpret, reader
+from cluster_tune.execution.target.conventions import configuration_id
+from cluster_tune.job import Command, Instance
+from cluster_tune.runs import Run
+from cluster_tune.space import Parameter, Space
+from tests.execution.target.jobs import finish, job_of, results_of, slot_of
+
+
+def recorded(folder, convention, runs, words=(), **target):
+    """The arguments that a real wrapper sees, each in brackets."""
+    (folder / "wrapper").write_text("printf '[%s]' \"$@\" >> calls; echo >> calls")
+    program = Command(("sh", "wrapper", *words), convention, workdir=str(folder))
+    with slot_of(program, folder, **target) as slot:
+        finish(slot, runs)
+    return (folder / "calls").read_text().splitlines()
+
+
+def test_irace_arguments_have_the_form_that_irace_4_4_gives(tmp_path):
+    """The expected lines were recorded from irace itself, apart from the first number."""
+    space = Space(
+        [
+            Parameter("algorithm", "categorical", values=("as", "mmas"), switch="--"),
+            Parameter("ants", "integer", low=5, high=100, switch="--ants "),
+            Parameter("alpha", "real", low=0, high=5, switch="--alpha="),
+            Parameter("tiny", "real", low=0.0001, high=0.01, switch="-t"),
+            Parameter("q0", "real", low=0, high=1, switch="--q0 "),
+            Parameter("mode", "categorical", values=("--fast 1", ""), switch=""),
+            Parameter("note", "categorical", values=("'a b'", "c d"), switch="--note "),
+            Parameter("fixed", "categorical", values=("7",), switch="--fixed "),
+            Parameter("big", "integer", low=10**5, high=10**9, switch="--big "),
+        ]
+    )
+    instances = [Instance("a", "/inst/a.cnf", ("--opt", "3")), Instance("b", "/inst/b.cnf")]
+    first = ("mmas", 10, 1.0, 0.0001, 0.25, "--fast 1", "'a b'", "7", 10**5)
+    second = ("as", 20, 2.5, 0.005, None, "", "c d", "7", 10**9)
+    runs = [Run(first, "a", 803234389), Run(second, "b", 1158971242)]
+    assert recorded(tmp_path, "irace", runs, space=space, instances=instances, cutoff=5.0) == [
+        f"[{configuration_id(first)}][1][803234389][/inst/a.cnf][--opt][3][5][--mmas][--ants][10]"
+        "[--alpha=1][-t0.0001][--q0][0.25][--fast][1][--note][a b][--fixed][7][--big][100000]",
+        f"[{configuration_id(second)}][2][1158971242][/inst/b.cnf][5][--as][--ants][20]"
+        "[--alpha=2.5][-t0.005][--note][c][d][--fixed][7][--big][1000000000]",
+    ]
+
+
+def test_irace_command_line_can_be_reordered(tmp_path):
+    words = ("--seed={seed}", "{targetRunnerArgs}", "{bound}", "{instance}")
+    assert recorded(tmp_path, "irace", [Run((3,), "b", 7)], words) == ["[--seed=7][--x][3][b]"]
+
+
+def test_configuration_ids_are_distinct_and_fixed():
+    assert len({configuration_id((i / 7, None, "a")) for i in range(20_000)}) == 20_000
+    assert configuration_id((0.5, None, "a")) == "322886239437485"
+
+
+@pytest.mark.parametrize(
+    ("convention", "deterministic", "expected"),
+    [
+        ("paramils", False, "a||5.0|2147483647|7|-r|0.5|-c|no|1"),
+        ("smac", True, "a|0|5.0|2147483647|-1|-r|0.5|-c|no 1"),
+        ("aclib", False, "--cutoff|5.0|--instance|a|--seed|7|--config|-r|0.5|-c|no 1"),
+        ("smac3", False, "--instance=a|--seed=7|--r=0.5|--c=no 1"),
+        ("evoca", False, "a|/s/cost.txt|7|-r|0.5000|-c|no 1"),
+    ],
+)
+def test_other_wrappers_arguments(tmp_path, convention, deterministic, expected):
+    values = {"r": (0.5,), "c": ("no 1",), "off": (1,)}
+    space = Space(Parameter(name, "categorical", values=v) for name, v in values.items())
+    job = job_of(
+        Command(("w",), convention), tmp_path, space, cutoff=5, deterministic=deterministic
+    )
+    arguments, _ = Workload.of(job).request(Run((0.5, "no 1", None), "a", 7), "/s")
+    assert "|".join(arguments[1:]) == expected
+
+
+@pytest.mark.parametrize(
+    ("convention", "cost", "printed", "expected"),
+    [
+        ("irace", "reported", "12.5\n", ("ok", 12.5, None)),
+        ("irace", "reported", " -3 0.5\r\n", ("ok", -3, 0.5)),
+        ("irace", "reported", "Inf 0", ("rejected", None, 0)),
+        ("irace", "reported", "-Inf", ("unreadable", None, None)),
+        ("irace", "reported", "cost 3", ("unreadable", None, None)),
+        ("paramils", "runtime", "x\nResult for ParamILS: SAT, 1.5, 9, 4, 7\ny", ("ok", 1.5, 1.5)),
+        ("paramils", "runlength", "Result for ParamILS: UNSAT, 1.5, 9, 4, 7", ("ok", 9, 1.5)),
+        ("paramils", "runtime", "Result for ParamILS: SAT, -1, 9, 4", ("unreadable", None, None)),
+        ("paramils", "runtime", "Result for ParamILS: WRONG ANSWER,1,1,1", ("crashed", None, 1)),
+        ("smac", "reported", "Result for SMAC: SUCCESS, 2, 0, -4, 7, extra", ("ok", -4, 2)),
+        ("smac", "reported", "Result for SMAC: TIMEOUT, 5, 0, 0, 7", ("timeout", None, 5)),
+        ("smac", "reported", "Result for SMAC: FINE, 5, 0, 0, 7", ("unreadable", None, None)),
+        ("smac", "reported", "3", ("unreadable", None, None)),
+        (
+            "aclib",
+            "reported",
+            'Result of this algorithm run: {"status": "SUCCESS", "cost": 3, "runtime": 1}',
+            ("ok", 3, 1),
+        ),
+        ("aclib", "reported", 'Result of this algorithm run: {"st', ("unreadable", None, None)),
+        ("smac3", "reported", "cost=0.5; runtime=0.01; status=SUCCESS", ("ok", 0.5, 0.01)),
+        ("smac3", "reported", "cost=0.5", ("ok", 0.5, None)),
+        ("smac3", "reported", "status=CRASHED; cost=0", ("crashed", None, None)),
+        ("evoca", "reported", "1.5D2 9\n", ("ok", 150, None)),
+    ],
+)
+def test_answers(tmp_path, convention, cost, printed, expected):
+    plan = Workload.of(job_of(Command(("w",), convention, cost=cost), tmp_path)).plan.program
+    stream = reader(plan)
+    stream.feed(printed.encode())
+    outcome = interpret(plan, stream.found())
+    assert (outcome.status, outcome.value, outcome.reported_seconds) == expected
+
+
+def wrapper(folder, body, convention, **fields):
+    (folder / "wrapper").write_text(body)
+    return Command(("sh", "wrapper"), convention, workdir=str(folder), **fields)
+
+
+def test_a_result_line_outranks_the_exit_code_and_may_reach_the_cutoff(tmp_path):
+    body = "echo Result for SMAC: SAT, $7, 0, 0, 1; exit 1"
+    program = wrapper(tmp_path, body, "smac", cost="runtime")
+    fast, slow = results_of(program, tmp_path, 2, 5, cutoff=5)
+    assert (fast.cost, fast.target_seconds, slow.status) == (2, 2, "timeout")
+
+
+def test_abort_stops_everything(tmp_path):
+    program = wrapper(tmp_path, "echo no licence; echo Result for SMAC: ABORT, 0, 0, 0", "smac")
+    with pytest.raises(SetupError, match=r"(?s)ABORT.*no licence"):
+        results_of(program, tmp_path, 1)
+
+
+def test_evoca_reads_its_file(tmp_path):
+    program = wrapper(tmp_path, "echo 0; echo $5 99 > $2", "evoca", cost="reported")
+    assert results_of(program, tmp_path, 6)[0].cost == 6
+
+
+def test_irace_retries(tmp_path):
+    body = "[ -e tried ] && echo 3 >&2 && exit; touch tried; exit 1"
+    program = wrapper(tmp_path, body, "irace", cost="reported", retries=1)
+    assert results_of(program, tmp_path, 1)[0].cost == 3

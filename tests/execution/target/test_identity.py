@@ -1,0 +1,68 @@
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+from cluster_tune.execution.target import fingerprint
+from cluster_tune.job import Function, Target
+from tests.execution.target.jobs import command, module, script
+
+
+def changed(before, after):
+    return {key for key in before | after if before.get(key) != after.get(key)}
+
+
+def test_a_command_may_move_but_not_change(tmp_path):
+    here, there = tmp_path / "here", tmp_path / "there"
+    here.mkdir()
+    target = Target(script(here, "echo 1"), str(here), cutoff=5)
+    before = fingerprint(target)
+    shutil.copytree(here, there)
+    assert fingerprint(replace(target, folder=str(there), cutoff=5.0)) == before
+    assert changed(before, fingerprint(replace(target, cutoff=6))) == {"cutoff"}
+    other = replace(target, program=command("sh target.sh -v {x}", pattern="c (.)"))
+    assert changed(before, fingerprint(other)) == {"command", "cost pattern"}
+    script(here, "echo 2")
+    assert changed(before, fingerprint(target)) == {"content of target.sh"}
+
+
+def test_a_module_is_followed_to_its_local_imports_and_never_run(tmp_path):
+    (tmp_path / "helper.py").write_text("A = 1")
+    target = Target(module(tmp_path, "import os\nfrom helper import A\n1 / 0"), str(tmp_path))
+    before = fingerprint(target)
+    (tmp_path / "helper.py").write_text("A = 2")
+    other = replace(target, program=replace(target.program, options={"n": 1}))
+    assert changed(before, fingerprint(other)) == {"content of helper.py", "option n"}
+
+
+def test_a_callable_is_known_by_its_code_and_data():
+    def of(source):
+        namespace = {"__name__": "__main__"}
+        exec(source, namespace)
+        return fingerprint(Target(Function("__main__:f", callable=namespace["f"]), "/"))
+
+    source = "W = [1, 2]\nclass K:\n def g(self): return 3\ndef f(c, i, s): return K().g() * W[0]"
+    assert of(source) == of(f"# moved\n\nunused = 1\n{source}")
+    for old, new in [("2]", "4]"), ("3", "5"), ("*", "+")]:
+        assert changed(of(source), of(source.replace(old, new))) == {"code of the function"}
+
+
+def test_fingerprints_agree_between_processes_and_need_no_numba():
+    code = """
+import sys
+from cluster_tune.execution.target import fingerprint
+from cluster_tune.job import Function, Target
+names, thing = {"a", "b", "c", "d"}, object()
+f = lambda c, i, s: (i in {"x", "y", "z"}, names, thing)
+print(fingerprint(Target(Function("m:f", callable=f), "/")))
+assert fingerprint(Target(Function("ga-nk"), "/"))["revision of the builtin"].isdigit()
+assert "numba" not in sys.modules
+"""
+    printed = {
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": n}
+        )
+        for n in "12"
+    }
+    assert len(printed) == 1

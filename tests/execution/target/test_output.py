@@ -1,0 +1,48 @@
+import random
+import re
+
+import pytest
+
+from cluster_tune.execution.target import output
+
+
+def found(stream, text, block=2**16):
+    data = text.encode()
+    for start in range(0, len(data), block):
+        stream.feed(data[start : start + block])
+    return stream.found()
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("best 3\nbest -2.5e-3\n", "-2.5e-3"),
+        ("cost: 12.\r\n", "12."),
+        ("run-5", "5"),
+        ("4,17", "17"),
+        ("cost 8 on x86", "8"),
+        ("\x1b[32m42\x1b[0m", "42"),
+        ("step 5 cost nan", "nan"),
+        ("step 5 cost -inf", "-inf"),
+        ("7 information", "7"),
+        ("9" + " no digits\n" * 300_000, "9"),
+        ("none", None),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_last_number(text, number):
+    assert found(output.LastNumber(), text) == number
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_streaming_finds_what_one_search_would(seed, monkeypatch):
+    monkeypatch.setattr(output, "_BLOCK", 256)
+    monkeypatch.setattr(output, "_OVERLAP", 32)
+    rng = random.Random(seed)
+    pieces = ["cost ", "\ncost ", "\n", "é" * 40 + " ", " "]
+    text = "".join(rng.choice([*pieces, f"{rng.randrange(10**9)} "]) for _ in range(400))
+    block, costs = rng.randrange(1, 99), re.findall(r"^cost (\d+)", text, re.MULTILINE)
+    assert found(output.Match(r"^cost (\d+)"), text, block) == (costs[-1] if costs else None)
+    numbers = re.findall(r"\b\d+", text)
+    assert found(output.LastNumber(), text, block) == numbers[-1]
+    assert found(output.first_number(), text, block) == numbers[0]
