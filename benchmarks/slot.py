@@ -77,9 +77,8 @@ def recovery(count: int = 20) -> None:
             if not slot.perform([hard], ticket):
                 slot.perform([easy])
                 waits.append(time.perf_counter() - start)
-    print(
-        f"{'GA-NK, from a cancel to the next result':<52}{1000 * sorted(waits)[len(waits) // 2]:>10.3f}"
-    )
+    median = 1000 * sorted(waits)[len(waits) // 2]
+    print(f"{'GA-NK, from a cancel to the next result':<52}{median:>10.3f}")
 
 
 def main() -> None:

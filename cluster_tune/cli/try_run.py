@@ -54,7 +54,7 @@ def describe(trial: "Trial") -> str:
         )
     elif result.cost is not None:
         lines.append(f"Cost:     {result.cost:.15g}")
-    lines.append(f"Time:     {result.cpu_seconds:.3f} s of CPU, {result.wall_seconds:.3f} s in all")
+    lines.append(f"Time:     {result.cpu_seconds:.4f} s of CPU, {result.wall_seconds:.4f} s in all")
     if result.stderr:
         lines.append(f"Cause:    {result.stderr}")
     return "\n".join(lines)

@@ -38,7 +38,10 @@ class Caller:
         """Whether the target is told its cutoff, and so is expected to stop by itself."""
         if self._template:
             return "cutoff" in self._template.names
-        return self._command.convention in ("irace", "paramils", "smac", "aclib")
+        if self._command.convention == "irace":
+            named = _IRACE_FIELD.findall(" ".join(self.words))
+            return "bound" in (named or _IRACE_ORDER)
+        return self._command.convention in ("paramils", "smac", "aclib")
 
     def arguments(
         self, calibration: Calibration, instance: Instance, seed: int, scratch: str

@@ -41,7 +41,7 @@ def split_reference(reference: str, folder: str) -> tuple[str, str, str]:
 
 def load(plan: FunctionPlan) -> Loaded:
     """Import the target into this process, from the job's folder. Raises SetupError."""
-    sys.path += [entry for entry in plan.search_path if entry not in sys.path]
+    sys.path[:0] = [entry for entry in plan.search_path if entry not in sys.path]
     try:
         if os.access(plan.folder, os.X_OK):
             os.chdir(plan.folder)

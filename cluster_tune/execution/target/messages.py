@@ -43,7 +43,7 @@ class FunctionPlan(NamedTuple):
     returns_cost: bool
     folder: str
     workdir: str | None
-    search_path: tuple[str, ...]  # the client's `sys.path`
+    search_path: tuple[str, ...]  # the client's `sys.path`, without its libraries
     preload: bool = True  # in the supervisor; otherwise each runner loads it anew
 
 

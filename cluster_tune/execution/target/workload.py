@@ -186,5 +186,16 @@ def _function_plan(function: Function, target: Target) -> FunctionPlan:
         function.cost == "returned",
         target.folder,
         function.workdir,
-        tuple(str(Path(entry).absolute()) for entry in sys.path),
+        _own_folders(),
+    )
+
+
+def _own_folders() -> tuple[str, ...]:
+    """Where this process finds the user's modules. A worker has its own Python installation."""
+    entries = (Path(entry).absolute() for entry in sys.path)
+    standard = Path(os.__file__).parent
+    return tuple(
+        str(entry)
+        for entry in entries
+        if not entry.is_relative_to(standard) and not entry.name.endswith("-packages")
     )
