@@ -1,21 +1,24 @@
 """From Arrow's columns to NumPy's arrays, and sums by group."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cluster_tune.analysis.results import Results
 from cluster_tune.job import Job
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+_AT_ONCE = 12  # whole columns of parameters in memory
 
-def positions(column: pa.ChunkedArray, names: Iterable[str]) -> Integers:
+
+def positions(column: pa.ChunkedArray, names: Sequence[str] | pa.Array) -> Integers:
     """Where each cell stands among some names, or -1."""
-    found = pc.index_in(column, pa.array(list(names), pa.string()))
+    found = pc.index_in(column, pa.array(names, pa.string()))
     return np.asarray(found.fill_null(-1), np.int64)
 
 
@@ -23,6 +26,14 @@ def counted_costs(table: pa.Table, job: Job) -> Floats:
     """What each run counts as, in the target's sign. A failure without a set cost is NaN."""
     penalty = job.target.failure_cost
     return np.asarray(table["cost"].fill_null(np.nan if penalty is None else float(penalty)))
+
+
+def parameter_columns(results: Results, table: str, rows: Integers) -> pa.Table:
+    """The parameters' columns at some rows of a table that may be too large to hold."""
+    names, columns = list(results.columns.types), []
+    for start in range(0, len(names), _AT_ONCE):
+        columns += results.read(table, *names[start : start + _AT_ONCE]).take(rows).columns
+    return pa.table(columns, names)
 
 
 def means_by(groups: Integers, values: Floats, size: int = 0) -> Floats:

@@ -30,7 +30,7 @@ def held_out(results: Results) -> HeldOut:
     answers = (a.calibration_id for a in results.summary.answers if a.calibration_id)
     ids = list(dict.fromkeys((*named, *answers)))
     table = results.read("tests", "calibration_id", "instance_name", "seed", "cost")
-    instances = positions(table["instance_name"], (instance.name for instance in job.test))
+    instances = positions(table["instance_name"], [instance.name for instance in job.test])
     owners = np.where(instances < 0, -1, positions(table["calibration_id"], ids))
     pairs, costs = instances << _SEED_BITS | np.asarray(table["seed"]), counted_costs(table, job)
     runs = {}

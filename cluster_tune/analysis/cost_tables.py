@@ -1,0 +1,127 @@
+"""Tables of costs on the test instances."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cluster_tune.analysis.arrays import Floats, Integers, means_by
+from cluster_tune.analysis.comparison import LEVEL
+from cluster_tune.analysis.ranks import Scores, order
+from cluster_tune.analysis.study import Candidate, Study
+from cluster_tune.analysis.table import Cell, Statistic, Table, known
+
+
+def against_default(study: Study) -> Iterator[Table]:
+    found = study.against_default
+    failing = any(any(comparison.failures) for _, comparison in found)
+    unit = " (%)" if any(comparison.relative for _, comparison in found) else ""
+    rows: list[list[Cell]] = []
+    for candidate, comparison in found:
+        change = [known(x) for x in comparison.change or (np.nan,) * 3]
+        rows.append(
+            [
+                candidate.name,
+                known(overall([candidate]).costs[0]),
+                *[comparison.failures[0]] * failing,
+                *(None if x is None else Statistic(x) for x in change),
+                comparison.outcome,
+            ]
+        )
+    yield Table(
+        "against-default",
+        f"Against the {study.baseline}",
+        f"Changes in mean test cost, with {LEVEL:.0%} intervals over instances that hold for all "
+        "the answers at once." + " They leave out the pairs of runs in which one failed." * failing,
+        [
+            *("Candidate", "Test cost", *["Failures"] * failing),
+            *(f"Change{unit}", f"From{unit}", f"To{unit}", "Outcome"),
+        ],
+        rows,
+        digits=study.digits,
+    )
+
+
+def overall(members: Sequence[Candidate]) -> Scores:
+    """Each candidate's share of failures and mean cost, over all its test runs."""
+    owners = np.repeat(np.arange(len(members)), [len(member.costs) for member in members])
+    runs = zip(*(member.by_run for member in members), strict=True)
+    return Scores(*(means_by(owners, np.concatenate(x)) for x in runs))
+
+
+def means(study: Study) -> Iterator[Table]:
+    if not study.groups:
+        return
+    names, test = [name for name, _ in study.groups], study.job.test
+    pooled = "Means over seeds, and over each tuner's repetitions."
+    if any(instance.category for instance in test):
+        listed = [instance.category or "(none)" for instance in test]
+        categories = {category: i for i, category in enumerate(dict.fromkeys(listed))}
+        groups = np.array([categories[category] for category in listed])
+        columns = [_grouped(scores, groups) for scores in study.by_instance]
+        heads = ["Category", *names]
+        yield _table(study, "mean-by-category", pooled, heads, list(categories), columns)
+    instances, heads = [instance.name for instance in test], ["Instance", *names]
+    yield _table(study, "mean-by-instance", pooled, heads, instances, study.by_instance)
+    note = "The best single run, over seeds and over each tuner's repetitions."
+    columns = [_best(study, members) for _, members in study.groups]
+    yield _table(study, "best-by-instance", note, heads, instances, columns)
+
+
+def repetitions(study: Study) -> Iterator[Table]:
+    tuned = [(name, members) for name, members in study.groups if members[0].tuning]
+    size = 1 + max((c.tuning.repetition for c in study.candidates if c.tuning), default=0)
+    if size < 2:
+        return
+    columns = []
+    for _, members in tuned:
+        numbers = np.array([member.tuning.repetition for member in members if member.tuning])
+        each = (means_by(numbers, x, size) for x in overall(members))
+        columns.append(Scores(*(np.append(x, _mean(x)) for x in each)))
+    heads, labels = ["Repetition", *(name for name, _ in tuned)], [*map(str, range(size)), "Mean"]
+    note = "The mean test cost of each repetition's answer."
+    yield _table(study, "mean-by-repetition", note, heads, labels, columns)
+
+
+def _mean(values: Floats) -> float:
+    return float(means_by(np.zeros(len(values), np.int64), values)[0])
+
+
+def _grouped(scores: Scores, groups: Integers) -> Scores:
+    return Scores(*(means_by(groups, x) for x in scores))
+
+
+def _best(study: Study, members: Sequence[Candidate]) -> Scores:
+    best = np.full(len(study.job.test), np.nan)
+    for member in members:
+        (np.fmax if study.job.maximise else np.fmin).at(best, member.tests.instances, member.costs)
+    return Scores(np.where(np.isnan(best), np.nan, 0), best)
+
+
+def _table(
+    study: Study,
+    name: str,
+    note: str,
+    heads: Sequence[str],
+    labels: Sequence[str],
+    columns: Sequence[Scores],
+) -> Table:
+    """A column of costs for each group, and one of failures for each group that has any."""
+    failures, costs = (np.column_stack(x) for x in zip(*columns, strict=True))
+    cells = Scores(np.nan_to_num(failures, nan=2).ravel(), costs.ravel())  # 2: not run at all
+    ranks = order(cells, study.job.maximise).reshape(costs.shape)
+    best = (ranks == ranks.min(axis=1, keepdims=True)) & (ranks < ranks.max(axis=1, keepdims=True))
+    failing = np.flatnonzero((failures > 0).any(axis=0))
+    rows: list[list[Cell]] = [
+        [label, *map(known, row), *(Statistic(x) if x >= 0 else None for x in shares)]
+        for label, row, shares in zip(labels, costs, 100 * failures[:, failing], strict=True)
+    ]
+    rule = ", by share of failures and then by the mean of the rest" if len(failing) else ""
+    return Table(
+        name,
+        name.replace("-by-", " test cost by ").capitalize(),
+        f"{note} Bold is the best of its row{rule}.",
+        [*heads, *(f"{heads[1 + j]}: failed (%)" for j in failing)],
+        rows,
+        {(i, 1 + j) for i, j in np.argwhere(best).tolist()},
+        study.digits,
+    )

@@ -1,0 +1,84 @@
+"""The papers' rank tests, on scores that may hold failures."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from cluster_tune.analysis.arrays import Floats
+
+_DIGITS = 12  # beyond these, costs differ only by the rounding of sums
+
+
+class Scores(NamedTuple):
+    """Cells compare by their share of failures, then by the mean of the rest (NaN if none)."""
+
+    failures: Floats
+    costs: Floats
+
+
+class Wilcoxon(NamedTuple):
+    positive: int  # pairs in which the first has the higher cost; a failure is the worst cost
+    negative: int
+    ties: int
+    p: float
+
+
+class Friedman(NamedTuple):
+    mean_ranks: list[float]  # 1 is best
+    statistic: float | None  # the test needs three samples
+    p: float | None
+
+
+def wilcoxon(first: Scores, second: Scores, maximise: bool = False) -> Wilcoxon:
+    """Two-sided signed-rank test of first − second. Ties are dropped, as in PSPP and R."""
+    failures = np.round(first.failures - second.failures, _DIGITS) * (-1 if maximise else 1)
+    a, b = np.nan_to_num(first.costs), np.nan_to_num(second.costs)
+    costs = np.where(failures == 0, _rounded(a - b, np.maximum(abs(a), abs(b))), 0)
+    signed = np.sign(failures + costs) * _ranks(abs(failures), abs(costs))
+    differing = signed[signed != 0]
+    p = float(stats.wilcoxon(differing).pvalue) if len(differing) > 1 else 1.0
+    return Wilcoxon(int((signed > 0).sum()), int((signed < 0).sum()), int((signed == 0).sum()), p)
+
+
+def friedman(samples: Sequence[Scores], maximise: bool = False) -> Friedman:
+    joined = Scores(*(np.concatenate(x) for x in zip(*samples, strict=True)))
+    ranks = stats.rankdata(order(joined, maximise).reshape(len(samples), -1), axis=0)
+    means = ranks.mean(axis=1).tolist()
+    if len(samples) < 3:
+        return Friedman(means, None, None)
+    if (ranks == ranks[0]).all():
+        return Friedman(means, 0.0, 1.0)
+    found = stats.friedmanchisquare(*ranks)
+    return Friedman(means, float(found.statistic), float(found.pvalue))
+
+
+def mann_whitney(first: Scores, second: Scores, maximise: bool = False) -> tuple[float, float]:
+    """The share of pairs that the first wins, with ties as halves, and the two-sided p-value."""
+    joined = Scores(*(np.concatenate(x) for x in zip(first, second, strict=True)))
+    a, b = np.split(order(joined, maximise), [len(first.costs)])
+    found = stats.mannwhitneyu(b, a)
+    p = 1.0 if np.ptp(np.concatenate([a, b])) == 0 else float(found.pvalue)
+    return float(found.statistic) / (len(a) * len(b)), p
+
+
+def bonferroni(p: float, comparisons: int) -> float:
+    return min(1.0, p * comparisons)
+
+
+def order(scores: Scores, maximise: bool) -> Floats:
+    """Numbers that sort the cells from best to worst, and are equal for ties."""
+    costs = np.nan_to_num(scores.costs) * (-1 if maximise else 1)
+    return _ranks(np.round(scores.failures, _DIGITS), _rounded(costs, abs(costs)))
+
+
+def _ranks(major: Floats, minor: Floats) -> Floats:
+    first, second = (stats.rankdata(x, "dense") for x in (major, minor))
+    return np.asarray(stats.rankdata(first * (len(minor) + 1) + second, "dense"), np.float64)
+
+
+def _rounded(values: Floats, sizes: Floats) -> Floats:
+    """So that 0.3 − 0.1 ties with 0.2."""
+    scale = 10 ** (_DIGITS - np.ceil(np.log10(np.maximum(sizes, 1e-250))))
+    return np.asarray(np.round(values * scale) / scale)

@@ -1,0 +1,79 @@
+"""Tables as CSV and LaTeX, and figures as PDF and SVG. Users' text stays text in each."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from cluster_tune.analysis.report.page import Part
+from cluster_tune.analysis.table import Cell, Table, is_number
+
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[*"},  # not options of the line break
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+}
+_GREEK = "αβγδεζηθικμνξπρστυφχψω"
+_LATEX |= {c: rf"$\{unicodedata.name(c).split()[-1].lower()}$" for c in _GREEK} | {
+    "λ": r"$\lambda$"
+}
+
+
+def export_files(parts: Sequence[Part], folder: Path) -> None:
+    """Different problems get a folder each, numbered as in the report."""
+    for number, (findings, charts) in enumerate(parts, 1):
+        job = re.sub(r"[^\w-]+", "-", findings.study.job.name)[:60]
+        home = folder / f"{number}-{job}" if len(parts) > 1 else folder
+        home.mkdir(parents=True, exist_ok=True)
+        for name, table in findings.tables.items():
+            write_csv(table, home / f"{name}.csv")
+            (home / f"{name}.tex").write_text(latex(table), encoding="utf-8")
+        for name, chart in charts.items():
+            chart.figure.savefig(home / f"{name}.pdf", dpi=300, metadata={"CreationDate": None})
+            chart.figure.savefig(home / f"{name}.svg", dpi=300, metadata={"Date": None})
+
+
+def write_csv(table: Table, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(map(_inert, row) for row in (table.columns, *table.rows))
+
+
+def _inert(cell: Cell) -> Cell:
+    """A spreadsheet takes text for a formula by its first character, unless that is a quote."""
+    risky = isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) and not is_number(cell)
+    return f"'{cell}" if risky else cell
+
+
+def latex(table: Table) -> str:
+    """A `tabular` to `\\input`, which needs booktabs."""
+    numeric = table.numeric
+
+    def written(row: int, column: int, cell: Cell) -> str:
+        shown = table.shown(cell)
+        body = shown.replace("-", "$-$") if numeric[column] else _escaped(shown)
+        return rf"\textbf{{{body}}}" if (row, column) in table.bold else body
+
+    rows = ([written(i, j, cell) for j, cell in enumerate(row)] for i, row in enumerate(table.rows))
+    lines = [
+        f"% {table.title}. {table.note}",
+        rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}",
+        r"\toprule",
+        " & ".join(map(_escaped, table.columns)) + r" \\",
+        r"\midrule",
+        *(" & ".join(row) + r" \\" for row in rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    escaped = "".join(_LATEX.get(c, c) if c.isprintable() else " " for c in text)
+    return re.sub("-(?=-)", "-{}", escaped)  # two hyphens are no dash

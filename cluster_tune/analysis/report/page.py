@@ -1,0 +1,107 @@
+"""The HTML page. It has no script, and asks nothing of any other file or host."""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cluster_tune.analysis.comparison import Outcome
+from cluster_tune.analysis.findings import Findings
+from cluster_tune.analysis.report.style import Chart
+from cluster_tune.analysis.study import Study
+from cluster_tune.analysis.table import Table, number
+from cluster_tune.space import text
+from cluster_tune.store.lock import in_use
+
+_FIRST_SCREEN = 10  # parameters
+_HEADLINES = {
+    "better": "The tuned calibration is better",
+    "worse": "The tuned calibration is worse",
+    "not shown": "No difference was shown",
+    None: "The answer has not been tested",
+}
+
+
+class Part(NamedTuple):
+    """What the page says of one problem."""
+
+    findings: Findings
+    charts: dict[str, Chart]
+
+
+def page(parts: Sequence[Part]) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"svg": _svg, "number": number, "text": text, "commas": "{:,}".format}
+    written = environment.get_template("page.html").render(parts=[_view(*p) for p in parts])
+    # Terminals' colour codes and other control characters, which a program's output may hold.
+    return re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]", "", written)
+
+
+def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
+    study = findings.study
+    comparison = study.verdicts[0].comparison
+    outcome = comparison.outcome if comparison else None
+    return {
+        "findings": findings,
+        "study": study,
+        "tables": findings.tables,
+        "charts": charts,
+        "outcome": (outcome or "untested").replace(" ", "-"),
+        "headline": _headline(study, outcome),
+        "answer": _leading(findings),
+        "default": _default(study),
+        "unfinished": [
+            (results, "it is running" if in_use(results.folder) else results.summary.reason)
+            for results in study.folders
+            if not results.summary.complete
+        ],
+    }
+
+
+def _headline(study: Study, outcome: Outcome | None) -> str:
+    if study.best is None:
+        return "There is no answer yet"
+    if study.best.answer.calibration_id == study.default_id:
+        return f"The answer is the {study.baseline}"
+    return _HEADLINES[outcome]
+
+
+def _default(study: Study) -> dict[str, Any] | None:
+    """Its test cost, on the same runs as the best answer's."""
+    costs = study.tests[study.best.results].costs.get(study.default_id) if study.best else None
+    if costs is None:
+        return None
+    failed = np.isnan(costs)
+    return {"cost": None if failed.all() else costs[~failed].mean(), "failures": failed.sum()}
+
+
+def _leading(findings: Findings) -> Table | None:
+    """The answer, or its most important active parameters if it would not fit on a screen."""
+    table = findings.tables.get("answer")
+    if table is None or len(table.rows) <= _FIRST_SCREEN:
+        return table
+    effects = findings.importance.effects if findings.importance else []
+    shares: dict[object, float] = {effect.parameter.name: effect.share for effect in effects}
+    rows = sorted(table.rows, key=lambda r: (r[1] is None, -shares.get(r[0], 0), r[1] == r[2]))
+    rows = rows[:_FIRST_SCREEN]
+    return replace(table, rows=rows, bold={(i, 1) for i, r in enumerate(rows) if r[1] != r[2]})
+
+
+def _svg(chart: Chart) -> str:
+    """Matplotlib escapes the text in it."""
+    file = io.StringIO()
+    blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    chart.figure.savefig(file, format="svg", dpi=200, metadata=blank)
+    drawn = file.getvalue()
+    # Nothing refers to the groups' ids, which would repeat from figure to figure.
+    return re.sub(r'<g id="[\w.]+"', "<g", drawn[drawn.index("<svg") :])

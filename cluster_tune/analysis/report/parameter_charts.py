@@ -1,0 +1,132 @@
+"""Figures of the parameters: their importance and effects, and CLOIS's tabu counts."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from cluster_tune.analysis.importance import Effect, Importance
+from cluster_tune.analysis.report import style
+from cluster_tune.analysis.report.style import BLUE, GREY, ORANGE, Chart
+from cluster_tune.analysis.study import Study
+from cluster_tune.analysis.tabu import Insertions
+from cluster_tune.space import Parameter, Value, text
+
+_BARS, _PANELS, _TABU_PANELS = 15, 9, 6
+_LEAST = 0.005  # of the importance, for an effect to be drawn
+_BINS = 40
+
+
+def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
+    if found is None or not found.effects[0].share:
+        return
+    effects = [e for e in found.effects if e.share >= _LEAST or len(found.effects) <= _PANELS]
+    shares = [(effect.parameter.name, 100 * effect.share) for effect in effects[:_BARS]]
+    if rest := found.effects[len(shares) :]:
+        shares.append((f"the other {len(rest)}", 100 * sum(effect.share for effect in rest)))
+    yield Chart(
+        "importance",
+        "Importance",
+        f"From {found.calibrations:,} calibrations. One by one, the parameters explain "
+        f"{found.explained:.0%} of the variance among calibrations that the model had not seen; "
+        "the rest is noise and interactions."
+        + " That is little, so take these as hints."
+        * (found.explained < 0.2),
+        _bars(shares, "Share of the explained variance (%)", BLUE),
+    )
+    best = (study.best.answer.calibration if study.best else None) or {}
+    figure, grid = style.panels(len(effects[:_PANELS]))
+    reach = 1.15 * max(abs(effect.percentiles).max() for effect in effects)
+    for axes, effect in zip(grid, effects, strict=False):
+        _effect(axes, effect, best.get(effect.parameter.name))
+        axes.set_ylim(-reach, reach)
+    figure.supylabel("Percentile points", fontsize="medium")
+    yield Chart(
+        "effects",
+        "Effects",
+        "How each value moves a run's rank among the runs on the same instance, other parameters "
+        "being equal. Lower is better. The orange line is the best answer's value.",
+        figure,
+    )
+
+
+def _effect(axes: Axes, effect: Effect, best: Value | None) -> None:
+    parameter, values = effect.parameter, effect.values
+    axes.axhline(0, color=GREY, linewidth=0.6)
+    at: Any = best
+    if parameter.numeric:
+        axes.plot(values, effect.percentiles, "o-", color=BLUE, markersize=3)
+        if parameter.log and style.spans_decades(np.array(values, float)):
+            style.logarithmic(axes, "x")
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=parameter.kind == "integer"))
+    else:
+        axes.bar(range(len(values)), effect.percentiles, 0.6, color=BLUE)
+        style.name_columns(axes, values)
+        at = values.index(text(best)) if best is not None and text(best) in values else None
+    if at is not None:
+        axes.axvline(at, color=ORANGE, linewidth=1.2, linestyle="--")
+    axes.set_title(style.label(parameter.name, 28))
+
+
+def tabu(study: Study, found: dict[str, Insertions]) -> Iterator[Chart]:
+    space = study.job.space
+    for number, (tuner, counts) in enumerate(found.items(), 1):
+        suffix, colour = f"-{number}" if len(found) > 1 else "", style.colour(study, tuner)
+        totals = [(name, float(values.total())) for name, values in counts.items()]
+        yield Chart(
+            f"tabu-parameters{suffix}",
+            f"Tabu insertions by parameter: {tuner}",
+            "How often a change to the parameter made a calibration worse, over all repetitions."
+            + f" These are the first {_BARS} of {len(totals)}." * (len(totals) > _BARS),
+            _bars(totals[:_BARS], "Insertions", colour),
+        )
+        figure, grid = style.panels(min(len(counts), _TABU_PANELS))
+        for axes, (name, values) in zip(grid, counts.items(), strict=False):
+            _histogram(axes, space.parameters[space.index[name]], values, colour)
+        figure.supylabel("Insertions", fontsize="medium")
+        yield Chart(
+            f"tabu-values{suffix}",
+            f"Tabu insertions by value: {tuner}",
+            "The values that were tried and turned out worse, for the parameters most involved.",
+            figure,
+        )
+
+
+def _histogram(axes: Axes, parameter: Parameter, counts: Counter[Value], colour: str) -> None:
+    if parameter.numeric:
+        values, heights = np.array(list(counts), float), list(counts.values())
+        log = parameter.log and style.spans_decades(values)
+        scale = np.log(values) if log else values
+        # Bins hold whole numbers of the grid's steps, or some would be taller by accident.
+        step = np.diff(np.unique(scale)).min() if np.ptp(scale) else abs(scale[0]) / 10 or 1
+        width = step * np.ceil((np.ptp(scale) / step + 1) / _BINS - 1e-9)
+        edges = np.arange(scale.min() - step / 2, scale.max() + width, width)
+        axes.hist(
+            values, np.exp(edges) if log else edges, weights=heights, color=colour, ec="w", lw=0.5
+        )
+        if log:
+            style.logarithmic(axes, "x")
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=parameter.kind == "integer"))
+    else:
+        common = dict(counts.most_common(_BARS))
+        listed = [value for value in parameter.values if value in common]
+        axes.bar(range(len(listed)), [common[value] for value in listed], 0.7, color=colour)
+        style.name_columns(axes, [text(value) for value in listed])
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.set_title(style.label(parameter.name, 28))
+
+
+def _bars(bars: Sequence[tuple[str, float]], measure: str, colour: str) -> Figure:
+    figure, axes = style.canvas(0.7 + 0.23 * len(bars))
+    drawn = axes.barh(range(len(bars)), [length for _, length in bars], 0.68, color=colour)
+    axes.bar_label(drawn, fmt="{:.0f}", padding=4)
+    style.name_rows(axes, [name for name, _ in bars])
+    axes.set_xlabel(measure)
+    axes.margins(x=0.08)
+    return figure

@@ -1,0 +1,80 @@
+"""Figures of how a tuning went."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.artist import Artist
+
+from cluster_tune.analysis.activity import usage
+from cluster_tune.analysis.convergence import convergence
+from cluster_tune.analysis.report import style
+from cluster_tune.analysis.report.style import BLUE, GREY, INK, Chart
+from cluster_tune.analysis.study import Study
+from cluster_tune.analysis.training import Training
+
+_FOLDERS = 6  # whose workers are drawn
+_PURPOSES = {"tuning": BLUE, "testing": "#009e73", "run ahead, never used": "#c3c9d1"}
+
+
+def convergence_chart(study: Study, training: Training) -> Iterator[Chart]:
+    curves, default = convergence(study, training)
+    if not curves:
+        return
+    figure, axes = style.canvas(3.5)
+    entries: list[tuple[Artist, str]] = []
+    for tuner, runs, costs in curves:
+        drawn = ~np.isnan(costs).all(axis=0)
+        low, median, high = np.nanpercentile(costs[:, drawn], [0, 50, 100], axis=0)
+        colour, dashes = style.colour(study, tuner), style.dashes(study, tuner)
+        entries += [(axes.step(runs[drawn], median, dashes, where="post", c=colour)[0], tuner)]
+        axes.fill_between(runs[drawn], low, high, step="post", color=colour, alpha=0.11, lw=0)
+    if default is not None:
+        entries.append((axes.axhline(default, color=GREY, ls=":"), study.baseline))
+    if style.spans_decades(np.concatenate([curve.costs.ravel() for curve in curves])):
+        style.logarithmic(axes, "y")
+    axes.set(xlabel="Runs spent", ylabel=style.cost_label(study, "Training cost"))
+    axes.set_xlim(0, max(curve.runs[-1] for curve in curves))
+    axes.grid()
+    style.legend(figure, entries)
+    repeated = any(len(curve.costs) > 1 for curve in curves)
+    yield Chart(
+        "convergence",
+        "Convergence",
+        "The training cost of each tuner's best calibration so far, estimated from all that "
+        "calibration's runs and corrected for which instances they met. It is optimistic, and can "
+        "worsen when a tuner changes its mind on few runs."
+        + " Lines are medians over repetitions, and bands their ranges." * repeated
+        + " A failure counts as the worst cost on its instance."
+        * np.isnan(training.costs).any().item(),
+        figure,
+    )
+
+
+def workers(study: Study) -> Iterator[Chart]:
+    for number, results in enumerate(study.folders[:_FOLDERS], 1):
+        if (used := usage(results)) is None:
+            continue
+        units = ((5400, 3600, "Hours"), (180, 60, "Minutes"), (-1, 1, "Seconds"))
+        length, unit = next((n, name) for least, n, name in units if used.seconds[-1] > least)
+        figure, axes = style.canvas(2.2)
+        entries: list[tuple[Artist, str]] = []
+        floor, times = np.zeros(len(used.seconds) - 1), used.seconds / length
+        for purpose, busy in used.busy.items():
+            layer = axes.stairs(floor + busy, times, baseline=floor, fill=True, lw=0)
+            layer.set_color(_PURPOSES[purpose])
+            entries.append((layer, purpose))
+            floor = floor + busy
+        if slots := results.summary.workers:
+            entries.append((axes.axhline(slots, color=INK, lw=0.8, ls="--"), "workers at the end"))
+        entries += [(axes.axvline(t / length, color=INK, ls=":"), "pause") for t in used.pauses][:1]
+        axes.set(xlabel=unit, ylabel="Busy workers", xlim=(0, times[-1]))
+        axes.set_ylim(0, 1.08 * max(slots, floor.max()))
+        style.legend(figure, entries)
+        several, share = len(study.folders) > 1, results.summary.utilisation
+        yield Chart(
+            f"workers-{number}" if several else "workers",
+            f"Workers' use in {results.folder.name}" if several else "Workers' use",
+            "Finished runs in progress over time."
+            + f" They took {share:.0%} of the workers' time." * (share > 0),
+            figure,
+        )

@@ -1,0 +1,187 @@
+"""Tunings that can be compared: those of one problem, from one folder or several."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cluster_tune.analysis.arrays import Floats, Integers, means_by, positions
+from cluster_tune.analysis.comparison import Comparison, compare
+from cluster_tune.analysis.held_out import HeldOut, held_out
+from cluster_tune.analysis.ranks import Scores
+from cluster_tune.analysis.results import Results, load
+from cluster_tune.analysis.verdict import Verdict, judge
+from cluster_tune.store.summary import Answer, Summary
+
+
+class Tuning(NamedTuple):
+    """One repetition of one tuner, named and numbered across the study's folders."""
+
+    tuner: str
+    repetition: int
+    results: Results
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A tested calibration: an answer, the default, or one that the job names."""
+
+    name: str
+    tuning: Tuning | None
+    tests: HeldOut
+    costs: Floats
+
+    @property
+    def by_run(self) -> Scores:
+        return Scores(np.isnan(self.costs).astype(float), self.costs)
+
+    def by_instance(self, size: int) -> Scores:
+        return Scores(*(means_by(self.tests.instances, x, size) for x in self.by_run))
+
+
+class Study:
+    def __init__(self, folders: Sequence[Results]) -> None:
+        self.folders, self.job = folders, folders[0].job
+        self.tunings = _tunings(folders)
+        self.tuners = list(dict.fromkeys(tuning.tuner for tuning in self.tunings))
+        self.tests = {results: held_out(results) for results in folders}
+        answers = [tuning.answer for tuning in self.tunings]
+        self.choices = len({answer.calibration_id for answer in answers} - {None})
+        best = Summary(self.job.name, self.job.maximise, answers).best
+        self.best = next((tuning for tuning in self.tunings if tuning.answer is best), None)
+        self.default_id = folders[0].columns.identify(self.job.space.default)
+        self.baseline = "default" if self.job.space.states_default else "middle of the ranges"
+
+    def name(self, tuning: Tuning) -> str:
+        alone = len(self.tunings) == len(self.tuners)
+        return tuning.tuner if alone else f"{tuning.tuner} {tuning.repetition}"
+
+    def owners(self, results: Results, table: pa.Table) -> Integers:
+        """The position among `tunings` of each row's owner, or -1."""
+        labels = list(results.manifest.budgets)
+        tuners, repetitions = positions(table["tuner"], labels), np.asarray(table["repetition"])
+        size = max(results.job.repetitions, 1 + repetitions.max(initial=0))
+        lookup = np.full((len(labels) + 1, size), -1)
+        for i, (_, _, home, answer) in enumerate(self.tunings):
+            if home is results:
+                lookup[labels.index(answer.tuner), answer.repetition] = i
+        return np.asarray(lookup[tuners, repetitions])
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """The best answer against the default, then against each calibration that is named."""
+        results = self.best.results if self.best else self.folders[0]
+        tests, answer = self.tests[results], self.best.answer if self.best else None
+        rivals = (None, *(results.job.compare if tests.costs else ()))
+        return [judge(results, tests, answer, self.choices, rival) for rival in rivals]
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        """The answers, then the default and the named calibrations. Only those with test runs."""
+        listed: list[tuple[str, Tuning | None, Results, str]] = [
+            (self.name(t), t, t.results, t.answer.calibration_id or "") for t in self.tunings
+        ]
+        fixed: dict[tuple[str, str], Results] = {}
+        for results in self.folders:
+            named = [(self.baseline, self.job.space.default), *results.job.compare.items()]
+            for name, calibration in named:
+                if (key := results.columns.identify(calibration)) in self.tests[results].costs:
+                    fixed.setdefault((name, key), results)
+        listed += [(name, None, results, key) for (name, key), results in fixed.items()]
+        return [
+            Candidate(name, tuning, tests, tests.costs[key])
+            for name, tuning, results, key in listed
+            if key in (tests := self.tests[results]).costs
+        ]
+
+    @cached_property
+    def groups(self) -> list[tuple[str, list[Candidate]]]:
+        """The candidates by tuner. The others stand alone."""
+        tuned: dict[str, list[Candidate]] = defaultdict(list)
+        for candidate in self.candidates:
+            if candidate.tuning:
+                tuned[candidate.tuning.tuner].append(candidate)
+        return [*tuned.items(), *((c.name, [c]) for c in self.candidates if not c.tuning)]
+
+    @cached_property
+    def by_instance(self) -> list[Scores]:
+        """For each group and test instance: the mean over seeds, then over repetitions."""
+        size, found = len(self.job.test), []
+        for _, members in self.groups:
+            instances = np.tile(np.arange(size), len(members))
+            each = zip(*(member.by_instance(size) for member in members), strict=True)
+            found.append(Scores(*(means_by(instances, np.concatenate(x), size) for x in each)))
+        return found
+
+    @cached_property
+    def against_default(self) -> list[tuple[Candidate, Comparison]]:
+        """Every other candidate, all in per cent or all as differences."""
+        found = self._against_default(per_cent=True)
+        mixed = len({c.relative for _, c in found if c.change}) > 1
+        return self._against_default(per_cent=False) if mixed else found
+
+    def _against_default(self, per_cent: bool) -> list[tuple[Candidate, Comparison]]:
+        default = self.default_id
+        rules = (self.job.maximise, max(1, self.choices), per_cent)
+        return [
+            (c, compare(c.costs, c.tests.costs[default], c.tests.instances, *rules))
+            for c in self.candidates
+            if default in c.tests.costs and (c.tuning or c.name != self.baseline)
+        ]
+
+    @cached_property
+    def digits(self) -> int:
+        """Significant digits that tell the study's costs apart."""
+        answers = [tuning.answer for tuning in self.tunings]
+        costs = [float(np.nanmean(c.costs)) for c in self.candidates if np.isfinite(c.costs).any()]
+        costs = costs or [answer.cost for answer in answers if answer.cost is not None]
+        if not costs or not (spread := max(costs) - min(costs)):
+            return 4
+        return int(np.clip(3 + np.log10(max(map(abs, costs)) / spread), 4, 10))
+
+
+def studies(folders: Iterable[str | Path]) -> list[Study]:
+    """Folders go together if they differ only in tuners, budget and seed."""
+    unique = {results.folder.resolve(): results for results in map(load, folders)}
+    together: dict[str, list[Results]] = defaultdict(list)
+    for results in unique.values():
+        together[_problem(results)].append(results)
+    return [Study(group) for group in together.values()]
+
+
+def _problem(results: Results) -> str:
+    prints = results.manifest.fingerprints
+    rules = {key: value for key, value in prints["job"].items() if key not in ("seed", "start")}
+    tests = [(i.name, prints["test instance"][i.name]) for i in results.job.test]
+    shared = [prints[subject] for subject in ("target", "parameter", "training instance")]
+    return json.dumps([rules, tests, *shared], sort_keys=True)
+
+
+def _tunings(folders: Sequence[Results]) -> list[Tuning]:
+    """The same tuner under another seed is more repetitions. Other namesakes are told apart."""
+    pools: dict[tuple[str, str, int], list[tuple[Results, Answer]]] = defaultdict(list)
+    seen: Counter[tuple[str, str, int]] = Counter()
+    for results in folders:
+        manifest, job = results.manifest, results.job
+        for label, budgets in manifest.budgets.items():
+            settings = [manifest.fingerprints["tuner"][label], budgets[0][-1], job.starts]
+            setting = json.dumps(settings, sort_keys=True)
+            answers = [answer for answer in results.summary.answers if answer.tuner == label]
+            pools[label, setting, seen[label, setting, job.seed]] += [(results, a) for a in answers]
+            seen[label, setting, job.seed] += 1
+    labels = Counter(label for label, _, _ in pools)
+    short = len({results.folder.name for results in folders}) == len(folders)
+    found = []
+    for (label, _, _), pool in pools.items():
+        for repetition, (results, answer) in enumerate(pool):
+            home = pool[0][0].folder
+            name = f"{label} ({home.name if short else home})" if labels[label] > 1 else label
+            found.append(Tuning(name, repetition, results, answer))
+    return found
