@@ -87,7 +87,8 @@ def _cache_folder(package: Path) -> Path | None:
         root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         folder = Path(root, "cluster-tune", f"{package.name}-{digest.hexdigest()[:16]}").absolute()
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(bytes(2**16))  # a home over its quota may still take empty files
     except (OSError, RuntimeError):  # RuntimeError: the user has no home
         return None
     return folder
