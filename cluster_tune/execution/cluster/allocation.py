@@ -88,4 +88,5 @@ def last_words(output: str) -> str:
     """The worker's last line says more than what SLURM adds after it."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     own = [line for line in lines if not line.startswith("srun:")]
-    return (own or lines or [""])[-1]
+    errors = [line for line in lines if line.startswith("srun: error")]
+    return (own or errors or [""])[-1]

@@ -53,7 +53,7 @@ async def _until(stop: asyncio.Event, hub: Hub, supply: Coroutine[Any, Any, None
         try:
             await supply
         except slurm.SlurmError as error:
-            hub.pool.fail(ClusterError(f"SLURM does not answer: {error}"))
+            hub.pool.fail(ClusterError(f"SLURM cannot be used: {error}"))
         except Exception as error:
             hub.pool.fail(error)
 
@@ -75,7 +75,7 @@ async def _supply(
     others = [node for node in nodes if node != here]
     if wish.queue:
         partition = wish.queue.directives.get("partition")
-        host = host_towards(wish.interface, *([f"--partition={partition}"] if partition else []))
+        host = host_towards(wish.interface, f"--partition={partition}" if partition else "--all")
     else:
         host = host_towards(wish.interface, f"--nodes={others[0]}") if others else "127.0.0.1"
     async with own_cluster(hub, host, wish.dashboard) as cluster:

@@ -116,7 +116,7 @@ async def keep_local_worker(cluster: OwnCluster, seat: Seat, cpus: int, slots: S
         seat.vacated("The local worker")
 
 
-def host_towards(interface: str | None, *nodes: str) -> str:
+def host_towards(interface: str | None, nodes: str) -> str:
     """Our address on the named interface, or else on the route to a node that sinfo selects."""
     if interface:
         try:
@@ -124,7 +124,7 @@ def host_towards(interface: str | None, *nodes: str) -> str:
         except ValueError as error:
             raise ClusterError(f"cluster.interface: {error}") from None
     try:
-        return str(get_ip(socket.gethostbyname(slurm.node_address(*nodes))))
+        return str(get_ip(socket.gethostbyname(slurm.node_address(nodes))))
     except OSError as error:
         raise ClusterError(
             f"No route to the nodes is known ({error}). {INTERFACE_ADVICE}"

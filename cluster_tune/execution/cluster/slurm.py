@@ -23,6 +23,7 @@ def ask(*words: str) -> str:
             errors="replace",
             timeout=60,
             env=environment,
+            start_new_session=True,  # or Ctrl-C could cost us the number of a new job
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SlurmError(str(error)) from None
@@ -60,11 +61,12 @@ def expand_counts(text: str) -> list[int]:
     return [int(cpus) for cpus, times in groups for _ in range(int(times or 1))]
 
 
-def node_address(*selection: str) -> str:
-    """Where SLURM reaches the first of the nodes that these options of sinfo select."""
-    addresses = ask("sinfo", "--noheader", "--Node", "--format=%o", *selection).split()
+def node_address(preference: str) -> str:
+    """Where SLURM reaches a node: if it can be, one that this option of sinfo selects."""
+    words = ("sinfo", "--noheader", "--Node", "--format=%o")
+    addresses = (ask(*words, preference) or ask(*words, "--all")).split()
     if not addresses:
-        raise SlurmError(f"sinfo {' '.join(selection)} lists no node")
+        raise SlurmError("sinfo lists no node")
     return addresses[0]
 
 

@@ -1,5 +1,6 @@
 """Submits worker jobs, whose script dask-jobqueue writes, and sees that none outlives us."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -7,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +20,11 @@ from cluster_tune.job import Queue
 
 # Our defaults replace dask-jobqueue's, so that the user can change or drop each one.
 _REPLACED = [f"#SBATCH {start}" for start in ("-J", "-n", "-t", "--cpus-per-task", "--mem")]
+_NAME = "@WORKER_NAME@"
+_WRITER = (
+    "import json, sys; from dask_jobqueue.slurm import SLURMJob; "
+    "print(SLURMJob(**json.loads(sys.argv[1])).job_script())"
+)
 # Outlives us, even after kill -9: when its input ends, it removes the key and cancels the jobs.
 _JANITOR = 'trap "" TERM HUP INT; jobs=$(cat); rm -f -- "$0"; [ -z "$jobs" ] || scancel -Q $jobs'
 
@@ -35,7 +43,7 @@ class Submitter:
 
     def submit(self, name: str) -> str:
         """The number of a new job, whose worker will register under this name."""
-        self.script.write_text(self._text(name))
+        self.script.write_text(self._text.replace(_NAME, name))
         answer = slurm.ask("sbatch", "--parsable", str(self.script))
         job = answer.splitlines()[-1].partition(";")[0]
         print(job, file=self.janitor, flush=True)
@@ -45,13 +53,8 @@ class Submitter:
         log = self.invitation.with_name(f"{job}.log")
         return last_words(log.read_text(errors="replace")) if log.exists() else ""
 
-    def _text(self, name: str) -> str:
-        try:
-            from dask_jobqueue.slurm import SLURMJob
-        except ImportError:
-            raise ClusterError(
-                "[cluster.queue] needs dask-jobqueue: pip install 'cluster-tune[jobqueue]'"
-            ) from None
+    @cached_property
+    def _text(self) -> str:
         directives: dict[str, str | int | bool] = {
             "job-name": "cluster-tune-worker",
             "nodes": 1,
@@ -61,9 +64,9 @@ class Submitter:
             "no-requeue": True,  # we replace it ourselves
             **self.queue.directives,
         }
-        job = SLURMJob(
-            self.scheduler,
-            name=name,
+        return _job_script(
+            scheduler=self.scheduler,
+            name=_NAME,
             cores=self.queue.cpus,
             processes=1,
             memory="1GB",  # required, but never requested
@@ -74,9 +77,26 @@ class Submitter:
             job_extra_directives=[
                 _directive(key, value) for key, value in directives.items() if value is not False
             ],
-            job_script_prologue=list(self.queue.prologue),
+            job_script_prologue=self.queue.prologue,
         )
-        return f"{job.job_script()}\n"
+
+
+def _job_script(**options: object) -> str:
+    """In a process of its own, since importing dask-jobqueue takes over Ctrl-C."""
+    if not find_spec("dask_jobqueue"):
+        raise ClusterError(
+            "[cluster.queue] needs dask-jobqueue: pip install 'cluster-tune[jobqueue]'"
+        )
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", _WRITER, json.dumps(options)],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    if done.returncode:
+        raise ClusterError(f"dask-jobqueue wrote no job script: {last_words(done.stderr)}")
+    return done.stdout
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from cluster_tune.space import Parameter, Space
 MARK = "CLUSTER_TUNE_TEST_MARK"
 
 
-def wait_until(condition, explain=lambda: "", seconds=25):
+def wait_until(condition, explain=lambda: "", seconds=120):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

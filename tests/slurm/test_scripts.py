@@ -1,0 +1,68 @@
+"""The batch scripts: slurm/tune.sh, and the one that `init` writes."""
+
+import shutil
+import subprocess
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.slurm.tuning import CHECKOUT, PROGRAM
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    copy = tmp_path / "my checkout"
+    for name in ("slurm/tune.sh", "jobs/ga-nk.toml"):
+        (copy / name).parent.mkdir(parents=True)
+        shutil.copy(CHECKOUT / name, copy / name)
+    return copy
+
+
+def test_the_main_job_runs_from_another_folder_with_no_environment_active(tuning, checkout):
+    (checkout / ".venv/bin").mkdir(parents=True)
+    (checkout / ".venv/bin/cluster-tune").symlink_to(PROGRAM)
+    tuning.environment["PATH"] = "/usr/bin:/bin"
+    tuning.submit("--cpus-per-task=2", script=checkout / "slurm/tune.sh", arguments=())
+    assert tuning.ended() == "0:0", tuning.log
+    table = pq.read_table(tuning.folder / "results/ga-nk/evaluations").to_pydict()
+    assert table["order"] == list(range(1000))
+    assert set(table["status"]) == {"ok"}
+    assert set(table["worker"]) == {"n1/0", "n1/1"} or set(table["worker"]) == {"n2/0", "n2/1"}
+    assert {"params_cr", "params_mr", "params_ps", "instance", "seed", "cost"} <= table.keys()
+
+
+def test_the_starter_script_runs_from_another_folder(tuning):
+    starter = tuning.folder / "a start"
+    tuning.slurm(PROGRAM, "init", starter)
+    tuning.environment["PATH"] = "/usr/bin:/bin"
+    tuning.submit(script=starter / "tune.sh", arguments=("--budget", "10", "--out", "out"))
+    assert tuning.ended() == "0:0", tuning.log
+    assert len(pq.read_table(tuning.folder / "out/evaluations")) == 10
+    assert not tuning.lines("started")  # the job.toml of the folder that it was submitted from
+
+
+def test_options_and_the_exit_status_are_passed_on(checkout, tmp_path):
+    echo = tmp_path / "cluster-tune"
+    echo.write_text('#!/bin/sh\nprintf "%s\\n" "$@"; exit 7\n')
+    echo.chmod(0o755)
+    for given, passed in [
+        (["--budget", "5"], [f"{checkout}/jobs/ga-nk.toml", "--budget", "5"]),
+        (["my job.toml", "--seed=2"], ["my job.toml", "--seed=2"]),
+    ]:
+        done = subprocess.run(
+            [checkout / "slurm/tune.sh", *given],
+            env={"PATH": f"{tmp_path}:/usr/bin:/bin"},
+            capture_output=True,
+            text=True,
+        )
+        assert (done.returncode, done.stdout.splitlines()) == (7, ["run", *passed])
+
+
+def test_a_missing_environment_is_explained(checkout):
+    done = subprocess.run(
+        [checkout / "slurm/tune.sh"], env={"PATH": "/usr/bin:/bin"}, capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert f"run `make` in {checkout}" in done.stderr
