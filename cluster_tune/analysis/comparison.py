@@ -9,7 +9,6 @@ from cluster_tune.analysis.arrays import Floats, Integers
 from cluster_tune.analysis.intervals import Interval, paired_interval
 
 LEVEL = 0.95
-_WIDEST = 100  # an interval that reaches this many times the other's cost says nothing
 
 Outcome = Literal["better", "worse", "not shown"]
 
@@ -63,7 +62,7 @@ def _change(
     difference = paired_interval(costs, others, instances, tail)
     if per_cent and min(costs.min(), others.min()) >= 0 and others.any():
         estimate, low, high = ratio = paired_interval(costs, others, instances, tail, True)
-        if ratio.bounded and high < _WIDEST + 2 * abs(estimate):
+        if ratio.bounded:
             return Interval(100 * estimate, 100 * low, 100 * high), True
         if not difference.bounded:
             return Interval(100 * estimate, difference.low, difference.high), True

@@ -7,8 +7,16 @@ import numpy as np
 from cluster_tune.analysis.arrays import Floats, Integers, means_by
 from cluster_tune.analysis.comparison import LEVEL
 from cluster_tune.analysis.ranks import Scores, order
-from cluster_tune.analysis.study import Candidate, Study
+from cluster_tune.analysis.study import Candidate, Study, pooled_by_instance
 from cluster_tune.analysis.table import Cell, Statistic, Table, known
+
+_TITLES = {
+    "mean-by-category": "Mean test cost by category",
+    "mean-by-instance": "Mean test cost by instance",
+    "mean-by-repetition": "Mean test cost by repetition",
+    "best-answers-by-instance": "Mean test cost of the best answers by instance",
+    "best-by-instance": "Best test cost by instance",
+}
 
 
 def against_default(study: Study) -> Iterator[Table]:
@@ -29,7 +37,7 @@ def against_default(study: Study) -> Iterator[Table]:
         )
     yield Table(
         "against-default",
-        f"Against the {study.baseline}",
+        f"Changes against the {study.baseline}",
         f"Changes in mean test cost, with {LEVEL:.0%} intervals over instances that hold for all "
         "the answers at once." + " They leave out the pairs of runs in which one failed." * failing,
         [
@@ -48,6 +56,11 @@ def overall(members: Sequence[Candidate]) -> Scores:
     return Scores(*(means_by(owners, np.concatenate(x)) for x in runs))
 
 
+def leaders(study: Study) -> list[Candidate]:
+    """Each tuner's best answer by test cost, then the default and the named calibrations."""
+    return [m[int(order(overall(m), study.job.maximise).argmin())] for _, m in study.groups]
+
+
 def means(study: Study) -> Iterator[Table]:
     if not study.groups:
         return
@@ -62,9 +75,19 @@ def means(study: Study) -> Iterator[Table]:
         yield _table(study, "mean-by-category", pooled, heads, list(categories), columns)
     instances, heads = [instance.name for instance in test], ["Instance", *names]
     yield _table(study, "mean-by-instance", pooled, heads, instances, study.by_instance)
-    note = "The best single run, over seeds and over each tuner's repetitions."
-    columns = [_best(study, members) for _, members in study.groups]
-    yield _table(study, "best-by-instance", note, heads, instances, columns)
+    chosen = leaders(study)
+    heads, whose = (
+        ["Instance", *(c.name for c in chosen)],
+        "of each tuner's best answer by test cost",
+    )
+    if len(chosen) < len(study.candidates):
+        columns = [pooled_by_instance([candidate], len(test)) for candidate in chosen]
+        note = f"Means over seeds, {whose}."
+        yield _table(study, "best-answers-by-instance", note, heads, instances, columns)
+    if any(len(np.unique(c.tests.instances)) < len(c.costs) for c in chosen):
+        columns = [_best(study, candidate) for candidate in chosen]
+        note = f"The best run over seeds, {whose}."
+        yield _table(study, "best-by-instance", note, heads, instances, columns)
 
 
 def repetitions(study: Study) -> Iterator[Table]:
@@ -90,10 +113,9 @@ def _grouped(scores: Scores, groups: Integers) -> Scores:
     return Scores(*(means_by(groups, x) for x in scores))
 
 
-def _best(study: Study, members: Sequence[Candidate]) -> Scores:
-    best = np.full(len(study.job.test), np.nan)
-    for member in members:
-        (np.fmax if study.job.maximise else np.fmin).at(best, member.tests.instances, member.costs)
+def _best(study: Study, candidate: Candidate) -> Scores:
+    best, extreme = np.full(len(study.job.test), np.nan), np.fmax if study.job.maximise else np.fmin
+    extreme.at(best, candidate.tests.instances, candidate.costs)
     return Scores(np.where(np.isnan(best), np.nan, 0), best)
 
 
@@ -110,15 +132,15 @@ def _table(
     cells = Scores(np.nan_to_num(failures, nan=2).ravel(), costs.ravel())  # 2: not run at all
     ranks = order(cells, study.job.maximise).reshape(costs.shape)
     best = (ranks == ranks.min(axis=1, keepdims=True)) & (ranks < ranks.max(axis=1, keepdims=True))
-    failing = np.flatnonzero((failures > 0).any(axis=0))
+    failing = np.flatnonzero((failures > 0).any(axis=0)).tolist()
     rows: list[list[Cell]] = [
         [label, *map(known, row), *(Statistic(x) if x >= 0 else None for x in shares)]
         for label, row, shares in zip(labels, costs, 100 * failures[:, failing], strict=True)
     ]
-    rule = ", by share of failures and then by the mean of the rest" if len(failing) else ""
+    rule = ", by share of failures and then by the mean of the rest" if failing else ""
     return Table(
         name,
-        name.replace("-by-", " test cost by ").capitalize(),
+        _TITLES[name],
         f"{note} Bold is the best of its row{rule}.",
         [*heads, *(f"{heads[1 + j]}: failed (%)" for j in failing)],
         rows,

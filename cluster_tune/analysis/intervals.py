@@ -15,6 +15,7 @@ from cluster_tune.analysis.arrays import Floats, Integers
 
 _SUBSETS = 2**15  # drawn at random where there are more
 _GROUPS = 64  # more units are swapped in groups: as exact, and a subset is one random word
+_WIDEST = math.log(100)  # a ratio that is known only within such a factor says nothing
 
 
 class Interval(NamedTuple):
@@ -92,7 +93,9 @@ def _student_ends(units: Floats, tail: float, relative: bool) -> tuple[float, fl
         each, centre = np.log1p(each), np.log1p(centre)
     n, weights = len(units), bases / bases.sum()
     error = math.sqrt(((each - centre) ** 2).sum() / (n - 1) * (weights**2).sum())
-    ends = centre + np.array([1, -1]) * stdtrit(n - 1, tail) * error
-    with np.errstate(over="ignore"):
-        low, high = np.expm1(ends) if relative else ends
-    return float(low), float(high)
+    margin = -stdtrit(n - 1, tail) * error
+    if not relative:
+        return centre - margin, centre + margin
+    if margin > _WIDEST:
+        return -math.inf, math.inf
+    return math.expm1(centre - margin), math.expm1(centre + margin)

@@ -2,90 +2,91 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
-from cluster_tune.analysis.cost_tables import overall
-from cluster_tune.analysis.ranks import Scores, bonferroni, friedman, mann_whitney, order, wilcoxon
-from cluster_tune.analysis.study import Study
-from cluster_tune.analysis.table import Cell, Statistic, Table, number
+from cluster_tune.analysis.cost_tables import leaders, overall
+from cluster_tune.analysis.ranks import Scores, bonferroni, friedman, mann_whitney, wilcoxon
+from cluster_tune.analysis.study import Study, pooled_by_instance
+from cluster_tune.analysis.table import Cell, Statistic, Table
 
 Samples = Sequence[tuple[str, Scores]]
 
 
 def by_instance(study: Study) -> Iterator[Table]:
-    if len(study.groups) < 2:
+    """Every sample pools as many calibrations: a mean of more skewed costs would rank higher."""
+    tuned = [(name, members) for name, members in study.groups if members[0].tuning]
+    pooled = min((len(members) for _, members in tuned), default=1)
+    groups = study.groups if pooled == 1 else tuned
+    if not tuned or len(groups) < 2:
         return
-    run = np.all([~np.isnan(scores.failures) for scores in study.by_instance], axis=0)
+    every = [pooled_by_instance(members[:pooled], len(study.job.test)) for _, members in groups]
+    run = np.all([~np.isnan(scores.failures) for scores in every], axis=0)
     samples = [
-        (name, Scores(scores.failures[run], scores.costs[run]), members[0].tuning)
-        for (name, members), scores in zip(study.groups, study.by_instance, strict=True)
+        (name, Scores(*(x[run] for x in scores)))
+        for (name, _), scores in zip(groups, every, strict=True)
     ]
-    note = (
-        f"Paired by instance (n = {run.sum()}), on means over seeds and over each tuner's "
-        "repetitions."
-    )
+    note = f"Paired by instance (n = {run.sum()}), on means over seeds"
+    if any(len(members) > pooled for _, members in tuned):
+        note += f" and over the first {pooled} of each tuner's repetitions"
+    elif pooled > 1:
+        note += f" and over each tuner's {pooled} repetitions"
     if run.any():
-        tuners = [(name, scores) for name, scores, tuning in samples if tuning]
-        others = [(name, scores) for name, scores, tuning in samples if not tuning]
-        yield from _tests(study, "instance", note, tuners, others)
+        yield from _tests(study, "instance", note + ".", samples, len(tuned))
 
 
 def by_run(study: Study) -> Iterator[Table]:
     """As the CLOIS paper does it: one calibration for each tuner, and every run as a pair."""
-    chosen = [m[int(order(overall(m), study.job.maximise).argmin())] for _, m in study.groups]
-    if len(chosen) < 2:
+    chosen = leaders(study)
+    tuners = sum(candidate.tuning is not None for candidate in chosen)
+    if not tuners or len(chosen) < 2:
         return
     pairs = reduce(np.intersect1d, (candidate.tests.pairs for candidate in chosen))
     same = len(chosen) == len(study.candidates) and len(pairs) <= len(study.job.test)
     if same or not len(pairs):  # as by instance, or folders whose seeds differ
         return
-    tuners: list[tuple[str, Scores]] = []
-    others: list[tuple[str, Scores]] = []
-    for c in chosen:
-        rows = np.searchsorted(c.tests.pairs, pairs)
-        (tuners if c.tuning else others).append((c.name, Scores(*(x[rows] for x in c.by_run))))
+    samples = [
+        (c.name, Scores(*(x[np.searchsorted(c.tests.pairs, pairs)] for x in c.by_run)))
+        for c in chosen
+    ]
     note = (
         f"Paired by instance and seed (n = {len(pairs)}), with each tuner's best answer by test "
         "cost. The p-values allow neither for that choice nor for seeds that share an instance."
     )
-    yield from _tests(study, "run", note, tuners, others)
+    yield from _tests(study, "run", note, samples, tuners)
 
 
-def _tests(study: Study, unit: str, note: str, tuners: Samples, others: Samples) -> Iterator[Table]:
-    maximise = study.job.maximise
-    pairs = [*combinations(tuners, 2), *((a, b) for a in tuners for b in others)]
+def _tests(study: Study, unit: str, note: str, samples: Samples, tuners: int) -> Iterator[Table]:
+    """The first `tuners` samples are tuners', and the rest are fixed calibrations'."""
+    maximise, tuned = study.job.maximise, samples[:tuners]
     rows: list[list[Cell]] = []
-    for (first, a), (second, b) in pairs:
-        *counts, p = wilcoxon(a, b, maximise)
-        rows.append([first, second, *counts, Statistic(p), Statistic(bonferroni(p, len(pairs)))])
+    for pairs in (list(combinations(tuned, 2)), list(product(tuned, samples[tuners:]))):
+        for (first, a), (second, b) in pairs:
+            *counts, p = wilcoxon(a, b, maximise)
+            rows.append([first, second, *counts, *map(Statistic, (p, bonferroni(p, len(pairs))))])
+    families = " Pairs of tuners are corrected apart from the rest." * (1 < tuners < len(samples))
     yield Table(
         f"wilcoxon-by-{unit}",
         f"Wilcoxon signed-rank tests by {unit}",
         f"{note} Positive ranks count the pairs in which the first has the higher cost, and so "
-        f"is {'better' if maximise else 'worse'}. A failure is the worst cost. Two-sided; "
-        f"Bonferroni's correction is for {len(pairs)}, and bold below 0.05.",
+        f"is {'better' if maximise else 'worse'}; a failure is the worst cost. Two-sided, and "
+        f"bold below 0.05.{families}",
         ["First", "Second", "Positive ranks", "Negative ranks", "Ties", "p", "Bonferroni p"],
         rows,
         _significant(rows),
     )
     # As in the paper, tuners are ranked among themselves where there are enough of them.
-    samples = tuners if len(tuners) > 2 else [*tuners, *others]
-    ranks, statistic, p_value = friedman([scores for _, scores in samples], maximise)
-    if statistic is not None and p_value is not None:
-        test = [Statistic(statistic), Statistic(p_value)]
+    ranked = tuned if tuners > 2 else samples
+    if len(ranked) > 2:
+        ranks, statistic, p = friedman([scores for _, scores in ranked], maximise)
         yield Table(
             f"friedman-by-{unit}",
             f"Friedman's test by {unit}",
-            f"{note} Rank 1 is the best. The test has {len(samples) - 1} degrees of freedom, "
-            f"and gives p = {number(p_value, 3)}.",
-            ["Candidate", "Mean rank", "Chi-squared", "p"],
-            [
-                [name, Statistic(rank), *(test if i == 0 else [None, None])]
-                for i, ((name, _), rank) in enumerate(zip(samples, ranks, strict=True))
-            ],
-            {(i, 1) for i, rank in enumerate(ranks) if rank == min(ranks) < max(ranks)},
+            f"{note} Mean ranks, where 1 is the best, and then the test.",
+            [*(name for name, _ in ranked), "Chi-squared", "df", "p"],
+            [[*map(Statistic, ranks), Statistic(statistic), len(ranked) - 1, Statistic(p)]],
+            {(0, j) for j, rank in enumerate(ranks) if rank == min(ranks) < max(ranks)},
         )
 
 

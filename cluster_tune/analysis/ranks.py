@@ -27,8 +27,8 @@ class Wilcoxon(NamedTuple):
 
 class Friedman(NamedTuple):
     mean_ranks: list[float]  # 1 is best
-    statistic: float | None  # the test needs three samples
-    p: float | None
+    statistic: float
+    p: float
 
 
 def wilcoxon(first: Scores, second: Scores, maximise: bool = False) -> Wilcoxon:
@@ -43,11 +43,10 @@ def wilcoxon(first: Scores, second: Scores, maximise: bool = False) -> Wilcoxon:
 
 
 def friedman(samples: Sequence[Scores], maximise: bool = False) -> Friedman:
+    """For three samples or more."""
     joined = Scores(*(np.concatenate(x) for x in zip(*samples, strict=True)))
     ranks = stats.rankdata(order(joined, maximise).reshape(len(samples), -1), axis=0)
     means = ranks.mean(axis=1).tolist()
-    if len(samples) < 3:
-        return Friedman(means, None, None)
     if (ranks == ranks[0]).all():
         return Friedman(means, 0.0, 1.0)
     found = stats.friedmanchisquare(*ranks)

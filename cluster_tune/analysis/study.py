@@ -42,8 +42,12 @@ class Candidate:
     def by_run(self) -> Scores:
         return Scores(np.isnan(self.costs).astype(float), self.costs)
 
-    def by_instance(self, size: int) -> Scores:
-        return Scores(*(means_by(self.tests.instances, x, size) for x in self.by_run))
+
+def pooled_by_instance(members: Sequence[Candidate], size: int) -> Scores:
+    """For each test instance: the mean over seeds, then over the candidates."""
+    each = [[means_by(c.tests.instances, x, size) for x in c.by_run] for c in members]
+    instances = np.tile(np.arange(size), len(members))
+    return Scores(*(means_by(instances, np.concatenate(x)) for x in zip(*each, strict=True)))
 
 
 class Study:
@@ -112,13 +116,8 @@ class Study:
 
     @cached_property
     def by_instance(self) -> list[Scores]:
-        """For each group and test instance: the mean over seeds, then over repetitions."""
-        size, found = len(self.job.test), []
-        for _, members in self.groups:
-            instances = np.tile(np.arange(size), len(members))
-            each = zip(*(member.by_instance(size) for member in members), strict=True)
-            found.append(Scores(*(means_by(instances, np.concatenate(x), size) for x in each)))
-        return found
+        """For each of the groups."""
+        return [pooled_by_instance(members, len(self.job.test)) for _, members in self.groups]
 
     @cached_property
     def against_default(self) -> list[tuple[Candidate, Comparison]]:

@@ -11,7 +11,7 @@ def charts(findings: Findings) -> dict[str, Chart]:
     study = findings.study
     every = chain(
         cost_charts.instances(study),
-        time_charts.convergence_chart(study, findings.training),
+        time_charts.convergence_charts(study, findings.training),
         cost_charts.against_default(study),
         cost_charts.boxes(study),
         parameter_charts.importance(study, findings.importance),

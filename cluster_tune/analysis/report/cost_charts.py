@@ -16,7 +16,7 @@ _ROWS = 60
 
 def instances(study: Study) -> Iterator[Chart]:
     tuned = next((c for c in study.candidates if c.tuning and c.tuning is study.best), None)
-    default = tuned and tuned.tests.costs.get(study.default_id)
+    default = tuned.tests.costs.get(study.default_id) if tuned else None
     if tuned is None or default is None or tuned.costs is default:
         return
     size, both = len(study.job.test), ~np.isnan(tuned.costs + default)
@@ -28,8 +28,8 @@ def instances(study: Study) -> Iterator[Chart]:
     figure, axes = style.canvas(3.5, 4.0)
     for chosen, colour in ((gain > 0, BLUE), (gain < 0, ORANGE), (gain == 0, GREY)):
         area = float(np.clip(300 / np.sqrt(len(x)), 4, 40))
-        marks = {"c": colour, "alpha": 0.7, "linewidths": 0, "rasterized": len(x) > _MARKERS}
-        axes.scatter(x[chosen], y[chosen], area, **marks)  # type: ignore[arg-type]
+        marks = axes.scatter(x[chosen], y[chosen], area, colour, alpha=0.7, linewidths=0)
+        marks.set_rasterized(len(x) > _MARKERS)
     ends = np.array([min(x.min(), y.min()), max(x.max(), y.max())])
     axes.plot(ends, ends, color=GREY, linewidth=0.8, zorder=0.9)
     for which in "xy" if style.spans_decades(ends) else "":

@@ -21,9 +21,8 @@ _LATEX = {
     '"': r"\texttt{\char34}",
 }
 _GREEK = "αβγδεζηθικμνξπρστυφχψω"
-_LATEX |= {c: rf"$\{unicodedata.name(c).split()[-1].lower()}$" for c in _GREEK} | {
-    "λ": r"$\lambda$"
-}
+_LATEX |= {c: rf"$\{unicodedata.name(c).split()[-1].lower()}$" for c in _GREEK}
+_LATEX["λ"] = r"$\lambda$"  # Unicode spells it otherwise
 
 
 def export_files(parts: Sequence[Part], folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -59,7 +59,7 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
         "outcome": (outcome or "untested").replace(" ", "-"),
         "headline": _headline(study, outcome),
         "answer": _leading(findings),
-        "default": _default(study),
+        "tested": list(_tested(study)),
         "unfinished": [
             (results, "it is running" if in_use(results.folder) else results.summary.reason)
             for results in study.folders
@@ -76,13 +76,16 @@ def _headline(study: Study, outcome: Outcome | None) -> str:
     return _HEADLINES[outcome]
 
 
-def _default(study: Study) -> dict[str, Any] | None:
-    """Its test cost, on the same runs as the best answer's."""
-    costs = study.tests[study.best.results].costs.get(study.default_id) if study.best else None
-    if costs is None:
-        return None
-    failed = np.isnan(costs)
-    return {"cost": None if failed.all() else costs[~failed].mean(), "failures": failed.sum()}
+def _tested(study: Study) -> Iterator[tuple[str, float | None, int, int]]:
+    """The mean cost, runs and failures of the best answer, then of the default."""
+    if study.best is None:
+        return
+    tested, own = study.tests[study.best.results].costs, study.best.answer.calibration_id
+    if own in tested and study.default_id in tested:
+        for name, key in (("Test cost", own), (study.baseline.capitalize(), study.default_id)):
+            costs = tested[key]
+            good = costs[~np.isnan(costs)]
+            yield name, good.mean() if len(good) else None, len(costs), len(costs) - len(good)
 
 
 def _leading(findings: Findings) -> Table | None:

@@ -106,9 +106,8 @@ def _histogram(axes: Axes, parameter: Parameter, counts: Counter[Value], colour:
         step = np.diff(np.unique(scale)).min() if np.ptp(scale) else abs(scale[0]) / 10 or 1
         width = step * np.ceil((np.ptp(scale) / step + 1) / _BINS - 1e-9)
         edges = np.arange(scale.min() - step / 2, scale.max() + width, width)
-        axes.hist(
-            values, np.exp(edges) if log else edges, weights=heights, color=colour, ec="w", lw=0.5
-        )
+        bins = (np.exp(edges) if log else edges).tolist()
+        axes.hist(values, bins, weights=heights, color=colour, edgecolor="white", linewidth=0.5)
         if log:
             style.logarithmic(axes, "x")
         else:

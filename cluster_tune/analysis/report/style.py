@@ -84,7 +84,8 @@ def colour(study: Study, tuner: str | None) -> str:
 
 
 def pale(shade: str) -> str:
-    return to_hex(tuple(0.75 + 0.25 * part for part in to_rgb(shade)))  # type: ignore[arg-type]
+    red, green, blue = (0.75 + 0.25 * part for part in to_rgb(shade))
+    return to_hex((red, green, blue))
 
 
 def dashes(study: Study, tuner: str) -> str:
@@ -112,10 +113,10 @@ def logarithmic(axes: Axes, which: str) -> None:
     """With plain numbers: Matplotlib's own labels are mathematics, which is switched off."""
     axes.set(**{f"{which}scale": "log"})
     axis: Axis = axes.xaxis if which == "x" else axes.yaxis
-    low, high = axis.get_data_interval()
-    if low > 0 and high < 300 * low:
+    low, high = axis.get_view_interval()
+    if 0 < high < 300 * low:
         axis.set_major_locator(LogLocator(subs=(1, 3)))
-    axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
+    axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.7g}"))
     axis.set_minor_formatter(NullFormatter())
 
 

@@ -1,12 +1,14 @@
 """Figures of how a tuning went."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 
 from cluster_tune.analysis.activity import usage
-from cluster_tune.analysis.convergence import convergence
+from cluster_tune.analysis.arrays import Floats
+from cluster_tune.analysis.convergence import Curves, convergence
 from cluster_tune.analysis.report import style
 from cluster_tune.analysis.report.style import BLUE, GREY, INK, Chart
 from cluster_tune.analysis.study import Study
@@ -16,38 +18,61 @@ _FOLDERS = 6  # whose workers are drawn
 _PURPOSES = {"tuning": BLUE, "testing": "#009e73", "run ahead, never used": "#c3c9d1"}
 
 
-def convergence_chart(study: Study, training: Training) -> Iterator[Chart]:
+def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
     curves, default = convergence(study, training)
     if not curves:
         return
     figure, axes = style.canvas(3.5)
     entries: list[tuple[Artist, str]] = []
+    bands = []
     for tuner, runs, costs in curves:
         drawn = ~np.isnan(costs).all(axis=0)
-        low, median, high = np.nanpercentile(costs[:, drawn], [0, 50, 100], axis=0)
+        low, median, high = np.nanpercentile(costs[:, drawn], [25, 50, 75], axis=0)
         colour, dashes = style.colour(study, tuner), style.dashes(study, tuner)
         entries += [(axes.step(runs[drawn], median, dashes, where="post", c=colour)[0], tuner)]
-        axes.fill_between(runs[drawn], low, high, step="post", color=colour, alpha=0.11, lw=0)
+        bands.append((runs[drawn], low, high, colour))
     if default is not None:
         entries.append((axes.axhline(default, color=GREY, ls=":"), study.baseline))
-    if style.spans_decades(np.concatenate([curve.costs.ravel() for curve in curves])):
-        style.logarithmic(axes, "y")
+    _frame(axes, curves, np.array(axes.dataLim.intervaly))
+    axes.set_ylim(axes.get_ylim())  # the medians decide it: one wild repetition must not
+    for runs, low, high, colour in bands:
+        axes.fill_between(runs, low, high, step="post", color=colour, alpha=0.12, linewidth=0)
     axes.set(xlabel="Runs spent", ylabel=style.cost_label(study, "Training cost"))
-    axes.set_xlim(0, max(curve.runs[-1] for curve in curves))
-    axes.grid()
     style.legend(figure, entries)
     repeated = any(len(curve.costs) > 1 for curve in curves)
+    failing = bool(np.isnan(training.costs).any())
     yield Chart(
         "convergence",
         "Convergence",
-        "The training cost of each tuner's best calibration so far, estimated from all that "
-        "calibration's runs and corrected for which instances they met. It is optimistic, and can "
-        "worsen when a tuner changes its mind on few runs."
-        + " Lines are medians over repetitions, and bands their ranges." * repeated
-        + " A failure counts as the worst cost on its instance."
-        * np.isnan(training.costs).any().item(),
+        "The training cost of each tuner's best calibration so far, from all the runs that it ever "
+        "had, corrected for which instances those met. It is optimistic, and can get worse."
+        + " Lines are medians over repetitions, and bands their middle halves." * repeated
+        + " A failure counts as the worst cost on its instance." * failing,
         figure,
     )
+    if repeated:
+        yield _repetitions(study, curves)
+
+
+def _repetitions(study: Study, curves: Sequence[Curves]) -> Chart:
+    figure, grid = style.panels(len(curves))
+    for axes, (tuner, runs, costs) in zip(grid, curves, strict=True):
+        axes.step(runs, costs.T, where="post", c=style.colour(study, tuner), lw=1, alpha=0.8)
+        axes.set_title(style.label(tuner, 28))
+        axes.sharey(grid[0])
+    for axes in grid:
+        _frame(axes, curves, np.concatenate([curve.costs.ravel() for curve in curves]))
+    figure.supxlabel("Runs spent", fontsize="medium")
+    figure.supylabel("Training cost", fontsize="medium")
+    note = "The same costs, with a line for each repetition."
+    return Chart("convergence-by-repetition", "Convergence by repetition", note, figure)
+
+
+def _frame(axes: Axes, curves: Sequence[Curves], costs: Floats) -> None:
+    if style.spans_decades(costs):
+        style.logarithmic(axes, "y")
+    axes.set_xlim(0, max(1, *(curve.runs[-1] for curve in curves)))
+    axes.grid()
 
 
 def workers(study: Study) -> Iterator[Chart]:

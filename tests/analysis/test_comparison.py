@@ -1,0 +1,108 @@
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from cluster_tune.analysis.comparison import compare
+from cluster_tune.analysis.intervals import paired_interval
+
+NAN = np.nan
+
+
+def floats(*values):
+    return np.array(values, float)
+
+
+def test_ends_are_quantiles_of_the_subsets_ratios():
+    x, y = floats(5, 70, 2, 900, 31, 8, 44, 1), floats(9, 80, 5, 1500, 30, 20, 50, 4)
+    subsets = [list(s) for k in range(1, 9) for s in combinations(range(8), k)]
+    ratios = sorted(x[s].sum() / y[s].sum() - 1 for s in subsets)
+    found = paired_interval(x, y, np.arange(8), 0.025, relative=True)
+    assert found == pytest.approx((1061 / 1698 - 1, ratios[5], ratios[-6]))  # 6 of 256
+
+
+def test_claims_agree_with_scipys_permutation_test():
+    rng, claims = np.random.default_rng(1), []
+    for _ in range(20):
+        x, y = rng.normal(size=(2, 9))
+        changes = x - y - 0.9
+        test = stats.permutation_test((changes,), np.mean, permutation_type="samples")
+        claims.append(compare(x - 0.9, y, np.arange(9)).outcome != "not shown")
+        assert claims[-1] == (test.pvalue <= 0.05)
+    assert 0 < sum(claims) < 20
+
+
+def test_few_instances_get_students_interval():
+    means = floats(-3, -5, -10)
+    noise = np.tile(floats(-0.1, 0.1), 15)
+    found = paired_interval(np.repeat(means, 10) + noise, np.zeros(30), np.arange(30) // 10, 0.025)
+    assert found[1:] == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval())
+
+
+@pytest.mark.parametrize(("instances", "seeds"), [(1, 8), (2, 4), (4, 2), (8, 1)])
+@pytest.mark.parametrize("kind", ["heavy", "binary", "failing"])
+def test_level_is_exact_over_every_swap_of_equal_calibrations(instances, seeds, kind):
+    rng, unit = np.random.default_rng(2), np.repeat(np.arange(instances), seeds)
+    costs = np.sort(10.0**unit * np.exp(2 * rng.normal(size=(2, 8))), axis=0)
+    if kind == "binary":
+        costs = np.array([np.zeros(8), np.ones(8)])
+    if kind == "failing":
+        costs[1, 0] = NAN
+    outcomes = [
+        compare(np.where(swap, *costs), np.where(swap, *costs[::-1]), unit).outcome
+        for swap in product([True, False], repeat=8)
+    ]
+    assert outcomes.count("better") == outcomes.count("worse") <= 0.025 * 256
+
+
+def test_seeds_do_not_pass_as_instances():
+    rng, unit = np.random.default_rng(3), np.repeat(np.arange(8), 200)
+    others = 10 + rng.normal(0, 0.1, len(unit))
+    costs = others + floats(-3, -2, -1, -1, 1, 1, 1, 2)[unit]
+    assert stats.ttest_rel(costs, others).pvalue < 1e-6
+    assert compare(costs, others, unit).outcome == "not shown"
+    assert compare(costs[:600], others[:600], unit[:600]).outcome == "not shown"
+
+
+def test_choosing_the_best_of_many_equals_is_allowed_for():
+    rng, unit, claims = np.random.default_rng(4), np.arange(11), np.zeros(2)
+    for _ in range(200):
+        default, *answers = rng.lognormal(size=(21, 11))
+        best = min(answers, key=np.mean)
+        claims += [compare(best, default, unit, choices=n).outcome == "better" for n in (1, 20)]
+    assert claims[0] > 20
+    assert claims[1] <= 5
+
+
+@pytest.mark.parametrize("instances", [1, 3, 6, 40, 500])
+def test_a_real_gain_shows_on_unequal_instances(instances):
+    rng, unit = np.random.default_rng(5), np.repeat(np.arange(instances), -(-30 // instances))
+    costs, others = 10.0 ** (unit % 4) * rng.lognormal(0, 0.1, (2, len(unit)))
+    found = compare(costs / 2, others, unit)
+    assert (found.outcome, found.relative) == ("better", True)
+    assert -70 < found.change.low < -50 < found.change.high < -30
+    assert compare(costs / 2, others, unit, maximise=True).outcome == "worse"
+
+
+@pytest.mark.parametrize("others", [np.arange(8.0) - 3, np.arange(8.0) - 20, np.zeros(8)])
+def test_no_percentages_of_zero_or_negative_costs(others):
+    found = compare(others - 2, others, np.arange(8))
+    assert (found.outcome, found.relative) == ("better", False)
+    assert found.change == pytest.approx((-2, -2, -2))
+
+
+@pytest.mark.parametrize("cost", [0.0, 7.0, NAN])
+def test_equal_samples_show_nothing(cost):
+    assert compare(np.full(20, cost), np.full(20, cost), np.arange(20)).outcome == "not shown"
+
+
+@pytest.mark.parametrize("maximise", [False, True])
+def test_failures_never_look_good(maximise):
+    unit, others = np.arange(30), np.full(30, 10.0)
+    good = others + (5 if maximise else -5)
+    once, often = np.where(unit < 1, NAN, good), np.where(unit < 15, NAN, good)
+    assert compare(once, others, unit, maximise).outcome == "not shown"
+    assert compare(often, others, unit, maximise).outcome == "worse"
+    assert compare(others, often, unit, maximise).outcome == "better"
+    assert compare(once, np.where(unit > 27, NAN, others), unit, maximise).outcome == "better"

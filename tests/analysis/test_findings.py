@@ -1,0 +1,112 @@
+"""The tables, against the same figures worked from the Parquet files with pandas."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from cluster_tune.analysis.activity import usage
+from cluster_tune.analysis.findings import tables
+from cluster_tune.analysis.study import studies
+from cluster_tune.errors import InputError
+from tests.analysis.folders import bowl, job, tune
+
+
+@pytest.fixture(scope="module")
+def found(campaign):
+    return {n: pd.DataFrame(t.rows, columns=t.columns) for n, t in tables(campaign.folder).items()}
+
+
+@pytest.fixture(scope="module")
+def runs(campaign):
+    return pd.read_parquet(campaign.folder / "tests")
+
+
+def test_means(found, runs):
+    runs = runs.assign(category="c" + (runs.instance.str[-1].astype(int) % 2).astype(str))
+    for by in ("instance", "category", "repetition"):
+        expected = runs.pivot_table("cost", by, "candidate")
+        table = found[f"mean-by-{by}"][expected.columns]
+        assert table.to_numpy()[: len(expected)] == pytest.approx(expected.to_numpy())
+
+
+def best_runs(runs, tuner):
+    own = runs[runs.candidate == tuner]
+    best = own.groupby("repetition").cost.mean().idxmin()
+    return own[own.repetition == best].set_index(["instance", "seed"]).cost.sort_index(), int(best)
+
+
+def test_best_answers(found, runs):
+    costs, repetition = best_runs(runs, "clois")
+    for table, how in (("best-by-instance", "min"), ("best-answers-by-instance", "mean")):
+        expected = costs.groupby("instance").agg(how).tolist()
+        assert found[table][f"clois {repetition}"].tolist() == pytest.approx(expected)
+
+
+def test_rank_tests(found, runs):
+    means = runs.pivot_table("cost", "instance", "candidate")[["clois", "evoca-paramils", "random"]]
+    first = (means.clois, means["evoca-paramils"])
+    by_run = (best_runs(runs, "clois")[0], best_runs(runs, "evoca-paramils")[0])
+    for unit, (a, b) in (("instance", first), ("run", by_run)):
+        p = stats.wilcoxon(a, b).pvalue
+        expected = [(a > b).sum(), (a < b).sum(), (a == b).sum(), p, min(1, 3 * p)]
+        assert found[f"wilcoxon-by-{unit}"].iloc[0, 2:].tolist() == pytest.approx(expected)
+    test = stats.friedmanchisquare(*means.to_numpy().T)
+    expected = [*means.rank(axis=1).mean(), test.statistic, 2, test.pvalue]
+    assert found["friedman-by-instance"].iloc[0].tolist() == pytest.approx(expected)
+
+
+def test_pooled_means_are_not_ranked_against_single_calibrations(found):
+    assert "default" not in set(found["wilcoxon-by-instance"].Second)
+    assert {"default", "mine"} <= set(found["wilcoxon-by-run"].Second)
+
+
+def test_tuning_time_and_tabu(found, campaign):
+    assert found["tuning-time"][["Runs", "Wall seconds", "CPU seconds"]].values.tolist() == (
+        [[120, 240, 180]] * 3
+    )
+    expected = Counter()
+    for answer in campaign.summary.answers:
+        for name, values in answer.outputs.get("tabu", {}).items():
+            expected.update({(name, value): count for value, count in values.items()})
+    assert {(row[1], row[2]): row[3] for row in found["tabu"].values} == expected
+
+
+def test_workers_use_adds_up(campaign):
+    seconds, busy, pauses = usage(campaign)
+    assert sum(busy.values()).sum() * seconds[1] == pytest.approx(2 * campaign.summary.executed)
+    assert busy["testing"].sum() > 0
+    assert not pauses
+
+
+def test_failures_are_grouped_and_counted_once(tmp_path):
+    def cost(values, instance, rng):
+        if values["mode"] == "c":
+            return f"exit 1\nstep {rng.random()}\nno memory for {values['n']} ants"
+        return "signal 11" if values["n"] > 17 else bowl(values, instance, rng)
+
+    results = tune(tmp_path, job(("random", "clois"), 150), cost)
+    table = tables(tmp_path)["failures"]
+    assert sorted(row[-1][:6] for row in table.rows) == ["exit 1", "signal"]
+    assert sum(row[0] for row in table.rows) == results.summary.failed
+
+
+def test_other_seeds_are_more_repetitions_and_copies_are_not(tmp_path):
+    a, b, c, d = (tmp_path / name for name in "abcd")
+    tune(a, job())
+    tune(b, job(("random", "clois"), seed=2))
+    shutil.copytree(a, c)
+    (study,) = studies([a, b, a])
+    assert [t[:2] for t in study.tunings] == [("random", 0), ("random", 1), ("clois", 0)]
+    assert "among 3 answers" in study.verdicts[0].sentence
+    costs = [t.answer.test_cost for t in study.tunings[:2]]
+    means = [row[1] for row in tables(a, b)["mean-by-repetition"].rows]
+    assert means == pytest.approx([*costs, np.mean(costs)])
+    assert studies([a, c])[0].tuners == ["random (a)", "random (c)"]
+    tune(d, job(train=3))
+    assert len(studies([a, d])) == 2
+    with pytest.raises(InputError, match="no tables in common"):
+        tables(a, d)
