@@ -117,7 +117,7 @@ def command_line(
         module, colon, name = program.reference.partition(":")
         name = name if colon else f"{module.replace('-', '_')}.run"
         given = [repr(x) for x in (job.space.named(calibration), _argument(instance), seed)]
-        given += [f"{key}={value!r:.200}" for key, value in program.options.items()]
+        given += [f"{key}={value!r}" for key, value in program.options.items()]
         return f"{name}({', '.join(given)})"
     caller = Caller(program, job.target, job.space, {**job.instances, instance.name: instance})
     words = caller.arguments(calibration, instance, seed, ".")
