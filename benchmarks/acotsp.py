@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 from cluster_tune_targets import acotsp
+from cluster_tune_targets.acotsp.references import reference_length
 
 OPTIMA = {"pr1002": 259045, "pr2392": 378032}
 
@@ -62,6 +63,8 @@ def main() -> None:
 
     for name, optimum in OPTIMA.items():
         file = arguments.folder.resolve() / f"{name}.tsp"
+        shortfall = 100 * (1 - reference_length(str(file), None) / optimum)
+        print(f"{name} lower bound: {shortfall:.2f}% below the optimum")
         for algorithm in "mmas", "acs":
             here, there = [], []
             for seed in range(1, arguments.seeds + 1):  # in turn, so that both meet the same load

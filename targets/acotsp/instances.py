@@ -14,7 +14,7 @@ from .tsplib import read_tsplib
 
 _GENERATED = re.compile(r"rue_([0-9]{1,9}):([0-9]{1,18})")
 _SIDE = 1_000_000
-_CACHE_BYTES = 32 * 2**20  # beside the instance in use
+_CACHE_BYTES = 16 * 2**20  # beside the instance in use
 
 _cache: dict[tuple[str, object], Graph] = {}  # least recently used first
 _lock = threading.Lock()
