@@ -17,7 +17,8 @@ from cluster_tune.space import Space
 __all__ = ["job_from_dict", "read_job", "read_space"]
 
 _TOML = re.compile(
-    r"^[ \t]*(?:\[+[ \t]*(?:target|parameters|instances|tuners)\b|(?:budget|target)[ \t]*[=.])",
+    r"^[ \t]*(?:\[+[ \t]*(?:target|parameters|instances|tuners)\b"
+    r"|target(?:[ \t]*=[ \t]*\{|\.\w+[ \t]*=(?!=)))",
     re.M,
 )
 
@@ -31,7 +32,7 @@ def read_job(path: str | PathLike[str]) -> Job:
         return read_toml_job(parse_toml(text, file), folder, name)
     from cluster_tune.formats.scenarios import scenario_reader
 
-    reader = scenario_reader(text)
+    reader = scenario_reader(text, file)
     if reader is None:
         raise InputError("it is not a TOML job, or an irace, ParamILS or SMAC scenario", file)
     return reader(text, file, folder).job(name)
@@ -51,7 +52,7 @@ def read_space(path: str | PathLike[str]) -> Space:
     from cluster_tune.formats.parameter_files import parse_parameter_file
     from cluster_tune.formats.scenarios import scenario_reader
 
-    reader = scenario_reader(text)
+    reader = scenario_reader(text, file)
     return reader(text, file, folder).space() if reader else parse_parameter_file(text, file, [])
 
 

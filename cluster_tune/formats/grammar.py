@@ -13,11 +13,13 @@ from lark import Lark, Token, Transformer, UnexpectedInput
 from lark.lexer import Lexer
 
 from cluster_tune.errors import InputError
-from cluster_tune.formats.source import MAX_NESTING, shown, spelled_number
+from cluster_tune.formats.source import shown, spelled_number
 from cluster_tune.space import Expression
 
-MAX_TOKENS = 100_000
+MAX_TOKENS = 50_000
+MAX_DEPTH = 100
 
+_TOO_DEEP = f"the expression is nested deeper than the limit of {MAX_DEPTH}"
 _GRAMMAR = """
 ?either: both (_OR both)*
 ?both: negation (_AND negation)*
@@ -68,7 +70,7 @@ def parse(text: str, words: Container[str] | None, pcs: bool = False) -> Express
 
 
 def _tokens(text: str, words: Container[str] | None, pcs: bool) -> Iterator[Token]:
-    position, kind, wide_end = 0, "", 0
+    position, kind, wide_end, depth = 0, "", 0, 0
     for _ in range(MAX_TOKENS):
         position = gap.end() if (gap := _SPACE.match(text, position)) else position
         if position == len(text):
@@ -89,6 +91,9 @@ def _tokens(text: str, words: Container[str] | None, pcs: bool) -> Iterator[Toke
             hint = "; equality is written ==" if text[position] == "=" else ""
             found = shown(text[position])
             raise InputError(f"cannot read the expression {shown(text)}: unexpected {found}{hint}")
+        depth += (kind in ("_OPEN", "_LIST", "CALL")) - (kind == "_CLOSE")
+        if depth > MAX_DEPTH:
+            raise InputError(_TOO_DEEP)
         yield Token(kind, match[0])
         position = match.end()
     raise InputError(f"the expression is longer than the limit of {MAX_TOKENS} words")
@@ -96,10 +101,10 @@ def _tokens(text: str, words: Container[str] | None, pcs: bool) -> Iterator[Toke
 
 def _check_depth(tree: Expression) -> None:
     level = [tree]
-    for _ in range(2 * MAX_NESTING):
+    for _ in range(MAX_DEPTH):
         level = [arg for node in level for arg in node.args if isinstance(arg, Expression)]
     if level:
-        raise InputError(f"the expression is nested deeper than the limit of {2 * MAX_NESTING}")
+        raise InputError(_TOO_DEEP)
 
 
 class _Builder(Transformer[Token, Expression]):
@@ -128,9 +133,11 @@ class _Builder(Transformer[Token, Expression]):
         return Expression("in", (parts[0], *parts[1]))
 
     def not_member(self, parts: list[Any]) -> Expression:
-        """False for an inactive parameter, as `!=` is."""
-        active = self.negate([Expression("inactive", (parts[0],))])
-        return self.both([active, self.negate([self.member(parts)])])
+        """Does not hold for an inactive parameter, as `!=` does not."""
+        subject, listed = parts
+        if not listed or subject.op not in ("word", "name"):
+            raise InputError("'not in' needs a parameter before it, and values after it")
+        return self.both([Expression("!=", (subject, item)) for item in listed])
 
     def listed(self, parts: list[Expression]) -> list[Expression]:
         return parts

@@ -67,7 +67,10 @@ def in_folder(written: str, base: Path) -> list[Instance]:
 
 def matching(pattern: str, base: Path) -> list[Instance]:
     found = glob.iglob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
-    files = limited(i for path in found if (i := at_path(path, base)).file)
+    try:
+        files = limited(i for path in found if (i := at_path(path, base)).file)
+    except UnicodeEncodeError:
+        raise InputError(f"the path {shown(pattern)} needs a UTF-8 locale") from None
     return sorted(files, key=lambda instance: instance.name)
 
 

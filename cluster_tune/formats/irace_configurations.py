@@ -25,7 +25,7 @@ def read_configurations(file: Path, space: Space, notices: list[str]) -> tuple[C
         if len(cells) - len(header) not in (0, 1):  # R allows a row name in front
             raise InputError(f"it has {len(cells)} values for {len(header)} columns", file, line)
         row = zip(header, cells[len(cells) - len(header) :], strict=True)
-        given = {n: cell for n, cell in row if n in space.index and cell not in ("NA", "<NA>")}
+        given = {n: cell for n, cell in row if _is_value(space, n, cell)}
         with located(file, line):
             calibration = unrestricted.calibration(given)
         if space.forbids(calibration):  # irace drops it too, with a warning
@@ -35,6 +35,13 @@ def read_configurations(file: Path, space: Space, notices: list[str]) -> tuple[C
         else:
             calibrations.append(calibration)
     return tuple(dict.fromkeys(calibrations))
+
+
+def _is_value(space: Space, name: str, cell: str) -> bool:
+    """An empty text is a value of a list, and NA for a number."""
+    if name not in space.index or cell in ("NA", "<NA>"):
+        return False
+    return bool(cell) or not space.parameters[space.index[name]].numeric
 
 
 def _cells(content: str) -> list[str]:

@@ -179,8 +179,9 @@ class IraceScenario:
             else:
                 return []
         if not found:
-            place = f"'{blamed.name}' gives none" if blamed else "set 'trainInstancesDir'"
-            raise blamed.error(f"no instances: {place}")
+            place = resolve(self.folder, str(blamed.value or "Instances"))
+            empty = f"'{inline.name}' is empty" if inline else f"{place} is missing or empty"
+            raise blamed.error(f"no instances: {empty}")
         return found
 
     def _listed(self, file: Path, folder: Node, workdir: Path) -> list[Instance]:

@@ -13,6 +13,8 @@ from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import lines, located, read_text, shown, spelled_number
 from cluster_tune.job import Instance
 
+_NUMERIC = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
+_NAME_COLUMNS = ("instance", "name", "file")
 _VALUE_COLUMNS = ("reference", "best_known", "best", "optimum", "optimal", "opt", "bks", "value")
 
 
@@ -49,28 +51,36 @@ def _keys(instance: Instance) -> Iterator[str]:
 
 def _read_file(file: Path) -> dict[str, float]:
     known: dict[str, float] = {}
-    column, width = 1, 2
+    header: list[str] = []
     for number, line in lines(read_text(file)):
         with located(file, number):
             cells = _cells(line)
             if not any(cells):
                 continue
-            if not known and not any(re.match(r"[-+]?[\d.,]+$", cell) for cell in cells[1:]):
-                header = [re.sub(r"[- ]", "_", cell.lower()) for cell in cells]
-                named = [header.index(name) for name in _VALUE_COLUMNS if name in header[1:]]
-                column, width = (named[0], len(cells)) if named else (1, 2)
+            if not known and not header and not any(map(_NUMERIC.fullmatch, cells[1:])):
+                titles = [re.sub("[- ]", "_", cell.lower()) for cell in cells]
+                header = titles if set(titles) & set(_VALUE_COLUMNS) else []
                 continue
-            if len(cells) <= column or len(cells) > width:
-                raise InputError(
-                    "expected a name and a value; with more columns, a header must call one of "
-                    f"them {', '.join(_VALUE_COLUMNS)}"
-                )
-            value = spelled_number(cells[column])
-            if value is None or not abs(value) < 1e308:
-                raise InputError(f"{shown(cells[column])} is not a number such as 1234.5")
-            if known.setdefault(cells[0].removeprefix("./"), float(value)) != float(value):
-                raise InputError(f"{shown(cells[0])} has two different values")
+            name, value = _row(cells, header)
+            if known.setdefault(name, value) != value:
+                raise InputError(f"{shown(name)} has two different values")
     return known
+
+
+def _row(cells: list[str], header: list[str]) -> tuple[str, float]:
+    if len(cells) > max(len(header), 2):
+        raise InputError(
+            "expected a name and a value; with more columns, a header must call one of "
+            f"them {', '.join(_VALUE_COLUMNS)}"
+        )
+    row = dict(zip(header or ("name", "value"), cells, strict=False))
+    name = next((row[title] for title in _NAME_COLUMNS if title in row), cells[0])
+    title = next((title for title in _VALUE_COLUMNS if title in header), "value")
+    value = spelled_number(row.get(title, ""))
+    if value is None or not abs(value) < 1e308:
+        found = shown(row.get(title, ""))
+        raise InputError(f"the value of {shown(name)} is {found}, not a number such as 1234.5")
+    return name.removeprefix("./"), float(value)
 
 
 def _cells(line: str) -> list[str]:
