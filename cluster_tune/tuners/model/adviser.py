@@ -13,32 +13,37 @@ from cluster_tune.tuners.model.race import Race
 from cluster_tune.tuners.model.search import propose
 from cluster_tune.tuners.model.surrogate import Surrogate
 
-BOLDNESS = 0.3, 1.0
-_POOLS = ThreadpoolController()
+# Plain Thompson sampling has a boldness of 1. Only the answer counts here, and runs that lie
+# further apart place an optimum better, provided that there are enough for each parameter.
+BOLDNESS_PER_ROOT_RUN, LEAST_BOLD, MOST_BOLD = 0.4, 1.0, 3.0
+_THREAD_POOLS = ThreadpoolController()
 
 
 def one_thread() -> AbstractContextManager[Any]:
     """More threads would change the rounding, and take the workers' CPUs."""
-    limit: AbstractContextManager[Any] = _POOLS.limit(limits=1)
+    limit: AbstractContextManager[Any] = _THREAD_POOLS.limit(limits=1)
     return limit
 
 
 class Adviser:
     def __init__(self, state: State, spent: int, seed: int) -> None:
-        encoding = encoding_of(state.problem.space)
-        self._state = state
-        self._surrogate = Surrogate(encoding, state.trials, state.fits, spent, seed)
-        self.fits = self._surrogate.fits
-        self.race = Race(state, self._surrogate)
+        self._default = state.default
+        self._model = Surrogate(
+            encoding_of(state.problem.space), state.trials, state.fits, spent, seed
+        )
+        self.fits = self._model.fits
+        self.race = Race(state, self._model)
 
-    def proposals(self, count: int, strangers: list[Calibration], left: float) -> list[Calibration]:
-        boldness = self._surrogate.rng.uniform(*BOLDNESS, count)
-        return propose(self._surrogate, boldness, strangers)
+    def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
+        each = budget / max(1, self._model.encoding.free.sum())
+        most = np.clip(BOLDNESS_PER_ROOT_RUN * each**0.5, LEAST_BOLD, MOST_BOLD)
+        boldness = most * self._model.rng.uniform(0.25, 1, count)
+        return propose(self._model, boldness, strangers)
 
     def finalists(self, count: int) -> list[Calibration]:
         """The model's optimum, the best that were run, some plausible optima, and the default."""
-        optimum, *plausible = propose(self._surrogate, np.linspace(0, 0.5, 8), []) or [None]
-        best = self._surrogate.ranked()
-        found = [c for c in dict.fromkeys([optimum, best[0], *plausible, *best]) if c]
-        default = self._state.default
-        return list(dict.fromkeys(found[:count] + ([default] if default else [])))
+        optima = propose(self._model, np.array([0, 0.5, 0.7, 0.9]), [])
+        ranked = self._model.ranked()
+        found = dict.fromkeys([*optima[:1], ranked[0], self._model.luckiest, *optima[1:], *ranked])
+        rivals = [c for c in found if c != self._default][:count]
+        return [*rivals, self._default] if self._default else rivals

@@ -14,7 +14,7 @@ Array = NDArray[Any]
 
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
-DEGREES = np.array([0.7, 0.6, 0.3, 0.2, 0.12, 0.08]) * np.sqrt(2 * np.arange(1, 7) + 1)
+DEGREES = np.array([0.7, 0.6, 0.12, 0.05, 0.03]) * np.sqrt(2 * np.arange(1, 6) + 1)
 
 
 def _levels(parameter: Parameter) -> int:
@@ -36,7 +36,7 @@ def _codes(values: int) -> Array:
         codes = np.random.default_rng(values).normal(
             0, (2 / MAX_COLUMNS) ** 0.5, (values, MAX_COLUMNS)
         )
-    return np.vstack([codes, np.zeros(codes.shape[1])])
+    return np.vstack([codes, np.zeros(codes.shape[1])], dtype=np.float32)
 
 
 class Encoding:
@@ -73,10 +73,10 @@ class Encoding:
 
     def features(self, points: Array) -> tuple[Array, Array]:
         """Positions, between which distances count, and the basis of each parameter's own effect."""
-        numbers = 2 * points[:, self._ordered] - 1
+        numbers = 2 * points[:, self._ordered].astype(np.float32) - 1
         inactive = np.isnan(numbers)
         numbers[inactive] = 0
-        basis = legvander(numbers, len(DEGREES))[..., 1:] * DEGREES
+        basis = legvander(numbers, len(DEGREES))[..., 1:] * DEGREES.astype(np.float32)
         basis[inactive] = 0
         cells = np.nan_to_num(points * self.levels, nan=-1).astype(int)
         codes = [table[cells[:, i]] for i, table in self._codes.items()]

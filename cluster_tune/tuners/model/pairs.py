@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.model.history import Trial
@@ -58,7 +58,7 @@ class Pairs:
     def _next_pair(self, calibration: Calibration) -> Pair | None:
         instance, met = self._next_instance(), self._met[calibration]
         if self._problem.deterministic:
-            choices = (instance, *self._pool, *self._problem.instances)
+            choices = chain([instance], self._pool, self._problem.instances)
             return next(((i, 1) for i in choices if (i, 1) not in met), None)
         pair = self._latest.get(instance)
         if pair is None or pair in met or self._sharers[pair] >= SEED_USES:

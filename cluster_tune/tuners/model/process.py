@@ -1,199 +1,203 @@
-"""A Gaussian process over trials, which tells calibrations apart from instances and luck."""
+"""A Gaussian process over trials, which tells calibrations apart from instances and luck.
+
+Matrices are in single precision and updated in place: their traffic is most of the tuner's time.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from cluster_tune.tuners.model.descent import minimise
 from cluster_tune.tuners.model.encoding import Array, Encoding
+from cluster_tune.tuners.model.runs import Design
 
-# The variances, in order, with the median and the log standard deviation of each one's prior.
-PRIORS = {
-    "joint": (0.4, 1.2),  # smooth in all parameters at once
-    "additive": (0.4, 1.2),  # each parameter on its own
-    "joint by instance": (0.02, 1.5),
-    "additive by instance": (0.05, 1.5),  # a multiple of the additive term
-    "instance": (0.1, 1.5),
-    "pair": (0.02, 1.5),
-    "calibration": (0.01, 1.2),  # whatever is peculiar to one calibration
-    "noise": (0.15, 2.0),
-    "closeness": (0.7, 1.0),  # the inverse square of a typical length scale
-}
-RELEVANCE_SPREAD, ADDITIVE_SPREAD = 1.8, 1.0  # of a parameter's log weight, and of its own effect's
-JITTER = 1e-6
+
+class Sizes(NamedTuple):
+    """The hyperparameters that all parameters share. All but the first are variances."""
+
+    closeness: float  # the inverse square of a typical length scale
+    joint: float  # smooth in all parameters at once
+    additive: float  # each parameter on its own
+    joint_by_instance: float
+    additive_by_instance: float  # a multiple of the additive term
+    pair: float
+    calibration: float  # whatever is peculiar to one calibration
+    noise: float
+
+
+SHARED = len(Sizes._fields)
+# Log-normal priors. After the shared ones come two weights for each parameter: its relevance,
+# and a further factor on its additive term.
+SPREADS = Sizes(1.0, 1.2, 1.2, 1.5, 1.5, 1.5, 1.2, 2.0)
+RELEVANCE_SPREAD, ADDITIVE_SPREAD = 1.5, 0.7
+# The variance of an instance's own level. It is wide, as the scales have already moved each level
+# by an amount that depends on which calibrations ran there.
+INSTANCE = 1.0
+JITTER = 2e-5
 WAVES = 256  # random features that stand in for the joint term in a sampled function
 
 
-class Design(NamedTuple):
-    """What was run. All but the first two compare every trial with every other."""
-
-    positions: Array
-    effects: Array
-    contrast: Array  # shared instances, centred so that the shared terms are the mean over them
-    instance: Array
-    pair: Array
-    calibration: Array
-    noise: Array
-
-    def subset(self, rows: Array) -> "Design":
-        return Design(*(a[rows] for a in self[:2]), *(a[rows][:, rows] for a in self[2:]))
-
-
-def _distances(a: Array, b: Array) -> Array:
-    squares = a @ (-2 * b.T)
-    squares += (a * a).sum(1)[:, None]
-    squares += (b * b).sum(1)
-    result: Array = np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
-    return result
-
-
-def _matern(distances: Array) -> Array:
-    """Matérn 5/2, with the factor √5 left in the distances."""
-    result: Array = (1 + distances * (1 + distances / 3)) * np.exp(-distances)
-    return result
+def _likeness(a: Array, b: Array) -> Array:
+    """The rational quadratic kernel (1 + |a − b|²)⁻²: smooth, and a mix of many length scales."""
+    left = np.column_stack([-2 * a, 1 + (a * a).sum(1), np.ones(len(a), a.dtype)])
+    right = np.column_stack([b, np.ones(len(b), b.dtype), (b * b).sum(1)])
+    result: Array = left @ right.T
+    result *= result
+    return np.reciprocal(result, out=result)
 
 
 def _factor(covariance: Array) -> Array:
-    """The lower Cholesky factor. Overwrites its argument."""
-    covariance.flat[:: len(covariance) + 1] += JITTER * covariance.diagonal().mean()
-    factor: Array = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
-    return factor
+    """The lower Cholesky factor, with as much jitter as rounding makes necessary."""
+    diagonal, jitter = covariance.diagonal().copy(), JITTER
+    while True:
+        np.fill_diagonal(covariance, diagonal + jitter * diagonal.mean())
+        factor, failed = lapack.spotrf(covariance.T, lower=True)
+        if not failed or jitter > 1:
+            return np.asarray(factor)
+        jitter *= 10
+
+
+def prior(encoding: Encoding, medians: Sizes) -> Array:
+    """The means of the hyperparameters' logarithms."""
+    n = len(encoding.free)
+    return np.concatenate([np.log(medians), np.full(n, -0.5), np.zeros(n)])
+
+
+def fit(
+    encoding: Encoding, design: Design, y: Array, means: Array, start: Array, steps: int
+) -> Array:
+    """The most probable logarithms of the hyperparameters that `steps` evaluations find."""
+    n = len(encoding.free)
+    spreads = np.array([*SPREADS, *[RELEVANCE_SPREAD] * n, *[ADDITIVE_SPREAD] * n])
+
+    def loss(z: Array) -> tuple[float, Array]:
+        process = Process(encoding, design, means + spreads * z.clip(-6, 6))
+        return process.misfit(y) + z @ z / 2, spreads * process.gradient(y) + z
+
+    leeway = np.ones(len(means))
+    leeway[:SHARED] = 1 / np.sqrt(1 + spreads[:SHARED] ** 2)
+    leeway[SHARED - 1] = 1 / math.sqrt(1 + len(y) / 4)  # the noise is known best
+    best = minimise(loss, (start - means) / spreads, leeway, steps)
+    result: Array = means + spreads * best.clip(-6, 6)
+    return result
 
 
 class Process:
     """The covariance of some trials, under the logarithms of the hyperparameters."""
 
     def __init__(self, encoding: Encoding, design: Design, logs: Array) -> None:
-        self.encoding, self.design, self.logs = encoding, design, logs
-        self.variances = v = np.exp(logs[: len(PRIORS)])
-        relevance, own = logs[len(PRIORS) :].reshape(2, -1)
-        share = 1 / max(1, encoding.free.sum())
-        self.relevance: Array = np.exp(relevance)
-        self._stretch = np.sqrt(5 * v[8] * share * self.relevance)[encoding.position_owners]
-        self._sizes = np.sqrt(v[1] * share * np.exp(relevance + own))[encoding.effect_owners]
+        self._encoding, self._design = encoding, design
+        self.sizes = sizes = Sizes(*np.exp(logs[:SHARED]).tolist())
+        relevance, own = np.exp(logs[SHARED:].astype(np.float32)).reshape(2, -1)
+        self.relevance: Array = relevance / max(1, int(encoding.free.sum()))
+        self._stretch = np.sqrt(0.4 * sizes.closeness * self.relevance)[encoding.position_owners]
+        self._heights = np.sqrt(sizes.additive * self.relevance * own)[encoding.effect_owners]
         self._positions = design.positions * self._stretch
-        self._effects = design.effects * self._sizes
-        self._apart = _distances(self._positions, self._positions)
-        self._joint = _matern(self._apart)
-        self._additive = self._effects @ self._effects.T
+        self._effects = design.effects * self._heights
+        self._joint = _likeness(self._positions, self._positions)
+        covariance = self._effects @ self._effects.T.copy()
         # What a trial shows beyond the mean of its calibration over all instances.
-        self._scatter = design.contrast * (v[2] * self._joint + v[3] * self._additive)
-        for variance, term in zip(v[4:8], design[3:], strict=True):
-            self._scatter += variance * term
-        self._factor = _factor(v[0] * self._joint + self._additive + self._scatter + 1)
-
-    @staticmethod
-    def prior(encoding: Encoding) -> tuple[Array, Array]:
-        """The means and standard deviations of the hyperparameters' logarithms."""
-        medians, spreads = zip(*PRIORS.values(), strict=True)
-        n = len(encoding.free)
-        means = np.concatenate([np.log(medians), np.full(n, -0.5), np.zeros(n)])
-        return means, np.array([*spreads, *[RELEVANCE_SPREAD] * n, *[ADDITIVE_SPREAD] * n])
-
-    @classmethod
-    def fit(cls, encoding: Encoding, design: Design, y: Array, start: Array, steps: int) -> Array:
-        """The most probable hyperparameters that `steps` evaluations find."""
-        means, spreads = cls.prior(encoding)
-
-        def loss(z: Array) -> tuple[float, Array]:
-            process = cls(encoding, design, means + spreads * z.clip(-6, 6))
-            return process.misfit(y) + z @ z / 2, spreads * process._gradient(y) + z
-
-        scale = np.ones(len(means))
-        scale[: len(PRIORS)] = 1 / np.sqrt(1 + spreads[: len(PRIORS)] ** 2)
-        scale[7] = 1 / math.sqrt(1 + len(y) / 4)  # the noise is known best
-        best = minimise(loss, (start - means) / spreads, scale, steps)
-        result: Array = means + spreads * best.clip(-6, 6)
-        return result
+        self._scatter = np.empty_like(covariance)
+        for first in range(0, len(covariance), 32):
+            rows = slice(first, first + 32)
+            joint, additive = self._joint[rows], covariance[rows]
+            varying = sizes.joint_by_instance * joint + sizes.additive_by_instance * additive
+            self._scatter[rows] = design.contrast[rows] * (varying + INSTANCE)
+            additive += sizes.joint * joint + self._scatter[rows] + 1
+        for size, (places, shares) in zip(sizes[-3:], design.overlaps, strict=True):
+            self._scatter.ravel()[places] += size * shares
+            covariance.ravel()[places] += size * shares
+        self._factor = _factor(covariance)
 
     def solve(self, y: Array) -> Array:
-        result: Array = lapack.dpotrs(self._factor, y, lower=True)[0]
+        result: Array = lapack.spotrs(self._factor, y, lower=True)[0]
         return result
 
     def misfit(self, y: Array) -> float:
         """The negative log marginal likelihood, up to a constant."""
-        return float(y @ self.solve(y) / 2 + np.log(self._factor.diagonal()).sum())
+        return float(y @ self.solve(y) / 2 + np.log(self._factor.diagonal()).sum(dtype=float))
 
-    @cached_property
-    def _precision(self) -> Array:
-        lower = lapack.dpotri(self._factor, lower=True)[0]
-        both: Array = lower + lower.T
-        both.flat[:: len(both) + 1] /= 2
-        return both
-
-    def _gradient(self, y: Array) -> Array:
-        v, design, alpha = self.variances, self.design, self.solve(y)
-        slope = (self._precision - np.outer(alpha, alpha)) / 2  # by each covariance
+    def gradient(self, y: Array) -> Array:
+        """Of the misfit, by the logarithms of the hyperparameters."""
+        sizes, design, alpha = self.sizes, self._design, self.solve(y)
+        lower = lapack.spotri(self._factor, lower=True)[0]
+        slope = lower + lower.T  # twice the derivative by each covariance
+        np.fill_diagonal(slope, lower.diagonal())
+        slope -= np.outer(alpha, alpha)
         crossed = slope * design.contrast
-        pull = (v[0] * slope + v[2] * crossed) * (1 + self._apart) * np.exp(-self._apart)
         x, e = self._positions, self._effects
-        by_position = (x * (pull @ x - x * pull.sum(1)[:, None])).sum(0) / 3
-        by_effect = (e * ((slope + v[3] * crossed) @ e)).sum(0)
-        n = len(self.encoding.free)
-        joint = np.bincount(self.encoding.position_owners, by_position, n)
-        own = np.bincount(self.encoding.effect_owners, by_effect, n)
-        variances = [
-            v[0] * np.vdot(slope, self._joint),
-            own.sum(),
-            v[2] * np.vdot(crossed, self._joint),
-            v[3] * np.vdot(crossed, self._additive),
-            *(size * np.vdot(slope, term) for size, term in zip(v[4:8], design[3:], strict=True)),
+        pull = sizes.joint * slope + sizes.joint_by_instance * crossed
+        pull *= self._joint
+        pull *= np.sqrt(self._joint)
+        by_position = (x * (pull @ x - x * pull.sum(1)[:, None])).sum(0) * 4
+        by_instance = sizes.additive_by_instance * (e * (crossed @ e)).sum(0)
+        by_effect = (e * (slope @ e)).sum(0) + by_instance
+        n = len(self.relevance)
+        joint = np.bincount(self._encoding.position_owners, by_position, n)
+        own = np.bincount(self._encoding.effect_owners, by_effect, n)
+        overlaps = [slope.ravel()[places] @ shares for places, shares in design.overlaps]
+        shared = [
             joint.sum(),
+            sizes.joint * np.vdot(slope, self._joint),
+            own.sum(),
+            sizes.joint_by_instance * np.vdot(crossed, self._joint),
+            by_instance.sum(),
+            *np.multiply(sizes[-3:], overlaps),
         ]
-        return np.concatenate([variances, joint + own, own])
-
-    def surprises(self, y: Array) -> tuple[Array, Array]:
-        """How far each trial lies from what the others predict, and that prediction's spread."""
-        precision = self._precision.diagonal()
-        return self.solve(y) / precision, precision**-0.5
+        return np.concatenate([shared, joint + own, own]) / 2
 
     def functions(
         self, y: Array, boldness: Array, rng: np.random.Generator
     ) -> Callable[[Array, Array], Array]:
         """Maps features to a column for each boldness: 0 is the posterior mean, 1 a sample."""
-        n, width = self._positions.shape
-        waves = rng.normal(size=(width, WAVES)) / np.sqrt(rng.chisquare(5, WAVES))
-        phases = rng.uniform(0, 2 * math.pi, WAVES)
-        size = math.sqrt(2 * self.variances[0] / WAVES)
-        heights = size * rng.normal(size=(WAVES, len(boldness))) * boldness
-        slopes = rng.normal(size=(self._effects.shape[1], len(boldness))) * boldness
+
+        def normal(rows: int) -> Array:
+            return np.asarray(rng.normal(size=(rows, len(boldness))) * boldness, np.float32)
+
+        count = WAVES if boldness.any() else 0
+        waves = rng.normal(size=(len(self._stretch), count)) * np.sqrt(2 * rng.gamma(2, size=count))
+        waves, phases = waves.astype(np.float32), 2 * math.pi * rng.random(count, np.float32)
+        heights = math.sqrt(2 * self.sizes.joint / WAVES) * normal(count)
+        slopes = normal(len(self._heights))
 
         def wavy(positions: Array) -> Array:
-            result: Array = np.cos((positions @ waves + phases).astype(np.float32)) @ heights
+            result: Array = np.cos(positions @ waves + phases) @ heights
             return result
 
         # Matheron's rule: a draw from the prior, corrected by what it gets wrong about the data.
         drawn = wavy(self._positions) + self._effects @ slopes
-        if boldness.any():
-            drawn += _factor(self._scatter.copy()) @ rng.normal(size=drawn.shape) * boldness
+        if count:
+            drawn += _factor(self._scatter) @ normal(len(y))
         weights = self.solve(y[:, None] - drawn)
         slopes += self._effects.T @ weights
+        level, weights = weights.sum(0), self.sizes.joint * weights
 
         def values(positions: Array, effects: Array) -> Array:
             positions = positions * self._stretch
-            joint = _matern(_distances(positions, self._positions)) @ weights
-            smooth = self.variances[0] * joint + wavy(positions) + weights.sum(0)
-            result: Array = smooth + (effects * self._sizes) @ slopes
+            joint = _likeness(positions, self._positions) @ weights + wavy(positions)
+            result: Array = joint + (effects * self._heights) @ slopes + level
             return result
 
         return values
 
     def means(self, y: Array) -> Array:
         """The posterior mean of each trial's calibration, its peculiarity included."""
-        result: Array = self._shared(slice(None)) @ self.solve(y)
-        return result
+        return self._shared_times(self.solve(y))
 
     def doubt(self, a: int, b: int) -> float:
         """The posterior standard deviation of the difference between two trials' calibrations."""
-        first, second = self._shared([a, b])
-        gap = first - second
-        return math.sqrt(max(gap[a] - gap[b] - gap @ self.solve(gap), 1e-12))
+        difference = np.zeros(len(self._joint), np.float32)
+        difference[[a, b]] = 1, -1
+        gap = self._shared_times(difference)
+        return math.sqrt(max(gap[a] - gap[b] - gap @ self.solve(gap), 1e-8))
 
-    def _shared(self, rows: slice | Sequence[int]) -> Any:
-        v = self.variances
-        peculiar = v[6] * self.design.calibration[rows]
-        return v[0] * self._joint[rows] + self._additive[rows] + peculiar + 1
+    def _shared_times(self, weights: Array) -> Array:
+        """The product with the part of the covariance that holds on any instance and seed."""
+        same = self._design.calibrations
+        peculiar = self.sizes.calibration * np.bincount(same, weights)[same]
+        additive = self._effects @ (weights @ self._effects) + weights.sum()
+        result: Array = self.sizes.joint * (self._joint @ weights) + additive + peculiar
+        return result

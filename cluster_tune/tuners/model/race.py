@@ -1,9 +1,7 @@
 """Choosing the answer. The model ranks, and plain paired comparisons may overrule it."""
 
 import math
-import statistics
 from collections import defaultdict
-from collections.abc import Sequence
 
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.history import State
@@ -13,7 +11,7 @@ from cluster_tune.tuners.protocol import Cost, Pair, Score
 # Leads, in standard deviations.
 TO_BEAT_DEFAULT = 1.0
 TO_OVERRULE = 2.0
-TO_ELIMINATE = 3.0
+TO_ELIMINATE = 4.0
 
 
 class Race:
@@ -35,7 +33,7 @@ class Race:
             return 0
         gains = [gain / largest for gain in gains]
         # The spread is taken about zero, which keeps a few lucky pairs from looking certain.
-        return statistics.fmean(gains) * len(gains) / math.hypot(*gains)
+        return sum(gains) / math.hypot(*gains)
 
     def _exact(self, calibration: Calibration) -> Score | None:
         problem, costs = self._state.problem, self._costs[calibration]
@@ -60,18 +58,23 @@ class Race:
         sure = model.lead(best, default) > TO_BEAT_DEFAULT and lead > -TO_BEAT_DEFAULT
         return best if sure or lead > TO_OVERRULE else default
 
+    def is_close(self) -> bool:
+        """Whether there is a default that the model does not think clearly beaten."""
+        model, default = self._surrogate, self._state.default
+        return default is not None and model.lead(model.ranked()[0], default) < TO_ELIMINATE
+
     def survivors(self, most: int) -> list[Calibration]:
         """The best `most` finalists, and the default unless it is clearly beaten."""
-        model, default = self._surrogate, self._state.default
-        finalists = self._state.finalists
+        default, finalists = self._state.default, self._state.finalists
         if not all(self._costs[c] for c in finalists):
             return list(finalists)
-        others: Sequence[Calibration] = sorted(
-            set(finalists) - {default}, key=lambda c: (model.score(c), finalists.index(c))
-        )
-        kept = list(dict.fromkeys([self.answer(), *others[:most]]))
-        if default in finalists and default not in kept:
-            assert default is not None
-            if model.lead(kept[0], default) < TO_ELIMINATE or self._lead(kept[0], default) < 1.5:
-                kept.append(default)
-        return kept
+        answer = self.answer()
+        rivals = sorted((c for c in finalists if c != default), key=self._surrogate.score)
+        kept = [answer, *rivals[:most]]
+        if (
+            default in finalists
+            and default
+            and (self.is_close() or self._lead(answer, default) < TO_OVERRULE)
+        ):
+            kept.append(default)
+        return list(dict.fromkeys(kept))

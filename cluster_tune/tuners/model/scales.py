@@ -9,12 +9,27 @@ from cluster_tune.tuners.model.encoding import Array
 
 KNEES = (1 / 27, 1 / 9, 1 / 3, 1, 3, 9, 100)  # in spreads above an instance's good level
 LEVEL = 0.15  # the quantile of an instance's costs that counts as good
+MOST_HIDDEN = 6  # a run counts as at most e to this power times what was expected
 
 
 class Scale(NamedTuple):
     values: Array  # of each run, near 0 where it is good
     log_slope: float  # the mean over the runs of log d(value)/d(cost), to compare likelihoods
     weights: Array  # of each instance: the cost that a unit of value is worth, near its good level
+    linear_below: float  # the value at which it turns logarithmic
+
+    def hidden(self, expected: Array) -> Array:
+        """How much more each run's cost exceeds the expected one than its value shows."""
+        turn = self.linear_below
+
+        def cost(values: Array) -> Array:  # in units of the slope at the expected value
+            start = np.maximum(expected, turn)
+            bent = np.exp(np.minimum(np.maximum(values, turn) - start, MOST_HIDDEN))
+            result: Array = bent * (1 + np.minimum(values - turn, 0))
+            return result
+
+        result: Array = np.maximum(cost(self.values) - cost(expected) - self.values + expected, 0)
+        return result
 
 
 def _quantiles(values: Array, groups: Array, share: float) -> Array:
@@ -59,9 +74,9 @@ def scales(costs: Array, instances: Array) -> Iterator[Scale]:
         unit = knee * spreads[instances]
         above = np.log1p(np.maximum(excess / unit, 0))
         values = above + np.minimum(excess / unit, 0)
-        yield Scale(values, -float(np.mean(above + np.log(unit))), spreads)
+        yield Scale(values, -float(np.mean(above + np.log(unit))), spreads, 0)
     if costs.min() >= 0 and costs.max() > 0:
         floor = 0 if costs.min() > 0 else np.quantile(costs[costs > 0], 0.1)
         logs = np.log(costs + floor)
         good = _quantiles(logs, instances, LEVEL)
-        yield Scale(logs - good[instances], -float(logs.mean()), np.exp(good))
+        yield Scale(logs - good[instances], -float(logs.mean()), np.exp(good), -np.inf)

@@ -66,7 +66,7 @@ class Rules:
 def _mutants(surrogate: Surrogate, parents: Array) -> Array:
     """Change a few active parameters of each parent, the relevant ones more often."""
     encoding, rng, (n, width) = surrogate.encoding, surrogate.rng, parents.shape
-    chances = ~np.isnan(parents) * encoding.free * np.sqrt(surrogate.relevance) + 1e-300
+    chances = ~np.isnan(parents) * encoding.free * np.sqrt(surrogate.relevance) + 1e-30
     waits = rng.exponential(size=(n, width)) / chances
     counts = np.minimum(rng.geometric(0.45, n), width)
     chosen = waits <= np.sort(waits)[np.arange(n), counts - 1, None]

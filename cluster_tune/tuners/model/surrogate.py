@@ -1,74 +1,47 @@
-"""What the runs so far say about any calibration: its cost, and its risk of failing."""
+"""What the runs so far say about any calibration's mean cost, and its risk of failing."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array, Encoding
 from cluster_tune.tuners.model.history import Trial
-from cluster_tune.tuners.model.process import Design, Process
-from cluster_tune.tuners.model.scales import scales
+from cluster_tune.tuners.model.process import Process, Sizes, fit, prior
+from cluster_tune.tuners.model.runs import Design, Runs
+from cluster_tune.tuners.model.scales import Scale, scales
 
-REFIT_GROWTH = 1.3  # hyperparameters are fitted again once the runs have grown by this factor
+# The priors' medians, for values of variance 1. The tail is thought even until shown otherwise.
+MEDIANS = {
+    "cost": Sizes(0.7, 0.4, 0.4, 0.02, 0.05, 0.02, 0.01, 0.15),
+    "tail": Sizes(0.7, 0.02, 0.02, 0.02, 0.05, 0.02, 0.003, 0.8),
+    "risk": Sizes(1.5, 0.1, 0.05, 0.02, 0.05, 0.02, 0.01, 0.3),
+}
+REFIT_GROWTH = 1.45  # hyperparameters are fitted again once the runs have grown by this factor
 FITTED_TRIALS = 600  # at most, for the hyperparameters
 FIT_STEPS = 14
 FAILURE_COST = 8.0  # in standard deviations of the scaled costs
-TOLERATED_RISK = 0.03  # above the safest calibration's
+TOLERATED_RISK = 0.03  # above that of the safer calibrations
+LIGHT_TAIL = 0.1  # a tail that adds less than this share of the scatter is not modelled
 
 
-def _numbered(keys: Iterable[Hashable]) -> Array:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+class Quantity:
+    """A process, and one value for each of its trials."""
 
+    def __init__(self, process: Process, values: Array) -> None:
+        self.process, self.values = process, values
+        self.centre, self.unit = values.mean(), values.std() or 1
+        self._y = (values - self.centre) / self.unit
+        self.means: Array = self.centre + self.unit * process.means(self._y)
 
-class Runs:
-    """Some trials as arrays. The model sees the mean of each trial's runs."""
-
-    def __init__(self, encoding: Encoding, trials: Sequence[Trial]) -> None:
-        self.encoding = encoding
-        self.calibrations = [trial.calibration for trial in trials]
-        self.points = encoding.points(self.calibrations)
-        self.sizes = np.array([len(trial.pairs) for trial in trials])
-        self.owners = np.repeat(np.arange(len(trials)), self.sizes)
-        self.pairs = _numbered(pair for trial in trials for pair in trial.pairs)
-        self.instances = _numbered(instance for trial in trials for instance, _ in trial.pairs)
-        self.costs = np.array([cost for trial in trials for cost in trial.costs], float)
-
-    def means(self, values: Array) -> Array:
-        result: Array = np.bincount(self.owners, values) / self.sizes
-        return result
-
-    def _overlap(self, groups: Array) -> Array:
-        shares = sparse.csr_array((1 / self.sizes[self.owners], (self.owners, groups)))
-        result: Array = (shares @ shares.T).toarray()
-        return result
-
-    def design(self, weights: Array) -> Design:
-        """`weights` says how much each instance counts in the mean."""
-        weights = weights / weights.sum()
-        instance, shared = self._overlap(self.instances), self.means(weights[self.instances])
-        contrast = instance - shared - (shared - weights @ weights)[:, None]
-        same = _numbered(self.calibrations)
-        return Design(
-            *self.encoding.features(self.points),
-            contrast,
-            instance,
-            self._overlap(self.pairs),
-            np.equal.outer(same, same).astype(float),
-            np.diag(1 / self.sizes),
-        )
-
-
-def _standard(y: Array) -> Array:
-    result: Array = (y - y.mean()) / (y.std() or 1)
-    return result
+    def functions(self, boldness: Array, rng: np.random.Generator) -> Callable[..., Array]:
+        standard = self.process.functions(self._y, boldness, rng)
+        return lambda *features: self.centre + self.unit * standard(*features)
 
 
 class Surrogate:
-    """Scores are in standard deviations of the scaled costs; lower is better."""
+    """A score is a scaled cost, plus surcharges for a heavy tail and for failures."""
 
     def __init__(
         self, encoding: Encoding, trials: Sequence[Trial], fits: Any, spent: int, seed: int
@@ -76,81 +49,114 @@ class Surrogate:
         self.encoding, self.rng = encoding, np.random.default_rng(seed)
         self.fits: dict[str, Any] = dict(fits or {})
         self._spent = spent
-        good = [kept for trial in trials if (kept := _successes(trial)).pairs]
-        self.runs = Runs(encoding, good)
-        self._rows = {calibration: i for i, calibration in enumerate(self.runs.calibrations)}
-        self._fit_costs()
-        self._risk: Process | None = None
-        self.scores = self._cost.means(self._y)  # of each trial with a success
-        if any(None in trial.costs for trial in trials):
-            self._fit_risk(Runs(encoding, trials))
-
-    def _process(self, name: str, design: Design, y: Array) -> Process:
-        start, due = self.fits.get(name) or (Process.prior(self.encoding)[0], 0)
-        if self._spent >= due:
-            rows = np.sort(self.rng.permutation(len(y))[:FITTED_TRIALS])
-            steps = FIT_STEPS * (2 if len(y) < 150 else 1)
-            logs = Process.fit(self.encoding, design.subset(rows), y[rows], np.array(start), steps)
-            self.fits[name] = logs.round(2).tolist(), int(self._spent * REFIT_GROWTH)
-        return Process(self.encoding, design, np.array(self.fits[name][0]))
-
-    def _fit_costs(self) -> None:
-        runs = self.runs
+        self._surcharges: list[tuple[Quantity, Callable[[Array], Array]]] = []
+        runs = Runs(encoding, [kept for trial in trials if (kept := _successes(trial)).pairs])
+        self._calibrations = runs.calibrations
+        self._rows = {calibration: i for i, calibration in enumerate(runs.calibrations)}
         choices = list(scales(runs.costs, runs.instances))
         scale = choices[min(self.fits.get("scale", len(choices)), len(choices) - 1)]
         design = runs.design(scale.weights)
-        self._cost = self._process("cost", design, _standard(runs.means(scale.values)))
+        process = self._process("cost", runs, scale.weights, design, scale.values)
+        self.fits["scale"] = best = int(np.argmin([_misfit(process, runs, s) for s in choices]))
+        self._cost = Quantity(process, runs.means(choices[best].values))
+        self.luckiest = runs.calibrations[self._cost.values.argmin()]
+        self._scores = self._cost.means.copy()  # of each trial with a success
+        self._add_tail(runs, choices[best], design)
+        if any(None in trial.costs for trial in trials):
+            self._add_risk(Runs(encoding, trials))
 
-        def misfit(k: int) -> float:
-            y = runs.means(choices[k].values)
-            y -= y.mean()
-            return float(np.log(y @ self._cost.solve(y) + 1e-300) / 2 - choices[k].log_slope)
+    def _process(
+        self, name: str, runs: Runs, weights: Array, design: Design, values: Array
+    ) -> Process:
+        means = prior(self.encoding, MEDIANS[name])
+        start, due = self.fits.get(name) or (means, 0)
+        if self._spent >= due:
+            y = runs.means(values)
+            rows = np.sort(self.rng.permutation(len(y))[:FITTED_TRIALS])
+            y = (y[rows] - y.mean()) / (y.std() or 1)
+            steps = FIT_STEPS * (2 if len(y) < 150 else 1)
+            logs = fit(self.encoding, runs.design(weights, rows), y, means, np.array(start), steps)
+            self.fits[name] = logs.round(2).tolist(), int(self._spent * REFIT_GROWTH)
+        return Process(self.encoding, design, np.array(self.fits[name][0]))
 
-        self.fits["scale"] = best = min(range(len(choices)), key=misfit)
-        self._y = _standard(runs.means(choices[best].values))
+    def _add_tail(self, runs: Runs, scale: Scale, design: Design) -> None:
+        """A scale that tames slow runs flatters the calibrations that have them.
 
-    def _fit_risk(self, runs: Runs) -> None:
-        failed = runs.means(np.isnan(runs.costs))
-        self._failed, self._risk_unit = _standard(failed), failed.std()
-        self._risk = self._process(
-            "risk", runs.design(np.ones(runs.instances.max() + 1)), self._failed
+        What it hides is modelled too, by its square root, which a few runs cannot dominate.
+        """
+        expected = self._cost.means[runs.owners]
+        hidden = scale.hidden(expected)
+        if np.log1p(hidden.mean()) <= LIGHT_TAIL * np.std(scale.values - expected):
+            return
+        roots = np.sqrt(hidden)
+        tail = Quantity(
+            self._process("tail", runs, scale.weights, design, roots), runs.means(roots)
         )
-        risks = dict(zip(runs.calibrations, self._risk.means(self._failed), strict=True))
-        self._safe = max(min(risks.values()), -failed.mean() / (failed.std() or 1))
-        self.scores += self._penalty(np.array([risks[c] for c in self.runs.calibrations]))
+        factor = hidden.mean() / np.mean(tail.means**2)
 
-    def _penalty(self, risks: Array) -> Array:
-        excess = (risks - self._safe) * self._risk_unit - TOLERATED_RISK
-        return FAILURE_COST * np.maximum(excess, 0)
+        def surcharge(root: Array) -> Array:
+            result: Array = np.log1p(factor * np.maximum(root, 0) ** 2)
+            return result
+
+        self._surcharges.append((tail, surcharge))
+        self._scores += surcharge(tail.means)
+
+    def _add_risk(self, runs: Runs) -> None:
+        failed, weights = np.isnan(runs.costs), np.ones(runs.instances.max() + 1)
+        process = self._process("risk", runs, weights, runs.design(weights), failed)
+        risk = Quantity(process, runs.means(failed))
+        shares = dict(zip(runs.calibrations, risk.means, strict=True))
+        known = np.array([shares[calibration] for calibration in self._calibrations])
+        # Where even safe calibrations fail now and then, small differences are luck.
+        safe = max(np.quantile(known, 0.2), 0)
+        tolerated = safe + TOLERATED_RISK + 0.15 * safe**0.5
+
+        def surcharge(share: Array) -> Array:
+            result: Array = FAILURE_COST * self._cost.unit * np.maximum(share - tolerated, 0)
+            return result
+
+        self._surcharges.append((risk, surcharge))
+        self._scores += surcharge(known)
 
     @property
     def relevance(self) -> Array:
-        return self._cost.relevance
+        return self._cost.process.relevance
 
     def functions(self, boldness: Array) -> Callable[[Array], Array]:
         """Maps points to a column of scores for each boldness: 0 is the mean, 1 a sample."""
-        cost = self._cost.functions(self._y, boldness, self.rng)
-        risk = self._risk and self._risk.functions(self._failed, np.zeros(1), self.rng)
+        cost = self._cost.functions(boldness, self.rng)
+        others = [(q.functions(np.zeros(1), self.rng), charge) for q, charge in self._surcharges]
 
         def scores(points: Array) -> Array:
             features = self.encoding.features(points)
-            return cost(*features) + (self._penalty(risk(*features)) if risk else 0)
+            return cost(*features) + sum(charge(mean(*features)) for mean, charge in others)
 
         return scores
 
     def score(self, calibration: Calibration) -> float:
         """Infinite for one that has never succeeded."""
-        return float(self.scores[self._rows[calibration]]) if calibration in self._rows else np.inf
+        return float(self._scores[self._rows[calibration]]) if calibration in self._rows else np.inf
 
     def ranked(self) -> list[Calibration]:
         """Those that have succeeded, best first."""
-        return list(dict.fromkeys(self.runs.calibrations[i] for i in np.argsort(self.scores)))
+        return list(dict.fromkeys(self._calibrations[i] for i in np.argsort(self._scores)))
 
     def lead(self, a: Calibration, b: Calibration) -> float:
         """By how many standard deviations `a` is better than `b`."""
         if a not in self._rows or b not in self._rows:
             return np.inf if a in self._rows else -np.inf
-        return (self.score(b) - self.score(a)) / self._cost.doubt(self._rows[a], self._rows[b])
+        doubt = self._cost.unit * self._cost.process.doubt(self._rows[a], self._rows[b])
+        return float((self.score(b) - self.score(a)) / doubt)
+
+
+def _misfit(process: Process, runs: Runs, scale: Scale) -> float:
+    """The negative log likelihood of the costs themselves, per trial, if seen on this scale."""
+    y = runs.means(scale.values)
+    y -= y.mean()
+    unit = y.std() or 1
+    return float(
+        np.log(unit**2 * max(y / unit @ process.solve(y / unit), 1e-30)) / 2 - scale.log_slope
+    )
 
 
 def _successes(trial: Trial) -> Trial:
