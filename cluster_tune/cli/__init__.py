@@ -8,6 +8,7 @@ import typer
 from cluster_tune.cli.best import best
 from cluster_tune.cli.check import check
 from cluster_tune.cli.init import init
+from cluster_tune.cli.report import report
 from cluster_tune.cli.run import run, test
 from cluster_tune.cli.space import space
 from cluster_tune.cli.status import status
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (init, space, check, try_run, run, status, best, test):
+for _command in (init, space, check, try_run, run, status, best, test, report):
     app.command("try" if _command is try_run else _command.__name__)(_command)
 
 

@@ -82,8 +82,7 @@ def answer(summary: Summary) -> Iterator[str]:
         yield f"Best calibration, by {basis} cost ({best.tuner}, repetition {best.repetition}):"
     else:
         yield f"Best calibration ({best.tuner}):"
-    for line in table([[name, "=", text(value)] for name, value in best.calibration.items()]):
-        yield f"  {line}"
+    yield from (f"  {name} = {text(value)}" for name, value in best.calibration.items())
     yield from _costs(best)
     if summary.verdict:
         yield f"Evidence:      {summary.verdict}"

@@ -22,6 +22,8 @@ Plan = dict[Run, float]
 
 _LATER_PART = 0.5  # a later part's runs rank after the needed ones, and before any guess
 _PART_RUNS = 40  # a part's length, until one has ended
+_REMAINING = 0.5  # of a mean part: what an unfinished part is expected to spend yet
+_MOST_SCOUTS = 4  # for each slot: behind an endless part, they would explore in vain
 _REQUESTS_PER_RUN = 20  # bounds the work on requests that are known already
 
 
@@ -35,7 +37,7 @@ class _Guessing:
     def __init__(self, lane: Lane, at: Position, spent: int, want: int) -> None:
         ledger = lane.ledger
         self.plan: Plan = {}
-        self.guesses = 0
+        self.guessed_calls: list[list[Run]] = []  # the unknown runs of each
         self.spent, self._began, self._limit = spent, at.spent, ledger.total
         self.budget = ledger.in_runs(ledger.stage(ledger.spent) or ledger.budgets[-1], ledger.spent)
         self.proposals = at.proposals
@@ -44,6 +46,10 @@ class _Guessing:
         self._asked: set[Run] = set()
         self._guessed: dict[Run, float] = {}
         self._hint: tuple[Iterable[Run], float] | None = None
+
+    @property
+    def guesses(self) -> int:
+        return len(self.guessed_calls)
 
     def count_request(self) -> None:
         self._requests -= 1
@@ -59,26 +65,31 @@ class _Guessing:
 
     def __call__(self, runs: Sequence[Run]) -> list[Cost]:
         self.count_request()
-        lane, known = self._lane, len(self._guessed)
+        lane, results = self._lane, self._lane.log.results
         costs: list[Cost] = []
+        unknown, cut_short = [], False
         for run in runs:
             if run not in self._asked and lane.ledger.is_new(run, self._began):
                 if self.spent >= self._limit:
-                    raise _Enough
+                    cut_short = True
+                    break
                 self._asked.add(run)
                 self.spent += 1
-            if (result := lane.log.results.get(run)) is None:
-                self._add(run, self.guesses)
-                costs.append(self._guessed.setdefault(run, self._guess()))
-            else:
+            if (result := results.get(run)) is not None:
                 costs.append(lane.cost(result))
+                continue
+            if run not in self._guessed:
+                self._add(run, self.guesses)
+                self._guessed[run] = self._guess()
+                unknown.append(run)
+            costs.append(self._guessed[run])
         hint, self._hint = self._hint, None
-        if len(self._guessed) > known:
+        if unknown:
             if hint:
                 self._follow(*hint)
-            self.guesses += 1
-            if len(self._guessed) >= self._want:
-                raise _Enough
+            self.guessed_calls.append(unknown)
+        if cut_short or len(self._guessed) >= self._want:
+            raise _Enough
         return costs
 
     def _add(self, run: Run, guesses: float) -> None:
@@ -91,7 +102,9 @@ class _Guessing:
             self._follow(runs, 0)
 
     def _follow(self, runs: Iterable[Run], doubt: float) -> None:
-        affordable = islice(runs, max(0, self._limit - self.spent))
+        # Past `want` guesses a run would never get a slot.
+        useful = int((self._want - self.guesses) / doubt) if doubt else self._limit
+        affordable = islice(runs, max(0, min(useful, self._limit - self.spent)))
         unknown = (run for run in affordable if run not in self._lane.log.results)
         for i, run in enumerate(islice(unknown, self._want), 1):
             self._add(run, self.guesses + (i * doubt or _LATER_PART))
@@ -119,7 +132,8 @@ class _Scout:
         self.origin = at
         self.runs = 0  # asked for since the origin, with no guess before them
         self.finished = False
-        self._plan: Plan | None = None
+        self._plan: Plan = {}
+        self._guessed_calls: list[list[Run]] = []
         self._want = 0
 
     def plan(self, spent: int, want: int, one_part: bool) -> Plan:
@@ -127,11 +141,19 @@ class _Scout:
         results = self.lane.log.results
         if self.finished:
             return {}
-        if not self._plan or want > self._want or any(run in results for run in self._plan):
-            self._plan, self._want = self._explore(spent, want, one_part), want
-        return self._plan
+        known = results.__contains__
+        plan = {run: guesses for run, guesses in self._plan.items() if not known(run)}
+        # Exploring is the client's main cost, so wait until a whole, early guess is settled.
+        early = self._guessed_calls[: 3 + len(self._guessed_calls) // 8]
+        settled = any(all(map(known, runs)) for runs in early)
+        running_low = not plan or (len(self._plan) >= want and len(plan) < want * 3 / 4)
+        if settled or running_low or want > self._want:
+            guessing = self._explore(spent, want, one_part)
+            self._plan, self._guessed_calls = guessing.plan, guessing.guessed_calls
+            plan, self._want = dict(self._plan), want
+        return plan
 
-    def _explore(self, spent: int, want: int, one_part: bool) -> Plan:
+    def _explore(self, spent: int, want: int, one_part: bool) -> _Guessing:
         at = self.at
         guessing = _Guessing(self.lane, at, spent + self.runs, want)
         try:
@@ -144,7 +166,7 @@ class _Scout:
             self.finished = not guessing.guesses
         except _Enough:
             pass
-        return guessing.plan
+        return guessing
 
 
 class LookAhead:
@@ -162,13 +184,15 @@ class LookAhead:
             self._own = _Scout(lane, at)
             self._later = {part: scout for part, scout in self._later.items() if part > at.part}
         budget = lane.ledger.total
-        unfinished = (at.spent / at.part if at.part else _PART_RUNS) // 2
+        unfinished = _REMAINING * (at.spent + _PART_RUNS) / (at.part + 1)
         part, spent = at.part + 1, int(lane.ledger.spent + unfinished)
         state = lane.tuner.later(at.state, part, spent, budget)
-        plan = dict(self._own.plan(at.spent, want, one_part=state is not None))
+        plan = self._own.plan(at.spent, want, one_part=state is not None)
         sure = len(lane.missing)
-        while state is not None and sure < want and part - at.part <= _REQUESTS_PER_RUN * want:
+        while state is not None:  # the scouts that are out stay in the plan, or their runs stop
             if part not in self._later:
+                if sure >= want or len(self._later) >= _MOST_SCOUTS * want:
+                    break
                 start = Position(state, part, spent=at.spent, proposals=sys.maxsize)
                 self._later[part] = _Scout(lane, start)
             scout = self._later[part]

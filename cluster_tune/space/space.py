@@ -18,10 +18,23 @@ Values = Sequence[Value | None]
 
 MAX_PARAMETERS = 10_000
 _DRAWS = 200  # uniform draws before `sample` takes the space to be mostly forbidden
-_REPAIR_WORK = (
-    500_000  # values and clauses looked at before a space is taken to be wholly forbidden
-)
+_REPAIR_WORK = 500_000  # values and clauses looked at before a space is taken to allow nothing
 _EXPRESSIONS = ("condition", "low_bound", "high_bound")
+_WIDE = 20  # parameters from which remembering a calibration's hash pays
+
+
+class _Wide(tuple[Value | None, ...]):
+    """A calibration that is hashed once: the engine looks each up hundreds of times."""
+
+    _hash: int | None = None
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = super().__hash__()
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)  # a text's hash differs between processes
 
 
 class Space:
@@ -50,6 +63,7 @@ class Space:
             for p in self.parameters
         }
         self._order = self._parents_first()
+        self._has_children = {self.index[n] for names in self._parents.values() for n in names}
 
     def _compile(self, expression: Expression, owner: str | None) -> Compiled:
         if unknown := sorted(expression.names() - self.index.keys()):
@@ -101,16 +115,21 @@ class Space:
         Inactive parameters lose their value, active ones without a value get `fill`'s, and
         values are pulled within their dependent bounds.
         """
-        result = list(values)
-        stuck = self._fill_in(result, fill)
-        return None if stuck is not None or self.forbids(result) else tuple(result)
+        return self._completed(list(values), fill, self._order)
+
+    def _completed(
+        self, result: list[Value | None], fill: Callable[[Parameter], Value], order: Sequence[int]
+    ) -> Calibration | None:
+        if self._fill_in(result, fill, order) is not None or self.forbids(result):
+            return None
+        return tuple(result) if len(result) < _WIDE else _Wide(result)
 
     def _fill_in(
-        self, result: list[Value | None], fill: Callable[[Parameter], Value]
+        self, result: list[Value | None], fill: Callable[[Parameter], Value], order: Sequence[int]
     ) -> int | None:
         """Complete `result` in place, or return the parameter whose bounds leave no value."""
         conditions, bounded = self._conditions, self._bounded
-        for i in self._order:
+        for i in order:
             if i in conditions and not truth(conditions[i], result):
                 result[i] = None
             elif i in bounded:
@@ -134,10 +153,12 @@ class Space:
         return values[i] if domain.low <= value <= domain.high else domain.snap(value)
 
     def changed(
-        self, values: Values, i: int, value: Value, fill: Callable[[Parameter], Value]
+        self, calibration: Calibration, i: int, value: Value, fill: Callable[[Parameter], Value]
     ) -> Calibration | None:
         """`complete`, after giving parameter `i` another value."""
-        return self.complete([*values[:i], value, *values[i + 1 :]], fill)
+        values = list(calibration)
+        values[i] = value
+        return self._completed(values, fill, self._order if i in self._has_children else (i,))
 
     def sample(self, rng: Random, fill: Callable[[Parameter], Value] | None = None) -> Calibration:
         """A random allowed calibration: uniform, unless `fill` draws the values."""
@@ -164,7 +185,7 @@ class Space:
         """
         values = list(start)
         for _ in range(rounds):
-            stuck = self._fill_in(values, fill)
+            stuck = self._fill_in(values, fill, self._order)
             clauses = zip(self.forbidden, self._forbidden, strict=True)
             culprits = (
                 [name for clause, test in clauses if truth(test, values) for name in clause.names()]
@@ -206,7 +227,7 @@ class Space:
             return parameter.sample(rng) if parameter.default is None else parameter.default
 
         usual: list[Value | None] = list(stated)
-        self._fill_in(usual, Parameter.usual)
+        self._fill_in(usual, Parameter.usual, self._order)
         if found := self._repaired(usual, fill, rounds):
             return found
         if self.states_default:

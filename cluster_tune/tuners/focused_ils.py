@@ -9,7 +9,8 @@ from cluster_tune.tuners.paramils import ParamIls
 from cluster_tune.tuners.paramils_history import History
 from cluster_tune.tuners.protocol import Evaluate, require
 
-DOUBT = 1.5
+# After n runs, each further run of a challenger is DOUBT / n guesses less likely to be needed.
+DOUBT = 6
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,8 @@ class State:
     current: Point | None = None
     base: Point | None = None  # θ_ils
     tried: HashTrieSet[Calibration] = field(default_factory=HashTrieSet)  # in this descent
-    moves: Lazy[tuple[int, Value]] = field(default_factory=lambda: Lazy(iter(())))
-    moves_tried: int = 0
+    neighbours: Lazy[Point] = field(default_factory=lambda: Lazy(iter(())))  # of `current`
+    neighbours_seen: int = 0
 
 
 @dataclass(frozen=True)
@@ -127,16 +127,15 @@ class ParamIls(Tuner[State]):
 
     @staticmethod
     def _move_to(state: State, point: Point, rng: Random) -> None:
-        state.current, state.moves_tried = point, 0
-        state.moves = Lazy(state.neighbourhood.moves(point, Random(rng.seed())))
+        state.current, state.neighbours_seen = point, 0
+        state.neighbours = Lazy(state.neighbourhood.neighbours(point, Random(rng.seed())))
 
     def _descend(self, state: State, current: Point, evaluate: Evaluate, rng: Random) -> None:
         """Iterative first improvement: try the next neighbour that this descent has not tried."""
         history = state.history
-        while move := state.moves.between(state.moves_tried, state.moves_tried + 1):
-            state.moves_tried += 1
-            point = state.neighbourhood.neighbour(current, *move[0])
-            if point is None or point.calibration in state.tried:
+        while point := state.neighbours.get(state.neighbours_seen):
+            state.neighbours_seen += 1
+            if point.calibration in state.tried:
                 continue
             state.tried = state.tried.insert(point.calibration)
             point = history.known(point)
@@ -163,6 +162,6 @@ class ParamIls(Tuner[State]):
 
     def _perturb(self, state: State, point: Point, evaluate: Evaluate, rng: Random) -> None:
         for _ in range(self.s):
-            point = state.history.known(state.neighbourhood.random_neighbour(point, rng))
+            point = state.history.known(next(state.neighbourhood.neighbours(point, rng), point))
         self.visit(state.history, point.calibration, evaluate)
         self._begin_descent(state, point, rng)

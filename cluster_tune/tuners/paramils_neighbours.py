@@ -50,7 +50,6 @@ class Neighbourhood:
         calibration = self.space.complete(values)
         return Point(calibration, values) if calibration else None
 
-    def random_neighbour(self, point: Point, rng: Random) -> Point:
-        """The point itself, where it has no neighbour."""
-        neighbours = (self.neighbour(point, *move) for move in self.moves(point, rng))
-        return next(filter(None, neighbours), point)
+    def neighbours(self, point: Point, rng: Random) -> Iterator[Point]:
+        """The allowed ones, in random order."""
+        return filter(None, (self.neighbour(point, *move) for move in self.moves(point, rng)))

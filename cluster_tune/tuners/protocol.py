@@ -63,6 +63,10 @@ class Lazy(Generic[T]):
             self._items.extend(islice(self._source, stop - len(self._items)))
         return self._items[start:stop]
 
+    def get(self, i: int) -> T | None:
+        """None past the end."""
+        return next(iter(self.between(i, i + 1)), None)
+
 
 @dataclass(frozen=True)
 class Problem:

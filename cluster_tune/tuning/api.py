@@ -133,7 +133,7 @@ def test(
     )
     with open_session(job, Path(folder), observer, extend=False) as session:
         session.test()
-    return load(folder)
+    return load(Path(folder))
 
 
 def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:

@@ -1,0 +1,1 @@
+"""How full the machine stays, and what the client costs: `python -m benchmarks.speed`."""
