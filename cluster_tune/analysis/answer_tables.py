@@ -24,7 +24,7 @@ def answer(study: Study) -> Iterator[Table]:
     ]
     yield Table(
         "answer",
-        "The best calibration",
+        "All parameters, with their domains",
         "Bold values differ from the default. An empty cell is an inactive parameter.",
         ["Parameter", "Tuned", study.baseline.capitalize(), "Domain"],
         rows,
@@ -68,7 +68,7 @@ def calibrations(study: Study) -> Iterator[Table]:
         "calibrations",
         "Calibrations found",
         "Training costs are optimistic: they are the means of the runs that chose each "
-        "calibration, on whichever instances those met. The best answer's tuner is bold.",
+        "calibration, on whichever instances those met. The best is bold.",
         columns + names,
         rows,
         {(i, 0) for i, tuning in enumerate(study.tunings) if tuning is study.best},
@@ -81,7 +81,8 @@ def times(study: Study, training: Training) -> Iterator[Table]:
     for tuner in study.tuners:
         own = [i for i, tuning in enumerate(study.tunings) if tuning.tuner == tuner]
         runs = np.mean([study.tunings[i].answer.spent for i in own])
-        named = [training.bests[i][0][-1] for i in own if len(training.bests[i][0])]
+        bests = (training.bests[i] for i in own)
+        named = [when[which == which[-1]][0] for when, which in bests if len(when)]
         wall, cpu = training.seconds[own].mean(axis=0).tolist()
         rows.append(
             [tuner, len(own), round(runs), round(np.mean(named)) if named else None, wall, cpu]
@@ -91,7 +92,7 @@ def times(study: Study, training: Training) -> Iterator[Table]:
         "Tuning time",
         "Means over repetitions. Times are sums over the runs charged to the tuner, so they are "
         "what it would take alone on one worker, without its own computing.",
-        ["Tuner", "Repetitions", "Runs", "Answer named at run", "Wall seconds", "CPU seconds"],
+        ["Tuner", "Repetitions", "Runs", "Runs to find the answer", "Wall seconds", "CPU seconds"],
         rows,
     )
 

@@ -38,8 +38,9 @@ def against_default(study: Study) -> Iterator[Table]:
     yield Table(
         "against-default",
         f"Changes against the {study.baseline}",
-        f"Changes in mean test cost, with {LEVEL:.0%} intervals over instances that hold for all "
-        "the answers at once." + " They leave out the pairs of runs in which one failed." * failing,
+        f"Changes in mean test cost, with {LEVEL:.0%} intervals over instances."
+        + " They hold for all the answers at once." * (study.choices > 1)
+        + " They leave out the pairs of runs in which one failed." * failing,
         [
             *("Candidate", "Test cost", *["Failures"] * failing),
             *(f"Change{unit}", f"From{unit}", f"To{unit}", "Outcome"),
@@ -65,7 +66,7 @@ def means(study: Study) -> Iterator[Table]:
     if not study.groups:
         return
     names, test = [name for name, _ in study.groups], study.job.test
-    pooled = "Means over seeds, and over each tuner's repetitions."
+    pooled = "Means over seeds" + ", and over each tuner's repetitions" * study.repeated + "."
     if any(instance.category for instance in test):
         listed = [instance.category or "(none)" for instance in test]
         categories = {category: i for i, category in enumerate(dict.fromkeys(listed))}

@@ -35,7 +35,8 @@ def wilcoxon(first: Scores, second: Scores, maximise: bool = False) -> Wilcoxon:
     """Two-sided signed-rank test of first − second. Ties are dropped, as in PSPP and R."""
     failures = np.round(first.failures - second.failures, _DIGITS) * (-1 if maximise else 1)
     a, b = np.nan_to_num(first.costs), np.nan_to_num(second.costs)
-    costs = np.where(failures == 0, _rounded(a - b, np.maximum(abs(a), abs(b))), 0)
+    differ = (failures == 0) & ~np.isclose(a, b, rtol=10**-_DIGITS, atol=0)
+    costs = np.where(differ, _rounded(a - b, _DIGITS - 3), 0)  # subtracting loses digits
     signed = np.sign(failures + costs) * _ranks(abs(failures), abs(costs))
     differing = signed[signed != 0]
     p = float(stats.wilcoxon(differing).pvalue) if len(differing) > 1 else 1.0
@@ -69,7 +70,7 @@ def bonferroni(p: float, comparisons: int) -> float:
 def order(scores: Scores, maximise: bool) -> Floats:
     """Numbers that sort the cells from best to worst, and are equal for ties."""
     costs = np.nan_to_num(scores.costs) * (-1 if maximise else 1)
-    return _ranks(np.round(scores.failures, _DIGITS), _rounded(costs, abs(costs)))
+    return _ranks(np.round(scores.failures, _DIGITS), _rounded(costs, _DIGITS))
 
 
 def _ranks(major: Floats, minor: Floats) -> Floats:
@@ -77,7 +78,7 @@ def _ranks(major: Floats, minor: Floats) -> Floats:
     return np.asarray(stats.rankdata(first * (len(minor) + 1) + second, "dense"), np.float64)
 
 
-def _rounded(values: Floats, sizes: Floats) -> Floats:
+def _rounded(values: Floats, digits: int) -> Floats:
     """So that 0.3 − 0.1 ties with 0.2."""
-    scale = 10 ** (_DIGITS - np.ceil(np.log10(np.maximum(sizes, 1e-250))))
+    scale = 10 ** (digits - np.ceil(np.log10(np.maximum(abs(values), 1e-250))))
     return np.asarray(np.round(values * scale) / scale)

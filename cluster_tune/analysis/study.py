@@ -55,6 +55,7 @@ class Study:
         self.folders, self.job = folders, folders[0].job
         self.tunings = _tunings(folders)
         self.tuners = list(dict.fromkeys(tuning.tuner for tuning in self.tunings))
+        self.repeated = len(self.tunings) > len(self.tuners)
         self.tests = {results: held_out(results) for results in folders}
         answers = [tuning.answer for tuning in self.tunings]
         self.choices = len({answer.calibration_id for answer in answers} - {None})
@@ -64,8 +65,7 @@ class Study:
         self.baseline = "default" if self.job.space.states_default else "middle of the ranges"
 
     def name(self, tuning: Tuning) -> str:
-        alone = len(self.tunings) == len(self.tuners)
-        return tuning.tuner if alone else f"{tuning.tuner} {tuning.repetition}"
+        return f"{tuning.tuner} {tuning.repetition}" if self.repeated else tuning.tuner
 
     def owners(self, results: Results, table: pa.Table) -> Integers:
         """The position among `tunings` of each row's owner, or -1."""

@@ -96,7 +96,8 @@ def boxes(study: Study) -> Iterator[Chart]:
     yield Chart(
         "test-costs",
         "Test costs over instances",
-        "Quartiles, extremes and mean (diamond) of the instances' mean costs, with each tuner's "
-        "repetitions pooled." + " Failed runs are left out." * failing,
+        "Quartiles, extremes and mean (diamond) of the instances' mean costs."
+        + " Each tuner's repetitions are pooled." * study.repeated
+        + " Failed runs are left out." * failing,
         figure,
     )

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.style import Chart
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.table import Table, number
+from cluster_tune.job import Command
 from cluster_tune.space import text
 from cluster_tune.store.lock import in_use
 
@@ -59,6 +61,7 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
         "outcome": (outcome or "untested").replace(" ", "-"),
         "headline": _headline(study, outcome),
         "answer": _leading(findings),
+        "command": _command(study),
         "tested": list(_tested(study)),
         "unfinished": [
             (results, "it is running" if in_use(results.folder) else results.summary.reason)
@@ -76,6 +79,16 @@ def _headline(study: Study, outcome: Outcome | None) -> str:
     return _HEADLINES[outcome]
 
 
+def _command(study: Study) -> str | None:
+    """Without the values of its environment, which may be licence keys: reports are passed on."""
+    if study.best is None or (line := study.best.answer.command) is None:
+        return None
+    program = study.best.results.job.target.program
+    for name, value in program.environment.items() if isinstance(program, Command) else ():
+        line = line.replace(f" {shlex.quote(f'{name}={value}')} ", f" {name}=… ", 1)
+    return line
+
+
 def _tested(study: Study) -> Iterator[tuple[str, float | None, int, int]]:
     """The mean cost, runs and failures of the best answer, then of the default."""
     if study.best is None:
@@ -91,13 +104,16 @@ def _tested(study: Study) -> Iterator[tuple[str, float | None, int, int]]:
 def _leading(findings: Findings) -> Table | None:
     """The answer, or its most important active parameters if it would not fit on a screen."""
     table = findings.tables.get("answer")
-    if table is None or len(table.rows) <= _FIRST_SCREEN:
-        return table
-    effects = findings.importance.effects if findings.importance else []
-    shares: dict[object, float] = {effect.parameter.name: effect.share for effect in effects}
-    rows = sorted(table.rows, key=lambda r: (r[1] is None, -shares.get(r[0], 0), r[1] == r[2]))
-    rows = rows[:_FIRST_SCREEN]
-    return replace(table, rows=rows, bold={(i, 1) for i, r in enumerate(rows) if r[1] != r[2]})
+    if table is None:
+        return None
+    rows = [row[:3] for row in table.rows]
+    if len(rows) > _FIRST_SCREEN:
+        effects = findings.importance.effects if findings.importance else []
+        shares: dict[object, float] = {effect.parameter.name: effect.share for effect in effects}
+        rows.sort(key=lambda r: (r[1] is None, -shares.get(r[0], 0), r[1] == r[2]))
+        del rows[_FIRST_SCREEN:]
+    bold = {(i, 1) for i, row in enumerate(rows) if row[1] != row[2]}
+    return replace(table, columns=table.columns[:3], rows=rows, bold=bold)
 
 
 def _svg(chart: Chart) -> str:

@@ -33,7 +33,7 @@ def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
         "Importance",
         f"From {found.calibrations:,} calibrations. One by one, the parameters explain "
         f"{found.explained:.0%} of the variance among calibrations that the model had not seen; "
-        "the rest is noise and interactions."
+        "the rest is noise and interactions. A share of a few per cent may be chance."
         + " That is little, so take these as hints."
         * (found.explained < 0.2),
         _bars(shares, "Share of the explained variance (%)", BLUE),
@@ -81,7 +81,7 @@ def tabu(study: Study, found: dict[str, Insertions]) -> Iterator[Chart]:
         yield Chart(
             f"tabu-parameters{suffix}",
             f"Tabu insertions by parameter: {tuner}",
-            "How often a change to the parameter made a calibration worse, over all repetitions."
+            "How often a change to the parameter made a calibration worse, in all."
             + f" These are the first {_BARS} of {len(totals)}." * (len(totals) > _BARS),
             _bars(totals[:_BARS], "Insertions", colour),
         )

@@ -14,6 +14,7 @@ from cluster_tune.analysis.report.style import BLUE, GREY, INK, Chart
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.training import Training
 
+_BANDS = 2  # more would hide one another
 _FOLDERS = 6  # whose workers are drawn
 _PURPOSES = {"tuning": BLUE, "testing": "#009e73", "run ahead, never used": "#c3c9d1"}
 
@@ -24,7 +25,7 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
         return
     figure, axes = style.canvas(3.5)
     entries: list[tuple[Artist, str]] = []
-    bands = []
+    bands, banded = [], study.repeated and len(curves) <= _BANDS
     for tuner, runs, costs in curves:
         drawn = ~np.isnan(costs).all(axis=0)
         low, median, high = np.nanpercentile(costs[:, drawn], [25, 50, 75], axis=0)
@@ -35,22 +36,22 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
         entries.append((axes.axhline(default, color=GREY, ls=":"), study.baseline))
     _frame(axes, curves, np.array(axes.dataLim.intervaly))
     axes.set_ylim(axes.get_ylim())  # the medians decide it: one wild repetition must not
-    for runs, low, high, colour in bands:
+    for runs, low, high, colour in bands if banded else ():
         axes.fill_between(runs, low, high, step="post", color=colour, alpha=0.12, linewidth=0)
     axes.set(xlabel="Runs spent", ylabel=style.cost_label(study, "Training cost"))
     style.legend(figure, entries)
-    repeated = any(len(curve.costs) > 1 for curve in curves)
     failing = bool(np.isnan(training.costs).any())
     yield Chart(
         "convergence",
         "Convergence",
         "The training cost of each tuner's best calibration so far, from all the runs that it ever "
         "had, corrected for which instances those met. It is optimistic, and can get worse."
-        + " Lines are medians over repetitions, and bands their middle halves." * repeated
+        + " Lines are medians over repetitions." * study.repeated
+        + " Bands hold their middle halves." * banded
         + " A failure counts as the worst cost on its instance." * failing,
         figure,
     )
-    if repeated:
+    if study.repeated:
         yield _repetitions(study, curves)
 
 
@@ -99,7 +100,7 @@ def workers(study: Study) -> Iterator[Chart]:
         yield Chart(
             f"workers-{number}" if several else "workers",
             f"Workers' use in {results.folder.name}" if several else "Workers' use",
-            "Finished runs in progress over time."
+            "How many runs were under way, of those that gave a result."
             + f" They took {share:.0%} of the workers' time." * (share > 0),
             figure,
         )

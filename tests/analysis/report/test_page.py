@@ -10,8 +10,8 @@ import pytest
 from cluster_tune.analysis.report import write_report
 from cluster_tune.analysis.report.export import latex
 from cluster_tune.analysis.table import Table
-from cluster_tune.job import Entry, Instance
-from cluster_tune.space import Parameter, Space
+from cluster_tune.job import Command, Entry, Instance, Target
+from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.tuning.session import Observer
 from tests.analysis.folders import job, tune
 
@@ -135,3 +135,34 @@ def test_nothing_to_tell_apart(tmp_path, cost):
     made = job(("clois",), 80, starts=((0.9, 10, "a"),))
     tune(tmp_path, made, lambda v, i, _: 0 if v["x"] == 0.9 and "train" in i else cost)
     assert "no difference was shown" in Page(write_report(tmp_path)).text
+
+
+def test_every_kind_of_parameter(tmp_path):
+    never = Expression.from_json(["==", [["name", ["one"]], ["value", [2]]]])
+    space = Space(
+        [
+            Parameter("one", "categorical", (1,)),
+            Parameter("never", "real", low=0, high=1, condition=never),
+            Parameter("many", "categorical", tuple(f"v{i}" for i in range(30))),
+            Parameter("ordinal", "ordinal", tuple(range(40, 0, -1))),
+            Parameter("mixed", "categorical", ("auto", 1.5, True)),
+            Parameter("huge", "integer", low=1, high=2**62, log=True),
+        ]
+    )
+
+    def cost(values, *_):
+        return 1e200 * (values["ordinal"] / 20 + len(values["many"]) - (values["mixed"] is True))
+
+    tune(tmp_path, job(("clois",), 600, space), cost)
+    text = Page(write_report(tmp_path)).text
+    for expected in ("(others)", "from 40", "auto", "Middle of the ranges"):
+        assert expected in text
+
+
+def test_the_targets_environment_is_not_passed_on(tmp_path):
+    command = Command(("true", "{params}"), environment={"KEY": "it's secret", "PIN": "secret"})
+    results = tune(tmp_path, replace(job(budget=5, test=0), target=Target(command, "/")))
+    assert "secret" in results.summary.best.command
+    page = write_report(tmp_path).read_text("utf-8")
+    assert "env KEY=… PIN=… true" in page
+    assert "secret" not in page
