@@ -36,6 +36,7 @@ class Folder:
     def __init__(self, path: Path, job: Job) -> None:
         self.path, self.columns = path, Columns(job.space)
         self.rng, self.runs = np.random.default_rng(1), 0
+        self.pairs = job.test_pairs
 
     def add(self, table: str, **cells: object) -> None:
         schema = Tables(self.path, self.columns).schema(table)
@@ -63,7 +64,7 @@ class Folder:
             **dict(zip(self.columns.types, values.T, strict=True)),
             **cells,
             instance_name=[f"{prefix}/{i}.cnf" for i in instances],
-            seed=1 + instances,
+            seed=np.array([seed for _, seed in self.pairs])[instances],
             cost=np.where(failed, None, costs).tolist(),
             status=np.where(failed, "crashed", "ok"),
             stderr=[

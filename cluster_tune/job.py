@@ -1,14 +1,17 @@
 """A job, resolved: every file format and the Python API end here. All paths are absolute."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from cluster_tune.runs import Result
-from cluster_tune.space import Calibration, Space
+from cluster_tune.space import Calibration, Random, Space
+from cluster_tune.variables import expand_variables
 
 DEFAULT_TUNER = "model"
+_TEST_RUNS = 30  # for each candidate, where the job does not say how many seeds
 
 
 class Budget(NamedTuple):
@@ -55,7 +58,11 @@ class Command:
     cutoff_length: int | None = None  # ParamILS
     bound_digits: int = 0  # irace
     retries: int = 0  # irace
+    # As typed: a `$VARIABLE` may hold a licence key, so its value is never stored.
     environment: Mapping[str, str] = field(default_factory=dict)
+
+    def expanded_environment(self) -> dict[str, str]:
+        return {name: expand_variables(value) for name, value in self.environment.items()}
 
 
 @dataclass(frozen=True)
@@ -140,6 +147,7 @@ class Job:
     look_ahead: bool = True
     cluster: Cluster = Cluster()
     notices: tuple[str, ...] = ()  # what the reader wants the user to know, shown once
+    file: str | None = field(default=None, compare=False)  # the TOML file that it was read from
 
     @cached_property
     def instances(self) -> dict[str, Instance]:
@@ -149,6 +157,17 @@ class Job:
     def maximise(self) -> bool:
         """Whether a higher `Result.cost` is better."""
         return self.target.maximise and self.train[0].reference is None
+
+    @cached_property
+    def test_pairs(self) -> list[tuple[str, int]]:
+        """An instance's seeds depend only on its name, so more instances or seeds repeat no run."""
+        if self.target.deterministic or not self.test:
+            return [(instance.name, 1) for instance in self.test]
+        seeds = self.test_seeds or math.ceil(_TEST_RUNS / len(self.test))
+        streams = [(i.name, Random(self.seed, "test", i.name)) for i in self.test]
+        return list(
+            dict.fromkeys((name, rng.seed()) for name, rng in streams for _ in range(seeds))
+        )
 
     def counted(self, result: Result) -> float | None:
         """The cost that a result counts as, in the target's sign; None for a plain failure."""

@@ -24,15 +24,18 @@ class HeldOut:
 
 
 def held_out(results: Results) -> HeldOut:
-    """The table also keeps earlier answers and removed instances, which are left out here."""
+    """The table also keeps earlier answers, instances and seeds, which are left out here."""
     job = results.job
     named = map(results.columns.identify, (job.space.default, *job.compare.values()))
     answers = (a.calibration_id for a in results.summary.answers if a.calibration_id)
     ids = list(dict.fromkeys((*named, *answers)))
     table = results.read("tests", "calibration_id", "instance_name", "seed", "cost")
     instances = positions(table["instance_name"], [instance.name for instance in job.test])
-    owners = np.where(instances < 0, -1, positions(table["calibration_id"], ids))
+    owners = positions(table["calibration_id"], ids).copy()
     pairs, costs = instances << _SEED_BITS | np.asarray(table["seed"]), counted_costs(table, job)
+    position = {instance.name: i for i, instance in enumerate(job.test)}
+    current = [position[name] << _SEED_BITS | seed for name, seed in job.test_pairs]
+    owners[~np.isin(pairs, current)] = -1
     runs = {}
     for owner in np.unique(owners[owners >= 0]):
         rows = np.flatnonzero(owners == owner)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,8 @@ def read_job(path: str | PathLike[str]) -> Job:
     text, folder = read_text(file), file.parent.resolve()
     name = (folder.name if file.name.lower().startswith("scenario") else "") or file.stem
     if _is_toml(file, text):
-        return read_toml_job(parse_toml(text, file), folder, name)
+        job = read_toml_job(parse_toml(text, file), folder, name)
+        return replace(job, file=str(folder / file.name))
     from cluster_tune.formats.scenarios import scenario_reader
 
     reader = scenario_reader(text, file)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats.source import (
-    expand_variables,
     is_file,
     resolve,
     shown,
     suggestion,
 )
 from cluster_tune.space import Value
+from cluster_tune.variables import expand_variables
 
 Keys = tuple[str | int, ...]
 T = TypeVar("T", bound=str)

@@ -13,7 +13,6 @@ MAX_BYTES = 16 * 2**20
 MAX_WORDS_LENGTH = 100_000  # characters of one command or instance line
 MAX_NESTING = 50
 
-_VARIABLE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 
@@ -107,18 +106,6 @@ def command_words(text: str) -> list[str]:
             "argument; put pipes and redirections in a script, or quote it"
         )
     return words
-
-
-def expand_variables(text: str) -> str:
-    """`$NAME` and `${NAME}` from the environment; `$$` is a dollar sign."""
-
-    def value(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        if name and not os.environ.get(name):
-            raise InputError(f"the environment variable {name} is not set")
-        return os.environ[name] if name else "$"
-
-    return _VARIABLE.sub(value, text)
 
 
 def resolve(folder: Path, written: str) -> Path:

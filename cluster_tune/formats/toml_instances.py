@@ -11,9 +11,10 @@ from pathlib import Path
 from cluster_tune.formats import instances
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.references import with_references
-from cluster_tune.formats.source import expand_variables, is_file, is_folder, resolve, shown
+from cluster_tune.formats.source import is_file, is_folder, resolve, shown
 from cluster_tune.formats.toml_target import read_pattern
 from cluster_tune.job import Instance
+from cluster_tune.variables import expand_variables
 
 Instances = tuple[Instance, ...]
 

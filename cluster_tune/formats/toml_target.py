@@ -9,13 +9,13 @@ from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import (
     MAX_NESTING,
     command_words,
-    expand_variables,
     is_folder,
     shown,
     split_words,
 )
 from cluster_tune.job import Command, Function, Target
 from cluster_tune.space import Space
+from cluster_tune.variables import expand_variables
 
 DEFAULT_PAR = 10
 
@@ -99,7 +99,8 @@ def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
         if not re.fullmatch(r"[^=\0]+", name):
             raise node.error(f"{shown(name)} cannot be an environment variable's name")
         with node.blame():
-            environment[name] = expand_variables(str(node.scalar()))
+            environment[name] = str(node.scalar())
+            expand_variables(environment[name])  # only to report one that is unset
     workdir = _workdir(table["workdir"], folder) or workdir
     return {"workdir": workdir, "exit_codes": codes or (0,), "environment": environment}
 

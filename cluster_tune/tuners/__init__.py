@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, get_args, get_type_hints
 
 from cluster_tune.errors import InputError
 from cluster_tune.tuners.protocol import Tuner
 
 TUNERS = {
-    "clois": "clois:Clois",
-    "evoca": "evoca:Evoca",
-    "basic-ils": "basic_ils:BasicIls",
-    "focused-ils": "focused_ils:FocusedIls",
-    "evoca-paramils": "evoca_paramils:EvocaParamIls",
-    "random": "random_search:RandomSearch",
-    "model": "model:Model",
+    "clois": "cluster_tune.tuners.clois:Clois",
+    "evoca": "cluster_tune.tuners.evoca:Evoca",
+    "basic-ils": "cluster_tune.tuners.basic_ils:BasicIls",
+    "focused-ils": "cluster_tune.tuners.focused_ils:FocusedIls",
+    "evoca-paramils": "cluster_tune.tuners.evoca_paramils:EvocaParamIls",
+    "random": "cluster_tune.tuners.random_search:RandomSearch",
+    "model": "cluster_tune.tuners.model:Model",
 }
 
 
@@ -23,8 +23,7 @@ def make_tuner(name: str, settings: Mapping[str, Any] | None = None) -> Tuner[An
     """Raises InputError for an unknown name, or a setting that is unknown or out of range."""
     if name not in TUNERS:
         raise InputError(f"unknown tuner '{name}'; the tuners are {', '.join(TUNERS)}")
-    module, attribute = TUNERS[name].split(":")
-    kind = getattr(import_module(f"{__name__}.{module}"), attribute)
+    kind = resolve_name(TUNERS[name])
     types, known = get_type_hints(kind), [field.name for field in fields(kind)]
     for key, value in (settings or {}).items():
         if key not in known:

@@ -11,6 +11,7 @@ from typing import Any
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.execution.target.identity import CALLABLE
 from cluster_tune.formats import job_from_dict, read_job
 from cluster_tune.job import Cluster, Entry, Job
 from cluster_tune.space import Calibration, Value
@@ -91,7 +92,7 @@ def run(
         look_ahead=job.look_ahead if look_ahead is None else look_ahead,
         cluster=_cluster(job.cluster, workers, scheduler),
     )
-    folder = RESULTS / job.name if out is None else Path(out)
+    folder = RESULTS / job.name if out is None else Path(out).expanduser()
     for notice in job.notices:
         observer.say(f"Note: {notice}")
     with open_session(job, folder, observer) as session:
@@ -115,8 +116,15 @@ def test(
     observer: Observer = _QUIET,
 ) -> Results:
     """Run the answers, the default and the calibrations of `compare` on the test instances."""
-    job = Manifest.read(Path(folder)).job
+    manifest = Manifest.read(Path(folder))
+    job = manifest.job
     _require_positive(seeds=seeds)
+    if CALLABLE in manifest.fingerprints["target"]:
+        raise InputError(
+            "its target was a Python object, which is not stored. Call tune() again with this "
+            "folder as `out`, and with `test_instances`: the tuning is not repeated.",
+            folder,
+        )
     if not job.test:
         raise InputError(
             "its job has no test instances. Add some, and run the job again: "

@@ -1,6 +1,5 @@
 """The test runs: every candidate on the same unseen instances and seeds."""
 
-import math
 from collections import OrderedDict
 from collections.abc import Iterable
 from functools import reduce
@@ -8,27 +7,17 @@ from typing import NamedTuple
 
 from cluster_tune.job import Job
 from cluster_tune.runs import Run
-from cluster_tune.space import Calibration, Random
+from cluster_tune.space import Calibration
 from cluster_tune.store.store import Store
-from cluster_tune.tuners.protocol import Pair, Tally, runs_of
+from cluster_tune.tuners.protocol import Tally, runs_of
 
 DEFAULT = "default"
-_ENOUGH_RUNS = 30  # for each candidate, where the job does not say how many seeds
 
 
 class Candidate(NamedTuple):
     name: str
     repetition: int | None  # None unless it is a tuner's answer
     calibration: Calibration
-
-
-def held_out_pairs(job: Job) -> list[Pair]:
-    """An instance's seeds depend only on its name, so more instances or seeds repeat no run."""
-    if job.target.deterministic:
-        return [(instance.name, 1) for instance in job.test]
-    seeds = job.test_seeds or math.ceil(_ENOUGH_RUNS / len(job.test))
-    streams = [(instance.name, Random(job.seed, "test", instance.name)) for instance in job.test]
-    return list(dict.fromkeys((name, rng.seed()) for name, rng in streams for _ in range(seeds)))
 
 
 class Tests:
@@ -39,7 +28,7 @@ class Tests:
     def __init__(self, job: Job, store: Store, answers: Iterable[Candidate]) -> None:
         named = {DEFAULT: job.space.default, **job.compare}
         candidates = [*(Candidate(name, None, c) for name, c in named.items()), *answers]
-        self._job, self._store, self._pairs = job, store, held_out_pairs(job)
+        self._job, self._store, self._pairs = job, store, job.test_pairs
         # Pair by pair: an interrupted test is still paired, and a slot loads an instance once.
         self._open = [(c, Run(c.calibration, *pair)) for pair in self._pairs for c in candidates]
         self.total = len(self._open)

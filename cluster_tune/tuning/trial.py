@@ -66,7 +66,6 @@ def try_run(
 def check(job: Job) -> Check:
     """Find what reading a job cannot, and try its default calibration once."""
     from cluster_tune.tuners import make_tuner
-    from cluster_tune.tuning.testing import held_out_pairs
 
     for entry in job.entries:
         make_tuner(entry.tuner, entry.settings)
@@ -77,7 +76,7 @@ def check(job: Job) -> Check:
     budgets = (job.budget.times(entry.budget_factor) for entry in job.entries)
     runs = sum(min(b.runs or math.inf, (b.seconds or math.inf) / seconds) for b in budgets)
     candidates = 1 + len(job.compare) + len(job.entries) * job.repetitions
-    test_runs = candidates * len(held_out_pairs(job)) if job.test else 0
+    test_runs = candidates * len(job.test_pairs)
     return Check(trial, math.ceil(runs) * job.repetitions, test_runs)
 
 

@@ -1,4 +1,8 @@
+import json
+import re
+import shlex
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -44,6 +48,8 @@ def test_tune_takes_a_closure_and_returns_the_answer(tmp_path, monkeypatch):
     assert results.tests.num_rows == 60
     assert results.summary.best.test_cost == pytest.approx(8.5)
     assert results.folder.resolve().parent == tmp_path / "results"
+    with pytest.raises(InputError, match=r"Call tune\(\) again"):
+        cluster_tune.test(results.folder)
 
 
 def test_a_larger_budget_continues_elsewhere_and_repeats_no_run(original, moved):
@@ -133,3 +139,24 @@ def test_other_peoples_files_are_not_written_over(tmp_path, name):
     with pytest.raises(StoreError, match=name):
         run(tmp_path)
     assert (tmp_path / "out" / name).read_text() == '{"mine": 1}'
+
+
+def test_a_variables_value_reaches_the_target_but_not_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LICENCE", "top secret")
+    setting = '[target]\nenvironment = { KEY = "`a` $$ $LICENCE" }'
+    write_job(tmp_path, JOB.replace("[target]", setting))
+    (tmp_path / "solver.sh").write_text("#!/bin/sh\n[ \"$KEY\" = '`a` $ top secret' ] && echo 7")
+    results = run(tmp_path, budget=3)
+    assert results.cost == 7
+    assert not [f for f in results.folder.rglob("*.*") if b"top secret" in f.read_bytes()]
+    assert subprocess.check_output(results.summary.best.command, shell=True) == b"7\n"
+    monkeypatch.setenv("LICENCE", "another")
+    with pytest.raises(StoreError, match="environment variable KEY"):
+        run(tmp_path)
+
+
+def test_a_python_targets_command_can_be_pasted(tmp_path):
+    write_job(tmp_path, re.sub("command = .*", 'function = "solver:solve"', JOB))
+    (tmp_path / "solver.py").write_text("def solve(c, instance, seed): return c['x'] + c['y']")
+    best = run(tmp_path, budget=3).summary.best
+    assert json.loads(cli(*shlex.split(best.command)[1:], "--json"))["cost"] == best.cost

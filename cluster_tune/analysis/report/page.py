@@ -18,6 +18,7 @@ from cluster_tune.analysis.table import Table, number
 from cluster_tune.job import Command
 from cluster_tune.space import text
 from cluster_tune.store.lock import in_use
+from cluster_tune.variables import for_shell
 
 _FIRST_SCREEN = 10  # parameters
 _HEADLINES = {
@@ -85,7 +86,7 @@ def _command(study: Study) -> str | None:
         return None
     program = study.best.results.job.target.program
     for name, value in program.environment.items() if isinstance(program, Command) else ():
-        line = line.replace(f" {shlex.quote(f'{name}={value}')} ", f" {name}=… ", 1)
+        line = line.replace(f" {shlex.quote(name)}={for_shell(value)} ", f" {name}=… ", 1)
     return line
 
 

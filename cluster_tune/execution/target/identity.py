@@ -14,6 +14,7 @@ from cluster_tune.execution.target.description import describe
 from cluster_tune.execution.target.files import INTERPRETER, Anchored
 from cluster_tune.job import Command, Function, Target
 
+CALLABLE = "code of the function"  # the fact that stands for a Python object
 _MAX_HASHED_BYTES = 2**28  # a larger file, such as a database, is known by its size
 
 
@@ -36,7 +37,8 @@ def fingerprint(target: Target) -> dict[str, str]:
 def _command(command: Command, folder: str) -> dict[str, object]:
     anchored = Anchored(command, folder)
     files = dict(anchored.files)
-    if found := shutil.which(anchored.words[0], path=command.environment.get("PATH")):
+    environment = command.expanded_environment()
+    if found := shutil.which(anchored.words[0], path=environment.get("PATH")):
         files.setdefault(command.words[0], found)
     # A file is known by its name and content, so its folder may change.
     words = [Path(word).name if word in files else word for word in command.words]
@@ -50,7 +52,9 @@ def _command(command: Command, folder: str) -> dict[str, object]:
         "boundDigits": command.bound_digits or None,
     }
     for name, value in command.environment.items():
-        facts[f"environment variable {name}"] = _relative(value, folder)
+        expanded = _relative(environment[name], folder)
+        fact = expanded if environment[name] == value else f"{value} ({_digest(expanded)})"
+        facts[f"environment variable {name}"] = fact
     # An update of an interpreter should not end a tuning.
     paths = map(Path, dict.fromkeys(files.values()))
     return facts | _contents(path for path in paths if not INTERPRETER.fullmatch(path.name))
@@ -62,7 +66,7 @@ def _function(function: Function, folder: str) -> dict[str, object]:
         for name, value in function.options.items()
     }
     if function.callable:
-        return facts | {"code of the function": _digest(describe(function.callable))}
+        return facts | {CALLABLE: _digest(describe(function.callable))}
     if ":" in function.reference:
         place, module, name = loading.split_reference(function.reference, folder)
         source = _source_file(module, [place, *sys.path])

@@ -22,7 +22,8 @@ from cluster_tune.execution.target.messages import (
 )
 from cluster_tune.job import Command, Function, Instance, Job, Target
 from cluster_tune.runs import Result, Run, Status
-from cluster_tune.space import Calibration, Space
+from cluster_tune.space import Calibration, Space, text
+from cluster_tune.variables import for_shell
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def command_line(
     instance: Instance | str | None = None,
     seed: int | None = None,
 ) -> str:
-    """One run, to paste into a shell; for a Python target, the call.
+    """One run, to paste into a shell; for a Python target with no job file, the call.
 
     The instance defaults to the first for training, and the seed to 1.
     """
@@ -113,6 +114,11 @@ def command_line(
         instance = job.train[0] if instance is None else job.instances[instance]
     seed = 1 if seed is None else seed
     program = job.target.program
+    if isinstance(program, Function) and job.file:
+        values = job.space.named(calibration).items()
+        words = [word for name, value in values for word in ("--set", f"{name}={text(value)}")]
+        words += ["--instance", instance.name, "--seed", str(seed)]
+        return shlex.join(["cluster-tune", "try", job.file, *words])
     if isinstance(program, Function):
         module, colon, name = program.reference.partition(":")
         name = name if colon else f"{module.replace('-', '_')}.run"
@@ -121,9 +127,10 @@ def command_line(
         return f"{name}({', '.join(given)})"
     caller = Caller(program, job.target, job.space, {**job.instances, instance.name: instance})
     words = caller.arguments(calibration, instance, seed, ".")
-    if program.environment:
-        words[:0] = ["env", *(f"{name}={value}" for name, value in program.environment.items())]
     line = shlex.join(words)
+    if program.environment:
+        settings = (f"{shlex.quote(k)}={for_shell(v)}" for k, v in program.environment.items())
+        line = " ".join(["env", *settings, line])
     return f"(cd {shlex.quote(program.workdir)} && {line})" if program.workdir else line
 
 
@@ -164,7 +171,7 @@ def _command_plan(command: Command) -> CommandPlan:
         command.exit_codes,
         command.retries,
         command.workdir,
-        dict(command.environment),
+        command.expanded_environment(),
     )
 
 
