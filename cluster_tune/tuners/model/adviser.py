@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from cluster_tune.space import Calibration
-from cluster_tune.tuners.model.encoding import encoding_of
+from cluster_tune.tuners.model.encoding import Encoding
 from cluster_tune.tuners.model.history import State
 from cluster_tune.tuners.model.race import Race
 from cluster_tune.tuners.model.search import propose
@@ -15,7 +15,7 @@ from cluster_tune.tuners.model.surrogate import Surrogate
 
 # Plain Thompson sampling has a boldness of 1. Only the answer counts here, and runs that lie
 # further apart place an optimum better, provided that there are enough for each parameter.
-BOLDNESS_PER_ROOT_RUN, LEAST_BOLD, MOST_BOLD = 0.4, 1.0, 3.0
+BOLDNESS_PER_ROOT_RUN, LEAST_BOLD, MOST_BOLD = 0.33, 1.0, 2.2
 _THREAD_POOLS = ThreadpoolController()
 
 
@@ -28,9 +28,8 @@ def one_thread() -> AbstractContextManager[Any]:
 class Adviser:
     def __init__(self, state: State, spent: int, seed: int) -> None:
         self._default = state.default
-        self._model = Surrogate(
-            encoding_of(state.problem.space), state.trials, state.fits, spent, seed
-        )
+        encoding = Encoding(state.problem.space, [trial.calibration for trial in state.trials])
+        self._model = Surrogate(encoding, state.trials, state.fits, spent, seed)
         self.fits = self._model.fits
         self.race = Race(state, self._model)
 

@@ -15,6 +15,10 @@ Array = NDArray[Any]
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
 DEGREES = np.array([0.7, 0.6, 0.12, 0.05, 0.03]) * np.sqrt(2 * np.arange(1, 6) + 1)
+MANY_NUMBERS = 40  # with more numbers than this, no budget could show more than the first two
+# How strongly, in prior standard deviations, a number is expected to be worse at its ends than in
+# its middle, and any parameter to be best at its stated default.
+BOWL, TOWARDS_DEFAULT = 0.6, 0.5
 
 
 def _levels(parameter: Parameter) -> int:
@@ -26,6 +30,7 @@ def _levels(parameter: Parameter) -> int:
     return len(parameter.grid) if parameter.high - parameter.low < 1e6 else 0
 
 
+@functools.lru_cache(maxsize=256)
 def _codes(values: int) -> Array:
     """A row for each value, all about equally far apart, and a last row for being inactive."""
     if values == 2:
@@ -39,22 +44,47 @@ def _codes(values: int) -> Array:
     return np.vstack([codes, np.zeros(codes.shape[1])], dtype=np.float32)
 
 
+def snapped(units: Array, levels: Array) -> Array:
+    """Each discrete coordinate at the middle of its cell."""
+    cells = np.maximum(levels, 1)
+    return np.where(
+        levels > 0, (np.minimum(np.floor(units * cells), cells - 1) + 0.5) / cells, units
+    )
+
+
 class Encoding:
     """A point has one coordinate per parameter, which is NaN where that is inactive."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, calibrations: Sequence[Calibration]) -> None:
+        """A parameter that is active in none of the calibrations gets no features."""
         self.space = space
         parameters = space.parameters
         self.levels = np.array([_levels(p) for p in parameters])
         self.free = np.array([not p.fixed for p in parameters])
         self.unordered = np.array([p.kind in ("categorical", "boolean") for p in parameters])
-        self._ordered = np.flatnonzero(self.free & ~self.unordered)
-        listed = np.flatnonzero(self.free & self.unordered)
+        unseen = [all(v is None for v in values) for values in zip(*calibrations, strict=True)]
+        seen = self.free & ~np.array(unseen)
+        self._ordered = np.flatnonzero(seen & ~self.unordered)
+        self._degrees = DEGREES[: 2 if len(self._ordered) > MANY_NUMBERS else None].astype(
+            np.float32
+        )
+        listed = np.flatnonzero(seen & self.unordered)
         self._codes = {int(i): _codes(int(self.levels[i])) for i in listed}
         coded = [i for i, codes in self._codes.items() for _ in range(codes.shape[1])]
         # The parameter behind each column of `positions` and of `effects`.
         self.position_owners = np.array([*self._ordered, *coded], int)
-        self.effect_owners = np.array([*np.repeat(self._ordered, len(DEGREES)), *coded], int)
+        self.effect_owners = np.array([*np.repeat(self._ordered, len(self._degrees)), *coded], int)
+        self.leaning = self._leaning()
+
+    def _leaning(self) -> Array:
+        """The prior mean of each effect. Without it, noise sends the search to the corners."""
+        parameters = self.space.parameters
+        stated = self.points([tuple(p.default for p in parameters)])
+        numbers = np.zeros((len(self._ordered), len(self._degrees)))
+        numbers[:, 0] = -TOWARDS_DEFAULT * np.nan_to_num(2 * stated[0, self._ordered] - 1)
+        numbers[:, 1] = BOWL
+        codes = self.features(stated)[1][0, numbers.size :]
+        return np.concatenate([numbers.ravel(), -TOWARDS_DEFAULT * codes], dtype=np.float32)
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
         columns = zip(self.space.parameters, zip(*calibrations, strict=True), strict=True)
@@ -65,23 +95,17 @@ class Encoding:
         pairs = zip(self.space.parameters, point.tolist(), strict=True)
         return self.space.complete([None if u != u else p.from_unit(u) for p, u in pairs])
 
-    def snapped(self, points: Array) -> Array:
-        """Each discrete coordinate at the middle of its cell."""
-        cells = np.maximum(self.levels, 1)
-        middles = (np.minimum(np.floor(points * cells), cells - 1) + 0.5) / cells
-        return np.where(self.levels > 0, middles, points)
-
     def features(self, points: Array) -> tuple[Array, Array]:
-        """Positions, between which distances count, and the basis of each parameter's own effect."""
+        """Positions, between which distances count, and a basis for each parameter's effect."""
         numbers = 2 * points[:, self._ordered].astype(np.float32) - 1
         inactive = np.isnan(numbers)
         numbers[inactive] = 0
-        basis = legvander(numbers, len(DEGREES))[..., 1:] * DEGREES.astype(np.float32)
+        basis = legvander(numbers, len(self._degrees))[..., 1:] * self._degrees
         basis[inactive] = 0
         cells = np.nan_to_num(points * self.levels, nan=-1).astype(int)
         codes = [table[cells[:, i]] for i, table in self._codes.items()]
         positions = np.hstack([numbers, *(0.6 * code for code in codes)])
-        return positions, np.hstack([basis.reshape(len(points), -1), *codes])
+        return positions, np.hstack([basis.reshape(len(points), basis[0].size), *codes])
 
 
 def _units(parameter: Parameter, values: Sequence[Any]) -> Array:
@@ -99,6 +123,3 @@ def _units(parameter: Parameter, values: Sequence[Any]) -> Array:
         last - first
     )
     return result
-
-
-encoding_of = functools.lru_cache(maxsize=16)(Encoding)

@@ -97,6 +97,7 @@ class Process:
         self._heights = np.sqrt(sizes.additive * self.relevance * own)[encoding.effect_owners]
         self._positions = design.positions * self._stretch
         self._effects = design.effects * self._heights
+        self._expected = self._effects @ encoding.leaning  # the prior mean
         self._joint = _likeness(self._positions, self._positions)
         covariance = self._effects @ self._effects.T.copy()
         # What a trial shows beyond the mean of its calibration over all instances.
@@ -112,17 +113,21 @@ class Process:
             covariance.ravel()[places] += size * shares
         self._factor = _factor(covariance)
 
-    def solve(self, y: Array) -> Array:
+    def _solve(self, y: Array) -> Array:
         result: Array = lapack.spotrs(self._factor, y, lower=True)[0]
         return result
 
+    def surprise(self, y: Array) -> float:
+        """The squared Mahalanobis distance from the prior mean."""
+        return float((y - self._expected) @ self._solve(y - self._expected))
+
     def misfit(self, y: Array) -> float:
         """The negative log marginal likelihood, up to a constant."""
-        return float(y @ self.solve(y) / 2 + np.log(self._factor.diagonal()).sum(dtype=float))
+        return self.surprise(y) / 2 + float(np.log(self._factor.diagonal()).sum(dtype=float))
 
     def gradient(self, y: Array) -> Array:
         """Of the misfit, by the logarithms of the hyperparameters."""
-        sizes, design, alpha = self.sizes, self._design, self.solve(y)
+        sizes, design, alpha = self.sizes, self._design, self._solve(y - self._expected)
         lower = lapack.spotri(self._factor, lower=True)[0]
         slope = lower + lower.T  # twice the derivative by each covariance
         np.fill_diagonal(slope, lower.diagonal())
@@ -134,7 +139,7 @@ class Process:
         pull *= np.sqrt(self._joint)
         by_position = (x * (pull @ x - x * pull.sum(1)[:, None])).sum(0) * 4
         by_instance = sizes.additive_by_instance * (e * (crossed @ e)).sum(0)
-        by_effect = (e * (slope @ e)).sum(0) + by_instance
+        by_effect = (e * (slope @ e)).sum(0) + by_instance - alpha @ e * self._encoding.leaning
         n = len(self.relevance)
         joint = np.bincount(self._encoding.position_owners, by_position, n)
         own = np.bincount(self._encoding.effect_owners, by_effect, n)
@@ -147,7 +152,8 @@ class Process:
             by_instance.sum(),
             *np.multiply(sizes[-3:], overlaps),
         ]
-        return np.concatenate([shared, joint + own, own]) / 2
+        result: Array = np.concatenate([shared, joint + own, own]) / 2
+        return result
 
     def functions(
         self, y: Array, boldness: Array, rng: np.random.Generator
@@ -161,7 +167,7 @@ class Process:
         waves = rng.normal(size=(len(self._stretch), count)) * np.sqrt(2 * rng.gamma(2, size=count))
         waves, phases = waves.astype(np.float32), 2 * math.pi * rng.random(count, np.float32)
         heights = math.sqrt(2 * self.sizes.joint / WAVES) * normal(count)
-        slopes = normal(len(self._heights))
+        slopes = normal(len(self._heights)) + self._encoding.leaning[:, None]
 
         def wavy(positions: Array) -> Array:
             result: Array = np.cos(positions @ waves + phases) @ heights
@@ -171,7 +177,7 @@ class Process:
         drawn = wavy(self._positions) + self._effects @ slopes
         if count:
             drawn += _factor(self._scatter) @ normal(len(y))
-        weights = self.solve(y[:, None] - drawn)
+        weights = self._solve(y[:, None] - drawn)
         slopes += self._effects.T @ weights
         level, weights = weights.sum(0), self.sizes.joint * weights
 
@@ -185,14 +191,15 @@ class Process:
 
     def means(self, y: Array) -> Array:
         """The posterior mean of each trial's calibration, its peculiarity included."""
-        return self._shared_times(self.solve(y))
+        result: Array = self._expected + self._shared_times(self._solve(y - self._expected))
+        return result
 
     def doubt(self, a: int, b: int) -> float:
         """The posterior standard deviation of the difference between two trials' calibrations."""
         difference = np.zeros(len(self._joint), np.float32)
         difference[[a, b]] = 1, -1
         gap = self._shared_times(difference)
-        return math.sqrt(max(gap[a] - gap[b] - gap @ self.solve(gap), 1e-8))
+        return math.sqrt(max(gap[a] - gap[b] - gap @ self._solve(gap), 1e-8))
 
     def _shared_times(self, weights: Array) -> Array:
         """The product with the part of the covariance that holds on any instance and seed."""

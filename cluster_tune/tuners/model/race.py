@@ -55,7 +55,7 @@ class Race:
         if default is None or not self._costs[default]:
             return best
         lead = self._lead(best, default)
-        sure = model.lead(best, default) > TO_BEAT_DEFAULT and lead > -TO_BEAT_DEFAULT
+        sure = model.lead(best, default) + min(lead, 0) > TO_BEAT_DEFAULT and lead > -TO_OVERRULE
         return best if sure or lead > TO_OVERRULE else default
 
     def is_close(self) -> bool:

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from cluster_tune.space import Calibration
-from cluster_tune.tuners.model.encoding import Array, Encoding
+from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
 from cluster_tune.tuners.model.surrogate import Surrogate
 
 ROUNDS, CANDIDATES = 10, 256  # in each round, shared by all functions
+STRIDES = np.geomspace(0.01, 0.5, 12)  # the sizes of mutations, as shares of the scale
 STARTS = 96  # the best calibrations so far, from which the searches set out
-CHECKS = 12_000  # parameters checked against conditions in one round: that work is not vectorised
+CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
 
 
 class Rules:
@@ -34,18 +35,17 @@ class Rules:
         own, inherited = points[:, self._deciding], parents[:, self._deciding]
         changed = np.flatnonzero(((own != inherited) & ~np.isnan(own)).any(1))
         allowed = np.ones(len(points), bool)
-        limit = len(self._known) + max(8, CHECKS // points.shape[1])
-        filled = np.where(np.isnan(points), self._rng.random(points.shape), points)
-        filled = self._encoding.snapped(filled)
-        for i in self._rng.permutation(changed):
-            key = filled[i, self._deciding].tobytes()
-            if key not in self._known and len(self._known) < limit:
-                self._known[key] = self._shifts(filled[i])
-            shifts = self._known.get(key)
-            if shifts is None:
-                allowed[i] = False
-            else:
-                points[i] = filled[i] + shifts
+        allowed[changed] = False
+        checked = self._rng.permutation(changed)[: max(5, CHECKS // len(self._deciding))]
+        drawn = snapped(self._rng.random(points[checked].shape), self._encoding.levels)
+        for i, point in zip(
+            checked, np.where(np.isnan(points[checked]), drawn, points[checked]), strict=True
+        ):
+            key = point[self._deciding].tobytes()
+            if key not in self._known:
+                self._known[key] = self._shifts(point)
+            if (shifts := self._known[key]) is not None:
+                points[i], allowed[i] = point + shifts, True
         result: Array = points[allowed]
         return result
 
@@ -63,19 +63,26 @@ class Rules:
         return shifts
 
 
-def _mutants(surrogate: Surrogate, parents: Array) -> Array:
-    """Change a few active parameters of each parent, the relevant ones more often."""
-    encoding, rng, (n, width) = surrogate.encoding, surrogate.rng, parents.shape
-    chances = ~np.isnan(parents) * encoding.free * np.sqrt(surrogate.relevance) + 1e-30
-    waits = rng.exponential(size=(n, width)) / chances
-    counts = np.minimum(rng.geometric(0.45, n), width)
-    chosen = waits <= np.sort(waits)[np.arange(n), counts - 1, None]
-    cell = 1 / np.where(encoding.levels > 0, encoding.levels, np.inf)
-    steps = rng.normal(size=(n, width)) * np.exp(rng.uniform(np.log(0.01), np.log(0.5), (n, 1)))
-    moved = (parents + np.copysign(np.maximum(np.abs(steps), 0.6 * cell), steps)).clip(0, 1)
-    other = (parents + cell + rng.random((n, width)) * (1 - cell) - cell / 2) % 1
-    moved = np.where(encoding.unordered, other, moved)
-    return encoding.snapped(np.where(chosen & encoding.free, moved, parents))
+def _mutants(surrogate: Surrogate, best: Array) -> tuple[Array, Array]:
+    """Mutants of some points, and their parents. Relevant parameters change more often."""
+    encoding, rng = surrogate.encoding, surrogate.rng
+    chances = np.cumsum(
+        ~np.isnan(best) * encoding.free * np.sqrt(surrogate.relevance) + 1e-9, 1, float
+    )
+    chances = chances / chances[:, -1:] + np.arange(len(best))[:, None]
+    origins = np.arange(CANDIDATES) % len(best)
+    rows = np.repeat(np.arange(CANDIDATES), rng.geometric(0.4, CANDIDATES))
+    places = np.searchsorted(chances.ravel(), origins[rows] + rng.random(len(rows)))
+    columns = places % best.shape[1]
+    parents = best[origins]
+    old, levels = parents[rows, columns], encoding.levels[columns]
+    cell = 1 / np.where(levels > 0, levels, np.inf)
+    steps = rng.normal(size=len(rows)) * rng.choice(STRIDES, CANDIDATES)[rows]
+    moved = (old + np.copysign(np.maximum(np.abs(steps), 0.6 * cell), steps)).clip(0, 1)
+    other = (old + cell / 2 + rng.random(len(rows)) * (1 - cell)) % 1
+    mutants = parents.copy()
+    mutants[rows, columns] = snapped(np.where(encoding.unordered[columns], other, moved), levels)
+    return mutants, parents
 
 
 def propose(
@@ -89,8 +96,7 @@ def propose(
     columns = np.arange(len(boldness))
     best, lowest = pool[scores.argmin(0)], scores.min(0)
     for _ in range(ROUNDS):
-        parents = best[np.arange(CANDIDATES) % len(best)]
-        pool = rules.apply(_mutants(surrogate, parents), parents)
+        pool = rules.apply(*_mutants(surrogate, best))
         if len(pool):
             scores = functions(pool)
             winners = scores.argmin(0)

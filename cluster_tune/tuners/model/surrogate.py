@@ -23,7 +23,8 @@ FITTED_TRIALS = 600  # at most, for the hyperparameters
 FIT_STEPS = 14
 FAILURE_COST = 8.0  # in standard deviations of the scaled costs
 TOLERATED_RISK = 0.03  # above that of the safer calibrations
-LIGHT_TAIL = 0.1  # a tail that adds less than this share of the scatter is not modelled
+# A tail is not modelled if it adds less than this share of the scatter, or with too few runs.
+LIGHT_TAIL, TAIL_RUNS_PER_PARAMETER = 0.15, 8
 
 
 class Quantity:
@@ -55,13 +56,15 @@ class Surrogate:
         self._rows = {calibration: i for i, calibration in enumerate(runs.calibrations)}
         choices = list(scales(runs.costs, runs.instances))
         scale = choices[min(self.fits.get("scale", len(choices)), len(choices) - 1)]
-        design = runs.design(scale.weights)
-        process = self._process("cost", runs, scale.weights, design, scale.values)
+        self._weights = scale.weights
+        design = runs.design(self._weights)
+        process = self._process("cost", runs, self._weights, design, scale.values)
         self.fits["scale"] = best = int(np.argmin([_misfit(process, runs, s) for s in choices]))
         self._cost = Quantity(process, runs.means(choices[best].values))
         self.luckiest = runs.calibrations[self._cost.values.argmin()]
         self._scores = self._cost.means.copy()  # of each trial with a success
-        self._add_tail(runs, choices[best], design)
+        if spent >= TAIL_RUNS_PER_PARAMETER * encoding.free.sum():
+            self._add_tail(runs, choices[best], design)
         if any(None in trial.costs for trial in trials):
             self._add_risk(Runs(encoding, trials))
 
@@ -90,7 +93,7 @@ class Surrogate:
             return
         roots = np.sqrt(hidden)
         tail = Quantity(
-            self._process("tail", runs, scale.weights, design, roots), runs.means(roots)
+            self._process("tail", runs, self._weights, design, roots), runs.means(roots)
         )
         factor = hidden.mean() / np.mean(tail.means**2)
 
@@ -154,9 +157,7 @@ def _misfit(process: Process, runs: Runs, scale: Scale) -> float:
     y = runs.means(scale.values)
     y -= y.mean()
     unit = y.std() or 1
-    return float(
-        np.log(unit**2 * max(y / unit @ process.solve(y / unit), 1e-30)) / 2 - scale.log_slope
-    )
+    return float(np.log(unit**2 * max(process.surprise(y / unit), 1e-30)) / 2 - scale.log_slope)
 
 
 def _successes(trial: Trial) -> Trial:
