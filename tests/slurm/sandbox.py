@@ -123,5 +123,6 @@ def _configuration(folder):
             f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} CPUs={cpus}"
         )
     lines.append("PartitionName=main Nodes=ALL Default=YES PriorityTier=1")
+    lines.append("PartitionName=gentle Nodes=ALL PriorityTier=1 GraceTime=600")
     lines.append("PartitionName=urgent Nodes=ALL PriorityTier=2")
     return "\n".join(lines) + "\n"

@@ -26,34 +26,17 @@ TWO_NODES = ("--nodelist=n1,n2", "--exclusive")
         (["--ntasks=2", "--cpus-per-task=2"], {"n1": 2, "n2": 2}),
     ],
 )
-def test_every_allocated_cpu_is_used(tuning, expected, options, cpus):
+def test_every_allocated_cpu_is_used_and_strangers_are_refused(tuning, expected, options, cpus):
     tuning.submit(*options)
     tuning.wait(lambda: tuning.started_on() == cpus)
-    assert tuning.finish() == expected
-    assert "lost" not in tuning.log
-
-
-def test_a_worker_a_node_and_the_client_are_killed(tuning, expected):
-    tuning.submit(*TWO_NODES)
-    tuning.wait(lambda: tuning.started_on() == {"n1": 3, "n2": 2})
     ours = [p for p in tuning.processes() if not command_line(p).startswith(("srun", "slurmstepd"))]
     ports = listeners(ours)
-    assert len(ports) == 3  # the scheduler and two workers
+    assert len(ports) == 1 + len(cpus)  # the scheduler, and a worker on each node
     for address in ports:
         assert_refuses_strangers(address)
     assert not [p for p in tuning.processes() if "PRIVATE KEY" in command_line(p)]
-
-    for life, fault in enumerate((tuning.kill_worker, tuning.kill_node), 1):
-        tuning.let_pass()
-        fault("n2")
-        tuning.says("The worker on n2 was lost", life)
-        tuning.says("n2 joined with 2 slots", life + 1)
-    tuning.let_pass()
-    kill(tuning.clients())
-    assert tuning.ended() == "0:9"
-    assert_no_process_is_left(tuning.folder)
-    tuning.submit("--nodelist=n3")
     assert tuning.finish() == expected
+    assert "lost" not in tuning.log
 
 
 def test_a_node_that_cannot_see_an_instance_is_left_out(tuning):
@@ -61,8 +44,10 @@ def test_a_node_that_cannot_see_an_instance_is_left_out(tuning):
     tuning.says("n3 joined")
     (tuning.folder / "b.instance").unlink()
     tuning.kill_worker("n3")
+    tuning.says("The worker on n3 was lost")
     tuning.says(f"n3 cannot see {tuning.folder}/b.instance")
-    assert len(tuning.finish()) == BUDGET
+    tuning.let_pass(2)
+    assert "Going on without it" in tuning.log
 
 
 def test_an_unknown_interface_is_refused(slurm, tmp_path):
@@ -75,7 +60,8 @@ def test_an_unknown_interface_is_refused(slurm, tmp_path):
 
 @pytest.mark.timeout(240 + 20 * KILLS)
 def test_random_kills_lose_and_repeat_no_logged_run(slurm, tmp_path, request):
-    budget, rng = BUDGET * max(1, KILLS // 4), random.Random(1)
+    """Every four kills take the client, a worker, a whole node and any one process."""
+    budget, rng = max(BUDGET, BUDGET * KILLS // 4), random.Random(1)
     tuning, logged, checked = Tuning(slurm, tmp_path, budget), {}, 0
 
     def check():

@@ -10,6 +10,10 @@ def warn(tuning):
     tuning.slurm("scancel", "--batch", "--signal=USR1", tuning.job)
 
 
+def preempt(tuning):
+    tuning.slurm("sbatch", "--partition=urgent", "-w", "n3", "--output=/dev/null", "--wrap=true")
+
+
 def test_near_the_time_limit_the_job_requeues_itself_and_carries_on(tuning, expected):
     tuning.submit("--nodelist=n2,n3", "--time=10")
     tuning.let_pass()
@@ -26,7 +30,7 @@ def test_near_the_time_limit_the_job_requeues_itself_and_carries_on(tuning, expe
 def test_a_preempted_job_requeues_itself(tuning):
     tuning.submit("--nodelist=n3")
     tuning.let_pass(1)
-    tuning.slurm("sbatch", "-p", "urgent", "-w", "n3", "-o", "/dev/null", "--wrap=true")
+    preempt(tuning)
     tuning.says(f"Job {tuning.job} is requeued")
     tuning.says("Carrying on")
     tuning.slurm("scancel", tuning.job)  # and this is not taken for another pre-emption
@@ -44,6 +48,16 @@ def test_scancel_stops_cleanly_and_never_requeues(tuning):
     assert tuning.slurm.field(tuning.job, "Restarts") == "0"
     assert COMMAND in tuning.log
     assert {row["status"] for row in tuning.evaluations()} == {"ok"}
+
+
+def test_scancel_in_a_preemptions_grace_time_does_not_requeue(tuning):
+    tuning.submit("--nodelist=n3", "--partition=gentle")
+    tuning.let_pass(1)
+    preempt(tuning)
+    tuning.wait(lambda: tuning.slurm.field(tuning.job, "PreemptTime") != "None")
+    tuning.slurm("scancel", tuning.job)
+    tuning.says(COMMAND)
+    assert "requeued" not in tuning.log
 
 
 def test_a_job_without_progress_is_not_requeued(tuning):

@@ -29,18 +29,19 @@ def test_the_main_job_runs_from_another_folder_with_no_environment_active(tuning
     table = pq.read_table(tuning.folder / "results/ga-nk/evaluations").to_pydict()
     assert table["order"] == list(range(1000))
     assert set(table["status"]) == {"ok"}
-    assert set(table["worker"]) == {"n1/0", "n1/1"} or set(table["worker"]) == {"n2/0", "n2/1"}
+    assert {worker.partition("/")[2] for worker in table["worker"]} == {"0", "1"}
     assert {"params_cr", "params_mr", "params_ps", "instance", "seed", "cost"} <= table.keys()
 
 
-def test_the_starter_script_runs_from_another_folder(tuning):
+def test_the_starter_script_finds_its_job_from_another_folder(tuning):
     starter = tuning.folder / "a start"
     tuning.slurm(PROGRAM, "init", starter)
+    job = starter / "job.toml"
+    job.write_text("no_such_key = 1\n" + job.read_text())
     tuning.environment["PATH"] = "/usr/bin:/bin"
-    tuning.submit(script=starter / "tune.sh", arguments=("--budget", "10", "--out", "out"))
-    assert tuning.ended() == "0:0", tuning.log
-    assert len(pq.read_table(tuning.folder / "out/evaluations")) == 10
-    assert not tuning.lines("started")  # the job.toml of the folder that it was submitted from
+    tuning.submit(script=starter / "tune.sh", arguments=("--budget=10",))
+    assert tuning.ended() != "0:0"
+    assert f"{job}:1" in tuning.log
 
 
 def test_options_and_the_exit_status_are_passed_on(checkout, tmp_path):

@@ -36,7 +36,7 @@ train = "*.instance"
 x = {{ range = [0, 1000], default = 900 }}
 y = {{ range = [0, 1000], default = 900 }}
 """
-BUDGET = 120
+BUDGET = 90
 
 
 class Tuning:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from functools import partial
 
 from distributed import Client
 
@@ -47,21 +48,12 @@ async def _follow(hub: Hub, client: Client) -> None:
                 del visits[address]
                 if visit.node:
                     hub.pool.say(f"{visit.node.name} has left.")
-                else:
-                    refusals[address] = visit.refusal or f"The worker at {address} did not join."
+                elif address in present:
+                    refusals[address] = visit.refusal or _unfit(address, "it hung up")
                     hub.pool.say(refusals[address])
-        if new := sorted(present - visits.keys() - refusals.keys()):
-            answers = await client.run(offer_slots, workers=new, on_error="return")
-            for address in new:
-                visit = visits[address] = Visit()
-                if (error := answers.get(address)) is None:
-                    hub.attach(address, client.security, visit)
-                else:
-                    visit.refusal = (
-                        f"The worker at {address} cannot be used ({error}). "
-                        "It needs this version of cluster-tune."
-                    )
-                    visit.ended.set()
+        for address in sorted(present - visits.keys() - refusals.keys()):
+            visits[address] = Visit()
+            hub.attach(address, client.security, visits[address], partial(_equip, client, address))
         if present and present <= refusals.keys():
             raise ClusterError(f"No worker can be used. {refusals[min(present)]}")
         if visits:
@@ -72,3 +64,16 @@ async def _follow(hub: Hub, client: Client) -> None:
         elif had_workers and time.monotonic() - alone_since > PATIENCE_SECONDS:
             raise ClusterError(f"No worker has come for {PATIENCE_SECONDS // 60} minutes.")
         await asyncio.sleep(POLL_SECONDS)
+
+
+async def _equip(client: Client, address: str) -> str | None:
+    """Give a worker our handler. Returns why that failed, if it did."""
+    try:
+        await client.run(offer_slots, workers=[address])
+    except Exception as error:  # whatever the worker raised
+        return _unfit(address, error)
+    return None
+
+
+def _unfit(address: str, cause: object) -> str:
+    return f"The worker at {address} cannot be used ({cause}). Has it this version of cluster-tune?"

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -15,7 +16,13 @@ from cluster_tune.execution.target import Workload
 from cluster_tune.job import Target
 
 CONNECT_SECONDS = 30
+# A worker is lost after so many unanswered pings. Counting them, unlike reading the clock, lets a
+# suspended job or a sleeping laptop keep its runs.
+PING_SECONDS, MAX_PINGS = 10.0, 12
 INTERFACE_ADVICE = 'Name a network that the nodes share, such as interface = "ib0" under [cluster].'
+
+# Prepares a worker that we did not start, and returns why it cannot, if so.
+Equip = Callable[[], Awaitable[str | None]]
 
 
 @dataclass(eq=False)
@@ -35,7 +42,9 @@ class Hub:
         self._links: dict[str, asyncio.Task[None]] = {}
         self._names: set[str] = set()
 
-    def attach(self, address: str, security: Security, visit: Visit) -> None:
+    def attach(
+        self, address: str, security: Security, visit: Visit, equip: Equip | None = None
+    ) -> None:
         def ended(link: asyncio.Task[None]) -> None:
             if self._links.get(address) is link:
                 del self._links[address]
@@ -43,11 +52,12 @@ class Hub:
             if not link.cancelled() and (error := link.exception()):
                 self.pool.fail(error)
 
-        link = self._links[address] = asyncio.create_task(self._link(address, security, visit))
+        link = asyncio.create_task(self._link(address, security, visit, equip))
+        self._links[address] = link
         link.add_done_callback(ended)
 
     def detach(self, address: str) -> None:
-        """For a worker that has gone silent, whose connection would stay open."""
+        """For a worker that its scheduler no longer lists."""
         if link := self._links.get(address):
             link.cancel()
 
@@ -57,7 +67,12 @@ class Hub:
             link.cancel()
         await asyncio.gather(*links, return_exceptions=True)
 
-    async def _link(self, address: str, security: Security, visit: Visit) -> None:
+    async def _link(
+        self, address: str, security: Security, visit: Visit, equip: Equip | None
+    ) -> None:
+        if equip and (refusal := await equip()):
+            visit.refusal = refusal
+            return
         try:
             arguments = security.get_connection_args("client")
             comm = await connect(address, timeout=CONNECT_SECONDS, **arguments)
@@ -85,8 +100,20 @@ class Hub:
         channel.send("name", node.name)
         self._names.add(node.name)
         self.pool.joined(node, announce=not visit.local)
+        unanswered = 0
+
+        async def watch() -> None:
+            nonlocal unanswered
+            while unanswered < MAX_PINGS:
+                unanswered += 1
+                channel.send("ping")
+                await asyncio.sleep(PING_SECONDS)
+            channel.close()
+
+        watcher = asyncio.create_task(watch())
         try:
             async for message in channel:
+                unanswered = 0
                 match message:
                     case ("done", ticket, results):
                         visit.worked |= bool(results)
@@ -96,6 +123,7 @@ class Hub:
                     case ("failed", error):
                         self.pool.fail(error)
         finally:
+            watcher.cancel()
             self._names.remove(node.name)
             self.pool.left(node)
 

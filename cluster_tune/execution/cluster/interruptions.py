@@ -68,13 +68,13 @@ class Interruptions:
             self._signal = signal.Signals(number)
 
     def _requeue(self, job: str, progress: bool, by_hand: str) -> str:
-        fields = slurm.job_fields(job)
+        fields = slurm.show("job", job)
         requeued = f"Job {job} is requeued, and will carry on in the same folder."
         restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
         if int(fields.get("Restarts", 0)) > restarts:
             return requeued  # by SLURM itself, or by an administrator
         # scancel, the time limit and pre-emption all send SIGTERM, so only SLURM can tell which.
-        preempted = fields.get("PreemptTime", "None") != "None"
+        preempted = _preempted(fields)
         warned = self._signal == signal.SIGUSR1 and fields.get("JobState") == "RUNNING"
         if not (preempted or warned or fields.get("Reason") == "TimeLimit"):
             return by_hand
@@ -90,3 +90,14 @@ class Interruptions:
             self._previous.pop(signal.SIGTERM, None)
         slurm.ask("scontrol", "requeue", job)
         return requeued
+
+
+def _preempted(job: dict[str, str]) -> bool:
+    """A job that ends within its grace time was cancelled."""
+    chosen, end = job.get("PreemptTime", ""), job.get("EndTime", "")
+    if not chosen.isdigit():
+        return False
+    if job.get("JobState") == "RUNNING" or not end.isdigit():
+        return True
+    grace = slurm.show("partition", job["Partition"]).get("GraceTime", "0")
+    return int(end) >= int(chosen) + int(grace)

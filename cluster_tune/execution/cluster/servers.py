@@ -9,7 +9,7 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Any
 
 import dask.config
@@ -18,14 +18,13 @@ from distributed.security import Security
 
 from cluster_tune.errors import ClusterError
 
-# A worker that is silent for this long counts as lost.
-SILENCE_SECONDS = 120
-
 _SETTINGS = {
     "distributed.admin.tick.interval": "1h",
     "distributed.admin.tick.cycle": "1h",
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.worker.profile.enabled": False,
+    # It would take our own suspension for the workers' silence. The hub watches them instead.
+    "distributed.scheduler.worker-ttl": None,
     # The user's own Dask settings must not end a tuning, or redirect its workers.
     "distributed.worker.lifetime.duration": None,
     "distributed.scheduler.idle-timeout": None,
@@ -68,14 +67,17 @@ def new_scheduler(host: str, security: Security, dashboard: str | None) -> Sched
         "port": 0,
         "protocol": "tls",
         "security": security,
-        "worker_ttl": SILENCE_SECONDS,
         "needs_workdir": False,
     }
     with dask.config.set(_SETTINGS):
         if dashboard is None:
             return _PlainScheduler(dashboard=False, extensions={}, **options)
-        if not find_spec("bokeh"):
-            raise ClusterError("The dashboard needs bokeh: pip install 'cluster-tune[dashboard]'")
+        try:
+            import_module("distributed.dashboard.scheduler")
+        except ImportError:
+            raise ClusterError(
+                "The dashboard needs bokeh: pip install 'cluster-tune[dashboard]'"
+            ) from None
         name, _, port = dashboard.rpartition(":")
         return _DashboardScheduler(dashboard_address=f"{name or '127.0.0.1'}:{port}", **options)
 

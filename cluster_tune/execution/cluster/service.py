@@ -44,6 +44,8 @@ def offer_slots(dask_worker: Worker, ends: float = inf, ready: Slots | None = No
                         slots.perform(index, ticket, runs, channel.send)
                     case ("cancel", index, ticket) if slots:
                         slots.cancel(index, ticket)
+                    case ("ping",):
+                        channel.send("pong")
                     case ("leave",):
                         break
         finally:

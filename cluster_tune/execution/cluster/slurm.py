@@ -22,7 +22,7 @@ def ask(*words: str) -> str:
             text=True,
             errors="replace",
             timeout=60,
-            env=environment,
+            env=environment | {"SLURM_TIME_FORMAT": "%s"},
             start_new_session=True,  # or Ctrl-C could cost us the number of a new job
         )
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -70,9 +70,9 @@ def node_address(preference: str) -> str:
     return addresses[0]
 
 
-def job_fields(job: str) -> dict[str, str]:
-    """What `scontrol show job` says. A later field, such as a comment, replaces no earlier one."""
-    text = ask("scontrol", "show", "job", job)
+def show(kind: str, name: str) -> dict[str, str]:
+    """The fields of `scontrol show`. Free text, such as a comment, replaces no earlier field."""
+    text = ask("scontrol", "show", kind, name)
     return dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", text.partition("\n")[2])))
 
 

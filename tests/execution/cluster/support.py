@@ -19,10 +19,10 @@ MARK = "CLUSTER_TUNE_TEST_MARK"
 
 def wait_until(condition, explain=lambda: "", seconds=120):
     """The condition's first true value."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited in vain\n{explain()}"
-        time.sleep(0.05)
+        time.sleep(pause := min(1.2 * pause, 0.25))
     return value
 
 

@@ -1,8 +1,9 @@
 """`--scheduler`: a Dask cluster that the user runs."""
 
+import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from distributed import Client
@@ -24,6 +25,17 @@ def prompt(monkeypatch):
     monkeypatch.setattr("cluster_tune.execution.cluster.existing.POLL_SECONDS", 0.05)
 
 
+@contextmanager
+def worker_process(scheduler):
+    words = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, "--nthreads=2"]
+    words += ["--no-nanny", "--no-dashboard", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+    with subprocess.Popen(words) as worker:
+        try:
+            yield worker
+        finally:
+            worker.kill()
+
+
 def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):
     said = []
     with ExitStack() as stack:
@@ -32,12 +44,7 @@ def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):
         with start_cluster(job, tmp_path, said.append) as executor:
             drive(executor, lambda _: said)
             assert said == ["The Dask cluster has no worker. Waiting for one."]
-            words = [sys.executable, "-m", "distributed.cli.dask_worker", job.cluster.scheduler]
-            words += ["--nthreads=2", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
-            worker = stack.enter_context(
-                subprocess.Popen([*words, "--dashboard-address=127.0.0.1:0"])
-            )
-            stack.callback(worker.kill)
+            worker = stack.enter_context(worker_process(job.cluster.scheduler))
             drive(executor, lambda _: executor.slots == 2)
             executor.submit(1, [run(1, 900)])
             wait_until((tmp_path / "started-1").exists)
@@ -53,6 +60,19 @@ def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):
         assert_no_process_is_left(tmp_path)
         with Client(cluster) as client:
             assert client.submit(abs, -1).result() == 1
+
+
+def test_a_frozen_worker_gives_its_runs_back(tmp_path, monkeypatch):
+    monkeypatch.setattr("cluster_tune.execution.cluster.hub.PING_SECONDS", 0.05)
+    monkeypatch.setattr("cluster_tune.execution.cluster.hub.MAX_PINGS", 10**6)
+    with users_cluster(0) as cluster, worker_process(cluster.scheduler_address) as worker:
+        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
+        with start_cluster(job, tmp_path, print) as executor:
+            drive(executor, lambda _: executor.slots)
+            executor.submit(1, [run(1, 900)])
+            worker.send_signal(signal.SIGSTOP)
+            monkeypatch.setattr("cluster_tune.execution.cluster.hub.MAX_PINGS", 3)
+            assert drive(executor, bool) == [(1, ())]
 
 
 def test_a_worker_that_cannot_see_an_instance_is_diagnosed(tmp_path):
