@@ -1,5 +1,6 @@
 """The `cluster-tune` command. Each command imports what it needs, so that `best` is quick."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -44,7 +45,9 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="cluster-tune")
-    except ClusterTuneError as error:
+    except (ClusterTuneError, OSError) as error:
         sys.exit(f"Error: {error}")

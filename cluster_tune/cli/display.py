@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from cluster_tune.cli import words
 from cluster_tune.store.summary import Summary
@@ -11,6 +11,11 @@ from cluster_tune.store.summary import Summary
 Display = tuple[Callable[[str], None], Callable[[Summary], None]]  # say, progress
 
 _FIRST_LINE, _MOST_SILENCE = 2.0, 300.0  # seconds; the wait doubles from one to the other
+
+
+def _say(line: str) -> None:
+    with suppress(OSError):  # a log that cannot be written is no reason to stop a tuning
+        print(line, flush=True)
 
 
 @contextmanager
@@ -21,9 +26,9 @@ def _lines() -> Iterator[Display]:
         nonlocal wait, last
         if time.monotonic() > last + wait:
             wait, last = min(2 * wait, _MOST_SILENCE), time.monotonic()
-            print(time.strftime("%H:%M:%S"), words.progress(summary), flush=True)
+            _say(f"{time.strftime('%H:%M:%S')} {words.progress(summary)}")
 
-    yield lambda line: print(line, flush=True), progress
+    yield _say, progress
 
 
 @contextmanager

@@ -49,6 +49,7 @@ class Engine:
             self._live[task] = LookAhead(task) if guess and isinstance(task, Lane) else None
         try:
             self.settle()
+            self._probation.include(self._waiting)
             while self._live and not pause():
                 self._dispatch()
                 self._collect()
@@ -104,7 +105,7 @@ class Engine:
     def _dispatch(self) -> None:
         pool, slots = self.pool, self.pool.executor.slots
         tasks = sorted(self._live, key=lambda task: task.share)
-        if probes := self._probation.probes:
+        if probes := self._probation.probes(self._waiting):
             pool.fill(self._unsent(chain(probes, *(t.missing for t in tasks)), slots), ())
             return
         needed = self._unsent(chain(*(task.missing for task in tasks)), slots * pool.chunk_size)

@@ -121,7 +121,7 @@ class _Charging:
         self._lane, self._at = lane, at
         self.spent, self._free, self._phase, self._best = at.spent, at.free, at.phase, at.best
         self._events, self._proposals = at.events, at.proposals
-        self.budget = lane.ledger.in_runs(self._stage(), at.spent)
+        self.budget, self.idle = lane.ledger.in_runs(self._stage(), at.spent), at.free
 
     def _stage(self) -> Budget:
         stage = self._lane.ledger.stage(self.spent)

@@ -7,6 +7,7 @@ an idle slot, and cannot change the answer.
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ Plan = dict[Run, float]
 _LATER_PART = 0.5  # a later part's runs rank after the needed ones, and before any guess
 _PART_RUNS = 40  # a part's length, until one has ended
 _REMAINING = 0.5  # of a mean part: what an unfinished part is expected to spend yet
+_WORST_GUESS = 1e300
 _MOST_SCOUTS = 4  # for each slot: behind an endless part, they would explore in vain
 _REQUESTS_PER_RUN = 20  # bounds the work on requests that are known already
 
@@ -40,7 +42,7 @@ class _Guessing:
         self.guessed_calls: list[list[Run]] = []  # the unknown runs of each
         self.spent, self._began, self._limit = spent, at.spent, ledger.total
         self.budget = ledger.in_runs(ledger.stage(ledger.spent) or ledger.budgets[-1], ledger.spent)
-        self.proposals = at.proposals
+        self.proposals, self.idle = at.proposals, at.free
         self._lane, self._want = lane, want
         self._requests = _REQUESTS_PER_RUN * (want + 100)
         self._asked: set[Run] = set()
@@ -53,7 +55,7 @@ class _Guessing:
 
     def count_request(self) -> None:
         self._requests -= 1
-        if self._requests < 0:
+        if self._requests < 0 or self.spent >= self._limit:
             raise _Enough
 
     def _guess(self) -> float:
@@ -61,7 +63,7 @@ class _Guessing:
         if lane.highest < lane.lowest:
             return 1.0 + self.guesses
         spread = (lane.highest - lane.lowest) or abs(lane.highest) or 1
-        return min(lane.highest + spread * (1 + self.guesses), sys.float_info.max)
+        return min(lane.highest + spread * (1 + self.guesses), _WORST_GUESS)
 
     def __call__(self, runs: Sequence[Run]) -> list[Cost]:
         self.count_request()
@@ -156,16 +158,15 @@ class _Scout:
     def _explore(self, spent: int, want: int, one_part: bool) -> _Guessing:
         at = self.at
         guessing = _Guessing(self.lane, at, spent + self.runs, want)
-        try:
+        with suppress(Exception):  # _Enough, or a state that only guesses lead to
             while not one_part or at.part == self.origin.part:
                 guessing.count_request()
                 state, part, step = self.lane.take_step(at, guessing)
                 at = Position(state, part, step, at.spent, proposals=guessing.proposals)
+                guessing.idle = 0
                 if not guessing.guesses:
                     self.at, self.runs = at, guessing.spent - spent
             self.finished = not guessing.guesses
-        except _Enough:
-            pass
         return guessing
 
 

@@ -1,6 +1,6 @@
 """Tells a broken set-up from bad calibrations, before any crash is kept as a result."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from itertools import cycle, islice
 
 from cluster_tune.job import Job
@@ -9,6 +9,7 @@ from cluster_tune.space import Random
 from cluster_tune.tuners.protocol import Problem
 
 RANDOM_PROBES = 10
+_NEEDED_PROBES = 20
 
 
 class Broken(Exception):
@@ -31,23 +32,29 @@ class Probation:
 
     @staticmethod
     def _fresh(job: Job) -> list[Run]:
-        rng, space = Random(job.seed, "probes"), job.space
-        probes = [space.default, *job.starts, *(space.sample(rng) for _ in range(RANDOM_PROBES))]
-        problem = Problem(space, tuple(i.name for i in job.train), job.target.deterministic)
+        rng = Random(job.seed, "probes")
+        spaces = islice(cycle(entry.space or job.space for entry in job.entries), RANDOM_PROBES)
+        probes = [job.space.default, *job.starts, *(space.sample(rng) for space in spaces)]
+        problem = Problem(job.space, tuple(i.name for i in job.train), job.target.deterministic)
         pairs = cycle(problem.pairs(len(probes), rng))
         return list(dict.fromkeys(Run(calibration, *next(pairs)) for calibration in probes))
 
-    @property
-    def probes(self) -> list[Run]:
-        """The runs that would settle the question, once a crash has raised it."""
-        return [run for run in self._probes if run not in self.held] if self.held else []
+    def include(self, needed: Iterable[Run]) -> None:
+        """The first needed runs must crash too, or quick crashes would outrun a slow success."""
+        self._probes += islice(needed, _NEEDED_PROBES)
+
+    def probes(self, needed: Container[Run]) -> list[Run]:
+        """The runs that would settle the question, once a needed run's crash has raised it."""
+        if not any(run in needed for run in self.held):
+            return []
+        if probes := [run for run in self._probes if run not in self.held]:
+            return probes
+        raise Broken(self._probes[0], self.held[self._probes[0]])
 
     def admit(self, run: Run, result: Result) -> list[tuple[Run, Result]]:
         """The results that may be kept now."""
         if not self._passed and result.status in ("crashed", "unreadable"):
             self.held[run] = result
-            if not self.probes:
-                raise Broken(self._probes[0], self.held[self._probes[0]])
             return []
         released, self.held, self._passed = self.held, {}, True
         return [*released.items(), (run, result)]

@@ -1,5 +1,6 @@
 """Files that are whole or absent, whenever the writer is killed."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -17,10 +18,9 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
-        raise StoreError(
-            f"cannot write {path}: {cause}. What was logged is safe, "
-            "and the same command carries on once this is mended."
-        ) from None
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = " What was logged is safe, and the same command carries on once there is room."
+        raise StoreError(f"cannot write {path}: {cause}.{advice * full}") from None
 
 
 @contextmanager

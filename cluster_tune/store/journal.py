@@ -4,11 +4,12 @@ A writer never appends to a segment that another began, so damage from a kill or
 always at a segment's end.
 """
 
-import json
 import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from cluster_tune.errors import StoreError
 from cluster_tune.store.files import sync, writing
@@ -38,7 +39,7 @@ def _read_segment(path: Path) -> dict[str, list[Row]]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
-                table, row = json.loads(line.decode().rstrip("\0"))
+                table, row = orjson.loads(line.rstrip(b"\0"))
             except (ValueError, TypeError):
                 torn = torn or number
                 if not line.endswith(b"\n"):  # the writer may be in the middle of it
@@ -65,7 +66,7 @@ class Journal:
         """Hand the row to the operating system, so that it survives this process."""
         if self._failure:  # nothing may follow a torn line
             raise self._failure
-        line = (json.dumps([table, row], separators=(",", ":")) + "\n").encode()
+        line = orjson.dumps([table, row], default=float, option=orjson.OPT_APPEND_NEWLINE)
         try:
             with writing(self._path):
                 if self._file is None:

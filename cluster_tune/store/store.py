@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 
 _SYNC_SECONDS = 1
 _COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
+_RUN_TABLES = ("evaluations", "tests", "unused")
 _RESULT = tuple(field.name for field in fields(Result))
+_result_cells = attrgetter(*_RESULT)
 
 
 def holds_results(folder: Path) -> bool:
@@ -29,6 +32,15 @@ def holds_results(folder: Path) -> bool:
     if (folder / "contents.json").exists() or any(folder.glob("*/part-*.parquet")):
         return True
     return any("unused" in tables for tables in read_journal(folder).values())
+
+
+def instances_run(folder: Path, job: Job) -> set[str]:
+    """The names of the instances that have a result."""
+    from cluster_tune.store.tables import Tables
+
+    tables = Tables(folder, Columns(job.space))
+    columns = (tables.read(name, ["instance_name"])[0] for name in _RUN_TABLES)
+    return {name for column in columns for name in column.unique().to_pylist()}
 
 
 class Store:
@@ -67,7 +79,7 @@ class Store:
 
         calibrations: dict[str, Calibration] = {}
         columns = ("run_id", "calibration_id", "instance_name", "seed", *_RESULT)
-        for name in ("evaluations", "tests", "unused"):
+        for name in _RUN_TABLES:
             for run_id, key, instance, seed, *rest in rows(name, *columns, *self.columns.types):
                 if key not in calibrations:
                     calibrations[key] = self.columns.decode(rest[len(_RESULT) :])
@@ -104,7 +116,10 @@ class Store:
     def _row(self, run: Run, result: Result, run_id: int) -> Row:
         given = self._instances[run.instance].given
         row = {"instance": given, "instance_name": run.instance, "seed": run.seed, "run_id": run_id}
-        return self._cells(run.calibration) | row | {key: getattr(result, key) for key in _RESULT}
+        row |= zip(_RESULT, _result_cells(result), strict=True)
+        if result.stderr:  # an exception's text may hold what UTF-8 cannot
+            row["stderr"] = result.stderr.encode(errors="backslashreplace").decode()
+        return row | self._cells(run.calibration)
 
     def _append(self, table: str, row: Row) -> None:
         self._journal.append(table, row)

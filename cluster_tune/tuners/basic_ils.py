@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from cluster_tune.space import Calibration
-from cluster_tune.tuners.paramils import ParamIls
+from cluster_tune.space import Calibration, Random
+from cluster_tune.tuners.paramils import ParamIls, State
 from cluster_tune.tuners.paramils_history import History
-from cluster_tune.tuners.protocol import Evaluate, require
+from cluster_tune.tuners.protocol import Evaluate, require, runs_of
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,12 @@ class BasicIls(ParamIls):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self, 1, 100_000, "n")
+
+    def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+        if self.n is None and not evaluate.spent:  # a budget in seconds needs a timed run
+            evaluate(runs_of(state.first[0], state.history.pairs.between(0, 1)))
+            return state
+        return super().step(state, evaluate, rng)
 
     def most_runs(self, budget: int) -> int:
         return self.n or min(max(budget // 50, 1), 100)

@@ -13,6 +13,7 @@ from rpds import HashTrieMap, HashTrieSet
 
 from cluster_tune.space import Calibration, Random, Value, text
 from cluster_tune.tuners.protocol import (
+    STALE,
     Evaluate,
     Lazy,
     Pair,
@@ -25,6 +26,7 @@ from cluster_tune.tuners.protocol import (
 from cluster_tune.tuners.race import Race
 
 RACE_SHARE = 0.2
+_FIELD = 20  # restarts whose results are worth a race that costs nothing
 _FORBIDDEN_DRAWS = 100  # after so many forbidden values, a parameter is taken to have no move
 
 Move = tuple[int, Value]  # a parameter's position, and its new value
@@ -50,6 +52,7 @@ class Climb:
 class State:
     problem: Problem
     race_pairs: Lazy[Pair]
+    starts: tuple[Calibration, ...] | None  # of the first restarts; None until they are ranked
     part: int = 0  # each restart is one, and so is each race
     climb: Climb | None = None
     results: tuple[Scored, ...] = ()  # of the restarts since the last race
@@ -73,14 +76,19 @@ class Clois(Tuner[State]):
         require(self, 0, 10_000, "tabu_size")
 
     def start(self, problem: Problem, rng: Random) -> State:
-        return State(problem, problem.common_pairs(rng))
+        starts = problem.starts if len(problem.starts) < 2 else None
+        return State(problem, problem.common_pairs(rng), starts)
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         if state.race:
             return self._race(state, state.race, evaluate)
-        if self._time_to_race(state, evaluate.spent, evaluate.budget):
+        # An exhausted space never reaches the race's share of the budget.
+        exhausted = evaluate.idle > STALE and len(state.results) >= _FIELD
+        if exhausted or self._time_to_race(state, evaluate.spent, evaluate.budget):
             return self._open_race(state)
         evaluate.phase("search")
+        if state.starts is None:
+            return self._rank_starts(state, evaluate, rng)
         if state.climb is None:
             state = self._restart(state, evaluate, rng)
         else:
@@ -92,10 +100,19 @@ class Clois(Tuner[State]):
             return self._store(state)
         return state
 
+    def _rank_starts(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+        """The budget may not reach a restart from each of the user's calibrations."""
+        starts, pairs = state.problem.starts, state.problem.pairs(self.r, rng)
+        costs = iter(evaluate([run for start in starts for run in runs_of(start, pairs)]))
+        scored = [Scored(Score.of(list(islice(costs, len(pairs)))), start) for start in starts]
+        scored.sort(key=lambda start: start.score)
+        evaluate.best(scored[0].calibration)
+        return replace(state, starts=tuple(start.calibration for start in scored))
+
     def _restart(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         problem = state.problem
-        if state.part < len(problem.starts):
-            calibration = problem.starts[state.part]
+        if state.starts and state.part < len(state.starts):
+            calibration = state.starts[state.part]
         else:
             calibration = problem.space.sample(rng, lambda p: rng.choice(p.grid))  # line 2
         pairs = problem.pairs(self.r, rng)
@@ -194,6 +211,7 @@ class Clois(Tuner[State]):
         return state.part
 
     def later(self, state: State, part: int, spent: int, budget: int) -> State | None:
-        if state.race or spent >= budget or self._time_to_race(state, spent, budget):
+        racing = state.race or self._time_to_race(state, spent, budget)
+        if racing or spent >= budget or state.starts is None:
             return None
-        return State(state.problem, state.race_pairs, part, search_began=state.search_began)
+        return replace(state, part=part, climb=None, results=())

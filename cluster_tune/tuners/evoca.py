@@ -15,7 +15,16 @@ from typing import Any, NamedTuple
 from rpds import List
 
 from cluster_tune.space import Calibration, Random, Space, Value
-from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, Tuner, require, runs_of
+from cluster_tune.tuners.protocol import (
+    STALE,
+    Evaluate,
+    Pair,
+    Problem,
+    Score,
+    Tuner,
+    require,
+    runs_of,
+)
 
 MIN_POPULATION = 10
 _CROSSOVERS = 100  # forbidden children in a row, before a parent is copied instead
@@ -99,6 +108,10 @@ class Evoca(Tuner[State]):
         return [grid[(i * (len(grid) - 1) + (size - 1) // 2) // (size - 1)] for i in range(size)]
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+        if evaluate.idle > STALE and not state.founders and not state.mutants:
+            # Converged, and without noise nothing new can come of it: keep only the best.
+            founders = self.start(replace(state.problem, starts=()), rng).founders
+            return replace(state, population=state.ranked[:1], founders=founders[1:])
         if state.founders:
             member = self._evaluate(state.founders[0], evaluate)
             population = (*state.population, member)

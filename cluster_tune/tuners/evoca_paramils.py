@@ -8,7 +8,7 @@ from typing import Any
 from cluster_tune.space import Random, Value
 from cluster_tune.tuners import evoca, paramils
 from cluster_tune.tuners.focused_ils import FocusedIls
-from cluster_tune.tuners.protocol import Evaluate, Problem, Tuner, require
+from cluster_tune.tuners.protocol import STALE, Evaluate, Problem, Tuner, require
 
 MIN_DOMAIN = 5
 
@@ -71,7 +71,10 @@ class EvocaParamIls(Tuner[State]):
         if state.second:
             evaluate.phase("paramils")
             return replace(state, second=self._ils.step(state.second, evaluate, rng))
-        if not first.population or evaluate.spent < self.share * evaluate.budget:
+        converged = evaluate.idle > STALE
+        if not first.population or (
+            evaluate.spent < self.share * evaluate.budget and not converged
+        ):
             evaluate.phase("evoca")
             return State(self._evoca.step(first, evaluate, rng))
         starts = (first.ranked[0].calibration, *first.problem.starts)

@@ -14,6 +14,10 @@ from cluster_tune.space import Calibration, Random, Space
 State = TypeVar("State")
 T = TypeVar("T")
 
+_SMALL = 2.0**-20
+# After this many requests with nothing new, a tuner should try something else if it can.
+STALE = 300
+
 Pair = tuple[str, int]  # an instance and a seed
 Cost = float | None  # lower is better, whatever the job's direction; None is a failure
 
@@ -27,7 +31,11 @@ class Score(NamedTuple):
     @classmethod
     def of(cls, costs: Sequence[Cost]) -> "Score":
         good = [cost for cost in costs if cost is not None]
-        return cls(1 - len(good) / len(costs), math.fsum(cost / len(good) for cost in good))
+        if not good:
+            return cls(1, 0)
+        # Scaling by a power of two is exact, and keeps a sum of the largest floats finite.
+        mean = math.fsum(cost * _SMALL for cost in good) / len(good) / _SMALL
+        return cls(1 - len(good) / len(costs), min(max(mean, min(good)), max(good)))
 
 
 class Tally(NamedTuple):
@@ -116,6 +124,10 @@ class Evaluate(Protocol):
 
         It may grow between steps, even after it was spent.
         """
+
+    @property
+    def idle(self) -> int:
+        """Free requests and empty steps since the last charge, when this step began."""
 
     def __call__(self, runs: Sequence[Run]) -> list[Cost]:
         """The costs of some runs. Those of one call are performed side by side."""

@@ -1,7 +1,7 @@
 """A race on common pairs, by successive halving, in short steps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from cluster_tune.runs import Run
@@ -33,6 +33,8 @@ class Race:
     def step(self, evaluate: Evaluate) -> "Race":
         runners, round_end = self.runners, self.round_end
         left = evaluate.budget - evaluate.spent
+        if len(runners) < 2:
+            return replace(self, over=True)
         if self.done == round_end:
             field = math.ceil(len(runners) / 2) if self.done else left // 2
             runners = runners[: max(2, field)]
@@ -40,7 +42,7 @@ class Race:
             round_end += max(1, left // (rounds * len(runners)))
         stop = min(round_end, self.done + max(1, _STEP_RUNS // len(runners)))
         pairs = self.pairs.between(self.done, stop)
-        if not pairs or len(runners) < 2:
+        if not pairs:
             return Race(runners, self.pairs, self.done, round_end, over=True)
         costs = evaluate([Run(runner, *pair) for pair in pairs for runner, _ in runners])
         tallied = [

@@ -11,6 +11,7 @@ from typing import Any
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.execution.target import Workload
 from cluster_tune.execution.target.identity import CALLABLE
 from cluster_tune.formats import job_from_dict, read_job
 from cluster_tune.job import Cluster, Entry, Job
@@ -24,6 +25,7 @@ from cluster_tune.tuning.testing import DEFAULT
 
 Location = str | PathLike[str]
 RESULTS = Path("results")
+_LARGEST = 10**9
 _QUIET = Observer()
 
 
@@ -83,7 +85,7 @@ def run(
     After a pause, `summary.complete` is false and the same call carries on.
     """
     job = job if isinstance(job, Job) else read_job(job)
-    _require_positive(budget=budget)
+    _require_counts(budget=budget)
     job = replace(
         job,
         entries=job.entries if tuner is None else _entries(job, tuner),
@@ -118,7 +120,7 @@ def test(
     """Run the answers, the default and the calibrations of `compare` on the test instances."""
     manifest = Manifest.read(Path(folder))
     job = manifest.job
-    _require_positive(seeds=seeds)
+    _require_counts(seeds=seeds)
     if CALLABLE in manifest.fingerprints["target"]:
         raise InputError(
             "its target was a Python object, which is not stored. Call tune() again with this "
@@ -129,6 +131,12 @@ def test(
         raise InputError(
             "its job has no test instances. Add some, and run the job again: "
             "the tuning is not repeated.",
+            folder,
+        )
+    if unseen := Workload.of(replace(job, train=job.test)).unseen():
+        raise InputError(
+            f"cannot find {unseen[0]}. If the job has moved, `cluster-tune run JOB --out DIR` "
+            "finds its files again, and does not repeat the tuning.",
             folder,
         )
     named = {name: _named(job, name, values) for name, values in (compare or {}).items()}
@@ -153,10 +161,10 @@ def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:
         raise InputError(f"calibration '{name}': {error}") from None
 
 
-def _require_positive(**options: int | None) -> None:
+def _require_counts(**options: int | None) -> None:
     for name, value in options.items():
-        if value is not None and value < 1:
-            raise InputError(f"{name} must be at least 1, not {value}")
+        if value is not None and not 1 <= value <= _LARGEST:
+            raise InputError(f"{name} must lie between 1 and {_LARGEST:,}, not {value}")
 
 
 def _entries(job: Job, name: str) -> tuple[Entry, ...]:
@@ -169,7 +177,7 @@ def _entries(job: Job, name: str) -> tuple[Entry, ...]:
 
 
 def _cluster(cluster: Cluster, workers: int | None, scheduler: str | None) -> Cluster:
-    _require_positive(workers=workers)
+    _require_counts(workers=workers)
     return replace(
         cluster, workers=workers or cluster.workers, scheduler=scheduler or cluster.scheduler
     )

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import platform
+import re
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +15,7 @@ from cluster_tune.execution.target import fingerprint
 from cluster_tune.job import Budget, Entry, Instance, Job
 from cluster_tune.space import Space
 from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.store import instances_run
 from cluster_tune.tuners import make_tuner
 
 _PACKAGES = ("cluster-tune", "dask", "distributed", "numba", "numpy", "pyarrow", "scipy")
@@ -27,6 +29,8 @@ Fingerprints = dict[str, dict[str, Any]]
 
 def _instance(instance: Instance) -> dict[str, Any]:
     content = None
+    if re.search("[\ud800-\udfff]", instance.name + instance.given):  # Parquet cannot hold it
+        raise InputError(f"the name of the instance {instance.given!a} is not UTF-8: rename it")
     if instance.file and Path(instance.file).is_file():
         try:
             with Path(instance.file).open("rb") as file:
@@ -131,6 +135,10 @@ def next_manifest(folder: Path, job: Job, old: Manifest | None, extend: bool) ->
     prints = fingerprints(job)
     budgets = {label: list(lanes) for label, lanes in old.budgets.items()} if old else {}
     if old:
+        tested = old.fingerprints["test instance"]
+        if any(tested.get(name, facts) != facts for name, facts in prints["test instance"].items()):
+            used = instances_run(folder, old.job)  # one that never ran may be mended
+            old.fingerprints["test instance"] = {n: tested[n] for n in tested if n in used}
         check_same(folder, old.fingerprints, prints)
         prints |= {subject: old.fingerprints[subject] | prints[subject] for subject in _OPEN_ENDED}
     for entry in job.entries if extend or not old else ():

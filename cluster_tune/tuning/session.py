@@ -53,7 +53,9 @@ class Session:
             for entry in self.manifest.job.entries
             for repetition, budgets in enumerate(self.manifest.budgets[entry.label])
         ]
-        self.manifest.write(folder)
+        self._extend = extend
+        if extend:
+            self.manifest.write(folder)
         for lane in self.lanes:
             lane.advance()
             self.store.check_replayed(lane.id, lane.ledger.spent)
@@ -177,6 +179,11 @@ class Session:
         finished = not failure and not any(task.missing for task in self._tasks)
         summary.complete = finished and all(lane.stopped for lane in self._named)
         summary.seconds_left = None
+        if not self._extend and finished:
+            self.manifest.write(self.folder)
+        elif not self._extend and self._before.complete:  # an abandoned test takes nothing away
+            summary.answers, summary.verdict = self._before.answers, self._before.verdict
+            summary.complete, summary.reason = True, self._before.reason
         summary.write(self.folder)
         if finished and self._tests:
             from cluster_tune.analysis.verdict import verdict
@@ -189,7 +196,7 @@ class Session:
 def open_session(
     job: Job, folder: Path, observer: Observer, extend: bool = True
 ) -> Iterator[Session]:
-    """Without `extend`, the folder gains no tuner, repetition or budget."""
+    """Without `extend`, the folder gains no tuner or budget, and only tests that are finished."""
     with ExitStack() as stack:
         session = Session(job, folder, observer, stack, extend)
         try:

@@ -117,6 +117,17 @@ def test_one_working_probe_shows_that_the_set_up_is_sound():
     assert lane.ledger.spent == 200
 
 
+@pytest.mark.parametrize("slots", [1, 4, 24])
+def test_quick_crashes_do_not_outrun_a_needed_success(slots):
+    job = make_job("clois")
+    first = sequence(drive(job, steady))[0]
+
+    def perform(run):
+        return steady(run) if run == first else Result(None, "crashed", 0.001)
+
+    assert drive(job, perform, slots).ledger.spent == 200
+
+
 def test_a_failure_cost_makes_failures_comparable():
     def cost(run):  # the good calibrations fail on one instance
         good = run.calibration[0] < 0.5

@@ -9,6 +9,7 @@ class Script:
 
     def __init__(self, tuner, space, costs, budget=10**6, instances=4, seed=0, **problem):
         self.tuner, self.budget, self.spent, self.seed = tuner, budget, 0, seed
+        self.idle = 0
         self.costs = costs if callable(costs) else list(costs)
         self.calls, self.notes, self.answer, self.steps = [], [], None, 0
         self.problem = Problem(space, tuple(map(str, range(instances))), **problem)

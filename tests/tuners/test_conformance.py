@@ -147,6 +147,56 @@ def test_it_starts_from_the_users_calibrations(tuner):
     assert lane.answer == start
 
 
+@every_tuner
+def test_it_tries_every_start(tuner):
+    space = Space([Parameter(name, "integer", low=0, high=999) for name in "ab"])
+    starts = tuple((i, 500) for i in range(10))
+    cost = target(lambda run: 0 if run.calibration == starts[-1] else 1 + run.calibration[0])
+    lane = drive(make_job(tuner, space, 300, starts=starts), cost)
+    assert set(starts) <= set(lane.tallies)
+    assert lane.answer == starts[-1]
+
+
+@every_tuner
+@pytest.mark.parametrize("budget", [12, 30])
+def test_guesses_at_the_end_of_the_budget_do_no_harm(tuner, budget):
+    space = Space([Parameter(name, "real", low=0, high=1) for name in "ab"])  # with no default
+    job, cost = make_job(tuner, space, budget), target(lambda run: sum(run.calibration))
+    assert outcome(drive(job, cost, 8)) == outcome(drive(job, cost))
+
+
+@every_tuner
+def test_the_largest_float_is_only_a_bad_cost(tuner):
+    def cost(run):
+        return sys.float_info.max if run.calibration[0] > 0.6 else noisy(run)
+
+    assert drive(make_job(tuner), target(cost), 8).answer[0] <= 0.6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clois_races_before_it_calls_a_space_exhausted(seed):
+    def cost(run):  # 3 is the best on a few instances, and the worst on the whole
+        (value,), instance = run.calibration, int(run.instance)
+        return (0 if instance < 8 else 30) if value == 3 else 10 + value
+
+    space = Space([Parameter("p", "categorical", (0, 1, 2, 3))])
+    job = make_job("clois", space, 1000, instances=20, target={"deterministic": True}, seed=seed)
+    lane = drive(job, target(cost))
+    assert (lane.stopped, lane.answer) == ("space exhausted", (0,))
+
+
+@pytest.mark.parametrize("tuner", ["evoca", "evoca-paramils"])
+def test_a_converged_population_does_not_end_the_search(tuner):
+    space = Space([Parameter(f"p{i}", "categorical", (0, 1, 2)) for i in range(8)])
+    job = make_job(tuner, space, 1000, instances=1, target={"deterministic": True})
+    assert drive(job, target(lambda run: sum(run.calibration))).ledger.spent > 500
+
+
+def test_basic_ils_sizes_n_by_a_budget_in_seconds():
+    lane = drive(make_job("basic-ils", budget=Budget(seconds=10)), target(noisy))
+    assert len(lane.tallies) == lane.ledger.spent
+
+
 def test_a_tuner_answers_the_same_alone_and_in_a_campaign():
     job = replace(make_job("clois"), entries=tuple(Entry(t, t) for t in TUNERS), repetitions=2)
     lanes = simulate(job, target(noisy), 24).lanes

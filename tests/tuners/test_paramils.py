@@ -140,8 +140,7 @@ def test_it_starts_from_the_default_and_r_random_ones_then_moves_by_one_exchange
 @pytest.mark.parametrize(("budget", "n"), [(10, 1), (1000, 20), (10**6, 100)])
 def test_basic_ils_sizes_n_by_the_budget(budget, n):
     script = Script(BasicIls(), LETTERS, lambda run: 1, budget)
-    script.step()
-    assert script.spent == n
+    assert script.step(2).history.n(A) == n
 
 
 def test_inactive_values_are_kept_and_can_be_forbidden():

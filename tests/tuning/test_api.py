@@ -160,3 +160,30 @@ def test_a_python_targets_command_can_be_pasted(tmp_path):
     (tmp_path / "solver.py").write_text("def solve(c, instance, seed): return c['x'] + c['y']")
     best = run(tmp_path, budget=3).summary.best
     assert json.loads(cli(*shlex.split(best.command)[1:], "--json"))["cost"] == best.cost
+
+
+def test_an_abandoned_test_takes_nothing_away(moved):
+    (moved / "job.toml").write_text(TESTED + "[test]\nseeds = 1\n")
+    before = run(moved).summary
+    stop = cluster_tune.Observer(interruption=lambda: "enough")
+    after = cluster_tune.test(moved / "out", {"mine": {"x": 1}}, observer=stop)
+    assert after.summary.complete and not after.job.compare
+    assert (after.summary.verdict, after.summary.answers) == (before.verdict, before.answers)
+
+
+def test_a_test_instance_may_change_until_it_has_run(moved):
+    (moved / "job.toml").write_text(TESTED + "[test]\nseeds = 1\n")
+    run(moved, observer=cluster_tune.Observer(interruption=lambda: "enough"))
+    (moved / "test/c").write_text("0.0")
+    assert run(moved).summary.complete
+    (moved / "test/c").write_text("0")
+    with pytest.raises(StoreError, match="test instance 'test/c'"):
+        run(moved)
+
+
+def test_a_name_that_parquet_cannot_hold_is_refused_first(tmp_path):
+    write_job(tmp_path)
+    (tmp_path / "train/caf\udce9").write_text("0")
+    with pytest.raises(InputError, match="UTF-8"):
+        run(tmp_path)
+    assert not calls(tmp_path)
