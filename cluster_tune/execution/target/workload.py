@@ -83,7 +83,7 @@ class Workload:
     def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
         status, cost, detail, seconds, wall, cpu, started = outcome
         target, source = self.target, self.target.program.cost
-        if seconds is None:
+        if not seconds:  # a wrapper that always reports 0 would never spend a budget
             seconds = cpu if source == "cpu-time" else wall
         if source in ("cpu-time", "wall-time"):
             cost = cpu if source == "cpu-time" else wall
