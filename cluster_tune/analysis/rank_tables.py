@@ -13,6 +13,9 @@ from cluster_tune.analysis.table import Cell, Statistic, Table
 
 Samples = Sequence[tuple[str, Scores]]
 
+_COUNTS = ("Positive ranks", "Negative ranks", "Ties")
+_WILCOXON_COLUMNS = ("First", "Second", *_COUNTS, "Favours", "p", "Bonferroni p")
+
 
 def by_instance(study: Study) -> Iterator[Table]:
     """Every sample pools as many calibrations: a mean of more skewed costs would rank higher."""
@@ -63,16 +66,19 @@ def _tests(study: Study, unit: str, note: str, samples: Samples, tuners: int) ->
     rows: list[list[Cell]] = []
     for pairs in (list(combinations(tuned, 2)), list(product(tuned, samples[tuners:]))):
         for (first, a), (second, b) in pairs:
-            *counts, p = wilcoxon(a, b, maximise)
-            rows.append([first, second, *counts, *map(Statistic, (p, bonferroni(p, len(pairs))))])
+            *counts, lead, p = wilcoxon(a, b, maximise)
+            favoured = first if lead > 0 else second if lead < 0 else None
+            both = map(Statistic, (p, bonferroni(p, len(pairs))))
+            rows.append([first, second, *counts, favoured, *both])
     families = " Pairs of tuners are corrected apart from the rest." * (1 < tuners < len(samples))
     yield Table(
         f"wilcoxon-by-{unit}",
         f"Wilcoxon signed-rank tests by {unit}",
         f"{note} Positive ranks count the pairs in which the first has the higher cost, and so "
-        f"is {'better' if maximise else 'worse'}; a failure is the worst cost. Two-sided, and "
-        f"bold below 0.05.{families}",
-        ["First", "Second", "Positive ranks", "Negative ranks", "Ties", "p", "Bonferroni p"],
+        f"is {'better' if maximise else 'worse'}; a failure is the worst cost. The test weighs "
+        "pairs by the rank of their difference, so it can favour the one that wins fewer. "
+        f"Two-sided, and bold below 0.05.{families}",
+        _WILCOXON_COLUMNS,
         rows,
         _significant(rows),
     )

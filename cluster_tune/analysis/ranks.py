@@ -22,6 +22,7 @@ class Wilcoxon(NamedTuple):
     positive: int  # pairs in which the first has the higher cost; a failure is the worst cost
     negative: int
     ties: int
+    lead: float  # the first's rank sum of wins less that of losses; the counts may disagree with it
     p: float
 
 
@@ -40,7 +41,9 @@ def wilcoxon(first: Scores, second: Scores, maximise: bool = False) -> Wilcoxon:
     signed = np.sign(failures + costs) * _ranks(abs(failures), abs(costs))
     differing = signed[signed != 0]
     p = float(stats.wilcoxon(differing).pvalue) if len(differing) > 1 else 1.0
-    return Wilcoxon(int((signed > 0).sum()), int((signed < 0).sum()), int((signed == 0).sum()), p)
+    higher = float(np.sign(differing) @ stats.rankdata(abs(differing)))
+    positive, negative, ties = (int(x.sum()) for x in (signed > 0, signed < 0, signed == 0))
+    return Wilcoxon(positive, negative, ties, higher if maximise else -higher, p)
 
 
 def friedman(samples: Sequence[Scores], maximise: bool = False) -> Friedman:

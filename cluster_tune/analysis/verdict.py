@@ -45,7 +45,7 @@ def judge(
         (job.maximise, "higher is better"),
         (found.instances == 1, "on one test instance only"),
         (1 < found.instances < _FEW, f"on only {found.instances} test instances"),
-        (choices > 1, f"allowing for the choice among {choices} answers"),
+        (choices > 1, f"allowing for the choice among {choices} distinct answers"),
         (not answer.test_runs, "the tests are unfinished"),
     ]
     return Verdict(lead + "; ".join([_finding(found), *(n for due, n in notes if due)]), found)

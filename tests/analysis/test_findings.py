@@ -53,7 +53,10 @@ def test_rank_tests(found, runs):
     for unit, (a, b) in (("instance", first), ("run", by_run)):
         p = stats.wilcoxon(a, b).pvalue
         expected = [(a > b).sum(), (a < b).sum(), (a == b).sum(), p, min(1, 3 * p)]
-        assert found[f"wilcoxon-by-{unit}"].iloc[0, 2:].tolist() == pytest.approx(expected)
+        row = found[f"wilcoxon-by-{unit}"].iloc[0]
+        assert row.drop(["First", "Second", "Favours"]).tolist() == pytest.approx(expected)
+        lower = stats.wilcoxon(a, b, alternative="less").pvalue < 0.5
+        assert row.Favours == (row.First if lower else row.Second)
     test = stats.friedmanchisquare(*means.to_numpy().T)
     expected = [*means.rank(axis=1).mean(), test.statistic, 2, test.pvalue]
     assert found["friedman-by-instance"].iloc[0].tolist() == pytest.approx(expected)
@@ -101,7 +104,7 @@ def test_other_seeds_are_more_repetitions_and_copies_are_not(tmp_path):
     shutil.copytree(a, c)
     (study,) = studies([a, b, a])
     assert [t[:2] for t in study.tunings] == [("random", 0), ("random", 1), ("clois", 0)]
-    assert "among 3 answers" in study.verdicts[0].sentence
+    assert "among 3 distinct answers" in study.verdicts[0].sentence
     costs = [t.answer.test_cost for t in study.tunings[:2]]
     means = [row[1] for row in tables(a, b)["mean-by-repetition"].rows]
     assert means == pytest.approx([*costs, np.mean(costs)])

@@ -86,7 +86,9 @@ def test_earlier_answers_and_removed_instances_are_left_out(tmp_path):
 
 
 def test_several_answers(campaign):
-    assert re.search(r": −\d+.*allowing for the choice among \d answers$", campaign.summary.verdict)
+    assert re.search(
+        r": −\d+.*allowing for the choice among \d distinct answers$", campaign.summary.verdict
+    )
 
 
 def test_untested(tmp_path):

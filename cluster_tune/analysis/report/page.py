@@ -114,7 +114,8 @@ def _leading(findings: Findings) -> Table | None:
         rows.sort(key=lambda r: (r[1] is None, -shares.get(r[0], 0), r[1] == r[2]))
         del rows[_FIRST_SCREEN:]
     bold = {(i, 1) for i, row in enumerate(rows) if row[1] != row[2]}
-    return replace(table, columns=table.columns[:3], rows=rows, bold=bold)
+    shown = [["inactive" if cell is None else cell for cell in row] for row in rows]
+    return replace(table, columns=table.columns[:3], rows=shown, bold=bold)
 
 
 def _svg(chart: Chart) -> str:

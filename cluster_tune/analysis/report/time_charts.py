@@ -46,6 +46,8 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
         "Convergence",
         "The training cost of each tuner's best calibration so far, from all the runs that it ever "
         "had, corrected for which instances those met. It is optimistic, and can get worse."
+        + " A tuner that repeats few runs is flattered most, so compare tuners by their tests."
+        * (len(curves) > 1)
         + " Lines are medians over repetitions." * study.repeated
         + " Bands hold their middle halves." * banded
         + " A failure counts as the worst cost on its instance." * failing,
