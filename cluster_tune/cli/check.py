@@ -1,5 +1,6 @@
 """`cluster-tune check`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -17,11 +18,13 @@ def check(job_file: Annotated[Path, typer.Argument(metavar="JOB", help=JOB_HELP)
     job = read_job(job_file)
     for notice in job.notices:
         typer.echo(f"Note: {notice}", err=True)
+    kinds = Counter("fixed" if p.fixed else p.kind for p in job.space.parameters)
+    listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     conditional = sum(p.condition is not None for p in job.space.parameters)
     repeated = f", {job.repetitions} times" if job.repetitions > 1 else ""
     typer.echo(
         f"Job:      {job.name}, {'maximising' if job.maximise else 'minimising'} the cost\n"
-        f"Space:    {len(job.space)} parameter{'s' * (len(job.space) != 1)}, "
+        f"Space:    {len(job.space)} parameter{'s' * (len(job.space) != 1)} ({listed}), "
         f"{conditional} conditional\n"
         f"Data:     {len(job.train)} training and {len(job.test)} test instances\n"
         f"Tuners:   {', '.join(entry.label for entry in job.entries)}{repeated}"
@@ -34,10 +37,15 @@ def check(job_file: Annotated[Path, typer.Argument(metavar="JOB", help=JOB_HELP)
     if status != "ok":
         typer.echo(f"Note: the default calibration has no cost here ({status}).", err=True)
     typer.echo(
-        f"Estimate: {found.tuning_runs:,} runs to tune and {found.test_runs:,} to test. "
-        f"If all are like this one: {_duration(found.cpu_seconds)} of CPU time, "
-        f"{_duration(found.wall_seconds)} on one worker."
+        f"Estimate: {found.tuning_runs:,} runs to tune and {found.test_runs:,} to test: "
+        f"{_duration(found.cpu_seconds)} of CPU time, "
+        f"{_duration(found.wall_seconds)} on one worker.\n"
+        "          That rests on this one run. Other instances and values may be many times slower."
     )
+    if longest := found.seconds_at_cutoff:
+        typer.echo(
+            f"          If every run reached the cutoff, they would take {_duration(longest)}."
+        )
 
 
 def _duration(seconds: float) -> str:

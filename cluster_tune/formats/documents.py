@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+import unicodedata
 from bisect import bisect_left
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ _TOKEN = re.compile(
     r"""|'''.*?(?:'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*|[][{}\n,=.]""",
     re.DOTALL,
 )
+_PASTED = re.compile("[\u00a0\u2018\u2019\u201c\u201d]")  # from a web page or word processor
 _JSON_GAP = re.compile(r"[\s,:]*")
 
 
@@ -30,6 +32,8 @@ def parse_toml(text: str, file: Path) -> Node:
         reason, line = (place[1], int(place[2])) if place else (str(error), None)
         if "escape" in reason.lower():
             reason += "; write a pattern or path with backslashes in 'single quotes'"
+        elif line and (pasted := _PASTED.search(text.split("\n")[line - 1])):
+            reason += f"; the line has a {unicodedata.name(pasted[0]).lower()}"
         elif reason == "Invalid value":
             reason += '; texts need "quotes", and true and false are lower case'
         raise InputError(f"not valid TOML: {reason}", file, line) from None

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from cluster_tune.formats import instances
@@ -21,7 +22,7 @@ from cluster_tune.formats.source import (
     suggestion,
 )
 from cluster_tune.job import Command, Instance, Job, Target
-from cluster_tune.space import Space
+from cluster_tune.space import Calibration, Space
 
 REFUSED = {
     "targetEvaluator": "the target runner itself must print each run's cost",
@@ -104,11 +105,12 @@ class IraceScenario:
         test = instances.distinct(self._instances("test", workdir), "test", notices)
         with settings.peek("testInstancesFile").blame():
             instances.check_sets(train, test, notices)
-        starts = (
-            read_configurations(self._file("configurationsFile"), space, notices)
-            if settings["configurationsFile"]
-            else ()
-        )
+        starts: tuple[Calibration, ...] = ()
+        if settings["configurationsFile"]:
+            file = self._file("configurationsFile")
+            if starts := read_configurations(file, space, notices):
+                space = _with_default(space, starts[0])
+                notices.append(f"The first configuration in {file.name} is taken as the default.")
         runs = self._count("maxExperiments") or self._count("minExperiments")
         budget = scenario_budget(runs, self._seconds("maxTime"), notices)
         seed = settings["seed"].whole(0) if settings["seed"] else 1
@@ -195,3 +197,9 @@ class IraceScenario:
     def _within(self, prefix: str, rows: Iterable[list[str]]) -> bool:
         """irace 3 looks in ./Instances unless told otherwise, and irace 4 does not."""
         return all(is_file(resolve(self.folder, f"{prefix}/{row[0]}")) for row in rows)
+
+
+def _with_default(space: Space, calibration: Calibration) -> Space:
+    """irace's parameters have no defaults: its users list theirs as the first configuration."""
+    pairs = zip(space.parameters, calibration, strict=True)
+    return Space((replace(p, default=value) for p, value in pairs), space.forbidden)

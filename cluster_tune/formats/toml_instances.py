@@ -31,7 +31,12 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
         raise table["folder"].error(f"'instances.folder': there is no folder {base}")
     train = instances.distinct(_read_set(table["train"], folder, base), "training", notices)
     if not train:
-        raise table["train"].error("the job has no instances: set 'train' under [instances]")
+        raise table["train"].error(
+            "no instances: 'instances.train' gives none"
+            if table["train"]
+            else "the job has no instances: set 'train' under [instances]; "
+            'for a target that takes none, write train.names = ["any"]'
+        )
     test = instances.distinct(_read_set(table["test"], folder, base), "test", notices)
     with table["test"].blame():
         instances.check_sets(train, test, notices)

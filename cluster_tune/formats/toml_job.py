@@ -7,7 +7,7 @@ from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import shown
 from cluster_tune.formats.toml_instances import read_instances
 from cluster_tune.formats.toml_space import read_calibration, read_domains, read_parameters
-from cluster_tune.formats.toml_target import read_target
+from cluster_tune.formats.toml_target import ignores_instance, read_target
 from cluster_tune.job import DEFAULT_TUNER, Budget, Cluster, Entry, Job, Queue
 from cluster_tune.space import Calibration, Space
 from cluster_tune.tuners import TUNERS, make_tuner
@@ -41,6 +41,8 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
     space = read_toml_space(job, folder, notices)
     target = read_target(job["target"], folder, space)
     train, test = read_instances(job["instances"], folder, notices)
+    if len(train) + len(test) > 1 and ignores_instance(target):
+        notices.append("The command has no {instance}, so every instance gives the same problem.")
     job["test"].only("seeds", "compare")
     seeds, compare = job["test"]["seeds"], job["test"]["compare"].entries()
     entries = _entries(job, space)

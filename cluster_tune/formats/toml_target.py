@@ -5,11 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+from cluster_tune.execution.target.files import is_output
+from cluster_tune.execution.target.template import check_template
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import (
     MAX_NESTING,
     command_words,
+    is_file,
     is_folder,
+    resolve,
     shown,
     split_words,
 )
@@ -59,6 +63,17 @@ def read_target(table: Node, folder: Path, space: Space) -> Target:
     )
 
 
+def ignores_instance(target: Target) -> bool:
+    program = target.program
+    if not isinstance(program, Command) or program.convention != "template":
+        return False
+    return not _names(program.words, "instance")
+
+
+def _names(words: tuple[str, ...], placeholder: str) -> bool:
+    return any(f"{{{placeholder}}}" in word.replace("{{", "") for word in words)
+
+
 def _failure_cost(table: Node, timed: bool) -> float | None:
     if table.one_of("par", "failure_cost") == "failure_cost":
         return float(table["failure_cost"].number())
@@ -106,12 +121,10 @@ def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
 
 
 def _template(table: Node, folder: Path, space: Space) -> Command:
-    from cluster_tune.execution.target.template import check_template
-
     words = _words(table["command"], split_words)
     with table["command"].blame():
         check_template(words, space)
-    if not table["cutoff"] and any("{cutoff}" in word.replace("{{", "") for word in words):
+    if not table["cutoff"] and _names(words, "cutoff"):
         raise table["command"].error("the command has {cutoff}, but the job sets no cutoff")
     fields = _process(table, folder, None)
     cost = table["cost"].text() if table["cost"] else "last-number"
@@ -159,8 +172,11 @@ def _wrapper(table: Node, folder: Path) -> Command:
 def _function(table: Node, kind: str, folder: Path) -> Function:
     node = table[kind]
     cost: Any = table["cost"].choice("returned", *_TIMES) if table["cost"] else "returned"
-    options = {key: _option(value) for key, value in table["options"].entries().items()}
     workdir = _workdir(table["workdir"], folder)
+    options = {
+        key: _option(value, None if is_output(key) else Path(workdir or folder))
+        for key, value in table["options"].entries().items()
+    }
     if kind == "function" and callable(function := node.value):
         inner = getattr(function, "func", function)  # functools.partial has no name of its own
         named = inner if hasattr(inner, "__qualname__") else type(inner)
@@ -183,16 +199,24 @@ def _require_builtin(node: Node, reference: str) -> None:
         raise node.must(f"be one of {', '.join(known)}")
 
 
-def _option(node: Node) -> Any:
-    """Options are stored with the results, so they must be plain data."""
+def _option(node: Node, base: Path | None) -> Any:
+    """Plain data, since it is stored with the results. Paths from `base` are made absolute."""
     if len(node.keys) > MAX_NESTING:
         raise node.error(f"the options are nested deeper than the limit of {MAX_NESTING}")
     if node.is_table:
-        return {key: _option(value) for key, value in node.entries().items()}
+        return {key: _option(value, base) for key, value in node.entries().items()}
     if node.is_list:
-        return [_option(item) for item in node.items()]
+        return [_option(item, base) for item in node.items()]
     if isinstance(node.value, Path):
         return str(node.value.absolute())
     value = node.scalar() if node else None
+    if not isinstance(value, str):
+        return value
     with node.blame():
-        return expand_variables(value) if isinstance(value, str) else value
+        text = expand_variables(value)
+    # As in a command: a bare word is more often a value than a file, and "./" asks for a folder.
+    if base and re.search("[./]", text) and not text.startswith("/"):
+        path = resolve(base, text)
+        if is_file(path) or ("/" in text and is_folder(path)):
+            return str(path)
+    return text

@@ -31,6 +31,7 @@ class Check:
     trial: Trial
     tuning_runs: int
     test_runs: int
+    seconds_at_cutoff: float | None  # in all, if every run reached the job's cutoff
 
     @property
     def cpu_seconds(self) -> float:
@@ -72,12 +73,18 @@ def check(job: Job) -> Check:
     if unseen := Workload.of(job).unseen():
         raise SetupError(f"this machine cannot find or read {some(unseen)}")
     trial = try_run(job)
-    seconds = max(trial.result.target_seconds, 1e-6)
-    budgets = (job.budget.times(entry.budget_factor) for entry in job.entries)
-    runs = sum(min(b.runs or math.inf, (b.seconds or math.inf) / seconds) for b in budgets)
     candidates = 1 + len(job.compare) + len(job.entries) * job.repetitions
     test_runs = candidates * len(job.test_pairs)
-    return Check(trial, math.ceil(runs) * job.repetitions, test_runs)
+    cutoff = job.target.cutoff
+    longest = cutoff and cutoff * (_tuning_runs(job, cutoff) + test_runs)
+    return Check(trial, _tuning_runs(job, trial.result.target_seconds), test_runs, longest)
+
+
+def _tuning_runs(job: Job, seconds_each: float) -> int:
+    seconds = max(seconds_each, 1e-6)
+    budgets = (job.budget.times(entry.budget_factor) for entry in job.entries)
+    runs = sum(min(b.runs or math.inf, (b.seconds or math.inf) / seconds) for b in budgets)
+    return math.ceil(runs) * job.repetitions
 
 
 def _find_instance(job: Job, written: str) -> Instance:

@@ -11,14 +11,13 @@ from .instances import load, version
 
 
 def reference_length(instance: str, optima: str | None) -> int:
-    """The optimum in the table `optima`, whose path starts from the instance's folder."""
+    """The optimum in the table `optima`, or a lower bound if there is none."""
     if optima is None:
         return _bound(instance, version(instance))
     if not isinstance(optima, str):
         raise InputError(f"ACOTSP option 'optima' must be a CSV file's path, not {optima!r}")
-    file = Path(instance)
-    path = file.parent / optima
-    table = _read_optima(path, version(str(path)))
+    file, path = Path(instance), Path(optima)
+    table = _read_optima(path, version(optima))
     for name in file.name, file.stem:
         if name.casefold() in table:
             return table[name.casefold()]
@@ -38,8 +37,7 @@ def _read_optima(path: Path, _version: object) -> dict[str, int]:
         rows = csv.reader(path.read_text(encoding="utf-8-sig", errors="replace").splitlines())
         filled = [(rows.line_num, row) for row in rows if "".join(row).strip()]
     except OSError as error:
-        rule = "a relative path starts from the instance's folder"
-        raise InputError(f"cannot read the optima: {error.strerror} ({rule})", path) from None
+        raise InputError(f"cannot read the optima: {error.strerror}", path) from None
     except csv.Error as error:
         raise InputError(f"cannot read the optima: {error}", path) from None
     table: dict[str, int] = {}

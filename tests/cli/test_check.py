@@ -41,7 +41,8 @@ def test_a_budget_in_seconds_counts_the_reported_time(tmp_path):
     (tmp_path / "runner").write_text("echo 7 2.5")
     target = 'wrapper = "sh runner"\nconvention = "irace"'
     job = write(tmp_path, target, "budget_seconds = 100\ntuner = 'random'")
-    assert trial.check(read_job(job)).tuning_runs == 40
+    found = trial.check(read_job(job))
+    assert (found.tuning_runs, found.seconds_at_cutoff) == (40, None)
 
 
 @pytest.mark.parametrize(
@@ -55,3 +56,9 @@ def test_a_budget_in_seconds_counts_the_reported_time(tmp_path):
 def test_a_broken_job_fails(tmp_path, command, error, message):
     with pytest.raises(error, match=message):
         invoke(write(tmp_path, f'command = "{command}"'))
+
+
+def test_the_estimate_says_what_it_rests_on(tmp_path):
+    printed = invoke(write(tmp_path, 'command = "echo {x}"\ncutoff = 6')).stdout
+    assert "1 parameter (1 integer)" in printed and "rests on this one run" in printed
+    assert "reached the cutoff, they would take 34.0 minutes" in printed

@@ -29,7 +29,11 @@ def test_an_irace_scenario(folder):
         ("other/c d.tsp", ()),
         ("other/e.tsp", ("--size", "3")),
     ]
-    assert job.notices == ("These settings are not used: firstTest.",)
+    assert job.space.states_default and job.space.default == job.starts[0]
+    assert job.notices == (
+        "The first configuration in configurations.txt is taken as the default.",
+        "These settings are not used: firstTest.",
+    )
 
 
 def test_irace_needs_no_setting(folder):
@@ -42,7 +46,7 @@ def test_irace_times(folder):
     job = irace(folder, "maxExperiments = 0; maxTime = 2 * 3600\nboundMax = 5\ncapping = TRUE\n")
     assert (job.budget, job.target.cutoff, job.target.failure_cost) == (Budget(None, 7200), 5, None)
     assert "{bound}" in job.target.program.words
-    assert job.notices == ("These settings are not used: firstTest, capping.",)
+    assert job.notices[-1] == "These settings are not used: firstTest, capping."
     target = irace(folder, "boundMax = 5\nboundPar = 10L\n").target
     assert (target.timed, target.failure_cost) == (True, 50)
 

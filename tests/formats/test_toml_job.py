@@ -66,6 +66,7 @@ def test_a_job_is_resolved(folder):
         (TRAIN, 'train = [\n"données", # one, two\n"nothing/*"]', 13, "no instances"),
         (TRAIN, 'train = "$NOT_SET_ANYWHERE/*"', 11, "NOT_SET_ANYWHERE is not set"),
         ('"optima.csv"', "{ a = 1, b = 2, e = 3 }", 13, "no value for other/c d.tsp"),
+        ("cutoff = 10", "cutoff =\u00a010", 8, "no-break space"),
         ("[0.0, 5.0]", "[5.0, 0.0]", 16, "is empty"),
         ("default = 1 ", "default = 6 ", 16, "default 6 is outside"),
         ("[5, 100]", "[0, 100]", 17, "log scale"),
@@ -210,3 +211,19 @@ def test_a_job_without_expressions_needs_no_parser_library():
         f"job_from_dict({BARE!r}, '.', 'x'); print('lark' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_paths_among_options_are_made_absolute(folder):
+    kept = {"word": "other", "dot": ".", "version": "1.2", "log": "optima.csv", "n": 3}
+    options = kept | {"file": "optima.csv", "more": {"folders": ["./other"]}}
+    found = bare(folder, target={"function": "m:f", "options": options}).target.program.options
+    assert found == kept | {
+        "file": f"{folder}/optima.csv",
+        "more": {"folders": [f"{folder}/other"]},
+    }
+
+
+def test_a_command_that_ignores_its_instances_gets_a_notice(folder):
+    assert read_job(folder / "job.toml").notices == ()
+    assert "no {instance}" in read_job(edited(folder, (" {instance}", ""))).notices[0]
+    assert bare(folder, target={"command": "solver {x}"}).notices == ()

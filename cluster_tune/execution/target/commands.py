@@ -127,7 +127,8 @@ class Commands:
             if found is None and plan.cost_file and outcome.status != "ok":
                 return outcome._replace(detail=f"{outcome.detail}, in the run's {{scratch}} folder")
             return outcome
-        advice = f"; if that is a success, add {exit_code} to `exit_codes`" if exit_code > 0 else ""
+        listable = exit_code > 0 and plan.convention == "template"  # a scenario has no such key
+        advice = f"; if that is a success, add {exit_code} to `exit_codes`" if listable else ""
         died = death(exit_code, advice)
         trusted = found and plan.convention in answers.RESULT_LINE_CONVENTIONS
         return outcome if trusted and died.status != "killed" else died

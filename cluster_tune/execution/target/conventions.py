@@ -112,10 +112,14 @@ class Caller:
 
 
 def configuration_id(calibration: Calibration) -> str:
-    """The same number in every process. Its 15 digits are exact in R, awk and the shell."""
+    """The same number in every process, small enough for a runner that reads a 32-bit integer.
+
+    Runners name their files by it, so a clash matters only between runs at the same time on the
+    same instance and seed: at most one tuning in 18,000, for 5000 runs on 24 workers.
+    """
     spelled = repr([None if value is None else _shortest(value) for value in calibration])
     digest = hashlib.blake2b(spelled.encode(), digest_size=8).digest()
-    return str(1 + int.from_bytes(digest) % (10**15 - 1))
+    return str(1 + int.from_bytes(digest) % (2**31 - 1))
 
 
 def _shortest(value: Value) -> str:

@@ -1,4 +1,4 @@
-"""Finds the files that a command names, since a run does not start in the job's folder."""
+"""Finds the files that a target names, since a run does not start in the job's folder."""
 
 import os
 import re
@@ -11,7 +11,12 @@ from cluster_tune.job import Command
 INTERPRETER = re.compile(
     "|".join(shell.SHELLS) + r"|python[\d.]*|perl|ruby|Rscript|julia|java|node|env|nice|timeout"
 )
-_OUTPUT_FLAG = re.compile(r"(-o|--?(out|output|log)[-_]?(file|dir)?)=?")
+_OUTPUT_FLAG = re.compile(r"(-o|--?(out|output|log)[-_]?(file|dir|path)?)=?")
+
+
+def is_output(option: str) -> bool:
+    """Whether a function's option says where to write, by the rule for a command's flags."""
+    return bool(_OUTPUT_FLAG.fullmatch(f"--{option}"))
 
 
 class Anchored:

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 import re
 import shutil
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from cluster_tune.execution.target import loading
 from cluster_tune.execution.target.description import describe
-from cluster_tune.execution.target.files import INTERPRETER, Anchored
+from cluster_tune.execution.target.files import INTERPRETER, Anchored, is_output
 from cluster_tune.job import Command, Function, Target
 
 CALLABLE = "code of the function"  # the fact that stands for a Python object
@@ -61,10 +62,10 @@ def _command(command: Command, folder: str) -> dict[str, object]:
 
 
 def _function(function: Function, folder: str) -> dict[str, object]:
-    facts: dict[str, object] = {
-        f"option {name}": _relative(describe(value), folder)
-        for name, value in function.options.items()
-    }
+    facts: dict[str, object] = {}
+    for name, value in function.options.items():
+        known = value if is_output(name) else _by_content(value)
+        facts[f"option {name}"] = _relative(describe(known), folder)
     if function.callable:
         return facts | {CALLABLE: _digest(describe(function.callable))}
     if ":" in function.reference:
@@ -76,6 +77,17 @@ def _function(function: Function, folder: str) -> dict[str, object]:
         "builtin": function.reference,
         "revision of the builtin": _revision(loading.builtin_module(function.reference)),
     }
+
+
+def _by_content(option: object) -> object:
+    """An option, with each file that it names known by its name and content, not its folder."""
+    if isinstance(option, dict):
+        return {key: _by_content(value) for key, value in option.items()}
+    if isinstance(option, list):
+        return [_by_content(item) for item in option]
+    if isinstance(option, str) and option.startswith("/") and os.path.isfile(option):  # noqa: PTH113
+        return f"{Path(option).name} (content {_digest_file(Path(option))})"
+    return option
 
 
 def _revision(module: str) -> object:

@@ -51,9 +51,10 @@ def test_irace_command_line_can_be_reordered(tmp_path):
     assert recorded(tmp_path, "irace", [Run((3,), "b", 7)], words) == ["[--seed=7][--x][3][b]"]
 
 
-def test_configuration_ids_are_distinct_and_fixed():
-    assert len({configuration_id((i / 7, None, "a")) for i in range(20_000)}) == 20_000
-    assert configuration_id((0.5, None, "a")) == "322886239437485"
+def test_configuration_ids_are_distinct_fixed_and_fit_32_bits():
+    ids = {int(configuration_id((i / 7, None, "a"))) for i in range(5000)}
+    assert len(ids) == 5000 and 0 < min(ids) < max(ids) < 2**31
+    assert configuration_id((0.5, None, "a")) == "1367593500"
 
 
 @pytest.mark.parametrize(

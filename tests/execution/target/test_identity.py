@@ -66,3 +66,16 @@ assert "numba" not in sys.modules
         for n in "12"
     }
     assert len(printed) == 1
+
+
+def test_a_file_that_an_option_names_may_move_but_not_change(tmp_path):
+    def of(folder, content):
+        folder.mkdir(exist_ok=True)
+        (folder / "optima.csv").write_text(content)
+        (tmp_path / "run.log").write_text(content)
+        options = {"tables": [str(folder / "optima.csv")], "log_file": str(tmp_path / "run.log")}
+        return fingerprint(Target(Function("ga-nk", options), "/job"))
+
+    before = of(tmp_path / "here", "a,1")
+    assert of(tmp_path / "there", "a,1") == before
+    assert changed(before, of(tmp_path / "here", "a,2")) == {"option tables"}

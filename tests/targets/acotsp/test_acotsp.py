@@ -17,7 +17,7 @@ from cluster_tune_targets.acotsp.references import reference_length
 
 from cluster_tune.errors import InputError
 
-PUBLIC = Path(__file__).parents[3] / "shared/data/tsp"
+PUBLIC = Path(__file__).parents[4] / "shared/data/tsp"
 needs_public = pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public instances are absent")
 SQUARE = [(0, 0), (10, 10), (0, 10), (10, 0)]
 CORNERS = {
@@ -76,7 +76,8 @@ def test_the_bound_and_the_search_against_brute_force(tmp_path):
 def test_small_public_instances_reach_their_optima(name):
     for algorithm in ALGORITHMS:
         calibration, file = {"algorithm": algorithm}, str(PUBLIC / f"{name}.tsp")
-        gaps = (acotsp.run(calibration, file, s, tours=500, optima="optima.csv") for s in range(5))
+        optima = str(PUBLIC / "optima.csv")
+        gaps = (acotsp.run(calibration, file, s, tours=500, optima=optima) for s in range(5))
         assert 0 in gaps, algorithm
 
 
@@ -126,15 +127,15 @@ def test_categories_may_be_text_and_inactive_values_change_nothing():
     assert gap(localsearch="1", dlb="0") == gap(localsearch=1, dlb=False) != gap(localsearch=1)
 
 
-def test_optima_are_found_from_the_instances_folder(tmp_path):
+def test_gaps_are_measured_from_listed_optima(tmp_path):
     file = write(tmp_path / "Square.tsp", SQUARE)
     table = tmp_path / "my optima.csv"
     table.write_bytes(b"\xef\xbb\xbfinstance,value,source\r\n\r\n square , 32,me\r\nrue_9:1,1\r\n")
-    assert acotsp.run({}, file, 1, tours=5, optima=table.name) == 25
+    assert acotsp.run({}, file, 1, tours=5, optima=str(table)) == 25
     length = acotsp.solve({}, "rue_9:1", 1, tours=5).length
     assert acotsp.run({}, "rue_9:1", 1, tours=5, optima=str(table)) == 100 * (length - 1)
     table.write_text("Square.tsp,50")
-    assert acotsp.run({}, file, 1, tours=5, optima=table.name) == -20
+    assert acotsp.run({}, file, 1, tours=5, optima=str(table)) == -20
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_bad_optima(tmp_path, table, message):
     if table:
         (tmp_path / "optima.csv").write_text(table)
     with pytest.raises(InputError, match=message):
-        acotsp.prepare(write(tmp_path / "square.tsp", SQUARE), optima="optima.csv")
+        acotsp.prepare(write(tmp_path / "square.tsp", SQUARE), optima=f"{tmp_path}/optima.csv")
 
 
 @pytest.mark.parametrize(

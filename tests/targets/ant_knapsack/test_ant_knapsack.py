@@ -16,7 +16,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from cluster_tune.errors import InputError
 
-PUBLIC = Path(__file__).parents[3] / "shared/data/mkp"
+PUBLIC = Path(__file__).parents[4] / "shared/data/mkp"
 PAPER = {"alpha": 2.3, "beta": 6.1, "rho": 0.2, "tau_min": 0.01, "tau_max": 8.5, "ants": 41}
 BROAD = {"alpha": 1, "beta": 1, "rho": 0.02, "tau_min": 0.1, "tau_max": 6, "ants": 30}
 
