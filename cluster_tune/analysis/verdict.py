@@ -18,11 +18,15 @@ class Verdict(NamedTuple):
     comparison: Comparison | None = None  # None if there is nothing to compare
 
 
-def verdict(folder: str | Path) -> str:
-    """Such as "tuned against default: −31% (95% interval −36 to −25)"."""
+def verdicts(folder: str | Path) -> list[str]:
+    """The best answer against the default, then against each named calibration.
+
+    Each reads like "tuned against default: −31% (95% interval −36 to −25)".
+    """
     results = load(folder)
+    tests, best = held_out(results), results.summary.best
     choices = len({answer.calibration_id for answer in results.summary.answers} - {None})
-    return judge(results, held_out(results), results.summary.best, choices).sentence
+    return [judge(results, tests, best, choices, r).sentence for r in (None, *results.job.compare)]
 
 
 def judge(

@@ -20,6 +20,4 @@ def status(folder: Folder) -> None:
         state = f"stopped: {summary.reason or 'it was killed'}. The same command carries on."
     age = words.duration(max(0, time.time() - summary.updated))
     print(f"{summary.job} is {state}", f"{words.progress(summary)}, {age} ago", "", sep="\n")
-    print(*words.campaign(summary), "", *words.work(summary), sep="\n")
-    if summary.verdict:
-        print(f"Evidence:      {summary.verdict}")
+    print(*words.campaign(summary), "", *words.work(summary), *words.evidence(summary), sep="\n")

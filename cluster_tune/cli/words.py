@@ -84,9 +84,14 @@ def answer(summary: Summary) -> Iterator[str]:
         yield f"Best calibration ({best.tuner}):"
     yield from (f"  {name} = {text(value)}" for name, value in best.calibration.items())
     yield from _costs(best)
+    yield from evidence(summary)
+    yield f"Command:       {best.command}"
+
+
+def evidence(summary: Summary) -> Iterator[str]:
     if summary.verdict:
         yield f"Evidence:      {summary.verdict}"
-    yield f"Command:       {best.command}"
+        yield from (f"               {sentence}" for sentence in summary.comparisons)
 
 
 def _costs(best: Answer) -> Iterator[str]:

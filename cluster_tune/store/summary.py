@@ -49,6 +49,7 @@ class Summary:
     tests: int = 0
     seconds_left: float | None = None
     verdict: str | None = None  # tuned against default
+    comparisons: list[str] = field(default_factory=list)  # and against each named calibration
 
     @property
     def best(self) -> Answer | None:

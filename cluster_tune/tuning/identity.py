@@ -79,13 +79,19 @@ def fingerprints(job: Job) -> Fingerprints:
     return stored
 
 
+def _shown(fact: Any) -> str:
+    if isinstance(fact, str):
+        return fact
+    return "none" if fact is None else json.dumps(fact, ensure_ascii=False)
+
+
 def _changes(what: str, old: Any, new: Any) -> list[str]:
     if old == new:
         return []
     if isinstance(old, dict) and isinstance(new, dict):
         keys = [key for key in old | new if old.get(key) != new.get(key)]
         return [c for key in keys for c in _changes(f"{what}: {key}", old.get(key), new.get(key))]
-    before, after = ("none" if value is None else json.dumps(value) for value in (old, new))
+    before, after = (_shown(old), _shown(new))
     return [f"{what} was {before}, is {after}" if len(before + after) < 300 else f"{what} changed"]
 
 

@@ -94,6 +94,7 @@ class Session:
         if not any(task.missing for task in tasks):
             return True
         if self._engine is None:
+            self._before = replace(self._before, workers=0)
             self._report()
             cluster = start_cluster(self.job, self.folder, self._observer.say)
             self._engine = Engine(self.job, self.store, self._stack.enter_context(cluster))
@@ -143,6 +144,7 @@ class Session:
             complete=False,
             reason=None,
             verdict=None,
+            comparisons=[],
             updated=time.time(),
             executed=len(store.results),
             failed=store.failed,
@@ -182,13 +184,13 @@ class Session:
         if not self._extend and finished:
             self.manifest.write(self.folder)
         elif not self._extend and self._before.complete:  # an abandoned test takes nothing away
-            summary.answers, summary.verdict = self._before.answers, self._before.verdict
-            summary.complete, summary.reason = True, self._before.reason
+            for kept in ("answers", "verdict", "comparisons", "complete", "reason"):
+                setattr(summary, kept, getattr(self._before, kept))
         summary.write(self.folder)
         if finished and self._tests:
-            from cluster_tune.analysis.verdict import verdict
+            from cluster_tune.analysis.verdict import verdicts
 
-            summary.verdict = verdict(self.folder)
+            summary.verdict, *summary.comparisons = verdicts(self.folder)
             summary.write(self.folder)
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from cluster_tune.analysis.intervals import Interval
-from cluster_tune.analysis.verdict import spelled, verdict
+from cluster_tune.analysis.verdict import spelled, verdicts
 from cluster_tune.space import Parameter, Space
 from tests.analysis.folders import job, scale, tune
 
@@ -82,7 +82,7 @@ def test_earlier_answers_and_removed_instances_are_left_out(tmp_path):
             resumed.columns.identify(final.space.default),
         )
     ]
-    assert f": −{100 * (1 - means[0] / means[1]):.0f}" in verdict(tmp_path / "a")
+    assert f": −{100 * (1 - means[0] / means[1]):.0f}" in verdicts(tmp_path / "a")[0]
 
 
 def test_several_answers(campaign):
@@ -93,7 +93,7 @@ def test_several_answers(campaign):
 
 def test_untested(tmp_path):
     tune(tmp_path, job(test=0))
-    assert verdict(tmp_path).endswith("not tested, as the job has no test instances")
+    assert verdicts(tmp_path)[0].endswith("not tested, as the job has no test instances")
     assert ": −" in tune(tmp_path, job()).summary.verdict
 
 

@@ -114,7 +114,8 @@ def test_tests_come_later_on_common_seeds_and_are_not_repeated(moved):
     (moved / "job.toml").write_text(TESTED + "[test]\nseeds = 2\n")
     assert "default" in run(moved).summary.verdict
     assert len(calls(moved)) == 60 + 2 * 6
-    cli("test", moved / "out", "--compare", "mine: x=31 y=1", "--seeds", 3, "--workers", 2)
+    shown = cli("test", moved / "out", "--compare", "mine: x=31 y=1", "--seeds", 3, "--workers", 2)
+    assert "tuned against mine" in shown
     assert len(calls(moved)) == 60 + 3 * 9
     pairs = {}
     for row in cluster_tune.load(moved / "out").tests.to_pylist():
