@@ -79,7 +79,9 @@ class Encoding:
     def _leaning(self) -> Array:
         """The prior mean of each effect. Without it, noise sends the search to the corners."""
         parameters = self.space.parameters
-        stated = self.points([tuple(p.default for p in parameters)])
+        stated = np.array(
+            [[np.nan if p.default is None else p.to_unit(p.default) for p in parameters]]
+        )
         numbers = np.zeros((len(self._ordered), len(self._degrees)))
         numbers[:, 0] = -TOWARDS_DEFAULT * np.nan_to_num(2 * stated[0, self._ordered] - 1)
         numbers[:, 1] = BOWL
@@ -115,6 +117,8 @@ def _units(parameter: Parameter, values: Sequence[Any]) -> Array:
             value: (k + 0.5) / len(parameter.values) for k, value in enumerate(parameter.values)
         }
         return np.array(list(map(units.get, values)), float)
+    if parameter.kind == "real" and not (parameter.log or parameter.step or parameter.fixed):
+        return (np.array(values, float) - parameter.low) / (parameter.high - parameter.low)
     ends = (parameter.low, parameter.high)
     scale = np.log if parameter.log else np.asarray
     low, high = scale(np.array(ends, float))

@@ -17,7 +17,7 @@ RACE_SHARE, CLOSE_RACE_SHARE = 0.08, 0.16
 MAX_RACE_TRIALS, MAX_FINALISTS, TRIALS_PER_FINALIST = 300, 4, 8
 RUNS_PER_REPEAT, MAX_REPEATS = 2000, 16  # a trial has one more run for so much more budget
 MAX_PROPOSALS = 64  # in a batch; a larger one runs each on more pairs
-STRANGERS = 16  # random calibrations from which the search for proposals may also set out
+STRANGERS = 6  # random calibrations from which the search for proposals may also set out
 SPARE_DRAWS = 100  # random calibrations that may turn out to be known before a batch is left short
 
 

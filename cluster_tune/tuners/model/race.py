@@ -9,7 +9,7 @@ from cluster_tune.tuners.model.surrogate import Surrogate
 from cluster_tune.tuners.protocol import Cost, Pair, Score
 
 # Leads, in standard deviations.
-TO_BEAT_DEFAULT = 1.0
+TO_BEAT_DEFAULT = 0.6
 TO_OVERRULE = 2.0
 TO_ELIMINATE = 4.0
 
@@ -26,8 +26,8 @@ class Race:
         theirs = self._costs[b]
         both = [(cost, theirs[pair]) for pair, cost in self._costs[a].items() if pair in theirs]
         fewer = [(y is None) - (x is None) for x, y in both if (x is None) != (y is None)]
-        if fewer and abs(lead := sum(fewer) / math.sqrt(len(fewer))) > 1:
-            return TO_OVERRULE * lead
+        if fewer and abs(lead := sum(fewer) / math.sqrt(len(fewer))) > TO_OVERRULE:
+            return lead
         gains = [y / 2 - x / 2 for x, y in both if x is not None and y is not None]
         if len(gains) < 3 or not (largest := max(map(abs, gains))):
             return 0
@@ -71,10 +71,7 @@ class Race:
         answer = self.answer()
         rivals = sorted((c for c in finalists if c != default), key=self._surrogate.score)
         kept = [answer, *rivals[:most]]
-        if (
-            default in finalists
-            and default
-            and (self.is_close() or self._lead(answer, default) < TO_OVERRULE)
-        ):
-            kept.append(default)
+        if default is not None and default in finalists:
+            beaten = not self.is_close() and self._lead(answer, default) > TO_OVERRULE
+            kept += [] if beaten else [default]
         return list(dict.fromkeys(kept))

@@ -56,9 +56,8 @@ class Surrogate:
         self._rows = {calibration: i for i, calibration in enumerate(runs.calibrations)}
         choices = list(scales(runs.costs, runs.instances))
         scale = choices[min(self.fits.get("scale", len(choices)), len(choices) - 1)]
-        self._weights = scale.weights
-        design = runs.design(self._weights)
-        process = self._process("cost", runs, self._weights, design, scale.values)
+        design = runs.design(scale.weights)
+        process = self._process("cost", runs, scale.weights, design, scale.values)
         self.fits["scale"] = best = int(np.argmin([_misfit(process, runs, s) for s in choices]))
         self._cost = Quantity(process, runs.means(choices[best].values))
         self.luckiest = runs.calibrations[self._cost.values.argmin()]
@@ -93,7 +92,7 @@ class Surrogate:
             return
         roots = np.sqrt(hidden)
         tail = Quantity(
-            self._process("tail", runs, self._weights, design, roots), runs.means(roots)
+            self._process("tail", runs, scale.weights, design, roots), runs.means(roots)
         )
         factor = hidden.mean() / np.mean(tail.means**2)
 
