@@ -30,7 +30,7 @@ def run(config: cs.Configuration, instance: str, seed: int) -> float:
     return float(input())
 
 
-# The facade starts from the default. Without real features, its manual advises the index.
+# The facade starts from the default. An instance's number stands in for its features.
 features = {instance: [k] for k, instance in enumerate(instances)}
 scenario = Scenario(
     space, n_trials=budget, instances=instances, instance_features=features, seed=seed

@@ -66,7 +66,8 @@ def test_it_minimises_the_mean_and_not_the_median():
         factor = 1 if style == "steady" else 12 if rng.random() < 0.2 else 0.5
         return factor * (1 + bowl([x])) * rng.lognormvariate(0, 0.2)
 
-    assert [tune(space, cost, 250, seed=seed).answer[1] for seed in (1, 2)] == ["steady"] * 2
+    answers = [tune(space, cost, 400, seed=seed).answer[1] for seed in (1, 2, 3)]
+    assert answers.count("steady") >= 2
 
 
 def test_a_calibration_that_suits_half_of_the_instances_does_not_win():

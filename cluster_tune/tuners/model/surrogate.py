@@ -1,7 +1,7 @@
 """What the runs so far say about any calibration's mean cost, and its risk of failing."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from cluster_tune.tuners.model.scales import Scale, scales
 # The priors' medians, for values of variance 1. The tail is thought even until shown otherwise.
 MEDIANS = {
     "cost": Sizes(0.7, 0.4, 0.4, 0.02, 0.05, 0.02, 0.01, 0.15),
-    "tail": Sizes(0.7, 0.02, 0.02, 0.02, 0.05, 0.02, 0.003, 0.8),
+    "tail": Sizes(0.7, 0.02, 0.06, 0.02, 0.05, 0.02, 0.003, 0.8),
     "risk": Sizes(1.5, 0.1, 0.05, 0.02, 0.05, 0.02, 0.01, 0.3),
 }
 REFIT_GROWTH = 1.45  # hyperparameters are fitted again once the runs have grown by this factor
@@ -41,6 +41,12 @@ class Quantity:
         return lambda *features: self.centre + self.unit * standard(*features)
 
 
+class Surcharge(NamedTuple):
+    quantity: Quantity
+    charge: Callable[[Array], Array]  # from the quantity to the scale of the costs
+    sampled: bool  # whether doubt about it is worth exploring
+
+
 class Surrogate:
     """A score is a scaled cost, plus surcharges for a heavy tail and for failures."""
 
@@ -50,7 +56,7 @@ class Surrogate:
         self.encoding, self.rng = encoding, np.random.default_rng(seed)
         self.fits: dict[str, Any] = dict(fits or {})
         self._spent = spent
-        self._surcharges: list[tuple[Quantity, Callable[[Array], Array]]] = []
+        self._surcharges: list[Surcharge] = []
         runs = Runs(encoding, [kept for trial in trials if (kept := _successes(trial)).pairs])
         self._calibrations = runs.calibrations
         self._rows = {calibration: i for i, calibration in enumerate(runs.calibrations)}
@@ -88,19 +94,21 @@ class Surrogate:
         """
         expected = self._cost.means[runs.owners]
         hidden = scale.hidden(expected)
-        if np.log1p(hidden.mean()) <= LIGHT_TAIL * np.std(scale.values - expected):
+        weights = (scale.weights / np.bincount(runs.instances))[runs.instances]
+        usual = np.average(hidden, weights=weights)
+        if np.log1p(usual) <= LIGHT_TAIL * np.std(scale.values - expected):
             return
         roots = np.sqrt(hidden)
         tail = Quantity(
             self._process("tail", runs, scale.weights, design, roots), runs.means(roots)
         )
-        factor = hidden.mean() / np.mean(tail.means**2)
+        factor = usual / np.mean(tail.means**2)
 
         def surcharge(root: Array) -> Array:
             result: Array = np.log1p(factor * np.maximum(root, 0) ** 2)
             return result
 
-        self._surcharges.append((tail, surcharge))
+        self._surcharges.append(Surcharge(tail, surcharge, sampled=True))
         self._scores += surcharge(tail.means)
 
     def _add_risk(self, runs: Runs) -> None:
@@ -117,7 +125,7 @@ class Surrogate:
             result: Array = FAILURE_COST * self._cost.unit * np.maximum(share - tolerated, 0)
             return result
 
-        self._surcharges.append((risk, surcharge))
+        self._surcharges.append(Surcharge(risk, surcharge, sampled=False))
         self._scores += surcharge(known)
 
     @property
@@ -127,11 +135,14 @@ class Surrogate:
     def functions(self, boldness: Array) -> Callable[[Array], Array]:
         """Maps points to a column of scores for each boldness: 0 is the mean, 1 a sample."""
         cost = self._cost.functions(boldness, self.rng)
-        others = [(q.functions(np.zeros(1), self.rng), charge) for q, charge in self._surcharges]
+        others = [
+            (part.functions(boldness if sampled else np.zeros(1), self.rng), charge)
+            for part, charge, sampled in self._surcharges
+        ]
 
         def scores(points: Array) -> Array:
             features = self.encoding.features(points)
-            return cost(*features) + sum(charge(mean(*features)) for mean, charge in others)
+            return cost(*features) + sum(charge(part(*features)) for part, charge in others)
 
         return scores
 
