@@ -118,7 +118,9 @@ def _units(parameter: Parameter, values: Sequence[Any]) -> Array:
         }
         return np.array(list(map(units.get, values)), float)
     if parameter.kind == "real" and not (parameter.log or parameter.step or parameter.fixed):
-        return (np.array(values, float) - parameter.low) / (parameter.high - parameter.low)
+        return np.asarray(
+            (np.array(values, float) - parameter.low) / (parameter.high - parameter.low)
+        )
     ends = (parameter.low, parameter.high)
     scale = np.log if parameter.log else np.asarray
     low, high = scale(np.array(ends, float))
