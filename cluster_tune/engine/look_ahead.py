@@ -22,8 +22,9 @@ T = TypeVar("T")
 Plan = dict[Run, float]
 
 _LATER_PART = 0.5  # a later part's runs rank after the needed ones, and before any guess
+_AFTER = 3.75  # what follows the parts ranks below the guesses that would end them sooner
 _PART_RUNS = 40  # a part's length, until one has ended
-_REMAINING = 0.5  # of a mean part: what an unfinished part is expected to spend yet
+_REMAINING = 0.35  # of a mean part: what an unfinished part is expected to spend yet
 _WORST_GUESS = 1e300
 _MOST_SCOUTS = 4  # for each slot: behind an endless part, they would explore in vain
 _REQUESTS_PER_RUN = 20  # bounds the work on requests that are known already
@@ -177,6 +178,7 @@ class LookAhead:
         self.lane = lane
         self._own = _Scout(lane, lane.position)
         self._later: dict[int, _Scout] = {}
+        self._after: tuple[int, _Scout, int] | None = None  # parts ended, the scout, runs spent
 
     def plan(self, want: int) -> Plan:
         """About `want` runs, or more, with the needed ones among them."""
@@ -203,4 +205,21 @@ class LookAhead:
             spent += int(scout.runs + (0 if scout.finished else unfinished))
             part += 1
             state = lane.tuner.later(at.state, part, spent, budget)
+        if state is None:
+            scouts = [self._later[later] for later in range(at.part + 1, part)]
+            for run, guesses in self._plan_after(scouts, want).items():
+                plan.setdefault(run, guesses + _AFTER)
         return plan
+
+    def _plan_after(self, scouts: list[_Scout], want: int) -> Plan:
+        lane, at = self.lane, self.lane.position
+        ended = at.part + sum(scout.finished for scout in scouts)
+        if self._after is None or self._after[0] != ended:
+            found = lane.tuner.after(at.state, [s.at.state for s in scouts], lane.ledger.total)
+            if found is None:
+                return {}
+            state, spent = found
+            start = Position(state, lane.tuner.part(state), spent=at.spent, proposals=sys.maxsize)
+            self._after = ended, _Scout(lane, start), spent
+        _, scout, spent = self._after
+        return scout.plan(spent, want, one_part=True)

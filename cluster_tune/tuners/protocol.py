@@ -184,6 +184,13 @@ class Tuner(ABC, Generic[State]):
         """
         return None
 
+    def after(self, state: State, later: Sequence[State], budget: int) -> tuple[State, int] | None:
+        """What would follow if this part and the `later` ones were the last, and ended now.
+
+        A state, and the runs spent by then. Idle workers start on it while those parts end.
+        """
+        return None
+
 
 def require(settings: object, low: float, high: float, *names: str) -> None:
     """Check the range of some settings; None means that the tuner chooses."""
