@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from benchmarks.peers import outside, real, synthetic
 from benchmarks.peers.scenario import Scenario
@@ -54,6 +55,7 @@ def _options() -> argparse.Namespace:
     add("--budgets", nargs="+", type=int, choices=FIELDS, default=list(FIELDS))
     add("--repetitions", type=int, default=5)
     add("--results", type=Path, default=Path("results/peers"), help="where outcomes are kept")
+    add("--kept", action="store_true", help="tune nothing, and show the outcomes so far")
     return parser.parse_args()
 
 
@@ -65,29 +67,33 @@ def _fingerprint(scenario: Scenario) -> str:
     return hashlib.sha256(repr((described, costs)).encode()).hexdigest()[:8]
 
 
-def _score(
-    scenario: Scenario,
-    folder: Path,
-    tuner: str,
-    budget: int,
-    seed: int,
-    options: argparse.Namespace,
-) -> float:
+def _tune(
+    scenario: Scenario, tuner: str, budget: int, seed: int, options: argparse.Namespace
+) -> dict[str, Any]:
+    began = sum(os.times()[:4])
+    if tuner in TUNERS:
+        answer, runs = scenario.tune(tuner, budget, seed)
+    else:
+        interpreter = options.rscript if tuner == "irace" else options.python
+        answer, runs = outside.tune(scenario, tuner, interpreter, budget, seed)
+    seconds, values = sum(os.times()[:4]) - began, scenario.space.named(answer)
+    return {"score": scenario.score(values), "runs": runs, "cpu_seconds": seconds, "answer": values}
+
+
+def _scores(
+    scenario: Scenario, folder: Path, tuner: str, budget: int, options: argparse.Namespace
+) -> list[float]:
     revision = f"-r{make_tuner(tuner).revision}" if tuner in TUNERS else ""
-    file = folder / f"{tuner}{revision}-{budget}-{seed}.json"
-    if not file.exists():
-        began = sum(os.times()[:4])
-        if tuner in TUNERS:
-            answer, runs = scenario.tune(tuner, budget, seed)
-        else:
-            interpreter = options.rscript if tuner == "irace" else options.python
-            answer, runs = outside.tune(scenario, tuner, interpreter, budget, seed)
-        seconds, values = sum(os.times()[:4]) - began, scenario.space.named(answer)
-        outcome = {"score": scenario.score(values), "runs": runs, "cpu_seconds": seconds}
-        folder.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(outcome | {"answer": values}))
-        print(f"{file}: {outcome['score']:.4g} after {seconds:.0f} s", file=sys.stderr)
-    return float(json.loads(file.read_text())["score"])
+    scores = []
+    for seed in range(1, options.repetitions + 1):
+        file = folder / f"{tuner}{revision}-{budget}-{seed}.json"
+        if not file.exists() and not options.kept:
+            folder.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(_tune(scenario, tuner, budget, seed, options)))
+            print(file, file=sys.stderr)
+        if file.exists():
+            scores.append(json.loads(file.read_text())["score"])
+    return scores
 
 
 def main() -> None:
@@ -100,14 +106,13 @@ def main() -> None:
         if scenario.space.states_default:
             defaults[name] = scenario.score(scenario.space.named(scenario.space.default))
         for budget, table in scores.items():
-            seeds = range(1, options.repetitions + 1)
             table[name] = {
-                tuner: [_score(scenario, folder, tuner, budget, seed, options) for seed in seeds]
+                tuner: _scores(scenario, folder, tuner, budget, options)
                 for tuner in FIELDS[budget]
                 if tuner in options.tuners
             }
     for budget, table in scores.items():
-        print(f"\n{budget} runs\n\n{tables(table, defaults)}")
+        print(f"\n{budget} runs\n\n{tables(table, defaults, options.repetitions)}")
 
 
 if __name__ == "__main__":
