@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from cluster_tune.errors import ClusterTuneError
     from cluster_tune.formats import read_job, read_space
     from cluster_tune.tuning.api import run, test, tune
-    from cluster_tune.tuning.session import Observer
+    from cluster_tune.tuning.workspace import Observer
 
 __all__ = [
     "ClusterTuneError",
@@ -25,7 +25,7 @@ __all__ = [
 
 _MODULES = {
     "ClusterTuneError": "errors",
-    "Observer": "tuning.session",
+    "Observer": "tuning.workspace",
     "Results": "analysis",
     "load": "analysis",
     "read_job": "formats",

@@ -20,8 +20,8 @@ from cluster_tune.store.files import writing
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.identity import describe
-from cluster_tune.tuning.session import Observer, open_session
 from cluster_tune.tuning.testing import DEFAULT
+from cluster_tune.tuning.workspace import Observer, open_workspace
 
 Location = str | PathLike[str]
 RESULTS = Path("results")
@@ -97,14 +97,14 @@ def run(
     folder = RESULTS / job.name if out is None else Path(out).expanduser()
     for notice in job.notices:
         observer.say(f"Note: {notice}")
-    with open_session(job, folder, observer) as session:
+    with open_workspace(job, folder, observer) as workspace:
         labels = ", ".join(entry.label for entry in job.entries)
         each = f" × {job.repetitions} repetitions" if job.repetitions > 1 else ""
         observer.say(f"Tuning {job.name} with {labels}{each}, budget {describe(job.budget)}")
-        if session.replayed:
-            observer.say(f"Carrying on in {folder}, which holds {session.replayed} runs")
-        if session.tune() and job.test:
-            session.test()
+        if workspace.replayed:
+            observer.say(f"Carrying on in {folder}, which holds {workspace.replayed} runs")
+        if workspace.tune() and job.test:
+            workspace.test()
     return load(folder)
 
 
@@ -147,8 +147,8 @@ def test(
         wall_limit=None,
         cluster=_cluster(Cluster(interface=job.cluster.interface), workers, scheduler),
     )
-    with open_session(job, Path(folder), observer, extend=False) as session:
-        session.test()
+    with open_workspace(job, Path(folder), observer, extend=False) as workspace:
+        workspace.test()
     return load(Path(folder))
 
 

@@ -1,4 +1,4 @@
-"""Real results folders, from the real session and engine, with runs on a simulated clock."""
+"""Real results folders, from the real workspace and engine, with runs on a simulated clock."""
 
 import math
 import random
@@ -61,5 +61,5 @@ def tune(folder, job, cost=bowl, **options):
         return replace(result, wall_seconds=2.0, cpu_seconds=1.5, started=1e9 + executor.now)
 
     executor = SimulatedExecutor(perform, 4)
-    with patch("cluster_tune.tuning.session.start_cluster", lambda *_: nullcontext(executor)):
+    with patch("cluster_tune.tuning.workspace.start_cluster", lambda *_: nullcontext(executor)):
         return api.run(job, folder, **options)

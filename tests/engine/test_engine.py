@@ -101,7 +101,7 @@ def test_a_broken_set_up_keeps_no_result(slots):
     assert not log.results
 
 
-def test_a_set_up_that_broke_between_two_sessions_spoils_nothing():
+def test_a_set_up_that_broke_before_a_resume_spoils_nothing():
     job, waits = make_job("clois"), count(20, -1)
     log = drive(job, steady, pause=lambda: not next(waits)).log
     kept = dict(log.results)

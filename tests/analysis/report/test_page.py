@@ -12,7 +12,7 @@ from cluster_tune.analysis.report.export import latex
 from cluster_tune.analysis.table import Table
 from cluster_tune.job import Command, Entry, Instance, Target
 from cluster_tune.space import Expression, Parameter, Space
-from cluster_tune.tuning.session import Observer
+from cluster_tune.tuning.workspace import Observer
 from tests.analysis.folders import job, tune
 
 NAMES = ["<script>a</script>", "=cmd|' /C x'!A0", r"$\bad$ & 5%"]

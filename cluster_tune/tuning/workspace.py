@@ -1,4 +1,4 @@
-"""One spell of work in a results folder: from taking its lock to the last Parquet part."""
+"""A results folder, held for work: from taking its lock to the last Parquet part."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -34,7 +34,7 @@ class Observer:
     interruption: Callable[[], str | None] = lambda: None  # a reason to pause now
 
 
-class Session:
+class Workspace:
     def __init__(
         self, job: Job, folder: Path, observer: Observer, stack: ExitStack, extend: bool
     ) -> None:
@@ -195,16 +195,16 @@ class Session:
 
 
 @contextmanager
-def open_session(
+def open_workspace(
     job: Job, folder: Path, observer: Observer, extend: bool = True
-) -> Iterator[Session]:
+) -> Iterator[Workspace]:
     """Without `extend`, the folder gains no tuner or budget, and only tests that are finished."""
     with ExitStack() as stack:
-        session = Session(job, folder, observer, stack, extend)
+        workspace = Workspace(job, folder, observer, stack, extend)
         try:
-            yield session
+            yield workspace
         except BaseException as error:
             with suppress(ClusterTuneError):  # the first error is the one to show
-                session.close(str(error).partition("\n")[0] or type(error).__name__)
+                workspace.close(str(error).partition("\n")[0] or type(error).__name__)
             raise
-        session.close()
+        workspace.close()
