@@ -147,7 +147,7 @@ class _Scout:
         known = results.__contains__
         plan = {run: guesses for run, guesses in self._plan.items() if not known(run)}
         # Exploring is the client's main cost, so wait until a whole, early guess is settled.
-        early = self._guessed_calls[: 3 + len(self._guessed_calls) // 8]
+        early = self._guessed_calls[: 2 + len(self._guessed_calls) // 16]
         settled = any(all(map(known, runs)) for runs in early)
         running_low = not plan or (len(self._plan) >= want and len(plan) < want * 3 / 4)
         if settled or running_low or want > self._want:

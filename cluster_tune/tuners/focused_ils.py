@@ -33,10 +33,11 @@ class FocusedIls(ParamIls):
         if new == old:
             return True
         if forced:  # one run for whichever has fewer, or for both if they are level
-            fewest = min(history.n(new), history.n(old))
-            for x in [x for x in (old, new) if history.n(x) == fewest]:
-                self._catch_up(history, x, fewest + 1, max(map(history.n, (old, new))), evaluate)
-                history.bonus += 1
+            counts = history.n(old), history.n(new)
+            for x, n in zip((old, new), counts, strict=True):
+                if n == min(counts):
+                    self._catch_up(history, x, n + 1, max(counts), evaluate)
+                    history.bonus += 1
         while True:
             n_new, n_old = history.n(new), history.n(old)
             if n_new >= n_old and not history.beats(old, new, n_old):

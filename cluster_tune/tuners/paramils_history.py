@@ -13,6 +13,7 @@ from cluster_tune.tuners.paramils_neighbours import Point
 from cluster_tune.tuners.protocol import Evaluate, Lazy, Pair, Problem, Tally, runs_of
 
 TIE = 1e-5
+_UNTRIED = (Tally(),)
 
 
 @dataclass
@@ -36,10 +37,7 @@ class History:
         return point
 
     def n(self, x: Calibration) -> int:
-        return len(self._tallies(x)) - 1
-
-    def _tallies(self, x: Calibration) -> tuple[Tally, ...]:
-        return self.tallies.get(x) or (Tally(),)
+        return len(self.tallies.get(x) or _UNTRIED) - 1
 
     def beats(self, x: Calibration, y: Calibration, k: int) -> bool:
         """c(x, k) < c(y, k), beyond the tie tolerance, which is relative for costs below 1."""
@@ -66,16 +64,17 @@ class History:
                 self._run([x], min(n, most), evaluate)
             else:
                 self._run([self.incumbent, x], have + 1, evaluate)
-            k = self.n(x)
-            if k == self.n(self.incumbent) and self.beats(x, self.incumbent, k):
+            if n < most:
+                return
+            if self.beats(x, self.incumbent, max(most, have + 1)):
                 self.crown(x, evaluate)
 
     def _run(self, level: list[Calibration], n: int, evaluate: Evaluate) -> None:
         """Bring calibrations that have equally many runs to n."""
-        costs = evaluate([run for x in level for run in self.next_runs(x, n)])
-        each = len(costs) // len(level)
-        for i, x in enumerate(level):
-            old = self._tallies(x)
+        olds = [self.tallies.get(x) or _UNTRIED for x in level]
+        pairs = self.pairs.between(len(olds[0]) - 1, n)
+        costs, each = evaluate([run for x in level for run in runs_of(x, pairs)]), len(pairs)
+        for i, (x, old) in enumerate(zip(level, olds, strict=True)):
             new = accumulate(costs[i * each : (i + 1) * each], Tally.plus, initial=old[-1])
             self.tallies = self.tallies.insert(x, (*old[:-1], *new))
 
