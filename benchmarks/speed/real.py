@@ -71,7 +71,7 @@ def _set_up(median):
 
 def _timed(command, folder):
     began = time.perf_counter()
-    subprocess.run(list(map(str, command)), cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(list(map(str, command)), cwd=folder, check=True, capture_output=True)
     return time.perf_counter() - began
 
 
