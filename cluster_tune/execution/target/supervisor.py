@@ -130,6 +130,8 @@ def _perform(
         last = outcomes.pop()
         done += outcomes
         attempts = 1 if outcomes else attempts + 1
+        if last.status == "timeout":
+            watch.wait(0)  # the SIGCONT that ended a suspension may still be unread
         # Neither a kill nor a suspended job need be the target's doing.
         doubtful = last.status == "killed" or (last.status == "timeout" and watch.was_suspended)
         watch.was_suspended = False
