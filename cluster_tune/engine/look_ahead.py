@@ -196,8 +196,7 @@ class LookAhead:
             if part not in self._later:
                 if sure >= want or len(self._later) >= _MOST_SCOUTS * want:
                     break
-                start = Position(state, part, spent=at.spent, proposals=sys.maxsize)
-                self._later[part] = _Scout(lane, start)
+                self._later[part] = self._scout_from(state, part)
             scout = self._later[part]
             for run, guesses in scout.plan(spent, want, one_part=True).items():
                 plan.setdefault(run, guesses + _LATER_PART)
@@ -211,6 +210,11 @@ class LookAhead:
                 plan.setdefault(run, guesses + _AFTER)
         return plan
 
+    def _scout_from(self, state: Any, part: int) -> _Scout:
+        """A scout in a part that the lane has not reached, where no logged proposal applies."""
+        start = Position(state, part, spent=self.lane.position.spent, proposals=sys.maxsize)
+        return _Scout(self.lane, start)
+
     def _plan_after(self, scouts: list[_Scout], want: int) -> Plan:
         lane, at = self.lane, self.lane.position
         ended = at.part + sum(scout.finished for scout in scouts)
@@ -219,7 +223,6 @@ class LookAhead:
             if found is None:
                 return {}
             state, spent = found
-            start = Position(state, lane.tuner.part(state), spent=at.spent, proposals=sys.maxsize)
-            self._after = ended, _Scout(lane, start), spent
+            self._after = ended, self._scout_from(state, lane.tuner.part(state)), spent
         _, scout, spent = self._after
         return scout.plan(spent, want, one_part=True)
