@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from cluster_tune.execution.cluster import start_cluster
+from cluster_tune.execution.dask import start_cluster
 from cluster_tune.execution.executor import Executor
 from cluster_tune.job import Budget, Cluster, Command, Function, Instance, Job, Target
 from cluster_tune.runs import Run

@@ -10,7 +10,7 @@ import argparse
 
 import numpy as np
 
-from cluster_tune.analysis.comparison import compare
+from cluster_tune.analysis.statistics.comparison import compare
 
 
 def trial(rng: np.random.Generator, instances: int, noise: float) -> list[bool]:

@@ -26,7 +26,7 @@ from cluster_tune.space import Parameter, Space
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.summary import Answer, Summary
 from cluster_tune.store.tables import Tables
-from cluster_tune.tuning.identity import next_manifest
+from cluster_tune.tuning.changes import next_manifest
 
 TUNERS = ("clois", "evoca", "focused-ils", "evoca-paramils", "random")
 REPETITIONS, INSTANCES, WORKERS = 4, 1000, 64
@@ -84,21 +84,21 @@ class Folder:
         )
 
     def tune(self, job: Job, tuner: str, repetition: int) -> Answer:
-        budget, lane = job.budget.runs, {"tuner": tuner, "repetition": repetition}
+        budget, driver = job.budget.runs, {"tuner": tuner, "repetition": repetition}
         values = self.rng.random((budget // 3 + 1, len(job.space))).round(4)
         ids, asked = [self.rng.bytes(8).hex() for _ in values], np.arange(budget) // 3
         instances = self.rng.integers(INSTANCES, size=budget)
         keys = [ids[i] for i in asked]
-        self.run("evaluations", values[asked], instances, calibration_id=keys, **lane)
+        self.run("evaluations", values[asked], instances, calibration_id=keys, **driver)
         shape = 4 * (values[:-1, 0] - 0.3) ** 2 + values[:-1, 1]
         bests = np.flatnonzero(shape == np.minimum.accumulate(shape))
         self.add(
-            "events", **lane, kind="best", runs=3 * bests, calibration_id=[ids[i] for i in bests]
+            "events", **driver, kind="best", runs=3 * bests, calibration_id=[ids[i] for i in bests]
         )
         if tuner == "clois":
             moves = ((i % len(job.space), round(row[0], 1)) for i, row in enumerate(values))
             details = [json.dumps({"parameter": f"p{i}", "value": value}) for i, value in moves]
-            self.add("events", **lane, kind="tabu", runs=0, detail=details, calibration_id=ids)
+            self.add("events", **driver, kind="tabu", runs=0, detail=details, calibration_id=ids)
         best, key = values[bests[-1]], ids[bests[-1]]
         cost = self.test(best, key, candidate=tuner, repetition=repetition)
         found = (job.space.named(tuple(best.tolist())), key, cost, 3)

@@ -36,7 +36,7 @@ class Result:
     stderr: str | None = None  # after a failure: its cause, then the tail of the output
 
 
-class LaneId(NamedTuple):
+class RepetitionId(NamedTuple):
     """One repetition of one entry of a campaign. Repetitions count from 0."""
 
     tuner: str  # the entry's label

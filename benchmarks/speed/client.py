@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import cluster_tune
 from benchmarks.speed.problems import five, job, sleeper, wide_space
-from cluster_tune.engine import Engine, Lane
+from cluster_tune.engine import Driver, Engine
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Function
 from cluster_tune.store.store import Store
@@ -24,10 +24,10 @@ def wide(options):
             with TemporaryDirectory() as folder:
                 began = time.process_time()
                 store = Store(Path(folder), case)
-                lane = Lane(case, case.entries[0], 0, [case.budget], store)
-                Engine(case, store, SimulatedExecutor(sleeper(0), slots, 0.01)).complete([lane])
+                driver = Driver(case, case.entries[0], 0, [case.budget], store)
+                Engine(case, store, SimulatedExecutor(sleeper(0), slots, 0.01)).complete([driver])
                 store.compact()
-                each = (time.process_time() - began) / lane.ledger.spent
+                each = (time.process_time() - began) / driver.account.spent
             cells.append(f"{each * 1000:.2f} ms on {slots}")
         yield f"{tuner}: {', '.join(cells)} slots"
 

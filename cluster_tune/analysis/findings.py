@@ -5,13 +5,15 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from cluster_tune.analysis import answer_tables, cost_tables, rank_tables
-from cluster_tune.analysis.activity import Failure, failures
-from cluster_tune.analysis.importance import Importance, importance
+from cluster_tune.analysis.search.activity import Failure, failures
+from cluster_tune.analysis.search.importance import Importance, importance
+from cluster_tune.analysis.search.tabu import insertions
+from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study, studies
-from cluster_tune.analysis.table import Cell, Statistic, Table
-from cluster_tune.analysis.tabu import insertions
-from cluster_tune.analysis.training import Training
+from cluster_tune.analysis.tables import answers as answer_tables
+from cluster_tune.analysis.tables import costs as cost_tables
+from cluster_tune.analysis.tables import ranks as rank_tables
+from cluster_tune.analysis.tables.table import Cell, Statistic, Table
 from cluster_tune.errors import InputError
 from cluster_tune.space import text
 

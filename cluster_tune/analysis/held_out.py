@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from cluster_tune.analysis.arrays import Floats, Integers, counted_costs, positions
 from cluster_tune.analysis.results import Results
+from cluster_tune.analysis.statistics.arrays import Floats, Integers, counted_costs, positions
 
 _SEED_BITS = 32
 

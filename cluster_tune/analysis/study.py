@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cluster_tune.analysis.arrays import Floats, Integers, means_by, positions
-from cluster_tune.analysis.comparison import Comparison, compare
 from cluster_tune.analysis.held_out import HeldOut, held_out
-from cluster_tune.analysis.ranks import Scores
 from cluster_tune.analysis.results import Results, load
+from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
+from cluster_tune.analysis.statistics.comparison import Comparison, compare
+from cluster_tune.analysis.statistics.ranks import Scores
 from cluster_tune.analysis.verdict import Verdict, judge
 from cluster_tune.store.summary import Answer, Summary
 

@@ -4,10 +4,10 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-from cluster_tune.analysis.comparison import LEVEL, Comparison, compare
 from cluster_tune.analysis.held_out import HeldOut, held_out
-from cluster_tune.analysis.intervals import Interval
 from cluster_tune.analysis.results import Results, load
+from cluster_tune.analysis.statistics.comparison import LEVEL, Comparison, compare
+from cluster_tune.analysis.statistics.intervals import Interval
 from cluster_tune.store.summary import Answer
 
 _FEW = 6  # below this, no test that assumes nothing could tell instances from luck

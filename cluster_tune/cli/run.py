@@ -102,7 +102,7 @@ def _named(typed: str) -> tuple[str, dict[str, str]]:
 
 def _follow(work: Callable[["Observer"], "Results"], finished: Callable[[Summary], bool]) -> None:
     """Show the work's progress and outcome; on a signal, pause it and see that it carries on."""
-    from cluster_tune.execution.cluster import Interruptions
+    from cluster_tune.execution.dask import Interruptions
     from cluster_tune.tuning.workspace import Observer
 
     executed: list[int] = []  # at the start

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Protocol
 
-from cluster_tune.engine.lane import Lane
+from cluster_tune.engine.dispatch import Dispatcher
+from cluster_tune.engine.driver import Driver
 from cluster_tune.engine.log import Log
 from cluster_tune.engine.look_ahead import LookAhead, Plan
-from cluster_tune.engine.pool import Pool
 from cluster_tune.engine.probation import Probation
 from cluster_tune.execution.executor import Executor
 from cluster_tune.job import Job
@@ -19,7 +19,7 @@ _POLL = 0.2
 
 
 class Task(Protocol):
-    """Whatever waits for runs: a `Lane`, or the tests. It is finished when none is missing."""
+    """Whatever waits for runs: a `Driver`, or the tests. It is finished when none is missing."""
 
     missing: OrderedDict[Run, None]
 
@@ -37,7 +37,7 @@ class Task(Protocol):
 
 class Engine:
     def __init__(self, job: Job, log: Log, executor: Executor) -> None:
-        self.job, self.log, self.pool = job, log, Pool(executor)
+        self.job, self.log, self.dispatcher = job, log, Dispatcher(executor)
         self._probation = Probation(job, log.results)
         self._live: dict[Task, LookAhead | None] = {}
         self._waiting: dict[Run, dict[Task, None]] = {}  # the needed runs, and who needs them
@@ -46,7 +46,7 @@ class Engine:
         """Work until the tasks are finished (True), or `pause`, called often, says stop."""
         for task in tasks:
             guess = self.job.look_ahead
-            self._live[task] = LookAhead(task) if guess and isinstance(task, Lane) else None
+            self._live[task] = LookAhead(task) if guess and isinstance(task, Driver) else None
         try:
             self.settle()
             self._probation.include(self._waiting)
@@ -77,7 +77,7 @@ class Engine:
 
     def _collect(self) -> None:
         ready: dict[Task, None] = {}
-        for arrived in self.pool.collect(_POLL):
+        for arrived in self.dispatcher.collect(_POLL):
             for run, result in self._probation.admit(*arrived):
                 ready.update(dict.fromkeys(self._keep(run, result)))
         for task in ready:
@@ -93,7 +93,7 @@ class Engine:
                 yield task
 
     def _unsent(self, runs: Iterator[Run], most: int) -> list[Run]:
-        flying, held = self.pool.flying, self._probation.held
+        flying, held = self.dispatcher.flying, self._probation.held
         unsent: dict[Run, None] = {}
         for run in runs:
             if len(unsent) >= most:
@@ -103,28 +103,32 @@ class Engine:
         return list(unsent)
 
     def _dispatch(self) -> None:
-        pool, slots = self.pool, self.pool.executor.slots
+        dispatcher, slots = self.dispatcher, self.dispatcher.executor.slots
         tasks = sorted(self._live, key=lambda task: task.share)
         if probes := self._probation.probes(self._waiting):
-            pool.fill(self._unsent(chain(probes, *(t.missing for t in tasks)), slots), ())
+            dispatcher.fill(self._unsent(chain(probes, *(t.missing for t in tasks)), slots), ())
             return
-        needed = self._unsent(chain(*(task.missing for task in tasks)), slots * pool.chunk_size)
-        guessing = pool.unneeded(self._waiting)
+        needed = self._unsent(
+            chain(*(task.missing for task in tasks)), slots * dispatcher.chunk_size
+        )
+        guessing = dispatcher.unneeded(self._waiting)
         plan: Plan = {}
-        if guessing or len(needed) < pool.free * pool.guess_size:
-            plan = self._plan(slots * pool.guess_size)
-        likeliest = islice(sorted(plan, key=plan.__getitem__), slots * pool.guess_size)
+        if guessing or len(needed) < dispatcher.free * dispatcher.guess_size:
+            plan = self._plan(slots * dispatcher.guess_size)
+        likeliest = islice(sorted(plan, key=plan.__getitem__), slots * dispatcher.guess_size)
         guesses = self._unsent((run for run in likeliest if run not in self._waiting), len(plan))
-        left = pool.fill(needed, guesses)
+        left = dispatcher.fill(needed, guesses)
         if left and guessing:
             # Even a likely guess must yield if nothing that is needed runs: it might hang.
-            stalled = not any(run in self._waiting for run in pool.flying)
-            pool.make_room(math.ceil(left / pool.guess_size), guessing, () if stalled else plan)
+            stalled = not any(run in self._waiting for run in dispatcher.flying)
+            dispatcher.make_room(
+                math.ceil(left / dispatcher.guess_size), guessing, () if stalled else plan
+            )
 
     def _plan(self, want: int) -> Plan:
-        lanes = [look_ahead for look_ahead in self._live.values() if look_ahead]
+        drivers = [look_ahead for look_ahead in self._live.values() if look_ahead]
         plan: Plan = {}
-        for look_ahead in lanes:
-            for run, guesses in look_ahead.plan(min(want, 2 * want // len(lanes) + 1)).items():
+        for look_ahead in drivers:
+            for run, guesses in look_ahead.plan(min(want, 2 * want // len(drivers) + 1)).items():
                 plan[run] = min(guesses, plan.get(run, guesses))
         return plan

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from cluster_tune.runs import Event, LaneId, Result, Run
+from cluster_tune.runs import Event, RepetitionId, Result, Run
 
 
 class Log(Protocol):
@@ -16,36 +16,36 @@ class Log(Protocol):
     def record(self, run: Run, result: Result) -> None:
         """A result arrived, whether or not anyone asked for it."""
 
-    def charge(self, lane: LaneId, order: int, run: Run, phase: str) -> None: ...
+    def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None: ...
 
-    def event(self, lane: LaneId, index: int, event: Event) -> None: ...
+    def event(self, who: RepetitionId, index: int, event: Event) -> None: ...
 
-    def proposals(self, lane: LaneId) -> list[str]:
-        """The JSON values of the lane's `Evaluate.once` calls so far."""
+    def proposals(self, who: RepetitionId) -> list[str]:
+        """The JSON values of the who's `Evaluate.once` calls so far."""
 
-    def propose(self, lane: LaneId, value: str) -> None: ...
+    def propose(self, who: RepetitionId, value: str) -> None: ...
 
 
 class MemoryLog:
     def __init__(self) -> None:
         self.results: dict[Run, Result] = {}
-        self.charged: dict[LaneId, list[tuple[Run, str]]] = defaultdict(list)
-        self.events: dict[LaneId, list[Event]] = defaultdict(list)
-        self._proposals: dict[LaneId, list[Any]] = defaultdict(list)
+        self.charged: dict[RepetitionId, list[tuple[Run, str]]] = defaultdict(list)
+        self.events: dict[RepetitionId, list[Event]] = defaultdict(list)
+        self._proposals: dict[RepetitionId, list[Any]] = defaultdict(list)
 
     def record(self, run: Run, result: Result) -> None:
         self.results[run] = result
 
-    def charge(self, lane: LaneId, order: int, run: Run, phase: str) -> None:
-        if order == len(self.charged[lane]):
-            self.charged[lane].append((run, phase))
+    def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
+        if order == len(self.charged[who]):
+            self.charged[who].append((run, phase))
 
-    def event(self, lane: LaneId, index: int, event: Event) -> None:
-        if index == len(self.events[lane]):
-            self.events[lane].append(event)
+    def event(self, who: RepetitionId, index: int, event: Event) -> None:
+        if index == len(self.events[who]):
+            self.events[who].append(event)
 
-    def proposals(self, lane: LaneId) -> list[str]:
-        return self._proposals[lane]
+    def proposals(self, who: RepetitionId) -> list[str]:
+        return self._proposals[who]
 
-    def propose(self, lane: LaneId, value: str) -> None:
-        self._proposals[lane].append(value)
+    def propose(self, who: RepetitionId, value: str) -> None:
+        self._proposals[who].append(value)

@@ -1,6 +1,6 @@
 """The runs that a tuner will probably ask for, found by executing its steps on guessed costs.
 
-Nothing here is charged or logged, and no state made here reaches the lane: a wrong guess wastes
+Nothing here is charged or logged, and no state made here reaches the driver: a wrong guess wastes
 an idle slot, and cannot change the answer.
 """
 
@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
-from cluster_tune.engine.lane import Lane, Position
+from cluster_tune.engine.driver import Driver, Position
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.protocol import Cost
@@ -37,14 +37,16 @@ class _Enough(Exception):
 class _Guessing:
     """An `Evaluate` that guesses "the challenger loses": finite costs, ever worse."""
 
-    def __init__(self, lane: Lane, at: Position, spent: int, want: int) -> None:
-        ledger = lane.ledger
+    def __init__(self, driver: Driver, at: Position, spent: int, want: int) -> None:
+        account = driver.account
         self.plan: Plan = {}
         self.guessed_calls: list[list[Run]] = []  # the unknown runs of each
-        self.spent, self._began, self._limit = spent, at.spent, ledger.total
-        self.budget = ledger.in_runs(ledger.stage(ledger.spent) or ledger.budgets[-1], ledger.spent)
+        self.spent, self._began, self._limit = spent, at.spent, account.total
+        self.budget = account.in_runs(
+            account.stage(account.spent) or account.budgets[-1], account.spent
+        )
         self.proposals, self.idle = at.proposals, at.free
-        self._lane, self._want = lane, want
+        self._driver, self._want = driver, want
         self._requests = _REQUESTS_PER_RUN * (want + 100)
         self._asked: set[Run] = set()
         self._guessed: dict[Run, float] = {}
@@ -60,26 +62,26 @@ class _Guessing:
             raise _Enough
 
     def _guess(self) -> float:
-        lane = self._lane
-        if lane.highest < lane.lowest:
+        driver = self._driver
+        if driver.highest < driver.lowest:
             return 1.0 + self.guesses
-        spread = (lane.highest - lane.lowest) or abs(lane.highest) or 1
-        return min(lane.highest + spread * (1 + self.guesses), _WORST_GUESS)
+        spread = (driver.highest - driver.lowest) or abs(driver.highest) or 1
+        return min(driver.highest + spread * (1 + self.guesses), _WORST_GUESS)
 
     def __call__(self, runs: Sequence[Run]) -> list[Cost]:
         self.count_request()
-        lane, results = self._lane, self._lane.log.results
+        driver, results = self._driver, self._driver.log.results
         costs: list[Cost] = []
         unknown, cut_short = [], False
         for run in runs:
-            if run not in self._asked and lane.ledger.is_new(run, self._began):
+            if run not in self._asked and driver.account.is_new(run, self._began):
                 if self.spent >= self._limit:
                     cut_short = True
                     break
                 self._asked.add(run)
                 self.spent += 1
             if (result := results.get(run)) is not None:
-                costs.append(lane.cost(result))
+                costs.append(driver.cost(result))
                 continue
             if run not in self._guessed:
                 self._add(run, self.guesses)
@@ -108,12 +110,12 @@ class _Guessing:
         # Past `want` guesses a run would never get a slot.
         useful = int((self._want - self.guesses) / doubt) if doubt else self._limit
         affordable = islice(runs, max(0, min(useful, self._limit - self.spent)))
-        unknown = (run for run in affordable if run not in self._lane.log.results)
+        unknown = (run for run in affordable if run not in self._driver.log.results)
         for i, run in enumerate(islice(unknown, self._want), 1):
             self._add(run, self.guesses + (i * doubt or _LATER_PART))
 
     def once(self, compute: Callable[[], T]) -> T:
-        known = self._lane.log.proposals(self._lane.id)
+        known = self._driver.log.proposals(self._driver.id)
         if self.guesses or self.proposals >= len(known):
             raise _Enough
         value: T = json.loads(known[self.proposals])
@@ -130,8 +132,8 @@ class _Guessing:
 class _Scout:
     """Explores from one position. It keeps the steps that needed no guess, and its last plan."""
 
-    def __init__(self, lane: Lane, at: Position) -> None:
-        self.lane, self.at = lane, at
+    def __init__(self, driver: Driver, at: Position) -> None:
+        self.driver, self.at = driver, at
         self.origin = at
         self.runs = 0  # asked for since the origin, with no guess before them
         self.finished = False
@@ -140,8 +142,8 @@ class _Scout:
         self._want = 0
 
     def plan(self, spent: int, want: int, one_part: bool) -> Plan:
-        """`spent` is what the lane will have spent on reaching the origin."""
-        results = self.lane.log.results
+        """`spent` is what the driver will have spent on reaching the origin."""
+        results = self.driver.log.results
         if self.finished:
             return {}
         known = results.__contains__
@@ -158,11 +160,11 @@ class _Scout:
 
     def _explore(self, spent: int, want: int, one_part: bool) -> _Guessing:
         at = self.at
-        guessing = _Guessing(self.lane, at, spent + self.runs, want)
+        guessing = _Guessing(self.driver, at, spent + self.runs, want)
         with suppress(Exception):  # _Enough, or a state that only guesses lead to
             while not one_part or at.part == self.origin.part:
                 guessing.count_request()
-                state, part, step = self.lane.take_step(at, guessing)
+                state, part, step = self.driver.take_step(at, guessing)
                 at = Position(state, part, step, at.spent, proposals=guessing.proposals)
                 guessing.idle = 0
                 if not guessing.guesses:
@@ -172,26 +174,26 @@ class _Scout:
 
 
 class LookAhead:
-    """One lane's scouts: one from where it stands, and one in each independent later part."""
+    """One driver's scouts: one from where it stands, and one in each independent later part."""
 
-    def __init__(self, lane: Lane) -> None:
-        self.lane = lane
-        self._own = _Scout(lane, lane.position)
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self._own = _Scout(driver, driver.position)
         self._later: dict[int, _Scout] = {}
         self._after: tuple[int, _Scout, int] | None = None  # parts ended, the scout, runs spent
 
     def plan(self, want: int) -> Plan:
         """About `want` runs, or more, with the needed ones among them."""
-        lane, at = self.lane, self.lane.position
+        driver, at = self.driver, self.driver.position
         if self._own.origin is not at:
-            self._own = _Scout(lane, at)
+            self._own = _Scout(driver, at)
             self._later = {part: scout for part, scout in self._later.items() if part > at.part}
-        budget = lane.ledger.total
+        budget = driver.account.total
         unfinished = _REMAINING * (at.spent + _PART_RUNS) / (at.part + 1)
-        part, spent = at.part + 1, int(lane.ledger.spent + unfinished)
-        state = lane.tuner.later(at.state, part, spent, budget)
+        part, spent = at.part + 1, int(driver.account.spent + unfinished)
+        state = driver.tuner.later(at.state, part, spent, budget)
         plan = self._own.plan(at.spent, want, one_part=state is not None)
-        sure = len(lane.missing)
+        sure = len(driver.missing)
         while state is not None:  # the scouts that are out stay in the plan, or their runs stop
             if part not in self._later:
                 if sure >= want or len(self._later) >= _MOST_SCOUTS * want:
@@ -203,7 +205,7 @@ class LookAhead:
                 sure += guesses == 0
             spent += int(scout.runs + (0 if scout.finished else unfinished))
             part += 1
-            state = lane.tuner.later(at.state, part, spent, budget)
+            state = driver.tuner.later(at.state, part, spent, budget)
         if state is None:
             scouts = [self._later[later] for later in range(at.part + 1, part)]
             for run, guesses in self._plan_after(scouts, want).items():
@@ -211,18 +213,18 @@ class LookAhead:
         return plan
 
     def _scout_from(self, state: Any, part: int) -> _Scout:
-        """A scout in a part that the lane has not reached, where no logged proposal applies."""
-        start = Position(state, part, spent=self.lane.position.spent, proposals=sys.maxsize)
-        return _Scout(self.lane, start)
+        """A scout in a part that the driver has not reached, where no logged proposal applies."""
+        start = Position(state, part, spent=self.driver.position.spent, proposals=sys.maxsize)
+        return _Scout(self.driver, start)
 
     def _plan_after(self, scouts: list[_Scout], want: int) -> Plan:
-        lane, at = self.lane, self.lane.position
+        driver, at = self.driver, self.driver.position
         ended = at.part + sum(scout.finished for scout in scouts)
         if self._after is None or self._after[0] != ended:
-            found = lane.tuner.after(at.state, [s.at.state for s in scouts], lane.ledger.total)
+            found = driver.tuner.after(at.state, [s.at.state for s in scouts], driver.account.total)
             if found is None:
                 return {}
             state, spent = found
-            self._after = ended, self._scout_from(state, lane.tuner.part(state)), spent
+            self._after = ended, self._scout_from(state, driver.tuner.part(state)), spent
         _, scout, spent = self._after
         return scout.plan(spent, want, one_part=True)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cluster_tune.engine.driver import Driver
 from cluster_tune.engine.engine import Engine
-from cluster_tune.engine.lane import Lane
 from cluster_tune.engine.log import MemoryLog
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Job
@@ -13,14 +13,14 @@ from cluster_tune.runs import Result, Run
 
 @dataclass(frozen=True)
 class Simulation:
-    lanes: list[Lane]
+    drivers: list[Driver]
     log: MemoryLog
     seconds: float  # on the simulated clock
 
     @property
     def speed_up(self) -> float:
         """The charged runs' total time, over the time that the tuning took."""
-        charged = (self.log.results[run] for lane in self.lanes for run in lane.ledger.order)
+        charged = (self.log.results[run] for driver in self.drivers for run in driver.account.order)
         return sum(result.wall_seconds for result in charged) / self.seconds
 
 
@@ -29,10 +29,10 @@ def simulate(
 ) -> Simulation:
     """Tune with `perform` as the target. A run takes its result's `wall_seconds`."""
     log, executor = MemoryLog(), SimulatedExecutor(perform, slots, latency)
-    lanes = [
-        Lane(job, entry, repetition, [job.budget.times(entry.budget_factor)], log)
+    drivers = [
+        Driver(job, entry, repetition, [job.budget.times(entry.budget_factor)], log)
         for entry in job.entries
         for repetition in range(job.repetitions)
     ]
-    Engine(job, log, executor).complete(lanes)
-    return Simulation(lanes, log, executor.now)
+    Engine(job, log, executor).complete(drivers)
+    return Simulation(drivers, log, executor.now)

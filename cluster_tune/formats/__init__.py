@@ -11,7 +11,7 @@ from cluster_tune.errors import InputError
 from cluster_tune.formats.documents import parse_toml
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import read_text
-from cluster_tune.formats.toml_job import read_toml_job, read_toml_space
+from cluster_tune.formats.toml.job import read_toml_job, read_toml_space
 from cluster_tune.job import Job
 from cluster_tune.space import Space
 

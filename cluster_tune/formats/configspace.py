@@ -6,9 +6,9 @@ from typing import Any
 
 from cluster_tune.formats.documents import parse_json
 from cluster_tune.formats.draft import Draft
-from cluster_tune.formats.expressions import Vocabulary, joined, name
 from cluster_tune.formats.instances import some
 from cluster_tune.formats.node import Node
+from cluster_tune.formats.rules.expressions import Vocabulary, joined, name
 from cluster_tune.space import Expression, Parameter, Space, Value
 
 _RANGES = [

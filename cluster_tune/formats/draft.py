@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cluster_tune.errors import InputError, SpaceError
-from cluster_tune.formats.expressions import joined
+from cluster_tune.formats.rules.expressions import joined
 from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.space.space import MAX_PARAMETERS
 

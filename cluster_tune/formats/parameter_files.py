@@ -6,8 +6,8 @@ from pathlib import Path
 from cluster_tune.errors import InputError
 from cluster_tune.formats.configspace import parse_configspace
 from cluster_tune.formats.evoca import parse_evoca
-from cluster_tune.formats.irace_parameters import parse_irace_parameters
-from cluster_tune.formats.pcs import parse_pcs
+from cluster_tune.formats.irace.parameters import parse_irace_parameters
+from cluster_tune.formats.paramils.pcs import parse_pcs
 from cluster_tune.formats.source import lines
 from cluster_tune.space import Space
 

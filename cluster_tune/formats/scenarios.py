@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-from cluster_tune.formats import irace_scenario, paramils_scenario
-from cluster_tune.formats.irace_scenario import IraceScenario
-from cluster_tune.formats.paramils_scenario import ParamIlsScenario
+from cluster_tune.formats.irace import scenario as irace_scenario
+from cluster_tune.formats.irace.scenario import IraceScenario
+from cluster_tune.formats.paramils import scenario as paramils_scenario
+from cluster_tune.formats.paramils.scenario import ParamIlsScenario
 
 _SETTING = re.compile(r"^[ \t]*+([\w-]++)[ \t]*+(?:=(?!=)|<-)", re.MULTILINE)
 _SHARED = ("seed", "deterministic", "instances", "execDir", "testInstances", "digits")

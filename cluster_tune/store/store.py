@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from cluster_tune.errors import StoreError
 from cluster_tune.job import Job
-from cluster_tune.runs import Event, LaneId, Result, Run
+from cluster_tune.runs import Event, RepetitionId, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.journal import Journal, Row, read_journal, segment_files
@@ -51,10 +51,10 @@ class Store:
         self._instances = job.instances
         self._ids: dict[Run, int] = {}
         self._asked: set[int] = set()
-        self._charged: dict[LaneId, list[int]] = defaultdict(list)
+        self._charged: dict[RepetitionId, list[int]] = defaultdict(list)
         self._tested: set[tuple[str, int | None, int]] = set()
-        self._events: Counter[LaneId] = Counter()
-        self._proposals: dict[LaneId, list[str]] = defaultdict(list)
+        self._events: Counter[RepetitionId] = Counter()
+        self._proposals: dict[RepetitionId, list[str]] = defaultdict(list)
         self._cells = lru_cache(1024)(self._calibration_cells)
         if holds_results(folder):
             self._journal = Journal(folder, self._load() + 1)
@@ -87,13 +87,13 @@ class Store:
                 if run not in self._ids:
                     self._keep(run, Result(*rest[: len(_RESULT)]), run_id)
         for tuner, repetition, run_id in rows("evaluations", "tuner", "repetition", "run_id"):
-            self._charged[LaneId(tuner, repetition)].append(run_id)
+            self._charged[RepetitionId(tuner, repetition)].append(run_id)
             self._asked.add(run_id)
         self._tested.update(rows("tests", "candidate", "repetition", "run_id"))
         self._asked.update(run_id for _, _, run_id in self._tested)
-        self._events.update(LaneId(*lane) for lane in rows("events", "tuner", "repetition"))
+        self._events.update(RepetitionId(*who) for who in rows("events", "tuner", "repetition"))
         for tuner, repetition, value in rows("proposals", "tuner", "repetition", "value"):
-            self._proposals[LaneId(tuner, repetition)].append(value)
+            self._proposals[RepetitionId(tuner, repetition)].append(value)
         return tables.last_segment
 
     @property
@@ -129,24 +129,24 @@ class Store:
         self._append("unused", self._row(run, result, len(self._ids)))
         self._keep(run, result, len(self._ids))
 
-    def charge(self, lane: LaneId, order: int, run: Run, phase: str) -> None:
-        charged, run_id = self._charged[lane], self._ids[run]
+    def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
+        charged, run_id = self._charged[who], self._ids[run]
         if order == len(charged):
-            who = lane._asdict() | {"order": order, "phase": phase or None}
-            self._append("evaluations", who | self._row(run, self.results[run], run_id))
+            place = who._asdict() | {"order": order, "phase": phase or None}
+            self._append("evaluations", place | self._row(run, self.results[run], run_id))
             charged.append(run_id)
             self._asked.add(run_id)
         elif charged[order] != run_id:
-            raise self._diverged(lane, order)
+            raise self._diverged(who, order)
 
-    def check_replayed(self, lane: LaneId, spent: int) -> None:
+    def check_replayed(self, who: RepetitionId, spent: int) -> None:
         """A replay must reach the end of the log, or it has asked for something else."""
-        if spent < len(self._charged[lane]):
-            raise self._diverged(lane, spent)
+        if spent < len(self._charged[who]):
+            raise self._diverged(who, spent)
 
-    def _diverged(self, lane: LaneId, order: int) -> StoreError:
+    def _diverged(self, who: RepetitionId, order: int) -> StoreError:
         return StoreError(
-            f"{self.folder}: {lane.tuner} now asks for another run at position {order} than the "
+            f"{self.folder}: {who.tuner} now asks for another run at position {order} than the "
             "one logged. Resume with the versions in manifest.json, or choose another --out."
         )
 
@@ -158,19 +158,19 @@ class Store:
             self._tested.add((candidate, repetition, run_id))
             self._asked.add(run_id)
 
-    def event(self, lane: LaneId, index: int, event: Event) -> None:
-        if index == self._events[lane]:
+    def event(self, who: RepetitionId, index: int, event: Event) -> None:
+        if index == self._events[who]:
             detail = json.dumps(event.detail) if event.detail else None
             row = {"order": index, "kind": event.kind, "runs": event.runs, "detail": detail}
-            self._append("events", lane._asdict() | row | self._cells(event.calibration))
-            self._events[lane] += 1
+            self._append("events", who._asdict() | row | self._cells(event.calibration))
+            self._events[who] += 1
 
-    def proposals(self, lane: LaneId) -> list[str]:
-        return self._proposals[lane]
+    def proposals(self, who: RepetitionId) -> list[str]:
+        return self._proposals[who]
 
-    def propose(self, lane: LaneId, value: str) -> None:
-        known = self._proposals[lane]
-        self._append("proposals", lane._asdict() | {"order": len(known), "value": value})
+    def propose(self, who: RepetitionId, value: str) -> None:
+        known = self._proposals[who]
+        self._append("proposals", who._asdict() | {"order": len(known), "value": value})
         known.append(value)
 
     def maintain(self) -> None:

@@ -19,7 +19,7 @@ from cluster_tune.store.journal import Row, Segments, read_journal, segment_file
 PART_ROWS = 50_000  # a part grows until it has this many: thousands of small files read slowly
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-_LANE = {"tuner": str, "repetition": int}
+_REPETITION = {"tuner": str, "repetition": int}
 _RUN = {
     "instance": str,
     "seed": int,
@@ -38,13 +38,13 @@ _RUN = {
 }
 # The columns before and after the parameters'; None where a table has no calibration.
 _LAYOUT: dict[str, tuple[dict[str, type], dict[str, type] | None]] = {
-    "evaluations": (_LANE | {"order": int, "phase": str}, _RUN),
+    "evaluations": (_REPETITION | {"order": int, "phase": str}, _RUN),
     "tests": ({"candidate": str, "repetition": int}, _RUN),
     "events": (
-        _LANE | {"order": int, "kind": str, "runs": int, "detail": str},
+        _REPETITION | {"order": int, "kind": str, "runs": int, "detail": str},
         {"calibration_id": str},
     ),
-    "proposals": (_LANE | {"order": int, "value": str}, None),
+    "proposals": (_REPETITION | {"order": int, "value": str}, None),
     "unused": ({}, _RUN),  # last: a run leaves it only when another table holds it
 }
 TABLES = tuple(_LAYOUT)

@@ -11,8 +11,8 @@ from cluster_tune.tuners.protocol import Tuner
 TUNERS = {
     "clois": "cluster_tune.tuners.clois:Clois",
     "evoca": "cluster_tune.tuners.evoca:Evoca",
-    "basic-ils": "cluster_tune.tuners.basic_ils:BasicIls",
-    "focused-ils": "cluster_tune.tuners.focused_ils:FocusedIls",
+    "basic-ils": "cluster_tune.tuners.paramils.basic:BasicIls",
+    "focused-ils": "cluster_tune.tuners.paramils.focused:FocusedIls",
     "evoca-paramils": "cluster_tune.tuners.evoca_paramils:EvocaParamIls",
     "random": "cluster_tune.tuners.random_search:RandomSearch",
     "model": "cluster_tune.tuners.model:Model",

@@ -6,8 +6,9 @@ from itertools import chain
 from typing import Any
 
 from cluster_tune.space import Random, Value
-from cluster_tune.tuners import evoca, paramils
-from cluster_tune.tuners.focused_ils import FocusedIls
+from cluster_tune.tuners import evoca
+from cluster_tune.tuners.paramils import search as paramils
+from cluster_tune.tuners.paramils.focused import FocusedIls
 from cluster_tune.tuners.protocol import STALE, Evaluate, Problem, Tuner, require
 
 MIN_DOMAIN = 5

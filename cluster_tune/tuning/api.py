@@ -12,14 +12,14 @@ from typing import Any
 from cluster_tune.analysis import Results, load
 from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.execution.target import Workload
-from cluster_tune.execution.target.identity import CALLABLE
+from cluster_tune.execution.target.fingerprints import CALLABLE
 from cluster_tune.formats import job_from_dict, read_job
 from cluster_tune.job import Cluster, Entry, Job
 from cluster_tune.space import Calibration, Value
 from cluster_tune.store.files import writing
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuning.identity import describe
+from cluster_tune.tuning.changes import describe
 from cluster_tune.tuning.testing import DEFAULT
 from cluster_tune.tuning.workspace import Observer, open_workspace
 

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cluster_tune.engine import Broken, Engine, Lane
+from cluster_tune.engine import Broken, Driver, Engine
 from cluster_tune.engine.engine import Task
 from cluster_tune.errors import ClusterTuneError, SetupError, StoreError
-from cluster_tune.execution.cluster import start_cluster
+from cluster_tune.execution.dask import start_cluster
 from cluster_tune.execution.target import command_line
 from cluster_tune.job import Job
 from cluster_tune.store.lock import Lock
@@ -17,7 +17,7 @@ from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.store import Store, holds_results
 from cluster_tune.store.summary import Summary
 from cluster_tune.tuning.answers import answer_of, record_tests
-from cluster_tune.tuning.identity import next_manifest
+from cluster_tune.tuning.changes import next_manifest
 from cluster_tune.tuning.testing import Candidate, Tests
 
 WALL_LIMIT = "the wall-clock limit is reached"
@@ -47,23 +47,23 @@ class Workspace:
         self.manifest = next_manifest(folder, job, old if resumed else None, extend)
         self.store = Store(folder, self.manifest.job)
         stack.callback(self.store.close)
-        # Every lane that the folder holds, replayed. Only those that the job names go on.
-        self.lanes = [
-            Lane(self.manifest.job, entry, repetition, budgets, self.store)
+        # Every driver that the folder holds, replayed. Only those that the job names go on.
+        self.drivers = [
+            Driver(self.manifest.job, entry, repetition, budgets, self.store)
             for entry in self.manifest.job.entries
             for repetition, budgets in enumerate(self.manifest.budgets[entry.label])
         ]
         self._extend = extend
         if extend:
             self.manifest.write(folder)
-        for lane in self.lanes:
-            lane.advance()
-            self.store.check_replayed(lane.id, lane.ledger.spent)
+        for driver in self.drivers:
+            driver.advance()
+            self.store.check_replayed(driver.id, driver.account.spent)
         labels = {entry.label for entry in job.entries}
         self._named = [
-            lane
-            for lane in self.lanes
-            if lane.id.tuner in labels and lane.id.repetition < job.repetitions
+            driver
+            for driver in self.drivers
+            if driver.id.tuner in labels and driver.id.repetition < job.repetitions
         ]
         self._before = Summary(job.name, job.maximise)
         if resumed:
@@ -84,7 +84,7 @@ class Workspace:
 
     def test(self) -> bool:
         """Test every answer that the folder holds. False if paused."""
-        answers = [Candidate(*lane.id, lane.answer) for lane in self.lanes if lane.answer]
+        answers = [Candidate(*driver.id, driver.answer) for driver in self.drivers if driver.answer]
         self._tests = Tests(self.manifest.job, self.store, answers)
         self._tests.advance()
         return self._complete([self._tests])
@@ -140,7 +140,7 @@ class Workspace:
         summary = replace(
             before,
             job=self.job.name,
-            answers=[answer_of(lane, store.columns) for lane in self.lanes],
+            answers=[answer_of(driver, store.columns) for driver in self.drivers],
             complete=False,
             reason=None,
             verdict=None,
@@ -154,16 +154,16 @@ class Workspace:
             seconds_left=None,
         )
         if self._engine:
-            pool = self._engine.pool
-            summary.workers = pool.executor.slots or self.summary.workers
+            dispatcher = self._engine.dispatcher
+            summary.workers = dispatcher.executor.slots or self.summary.workers
             summary.elapsed += now - self._began
-            summary.busy_seconds += pool.busy_seconds
-            summary.slot_seconds += pool.slot_seconds
+            summary.busy_seconds += dispatcher.busy_seconds
+            summary.slot_seconds += dispatcher.slot_seconds
             since, share = self._pace
             if (gained := self._share() - share) > 0:
                 summary.seconds_left = (1 - self._share()) * (now - since) / gained
         if tests and not tests.missing:
-            record_tests(summary, self.lanes, tests)
+            record_tests(summary, self.drivers, tests)
         return summary
 
     def _report(self) -> None:
@@ -176,10 +176,10 @@ class Workspace:
         self._lock.check()
         self.store.compact()
         self.summary = summary = self._summarise()
-        reasons = sorted({lane.stopped for lane in self._named if lane.stopped})
+        reasons = sorted({driver.stopped for driver in self._named if driver.stopped})
         summary.reason = failure or self._reason or " and ".join(reasons) or "paused"
         finished = not failure and not any(task.missing for task in self._tasks)
-        summary.complete = finished and all(lane.stopped for lane in self._named)
+        summary.complete = finished and all(driver.stopped for driver in self._named)
         summary.seconds_left = None
         if not self._extend and finished:
             self.manifest.write(self.folder)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cluster_tune.analysis.comparison import compare
-from cluster_tune.analysis.intervals import paired_interval
+from cluster_tune.analysis.statistics.comparison import compare
+from cluster_tune.analysis.statistics.intervals import paired_interval
 
 NAN = np.nan
 

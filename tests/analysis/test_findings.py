@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from cluster_tune.analysis.activity import usage
 from cluster_tune.analysis.findings import tables
+from cluster_tune.analysis.search.activity import usage
 from cluster_tune.analysis.study import studies
 from cluster_tune.errors import InputError
 from tests.analysis.folders import bowl, job, tune

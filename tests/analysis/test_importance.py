@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from cluster_tune.analysis.convergence import convergence
-from cluster_tune.analysis.importance import importance
+from cluster_tune.analysis.search.convergence import convergence
+from cluster_tune.analysis.search.importance import importance
+from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study
-from cluster_tune.analysis.training import Training
 from cluster_tune.job import Entry
 from cluster_tune.space import Expression, Parameter, Space
 from tests.analysis.folders import job, scale, tune

@@ -5,7 +5,13 @@ import math
 import numpy as np
 import pytest
 
-from cluster_tune.analysis.ranks import Scores, bonferroni, friedman, mann_whitney, wilcoxon
+from cluster_tune.analysis.statistics.ranks import (
+    Scores,
+    bonferroni,
+    friedman,
+    mann_whitney,
+    wilcoxon,
+)
 
 
 def runs(*costs):

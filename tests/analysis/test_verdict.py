@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from cluster_tune.analysis.intervals import Interval
+from cluster_tune.analysis.statistics.intervals import Interval
 from cluster_tune.analysis.verdict import spelled, verdicts
 from cluster_tune.space import Parameter, Space
 from tests.analysis.folders import job, scale, tune

@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from cluster_tune.engine import Broken, Engine, Lane, MemoryLog, simulate
+from cluster_tune.engine import Broken, Driver, Engine, MemoryLog, simulate
 from cluster_tune.execution.executor import Done
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Entry
@@ -19,9 +19,9 @@ def steady(run):
 
 def complete(job, executor, waits=10**5):
     log, left = MemoryLog(), count(waits, -1)
-    lane = Lane(job, job.entries[0], 0, [job.budget], log)
-    assert Engine(job, log, executor).complete([lane], lambda: not next(left))
-    return lane
+    driver = Driver(job, job.entries[0], 0, [job.budget], log)
+    assert Engine(job, log, executor).complete([driver], lambda: not next(left))
+    return driver
 
 
 @pytest.mark.parametrize(("tuner", "alone"), [("clois", 5), ("focused-ils", 3)])
@@ -85,11 +85,13 @@ def test_only_short_runs_travel_in_chunks():
     assert len(short.sizes) < 200
 
 
-def test_lanes_share_results_and_each_is_charged():
+def test_drivers_share_results_and_each_is_charged():
     entries = (Entry("with", "clois"), Entry("without", "clois", {"tabu_size": 0}))
     done = simulate(replace(make_job("clois", look_ahead=False), entries=entries), steady, 4)
-    assert [lane.ledger.spent for lane in done.lanes] == [200, 200]
-    assert len(done.log.results) == len({r for lane in done.lanes for r in sequence(lane)}) < 400
+    assert [driver.account.spent for driver in done.drivers] == [200, 200]
+    assert (
+        len(done.log.results) == len({r for driver in done.drivers for r in sequence(driver)}) < 400
+    )
 
 
 @pytest.mark.parametrize("slots", [1, 24])
@@ -111,10 +113,10 @@ def test_a_set_up_that_broke_before_a_resume_spoils_nothing():
 
 
 def test_one_working_probe_shows_that_the_set_up_is_sound():
-    lane = drive(
+    driver = drive(
         make_job("random"), target(lambda r: 1 if r.calibration == MIXED.default else None)
     )
-    assert lane.ledger.spent == 200
+    assert driver.account.spent == 200
 
 
 @pytest.mark.parametrize("slots", [1, 4, 24])
@@ -125,7 +127,7 @@ def test_quick_crashes_do_not_outrun_a_needed_success(slots):
     def perform(run):
         return steady(run) if run == first else Result(None, "crashed", 0.001)
 
-    assert drive(job, perform, slots).ledger.spent == 200
+    assert drive(job, perform, slots).account.spent == 200
 
 
 def test_a_failure_cost_makes_failures_comparable():

@@ -1,7 +1,7 @@
 import pytest
 
 from cluster_tune.errors import InputError
-from cluster_tune.formats.expressions import Vocabulary
+from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.space import Parameter, Space
 from cluster_tune.space.spelling import spell
 

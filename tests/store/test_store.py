@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cluster_tune.errors import StoreError
-from cluster_tune.runs import LaneId, Result, Run
+from cluster_tune.runs import RepetitionId, Result, Run
 from cluster_tune.space import Parameter, Space
 from cluster_tune.store import tables
 from cluster_tune.store.columns import Columns
@@ -23,9 +23,9 @@ JOB = make_job("clois", budget=120)
 def work(folder, waits=-1, job=JOB, slots=6):
     """Tune for a while, and stop as a kill would: with no compaction."""
     store, left = Store(folder, job), count(waits, -1)
-    lane = drive(job, target(noisy), slots, store, pause=lambda: not next(left))
+    who = drive(job, target(noisy), slots, store, pause=lambda: not next(left))
     store.close()
-    return store, lane
+    return store, who
 
 
 def contents(folder):
@@ -35,14 +35,14 @@ def contents(folder):
 
 def test_the_tables_hold_each_run_once(tmp_path):
     for waits in (15, 15, -1):
-        store, lane = work(tmp_path, waits)
+        store, who = work(tmp_path, waits)
         before = contents(tmp_path)
         store.compact()
         assert contents(tmp_path) == before
     rows = pq.read_table(tmp_path / "evaluations").to_pylist()
     assert [row["order"] for row in rows] == list(range(120))
     assert [(row["params_x"], row["params_y"], row["seed"], row["cost"]) for row in rows] == [
-        (run.calibration[0], run.calibration[3], run.seed, noisy(run)) for run in sequence(lane)
+        (run.calibration[0], run.calibration[3], run.seed, noisy(run)) for run in sequence(who)
     ]
     unused = pq.read_table(tmp_path / "unused")["run_id"].to_pylist()
     assert unused
@@ -64,7 +64,7 @@ def test_columns_are_typed_and_come_back_as_they_were(tmp_path):
     run = Run((2, 1, "1", 2.5, 2**70, 2**62 - 1, True), "0", 5)
     store = Store(tmp_path, job)
     store.record(run, Result(None, "crashed", stderr="é\0\n"))
-    store.charge(LaneId("random", 0), 0, run, "")
+    store.charge(RepetitionId("random", 0), 0, run, "")
     store.compact()
     schema = pq.read_table(tmp_path / "evaluations").schema
     types = [schema.field(f"params_{p.name}").type for p in space.parameters]
@@ -80,8 +80,8 @@ def test_a_torn_or_zero_filled_tail_loses_no_other_run(tmp_path, tail, cut):
     whole = path.read_bytes()
     path.write_bytes(whole[: len(whole) - cut] + tail)
     assert len(Store(tmp_path, JOB).results) >= len(store.results) - (cut > 0 or bool(tail))
-    _, lane = work(tmp_path)
-    assert sequence(lane) == sequence(drive(JOB, target(noisy)))
+    _, who = work(tmp_path)
+    assert sequence(who) == sequence(drive(JOB, target(noisy)))
     assert [row["order"] for row in contents(tmp_path)["evaluations"]] == list(range(120))
 
 

@@ -80,17 +80,17 @@ def test_circling_between_ties_ends_a_paired_restart():
 
 
 def test_the_race_takes_the_last_fifth_on_common_pairs():
-    lane = drive(make_job("clois", budget=1000), target(noisy))
-    charged = lane.log.charged[lane.id]
+    driver = drive(make_job("clois", budget=1000), target(noisy))
+    charged = driver.log.charged[driver.id]
     race = [run for run, phase in charged if phase == "race"]
     assert 196 <= len(race) <= 200
     assert all(phase == "search" for _, phase in charged[:800])
     by_calibration = {}
     for run in race:
         by_calibration.setdefault(run.calibration, []).append(run[1:])
-    longest = by_calibration[lane.answer]
+    longest = by_calibration[driver.answer]
     assert all(pairs == longest[: len(pairs)] for pairs in by_calibration.values())
-    assert lane.job.space.default in by_calibration
+    assert driver.job.space.default in by_calibration
 
 
 def test_the_race_is_not_fooled_by_an_easy_instance():

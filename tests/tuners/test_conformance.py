@@ -24,40 +24,44 @@ def reference(tuner):
     return drive(make_job(tuner), target(noisy))
 
 
-def outcome(lane):
-    return sequence(lane), lane.answer, lane.log.events[lane.id], lane.stopped
+def outcome(driver):
+    return sequence(driver), driver.answer, driver.log.events[driver.id], driver.stopped
 
 
 @every_tuner
 def test_it_spends_the_budget_on_allowed_calibrations(tuner):
-    lane = reference(tuner)
-    assert (len(lane.log.results), lane.ledger.spent, lane.stopped) == (200, 200, "budget spent")
-    for calibration, instance, seed in sequence(lane):
+    driver = reference(tuner)
+    assert (len(driver.log.results), driver.account.spent, driver.stopped) == (
+        200,
+        200,
+        "budget spent",
+    )
+    for calibration, instance, seed in sequence(driver):
         x, size, mode, y, part, level, flag, fixed = calibration
         assert 0 <= x <= 1 and 1 <= part <= size <= 200 and fixed == 7
         assert (y is None) if mode == "a" else (-2 <= y <= 2)
         assert level in ("low", "mid", "high") and not (mode == "c" and flag)
         assert (type(x), type(size), type(flag)) == (float, int, bool)
         assert instance in "01234" and 1 <= seed < 2**31
-    assert lane.answer in lane.tallies
-    assert quality(lane.answer) < 0.6 < quality(MIXED.default)
+    assert driver.answer in driver.tallies
+    assert quality(driver.answer) < 0.6 < quality(MIXED.default)
 
 
 @every_tuner
 @pytest.mark.parametrize("budget", [1, 2, 7, 31])
 def test_a_tiny_budget_gives_an_answer(tuner, budget):
-    lane = drive(make_job(tuner, budget=budget), target(noisy), slots=4)
-    assert lane.ledger.spent == budget
-    assert lane.answer in lane.tallies
+    driver = drive(make_job(tuner, budget=budget), target(noisy), slots=4)
+    assert driver.account.spent == budget
+    assert driver.answer in driver.tallies
 
 
 @every_tuner
 @pytest.mark.parametrize("look_ahead", [True, False])
 @pytest.mark.parametrize(("slots", "seconds"), [(3, 0.5), (24, 0.5), (2, 0.001)])
 def test_any_slots_and_order_of_completion_give_one_answer(tuner, slots, seconds, look_ahead):
-    lane = drive(make_job(tuner, look_ahead=look_ahead), target(noisy, slots, seconds), slots)
-    assert outcome(lane) == outcome(reference(tuner))
-    assert look_ahead or len(lane.log.results) == 200
+    driver = drive(make_job(tuner, look_ahead=look_ahead), target(noisy, slots, seconds), slots)
+    assert outcome(driver) == outcome(reference(tuner))
+    assert look_ahead or len(driver.log.results) == 200
 
 
 @every_tuner
@@ -72,11 +76,11 @@ def test_kills_change_nothing_and_repeat_no_run(tuner):
     for life in count():
         waits = iter(range(rng.randrange(60), -1, -1))
         perform, slots = target(cost, life), rng.choice([1, 3, 24])
-        lane = drive(make_job(tuner), perform, slots, log, pause=lambda w=waits: not next(w))
-        if lane.stopped:
+        driver = drive(make_job(tuner), perform, slots, log, pause=lambda w=waits: not next(w))
+        if driver.stopped:
             break
     assert life > 2
-    assert outcome(lane) == outcome(reference(tuner))
+    assert outcome(driver) == outcome(reference(tuner))
 
 
 @every_tuner
@@ -84,7 +88,7 @@ def test_a_larger_budget_continues(tuner):
     job, budgets = make_job(tuner), [Budget(200), Budget(207), Budget(320)]
     first = drive(job, target(noisy), 8)
     resumed = drive(job, target(noisy), 8, first.log, budgets)
-    assert resumed.ledger.spent == 320
+    assert resumed.account.spent == 320
     assert sequence(resumed)[:200] == sequence(reference(tuner))
     assert outcome(resumed) == outcome(drive(job, target(noisy), budgets=budgets))
 
@@ -92,16 +96,16 @@ def test_a_larger_budget_continues(tuner):
 @every_tuner
 def test_a_budget_in_target_time_overshoots_by_one_run_at_most(tuner):
     job = make_job(tuner, budget=Budget(seconds=100))
-    lane = drive(job, target(noisy), 24)
-    last = lane.log.results[sequence(lane)[-1]].target_seconds
-    assert lane.ledger.seconds - last < 100 <= lane.ledger.seconds
-    assert outcome(lane) == outcome(drive(job, target(noisy)))
+    driver = drive(job, target(noisy), 24)
+    last = driver.log.results[sequence(driver)[-1]].target_seconds
+    assert driver.account.seconds - last < 100 <= driver.account.seconds
+    assert outcome(driver) == outcome(drive(job, target(noisy)))
 
 
 @every_tuner
 def test_it_maximises_as_it_minimises(tuner):
-    lane = drive(make_job(tuner, target={"maximise": True}), target(lambda run: -noisy(run)))
-    assert outcome(lane) == outcome(reference(tuner))
+    driver = drive(make_job(tuner, target={"maximise": True}), target(lambda run: -noisy(run)))
+    assert outcome(driver) == outcome(reference(tuner))
 
 
 @every_tuner
@@ -110,17 +114,17 @@ def test_it_maximises_as_it_minimises(tuner):
 def test_a_deterministic_target_exhausts_a_tiny_space(tuner, values, flat):
     space = Space([Parameter("p", "categorical", values)])
     job = make_job(tuner, space, instances=3, target={"deterministic": True})
-    lane = drive(job, target(lambda run: 0 if flat else -run.calibration[0]), 4)
-    assert lane.stopped == "space exhausted"
-    assert len({run[:2] for run in sequence(lane)}) == lane.ledger.spent == 3 * len(values)
-    assert flat or lane.answer == values[-1:]
+    driver = drive(job, target(lambda run: 0 if flat else -run.calibration[0]), 4)
+    assert driver.stopped == "space exhausted"
+    assert len({run[:2] for run in sequence(driver)}) == driver.account.spent == 3 * len(values)
+    assert flat or driver.answer == values[-1:]
 
 
 @every_tuner
 @pytest.mark.parametrize("space", [MIXED, Space([Parameter("p", "boolean")])])
 def test_it_stops_on_a_flat_space(tuner, space):
-    lane = drive(make_job(tuner, space, 100), target(lambda run: 1.0), 4)
-    assert lane.stopped and lane.answer in lane.tallies
+    driver = drive(make_job(tuner, space, 100), target(lambda run: 1.0), 4)
+    assert driver.stopped and driver.answer in driver.tallies
 
 
 @every_tuner
@@ -129,10 +133,10 @@ def test_it_never_answers_with_a_calibration_that_crashes(tuner, seed):
     def cost(run):  # the best third of the space crashes
         return None if 0.15 <= run.calibration[0] <= 0.48 else noisy(run)
 
-    lane = drive(make_job(tuner, seed=seed), target(cost), 3)
-    assert lane.ledger.spent == 200
-    assert any(result.status == "crashed" for result in lane.log.results.values())
-    assert not 0.15 <= lane.answer[0] <= 0.48
+    driver = drive(make_job(tuner, seed=seed), target(cost), 3)
+    assert driver.account.spent == 200
+    assert any(result.status == "crashed" for result in driver.log.results.values())
+    assert not 0.15 <= driver.answer[0] <= 0.48
 
 
 @every_tuner
@@ -142,9 +146,9 @@ def test_it_starts_from_the_users_calibrations(tuner):
     def needle(run):
         return -100 if run.calibration == start else noisy(run)
 
-    lane = drive(make_job(tuner, starts=(start,)), target(needle))
-    assert start in [run.calibration for run in sequence(lane)[:30]]
-    assert lane.answer == start
+    driver = drive(make_job(tuner, starts=(start,)), target(needle))
+    assert start in [run.calibration for run in sequence(driver)[:30]]
+    assert driver.answer == start
 
 
 @every_tuner
@@ -152,9 +156,9 @@ def test_it_tries_every_start(tuner):
     space = Space([Parameter(name, "integer", low=0, high=999) for name in "ab"])
     starts = tuple((i, 500) for i in range(10))
     cost = target(lambda run: 0 if run.calibration == starts[-1] else 1 + run.calibration[0])
-    lane = drive(make_job(tuner, space, 300, starts=starts), cost)
-    assert set(starts) <= set(lane.tallies)
-    assert lane.answer == starts[-1]
+    driver = drive(make_job(tuner, space, 300, starts=starts), cost)
+    assert set(starts) <= set(driver.tallies)
+    assert driver.answer == starts[-1]
 
 
 @every_tuner
@@ -181,26 +185,26 @@ def test_clois_races_before_it_calls_a_space_exhausted(seed):
 
     space = Space([Parameter("p", "categorical", (0, 1, 2, 3))])
     job = make_job("clois", space, 1000, instances=20, target={"deterministic": True}, seed=seed)
-    lane = drive(job, target(cost))
-    assert (lane.stopped, lane.answer) == ("space exhausted", (0,))
+    driver = drive(job, target(cost))
+    assert (driver.stopped, driver.answer) == ("space exhausted", (0,))
 
 
 @pytest.mark.parametrize("tuner", ["evoca", "evoca-paramils"])
 def test_a_converged_population_does_not_end_the_search(tuner):
     space = Space([Parameter(f"p{i}", "categorical", (0, 1, 2)) for i in range(8)])
     job = make_job(tuner, space, 1000, instances=1, target={"deterministic": True})
-    assert drive(job, target(lambda run: sum(run.calibration))).ledger.spent > 500
+    assert drive(job, target(lambda run: sum(run.calibration))).account.spent > 500
 
 
 def test_basic_ils_sizes_n_by_a_budget_in_seconds():
-    lane = drive(make_job("basic-ils", budget=Budget(seconds=10)), target(noisy))
-    assert len(lane.tallies) == lane.ledger.spent
+    driver = drive(make_job("basic-ils", budget=Budget(seconds=10)), target(noisy))
+    assert len(driver.tallies) == driver.account.spent
 
 
 def test_a_tuner_answers_the_same_alone_and_in_a_campaign():
     job = replace(make_job("clois"), entries=tuple(Entry(t, t) for t in TUNERS), repetitions=2)
-    lanes = simulate(job, target(noisy), 24).lanes
-    for first, second in zip(lanes[::2], lanes[1::2], strict=True):
+    drivers = simulate(job, target(noisy), 24).drivers
+    for first, second in zip(drivers[::2], drivers[1::2], strict=True):
         assert outcome(first) == outcome(reference(first.id.tuner))
         assert sequence(first) != sequence(second)
 

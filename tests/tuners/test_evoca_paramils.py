@@ -13,15 +13,17 @@ from tests.tuners.scripted import Script
 
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.75])
 def test_the_budget_is_split_and_paramils_starts_from_evocas_best(share):
-    lane = drive(make_job("evoca-paramils", budget=1000, settings={"share": share}), target(noisy))
-    phases = [phase for _, phase in lane.log.charged[lane.id]]
+    driver = drive(
+        make_job("evoca-paramils", budget=1000, settings={"share": share}), target(noisy)
+    )
+    phases = [phase for _, phase in driver.log.charged[driver.id]]
     split = int(1000 * share)
     assert phases == ["evoca"] * split + ["paramils"] * (1000 - split)
-    outputs, space = lane.tuner.outputs(lane.position.state), lane.job.space
-    second = [space.named(run.calibration) for run in sequence(lane)[split:]]
+    outputs, space = driver.tuner.outputs(driver.position.state), driver.job.space
+    second = [space.named(run.calibration) for run in sequence(driver)[split:]]
     assert second[0] == outputs["population"][0]
     assert {values["x"] for values in second} <= set(outputs["domains"]["x"])
-    assert [e.detail for e in lane.log.events[lane.id] if e.kind == "domains"] == [outputs]
+    assert [e.detail for e in driver.log.events[driver.id] if e.kind == "domains"] == [outputs]
 
 
 def test_a_converged_population_is_topped_up_from_the_best_evaluated():

@@ -86,9 +86,9 @@ def test_it_stays_clear_of_crashes_next_to_the_optimum():
         crashes = run.calibration[0] < 0.35
         return None if crashes else bowl(run.calibration) + luck(run).gauss(0, 0.01)
 
-    lane = tune(Space(reals(3)), cost, 200)
-    assert lane.answer[0] >= 0.35 and bowl(lane.answer) < 0.06
-    assert sum(cost(run) is None for run in sequence(lane)[100:]) < 33
+    driver = tune(Space(reals(3)), cost, 200)
+    assert driver.answer[0] >= 0.35 and bowl(driver.answer) < 0.06
+    assert sum(cost(run) is None for run in sequence(driver)[100:]) < 33
 
 
 def test_failures_that_no_calibration_avoids_do_not_mislead_it():
@@ -108,29 +108,29 @@ def test_a_default_that_is_best_stays_the_answer():
 
 
 def test_the_race_runs_the_finalists_and_the_default_on_common_pairs():
-    lane = tune(MIXED, noisy, 200)
-    last = sequence(lane)[-16:]
-    pairs = [run[1:] for run in sequence(lane)[-30:] if run.calibration == MIXED.default]
-    assert lane.answer in {run.calibration for run in last}
-    assert pairs and {(lane.answer, *pair) for pair in pairs} & set(sequence(lane))
+    driver = tune(MIXED, noisy, 200)
+    last = sequence(driver)[-16:]
+    pairs = [run[1:] for run in sequence(driver)[-30:] if run.calibration == MIXED.default]
+    assert driver.answer in {run.calibration for run in last}
+    assert pairs and {(driver.answer, *pair) for pair in pairs} & set(sequence(driver))
 
 
 def test_a_deterministic_target_gets_the_best_that_was_run():
     def cost(run):
         return bowl(run.calibration) + 0.2 * luck(run).random()
 
-    lane = tune(Space(reals(2)), cost, 80, instances=1, target={"deterministic": True})
-    assert lane.ledger.spent == 80
-    assert lane.answer == min(sequence(lane), key=cost).calibration
+    driver = tune(Space(reals(2)), cost, 80, instances=1, target={"deterministic": True})
+    assert driver.account.spent == 80
+    assert driver.answer == min(sequence(driver), key=cost).calibration
 
 
 def test_hundreds_of_instances_are_each_met_often_enough_to_compare():
     def cost(run):
         return 100 * int(run.instance) + bowl(run.calibration) + luck(run).gauss(0, 0.02)
 
-    lane = tune(Space(reals(3)), cost, 150, instances=900)
-    assert bowl(lane.answer) < 0.03
-    assert 20 <= len({run.instance for run in sequence(lane)}) <= 50
+    driver = tune(Space(reals(3)), cost, 150, instances=900)
+    assert bowl(driver.answer) < 0.03
+    assert 20 <= len({run.instance for run in sequence(driver)}) <= 50
 
 
 def test_a_chain_of_conditions_among_hundreds_of_parameters():
@@ -139,18 +139,18 @@ def test_a_chain_of_conditions_among_hundreds_of_parameters():
         for k in range(101)
     ]
     space = Space([*links, *reals(199)])
-    lane = tune(space, lambda run: -run.calibration.count(True), 100)
-    assert all(space.complete(run.calibration) == run.calibration for run in sequence(lane))
-    assert lane.answer.count(True) >= 3
+    driver = tune(space, lambda run: -run.calibration.count(True), 100)
+    assert all(space.complete(run.calibration) == run.calibration for run in sequence(driver))
+    assert driver.answer.count(True) >= 3
 
 
 def test_a_large_budget_repeats_calibrations_and_forgets_old_trials(monkeypatch):
     monkeypatch.setattr(history, "FIRST_KEPT", 20)
     monkeypatch.setattr(history, "LATEST_KEPT", 80)
-    lane = tune(MIXED, noisy, 2500, settings={"batch": 200})
-    assert lane.ledger.spent == 2500 and quality(lane.answer) < 0.05
-    assert len(lane.position.state.trials) <= 120
-    assert median(tally.runs for tally in lane.tallies.values()) == 4
+    driver = tune(MIXED, noisy, 2500, settings={"batch": 200})
+    assert driver.account.spent == 2500 and quality(driver.answer) < 0.05
+    assert len(driver.position.state.trials) <= 120
+    assert median(tally.runs for tally in driver.tallies.values()) == 4
 
 
 def test_a_resume_takes_its_decisions_from_the_log(monkeypatch):
@@ -167,8 +167,8 @@ def test_a_short_budget_in_seconds_still_leaves_room_for_the_model():
     def cost(run):
         return bowl(run.calibration) + int(run.instance)
 
-    lane = tune(Space(reals(2)), cost, Budget(seconds=60))  # about 75 runs, not the assumed 1000
-    assert bowl(lane.answer) < 0.005
+    driver = tune(Space(reals(2)), cost, Budget(seconds=60))  # about 75 runs, not the assumed 1000
+    assert bowl(driver.answer) < 0.005
 
 
 def test_two_batches_keep_the_slots_full():

@@ -4,9 +4,9 @@ from itertools import pairwise
 import pytest
 
 from cluster_tune.space import Expression, Parameter, Random, Space
-from cluster_tune.tuners.basic_ils import BasicIls
-from cluster_tune.tuners.focused_ils import FocusedIls
-from cluster_tune.tuners.paramils_neighbours import Neighbourhood
+from cluster_tune.tuners.paramils.basic import BasicIls
+from cluster_tune.tuners.paramils.focused import FocusedIls
+from cluster_tune.tuners.paramils.neighbours import Neighbourhood
 from tests.simulated import MIXED, compare, noisy
 from tests.tuners.scripted import Script, changed
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cluster_tune.analysis.arrays import means_by
-from cluster_tune.analysis.comparison import LEVEL
 from cluster_tune.analysis.report import style
 from cluster_tune.analysis.report.style import BLUE, GREY, INK, ORANGE, Chart
+from cluster_tune.analysis.statistics.arrays import means_by
+from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.study import Study
 
 _MARKERS = 1000  # more are drawn as one picture, which keeps the files small

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cluster_tune.analysis.report.page import Part
-from cluster_tune.analysis.table import Cell, Table, is_number
+from cluster_tune.analysis.tables.table import Cell, Table, is_number
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},

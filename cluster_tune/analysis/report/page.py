@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from cluster_tune.analysis.comparison import Outcome
 from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.style import Chart
+from cluster_tune.analysis.statistics.comparison import Outcome
 from cluster_tune.analysis.study import Study
-from cluster_tune.analysis.table import Table, number
+from cluster_tune.analysis.tables.table import Table, number
 from cluster_tune.job import Command
 from cluster_tune.space import text
 from cluster_tune.store.lock import in_use

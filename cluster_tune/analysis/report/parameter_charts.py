@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cluster_tune.analysis.importance import Effect, Importance
 from cluster_tune.analysis.report import style
 from cluster_tune.analysis.report.style import BLUE, GREY, ORANGE, Chart
+from cluster_tune.analysis.search.importance import Effect, Importance
+from cluster_tune.analysis.search.tabu import Insertions
 from cluster_tune.analysis.study import Study
-from cluster_tune.analysis.tabu import Insertions
 from cluster_tune.space import Parameter, Value, text
 
 _BARS, _PANELS, _TABU_PANELS = 15, 9, 6

@@ -15,7 +15,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from cluster_tune.analysis.arrays import Floats
+from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.analysis.study import Study
 
 WIDTH = 9.0  # inches

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from cluster_tune.analysis.activity import usage
-from cluster_tune.analysis.arrays import Floats
-from cluster_tune.analysis.convergence import Curves, convergence
 from cluster_tune.analysis.report import style
 from cluster_tune.analysis.report.style import BLUE, GREY, INK, Chart
+from cluster_tune.analysis.search.activity import usage
+from cluster_tune.analysis.search.convergence import Curves, convergence
+from cluster_tune.analysis.search.training import Training
+from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.analysis.study import Study
-from cluster_tune.analysis.training import Training
 
 _BANDS = 2  # more would hide one another
 _FOLDERS = 6  # whose workers are drawn

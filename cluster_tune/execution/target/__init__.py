@@ -9,7 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cluster_tune.execution.target.identity import fingerprint
+    from cluster_tune.execution.target.fingerprints import fingerprint
     from cluster_tune.execution.target.slot import Slot
     from cluster_tune.execution.target.workload import Workload, command_line
 
@@ -19,7 +19,7 @@ _HOMES = {
     "Slot": "slot",
     "Workload": "workload",
     "command_line": "workload",
-    "fingerprint": "identity",
+    "fingerprint": "fingerprints",
 }
 
 

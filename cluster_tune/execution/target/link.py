@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from cluster_tune.errors import SetupError
-from cluster_tune.execution.target.messages import HEADER_BYTES, encode
-from cluster_tune.execution.target.output import TAIL_BYTES, describe_exit
+from cluster_tune.execution.supervisor.messages import HEADER_BYTES, encode
+from cluster_tune.execution.supervisor.output import TAIL_BYTES, describe_exit
 from cluster_tune.execution.target.workload import Workload
 
 _THREAD_VARIABLES = (
@@ -31,7 +31,7 @@ _THREAD_VARIABLES = (
 )
 _START = (
     "import sys; sys.path.append(sys.argv.pop(1)); "
-    "from cluster_tune.execution.target.supervisor import main; main()"
+    "from cluster_tune.execution.supervisor.main import main; main()"
 )
 
 

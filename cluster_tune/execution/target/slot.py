@@ -8,8 +8,8 @@ from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 
 from cluster_tune.errors import SetupError
+from cluster_tune.execution.supervisor.messages import Outcome, UnforkableError
 from cluster_tune.execution.target.link import Link
-from cluster_tune.execution.target.messages import Outcome, UnforkableError
 from cluster_tune.execution.target.workload import Workload
 from cluster_tune.runs import Result, Run
 

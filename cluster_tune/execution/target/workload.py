@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from cluster_tune.errors import InputError, SetupError
+from cluster_tune.execution.conventions.arguments import EVOCA_FILE, Caller
 from cluster_tune.execution.executor import CHUNK_SECONDS
-from cluster_tune.execution.target.conventions import EVOCA_FILE, Caller
-from cluster_tune.execution.target.messages import (
+from cluster_tune.execution.supervisor.messages import (
     CommandPlan,
     FunctionPlan,
     Limits,

@@ -9,7 +9,7 @@ import pytest
 
 from cluster_tune.analysis.report import write_report
 from cluster_tune.analysis.report.export import latex
-from cluster_tune.analysis.table import Table
+from cluster_tune.analysis.tables.table import Table
 from cluster_tune.job import Command, Entry, Instance, Target
 from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.tuning.workspace import Observer

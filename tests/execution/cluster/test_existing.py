@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 from cluster_tune.errors import ClusterError
-from cluster_tune.execution.cluster import start_cluster
+from cluster_tune.execution.dask import start_cluster
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
     drive,
@@ -22,7 +22,7 @@ from tests.execution.cluster.support import (
 
 @pytest.fixture(autouse=True)
 def prompt(monkeypatch):
-    monkeypatch.setattr("cluster_tune.execution.cluster.existing.POLL_SECONDS", 0.05)
+    monkeypatch.setattr("cluster_tune.execution.dask.existing.POLL_SECONDS", 0.05)
 
 
 @contextmanager
@@ -63,15 +63,15 @@ def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):
 
 
 def test_a_frozen_worker_gives_its_runs_back(tmp_path, monkeypatch):
-    monkeypatch.setattr("cluster_tune.execution.cluster.hub.PING_SECONDS", 0.05)
-    monkeypatch.setattr("cluster_tune.execution.cluster.hub.MAX_PINGS", 10**6)
+    monkeypatch.setattr("cluster_tune.execution.dask.hub.PING_SECONDS", 0.05)
+    monkeypatch.setattr("cluster_tune.execution.dask.hub.MAX_PINGS", 10**6)
     with users_cluster(0) as cluster, worker_process(cluster.scheduler_address) as worker:
         job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
         with start_cluster(job, tmp_path, print) as executor:
             drive(executor, lambda _: executor.slots)
             executor.submit(1, [run(1, 900)])
             worker.send_signal(signal.SIGSTOP)
-            monkeypatch.setattr("cluster_tune.execution.cluster.hub.MAX_PINGS", 3)
+            monkeypatch.setattr("cluster_tune.execution.dask.hub.MAX_PINGS", 3)
             assert drive(executor, bool) == [(1, ())]
 
 

@@ -4,8 +4,8 @@ from math import inf
 
 import pytest
 
-from cluster_tune.execution.cluster import Interruptions
-from cluster_tune.execution.cluster.slurm import expand_counts, parse_duration
+from cluster_tune.execution.dask import Interruptions
+from cluster_tune.execution.slurm.commands import expand_counts, parse_duration
 
 
 @pytest.fixture(autouse=True)

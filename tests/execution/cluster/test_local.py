@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from cluster_tune.errors import ClusterError, SetupError
-from cluster_tune.execution.cluster import start_cluster
+from cluster_tune.execution.dask import start_cluster
 from cluster_tune.job import Command, Function, Target
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
@@ -127,7 +127,7 @@ def test_a_killed_script_leaves_no_process(tmp_path):
     script.write_text(
         "import sys; from pathlib import Path\n"
         "from tests.execution.cluster.support import *\n"
-        "from cluster_tune.execution.cluster import start_cluster\n"
+        "from cluster_tune.execution.dask import start_cluster\n"
         "folder = Path(sys.argv[1])\n"
         "with start_cluster(sleeping_job(folder, workers=2), folder, print) as executor:\n"
         "    drive(executor, lambda _: executor.slots)\n"
@@ -144,7 +144,7 @@ def test_a_killed_script_leaves_no_process(tmp_path):
 
 
 def test_a_scheduler_that_is_not_there_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr("cluster_tune.execution.cluster.existing.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("cluster_tune.execution.dask.existing.CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

@@ -5,7 +5,7 @@ from math import inf
 import pytest
 
 from cluster_tune.errors import ClusterError
-from cluster_tune.execution.cluster.pool import Node, Pool
+from cluster_tune.execution.dask.pool import Node, Pool
 from cluster_tune.execution.executor import Done
 from cluster_tune.runs import Result
 from tests.execution.cluster.support import run

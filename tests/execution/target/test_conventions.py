@@ -1,9 +1,9 @@
 import pytest
 
 from cluster_tune.errors import SetupError
+from cluster_tune.execution.conventions.answers import interpret, reader
+from cluster_tune.execution.conventions.arguments import configuration_id
 from cluster_tune.execution.target import Workload
-from cluster_tune.execution.target.answers import interpret, reader
-from cluster_tune.execution.target.conventions import configuration_id
 from cluster_tune.job import Command, Instance
 from cluster_tune.runs import Run
 from cluster_tune.space import Parameter, Space

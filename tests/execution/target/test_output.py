@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from cluster_tune.execution.target import output
+from cluster_tune.execution.supervisor import output
 
 
 def found(stream, text, block=2**16):

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cluster_tune.execution.target import processes
+from cluster_tune.execution.supervisor import processes
 from tests.execution.target.jobs import (
     alive,
     command,

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster_tune.errors import InputError
+from cluster_tune.execution.conventions.template import Template, check_template
 from cluster_tune.execution.target import Workload, command_line
-from cluster_tune.execution.target.template import Template, check_template
 from cluster_tune.space import Expression, Parameter, Space
 from tests.execution.target.jobs import command, job_of
 

@@ -1,0 +1,1 @@
+"""What the training runs say about the search and the parameters."""

@@ -1,0 +1,33 @@
+"""CLOIS's opposite information: the values that went into its tabu list."""
+
+import json
+from collections import Counter, defaultdict
+
+import pyarrow as pa
+
+from cluster_tune.analysis.statistics.arrays import positions
+from cluster_tune.analysis.study import Study
+from cluster_tune.space import Value
+
+Insertions = dict[str, Counter[Value]]  # by parameter, the most involved first
+
+
+def insertions(study: Study) -> dict[str, Insertions]:
+    """By tuner, summed over its repetitions."""
+    found: dict[str, Insertions] = {tuner: defaultdict(Counter) for tuner in study.tuners}
+    for results in study.folders:
+        events = results.read("events", "tuner", "repetition", "kind", "detail")
+        events = events.filter(positions(events["kind"], ["tabu"]) == 0)
+        owned = pa.table({"owner": study.owners(results, events), "detail": events["detail"]})
+        counted = owned.group_by(["owner", "detail"], use_threads=False).aggregate(
+            [([], "count_all")]
+        )
+        for row in counted.to_pylist():
+            if row["owner"] >= 0:
+                move, tuner = json.loads(row["detail"]), study.tunings[row["owner"]].tuner
+                found[tuner][move["parameter"]][move["value"]] += row["count_all"]
+    return {
+        tuner: dict(sorted(counts.items(), key=lambda item: -item[1].total()))
+        for tuner, counts in found.items()
+        if counts
+    }

@@ -1,0 +1,1 @@
+"""Statistical methods on plain arrays. They know nothing of results folders."""

@@ -1,0 +1,1 @@
+"""The tables of a report, apart from how they are written."""

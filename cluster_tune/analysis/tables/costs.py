@@ -1,0 +1,150 @@
+"""Tables of costs on the test instances."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by
+from cluster_tune.analysis.statistics.comparison import LEVEL
+from cluster_tune.analysis.statistics.ranks import Scores, order
+from cluster_tune.analysis.study import Candidate, Study, pooled_by_instance
+from cluster_tune.analysis.tables.table import Cell, Statistic, Table, known
+
+_TITLES = {
+    "mean-by-category": "Mean test cost by category",
+    "mean-by-instance": "Mean test cost by instance",
+    "mean-by-repetition": "Mean test cost by repetition",
+    "best-answers-by-instance": "Mean test cost of the best answers by instance",
+    "best-by-instance": "Best test cost by instance",
+}
+
+
+def against_default(study: Study) -> Iterator[Table]:
+    found = study.against_default
+    failing = any(any(comparison.failures) for _, comparison in found)
+    unit = " (%)" if any(comparison.relative for _, comparison in found) else ""
+    rows: list[list[Cell]] = []
+    for candidate, comparison in found:
+        change = [known(x) for x in comparison.change or (np.nan,) * 3]
+        rows.append(
+            [
+                candidate.name,
+                known(overall([candidate]).costs[0]),
+                *[comparison.failures[0]] * failing,
+                *(None if x is None else Statistic(x) for x in change),
+                comparison.outcome,
+            ]
+        )
+    yield Table(
+        "against-default",
+        f"Changes against the {study.baseline}",
+        f"Changes in mean test cost, with {LEVEL:.0%} intervals over instances."
+        + " They hold for all the answers at once." * (study.choices > 1)
+        + " They leave out the pairs of runs in which one failed." * failing,
+        [
+            *("Candidate", "Test cost", *["Failures"] * failing),
+            *(f"Change{unit}", f"From{unit}", f"To{unit}", "Outcome"),
+        ],
+        rows,
+        digits=study.digits,
+    )
+
+
+def overall(members: Sequence[Candidate]) -> Scores:
+    """Each candidate's share of failures and mean cost, over all its test runs."""
+    owners = np.repeat(np.arange(len(members)), [len(member.costs) for member in members])
+    runs = zip(*(member.by_run for member in members), strict=True)
+    return Scores(*(means_by(owners, np.concatenate(x)) for x in runs))
+
+
+def leaders(study: Study) -> list[Candidate]:
+    """Each tuner's best answer by test cost, then the default and the named calibrations."""
+    return [m[int(order(overall(m), study.job.maximise).argmin())] for _, m in study.groups]
+
+
+def means(study: Study) -> Iterator[Table]:
+    if not study.groups:
+        return
+    names, test = [name for name, _ in study.groups], study.job.test
+    pooled = "Means over seeds" + ", and over each tuner's repetitions" * study.repeated + "."
+    if any(instance.category for instance in test):
+        listed = [instance.category or "(none)" for instance in test]
+        categories = {category: i for i, category in enumerate(dict.fromkeys(listed))}
+        groups = np.array([categories[category] for category in listed])
+        columns = [_grouped(scores, groups) for scores in study.by_instance]
+        heads = ["Category", *names]
+        yield _table(study, "mean-by-category", pooled, heads, list(categories), columns)
+    instances, heads = [instance.name for instance in test], ["Instance", *names]
+    yield _table(study, "mean-by-instance", pooled, heads, instances, study.by_instance)
+    chosen = leaders(study)
+    heads, whose = (
+        ["Instance", *(c.name for c in chosen)],
+        "of each tuner's best answer by test cost",
+    )
+    if len(chosen) < len(study.candidates):
+        columns = [pooled_by_instance([candidate], len(test)) for candidate in chosen]
+        note = f"Means over seeds, {whose}."
+        yield _table(study, "best-answers-by-instance", note, heads, instances, columns)
+    if any(len(np.unique(c.tests.instances)) < len(c.costs) for c in chosen):
+        columns = [_best(study, candidate) for candidate in chosen]
+        note = f"The best run over seeds, {whose}."
+        yield _table(study, "best-by-instance", note, heads, instances, columns)
+
+
+def repetitions(study: Study) -> Iterator[Table]:
+    tuned = [(name, members) for name, members in study.groups if members[0].tuning]
+    size = 1 + max((c.tuning.repetition for c in study.candidates if c.tuning), default=0)
+    if size < 2:
+        return
+    columns = []
+    for _, members in tuned:
+        numbers = np.array([member.tuning.repetition for member in members if member.tuning])
+        each = (means_by(numbers, x, size) for x in overall(members))
+        columns.append(Scores(*(np.append(x, _mean(x)) for x in each)))
+    heads, labels = ["Repetition", *(name for name, _ in tuned)], [*map(str, range(size)), "Mean"]
+    note = "The mean test cost of each repetition's answer."
+    yield _table(study, "mean-by-repetition", note, heads, labels, columns)
+
+
+def _mean(values: Floats) -> float:
+    return float(means_by(np.zeros(len(values), np.int64), values)[0])
+
+
+def _grouped(scores: Scores, groups: Integers) -> Scores:
+    return Scores(*(means_by(groups, x) for x in scores))
+
+
+def _best(study: Study, candidate: Candidate) -> Scores:
+    best, extreme = np.full(len(study.job.test), np.nan), np.fmax if study.job.maximise else np.fmin
+    extreme.at(best, candidate.tests.instances, candidate.costs)
+    return Scores(np.where(np.isnan(best), np.nan, 0), best)
+
+
+def _table(
+    study: Study,
+    name: str,
+    note: str,
+    heads: Sequence[str],
+    labels: Sequence[str],
+    columns: Sequence[Scores],
+) -> Table:
+    """A column of costs for each group, and one of failures for each group that has any."""
+    failures, costs = (np.column_stack(x) for x in zip(*columns, strict=True))
+    cells = Scores(np.nan_to_num(failures, nan=2).ravel(), costs.ravel())  # 2: not run at all
+    ranks = order(cells, study.job.maximise).reshape(costs.shape)
+    best = (ranks == ranks.min(axis=1, keepdims=True)) & (ranks < ranks.max(axis=1, keepdims=True))
+    failing = np.flatnonzero((failures > 0).any(axis=0)).tolist()
+    rows: list[list[Cell]] = [
+        [label, *map(known, row), *(Statistic(x) if x >= 0 else None for x in shares)]
+        for label, row, shares in zip(labels, costs, 100 * failures[:, failing], strict=True)
+    ]
+    rule = ", by share of failures and then by the mean of the rest" if failing else ""
+    return Table(
+        name,
+        _TITLES[name],
+        f"{note} Bold is the best of its row{rule}.",
+        [*heads, *(f"{heads[1 + j]}: failed (%)" for j in failing)],
+        rows,
+        {(i, 1 + j) for i, j in np.argwhere(best).tolist()},
+        study.digits,
+    )

@@ -1,0 +1,61 @@
+"""One tuner's account: the runs charged to it, against its successive budgets."""
+
+import math
+from collections.abc import Sequence
+
+from cluster_tune.job import Budget
+from cluster_tune.runs import Run
+
+# A budget in seconds is taken to buy this many runs, until a run has been timed.
+_UNTIMED_ESTIMATE = 1000
+
+
+class Account:
+    """Its questions take `spent`, so that a replayed step gets the answers that it got before."""
+
+    def __init__(self, budgets: Sequence[Budget]) -> None:
+        self.budgets = budgets
+        self.order: dict[Run, int] = {}
+        self._seconds = [0.0]  # of target time, after each run
+
+    @property
+    def spent(self) -> int:
+        return len(self.order)
+
+    @property
+    def seconds(self) -> float:
+        return self._seconds[-1]
+
+    def charge(self, run: Run, seconds: float) -> None:
+        self.order[run] = len(self.order)
+        self._seconds.append(self._seconds[-1] + seconds)
+
+    def is_new(self, run: Run, spent: int) -> bool:
+        """Whether a request after `spent` runs is the first for this run."""
+        return self.order.get(run, spent) >= spent
+
+    def stage(self, spent: int) -> Budget | None:
+        """The first budget that `spent` runs leave something of."""
+        for budget in self.budgets:
+            runs, seconds = budget.runs or math.inf, budget.seconds or math.inf
+            if spent < runs and self._seconds[spent] < seconds:
+                return budget
+        return None
+
+    def in_runs(self, budget: Budget, spent: int) -> int:
+        """The budget in runs; target time is converted at the pace of the first `spent`."""
+        if budget.seconds is None:
+            return budget.runs or 0
+        used = self._seconds[spent]
+        estimate = math.ceil(spent * budget.seconds / used) if used else spent + _UNTIMED_ESTIMATE
+        return min(estimate, budget.runs or estimate)
+
+    @property
+    def total(self) -> int:
+        """The last budget, in runs."""
+        return self.in_runs(self.budgets[-1], self.spent)
+
+    @property
+    def share(self) -> float:
+        runs, seconds = self.budgets[-1]
+        return min(1, max(self.spent / (runs or math.inf), self.seconds / (seconds or math.inf)))

@@ -1,0 +1,1 @@
+"""How each kind of command is called, and how its answer is read."""

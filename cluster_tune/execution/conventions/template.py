@@ -1,0 +1,209 @@
+"""Command templates: words with placeholders, which become a program's arguments."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from cluster_tune.errors import InputError
+from cluster_tune.execution.conventions import shell
+from cluster_tune.space import Calibration, Parameter, Space, Value, text
+
+FACTS = ("instance", "seed", "cutoff", "scratch", "params")
+
+_BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
+_FLAG = re.compile(r"--?[^\W\d][^=\s]*")
+_OPERATOR = re.compile(r"\|&?|\|\||&&?|;|[\d&]?>>?(&\d|[/{].*|\w+\.\w+)?|<([/{].*)?")
+
+
+class _Field(NamedTuple):
+    name: str
+    position: int | None  # of a parameter; None for one of FACTS
+    choices: tuple[str, str] | None  # a boolean's texts for true and for false
+    quote: str  # the quotation mark around it, in a script
+
+
+class _Word(NamedTuple):
+    parts: tuple[str | _Field, ...]
+    gap: str  # the spaces and operators before it, in a script
+    needs: tuple[int, ...]  # it drops out when one of these parameters is inactive
+    is_switch: bool  # it spells a flag rather than a flag's value, and drops out when empty
+
+    @property
+    def literal(self) -> str:
+        """Its text, with {} for each placeholder."""
+        return "".join(part if isinstance(part, str) else "{}" for part in self.parts)
+
+
+def check_template(words: Sequence[str], space: Space) -> None:
+    """Raise InputError unless the words make a command that gives the program every parameter."""
+    Template(words, space)
+
+
+def switch_words(parameter: Parameter, value: Value) -> list[str]:
+    """A parameter as `{params}` spells it. A boolean's switch may be "--on|--off"."""
+    switch = f"--{parameter.name} " if parameter.switch is None else parameter.switch
+    if isinstance(value, bool) and "|" in switch:
+        return switch.split("|", 1)[not value].split()
+    *before, last = switch.split(" ")
+    spelled = last + text(value)
+    return [word for word in before if word] + ([spelled] if spelled or before else [])
+
+
+class Template:
+    def __init__(self, words: Sequence[str], space: Space) -> None:
+        self._space = space
+        self.names: set[str] = set()  # of the placeholders in use
+        self._script_at = shell.script_position(words)
+        self._check_no_shell_is_needed(words)
+        self._script: list[_Word] = []
+        outer = list(words)
+        if self._script_at is not None:
+            pieces = [*shell.WORD.split(words[self._script_at]), ""]
+            self._script = self._words(pieces[1::2], pieces[::2])
+            outer[self._script_at] = ""
+        self._outer = self._words(outer, [" "] * len(outer))
+        self._others = [(i, p) for i, p in enumerate(space.parameters) if p.name not in self.names]
+        self._check_all_are_passed()
+
+    def render(self, calibration: Calibration, facts: Mapping[str, Sequence[str]]) -> list[str]:
+        """The arguments of one run. `facts` gives the words of each of FACTS but `params`."""
+        if "params" in self.names:
+            given = ((p, calibration[i]) for i, p in self._others)
+            params = [word for p, v in given if v is not None for word in switch_words(p, v)]
+            facts = {**facts, "params": params}
+        arguments: list[str] = []
+        variables: list[str] = []
+        for i, word in enumerate(self._outer):
+            if i != self._script_at:
+                arguments += _spell(word, calibration, facts, None)
+                continue
+            spelled = (
+                w.gap + " ".join(_spell(w, calibration, facts, variables)) for w in self._script
+            )
+            arguments.append("".join(spelled))
+        return ["env", *variables, *arguments] if variables else arguments
+
+    def _words(self, texts: Sequence[str], gaps: Sequence[str]) -> list[_Word]:
+        words = [self._word(typed, gap) for typed, gap in zip(texts, gaps, strict=True)]
+        for i, (flag, word) in enumerate(pairwise(words)):
+            follows_flag = _FLAG.fullmatch(texts[i]) and "{" not in texts[i]
+            adjacent = not word.gap.replace("\\\n", "").strip(" \t")
+            if not (word.needs and follows_flag and adjacent) or word.is_switch:
+                continue
+            if re.match(r"[\w.-]+=", word.literal) and texts.count(texts[i]) == 1:
+                raise InputError(
+                    f"the command does not show whether '{texts[i]}' must drop out with "
+                    f"'{texts[i + 1]}' when that is inactive. If so, pass the parameter through "
+                    f"{{params}}, with a `switch` that holds both; if not, move '{texts[i]}'"
+                )
+            words[i] = flag._replace(needs=word.needs)
+        return words
+
+    def _word(self, typed: str, gap: str) -> _Word:
+        parts = tuple(part for part in self._parts(typed) if part != "")
+        fields = [part for part in parts if isinstance(part, _Field)]
+        self.names.update(field.name for field in fields)
+        if len(parts) > 1 and any(field.name == "params" for field in fields):
+            raise InputError(f"{{params}} must be a word of its own in the command, not '{typed}'")
+        named = {i: self._space.parameters[i] for f in fields if (i := f.position) is not None}
+        needs = tuple(i for i, p in named.items() if p.condition or p.low_bound or p.high_bound)
+        if needs and len({p.condition for p in named.values()}) > 1:
+            raise InputError(
+                f"'{typed}' in the command would drop out when one of its parameters is inactive, "
+                "and take the others with it. Give each a word of its own"
+            )
+        first = parts[0] if parts else ""
+        if isinstance(first, str):
+            starts: Sequence[str] = [first.lstrip("'\"")]
+        else:
+            values = () if first.position is None else named[first.position].values
+            starts = first.choices or [text(value) for value in values]
+        return _Word(parts, gap, needs, any(re.match(r"-(?![\d.])", start) for start in starts))
+
+    def _parts(self, typed: str) -> Iterator[str | _Field]:
+        end = 0
+        for match in _BRACES.finditer(typed):
+            before = typed[: match.start()]
+            yield before[end:]
+            end = match.end()
+            if match[0] in ("{{", "}}"):
+                yield match[0][0]
+            elif match[1] is not None and (field := self._field(match[1], before)):
+                yield field
+            elif match[1] and before.endswith("$") and self._script_at is not None:
+                yield match[0]  # the shell's own ${VARIABLE}
+            else:
+                known = ", ".join(f"{{{name}}}" for name in (*FACTS, *self._space.index)[:20])
+                raise InputError(
+                    f"the command has '{match[0]}', which is not a placeholder. There are {known}"
+                    f"{' and more' if len(self._space) > 15 else ''}; "
+                    "write {{ and }} for plain braces"
+                )
+        yield typed[end:]
+
+    def _field(self, inside: str, before: str) -> _Field | None:
+        index, quote = self._space.index, shell.open_quote(before)
+        if inside in FACTS and inside in index:
+            raise InputError(f"{{{inside}}} has a meaning of its own: rename the parameter")
+        if inside in FACTS or inside in index:
+            return _Field(inside, index.get(inside), None, quote)
+        name, _, choices = inside.partition("?")
+        if name not in index:
+            return None
+        if self._space.parameters[index[name]].kind != "boolean":
+            raise InputError(f"{{{inside}}} needs '{name}' to be a boolean parameter")
+        if_true, _, if_false = choices.partition(":")
+        return _Field(name, index[name], (if_true, if_false), quote)
+
+    def _check_no_shell_is_needed(self, words: Sequence[str]) -> None:
+        if not words or not words[0]:
+            raise InputError("the command is empty")
+        if re.match(r"\w+=", words[0]):
+            raise InputError(f"no shell reads the command: write 'env {words[0]} …' to set that")
+        for i, word in enumerate(words):
+            if i != self._script_at and _OPERATOR.fullmatch(word):
+                raise InputError(
+                    f"no shell reads the command, so '{word}' would reach the program as an "
+                    "argument. For pipes and redirections, write: sh -c '… {instance} | …'"
+                )
+
+    def _check_all_are_passed(self) -> None:
+        """Only a fixed parameter, or one that switches others on, has an effect unpassed."""
+        parents = {n for p in self._space.parameters if p.condition for n in p.condition.names()}
+        unused = [p.name for _, p in self._others if not p.fixed and p.name not in parents]
+        if unused and "params" not in self.names:
+            raise InputError(
+                f"the command never passes the parameter '{unused[0]}': add {{{unused[0]}}}, "
+                "or {params} for all that are not named"
+            )
+
+
+def _spell(
+    word: _Word,
+    calibration: Calibration,
+    facts: Mapping[str, Sequence[str]],
+    variables: list[str] | None,
+) -> list[str]:
+    """The arguments that a word becomes. `variables` is None outside a script."""
+    if word.needs and any(calibration[i] is None for i in word.needs):
+        return []
+    pieces = []
+    for part in word.parts:
+        if isinstance(part, str):
+            pieces.append(part)
+            continue
+        value = None if part.position is None else calibration[part.position]
+        if part.choices:
+            pieces.append(part.choices[not value])
+            continue
+        values = list(facts[part.name]) if value is None else [text(value)]
+        if word.is_switch and values == [""]:
+            continue
+        if variables is not None:
+            values = [shell.embed(v, part.quote, variables) for v in values]
+        if len(word.parts) == 1:
+            return values
+        pieces.append(values[0])
+    spelled = "".join(pieces)
+    return [spelled] if spelled or not word.parts else []

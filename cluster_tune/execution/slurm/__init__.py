@@ -1,0 +1,1 @@
+"""Workers on a SLURM cluster, and the signals of its time limits."""

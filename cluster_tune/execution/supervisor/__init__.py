@@ -1,0 +1,1 @@
+"""The process that runs a slot's targets. It imports little, so that it starts quickly."""

@@ -1,0 +1,168 @@
+"""Runs a command once, within the supervisor."""
+
+import errno
+import os
+import signal
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from cluster_tune.errors import SetupError
+from cluster_tune.execution.conventions import answers
+from cluster_tune.execution.supervisor import processes
+from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
+from cluster_tune.execution.supervisor.output import Stream
+from cluster_tune.execution.supervisor.watch import Watch, death
+
+# The kernel counts the supervisor's own memory into the peak of a process that it starts.
+_INHERITED_BYTES = 32 * 2**20
+
+
+class Commands:
+    def __init__(self, plan: CommandPlan, watch: Watch) -> None:
+        self._plan, self._watch = plan, watch
+        os.environ.update(plan.environment)
+        self._environment = dict(os.environb)
+
+    def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
+        return runs
+
+    def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
+        """The outcome of the first run, unless it was stopped."""
+        arguments, scratch = runs[0]
+        outcome = None
+        for _ in range(1 + self._plan.retries):
+            try:
+                os.makedirs(scratch)  # noqa: PTH103
+                os.chdir(self._plan.workdir or scratch)
+                outcome = self._run(arguments, scratch)
+            except OSError as error:
+                raise SetupError(f"a run cannot start: {error}") from None
+            finally:
+                processes.remove_folder(scratch)
+            failed = outcome and outcome.status in ("crashed", "unreadable")
+            if not failed or self._watch.signalled:
+                break
+        return [outcome] if outcome else []
+
+    def _run(self, arguments: list[str], scratch: str) -> Outcome | None:
+        plan, watch = self._plan, self._watch
+        # A bare number on standard error is too likely to be something else.
+        searches_errors = plan.pattern or plan.convention != "template"
+        output = Stream() if plan.cost_file else answers.reader(plan)
+        errors = answers.reader(plan) if searches_errors and not plan.cost_file else None
+        streams = (output, errors or Stream())
+        pipes = (os.pipe(), os.pipe())
+        for (reader, _), stream in zip(pipes, streams, strict=True):
+            watch.read(reader, stream.feed)
+        started, start = time.time(), time.monotonic()
+        try:
+            try:
+                watch.follow(self._spawn(arguments, scratch, pipes[0][1], pipes[1][1]))
+            finally:
+                for _, writer in pipes:
+                    os.close(writer)
+            breach = self._await_end(start)
+            wall, exit_code = time.monotonic() - start, watch.exit_code
+            watch.end_tree(breach)
+        finally:
+            for reader, _ in pipes:
+                watch.finish_reading(reader)
+        peak = watch.peak_memory if watch.peak_memory > _INHERITED_BYTES else 0
+        outcome = breach or watch.breach(0, 0, peak)
+        try:
+            if outcome is None and exit_code is not None:
+                found = self._read_file(scratch) if plan.cost_file else output.found()
+                outcome = self._judge(exit_code, found or (errors.found() if errors else None))
+        except SetupError as error:
+            raise SetupError(_with_tails(f"{error}: {' '.join(arguments)}", *streams)) from None
+        if outcome is None:
+            return None
+        detail = "" if outcome.status == "ok" else _with_tails(outcome.detail, *streams)
+        return outcome._replace(detail=detail, wall=wall, cpu=watch.reaped_cpu, started=started)
+
+    def _await_end(self, start: float) -> Outcome | None:
+        """Wait until the command ends, is stopped, or breaks a limit, which is then returned."""
+        watch = self._watch
+        breach, look = watch.check(0)
+        while watch.exit_code is None and not watch.stopped and breach is None:
+            wall = time.monotonic() - start
+            if wall < look:
+                watch.wait(look - wall)
+            else:
+                breach, pause = watch.check(wall)
+                look = wall + pause
+        return breach
+
+    def _spawn(self, arguments: list[str], scratch: str, output: int, errors: int) -> int:
+        self._environment[b"TMPDIR"] = os.fsencode(scratch)
+        self._environment[b"PWD"] = os.fsencode(self._plan.workdir or scratch)
+        try:
+            return os.posix_spawnp(
+                arguments[0],
+                arguments,
+                self._environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, errors, 2)],
+                setsid=True,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
+            )
+        except (OSError, ValueError) as error:
+            if getattr(error, "errno", 0) == errno.ENOEXEC and _is_plain_script(arguments[0]):
+                return self._spawn(["/bin/sh", *arguments], scratch, output, errors)
+            raise SetupError(_why_not(arguments[0], error)) from None
+
+    def _read_file(self, scratch: str) -> str | None:
+        stream = answers.reader(self._plan)
+        try:
+            with open(f"{scratch}/{self._plan.cost_file}", "rb") as file:  # noqa: PTH123
+                while block := file.read(2**16):
+                    stream.feed(block)
+        except OSError:
+            return None
+        return stream.found()
+
+    def _judge(self, exit_code: int, found: str | None) -> Outcome:
+        plan = self._plan
+        outcome = answers.interpret(plan, found)
+        if exit_code == 0 or exit_code in plan.exit_codes:
+            if found is None and plan.cost_file and outcome.status != "ok":
+                return outcome._replace(detail=f"{outcome.detail}, in the run's {{scratch}} folder")
+            return outcome
+        listable = exit_code > 0 and plan.convention == "template"  # a scenario has no such key
+        advice = f"; if that is a success, add {exit_code} to `exit_codes`" if listable else ""
+        died = death(exit_code, advice)
+        trusted = found and plan.convention in answers.RESULT_LINE_CONVENTIONS
+        return outcome if trusted and died.status != "killed" else died
+
+
+def _with_tails(cause: str, output: Stream, errors: Stream) -> str:
+    tails = (("standard output", output.tail()), ("standard error", errors.tail()))
+    return cause + "".join(f"\n--- {name} ---\n{tail}" for name, tail in tails if tail)
+
+
+def _head(program: str) -> bytes:
+    try:
+        with open(program, "rb") as file:  # noqa: PTH123
+            return file.readline(200)
+    except OSError:
+        return b""
+
+
+def _is_plain_script(program: str) -> bool:
+    """Text with no #! line, which a shell would run itself."""
+    head = _head(program)
+    return bool(head) and b"\0" not in head
+
+
+def _why_not(program: str, error: Exception) -> str:
+    head = _head(program)
+    if isinstance(error, PermissionError):
+        return f"the program {program} is not executable: try chmod +x"
+    if not isinstance(error, FileNotFoundError):
+        return f"the program {program} cannot start: {error}"
+    if head.startswith(b"#!") and head.endswith(b"\r\n"):
+        return f"the script {program} has Windows line endings: convert it with dos2unix"
+    if head.startswith(b"#!"):
+        return f"the interpreter of {program} is missing: {head.decode(errors='replace').strip()}"
+    where = "" if "/" in program else " on the PATH or in the job's folder"
+    return f"the program {program} was not found{where}"

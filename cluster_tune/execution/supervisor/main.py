@@ -1,0 +1,153 @@
+"""A slot's supervisor, and the keeper that is its parent.
+
+Each cleans up after the other. The keeper kills the whole tree when the supervisor or the worker
+dies, and runs none of the user's code; the supervisor does so when the keeper dies.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, NoReturn, Protocol
+
+from cluster_tune.errors import SetupError
+from cluster_tune.execution.supervisor import processes
+from cluster_tune.execution.supervisor.commands import Commands
+from cluster_tune.execution.supervisor.messages import (
+    CommandPlan,
+    Outcome,
+    Plan,
+    UnforkableError,
+    receive,
+    send,
+)
+from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch
+
+# A run that dies by SIGKILL or SIGTERM this many times in a row does so by itself.
+MAX_ATTEMPTS = 3
+# How long the supervisor's own signal may take to follow the one that ended a run.
+_SIGNAL_SECONDS = 0.1
+
+
+class Performer(Protocol):
+    def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
+        """Do what counts as no run's time, and return the first runs, which are now ready."""
+
+    def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
+        """The outcomes of some first runs. Only the last may be a failure."""
+
+
+def main() -> NoReturn:
+    """The arguments are the channel and the scratch folder. Standard input holds the plan."""
+    channel, scratch = int(sys.argv[1]), sys.argv[2]
+    del sys.argv[1:]
+    os.set_inheritable(channel, False)
+    worker, keeper = os.getppid(), os.getpid()
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    processes.adopt_orphans()
+    if supervisor := os.fork():
+        _keep(supervisor, worker, channel, scratch)
+    processes.adopt_orphans()
+    signal.signal(signal.SIGRTMIN, lambda *_: _leave(scratch, 1))
+    processes.signal_when_orphaned(signal.SIGRTMIN)
+    plan = receive(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if os.getppid() == keeper:
+        with contextlib.suppress(EOFError, ConnectionError):
+            _serve(plan, channel, scratch)
+    _leave(scratch, 0)
+
+
+def _leave(scratch: str, exit_code: int) -> NoReturn:
+    processes.kill_all()
+    processes.remove_folder(scratch)
+    os._exit(exit_code if exit_code >= 0 else 128 - exit_code)
+
+
+def _keep(supervisor: int, worker: int, channel: int, scratch: str) -> NoReturn:
+    """Wait for either end, and pass the supervisor's exit code on as a shell does."""
+    wakes, wake = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(wake)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    poll = select.poll()
+    poll.register(wakes, select.POLLIN)
+    poll.register(channel, select.POLLRDHUP)
+    while not (ended := os.waitpid(supervisor, os.WNOHANG))[0]:
+        ready = dict(poll.poll(2000))
+        # A fork of the worker could hold the channel open after the worker has died.
+        if channel in ready or os.getppid() != worker:
+            _leave(scratch, 0)
+        if wakes in ready:
+            os.read(wakes, 4096)
+    _leave(scratch, os.waitstatus_to_exitcode(ended[1]))
+
+
+def _serve(plan: Plan, channel: int, scratch: str) -> NoReturn:
+    watch = Watch(channel, plan.limits)
+    performer: Performer | str
+    try:
+        if isinstance(plan.program, CommandPlan):
+            performer = Commands(plan.program, watch)
+        else:
+            from cluster_tune.execution.supervisor.functions import Functions
+
+            performer = Functions(plan.program, watch, scratch, plan.chunk_seconds)
+    except SetupError as error:
+        performer = str(error)
+    send(channel, ("loading", False))
+    while True:
+        if (chunk := receive(channel)) is None:
+            continue
+        number, runs = chunk
+        try:
+            if isinstance(performer, str):
+                raise SetupError(performer)
+            outcomes = _perform(performer, runs, watch, plan.chunk_seconds)
+        except SetupError as error:
+            send(channel, ("broken", number, str(error)))
+        except UnforkableError:
+            send(channel, ("unforkable", number))
+        else:
+            send(channel, ("done", number, outcomes, watch.signalled))
+
+
+def _perform(
+    performer: Performer, runs: Sequence[Any], watch: Watch, seconds: float
+) -> list[Outcome]:
+    runs = performer.prepare(runs)
+    watch.begin_chunk()
+    until = time.monotonic() + seconds
+    done: list[Outcome] = []
+    attempts = 0
+    while len(done) < len(runs) and not watch.stopped and (not done or time.monotonic() < until):
+        outcomes = performer.attempt(runs[len(done) :], until)
+        if not outcomes:
+            continue
+        last = outcomes.pop()
+        done += outcomes
+        attempts = 1 if outcomes else attempts + 1
+        if last.status == "timeout":
+            watch.wait(0)  # the SIGCONT that ended a suspension may still be unread
+        # Neither a kill nor a suspended job need be the target's doing.
+        doubtful = last.status == "killed" or (last.status == "timeout" and watch.was_suspended)
+        watch.was_suspended = False
+        watch.linger(_SIGNAL_SECONDS if doubtful else _signal_allowance(last))
+        if not watch.signalled and (attempts >= MAX_ATTEMPTS or not doubtful):
+            done.append(last._replace(status="crashed") if last.status == "killed" else last)
+            attempts = 0
+    return done
+
+
+def _signal_allowance(outcome: Outcome) -> float:
+    """How long to wait for the supervisor's own signal after a run that seems to have ended itself.
+
+    A target may answer SLURM's signal with any exit code, and even with a cost. The longer it ran,
+    the likelier that is, and the less the wait matters.
+    """
+    failed = outcome.status in ("crashed", "unreadable")
+    seconds = min(_SIGNAL_SECONDS, outcome.wall if failed else outcome.wall / 200)
+    return seconds if seconds >= 0.0005 else 0.0  # no wait is shorter than a millisecond

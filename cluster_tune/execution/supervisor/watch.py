@@ -1,0 +1,176 @@
+"""The supervisor's event loop: output, children's ends, signals, limits and the slot's cancel."""
+
+import contextlib
+import math
+import os
+import select
+import signal
+import time
+from collections.abc import Callable
+
+from cluster_tune.execution.supervisor import processes
+from cluster_tune.execution.supervisor.messages import Limits, Outcome
+from cluster_tune.execution.supervisor.output import describe_exit
+
+# What SLURM, a shutdown or a closed terminal sends to every process of a job.
+STOP_SIGNALS = (
+    signal.SIGTERM,
+    signal.SIGINT,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
+GRACE_SECONDS = 1.0  # between TERM and KILL, after a cutoff
+SHORT_GRACE_SECONDS = 0.1  # after a cancel, and for what a finished run left behind
+
+_SHORTEST_LOOK, _MEMORY_LOOK, _LONGEST_LOOK = 0.01, 0.05, 3600.0
+
+
+class Watch:
+    def __init__(self, channel: int, limits: Limits) -> None:
+        self.channel, self.limits = channel, limits
+        self.fuse = processes.Fuse()
+        self.cancelled = self.signalled = False
+        self._readers: dict[int, Callable[[bytes], object]] = {}
+        self._poll = select.poll()
+        self._signals, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self.read(self._signals, self._note_signals)
+        self.catch_signals()
+        self.follow(0)
+
+    def catch_signals(self) -> None:
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+        for number in (*STOP_SIGNALS, signal.SIGCHLD, signal.SIGCONT):
+            signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    def _note_signals(self, numbers: bytes) -> None:
+        self.signalled |= any(number in STOP_SIGNALS for number in numbers)
+        self.was_suspended |= signal.SIGCONT in numbers
+
+    @property
+    def stopped(self) -> bool:
+        return self.cancelled or self.signalled
+
+    def begin_chunk(self) -> None:
+        self._poll.register(self.channel, select.POLLIN)
+        self.cancelled = False
+        self.wait(0)
+        self.signalled = self.was_suspended = False  # a signal between chunks hit no run
+
+    def follow(self, pid: int) -> None:
+        """Start the accounts of a new child, which leads its own process group."""
+        self._pid = pid
+        self.exit_code: int | None = None  # negative for a signal
+        self.reaped_cpu = 0.0
+        self.peak_memory = 0
+        self.was_suspended = False
+        self.fuse.attach(pid)
+
+    def read(self, descriptor: int, consume: Callable[[bytes], object]) -> None:
+        self._readers[descriptor] = consume
+        self._poll.register(descriptor, select.POLLIN)
+
+    def finish_reading(self, descriptor: int) -> None:
+        """Take what is left in a pipe whose writers have ended, and close it."""
+        os.set_blocking(descriptor, False)
+        with contextlib.suppress(BlockingIOError):
+            while descriptor in self._readers:
+                self._take(descriptor)
+        if self._readers.pop(descriptor, None):
+            self._poll.unregister(descriptor)
+        os.close(descriptor)
+
+    def _take(self, descriptor: int) -> None:
+        try:
+            block = os.read(descriptor, 2**16)
+        except ConnectionResetError:  # its peer died with a message unread
+            block = b""
+        if block:
+            self._readers[descriptor](block)
+        else:
+            del self._readers[descriptor]
+            self._poll.unregister(descriptor)
+
+    def wait(self, seconds: float) -> bool:
+        """Handle the next events, and say whether there were any."""
+        events = self._poll.poll(min(max(seconds, 0), _LONGEST_LOOK) * 1000)
+        for descriptor, _ in events:
+            if descriptor == self.channel:
+                self.cancelled = True
+                self._poll.unregister(descriptor)
+            else:
+                self._take(descriptor)
+                if descriptor == self._signals:
+                    self._reap()
+        return bool(events)
+
+    def _reap(self) -> bool:
+        """Whether any child is left."""
+        try:
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, used = ended
+                self.reaped_cpu += used.ru_utime + used.ru_stime
+                self.peak_memory = max(self.peak_memory, used.ru_maxrss * 1024)
+                if pid == self._pid:
+                    self.exit_code = os.waitstatus_to_exitcode(status)
+        except ChildProcessError:
+            return False
+        return True
+
+    def linger(self, seconds: float) -> None:
+        """Wait for a signal that has perhaps reached the target first."""
+        end = time.monotonic() + seconds
+        while not self.signalled and (left := end - time.monotonic()) > 0:
+            self.wait(left)
+
+    def check(self, wall: float, cpu_before: float = 0.0) -> tuple[Outcome | None, float]:
+        """The limit that a run has broken after `wall` seconds, and when to look again."""
+        limits, pause = self.limits, self.limits.wall - wall
+        cpu, memory = 0.0, 0
+        if wall > 0 and min(limits.cpu, limits.memory) < math.inf:
+            cpu, memory = processes.usage(limits.memory)
+            cpu += self.reaped_cpu - cpu_before
+        # Up to eight busy threads are stopped on time, and more of them nearly so.
+        pause = min(pause, max((limits.cpu - cpu) / 8, _SHORTEST_LOOK))
+        if limits.memory < math.inf:
+            pause = min(pause, max(wall / 4, _SHORTEST_LOOK), _MEMORY_LOOK)
+        return self.breach(wall, cpu, memory), pause
+
+    def breach(self, wall: float, cpu: float, memory: float) -> Outcome | None:
+        limits = self.limits
+        if memory > limits.memory:
+            used = f"it used {memory / 2**20:.0f} MB, and the limit is {limits.memory / 2**20:g} MB"
+            return Outcome("memout", detail=used)
+        if cpu >= limits.cpu:
+            return Outcome(
+                "timeout", detail=f"it reached its limit of {limits.cpu:g} s of CPU time"
+            )
+        if wall >= limits.wall:
+            detail = f"it reached its limit of {limits.wall:g} s of wall time"
+            return Outcome("timeout", detail=detail)
+        return None
+
+    def end_tree(self, breach: Outcome | None = None) -> None:
+        """TERM, then KILL, until no process is left. Memory cannot wait for the first."""
+        if not self._reap():
+            return
+        if breach is None or breach.status == "timeout":
+            processes.signal_all(signal.SIGTERM)
+            asked = time.monotonic()
+            while self._reap():
+                grace = GRACE_SECONDS if breach and not self.stopped else SHORT_GRACE_SECONDS
+                if (left := asked + grace - time.monotonic()) <= 0:
+                    break
+                self.wait(left)
+        while self._reap():
+            processes.signal_all(signal.SIGKILL)
+            self.wait(_SHORTEST_LOOK)
+
+
+def death(exit_code: int, advice: str = "") -> Outcome:
+    """The outcome of an unwanted exit. A shell reports its child's signal as 128 + n."""
+    number = -exit_code if exit_code < 0 else exit_code - 128
+    outside = number == signal.SIGKILL or number in STOP_SIGNALS
+    return Outcome("killed" if outside else "crashed", detail=describe_exit(exit_code) + advice)

@@ -1,0 +1,1 @@
+"""irace's scenarios, parameter files and configuration tables."""

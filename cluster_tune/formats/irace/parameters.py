@@ -1,0 +1,167 @@
+"""irace's parameter and forbidden files."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.formats.draft import Draft
+from cluster_tune.formats.rules.bounds import interval
+from cluster_tune.formats.rules.expressions import Vocabulary, literal
+from cluster_tune.formats.source import lines, located, read_text, shown, spelled_number
+from cluster_tune.space import Expression, Kind, Parameter, Space
+from cluster_tune.space.grid import decimals
+
+DEFAULT_DIGITS = 4
+
+_KINDS: dict[str, Kind] = {"c": "categorical", "o": "ordinal", "i": "integer", "r": "real"}
+_QUOTED = r""""[^"]*+"|'[^']*+'"""
+_CODE = re.compile(rf"(?:{_QUOTED}|[^#])*+")
+_DECLARATION = re.compile(
+    rf"""(?P<name>[^\s"']++)\s*+(?P<switch>{_QUOTED})\s*+(?P<type>[^\s(,]++)\s*+"""
+    rf"(?:,\s*+(?P<log>log)\s*+)?\((?P<domain>(?:{_QUOTED}|[^|])*+)(?:\|(?P<condition>.*))?"
+)
+_PIECE = re.compile(rf"""{_QUOTED}|[^,()"']++|.""")
+
+
+def parse_irace_parameters(
+    text: str, file: Path, digits: int = DEFAULT_DIGITS, forbidden_file: Path | None = None
+) -> Space:
+    sections = _sections(text)
+    for line, content in sections["global"]:
+        match = re.fullmatch(r"digits\s*(?:=|<-)\s*(1[0-5]|\d)L?", content)
+        if match is None:
+            raise InputError("[global] only takes 'digits = N', with N up to 15", file, line)
+        digits = int(match[1])
+    draft, conditions, bounds = Draft(file), [], dict[str, list[str]]()
+    for line, content in sections["parameters"]:
+        with located(file, line):
+            parameter, ends, condition = _declaration(content)
+            draft.add(parameter, line)
+        bounds |= {parameter.name: ends} if ends else {}
+        conditions += [(line, parameter.name, condition)] if condition is not None else []
+    _set_ranges(draft, bounds, digits)
+    vocabulary = Vocabulary(draft.parameters.values(), "irace")
+    for line, name, condition in conditions:
+        with located(file, line):
+            if (expression := vocabulary.parse(condition)) != literal(True):
+                draft.require(name, expression)
+    clauses = [(file, *clause) for clause in sections["forbidden"]]
+    if forbidden_file:
+        clauses += [
+            (forbidden_file, *c) for c in _continued(_code_lines(read_text(forbidden_file)))
+        ]
+    for source, line, content in clauses:
+        with located(source, line):
+            draft.forbidden.append(vocabulary.parse(content))
+    return draft.space()
+
+
+def _code_lines(text: str) -> Iterator[tuple[int, str]]:
+    for line, content in lines(text):
+        yield line, (match[0] if (match := _CODE.match(content)) else content).strip()
+
+
+def _sections(text: str) -> dict[str, list[tuple[int, str]]]:
+    sections: dict[str, list[tuple[int, str]]] = {"parameters": [], "forbidden": [], "global": []}
+    current = sections["parameters"]
+    for line, content in _code_lines(text):
+        if content.lower() in ("[forbidden]", "[global]"):
+            current = sections[content.lower()[1:-1]]
+        else:
+            current.append((line, content))
+    return sections | {"forbidden": list(_continued(iter(sections["forbidden"])))}
+
+
+def _continued(numbered: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """As in R, an expression goes on after an operator or inside brackets."""
+    start, parts, depth = 0, list[str](), 0
+    for line, content in numbered:
+        start = start if parts else line
+        parts.append(content)
+        bare = re.sub(_QUOTED, "_", content)
+        depth += bare.count("(") - bare.count(")")
+        if depth <= 0 and not bare.endswith(tuple("&|+-*/<>=%,")):
+            yield start, " ".join(parts).removesuffix(";")
+            parts, depth = [], 0
+    if parts:
+        yield start, " ".join(parts)
+
+
+def _declaration(content: str) -> tuple[Parameter, list[str], str | None]:
+    """A number's range is set later, from its two ends, since they may name other parameters."""
+    match = _DECLARATION.fullmatch(content)
+    if match is None or not match["domain"].rstrip().endswith(")"):
+        raise InputError(
+            f'cannot read {shown(content)}: expected name "switch" type (values) | condition'
+        )
+    name, switch, kind = match["name"], match["switch"][1:-1], _KINDS.get(match["type"].lower())
+    numeric = kind in ("integer", "real")
+    if kind is None or (match["log"] and not numeric):
+        raise SpaceError("the type must be c, o, i, r, i,log or r,log", name)
+    items = _items(match["domain"].rstrip()[:-1])
+    if not numeric:
+        values = tuple(dict.fromkeys(_unquoted(item) for item in items if item))
+        return Parameter(name, kind, values, switch=switch), [], match["condition"]
+    if len(items) != 2:
+        raise SpaceError("its range must be (low, high)", name)
+    parameter = Parameter(name, kind, low=1, high=2, log=bool(match["log"]), switch=switch)
+    return parameter, [item.strip("\"'") for item in items], match["condition"]
+
+
+def _items(domain: str) -> list[str]:
+    items, depth = [list[str]()], 0
+    for piece in _PIECE.findall(domain):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "," and depth == 0:
+            items.append([])
+        else:
+            items[-1].append(piece)
+    return ["".join(pieces).strip() for pieces in items]
+
+
+def _unquoted(item: str) -> str:
+    """irace leaves single quotes to the shell, where they keep a value with spaces in one word."""
+    quoted = re.fullmatch(r""""[^"]*"|'[^'\s]*'""", item)
+    return item[1:-1] if quoted else item
+
+
+def _set_ranges(draft: Draft, bounds: dict[str, list[str]], digits: int) -> None:
+    vocabulary, ends = Vocabulary(draft.parameters.values(), "irace"), {}
+    for name, texts in bounds.items():
+        with located(draft.file, draft.lines[name]):
+            ends[name] = [
+                vocabulary.parse(end) if (x := spelled_number(end)) is None else literal(x)
+                for end in texts
+            ]
+    parents = {name: sorted(low.names() | high.names()) for name, (low, high) in ends.items()}
+    try:
+        order = list(TopologicalSorter(parents).static_order())
+    except CycleError as error:
+        cycle = error.args[1]
+        message = f"the bounds are cyclic: {' -> '.join(cycle)}"
+        raise InputError(message, draft.file, draft.lines[cycle[0]]) from None
+    for name in filter(ends.__contains__, order):
+        with located(draft.file, draft.lines[name]):
+            draft.parameters[name] = _ranged(draft, name, ends[name], digits)
+
+
+def _ranged(draft: Draft, name: str, ends: list[Expression], digits: int) -> Parameter:
+    parameter = draft.parameters[name]
+    low, high = (interval(end, draft.parameters)[side] for side, end in enumerate(ends))
+    if not math.isfinite(low) or not math.isfinite(high):
+        raise SpaceError("its bounds have no finite limit; enclose them in min() or max()", name)
+    low_bound, high_bound = (end if end.names() else None for end in ends)
+    fields: dict[str, Any] = {"low_bound": low_bound, "high_bound": high_bound}
+    if parameter.kind == "integer":
+        low = math.ceil(low) if low_bound or low % 1 == 0 else low
+        high = math.floor(high) if high_bound or high % 1 == 0 else high
+        return replace(parameter, low=low, high=high, **fields)
+    # Rounding would cut off a bound such as 1e-8, and most of the scale with it.
+    fixed_ends = [x for x, bound in ((low, low_bound), (high, high_bound)) if not bound]
+    fields["digits"] = digits if all(decimals(x) <= digits for x in fixed_ends) else None
+    return replace(parameter, low=float(low), high=float(high), **fields)

@@ -1,0 +1,1 @@
+"""The scenarios and PCS files of ParamILS, SMAC and AClib."""

@@ -1,0 +1,1 @@
+"""Conditions, forbidden combinations and dependent bounds, in every format's syntax."""

@@ -1,0 +1,1 @@
+"""Our own job files, and the same keys from Python."""

@@ -1,0 +1,148 @@
+"""A job's `[instances]`."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from cluster_tune.formats import instances
+from cluster_tune.formats.node import Node
+from cluster_tune.formats.source import is_file, is_folder, resolve, shown
+from cluster_tune.formats.toml.references import with_references
+from cluster_tune.formats.toml.target import read_pattern
+from cluster_tune.job import Instance
+from cluster_tune.variables import expand_variables
+
+Instances = tuple[Instance, ...]
+
+_SPAN = re.compile(r"\{(\d{1,18})\.\.(\d{1,18})\}")
+
+
+def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Instances, Instances]:
+    """The training and test instances."""
+    if table and not table.is_table:
+        table = Node({"train": table.value}, table.document, table.keys)
+    table.only("train", "test", "folder", "category", "references")
+    base = table["folder"].path(folder) if table["folder"] else folder
+    if table["folder"] and not is_folder(base):
+        raise table["folder"].error(f"'instances.folder': there is no folder {base}")
+    train = instances.distinct(_read_set(table["train"], folder, base), "training", notices)
+    if not train:
+        raise table["train"].error(
+            "no instances: 'instances.train' gives none"
+            if table["train"]
+            else "the job has no instances: set 'train' under [instances]; "
+            'for a target that takes none, write train.names = ["any"]'
+        )
+    test = instances.distinct(_read_set(table["test"], folder, base), "test", notices)
+    with table["test"].blame():
+        instances.check_sets(train, test, notices)
+    both = [*train, *test]
+    if table["category"]:
+        both = _categorised(both, table["category"])
+    if table["references"]:
+        beside_job = table["references"].is_table or is_file(table["references"].path(folder))
+        both = with_references(both, table["references"], folder if beside_job else base)
+    return tuple(both[: len(train)]), tuple(both[len(train) :])
+
+
+def _read_set(node: Node, folder: Path, base: Path) -> list[Instance]:
+    def each() -> Iterator[Instance]:
+        for item in node.items():
+            with item.blame():
+                if item.is_table:
+                    yield from _from_table(item, folder, base)
+                elif node.document is None and node.is_list and not _is_pattern(item, base):
+                    yield _from_python(item, base)
+                elif isinstance(item.value, int | float):
+                    yield _from_number(item)
+                else:
+                    yield from _from_path(item, base)
+
+    with node.blame():
+        return instances.limited(each())
+
+
+def _is_pattern(item: Node, base: Path) -> bool:
+    value = item.value
+    return isinstance(value, str) and (
+        "*" in value or ("/" in value and is_folder(resolve(base, value)))
+    )
+
+
+def _from_python(item: Node, base: Path) -> Instance:
+    """A Python caller's instances need not be files."""
+    if isinstance(item.value, os.PathLike):
+        return instances.at_path(item.text(), base)
+    if isinstance(item.value, str):
+        return instances.path_or_name(_name(item), base)
+    return _from_number(item)
+
+
+def _name(item: Node) -> str:
+    if not item.text().strip():
+        raise item.error("an instance's name is empty")
+    return item.text()
+
+
+def _from_number(item: Node) -> Instance:
+    if isinstance(item.value, bool) or not hasattr(item.value, "real"):
+        raise item.must("be a text, a path or a number")
+    return Instance(str(item.number()), str(item.number()), number=item.number())
+
+
+def _from_table(table: Node, folder: Path, base: Path) -> Iterator[Instance]:
+    table.only("names", "list")
+    if table.one_of("names", "list") == "list":
+        file = table["list"].file(folder if is_file(table["list"].path(folder)) else base)
+        for first, *extra in instances.listed_words(file, [base]):
+            yield instances.path_or_name(first, base, extra)
+    for item in table["names"].items():
+        if isinstance(item.value, str):
+            yield from (Instance(name, name) for name in _expanded(item, _name(item)))
+        else:
+            yield _from_number(item)
+
+
+def _expanded(item: Node, text: str) -> Iterator[str]:
+    """`a{1..3}` is a1, a2 and a3. `{01..10}` keeps its zeros."""
+    pieces = _SPAN.split(text)
+    firsts, lasts = pieces[1::3], pieces[2::3]
+    spans = [range(int(first), int(last) + 1) for first, last in zip(firsts, lasts, strict=True)]
+    if not all(spans) or len(spans) > 10 or math.prod(map(len, spans)) > instances.MAX_INSTANCES:
+        raise item.error(f"{shown(text)} must give 1 to {instances.MAX_INSTANCES:,} instances")
+    for numbers in product(*spans):
+        parts = zip(numbers, firsts, pieces[3::3], strict=True)
+        yield pieces[0] + "".join(str(n).zfill(len(first)) + rest for n, first, rest in parts)
+
+
+def _from_path(item: Node, base: Path) -> Iterator[Instance]:
+    # A leading $VARIABLE or ~ stays in the name, since its value differs between machines.
+    prefix, slash, rest = _name(item).partition("/")
+    if prefix.startswith(("$", "~")) and is_folder(root := resolve(base, expand_variables(prefix))):
+        base, rest = root, rest or "."
+    else:
+        prefix, rest = "", prefix + slash + rest
+    for written in _expanded(item, expand_variables(rest)):
+        path = resolve(base, written)
+        if single := instances.file_or_part(written, base):
+            found = [single]
+        else:
+            found = (instances.in_folder if is_folder(path) else instances.matching)(written, base)
+        if not found:
+            hint = "" if re.search(r"[*/.]", written) else "; for names, write { names = [...] }"
+            raise item.error(f"no instances: no file matches {path}{hint}")
+        yield from (replace(i, name=f"{prefix}/{i.name}") if prefix else i for i in found)
+
+
+def _categorised(both: list[Instance], node: Node) -> list[Instance]:
+    pattern, result = read_pattern(node), []
+    for instance in both:
+        match = pattern.search(instance.name)
+        if match is None:
+            raise node.error(f"'{node.name}' does not match the instance {shown(instance.name)}")
+        result.append(replace(instance, category=match[min(pattern.groups, 1)]))
+    return result

@@ -1,0 +1,179 @@
+"""A job's `[parameters]`, and a tuner's own domains."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cluster_tune.errors import SpaceError
+from cluster_tune.formats.node import Node
+from cluster_tune.formats.rules.expressions import Vocabulary
+from cluster_tune.formats.source import read_text, shown, suggestion
+from cluster_tune.space import Calibration, Expression, Kind, Parameter, Space, Value
+from cluster_tune.space.space import MAX_PARAMETERS
+
+_KINDS: tuple[Kind, ...] = ("real", "integer", "categorical", "ordinal", "boolean")
+_DOMAIN_KEYS = ("range", "values", "value", "type", "log", "step", "ordered", "default")
+
+
+def read_parameters(job: Node, folder: Path, notices: list[str]) -> Space:
+    table = job["parameters"]
+    if table and not table.is_table and not table.is_list:
+        from cluster_tune.formats.parameter_files import parse_parameter_file
+
+        file = table.file(folder)
+        space = parse_parameter_file(read_text(file), file, notices)
+        parameters, forbidden = list(space.parameters), list(space.forbidden)
+    else:
+        parameters, forbidden = _inline(table), []
+    vocabulary = Vocabulary(parameters, "job")
+    for clause in job["forbidden"].items():
+        with clause.blame():
+            forbidden.append(vocabulary.parse(clause.text()))
+    return _checked(parameters, forbidden, table, job["forbidden"] or table)
+
+
+def _checked(
+    parameters: list[Parameter], forbidden: list[Expression], table: Node, rest: Node
+) -> Space:
+    try:
+        space = Space(parameters, forbidden)
+        _ = space.default
+    except SpaceError as error:
+        node = table[error.parameter] if error.parameter and table.is_table else rest
+        raise node.error(error.message) from None
+    return space
+
+
+def _inline(table: Node) -> list[Parameter]:
+    nodes = table.entries()
+    if not 0 < len(nodes) <= MAX_PARAMETERS:
+        raise table.error(f"a job needs 1 to {MAX_PARAMETERS} entries under [parameters]")
+    parameters = []
+    for name, node in nodes.items():
+        if not name.strip() or not name.isprintable():
+            raise node.error(f"{shown(name)} cannot be a parameter's name")
+        node = _as_table(node)
+        node.only(*_DOMAIN_KEYS, "when", "switch")
+        switch = node["switch"].text() if node["switch"] else None
+        with node.blame():
+            parameters.append(Parameter(name, switch=switch, **_domain(node)))
+    vocabulary = Vocabulary(parameters, "job")
+    for i, node in enumerate(nodes.values()):
+        if node.is_table and (when := node["when"]):
+            with when.blame():
+                parameters[i] = replace(parameters[i], condition=vocabulary.parse(when.text()))
+    return parameters
+
+
+def _as_table(node: Node) -> Node:
+    if node.is_list:
+        raise node.error(
+            f"'{node.name}' could be a range or a list: "
+            "write { range = [low, high] } or { values = [...] }"
+        )
+    return node if node.is_table else Node({"value": node.scalar()}, node.document, node.keys)
+
+
+def _domain(node: Node, numbers: Kind | None = None) -> dict[str, Any]:
+    """The fields of a Parameter. `numbers` is the kind that a range has unless it says so."""
+    kind = node["type"].choice(*_KINDS) if node["type"] else None
+    form = node.one_of("range", "values", "value")
+    fields: dict[str, Any] = {"default": node["default"].scalar() if node["default"] else None}
+    for key in ("ordered",) if form == "range" else ("log", "step"):
+        if node[key]:
+            needed = "values" if form == "range" else "range"
+            raise node[key].error(f"'{node[key].name}' only goes with '{needed}'")
+    if form == "range":
+        return fields | _range(node, kind or numbers)
+    if form is None:
+        if kind != "boolean":
+            raise node.error(
+                f"'{node.name}' needs 'range', 'values', 'value' or type = \"boolean\""
+            )
+        return fields | {"kind": kind}
+    items = node["values"].items() if form == "values" else [node["value"]]
+    values = tuple(item.scalar() for item in items)
+    if values and all(isinstance(value, bool) for value in values):
+        return fields | {"kind": "boolean", "values": values}
+    if kind == "boolean":
+        raise node[form].error(f"'{node.name}' is boolean, so its values are true and false")
+    if kind in ("real", "integer"):
+        values = tuple(_typed_number(item, kind) for item in items)
+    elif {type(value) for value in values} == {int, float}:
+        values = tuple(map(float, values))  # one type for the target, and for the stored column
+    ordered = node["ordered"].flag(kind in ("ordinal", "real", "integer"))
+    return fields | {"kind": "ordinal" if ordered else "categorical", "values": values}
+
+
+def _typed_number(node: Node, kind: Kind) -> Value:
+    return float(node.number()) if kind == "real" else node.whole(-(2**63) + 1, 2**63 - 1)
+
+
+def _range(node: Node, kind: Kind | None) -> dict[str, Any]:
+    ends = [end.number() for end in node["range"].items()]
+    if len(ends) != 2:
+        raise node["range"].error(f"'{node['range'].name}' must be two numbers: [low, high]")
+    if kind not in (None, "real", "integer"):
+        raise node["type"].error(f"'{node.name}' has a range, so its type is real or integer")
+    step = node["step"].number() if node["step"] else None
+    stated = node["default"].value if isinstance(node["default"].value, float) else 0
+    whole = all(isinstance(x, int) for x in (*ends, step or 1, stated))
+    kind = kind or ("integer" if whole else "real")
+    low, high = (float(x) if kind == "real" else int(x) if x == int(x) else x for x in ends)
+    return {"kind": kind, "low": low, "high": high, "step": step, "log": node["log"].flag()}
+
+
+def read_domains(table: Node, space: Space) -> Space:
+    """The job's space, with some domains replaced."""
+    parameters = list(space.parameters)
+    for name, node in table.entries().items():
+        _require_parameter(name, node, space)
+        node = _as_table(node)
+        node.only(*_DOMAIN_KEYS)
+        with node.blame():
+            parameters[space.index[name]] = _narrowed(parameters[space.index[name]], node)
+    return _checked(parameters, list(space.forbidden), table, table)
+
+
+def _narrowed(parent: Parameter, node: Node) -> Parameter:
+    kinds = {type(value) for value in parent.values}
+    numbers: Kind | None = parent.kind if parent.numeric else None
+    if parent.fixed and kinds in ({int}, {float}):  # fixed in the job, and tuned by this entry
+        numbers = "integer" if kinds == {int} else "real"
+    fields = _domain(node, numbers)
+    if "low" in fields:
+        if fields["kind"] != numbers:
+            needed = f"stay {numbers}" if numbers else "be a list of some of the job's values"
+            raise SpaceError(f"a tuner's own domain must {needed}", parent.name)
+        fields["log"] = node["log"].flag(parent.log and fields["low"] > 0)
+        fields |= {"low_bound": parent.low_bound, "high_bound": parent.high_bound}
+        fields["digits"] = parent.digits
+    elif numbers:
+        items = (node["values"] or node["value"]).items()
+        fields["values"] = tuple(_typed_number(item, numbers) for item in items)
+        fields["kind"] = "ordinal" if node["ordered"].flag(not node["type"]) else fields["kind"]
+    else:
+        fields["values"] = tuple(map(parent.convert, fields.get("values", (False, True))))
+        fields["kind"] = fields["kind"] if node["ordered"] or node["type"] else parent.kind
+    own = Parameter(parent.name, condition=parent.condition, switch=parent.switch, **fields)
+    if own.default is None and parent.default is not None:
+        try:
+            return replace(own, default=parent.default)
+        except SpaceError:
+            return own
+    return own
+
+
+def read_calibration(table: Node, space: Space) -> Calibration:
+    given = {}
+    for name, node in table.entries().items():
+        _require_parameter(name, node, space)
+        with node.blame():
+            given[name] = space.parameters[space.index[name]].convert(node.scalar())
+    with table.blame():
+        return space.calibration(given)
+
+
+def _require_parameter(name: str, node: Node, space: Space) -> None:
+    if name not in space.index:
+        raise node.error(f"{shown(name)} is not a parameter{suggestion(name, space.index)}")

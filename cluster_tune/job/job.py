@@ -1,0 +1,140 @@
+"""A job: its target, space, instances, tuners and budget."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cluster_tune.job.cluster import Cluster, Queue
+from cluster_tune.job.target import Command, Function, Target
+from cluster_tune.runs import Result
+from cluster_tune.space import Calibration, Random, Space
+
+DEFAULT_TUNER = "model"
+_TEST_RUNS = 30  # for each candidate, where the job does not say how many seeds
+
+
+class Budget(NamedTuple):
+    """Runs, seconds of target time, or whichever ends first."""
+
+    runs: int | None = None
+    seconds: float | None = None
+
+    def times(self, factor: float) -> "Budget":
+        runs, seconds = self
+        return Budget(runs and max(1, round(runs * factor)), seconds and seconds * factor)
+
+
+@dataclass(frozen=True)
+class Instance:
+    # Identifies it wherever the job's folder lies: the path or line as the user wrote it.
+    name: str
+    # What the target is given: an absolute path, or a name that only the target understands.
+    given: str
+    # Further arguments on its line: irace's options, or ParamILS's instance information.
+    extra: tuple[str, ...] = ()
+    file: str | None = None  # the file behind it, if any
+    reference: float | None = None  # its best-known value; the cost is then the gap in per cent
+    category: str | None = None
+    number: int | float | None = None  # listed as a number, which a function then gets for `given`
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One tuner of a campaign, under one set of settings."""
+
+    label: str
+    tuner: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # The job's parameters in the same order, with other domains: numbers may have any range or
+    # list of the same type, and lists may only lose values.
+    space: Space | None = None
+    budget_factor: float = 1.0
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    target: Target
+    space: Space
+    train: tuple[Instance, ...]
+    budget: Budget
+    entries: tuple[Entry, ...] = (Entry(DEFAULT_TUNER, DEFAULT_TUNER),)
+    repetitions: int = 1
+    seed: int = 1
+    starts: tuple[Calibration, ...] = ()  # calibrations that every tuner tries first
+    test: tuple[Instance, ...] = ()
+    test_seeds: int | None = None  # per test instance; None picks enough for an interval
+    compare: Mapping[str, Calibration] = field(default_factory=dict)  # tested beside the answers
+    wall_limit: float | None = None  # seconds after which `run` pauses
+    look_ahead: bool = True
+    cluster: Cluster = field(default_factory=Cluster)
+    notices: tuple[str, ...] = ()  # what the reader wants the user to know, shown once
+    file: str | None = field(default=None, compare=False)  # the TOML file that it was read from
+
+    @cached_property
+    def instances(self) -> dict[str, Instance]:
+        return {instance.name: instance for instance in (*self.train, *self.test)}
+
+    @cached_property
+    def maximise(self) -> bool:
+        """Whether a higher `Result.cost` is better."""
+        return self.target.maximise and self.train[0].reference is None
+
+    @cached_property
+    def test_pairs(self) -> list[tuple[str, int]]:
+        """An instance's seeds depend only on its name, so more instances or seeds repeat no run."""
+        if self.target.deterministic or not self.test:
+            return [(instance.name, 1) for instance in self.test]
+        seeds = self.test_seeds or math.ceil(_TEST_RUNS / len(self.test))
+        streams = [(i.name, Random(self.seed, "test", i.name)) for i in self.test]
+        return list(
+            dict.fromkeys((name, rng.seed()) for name, rng in streams for _ in range(seeds))
+        )
+
+    def counted(self, result: Result) -> float | None:
+        """The cost that a result counts as, in the target's sign; None for a plain failure."""
+        return self.target.failure_cost if result.cost is None else result.cost
+
+    def to_json(self) -> dict[str, Any]:
+        stored: dict[str, Any] = _plain(self)
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Job":
+        def space(node: Any) -> Space | None:
+            return Space.from_json(node) if node else None
+
+        program, cluster = stored["target"]["program"], stored["cluster"]
+        kind = Command if "words" in program else Function
+        job: Job = _build(
+            cls,
+            stored,
+            target=_build(Target, stored["target"], program=_build(kind, program)),
+            space=space(stored["space"]),
+            train=tuple(_build(Instance, node) for node in stored["train"]),
+            test=tuple(_build(Instance, node) for node in stored["test"]),
+            budget=Budget(*stored["budget"]),
+            entries=tuple(_build(Entry, e, space=space(e["space"])) for e in stored["entries"]),
+            starts=tuple(map(tuple, stored["starts"])),
+            compare={name: tuple(values) for name, values in stored["compare"].items()},
+            cluster=_build(
+                Cluster, cluster, queue=cluster["queue"] and _build(Queue, cluster["queue"])
+            ),
+        )
+        return job
+
+
+def _plain(node: Any) -> Any:
+    if isinstance(node, Space):
+        return node.to_json()
+    if hasattr(node, "__dataclass_fields__"):
+        return {f.name: _plain(getattr(node, f.name)) for f in fields(node) if f.name != "callable"}
+    if isinstance(node, Mapping):
+        return {key: _plain(value) for key, value in node.items()}
+    return [_plain(item) for item in node] if isinstance(node, tuple | list) else node
+
+
+def _build(kind: Any, stored: Mapping[str, Any], **built: Any) -> Any:
+    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()} | built)

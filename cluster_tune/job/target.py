@@ -1,0 +1,62 @@
+"""The program that is tuned, and the limits of its runs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from cluster_tune.variables import expand_variables
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program, as words that no shell ever sees."""
+
+    # A template's words hold placeholders. In every other convention they are the wrapper's own,
+    # except that irace's hold the placeholders of its `targetCmdline`.
+    words: tuple[str, ...]
+    convention: Literal["template", "irace", "paramils", "smac", "aclib", "smac3", "evoca"] = (
+        "template"
+    )
+    workdir: str | None = None  # None is the run's scratch folder
+    # "reported" is a wrapper's cost or quality; "runtime" and "runlength" are its other fields.
+    cost: Literal["output", "cpu-time", "wall-time", "reported", "runtime", "runlength"] = "output"
+    pattern: str | None = None  # finds the cost in the output; None takes the last number
+    cost_file: str | None = None  # holds the output, in place of standard output
+    exit_codes: tuple[int, ...] = (0,)
+    cutoff_length: int | None = None  # ParamILS
+    bound_digits: int = 0  # irace
+    retries: int = 0  # irace
+    # As typed: a `$VARIABLE` may hold a licence key, so its value is never stored.
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    def expanded_environment(self) -> dict[str, str]:
+        return {name: expand_variables(value) for name, value in self.environment.items()}
+
+
+@dataclass(frozen=True)
+class Function:
+    """`function(calibration, instance, seed, **options)`, which returns the cost."""
+
+    reference: str  # "module:function", or an entry point's name such as "ga-nk"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    cost: Literal["returned", "cpu-time", "wall-time"] = "returned"
+    # Given by a Python caller. It travels to the workers pickled, and is never stored.
+    callable: Callable[..., float] | None = None
+    workdir: str | None = None  # None is the run's scratch folder
+
+
+@dataclass(frozen=True)
+class Target:
+    program: Command | Function
+    folder: str  # the job's folder, where modules are found
+    maximise: bool = False  # the target's own value; a gap to a reference is always minimised
+    deterministic: bool = False
+    cutoff: float | None = None  # seconds: CPU time if that is the cost, else wall time
+    memory_mb: float | None = None
+    cpus: int = 1
+    # The cost of any failed run. PAR-k is k × cutoff. None ranks failures below every success.
+    failure_cost: float | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.program.cost in ("cpu-time", "wall-time", "runtime")

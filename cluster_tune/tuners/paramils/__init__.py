@@ -1,0 +1,1 @@
+"""ParamILS: its iterated local search, with the comparisons of BasicILS and FocusedILS."""

@@ -1,0 +1,167 @@
+"""The iterated local search of ParamILS: Hutter, Hoos, Leyton-Brown and Stützle, JAIR 36, 2009.
+
+`basic_ils` and `focused_ils` each add their `better`. A step makes at most one comparison of a
+new calibration. Adaptive capping is not implemented.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rpds import HashTrieSet
+
+from cluster_tune.space import Calibration, Parameter, Random, Value
+from cluster_tune.tuners.paramils.neighbours import Neighbourhood, Point
+from cluster_tune.tuners.paramils.tallies import History
+from cluster_tune.tuners.protocol import Evaluate, Lazy, Problem, Tuner, require
+
+MAX_GRID = 10_000
+
+
+@dataclass
+class State:
+    """A step changes only its own copy, and every field's value is immutable."""
+
+    neighbourhood: Neighbourhood
+    history: History
+    first: tuple[Calibration, ...]  # the default and the user's calibrations
+    stage: Literal["initial", "descent", "perturbation"] = "initial"
+    drawn: int = 0  # initial calibrations so far
+    current: Point | None = None
+    base: Point | None = None  # θ_ils
+    tried: HashTrieSet[Calibration] = field(default_factory=HashTrieSet)  # in this descent
+    neighbours: Lazy[Point] = field(default_factory=lambda: Lazy(iter(())))  # of `current`
+    neighbours_seen: int = 0
+
+
+@dataclass(frozen=True)
+class ParamIls(Tuner[State]):
+    initial: int = 10  # R
+    s: int = 3
+    p_restart: float = 0.01
+    grid: int = 10
+    random_grid: bool = False
+
+    def __post_init__(self) -> None:
+        require(self, 0, 10_000, "initial", "s")
+        require(self, 0, 1, "p_restart")
+        require(self, 2, MAX_GRID, "grid")
+
+    @abstractmethod
+    def most_runs(self, budget: int) -> int:
+        """N."""
+
+    @abstractmethod
+    def visit(self, history: History, x: Calibration, evaluate: Evaluate) -> None:
+        """Evaluate a calibration that is compared with nothing yet."""
+
+    @abstractmethod
+    def better(
+        self, history: History, new: Calibration, old: Calibration, evaluate: Evaluate, forced: bool
+    ) -> bool:
+        """Whether `new` wins or ties. Without `forced`, runs are added only to reach a verdict."""
+
+    def start(self, problem: Problem, rng: Random) -> State:
+        domains = [self._domain(parameter, rng) for parameter in problem.space.parameters]
+        return self.start_from(problem, domains, (problem.space.default, *problem.starts), rng)
+
+    def start_from(
+        self,
+        problem: Problem,
+        domains: Sequence[Sequence[Value]],
+        first: Sequence[Calibration],
+        rng: Random,
+    ) -> State:
+        history = History(problem, problem.common_pairs(rng))
+        return State(Neighbourhood(problem.space, domains), history, tuple(dict.fromkeys(first)))
+
+    def _domain(self, parameter: Parameter, rng: Random) -> Sequence[Value]:
+        """Listed values and steps as they are; a grid of any other range, with its default."""
+        if not parameter.numeric:
+            return parameter.values
+        if parameter.step is not None and not parameter.log and not self.random_grid:
+            steps = parameter.grid
+            return steps if len(steps) <= MAX_GRID else parameter.spread(MAX_GRID)
+        if self.random_grid:
+            draws = dict.fromkeys(parameter.sample(rng) for _ in range(10 * self.grid))
+            values = list(draws)[: self.grid]
+        else:
+            values = list(parameter.spread(self.grid))
+        return sorted({*values, *([] if parameter.default is None else [parameter.default])})
+
+    def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+        state = copy(state)
+        state.history = copy(state.history)
+        if not state.history.limit:
+            state.history.limit = state.history.problem.most_pairs(self.most_runs(evaluate.budget))
+        if state.stage == "initial" or state.current is None:
+            self._initialise(state, evaluate, rng)
+        elif state.stage == "descent":
+            self._descend(state, state.current, evaluate, rng)
+        else:
+            self._perturb(state, state.base or state.current, evaluate, rng)
+        return state
+
+    def _initialise(self, state: State, evaluate: Evaluate, rng: Random) -> None:
+        """The default, the user's calibrations, then R random ones; each replaces if better."""
+        history, around = state.history, state.neighbourhood
+        given = state.drawn < len(state.first)
+        point = history.known(around.at(state.first[state.drawn]) if given else around.random(rng))
+        if state.current is None:
+            self.visit(history, point.calibration, evaluate)
+            state.current = point
+        elif self.better(history, point.calibration, state.current.calibration, evaluate, True):
+            state.current = point
+        state.drawn += 1
+        if state.drawn >= len(state.first) + self.initial:
+            history.bonus = 0
+            self._begin_descent(state, state.current, rng)
+
+    def _begin_descent(self, state: State, point: Point, rng: Random) -> None:
+        state.stage, state.tried = "descent", HashTrieSet([point.calibration])
+        self._move_to(state, point, rng)
+
+    @staticmethod
+    def _move_to(state: State, point: Point, rng: Random) -> None:
+        state.current, state.neighbours_seen = point, 0
+        state.neighbours = Lazy(state.neighbourhood.neighbours(point, Random(rng.seed())))
+
+    def _descend(self, state: State, current: Point, evaluate: Evaluate, rng: Random) -> None:
+        """Iterative first improvement: try the next neighbour that this descent has not tried."""
+        history = state.history
+        while point := state.neighbours.get(state.neighbours_seen):
+            state.neighbours_seen += 1
+            if point.calibration in state.tried:
+                continue
+            state.tried = state.tried.insert(point.calibration)
+            point = history.known(point)
+            if self.better(history, point.calibration, current.calibration, evaluate, True):
+                history.give_bonus(point.calibration, evaluate)
+                self._move_to(state, point, rng)
+            return
+        self._settle(state, current, evaluate, rng)
+
+    def _settle(self, state: State, optimum: Point, evaluate: Evaluate, rng: Random) -> None:
+        """A local optimum challenges the incumbent, then the base; then perhaps a restart."""
+        history, x = state.history, optimum.calibration
+        history.give_bonus(x, evaluate)
+        evaluate.note("local optimum", x)
+        if self.better(history, x, history.incumbent, evaluate, False):
+            history.crown(x, evaluate)
+        base, state.stage = state.base, "perturbation"
+        if base is None or self.better(history, x, base.calibration, evaluate, False):
+            state.base = optimum
+        if base is not None and rng.uniform() < self.p_restart:
+            state.base = history.known(state.neighbourhood.random(rng))
+            evaluate.note("restart", state.base.calibration)
+            self.visit(history, state.base.calibration, evaluate)
+
+    def _perturb(self, state: State, point: Point, evaluate: Evaluate, rng: Random) -> None:
+        for _ in range(self.s):
+            point = state.history.known(next(state.neighbourhood.neighbours(point, rng), point))
+        self.visit(state.history, point.calibration, evaluate)
+        self._begin_descent(state, point, rng)
