@@ -1,25 +1,41 @@
 """A run, and what comes of it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from cluster_tune.space import Calibration
 
-Status = Literal["ok", "crashed", "timeout", "memout", "unreadable", "rejected"]
+Status = Literal["ok", "capped", "crashed", "timeout", "memout", "unreadable", "rejected"]
+
+# The measurements that every run has, and the field of `Result` that holds each.
+MEASUREMENTS = {
+    "cost": "cost",
+    "time": "target_seconds",
+    "cpu_time": "cpu_seconds",
+    "wall_time": "wall_seconds",
+    "memory": "memory_mb",
+}
 
 
 class Run(NamedTuple):
-    """One execution of the target. `instance` is an `Instance.name`."""
+    """One execution of the target. `instance` is an `Instance.name`.
+
+    A run with a `cap` is stopped once its cost reaches that. The cap lies below any cutoff, and is
+    part of the run's identity: the same run under another cap is another run.
+    """
 
     calibration: Calibration
     instance: str
     seed: int
+    cap: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
     """`cost` is finite if `status` is "ok", and None otherwise.
 
+    `capped` is no failure: it says that the cost is at least the run's cap.
     `rejected` is irace's `Inf`: the target worked, and says that the calibration is useless.
     """
 
@@ -34,6 +50,19 @@ class Result:
     started: float = 0.0  # Unix time
     raw_cost: float | None = None  # the target's own value, where `cost` is a gap to a reference
     stderr: str | None = None  # after a failure: its cause, then the tail of the output
+    memory_mb: float | None = None  # at its peak
+    metrics: Mapping[str, float] = field(default_factory=dict)  # the target's own, all finite
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("ok", "capped")
+
+    def measurement(self, name: str) -> float | None:
+        """One of the target's own `metrics`, else one of MEASUREMENTS. None if it is missing."""
+        if name in self.metrics or name not in MEASUREMENTS:
+            return self.metrics.get(name)
+        value: float | None = getattr(self, MEASUREMENTS[name])
+        return value
 
 
 class RepetitionId(NamedTuple):

@@ -26,6 +26,9 @@ class Account:
     def seconds(self) -> float:
         return self._seconds[-1]
 
+    def seconds_after(self, spent: int) -> float:
+        return self._seconds[spent]
+
     def charge(self, run: Run, seconds: float) -> None:
         self.order[run] = len(self.order)
         self._seconds.append(self._seconds[-1] + seconds)

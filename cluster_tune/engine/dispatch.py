@@ -27,7 +27,7 @@ class _Chunk:
 class Dispatcher:
     def __init__(self, executor: Executor) -> None:
         self.executor = executor
-        self.flying: set[Run] = set()
+        self.flying: dict[Run, float] = {}  # the runs under way, and when each was sent
         self.busy_seconds = self.slot_seconds = 0.0
         self._chunks: dict[int, _Chunk] = {}
         self._tickets = count()
@@ -38,6 +38,10 @@ class Dispatcher:
     @property
     def free(self) -> int:
         return max(0, self.executor.slots - len(self._chunks))
+
+    def age(self, run: Run) -> float:
+        now = self.executor.now
+        return now - self.flying.get(run, now)
 
     def _runs_in(self, seconds: float, most: int) -> int:
         return max(1, min(int(seconds / self._run_seconds), most, self._timed))
@@ -62,7 +66,7 @@ class Dispatcher:
                 runs = runs[: next((i or 1 for i, r in enumerate(runs) if r in self._slow), None)]
             ticket = next(self._tickets)
             self._chunks[ticket] = _Chunk(runs, self.executor.now)
-            self.flying.update(runs)
+            self.flying.update(dict.fromkeys(runs, self.executor.now))
             self.executor.submit(ticket, runs)
             sent += len(runs)
         return len(queue) - sent
@@ -102,7 +106,8 @@ class Dispatcher:
         self._clock = now
         for ticket, results in finished:
             chunk = self._chunks.pop(ticket)
-            self.flying.difference_update(chunk.runs)
+            for run in chunk.runs:
+                self.flying.pop(run, None)
             self._slow.difference_update(chunk.runs[: len(results)])
             if len(chunk.runs) > 1 and chunk.cancelled and now > chunk.sent + _OVERDUE:
                 self._slow.update(chunk.runs[len(results) :][:1])

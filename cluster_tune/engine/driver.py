@@ -7,6 +7,7 @@ is the same thing, with a log that already knows many runs.
 import json
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor, Future
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,7 +17,7 @@ from cluster_tune.job import Budget, Entry, Job
 from cluster_tune.runs import Event, RepetitionId, Result, Run
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuners.protocol import Cost, Problem, Tally
+from cluster_tune.tuners.protocol import Capped, Cost, Problem, Tally
 
 T = TypeVar("T")
 
@@ -48,12 +49,44 @@ class _Stopped(Exception):
     """The tuning is over; the argument says why."""
 
 
+def problem_of(job: Job, entry: Entry) -> Problem:
+    target = job.target
+    return Problem(
+        space=entry.space or job.space,
+        instances=tuple(instance.name for instance in job.train),
+        deterministic=target.deterministic,
+        starts=job.starts,
+        reproducible=job.one_answer,
+        timed=target.timed and not job.maximise and job.train[0].reference is None,
+        capping=target.capping,
+        cutoff=target.most_effort,
+        failure_cost=target.failure_cost and target.failure_cost * (-1 if job.maximise else 1),
+        features={i.name: i.features for i in job.train if i.features},
+        objectives=job.objectives,
+        constraints=job.constraints,
+    )
+
+
+class Machine(NamedTuple):
+    """What the engine shows of the workers to a tuner that need not be reproducible."""
+
+    slots: int = 0  # this tuner's share
+    age: Callable[[Run], float] = lambda run: 0.0
+    background: Executor | None = None  # computes proposals while the engine goes on sending runs
+
+
 class Driver:
+    """Takes one repetition of one tuner through its steps, and charges their runs."""
+
     def __init__(
         self, job: Job, entry: Entry, repetition: int, budgets: Sequence[Budget], log: Log
     ) -> None:
         self.id, self.job, self.log = RepetitionId(entry.label, repetition), job, log
-        self.tuner = make_tuner(entry.tuner, entry.settings)
+        problem = problem_of(job, entry)
+        self.tuner = make_tuner(entry.tuner, entry.settings).suited_to(problem)
+        self.machine = Machine()
+        self.takes_any = False  # the tuner goes on as soon as any missing run ends
+        self.proposal: Future[Any] | None = None  # being computed in the background
         self.account = Account(budgets)
         self.missing: OrderedDict[Run, None] = OrderedDict()  # the runs needed now
         self.stopped: str | None = None
@@ -63,8 +96,6 @@ class Driver:
         self.best: Calibration | None = None
         # The label is no part of the key, so two settings of one tuner share their random numbers.
         self._key = (job.seed, entry.tuner, repetition)
-        names = tuple(instance.name for instance in job.train)
-        problem = Problem(entry.space or job.space, names, job.target.deterministic, job.starts)
         state = self.tuner.start(problem, Random(*self._key, "start"))
         self.position = Position(state, self.tuner.part(state))
 
@@ -75,7 +106,7 @@ class Driver:
     @property
     def eager(self) -> bool:
         """Target time can run out at any result, so each one is charged as soon as it can be."""
-        return self.account.budgets[-1].seconds is not None
+        return self.takes_any or self.account.budgets[-1].seconds is not None
 
     @property
     def answer(self) -> Calibration | None:
@@ -84,7 +115,14 @@ class Driver:
             return min(self.tallies, key=lambda calibration: self.tallies[calibration].score)
         return self.best
 
-    def cost(self, result: Result) -> Cost:
+    def show(self, machine: Machine) -> bool:
+        """Returns whether the tuner can now go on, though none of its runs has ended."""
+        changed, self.machine = machine.slots != self.machine.slots, machine
+        return self.proposal.done() if self.proposal else changed and self.takes_any
+
+    def cost(self, run: Run, result: Result) -> Cost:
+        if result.status == "capped":
+            return Capped(run.cap or 0)
         cost = self.job.counted(result)
         return -cost if cost is not None and self.job.maximise else cost
 
@@ -97,6 +135,7 @@ class Driver:
     def advance(self) -> None:
         """Go as far as the known results allow."""
         self.missing.clear()
+        self.takes_any = False
         try:
             while True:
                 self.position = _Charging(self, self.position).finish()
@@ -108,7 +147,9 @@ class Driver:
     def charge(self, run: Run, result: Result, phase: str) -> None:
         self.log.charge(self.id, self.account.spent, run, phase)
         self.account.charge(run, result.target_seconds)
-        cost = self.cost(result)
+        cost = self.cost(run, result)
+        if isinstance(cost, Capped):
+            return
         self.tallies[run.calibration] = self.tallies[run.calibration].plus(cost)
         if cost is not None:
             self.lowest, self.highest = min(self.lowest, cost), max(self.highest, cost)
@@ -121,7 +162,12 @@ class _Charging:
         self._driver, self._at = driver, at
         self.spent, self._free, self._phase, self._best = at.spent, at.free, at.phase, at.best
         self._events, self._proposals = at.events, at.proposals
-        self.budget, self.idle = driver.account.in_runs(self._stage(), at.spent), at.free
+        self.limit = self._stage()
+        self.budget, self.idle = driver.account.in_runs(self.limit, at.spent), at.free
+
+    @property
+    def seconds(self) -> float:
+        return self._driver.account.seconds_after(self.spent)
 
     def _stage(self) -> Budget:
         stage = self._driver.account.stage(self.spent)
@@ -156,7 +202,7 @@ class _Charging:
                 if self.spent == account.spent:
                     driver.charge(run, result, self._phase)
                 self.spent += 1
-            costs.append(driver.cost(result))
+            costs.append(driver.cost(run, result))
         if self.spent > before:
             self._free = 0
         else:
@@ -170,15 +216,54 @@ class _Charging:
         driver.missing.update((run, None) for run in affordable if run not in driver.log.results)
         return _Waiting()
 
+    def result(self, run: Run) -> Result:
+        return self._driver.log.results[run]
+
+    def first(self, runs: Sequence[Run], slots: int) -> tuple[list[Run], int]:
+        driver = self._driver
+
+        def news() -> tuple[list[int], int]:
+            ended = [i for i, run in enumerate(runs) if run in driver.log.results]
+            now = driver.machine.slots or slots
+            if runs and not ended and now == slots:
+                driver.takes_any = True
+                raise self._waiting(runs)
+            return ended, now
+
+        ended, slots = self.once(news)
+        charged = []
+        for i in ended:
+            if driver.account.stage(self.spent) != self.limit:
+                break  # the step goes on, so that the tuner can still name its answer
+            self([runs[i]])
+            charged.append(runs[i])
+        return charged, slots
+
+    def age(self, run: Run) -> float:
+        return self._driver.machine.age(run)
+
     def expect(self, runs: Iterable[Run], doubt: float = 0) -> None:
         """Only look-ahead listens."""
 
-    def once(self, compute: Callable[[], T]) -> T:
+    def once(self, compute: Callable[[], T], meanwhile: Sequence[Run] = ()) -> T:
         log, driver = self._driver.log, self._driver.id
         if self._proposals == len(log.proposals(driver)):
-            log.propose(driver, json.dumps(compute()))
+            log.propose(driver, json.dumps(self._computed(compute, meanwhile)))
         value: T = json.loads(log.proposals(driver)[self._proposals])
         self._proposals += 1
+        return value
+
+    def _computed(self, compute: Callable[[], T], meanwhile: Sequence[Run]) -> T:
+        driver, background = self._driver, self._driver.machine.background
+        if not (meanwhile and background):
+            return compute()
+        proposal = driver.proposal = driver.proposal or background.submit(compute)
+        if not proposal.done():
+            waiting = self._waiting(meanwhile)
+            if driver.missing:
+                raise waiting
+        driver.proposal = None
+        value: T = proposal.result()
         return value
 
     def best(self, calibration: Calibration) -> None:

@@ -3,11 +3,12 @@
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Protocol
 
 from cluster_tune.engine.dispatch import Dispatcher
-from cluster_tune.engine.driver import Driver
+from cluster_tune.engine.driver import Driver, Machine
 from cluster_tune.engine.log import Log
 from cluster_tune.engine.look_ahead import LookAhead, Plan
 from cluster_tune.engine.probation import Probation
@@ -15,7 +16,7 @@ from cluster_tune.execution.executor import Executor
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
 
-_POLL = 0.2
+_POLL, _SHORT_POLL = 0.2, 0.01  # seconds; the second is for while a proposal is being computed
 
 
 class Task(Protocol):
@@ -36,7 +37,9 @@ class Task(Protocol):
 
 
 class Engine:
-    def __init__(self, job: Job, log: Log, executor: Executor) -> None:
+    def __init__(self, job: Job, log: Log, executor: Executor, background: bool = False) -> None:
+        """With `background`, tuners may compute in another thread. That needs a real clock."""
+        self._background = ThreadPoolExecutor(1, "proposals") if background else None
         self.job, self.log, self.dispatcher = job, log, Dispatcher(executor)
         self._probation = Probation(job, log.results)
         self._live: dict[Task, LookAhead | None] = {}
@@ -77,9 +80,14 @@ class Engine:
 
     def _collect(self) -> None:
         ready: dict[Task, None] = {}
-        for arrived in self.dispatcher.collect(_POLL):
+        drivers = [] if self.job.one_answer else [t for t in self._live if isinstance(t, Driver)]
+        poll = _SHORT_POLL if any(driver.proposal for driver in drivers) else _POLL
+        for arrived in self.dispatcher.collect(poll):
             for run, result in self._probation.admit(*arrived):
                 ready.update(dict.fromkeys(self._keep(run, result)))
+        share = math.ceil(self.dispatcher.executor.slots / max(1, len(drivers)))
+        machine = Machine(share, self.dispatcher.age, self._background)
+        ready.update((driver, None) for driver in drivers if driver.show(machine))
         for task in ready:
             self._advance(task)
 

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from cluster_tune.engine.driver import Driver, Position
-from cluster_tune.runs import Run
+from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.protocol import Cost
 
@@ -45,6 +45,8 @@ class _Guessing:
         self.budget = account.in_runs(
             account.stage(account.spent) or account.budgets[-1], account.spent
         )
+        self.limit = account.stage(account.spent) or account.budgets[-1]
+        self.seconds = account.seconds
         self.proposals, self.idle = at.proposals, at.free
         self._driver, self._want = driver, want
         self._requests = _REQUESTS_PER_RUN * (want + 100)
@@ -81,7 +83,7 @@ class _Guessing:
                 self._asked.add(run)
                 self.spent += 1
             if (result := results.get(run)) is not None:
-                costs.append(driver.cost(result))
+                costs.append(driver.cost(run, result))
                 continue
             if run not in self._guessed:
                 self._add(run, self.guesses)
@@ -114,7 +116,18 @@ class _Guessing:
         for i, run in enumerate(islice(unknown, self._want), 1):
             self._add(run, self.guesses + (i * doubt or _LATER_PART))
 
-    def once(self, compute: Callable[[], T]) -> T:
+    def result(self, run: Run) -> Result:
+        if run not in self._driver.log.results:
+            raise _Enough
+        return self._driver.log.results[run]
+
+    def first(self, runs: Sequence[Run], slots: int) -> tuple[list[Run], int]:
+        raise _Enough
+
+    def age(self, run: Run) -> float:
+        return 0.0
+
+    def once(self, compute: Callable[[], T], meanwhile: Sequence[Run] = ()) -> T:
         known = self._driver.log.proposals(self._driver.id)
         if self.guesses or self.proposals >= len(known):
             raise _Enough

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cluster_tune.job.cluster import Cluster, Queue
+from cluster_tune.job.goals import Constraint, Objective
 from cluster_tune.job.target import Command, Function, Target
 from cluster_tune.runs import Result
 from cluster_tune.space import Calibration, Random, Space
@@ -38,6 +39,7 @@ class Instance:
     reference: float | None = None  # its best-known value; the cost is then the gap in per cent
     category: str | None = None
     number: int | float | None = None  # listed as a number, which a function then gets for `given`
+    features: tuple[float, ...] = ()  # the same ones for every instance that has any
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,9 @@ class Job:
     compare: Mapping[str, Calibration] = field(default_factory=dict)  # tested beside the answers
     wall_limit: float | None = None  # seconds after which `run` pauses
     look_ahead: bool = True
+    reproducible: bool | None = None  # as the job states it; see `one_answer`
+    objectives: tuple[Objective, ...] = ()  # two or three; none if the cost is the only one
+    constraints: tuple[Constraint, ...] = ()
     cluster: Cluster = field(default_factory=Cluster)
     notices: tuple[str, ...] = ()  # what the reader wants the user to know, shown once
     file: str | None = field(default=None, compare=False)  # the TOML file that it was read from
@@ -82,6 +87,12 @@ class Job:
         """Whether a higher `Result.cost` is better."""
         return self.target.maximise and self.train[0].reference is None
 
+    @property
+    def one_answer(self) -> bool:
+        """Whether tuners must ask for the same runs, whichever of them happen to finish first."""
+        untouched_by_clock = self.budget.seconds is None and not self.target.timed
+        return untouched_by_clock if self.reproducible is None else self.reproducible
+
     @cached_property
     def test_pairs(self) -> list[tuple[str, int]]:
         """An instance's seeds depend only on its name, so more instances or seeds repeat no run."""
@@ -94,8 +105,8 @@ class Job:
         )
 
     def counted(self, result: Result) -> float | None:
-        """The cost that a result counts as, in the target's sign; None for a plain failure."""
-        return self.target.failure_cost if result.cost is None else result.cost
+        """The cost that a result counts as, in the target's sign; None if there is none."""
+        return self.target.failure_cost if result.failed else result.cost
 
     def to_json(self) -> dict[str, Any]:
         stored: dict[str, Any] = _plain(self)

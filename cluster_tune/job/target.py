@@ -23,6 +23,7 @@ class Command:
     pattern: str | None = None  # finds the cost in the output; None takes the last number
     cost_file: str | None = None  # holds the output, in place of standard output
     exit_codes: tuple[int, ...] = (0,)
+    metrics: Mapping[str, str] = field(default_factory=dict)  # a pattern for each measurement
     cutoff_length: int | None = None  # ParamILS
     bound_digits: int = 0  # irace
     retries: int = 0  # irace
@@ -54,9 +55,19 @@ class Target:
     cutoff: float | None = None  # seconds: CPU time if that is the cost, else wall time
     memory_mb: float | None = None
     cpus: int = 1
+    gpus: int = 0  # devices of its own for each run
+    # The cost is the effort spent, as a time or a counter, and tuners may stop runs at a cap.
+    capping: bool = False
     # The cost of any failed run. PAR-k is k × cutoff. None ranks failures below every success.
     failure_cost: float | None = None
 
     @property
     def timed(self) -> bool:
         return self.program.cost in ("cpu-time", "wall-time", "runtime")
+
+    @property
+    def most_effort(self) -> float | None:
+        """The cutoff in the cost's own unit, where the cost is the effort spent."""
+        if isinstance(self.program, Command) and self.program.cost == "runlength":
+            return self.program.cutoff_length
+        return self.cutoff if self.timed else None

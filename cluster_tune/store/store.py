@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _SYNC_SECONDS = 1
 _COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
 _RUN_TABLES = ("evaluations", "tests", "unused")
-_RESULT = tuple(field.name for field in fields(Result))
+_RESULT = tuple(field.name for field in fields(Result))[:-2]
 _result_cells = attrgetter(*_RESULT)
 
 
@@ -102,7 +102,7 @@ class Store:
 
     def _keep(self, run: Run, result: Result, run_id: int) -> None:
         self.results[run], self._ids[run] = result, run_id
-        self.failed += result.status != "ok"
+        self.failed += result.failed
 
     def _calibration_cells(self, calibration: Calibration | None) -> Row:
         if calibration is None:

@@ -2,13 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from cluster_tune.errors import InputError
-from cluster_tune.runs import Run
+from cluster_tune.job import Budget, Constraint, Objective
+from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Random, Space
 
 State = TypeVar("State")
@@ -20,6 +21,10 @@ STALE = 300
 
 Pair = tuple[str, int]  # an instance and a seed
 Cost = float | None  # lower is better, whatever the job's direction; None is a failure
+
+
+class Capped(float):
+    """The cost of a run that was stopped at its cap. The true cost is at least this."""
 
 
 class Score(NamedTuple):
@@ -76,12 +81,41 @@ class Lazy(Generic[T]):
         return next(iter(self.between(i, i + 1)), None)
 
 
+class PastRun(NamedTuple):
+    """A run that was made before the tuner started."""
+
+    run: Run  # its calibration is one of the present space
+    cost: Cost
+    result: Result
+
+
+class History(NamedTuple):
+    """What is known before a tuner starts: from an earlier release, job or results folder."""
+
+    # Runs of this target on these instances. They are evidence, and asking for one is free.
+    evidence: tuple[PastRun, ...] = ()
+    # A group of runs for each other source, with instances and a scale of its own. They may be
+    # misleading, so they can only guide the search.
+    hints: tuple[tuple[PastRun, ...], ...] = ()
+
+
 @dataclass(frozen=True)
 class Problem:
+    """All that a tuner is told of a job."""
+
     space: Space
     instances: tuple[str, ...]
     deterministic: bool = False
-    starts: tuple[Calibration, ...] = ()
+    starts: tuple[Calibration, ...] = ()  # the user's, and the best of the history
+    history: History = field(default_factory=History)
+    reproducible: bool = True  # if not, the tuner may use `Evaluate.first`
+    timed: bool = False  # the cost is the running time
+    capping: bool = False  # the cost is the effort spent, and runs may have a cap
+    cutoff: float | None = None  # in the cost's unit, where the cost is the effort spent
+    failure_cost: Cost = None
+    features: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by instance
+    objectives: tuple[Objective, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
 
     def passes(self, rng: Random) -> Iterator[Pair]:
         """Shuffled passes over the instances with fresh seeds; one pass if seeds do nothing."""
@@ -126,11 +160,32 @@ class Evaluate(Protocol):
         """
 
     @property
+    def seconds(self) -> float:
+        """Target time charged so far, this step's included."""
+
+    @property
+    def limit(self) -> Budget:
+        """The budget when this step began, in runs and in seconds as the job gives it."""
+
+    @property
     def idle(self) -> int:
         """Free requests and empty steps since the last charge, when this step began."""
 
     def __call__(self, runs: Sequence[Run]) -> list[Cost]:
         """The costs of some runs. Those of one call are performed side by side."""
+
+    def result(self, run: Run) -> Result:
+        """All that was measured of a run whose cost has been given."""
+
+    def first(self, runs: Sequence[Run], slots: int) -> tuple[list[Run], int]:
+        """Keep some runs going, in their order, until any end or the tuner's `slots` change.
+
+        Gives the runs that have ended, now charged, and its present number of slots. Both depend
+        on the machine, and are replayed from the log: call it only if not `Problem.reproducible`.
+        """
+
+    def age(self, run: Run) -> float:
+        """The seconds for which a run has been under way. Only `once`'s `compute` may ask."""
 
     def expect(self, runs: Iterable[Run], doubt: float = 0) -> None:
         """Tell idle workers of runs that will be asked for.
@@ -139,11 +194,12 @@ class Evaluate(Protocol):
         hint holds only while the next call waits.
         """
 
-    def once(self, compute: Callable[[], T]) -> T:
+    def once(self, compute: Callable[[], T], meanwhile: Sequence[Run] = ()) -> T:
         """Call `compute` only once, never behind a guess, and replay its value from the log.
 
         The value must be JSON, and always comes back as JSON would give it: with lists for
         tuples. `compute` must not draw from the step's `rng`: give it a seed drawn outside.
+        The runs of `meanwhile` are kept going while it computes, in another thread.
         """
 
     def best(self, calibration: Calibration) -> None:
@@ -160,6 +216,12 @@ class Tuner(ABC, Generic[State]):
     """Sequential code over an immutable state. Subclasses are frozen dataclasses of settings."""
 
     revision: ClassVar[int] = 1  # raise it when the same job would ask for other runs
+
+    def suited_to(self, problem: Problem) -> "Tuner[Any]":
+        """This tuner, or a variant of it for that kind of problem. Raises InputError if none."""
+        if problem.objectives or problem.constraints:
+            raise InputError("only the tuner 'model' takes several objectives, or constraints")
+        return self
 
     @abstractmethod
     def start(self, problem: Problem, rng: Random) -> State:

@@ -97,7 +97,9 @@ class Workspace:
             self._before = replace(self._before, workers=0)
             self._report()
             cluster = start_cluster(self.job, self.folder, self._observer.say)
-            self._engine = Engine(self.job, self.store, self._stack.enter_context(cluster))
+            self._engine = Engine(
+                self.job, self.store, self._stack.enter_context(cluster), background=True
+            )
         self._pace = (time.monotonic(), self._share())
         try:
             return self._engine.complete(tasks, self._pause)

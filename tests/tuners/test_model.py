@@ -24,7 +24,7 @@ def bowl(values, centre=0.25):
 
 
 def luck(run):
-    return random.Random(repr(run))
+    return random.Random(repr(run).replace(", cap=None", ""))
 
 
 def tune(space, cost, budget, **rest):

@@ -18,7 +18,7 @@ def duel(**costs):
     """A history in which `a` is the incumbent with all its listed runs; costs are by pair."""
 
     def cost(run):
-        position = history.pairs.between(0, 50).index(run[1:])
+        position = history.pairs.between(0, 50).index(run[1:3])
         return costs[run.calibration[0]][position]
 
     script = Script(FocusedIls(), LETTERS, cost)
@@ -115,7 +115,7 @@ def test_the_incumbent_always_has_the_most_runs_of_one_list(seed):
         assert history.n(history.incumbent) == max(map(history.n, history.tallies)) <= 25
     pairs = {}
     for run in (run for call in script.calls for run in call):
-        pairs.setdefault(run.calibration, []).append(run[1:])
+        pairs.setdefault(run.calibration, []).append(run[1:3])
     longest = pairs[script.answer]
     assert all(own == longest[: len(own)] for own in pairs.values())
     assert sorted(instance for instance, _ in longest[4:8]) == ["0", "1", "2", "3"]
