@@ -1,6 +1,6 @@
 """What the engine needs of whatever performs runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from cluster_tune.runs import Result, Run
@@ -20,21 +20,38 @@ class Done(NamedTuple):
 
 
 class Executor(Protocol):
-    """Slots that each take one chunk of runs at a time. Every chunk ends in one `Done`."""
+    """Slots that each take one chunk of runs at a time. Every chunk ends in one `Done`.
+
+    A chunk is a few runs that one slot performs in order, and its ticket is the number by which the
+    caller knows it. The same run may be in several chunks at once.
+    """
 
     @property
     def slots(self) -> int:
-        """How many there are now, busy or not. It changes only during `wait`."""
+        """How many there are now, busy or not. It changes only in `wait` and `drop`."""
+
+    @property
+    def nodes(self) -> Mapping[str, int]:
+        """The slots of each node in use. `Result.worker` is such a name, a slash and a number."""
+
+    def free(self, node: str) -> int:
+        """How many of a node's slots have no chunk. A node that has gone has none."""
 
     @property
     def now(self) -> float:
         """Seconds on this executor's clock."""
 
-    def submit(self, ticket: int, runs: Sequence[Run]) -> None:
-        """Start a chunk on a free slot, without blocking."""
+    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
+        """Start a chunk on a free slot, without blocking. A `node` that is named must have one."""
 
     def cancel(self, ticket: int) -> None:
         """Stop a chunk soon, without blocking. Its slot is busy until its `Done`."""
+
+    def drop(self, node: str, why: str) -> None:
+        """Stop using a node for good, and replace it if possible. Its chunks are cancelled.
+
+        `why` completes the user's line "n2 is no longer used: …".
+        """
 
     def wait(self, timeout: float) -> list[Done]:
         """Block until a chunk is done, `slots` changes, or `timeout` seconds pass.

@@ -50,11 +50,28 @@ class Pool:
     def now(self) -> float:
         return time.monotonic()
 
-    def submit(self, ticket: int, runs: Sequence[Run]) -> None:
-        node = max((n for n in self._nodes if n.free), key=lambda n: len(n.free) / n.slots)
-        slot = node.busy[ticket] = node.free.pop()
-        self._tickets[ticket] = node
-        node.send("perform", slot, ticket, runs)
+    @property
+    def nodes(self) -> dict[str, int]:
+        return {node.name: node.slots for node in self._nodes if not node.retiring}
+
+    def free(self, node: str) -> int:
+        return sum(len(n.free) for n in self._nodes if n.name == node)
+
+    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
+        fit = (n for n in self._nodes if n.free and node in (None, n.name))
+        chosen = max(fit, key=lambda n: len(n.free) / n.slots)
+        slot = chosen.busy[ticket] = chosen.free.pop()
+        self._tickets[ticket] = chosen
+        chosen.send("perform", slot, ticket, runs)
+
+    def drop(self, node: str, why: str) -> None:
+        for dropped in (n for n in self._nodes if n.name == node):
+            self._say(f"{node} is no longer used: {why}")
+            dropped.retiring = True
+            dropped.free.clear()
+            for ticket in dropped.busy:
+                self.cancel(ticket)
+        self.slots = sum(n.slots for n in self._nodes)
 
     def cancel(self, ticket: int) -> None:
         if node := self._tickets.get(ticket):
@@ -111,7 +128,9 @@ class Pool:
 
     def _finish(self, node: Node, ticket: int, results: Sequence[Result]) -> None:
         del self._tickets[ticket]
-        node.free.append(node.busy.pop(ticket))
+        slot = node.busy.pop(ticket)
+        if not node.retiring:
+            node.free.append(slot)
         node.worked |= bool(results)
         self._longest = max([self._longest, *(result.wall_seconds for result in results)])
         self._done.append(Done(ticket, results))
