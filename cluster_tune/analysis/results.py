@@ -29,9 +29,25 @@ class Results:
 
     @property
     def best(self) -> dict[str, Value] | None:
-        """The best answer's active parameters. None until a run has finished."""
+        """The best answer's active parameters. None until a run has succeeded."""
         answer = self.summary.best
         return answer.calibration if answer else None
+
+    @property
+    def recommended(self) -> dict[str, Value] | None:
+        """The values to use: `best`, or the default's if the test shows `best` to be worse."""
+        return self.job.space.named(self.job.space.default) if self.keep_default else self.best
+
+    @cached_property
+    def keep_default(self) -> bool:
+        """Whether the test shows the answer to be worse than the default."""
+        if self.summary.verdict is None:
+            return False
+        if self.summary.keep_default is None:
+            from cluster_tune.analysis.verdict import conclude
+
+            return conclude(self).keep_default
+        return self.summary.keep_default
 
     @property
     def cost(self) -> float | None:

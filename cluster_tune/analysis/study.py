@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.held_out import HeldOut, held_out
 from cluster_tune.analysis.results import Results, load
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
@@ -62,7 +63,7 @@ class Study:
         best = Summary(self.job.name, self.job.maximise, answers).best
         self.best = next((tuning for tuning in self.tunings if tuning.answer is best), None)
         self.default_id = folders[0].columns.identify(self.job.space.default)
-        self.baseline = "default" if self.job.space.states_default else "middle of the ranges"
+        self.baseline = baseline(self.job.space)
 
     def name(self, tuning: Tuning) -> str:
         return f"{tuning.tuner} {tuning.repetition}" if self.repeated else tuning.tuner

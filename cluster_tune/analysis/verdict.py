@@ -4,18 +4,31 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+from cluster_tune.analysis.calibrations import assignments, assumed_defaults, baseline
 from cluster_tune.analysis.held_out import HeldOut, held_out
 from cluster_tune.analysis.results import Results, load
 from cluster_tune.analysis.statistics.comparison import LEVEL, Comparison, compare
 from cluster_tune.analysis.statistics.intervals import Interval
+from cluster_tune.space import Space
 from cluster_tune.store.summary import Answer
 
 _FEW = 6  # below this, no test that assumes nothing could tell instances from luck
+_NAMED = 10  # assumed defaults
 
 
 class Verdict(NamedTuple):
     sentence: str
     comparison: Comparison | None = None  # None if there is nothing to compare
+    keep_default: bool = False
+
+
+class Conclusions(NamedTuple):
+    """What the tests say of a folder's best answer, as the summary keeps it."""
+
+    verdict: str
+    comparisons: list[str]
+    remarks: list[str]
+    keep_default: bool
 
 
 def verdicts(folder: str | Path) -> list[str]:
@@ -23,10 +36,15 @@ def verdicts(folder: str | Path) -> list[str]:
 
     Each reads like "tuned against default: −31% (95% interval −36 to −25)".
     """
-    results = load(folder)
+    found = conclude(load(folder))
+    return [found.verdict, *found.comparisons]
+
+
+def conclude(results: Results) -> Conclusions:
     tests, best = held_out(results), results.summary.best
     choices = len({answer.calibration_id for answer in results.summary.answers} - {None})
-    return [judge(results, tests, best, choices, r).sentence for r in (None, *results.job.compare)]
+    first, *rest = (judge(results, tests, best, choices, r) for r in (None, *results.job.compare))
+    return Conclusions(first.sentence, [v.sentence for v in rest], [], first.keep_default)
 
 
 def judge(
@@ -35,8 +53,7 @@ def judge(
     """The best of `choices` answers against the default, or against a named calibration."""
     job = results.job
     other = results.columns.identify(job.compare[rival] if rival else job.space.default)
-    made_up = "the middle of the ranges (the job states no default)"
-    lead = f"tuned against {rival or ('default' if job.space.states_default else made_up)}: "
+    lead = f"tuned against {rival or _default_in_words(job.space)}: "
     if not job.test:
         return Verdict(lead + "not tested, as the job has no test instances")
     if answer is None or answer.calibration_id not in tests.costs or other not in tests.costs:
@@ -52,7 +69,21 @@ def judge(
         (choices > 1, f"allowing for the choice among {choices} distinct answers"),
         (not answer.test_runs, "the tests are unfinished"),
     ]
-    return Verdict(lead + "; ".join([_finding(found), *(n for due, n in notes if due)]), found)
+    sentence = lead + "; ".join([_finding(found), *(n for due, n in notes if due)])
+    keep = rival is None and found.outcome == "worse"
+    return Verdict(f"keep the {baseline(job.space)}; " * keep + sentence, found, keep)
+
+
+def _default_in_words(space: Space) -> str:
+    """A value that the job does not state may not be the target's own, so it is named."""
+    assumed = list(assumed_defaults(space).items())
+    values = assignments(dict(assumed[:_NAMED]))
+    values += f" and {len(assumed) - _NAMED} more" * (len(assumed) > _NAMED)
+    if not assumed:
+        return "default"
+    if space.states_default:
+        return f"default (assuming {values}, where the job states no default)"
+    return f"the middle of the ranges (the job states no default; assuming {values})"
 
 
 def _finding(found: Comparison) -> str:

@@ -1,10 +1,12 @@
 """A summary in words, for `run`, `best` and `status`."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from cluster_tune.space import Value, text
+from cluster_tune.analysis import Results
+from cluster_tune.analysis.calibrations import WIDEN, assignments, baseline, on_range_ends
+from cluster_tune.space import text
 from cluster_tune.store.summary import Answer, Summary
 
 _WIDTH = 100  # of a calibration in a table
@@ -20,28 +22,53 @@ def number(cost: float | None) -> str:
     return "-" if cost is None else f"{cost:.6g}"
 
 
-def assignments(calibration: Mapping[str, Value]) -> str:
-    return " ".join(f"{name}={text(value)}" for name, value in calibration.items())
-
-
 def table(rows: Sequence[Sequence[object]]) -> Iterator[str]:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(str(c).ljust(width) for c, width in zip(row, widths, strict=True)).rstrip()
 
 
+def labelled(label: str, lines: Iterable[str]) -> Iterator[str]:
+    """Lines in a column, with the label before the first."""
+    for i, line in enumerate(lines):
+        yield f"{label + ':' if i == 0 else '':<15}{line}"
+
+
+def _in_seconds(answer: Answer) -> bool:
+    """Whether it is the budget in seconds that will end, or has ended, this tuning."""
+    limit = answer.budget_seconds
+    return limit is not None and answer.seconds / limit >= (answer.spent - 1) / answer.budget
+
+
+def unit(summary: Summary) -> str:
+    """Of `counts`: runs, or seconds of target time."""
+    tuning = summary.answers and not (summary.tests or summary.activity)
+    return "s" if tuning and all(map(_in_seconds, summary.answers)) else "runs"
+
+
 def counts(summary: Summary) -> tuple[str, int, int]:
-    """The activity, and its runs done and in all."""
+    """The activity, and how much of it is done and in all."""
     if summary.tests:
         return "Testing", summary.tested, summary.tests
-    spent = sum(answer.spent for answer in summary.answers)
-    return "Tuning", spent, sum(a.spent if a.stopped else a.budget for a in summary.answers)
+    if activity := summary.activity:
+        return activity.name, activity.done, activity.total
+    seconds = unit(summary) == "s"
+    each = [(a, *_spent(a, seconds)) for a in summary.answers]
+    total = sum(spent if a.stopped else budget for a, spent, budget in each)
+    return "Tuning", round(sum(spent for _, spent, _ in each)), round(total)
+
+
+def _spent(answer: Answer, seconds: bool) -> tuple[float, float]:
+    return (
+        (answer.seconds, answer.budget_seconds or 0) if seconds else (answer.spent, answer.budget)
+    )
 
 
 def outlook(summary: Summary) -> str:
     """The best so far, and the time left."""
     best, left = summary.best, summary.seconds_left
-    parts = [f"best training cost {number(best.cost)}"] if best and not summary.tests else []
+    tuning = not (summary.tests or summary.activity)
+    parts = [f"best training cost {number(best.cost)}"] if best and tuning else []
     parts += [f"{summary.failed} failed"] if summary.failed else []
     parts.append(f"{summary.workers} worker{'s' * (summary.workers != 1)}")
     return ", ".join(parts + ([f"{duration(left)} left"] if left is not None else []))
@@ -49,7 +76,7 @@ def outlook(summary: Summary) -> str:
 
 def progress(summary: Summary) -> str:
     activity, done, total = counts(summary)
-    return f"{activity}: {done}/{total} runs, {outlook(summary)}"
+    return f"{activity}: {done}/{total} {unit(summary)}, {outlook(summary)}"
 
 
 def campaign(summary: Summary) -> Iterator[str]:
@@ -61,7 +88,10 @@ def campaign(summary: Summary) -> Iterator[str]:
         values = assignments(a.calibration or {})
         values = values if len(values) <= _WIDTH else values[: _WIDTH - 1] + "…"
         costs = [_cost(a.cost, a.failures), *[_cost(a.test_cost, a.test_failures)] * tested]
-        rows.append([a.tuner, str(a.repetition), f"{a.spent}/{a.budget}", *costs, values])
+        spent = f"{a.spent}/{a.budget}"
+        if _in_seconds(a):
+            spent = f"{a.spent} in {a.seconds:.0f}/{a.budget_seconds:.0f} s"
+        rows.append([a.tuner, str(a.repetition), spent, *costs, values])
     return table(rows)
 
 
@@ -69,37 +99,62 @@ def _cost(mean: float | None, failures: int) -> str:
     return number(mean) + (f" ({failures} failed)" if failures else "")
 
 
-def answer(summary: Summary) -> Iterator[str]:
+def outcome(results: Results) -> Iterator[str]:
+    """What to use, and why: the end of `run` and `test`, and all of `best`."""
+    from cluster_tune.execution.target import command_line
+
+    job, summary = results.job, results.summary
+    if results.keep_default:
+        yield f"Keep the {baseline(job.space)}: the test shows the answer to be worse."
+        yield f"Command:       {command_line(job, job.space.default)}"
+        yield ""
+    yield from answer(summary, rejected=results.keep_default)
+    if not results.keep_default and (ends := on_range_ends(job.space, results.best or {})):
+        yield from labelled("Ranges", [*ends, WIDEN])
+
+
+def no_answer(summary: Summary) -> str:
+    if summary.nothing_succeeded:
+        spent = sum(answer.spent for answer in summary.answers)
+        return f"no answer: none of its {spent} runs succeeded. `cluster-tune report` shows why."
+    return "no answer yet: no run has been charged."
+
+
+def answer(summary: Summary, rejected: bool = False) -> Iterator[str]:
     """Every tuner's answer if there are several, then the best one in full."""
     best = summary.best
     if best is None or best.calibration is None:
-        yield "There is no answer yet: no run has been charged."
+        yield f"The tuning has {no_answer(summary)}"
         return
+    title = "The rejected answer" if rejected else "Best calibration"
     if len(summary.answers) > 1:
         yield from campaign(summary)
         yield ""
         basis = "test" if best.test_runs else "training"
-        yield f"Best calibration, by {basis} cost ({best.tuner}, repetition {best.repetition}):"
+        yield f"{title}, by {basis} cost ({best.tuner}, repetition {best.repetition}):"
     else:
-        yield f"Best calibration ({best.tuner}):"
+        yield f"{title} ({best.tuner}):"
     yield from (f"  {name} = {text(value)}" for name, value in best.calibration.items())
     yield from _costs(best)
     yield from evidence(summary)
-    yield f"Command:       {best.command}"
+    if not rejected:
+        yield f"Command:       {best.command}"
 
 
 def evidence(summary: Summary) -> Iterator[str]:
     if summary.verdict:
-        yield f"Evidence:      {summary.verdict}"
-        yield from (f"               {sentence}" for sentence in summary.comparisons)
+        yield from labelled("Evidence", [summary.verdict, *summary.remarks, *summary.comparisons])
 
 
 def _costs(best: Answer) -> Iterator[str]:
-    if best.cost is None:
+    capped = f"; {best.capped} more were capped, and are left out" * bool(best.capped)
+    if not best.runs:
+        yield "Training cost: none. It has not finished a run in this budget."
+    elif best.cost is None:
         yield f"Training cost: none. All its {best.runs} runs failed; `report` shows why."
     else:
         mean = _cost(best.cost, best.failures)
-        yield f"Training cost: {mean}, the mean of {best.runs} runs (optimistic)"
+        yield f"Training cost: {mean}, the mean of {best.runs} runs (optimistic){capped}"
     if best.test_runs:
         mean = _cost(best.test_cost, best.test_failures)
         yield f"Test cost:     {mean}, the mean of {best.test_runs} runs"
@@ -126,9 +181,12 @@ def outputs(given: Mapping[str, Any]) -> Iterator[str]:
 def work(summary: Summary) -> Iterator[str]:
     yield (
         f"Runs:          {summary.executed} executed, {summary.failed} failed, "
-        f"{summary.unused} made ahead and never used"
+        + f"{summary.capped} capped, " * bool(summary.capped)
+        + f"{summary.unused} made ahead and never used"
     )
     yield (
         f"Workers:       {summary.workers}, {summary.utilisation:.0%} utilisation "
         f"over {duration(summary.elapsed)}"
     )
+    yield from labelled("Slow run", [summary.slow_run] if summary.slow_run else [])
+    yield from labelled("Notices", summary.notices)

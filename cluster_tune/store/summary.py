@@ -1,6 +1,7 @@
 """`summary.json`: the answers and the progress, for whoever cannot wait for the tables."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +19,34 @@ class Answer:
     spent: int  # runs
     budget: int  # runs; an estimate if the budget is in seconds
     stopped: str | None  # why; None while there is budget left
-    calibration: dict[str, Value] | None = None  # active parameters only
+    calibration: dict[str, Value] | None = None  # active parameters; None until a run succeeds
     calibration_id: str | None = None
-    cost: float | None = None  # the mean of its training runs, so optimistic
-    runs: int = 0  # its training runs
+    cost: float | None = None  # the mean of its training runs that were not capped, so optimistic
+    runs: int = 0  # those runs
     failures: int = 0  # those of them that have no cost
     command: str | None = None
     outputs: dict[str, Any] = field(default_factory=dict)  # such as EvoCa's population
     test_cost: float | None = None
     test_runs: int = 0
     test_failures: int = 0
+    capped: int = 0  # pairs of instance and seed on which it has only a capped run
+    seconds: float = 0  # of target time spent
+    budget_seconds: float | None = None
+
+
+@dataclass
+class Activity:
+    """Work other than tuning and testing that is under way, with its runs done and at most."""
+
+    name: str
+    done: int
+    total: int
 
 
 @dataclass
 class Summary:
+    """The state of a results folder. It is rewritten about once a second while runs are made."""
+
     job: str
     maximise: bool
     answers: list[Answer] = field(default_factory=list)
@@ -44,12 +59,19 @@ class Summary:
     slot_seconds: float = 0
     executed: int = 0  # runs with a result
     failed: int = 0
+    capped: int = 0
     unused: int = 0  # runs made ahead and never asked for
     tested: int = 0  # test runs, done and in all
     tests: int = 0
     seconds_left: float | None = None
     verdict: str | None = None  # tuned against default
     comparisons: list[str] = field(default_factory=list)  # and against each named calibration
+    # These two go with the verdict, and mean nothing without one.
+    remarks: list[str] = field(default_factory=list)  # on categories and constraints
+    keep_default: bool | None = None  # the answer was shown to be worse; None if not recorded
+    notices: list[str] = field(default_factory=list)  # what went wrong outside the tuner
+    slow_run: str | None = None  # names a run that has taken far longer than all others
+    activity: Activity | None = None
 
     @property
     def best(self) -> Answer | None:
@@ -68,6 +90,11 @@ class Summary:
         return min(answers, key=score, default=None)
 
     @property
+    def nothing_succeeded(self) -> bool:
+        """Runs were charged, and there is no answer because none of them gave a cost."""
+        return self.best is None and any(answer.spent for answer in self.answers)
+
+    @property
     def utilisation(self) -> float:
         """The share of the slots' time that went into finished runs."""
         return min(1, self.busy_seconds / self.slot_seconds) if self.slot_seconds else 0
@@ -77,10 +104,17 @@ class Summary:
 
     @classmethod
     def read(cls, folder: Path) -> "Summary":
+        """Of any release: unknown keys are ignored, and missing ones have their defaults."""
         stored = read_json(folder / "summary.json")
         if stored is None:
             raise StoreError(f"{folder} holds no results of cluster-tune")
         try:
-            return cls(**stored | {"answers": [Answer(**answer) for answer in stored["answers"]]})
+            answers = [Answer(**_known(Answer, answer)) for answer in stored["answers"]]
+            activity = stored.get("activity") and Activity(**_known(Activity, stored["activity"]))
+            return cls(**_known(cls, stored | {"answers": answers, "activity": activity}))
         except (TypeError, KeyError):
-            raise StoreError(f"{folder} is damaged, or from a later cluster-tune") from None
+            raise StoreError(f"{folder / 'summary.json'} is damaged") from None
+
+
+def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {f.name: stored[f.name] for f in fields(kind) if f.name in stored}

@@ -1,18 +1,22 @@
-"""A driver's state, as the summary gives it."""
+"""The tuners' answers: as the summary gives them, and as candidates for the tests."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from cluster_tune.analysis import load
 from cluster_tune.engine import Driver
 from cluster_tune.execution.target import command_line
+from cluster_tune.space import Calibration
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.summary import Answer, Summary
 from cluster_tune.tuners.protocol import Tally
-from cluster_tune.tuning.testing import Tests
+from cluster_tune.tuning.testing import Candidate, Tests
 
 
 def answer_of(driver: Driver, columns: Columns) -> Answer:
-    job, account, calibration = driver.job, driver.account, driver.answer
+    job, account, calibration = driver.job, driver.account, _supported_answer(driver)
     answer = Answer(*driver.id, account.spent, account.total, driver.stopped)
+    answer.seconds, answer.budget_seconds = account.seconds, account.budgets[-1].seconds
     if calibration is not None:
         tally = driver.tallies.get(calibration, Tally())
         answer.calibration = job.space.named(calibration)
@@ -20,14 +24,54 @@ def answer_of(driver: Driver, columns: Columns) -> Answer:
         if tally.successes:
             answer.cost = (-tally.mean if job.maximise else tally.mean) + 0.0
         answer.runs, answer.failures = tally.runs, tally.runs - tally.successes
+        answer.capped = _only_capped(driver, calibration) if job.target.capping else 0
         answer.command = command_line(job, calibration)
         answer.outputs = driver.tuner.outputs(driver.position.state)
     return answer
 
 
+def _supported_answer(driver: Driver) -> Calibration | None:
+    """The tuner's answer, unless nothing has succeeded: failures alone cannot choose one."""
+    answer, results = driver.answer, driver.log.results
+    if any(results[run].status == "ok" for run in driver.account.order):
+        return answer
+    earlier = (
+        result.status == "ok" for run, result in results.items() if run.calibration == answer
+    )
+    return answer if any(earlier) else None
+
+
+def _only_capped(driver: Driver, calibration: Calibration) -> int:
+    """On how many pairs of instance and seed a calibration was capped, and never run to the end."""
+    own = [run for run in driver.account.order if run.calibration == calibration]
+    ended = [run for run in own if driver.log.results[run].status != "capped"]
+    return len({(r.instance, r.seed) for r in own} - {(r.instance, r.seed) for r in ended})
+
+
+def candidates_of(drivers: Sequence[Driver]) -> list[Candidate]:
+    """What the tests measure beside the default and the named calibrations."""
+    answers = ((driver, _supported_answer(driver)) for driver in drivers)
+    return [Candidate(*driver.id, answer) for driver, answer in answers if answer]
+
+
+def earlier_answers(folder: Path, count: int) -> list[Candidate]:
+    """Up to `count` of each tuner's earlier answers, spread over its budget."""
+    from cluster_tune.analysis.search.trajectory import milestones
+
+    return [Candidate(*milestone) for milestone in milestones(load(folder), count)]
+
+
 def record_tests(summary: Summary, drivers: Sequence[Driver], tests: Tests) -> None:
     for answer, driver in zip(summary.answers, drivers, strict=True):
-        if driver.answer is not None:
+        if answer.calibration is not None and driver.answer is not None:
             tally = tests.tally(driver.answer)
             answer.test_cost = tally.mean if tally.successes else None
             answer.test_runs, answer.test_failures = tally.runs, tally.runs - tally.successes
+
+
+def record_verdicts(summary: Summary, folder: Path) -> None:
+    """Add what the tests show. The folder must already hold their runs, and this summary."""
+    from cluster_tune.analysis.verdict import conclude
+
+    found = conclude(load(folder))
+    summary.verdict, summary.comparisons, summary.remarks, summary.keep_default = found

@@ -52,12 +52,14 @@ def bowl(values, instance, rng):
 
 
 def tune(folder, job, cost=bowl, **options):
-    """`cost` gives a number, or text for the stderr of a crash."""
+    """`cost` gives a number, a `Result`, or text for the stderr of a crash."""
 
     def perform(run):
         rng = random.Random(repr(run))
         found = cost(job.space.named(run.calibration), run.instance, rng)
-        result = Result(None, "crashed", stderr=found) if isinstance(found, str) else Result(found)
+        if isinstance(found, str):
+            found = Result(None, "crashed", stderr=found)
+        result = found if isinstance(found, Result) else Result(found)
         return replace(result, wall_seconds=2.0, cpu_seconds=1.5, started=1e9 + executor.now)
 
     executor = SimulatedExecutor(perform, 4)

@@ -2,8 +2,11 @@ import re
 
 import pytest
 
+from cluster_tune.analysis import load
 from cluster_tune.analysis.statistics.intervals import Interval
 from cluster_tune.analysis.verdict import spelled, verdicts
+from cluster_tune.cli import words
+from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
 from tests.analysis.folders import job, scale, tune
 
@@ -24,7 +27,28 @@ def test_better(tmp_path):
 
 def test_worse_on_unseen_instances(tmp_path):
     found = said(tmp_path, lambda v, i, _: 1 + (v["fast"] == i.startswith("test")))
-    assert found == "tuned against default: worse, +100% (95% interval +100 to +100)"
+    assert found == (
+        "keep the default; tuned against default: worse, +100% (95% interval +100 to +100)"
+    )
+    results = load(tmp_path)
+    assert (results.best, results.recommended) == ({"fast": True}, {"fast": False})
+    assert next(words.outcome(results)).startswith("Keep the default")
+
+
+def test_an_assumed_default_is_named(tmp_path):
+    space = Space([*SWITCH.parameters, Parameter("bump", "boolean")])
+    found = said(tmp_path, halving, space=space)
+    assert found.startswith("tuned against default (assuming bump=false, where the job states no")
+    assert load(tmp_path).recommended["fast"]
+
+
+def test_time_outs_alone_give_no_answer(tmp_path):
+    """A set cost for failures must not make one of them the best."""
+    made = job(budget=20, target={"failure_cost": 50})
+    results = tune(tmp_path, made, lambda *_: Result(None, "timeout"))
+    assert results.summary.nothing_succeeded
+    assert results.best is results.recommended is None
+    assert "none of its 20 runs succeeded" in next(words.outcome(results))
 
 
 def test_maximising(tmp_path):
@@ -44,7 +68,7 @@ def test_the_answer_is_the_default(tmp_path):
 def test_no_stated_default(tmp_path):
     found = said(tmp_path, halving, space=Space([Parameter("fast", "boolean")]))
     assert found.startswith(
-        "tuned against the middle of the ranges (the job states no default): −50"
+        "tuned against the middle of the ranges (the job states no default; assuming fast=false): −"
     )
 
 
@@ -98,7 +122,7 @@ def test_untested(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("interval", "words"),
+    ("interval", "expected"),
     [
         ((-31.2, -36.4, -25.1), "−31 −36 −25"),
         ((-3.14, -6.2, -0.004), "−3.1 −6.2 −0.004"),
@@ -107,5 +131,5 @@ def test_untested(tmp_path):
         ((2e-12, 1e-12, 3e-12), "+2.00e−12 +1.00e−12 +3.00e−12"),
     ],
 )
-def test_rounding_hides_nothing(interval, words):
-    assert spelled(Interval(*interval)) == words.split()
+def test_rounding_hides_nothing(interval, expected):
+    assert spelled(Interval(*interval)) == expected.split()
