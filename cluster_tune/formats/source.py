@@ -16,17 +16,17 @@ MAX_NESTING = 50
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
         # Not a plain read_text: a pipe or a device has no size to check beforehand.
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
+            text = file.read(limit + 1)
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text; save it as UTF-8", path) from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', error)}", path) from None
-    if len(text) > MAX_BYTES:
-        raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**20} MB", path)
+    if len(text) > limit:
+        raise InputError(f"it is larger than the limit of {limit // 2**20} MB", path)
     if "\0" in text:
         raise InputError("it is not UTF-8 text; save it as UTF-8", path)
     return text

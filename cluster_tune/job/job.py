@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cluster_tune.job.cluster import Cluster, Queue
-from cluster_tune.job.goals import Constraint, Objective
+from cluster_tune.job.goals import MACHINE_MEASUREMENTS, Constraint, Objective, measurement_names
 from cluster_tune.job.target import Command, Function, Target
 from cluster_tune.runs import Result
-from cluster_tune.space import Calibration, Random, Space
+from cluster_tune.space import Calibration, Expression, Random, Space
 
 DEFAULT_TUNER = "model"
 _TEST_RUNS = 30  # for each candidate, where the job does not say how many seeds
@@ -90,8 +90,13 @@ class Job:
     @property
     def one_answer(self) -> bool:
         """Whether tuners must ask for the same runs, whichever of them happen to finish first."""
-        untouched_by_clock = self.budget.seconds is None and not self.target.timed
-        return untouched_by_clock if self.reproducible is None else self.reproducible
+        if self.reproducible is not None:
+            return self.reproducible
+        program = self.target.program
+        own = program.metrics if isinstance(program, Command) else {}
+        names = set(measurement_names(self.objectives, self.constraints)).difference(own)
+        by_machine = self.target.timed or not names.isdisjoint(MACHINE_MEASUREMENTS)
+        return self.budget.seconds is None and not by_machine
 
     @cached_property
     def test_pairs(self) -> list[tuple[str, int]]:
@@ -128,6 +133,11 @@ class Job:
             test=tuple(_build(Instance, node) for node in stored["test"]),
             budget=Budget(*stored["budget"]),
             entries=tuple(_build(Entry, e, space=space(e["space"])) for e in stored["entries"]),
+            objectives=tuple(Objective(*o) for o in stored.get("objectives", ())),
+            constraints=tuple(
+                Constraint(text, Expression.from_json(tree))
+                for text, tree in stored.get("constraints", ())
+            ),
             starts=tuple(map(tuple, stored["starts"])),
             compare={name: tuple(values) for name, values in stored["compare"].items()},
             cluster=_build(

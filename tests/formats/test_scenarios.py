@@ -44,9 +44,12 @@ def test_irace_needs_no_setting(folder):
 
 def test_irace_times(folder):
     job = irace(folder, "maxExperiments = 0; maxTime = 2 * 3600\nboundMax = 5\ncapping = TRUE\n")
-    assert (job.budget, job.target.cutoff, job.target.failure_cost) == (Budget(None, 7200), 5, None)
+    assert (job.budget, job.target.cutoff, job.target.failure_cost) == (Budget(None, 7200), 5, 5)
     assert "{bound}" in job.target.program.words
-    assert job.notices[-1] == "These settings are not used: firstTest, capping."
+    assert job.target.capping and job.target.timed
+    assert irace(folder, "maxExperiments = 0; maxTime = 99; boundMax = 5").target.capping
+    target = irace(folder, "maxExperiments = 0; maxTime = 99; boundMax = 5; capping = 0").target
+    assert (target.capping, target.timed, target.failure_cost) == (False, False, None)
     target = irace(folder, "boundMax = 5\nboundPar = 10L\n").target
     assert (target.timed, target.failure_cost) == (True, 50)
 
@@ -122,7 +125,15 @@ def test_a_smac_scenario(folder):
         True,
     )
     assert job.train[1].extra == ("--size 3",)
-    assert job.notices[-1] == "These settings are not used: feature_file."
+    assert job.notices[0].startswith("No features are used, as there is no file")
+
+
+def test_smac_features_and_capping(folder):
+    job = smac(folder, "feature_file = f", f="name,size\nother/c d.tsp,1\nother/e.tsp,2\n")
+    assert [i.features for i in job.train] == [(1,), (2,)]
+    assert job.target.capping
+    assert not smac(folder, "adaptive-capping = false").target.capping
+    assert not smac(folder, "run_obj = quality").target.capping
 
 
 @pytest.mark.parametrize(

@@ -123,14 +123,15 @@ class IraceScenario:
         bound, aclib = self._seconds("boundMax"), self._count("aclib")
         if aclib and any((p.switch or "").split() != [f"-{p.name}"] for p in space.parameters):
             raise self.settings["aclib"].error("with 'aclib', each switch must be \"-name \"")
-        # Only boundPar shows that the cost is a time. Without it, `bound` may be a very good cost,
-        # which a failure must not get.
         par = (self._seconds("boundPar") or 1) if bound else 1
+        capping = bound is not None and self._capping()
+        # Otherwise `bound` may be a very good cost, which a failure must not get.
+        timed = capping or par > 1
         command = Command(
             tuple(self._words(bounded=bound is not None, aclib=bool(aclib))),
             "aclib" if aclib else "irace",
             workdir=str(workdir),
-            cost="runtime" if par > 1 else "reported",
+            cost="runtime" if timed else "reported",
             bound_digits=min(self._count("boundDigits") or 0, 15),
             retries=self._count("targetRunnerRetries") or 0,
         )
@@ -139,8 +140,14 @@ class IraceScenario:
             str(self.folder),
             deterministic=bool(self._count("deterministic")),
             cutoff=bound or self._seconds("targetRunnerTimeout"),
-            failure_cost=par * bound if bound and par > 1 else None,
+            failure_cost=par * bound if bound and timed else None,
+            capping=capping,
         )
+
+    def _capping(self) -> bool:
+        if self.settings["capping"]:
+            return bool(self._count("capping"))
+        return self._seconds("maxTime") is not None and self.settings.peek("elitist").value != 0
 
     def _words(self, bounded: bool, aclib: bool) -> list[str]:
         settings = self.settings

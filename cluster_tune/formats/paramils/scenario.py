@@ -7,6 +7,7 @@ from typing import Any
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats import instances
+from cluster_tune.formats.instances.features import read_features, with_features
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.parameter_files import parse_parameter_file
 from cluster_tune.formats.settings import Settings, scenario_budget
@@ -48,6 +49,8 @@ _SPELLINGS = {
     "use_instances": "useinstances",
     "cost_for_crash": "costforcrash",
     "memory_limit": "memorylimit",
+    "feature_file": "featurefile instancefeaturefile featurefn",
+    "capping": "adaptivecapping ac pruning",
     "seed": "seed numrun",
     "inter_obj": "interobj interinstanceobj",
 }
@@ -55,7 +58,7 @@ KEYS = {spelling: key for key, spellings in _SPELLINGS.items() for spelling in s
 # The only lines that ParamILS reads. A file with any other was written for SMAC.
 _PARAMILS_LINE = re.compile(
     r"(algo|execdir|deterministic|run_obj|overall_obj|cutoff_time|cutoff_length|tunerTimeout"
-    r"|paramfile|outdir|(test_)?instance(_seed)?_file|wallclock-limit)"
+    r"|paramfile|outdir|(test_)?instance(_seed)?_file|wallclock-limit|feature_file)"
 )
 _UNLIMITED = 2**31 - 1  # how SMAC writes a limit that is off
 _FOLDERS_ABOVE = 5
@@ -115,9 +118,25 @@ class ParamIlsScenario:
                 raise settings["instance_file"].error("no instances: set 'instance_file'")
             train = (Instance("no_instance", "no_instance"),)
             notices.append("The scenario names no instances, so the wrapper gets 'no_instance'.")
+        train = self._with_features(train)
         budget, seed = self._budget(), settings["seed"].whole(0) if settings["seed"] else 1
         told = (*notices, *settings.unused())
         return Job(name, target, space, train, budget, seed=seed, test=test, notices=told)
+
+    def _with_features(self, train: tuple[Instance, ...]) -> tuple[Instance, ...]:
+        """Features only guide the search, so a tuning goes ahead without them."""
+        if not (node := self.settings["feature_file"]):
+            return train
+        if not is_file(path := resolve(self.root, node.text())):
+            self.notices.append(f"No features are used, as there is no file {path}.")
+            return train
+        with node.blame():
+            found = with_features(train, read_features(path))
+        if missing := [instance.name for instance in found if not instance.features]:
+            names = instances.some(missing)
+            self.notices.append(f"No features are used, as {path.name} has no row for {names}.")
+            return train
+        return tuple(found)
 
     def _flag(self, key: str, default: bool = False) -> bool:
         node = self.settings[key]
@@ -170,6 +189,7 @@ class ParamIlsScenario:
             cutoff=cutoff,
             memory_mb=self._limit("memory_limit"),
             failure_cost=failure_cost,
+            capping=self._flag("capping", default=True) and cost != "reported",
         )
 
     def _penalty(self, cost: str) -> float:

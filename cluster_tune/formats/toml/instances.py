@@ -9,9 +9,10 @@ from itertools import product
 from pathlib import Path
 
 from cluster_tune.formats import instances
+from cluster_tune.formats.instances.features import read_features, with_features
+from cluster_tune.formats.instances.references import with_references
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import is_file, is_folder, resolve, shown
-from cluster_tune.formats.toml.references import with_references
 from cluster_tune.formats.toml.target import read_pattern
 from cluster_tune.job import Instance
 from cluster_tune.variables import expand_variables
@@ -25,7 +26,7 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
     """The training and test instances."""
     if table and not table.is_table:
         table = Node({"train": table.value}, table.document, table.keys)
-    table.only("train", "test", "folder", "category", "references")
+    table.only("train", "test", "folder", "category", "references", "features")
     base = table["folder"].path(folder) if table["folder"] else folder
     if table["folder"] and not is_folder(base):
         raise table["folder"].error(f"'instances.folder': there is no folder {base}")
@@ -43,10 +44,19 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
     both = [*train, *test]
     if table["category"]:
         both = _categorised(both, table["category"])
-    if table["references"]:
-        beside_job = table["references"].is_table or is_file(table["references"].path(folder))
-        both = with_references(both, table["references"], folder if beside_job else base)
+    if node := table["references"]:
+        both = with_references(both, node, folder if node.is_table else _home(node, folder, base))
+    if node := table["features"]:
+        with node.blame():
+            both = with_features(both, read_features(node.file(_home(node, folder, base))))
+        if missing := [instance.name for instance in both[: len(train)] if not instance.features]:
+            raise node.error(f"'{node.name}' has no row for {instances.some(missing)}")
     return tuple(both[: len(train)]), tuple(both[len(train) :])
+
+
+def _home(file: Node, folder: Path, base: Path) -> Path:
+    """A list or a table may lie beside the job, or in the instances' folder."""
+    return folder if is_file(file.path(folder)) else base
 
 
 def _read_set(node: Node, folder: Path, base: Path) -> list[Instance]:
@@ -97,7 +107,7 @@ def _from_number(item: Node) -> Instance:
 def _from_table(table: Node, folder: Path, base: Path) -> Iterator[Instance]:
     table.only("names", "list")
     if table.one_of("names", "list") == "list":
-        file = table["list"].file(folder if is_file(table["list"].path(folder)) else base)
+        file = table["list"].file(_home(table["list"], folder, base))
         for first, *extra in instances.listed_words(file, [base]):
             yield instances.path_or_name(first, base, extra)
     for item in table["names"].items():

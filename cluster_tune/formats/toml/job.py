@@ -1,22 +1,25 @@
 """A TOML job, or the same keys from Python."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import shown
+from cluster_tune.formats.toml.goals import read_constraints, read_objectives
 from cluster_tune.formats.toml.instances import read_instances
 from cluster_tune.formats.toml.space import read_calibration, read_domains, read_parameters
 from cluster_tune.formats.toml.target import ignores_instance, read_target
 from cluster_tune.job import DEFAULT_TUNER, Budget, Cluster, Entry, Job, Queue
 from cluster_tune.space import Calibration, Space
 from cluster_tune.tuners import TUNERS, make_tuner
+from cluster_tune.tuners.protocol import Problem
 
 MAX_REPETITIONS = 10_000
 
 _VALUES = ("budget", "budget_seconds", "seed", "repetitions", "tuner", "wall_limit", "look_ahead")
 _TABLES = ("target", "instances", "parameters", "test", "tuners", "cluster")
-_TOP_KEYS = (*_VALUES, "forbidden", "start")
+_TOP_KEYS = (*_VALUES, "forbidden", "start", "reproducible", "objectives", "constraints")
 _STRAY = "'{}' belongs at the top of the file, above every [table]"
 _ENTRY_KEYS = ("name", "label", "budget_factor", "parameters")
 
@@ -47,7 +50,7 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
     seeds, compare = job["test"]["seeds"], job["test"]["compare"].entries()
     entries = _entries(job, space)
     starts = tuple(dict.fromkeys(_start(node, space, entries) for node in job["start"].items()))
-    return Job(
+    read = Job(
         name=name,
         target=target,
         space=space,
@@ -62,9 +65,29 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
         compare={label: read_calibration(node, space) for label, node in compare.items()},
         wall_limit=job["wall_limit"].positive(),
         look_ahead=job["look_ahead"].flag(True),
+        reproducible=job["reproducible"].flag() if job["reproducible"] else None,
         cluster=_cluster(job["cluster"]),
         notices=tuple(notices),
     )
+    return _with_goals(read, job)
+
+
+def _with_goals(job: Job, document: Node) -> Job:
+    objectives = read_objectives(document["objectives"], job.target, job.maximise)
+    constraints = read_constraints(document["constraints"], job.target)
+    if not objectives and not constraints:
+        return job
+    if (capping := document["target"]["capping"]).flag():
+        raise capping.error(
+            "capping does not go with 'objectives' or 'constraints', "
+            "since a capped run has no measurements"
+        )
+    problem = Problem(job.space, (), objectives=objectives, constraints=constraints)
+    with document["objectives" if objectives else "constraints"].blame():
+        for entry in job.entries:
+            make_tuner(entry.tuner, entry.settings).suited_to(problem)
+    target = replace(job.target, capping=False)
+    return replace(job, target=target, objectives=objectives, constraints=constraints)
 
 
 def _start(node: Node, space: Space, entries: tuple[Entry, ...]) -> Calibration:

@@ -1,0 +1,74 @@
+"""A job's `objectives` and `constraints`."""
+
+import re
+from collections.abc import Collection
+
+from cluster_tune.formats.node import Node
+from cluster_tune.formats.rules.expressions import Vocabulary
+from cluster_tune.formats.source import shown, suggestion
+from cluster_tune.job import Command, Constraint, Objective, Target
+from cluster_tune.runs import MEASUREMENTS
+from cluster_tune.space import Parameter
+
+_OBJECTIVE = re.compile(r"(?:(max|min)(?:imi[sz]e)?\s+)?(\S+)", re.IGNORECASE)
+_NAME = re.compile(r"`([^`]+)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()")
+_KEYWORDS = ("and", "or", "not", "in")
+
+
+def read_objectives(node: Node, target: Target, cost_maximised: bool) -> tuple[Objective, ...]:
+    """Texts such as "time" and "max accuracy". The cost's direction is the target's."""
+    objectives: dict[str, Objective] = {}
+    for item in node.items():
+        match = _OBJECTIVE.fullmatch(item.text().strip())
+        if match is None:
+            raise item.must('be a measurement, such as "time" or "max accuracy"')
+        direction, name = (match[1] or "").lower(), match[2]
+        _require_measurement(name, item, target)
+        if name == "cost" and direction and (direction == "max") != cost_maximised:
+            raise item.error(
+                "the cost's direction is set by 'maximise' under [target], "
+                "and a gap to a reference is always minimised"
+            )
+        if name in objectives:
+            raise item.error(f"the objective {shown(name)} is listed twice")
+        objectives[name] = Objective(name, cost_maximised if name == "cost" else direction == "max")
+    if not node or list(objectives) == ["cost"]:
+        return ()
+    if not 2 <= len(objectives) <= 3:
+        single = "; a single objective is the 'cost' under [target]" * (len(objectives) < 2)
+        raise node.error(f"'objectives' must list two or three measurements{single}")
+    return tuple(objectives.values())
+
+
+def read_constraints(node: Node, target: Target) -> tuple[Constraint, ...]:
+    """Texts such as "time <= 10"."""
+    constraints = []
+    for item in node.items():
+        text = item.text().strip()
+        names = [name for m in _NAME.finditer(text) if (name := m[1] or m[2]) not in _KEYWORDS]
+        for name in names:
+            _require_measurement(name, item, target)
+        with item.blame():
+            vocabulary = Vocabulary((Parameter(name, "real") for name in names), "job")
+            constraint = Constraint(text, vocabulary.parse(text))
+        if constraint.mistake:
+            raise item.error(constraint.mistake)
+        constraints.append(constraint)
+    return tuple(dict.fromkeys(constraints))
+
+
+def _require_measurement(name: str, node: Node, target: Target) -> None:
+    known = _measurements(target)
+    if known is not None and name not in known:
+        hint = suggestion(name, known) or (
+            f"; the measurements are {', '.join(known)}, and 'metrics' under [target] adds others"
+        )
+        raise node.error(f"{shown(name)} is not a measurement{hint}")
+
+
+def _measurements(target: Target) -> Collection[str] | None:
+    """None for a function or a wrapper, which names its measurements only when it has run."""
+    program = target.program
+    if isinstance(program, Command) and program.convention == "template":
+        return {**MEASUREMENTS, **program.metrics}
+    return None

@@ -1,0 +1,91 @@
+import json
+
+import pytest
+
+from cluster_tune.errors import InputError
+from cluster_tune.formats import job_from_dict
+from cluster_tune.job import Job, Objective
+from cluster_tune.tuners import TUNERS
+from cluster_tune.tuners.random_search import RandomSearch
+from tests.formats.samples import write
+
+BARE = {"budget": 9, "target": {"function": "m:f"}, "instances": ["a"], "parameters": {"x": 1}}
+COMMAND = {"command": "solver {params}"}
+
+
+class Willing(RandomSearch):
+    def suited_to(self, problem):
+        return self
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    monkeypatch.setitem(TUNERS, "model", f"{__name__}:Willing")
+    return lambda **keys: job_from_dict(BARE | keys, tmp_path, "bare")
+
+
+def test_objectives_are_minimised_unless_they_say_otherwise(job):
+    read = job(
+        objectives=["cost", "Max accuracy", "minimise size"],
+        target={"function": "m:f", "maximise": True},
+    )
+    assert read.objectives == (("cost", True), ("accuracy", True), Objective("size"))
+    assert job(objectives=["cost"]).objectives == ()
+
+
+def test_constraints_speak_of_means_and_are_stored(job):
+    read = job(constraints=["10 >= time", "error / size < 1e-3"], objectives=["cost", "size"])
+    stored = Job.from_json(json.loads(json.dumps(read.to_json())))
+    assert (stored.constraints, stored.objectives) == (read.constraints, read.objectives)
+    means = {"time": 9, "error": 1, "size": 100}
+    assert [constraint.holds(means) for constraint in stored.constraints] == [True, False]
+
+
+def test_one_answer_is_the_default_where_it_can_hold(job):
+    assert job(constraints=["size < 3"]).one_answer
+    assert not job(constraints=["memory < 3"]).one_answer
+    assert job(objectives=["cost", "time"], reproducible=True).one_answer
+    assert not job(reproducible=False).one_answer
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"objectives": ["time"]}, "two or three"),
+        ({"objectives": ["a", "b", "c", "d"]}, "two or three"),
+        ({"objectives": ["time", "max time"]}, "listed twice"),
+        ({"objectives": ["max cost", "time"]}, "set by 'maximise'"),
+        ({"objectives": ["cost", "tiem"], "target": COMMAND}, "did you mean 'time'"),
+        ({"objectives": ["cost", "time"], "tuner": "clois"}, "only the tuner 'model'"),
+        ({"constraints": ["gap < 1"], "target": COMMAND}, "'metrics' under .target. adds"),
+        ({"constraints": ["time == 1"]}, "must compare numbers"),
+        ({"constraints": ["time <="]}, "ends too soon"),
+    ],
+)
+def test_mistakes(job, keys, message):
+    with pytest.raises(InputError, match=message):
+        job(**keys)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "instance,size,ratio\na,1,0.5\nb,3,NA\nc,5,1.5\n",
+        '\ufeff"a";1;0.5\r\n\r\n"b";3;\r\n"c";5;1.5\r\n;;\r\n',
+        "a 1 0.5\nb 3 nan\nc 5 1.5",
+    ],
+)
+def test_features(job, tmp_path, text):
+    write(tmp_path, {"f.csv": text})
+    read = job(instances={"train": ["a", "b"], "test": ["z"], "features": "f.csv"})
+    assert [i.features for i in read.instances.values()] == [(1, 0.5), (3, 1), ()]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a,1", "no row for b"), ("a,1\nb,1,2", "f.csv:2: .*1 numbers"), ("a;1\nb;1,5", "'1,5'")],
+)
+def test_faulty_features(job, tmp_path, text, message):
+    write(tmp_path, {"f.csv": text})
+    with pytest.raises(InputError, match=message):
+        job(instances={"train": ["a", "b"], "features": "f.csv"})
