@@ -1,0 +1,54 @@
+"""The runs that a planner has proposed and that have not ended, and how a step waits for them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from cluster_tune.runs import Run
+from cluster_tune.tuners.protocol import Evaluate
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """Holds enough runs that no slot waits while the next batch is planned.
+
+    A reproducible tuner waits for whole batches, with the next one already under way. Otherwise
+    it takes each result as it comes, and plans in the background when few runs are left to start.
+    """
+
+    reproducible: bool
+    batches: tuple[tuple[Run, ...], ...] = ()
+    slots: int = 0  # as last seen; always 0 if it is reproducible
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for batch in self.batches for run in batch]
+
+    @property
+    def low(self) -> bool:
+        """Whether it is time to plan another batch."""
+        if self.reproducible:
+            return len(self.batches) < 2
+        spare = max(self.slots // 2, len(self.batches[-1]) // 4) if self.batches else 0
+        return sum(map(len, self.batches)) < max(1, self.slots) + spare
+
+    def plus(self, batch: Sequence[Run]) -> "Backlog":
+        return replace(self, batches=(*self.batches, tuple(batch))) if batch else self
+
+    def plan(self, evaluate: Evaluate, compute: Callable[[], T]) -> T:
+        """`Evaluate.once`, with these runs going on meanwhile if the order of results is free."""
+        return evaluate.once(compute, () if self.reproducible else self.runs)
+
+    def wait(self, evaluate: Evaluate) -> tuple["Backlog", list[Run]]:
+        """What remains, and the runs that have now been charged. Those may be none."""
+        if self.reproducible:
+            first, *later = self.batches
+            evaluate.expect([run for batch in later for run in batch])
+            evaluate(first)
+            return replace(self, batches=tuple(later)), list(first)
+        ended, slots = evaluate.first(self.runs, self.slots)
+        gone = set(ended)
+        rest = (tuple(run for run in batch if run not in gone) for batch in self.batches)
+        return Backlog(False, tuple(filter(None, rest)), slots), ended
