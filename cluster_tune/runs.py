@@ -22,13 +22,15 @@ class Run(NamedTuple):
     """One execution of the target. `instance` is an `Instance.name`.
 
     A run with a `cap` is stopped once its cost reaches that. The cap lies below any cutoff, and is
-    part of the run's identity: the same run under another cap is another run.
+    part of the run's identity: the same run under another cap is another run. So is one with
+    another `repeat`, which the target never sees: it is how to ask for a run to be made again.
     """
 
     calibration: Calibration
     instance: str
     seed: int
     cap: float | None = None
+    repeat: int = 0
 
 
 @dataclass(frozen=True, slots=True)

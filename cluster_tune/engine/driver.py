@@ -100,6 +100,26 @@ class Driver:
         self.position = Position(state, self.tuner.part(state))
 
     @property
+    def spent(self) -> int:
+        """The runs charged to this repetition, also before the tuner's present start."""
+        return self.account.spent
+
+    @property
+    def seconds(self) -> float:
+        """The target time of those runs."""
+        return self.account.seconds
+
+    @property
+    def limit(self) -> Budget:
+        """What `spent` and `seconds` may reach."""
+        return self.account.budgets[-1]
+
+    @property
+    def total(self) -> int:
+        """`limit` in runs: an estimate if it is given in seconds."""
+        return self.account.total
+
+    @property
     def share(self) -> float:
         return 1 if self.stopped else self.account.share
 

@@ -16,6 +16,9 @@ class Log(Protocol):
     def record(self, run: Run, result: Result) -> None:
         """A result arrived, whether or not anyone asked for it."""
 
+    def control(self, run: Run, result: Result, purpose: str) -> None:
+        """Keep a run that says something of the machine. It never enters `results`."""
+
     def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None: ...
 
     def event(self, who: RepetitionId, index: int, event: Event) -> None: ...
@@ -27,14 +30,20 @@ class Log(Protocol):
 
 
 class MemoryLog:
+    """A log that is not kept, for simulations and tests."""
+
     def __init__(self) -> None:
         self.results: dict[Run, Result] = {}
+        self.controls: list[tuple[Run, Result, str]] = []
         self.charged: dict[RepetitionId, list[tuple[Run, str]]] = defaultdict(list)
         self.events: dict[RepetitionId, list[Event]] = defaultdict(list)
         self._proposals: dict[RepetitionId, list[Any]] = defaultdict(list)
 
     def record(self, run: Run, result: Result) -> None:
         self.results[run] = result
+
+    def control(self, run: Run, result: Result, purpose: str) -> None:
+        self.controls.append((run, result, purpose))
 
     def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
         if order == len(self.charged[who]):

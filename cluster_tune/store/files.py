@@ -3,12 +3,17 @@
 import errno
 import json
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cluster_tune.errors import StoreError
+
+T = TypeVar("T")
+
+_STALE_WAITS = (0.0, 0.1, 0.3, 1.0, 3.0)  # seconds
 
 
 @contextmanager
@@ -51,13 +56,37 @@ def write_json(path: Path, content: Any) -> None:
         draft.write_text(json.dumps(content, default=repr) + "\n")
 
 
+def patiently(path: Path, read: Callable[[], T]) -> T:
+    """Call `read`, and turn a refusal into a message. A missing file is left to the caller.
+
+    On NFS a file goes stale when another node replaces it, and reads well if opened again.
+    """
+    waits = iter(_STALE_WAITS)
+    while True:
+        try:
+            return read()
+        except (FileNotFoundError, NotADirectoryError):
+            raise
+        except OSError as error:
+            if error.errno != errno.ESTALE or (wait := next(waits, None)) is None:
+                cause = os.strerror(error.errno) if error.errno else error
+                raise StoreError(f"cannot read {path}: {cause}") from None
+            time.sleep(wait)
+
+
+def listing(folder: Path) -> list[Path]:
+    """A folder's files, sorted. A missing folder is empty, but one that cannot be read is not."""
+    try:
+        return patiently(folder, lambda: sorted(folder.iterdir()))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
 def read_json(path: Path) -> Any:
     """None if there is no such file."""
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(patiently(path, path.read_bytes))
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except OSError as error:
-        raise StoreError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
         raise StoreError(f"{path} is damaged: {error}") from None

@@ -6,20 +6,21 @@ always at a segment's end.
 
 import os
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from cluster_tune.errors import StoreError
-from cluster_tune.store.files import sync, writing
+from cluster_tune.store.files import listing, patiently, sync, writing
 
 Row = dict[str, Any]
 Segments = dict[int, dict[str, list[Row]]]  # by number, then by table
 
 
 def segment_files(folder: Path) -> dict[int, Path]:
-    files = (folder / "journal").glob("[0-9]*.jsonl")
+    files = (path for path in listing(folder / "journal") if path.suffix == ".jsonl")
     return dict(sorted((int(path.stem), path) for path in files if path.stem.isdigit()))
 
 
@@ -27,7 +28,7 @@ def read_journal(folder: Path) -> Segments:
     segments: Segments = {}
     for number, path in segment_files(folder).items():
         try:
-            segments[number] = _read_segment(path)
+            segments[number] = patiently(path, partial(_read_segment, path))
         except FileNotFoundError:  # a running tuning has just moved it to Parquet
             continue
     return segments

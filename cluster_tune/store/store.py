@@ -16,14 +16,15 @@ from cluster_tune.runs import Event, RepetitionId, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.journal import Journal, Row, read_journal, segment_files
+from cluster_tune.store.layout import ASKED, METRIC
 
 if TYPE_CHECKING:
     from cluster_tune.store.tables import Tables
 
 _SYNC_SECONDS = 1
 _COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
-_RUN_TABLES = ("evaluations", "tests", "unused")
-_RESULT = tuple(field.name for field in fields(Result))[:-2]
+_RUN_TABLES = (*ASKED, "unused")
+_RESULT = tuple(field.name for field in fields(Result) if field.name != "metrics")
 _result_cells = attrgetter(*_RESULT)
 
 
@@ -44,15 +45,19 @@ def instances_run(folder: Path, job: Job) -> set[str]:
 
 
 class Store:
+    """Every run of a results folder, in memory, and the writer of its journal."""
+
     def __init__(self, folder: Path, job: Job) -> None:
         self.folder, self.columns = folder, Columns(job.space)
         self.results: dict[Run, Result] = {}
-        self.failed = 0
+        self.failed = self.capped = 0
         self._instances = job.instances
         self._ids: dict[Run, int] = {}
         self._asked: set[int] = set()
         self._charged: dict[RepetitionId, list[int]] = defaultdict(list)
         self._tested: set[tuple[str, int | None, int]] = set()
+        self._ablated: set[int] = set()
+        self._next_id = 0
         self._events: Counter[RepetitionId] = Counter()
         self._proposals: dict[RepetitionId, list[str]] = defaultdict(list)
         self._cells = lru_cache(1024)(self._calibration_cells)
@@ -78,14 +83,22 @@ class Store:
                 yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
         calibrations: dict[str, Calibration] = {}
-        columns = ("run_id", "calibration_id", "instance_name", "seed", *_RESULT)
+        columns = ("run_id", "calibration_id", "instance_name", "seed", "cap", "repeat", *_RESULT)
+        columns += (*(METRIC + metric for metric in tables.metrics), *self.columns.types)
+        metrics, params = len(_RESULT), len(_RESULT) + len(tables.metrics)
         for name in _RUN_TABLES:
-            for run_id, key, instance, seed, *rest in rows(name, *columns, *self.columns.types):
+            for run_id, key, instance, seed, cap, repeat, *rest in rows(name, *columns):
                 if key not in calibrations:
-                    calibrations[key] = self.columns.decode(rest[len(_RESULT) :])
-                run = Run(calibrations[key], instance, seed)
+                    calibrations[key] = self.columns.decode(rest[params:])
+                run = Run(calibrations[key], instance, seed, cap, repeat or 0)
                 if run not in self._ids:
-                    self._keep(run, Result(*rest[: len(_RESULT)]), run_id)
+                    measured = zip(tables.metrics, rest[metrics:params], strict=True)
+                    own = {metric: value for metric, value in measured if value is not None}
+                    self._keep(run, Result(*rest[:metrics], *[own]), run_id)
+        ids = (run_id for (run_id,) in rows("controls", "run_id"))
+        self._next_id = max([-1, *self._ids.values(), *ids]) + 1
+        self._ablated.update(run_id for (run_id,) in rows("ablation", "run_id"))
+        self._asked.update(self._ablated)
         for tuner, repetition, run_id in rows("evaluations", "tuner", "repetition", "run_id"):
             self._charged[RepetitionId(tuner, repetition)].append(run_id)
             self._asked.add(run_id)
@@ -103,6 +116,7 @@ class Store:
     def _keep(self, run: Run, result: Result, run_id: int) -> None:
         self.results[run], self._ids[run] = result, run_id
         self.failed += result.failed
+        self.capped += result.status == "capped"
 
     def _calibration_cells(self, calibration: Calibration | None) -> Row:
         if calibration is None:
@@ -117,6 +131,10 @@ class Store:
         given = self._instances[run.instance].given
         row = {"instance": given, "instance_name": run.instance, "seed": run.seed, "run_id": run_id}
         row |= zip(_RESULT, _result_cells(result), strict=True)
+        if run.cap is not None or run.repeat:
+            row |= {"cap": run.cap, "repeat": run.repeat or None}
+        if result.metrics:
+            row["metrics"] = {name: float(value) for name, value in result.metrics.items()}
         if result.stderr:  # an exception's text may hold what UTF-8 cannot
             row["stderr"] = result.stderr.encode(errors="backslashreplace").decode()
         return row | self._cells(run.calibration)
@@ -126,8 +144,13 @@ class Store:
         self._rows += 1
 
     def record(self, run: Run, result: Result) -> None:
-        self._append("unused", self._row(run, result, len(self._ids)))
-        self._keep(run, result, len(self._ids))
+        self._append("unused", self._row(run, result, self._next_id))
+        self._keep(run, result, self._next_id)
+        self._next_id += 1
+
+    def control(self, run: Run, result: Result, purpose: str) -> None:
+        self._append("controls", {"purpose": purpose} | self._row(run, result, self._next_id))
+        self._next_id += 1
 
     def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
         charged, run_id = self._charged[who], self._ids[run]
@@ -156,6 +179,14 @@ class Store:
             who = {"candidate": candidate, "repetition": repetition}
             self._append("tests", who | self._row(run, self.results[run], run_id))
             self._tested.add((candidate, repetition, run_id))
+            self._asked.add(run_id)
+
+    def ablated(self, run: Run) -> None:
+        run_id = self._ids[run]
+        if run_id not in self._ablated:
+            place = {"order": len(self._ablated)}
+            self._append("ablation", place | self._row(run, self.results[run], run_id))
+            self._ablated.add(run_id)
             self._asked.add(run_id)
 
     def event(self, who: RepetitionId, index: int, event: Event) -> None:

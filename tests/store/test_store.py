@@ -3,6 +3,8 @@ import os
 from itertools import count
 from pathlib import Path
 
+import duckdb
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -13,8 +15,9 @@ from cluster_tune.space import Parameter, Space
 from cluster_tune.store import tables
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.journal import segment_files
+from cluster_tune.store.layout import TABLES
 from cluster_tune.store.store import Store
-from cluster_tune.store.tables import TABLES, Tables
+from cluster_tune.store.tables import Tables
 from tests.simulated import drive, make_job, noisy, sequence, target
 
 JOB = make_job("clois", budget=120)
@@ -70,6 +73,31 @@ def test_columns_are_typed_and_come_back_as_they_were(tmp_path):
     types = [schema.field(f"params_{p.name}").type for p in space.parameters]
     assert types == [pa.int64(), pa.float64(), *[pa.string()] * 3, pa.int64(), pa.bool_()]
     assert repr(Store(tmp_path, job).results) == repr(store.results)
+
+
+def test_a_measurement_may_first_appear_at_any_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "PART_ROWS", 1)
+    made = {
+        Run(JOB.space.default, "0", 1): Result(1.0),
+        Run(JOB.space.default, "0", 1, cap=0.5): Result(None, "capped", memory_mb=3.0),
+        Run(JOB.space.default, "0", 1, repeat=2): Result(2.0, metrics={"nodes": 7}),
+        Run(JOB.space.default, "0", 2): Result(2.0, metrics={"gap": 0.1}),
+    }
+    for order, (run, result) in enumerate(made.items()):
+        store = Store(tmp_path, JOB)
+        store.record(run, result)
+        store.control(run, result, "outage")
+        store.charge(RepetitionId("clois", 0), order, run, "")
+        assert Store(tmp_path, JOB).results == store.results
+        store.compact()
+    assert Store(tmp_path, JOB).results == made
+    folder, nodes = tmp_path / "evaluations", [None, None, 7, None]
+    assert len(list(folder.iterdir())) == 4
+    assert pq.read_table(folder)["metrics_nodes"].to_pylist() == nodes
+    assert pd.read_parquet(folder)["cap"].sum() == 0.5
+    query = f"SELECT metrics_nodes FROM '{folder}/*.parquet' ORDER BY \"order\""
+    assert [n for (n,) in duckdb.sql(query).fetchall()] == nodes
+    assert pq.read_table(tmp_path / "controls")["run_id"].to_pylist() == [1, 3, 5, 7]
 
 
 @pytest.mark.parametrize("tail", [b"", b"\0" * 4096, b"\0" * 50 + b'"seed":1}]\n', b"\xff\xfe"])

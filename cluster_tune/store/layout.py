@@ -1,0 +1,50 @@
+"""The tables, and their columns besides the parameters'."""
+
+from typing import NamedTuple
+
+METRIC = "metrics_"  # before the name of a measurement that the target gives
+
+_REPETITION = {"tuner": str, "repetition": int}
+# A new column goes last. It reads as null in whatever was stored without it.
+_RUN = {
+    "instance": str,
+    "seed": int,
+    "cost": float,
+    "status": str,
+    "wall_seconds": float,
+    "cpu_seconds": float,
+    "worker": str,
+    "started": float,
+    "target_seconds": float,
+    "raw_cost": float,
+    "stderr": str,
+    "instance_name": str,
+    "calibration_id": str,
+    "run_id": int,
+    "cap": float,
+    "memory_mb": float,
+    "repeat": int,
+}
+
+
+class Layout(NamedTuple):
+    """A table's columns before the parameters', and after them."""
+
+    before: dict[str, type]
+    after: dict[str, type] | None  # None where the table holds no calibrations
+
+
+LAYOUTS = {
+    "evaluations": Layout(_REPETITION | {"order": int, "phase": str}, _RUN),
+    "tests": Layout({"candidate": str, "repetition": int}, _RUN),
+    "ablation": Layout({"order": int}, _RUN),
+    "controls": Layout({"purpose": str}, _RUN),
+    "events": Layout(
+        _REPETITION | {"order": int, "kind": str, "runs": int, "detail": str},
+        {"calibration_id": str},
+    ),
+    "proposals": Layout(_REPETITION | {"order": int, "value": str}, None),
+    "unused": Layout({}, _RUN),  # last: a run leaves it only when another table holds it
+}
+TABLES = tuple(LAYOUTS)
+ASKED = ("evaluations", "tests", "ablation")  # the tables that a run may leave `unused` for

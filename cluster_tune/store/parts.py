@@ -1,0 +1,74 @@
+"""A table's Parquet files, which are numbered from 0."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cluster_tune.errors import StoreError
+from cluster_tune.store.files import listing, patiently, replacing
+
+_NAME = re.compile(r"part-\d{5}\.parquet")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One Parquet file of a table, as it was when it was read."""
+
+    path: Path
+    rows: int
+    schema: pa.Schema
+    notes: dict[str, int]  # from the file's metadata
+    table: pa.Table  # those of the wanted columns that the file has
+
+    @property
+    def segment(self) -> int:
+        """The last journal segment that it includes."""
+        return self.notes["segment"]
+
+    @classmethod
+    def read(cls, path: Path, columns: Sequence[str] | None = None) -> "Part":
+        def read() -> Part:
+            with _decoding(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+                schema = file.schema_arrow
+                notes = {key.decode(): int(value) for key, value in schema.metadata.items()}
+                if "segment" not in notes:
+                    raise ValueError("it does not say what it includes")
+                held = set(schema.names)
+                wanted = None if columns is None else [c for c in columns if c in held]
+                table = file.read(wanted, use_threads=False).replace_schema_metadata()
+                return cls(path, file.metadata.num_rows, schema.remove_metadata(), notes, table)
+
+        return patiently(path, read)
+
+
+@contextmanager
+def _decoding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException, AttributeError, ValueError) as error:
+        if getattr(error, "errno", None):  # the system refused, and the file may be sound
+            raise
+        raise StoreError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+
+
+def part_path(table: Path, number: int) -> Path:
+    return table / f"part-{number:05}.parquet"
+
+
+def read_parts(table: Path, columns: Sequence[str] | None = None) -> list[Part]:
+    paths = [path for path in listing(table) if _NAME.fullmatch(path.name)]
+    for number, path in enumerate(paths):
+        if path != part_path(table, number):
+            raise StoreError(f"{part_path(table, number)} is missing")
+    return [Part.read(path, columns) for path in paths]
+
+
+def write_part(path: Path, table: pa.Table, notes: Mapping[str, int]) -> None:
+    table = table.replace_schema_metadata({key: str(value) for key, value in notes.items()})
+    with replacing(path) as draft:
+        pq.write_table(table, draft, compression="zstd", write_page_checksum=True)
