@@ -11,7 +11,7 @@ from cluster_tune.engine import simulate
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
-from cluster_tune.tuners.model import history, tuner
+from cluster_tune.tuners.model import state, tuner
 from tests.simulated import MIXED, compare, drive, make_job, noisy, quality, sequence, target
 
 
@@ -24,7 +24,7 @@ def bowl(values, centre=0.25):
 
 
 def luck(run):
-    return random.Random(repr(run).replace(", cap=None", ""))
+    return random.Random(repr(run))
 
 
 def tune(space, cost, budget, **rest):
@@ -144,12 +144,12 @@ def test_a_chain_of_conditions_among_hundreds_of_parameters():
     assert driver.answer.count(True) >= 3
 
 
-def test_a_large_budget_repeats_calibrations_and_forgets_old_trials(monkeypatch):
-    monkeypatch.setattr(history, "FIRST_KEPT", 20)
-    monkeypatch.setattr(history, "LATEST_KEPT", 80)
+def test_a_large_budget_repeats_calibrations_and_forgets_old_observations(monkeypatch):
+    monkeypatch.setattr(state, "FIRST_KEPT", 20)
+    monkeypatch.setattr(state, "LATEST_KEPT", 80)
     driver = tune(MIXED, noisy, 2500, settings={"batch": 200})
     assert driver.account.spent == 2500 and quality(driver.answer) < 0.05
-    assert len(driver.position.state.trials) <= 120
+    assert len(driver.position.state.observations) <= 120
     assert median(tally.runs for tally in driver.tallies.values()) == 4
 
 

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 
 from cluster_tune.space import Parameter, Random, Space
-from cluster_tune.tuners.model.descent import minimise
+from cluster_tune.tuners.model.design import RunArrays
 from cluster_tune.tuners.model.encoding import Encoding
-from cluster_tune.tuners.model.history import Trial
-from cluster_tune.tuners.model.process import Process, prior
-from cluster_tune.tuners.model.runs import Runs
+from cluster_tune.tuners.model.process import Process, fit, prior
 from cluster_tune.tuners.model.scales import scales
+from cluster_tune.tuners.model.state import Observation
 from cluster_tune.tuners.model.surrogate import MEDIANS
 from tests.simulated import MIXED, quality
 
@@ -16,13 +15,13 @@ from tests.simulated import MIXED, quality
 def data():
     rng = Random(1)
     calibrations = [MIXED.sample(rng) for _ in range(30)] * 2
-    trials = []
+    observations = []
     for calibration in calibrations:
         pairs = tuple((str(rng.below(4)), rng.below(3)) for _ in range(1 + rng.below(2)))
         costs = tuple(quality(calibration) + rng.uniform() for _ in pairs)
-        trials.append(Trial(calibration, pairs, costs))
+        observations.append(Observation(calibration, pairs, costs))
     encoding = Encoding(MIXED, calibrations)
-    runs = Runs(encoding, trials)
+    runs = RunArrays(encoding, observations)
     design = runs.design(np.array([1.0, 2, 3, 4]))
     return encoding, design, runs.means(runs.costs), prior(encoding, MEDIANS["cost"])
 
@@ -78,10 +77,8 @@ def test_every_scale_is_finite_and_keeps_the_order_on_an_instance(seed):
             assert (np.diff(scale.values[own][np.argsort(costs[own])]) >= 0).all()
 
 
-def test_the_descent_finds_the_bottom_of_a_narrow_bowl():
-    steepness = np.array([1.0, 30, 300])
-
-    def loss(x):
-        return steepness @ (x - 2) ** 2, 2 * steepness * (x - 2)
-
-    assert loss(minimise(loss, np.zeros(3), np.ones(3), 30))[0] < 0.1
+def test_a_fit_ends_near_a_flat_place_of_lower_misfit(data):
+    encoding, design, y, logs = data
+    fitted = fit(encoding, design, y, logs, logs, 30)
+    assert Process(encoding, design, fitted).misfit(y) < Process(encoding, design, logs).misfit(y)
+    assert fit(encoding, design, y, logs, fitted, 30) == pytest.approx(fitted, abs=0.3)

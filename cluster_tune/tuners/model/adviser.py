@@ -8,9 +8,9 @@ from threadpoolctl import ThreadpoolController
 
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Encoding
-from cluster_tune.tuners.model.history import State
-from cluster_tune.tuners.model.race import Race
+from cluster_tune.tuners.model.referee import Referee
 from cluster_tune.tuners.model.search import propose
+from cluster_tune.tuners.model.state import State
 from cluster_tune.tuners.model.surrogate import Surrogate
 
 # Plain Thompson sampling has a boldness of 1. Only the answer counts here, and runs that lie
@@ -28,10 +28,12 @@ def one_thread() -> AbstractContextManager[Any]:
 class Adviser:
     def __init__(self, state: State, spent: int, seed: int) -> None:
         self._default = state.default
-        encoding = Encoding(state.problem.space, [trial.calibration for trial in state.trials])
-        self._model = Surrogate(encoding, state.trials, state.fits, spent, seed)
+        encoding = Encoding(
+            state.problem.space, [observation.calibration for observation in state.observations]
+        )
+        self._model = Surrogate(encoding, state.observations, state.fits, spent, seed)
         self.fits = self._model.fits
-        self.race = Race(state, self._model)
+        self.referee = Referee(state, self._model)
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
         each = budget / max(1, self._model.encoding.free.sum())

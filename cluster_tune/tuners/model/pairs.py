@@ -1,4 +1,4 @@
-"""Which instances and seeds a trial runs on."""
+"""Which instances and seeds an observation runs on."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
 from cluster_tune.space import Calibration, Random
-from cluster_tune.tuners.model.history import Trial
+from cluster_tune.tuners.model.state import Observation
 from cluster_tune.tuners.protocol import Pair, Problem
 
 SEED_USES = 6  # calibrations that share a seed, so that the luck of a pair can be told apart
@@ -19,14 +19,16 @@ class Pairs:
     that grows more slowly than the runs, and keeps returning to each of its instances.
     """
 
-    def __init__(self, problem: Problem, trials: Iterable[Trial], runs: int, rng: Random) -> None:
+    def __init__(
+        self, problem: Problem, observations: Iterable[Observation], runs: int, rng: Random
+    ) -> None:
         self._problem, self._rng = problem, rng
         self._uses: Counter[str] = Counter()
         self._sharers: Counter[Pair] = Counter()
         self._latest: dict[str, Pair] = {}
         self._met: defaultdict[Calibration, set[Pair]] = defaultdict(set)
-        for trial in trials:
-            self._record(trial.calibration, trial.pairs)
+        for observation in observations:
+            self._record(observation.calibration, observation.pairs)
         self._pool = list(self._uses)
         if (missing := math.ceil(runs**0.6) - len(self._pool)) > 0:
             unused = (i for i in rng.shuffled(problem.instances) if i not in self._uses)
@@ -40,13 +42,13 @@ class Pairs:
             self._sharers[pair] += 1
             self._latest[pair[0]] = pair
 
-    def trial(self, calibration: Calibration, runs: int) -> Trial | None:
+    def observation(self, calibration: Calibration, runs: int) -> Observation | None:
         """At most `runs` new runs; None if a deterministic target has none left."""
         pairs: list[Pair] = []
         while len(pairs) < runs and (pair := self._next_pair(calibration)):
             pairs.append(pair)
             self._record(calibration, [pair])
-        return Trial(calibration, tuple(pairs)) if pairs else None
+        return Observation(calibration, tuple(pairs)) if pairs else None
 
     def _next_instance(self) -> str:
         """By turns the least used instance, and the next of a shuffled pass."""
@@ -65,8 +67,8 @@ class Pairs:
             return instance, self._rng.seed()
         return pair
 
-    def common(self, entrants: Sequence[Calibration], runs: int, size: int) -> list[Trial]:
-        """At most `runs` runs of the entrants on common pairs, in trials of `size` runs.
+    def common(self, entrants: Sequence[Calibration], runs: int, size: int) -> list[Observation]:
+        """At most `runs` runs of the entrants on common pairs, in observations of `size` runs.
 
         The instances that they have met least come first, from the whole training set.
         """
@@ -77,12 +79,12 @@ class Pairs:
         else:
             pairs = [(order[k % len(order)], self._rng.seed()) for k in range(runs)]
         size = max(1, min(size, runs // len(entrants)))
-        trials = []
+        observations = []
         for first in range(0, len(pairs), size):
             for entrant in entrants:
                 block = [p for p in pairs[first : first + size] if p not in self._met[entrant]]
                 if block := block[:runs]:
-                    trials.append(Trial(entrant, tuple(block)))
+                    observations.append(Observation(entrant, tuple(block)))
                     self._record(entrant, block)
                     runs -= len(block)
-        return trials
+        return observations

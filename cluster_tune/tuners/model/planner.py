@@ -6,31 +6,31 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cluster_tune.space import Calibration, Random, Space
-from cluster_tune.tuners.model.history import State, Trial
 from cluster_tune.tuners.model.pairs import Pairs
+from cluster_tune.tuners.model.state import Observation, State
 
 if TYPE_CHECKING:
     from cluster_tune.tuners.model.adviser import Adviser
 
 # The race's share of the budget, and its share while the default is not clearly beaten.
 RACE_SHARE, CLOSE_RACE_SHARE = 0.08, 0.16
-MAX_RACE_TRIALS, MAX_FINALISTS, TRIALS_PER_FINALIST = 300, 4, 8
-RUNS_PER_REPEAT, MAX_REPEATS = 2000, 16  # a trial has one more run for so much more budget
+MAX_RACE_OBSERVATIONS, MAX_FINALISTS, OBSERVATIONS_PER_FINALIST = 300, 4, 8
+RUNS_PER_REPEAT, MAX_REPEATS = 2000, 16  # an observation has one more run for so much more budget
 MAX_PROPOSALS = 64  # in a batch; a larger one runs each on more pairs
 STRANGERS = 6  # random calibrations from which the search for proposals may also set out
 SPARE_DRAWS = 100  # random calibrations that may turn out to be known before a batch is left short
 
 
-class Plan(NamedTuple):
-    trials: Sequence[Trial]
+class Decision(NamedTuple):
+    observations: Sequence[Observation]
     finalists: Sequence[Calibration]
     answer: Calibration | None
     fits: Any
 
 
-def plan(state: State, spent: int, budget: int, batch: int, seed: int) -> Plan:
+def plan(state: State, spent: int, budget: int, batch: int, seed: int) -> Decision:
     planner = _Planner(state, spent, budget, batch, Random(seed))
-    if all(cost is None for trial in state.trials for cost in trial.costs):
+    if all(cost is None for observation in state.observations for cost in observation.costs):
         return planner.blindly()
     # NumPy and SciPy load while the first batches run.
     from cluster_tune.tuners.model.adviser import Adviser, one_thread
@@ -57,42 +57,42 @@ class _Planner:
             min(math.ceil(budget / RUNS_PER_REPEAT), MAX_REPEATS, batch),
             math.ceil(batch / MAX_PROPOSALS),
         )
-        under_way = {trial.calibration for trial in running}
+        under_way = {observation.calibration for observation in running}
         self.untried = [c for c in state.untried if c not in under_way]
-        self.pairs = Pairs(state.problem, (*state.trials, *running), asked + self.size, rng)
+        self.pairs = Pairs(state.problem, (*state.observations, *running), asked + self.size, rng)
 
-    def blindly(self) -> Plan:
+    def blindly(self) -> Decision:
         """Until a run has succeeded."""
-        answer = self.state.first_success if self.state.trials else None
-        return Plan(self._trials(self.untried, self.size, None), (), answer, None)
+        answer = self.state.first_success if self.state.observations else None
+        return Decision(self._observations(self.untried, self.size, None), (), answer, None)
 
-    def advised(self, adviser: "Adviser") -> Plan:
-        answer, finalists = adviser.race.answer(), self.state.finalists
+    def advised(self, adviser: "Adviser") -> Decision:
+        answer, finalists = adviser.referee.answer(), self.state.finalists
         if not self.size:
-            return Plan((), finalists, answer, adviser.fits)
-        finalists, trials = self._race(adviser) if self._racing(adviser) else ((), [])
-        if runs := self.size - _runs(trials):
+            return Decision((), finalists, answer, adviser.fits)
+        finalists, observations = self._race(adviser) if self._racing(adviser) else ((), [])
+        if runs := self.size - _runs(observations):
             strangers = list(islice(self._random(answer), STRANGERS))
             proposals = adviser.proposals(math.ceil(runs / self.repeats), strangers, self.budget)
-            trials += self._trials((*self.untried, *proposals), runs, answer)
-        return Plan(trials, finalists, answer, adviser.fits)
+            observations += self._observations((*self.untried, *proposals), runs, answer)
+        return Decision(observations, finalists, answer, adviser.fits)
 
     def _racing(self, adviser: "Adviser") -> bool:
         def within(share: float) -> bool:
-            runs = min(share * self.budget, MAX_RACE_TRIALS * self.repeats)
+            runs = min(share * self.budget, MAX_RACE_OBSERVATIONS * self.repeats)
             return self.left <= max(runs + self.size / 2, 1.5 * self.size)
 
         if self.untried or not within(CLOSE_RACE_SHARE):
             return False
-        return within(RACE_SHARE) or bool(self.state.finalists) or adviser.race.is_close()
+        return within(RACE_SHARE) or bool(self.state.finalists) or adviser.referee.is_close()
 
-    def _race(self, adviser: "Adviser") -> tuple[tuple[Calibration, ...], list[Trial]]:
-        most = min(MAX_FINALISTS, max(2, self.left // (TRIALS_PER_FINALIST * self.repeats)))
+    def _race(self, adviser: "Adviser") -> tuple[tuple[Calibration, ...], list[Observation]]:
+        most = min(MAX_FINALISTS, max(2, self.left // (OBSERVATIONS_PER_FINALIST * self.repeats)))
         if self.state.finalists:
-            finalists = adviser.race.survivors(most)
+            finalists = adviser.referee.survivors(most)
             # A deterministic target's finalists run out of instances, and others take their place.
-            if trials := self.pairs.common(finalists, self.size, self.repeats):
-                return tuple(finalists), trials
+            if observations := self.pairs.common(finalists, self.size, self.repeats):
+                return tuple(finalists), observations
         finalists = adviser.finalists(most)
         return tuple(finalists), self.pairs.common(finalists, self.size, self.repeats)
 
@@ -105,18 +105,18 @@ class _Planner:
             if centres:
                 yield _neighbour(problem.space, self.rng.choice(centres), self.rng)
 
-    def _trials(
+    def _observations(
         self, wanted: Iterable[Calibration], runs: int, answer: Calibration | None
-    ) -> list[Trial]:
-        """Trials of `runs` runs in all, made up with random calibrations if need be."""
-        trials: list[Trial] = []
+    ) -> list[Observation]:
+        """Observations of `runs` runs in all, made up with random calibrations if need be."""
+        observations: list[Observation] = []
         calibrations = chain(wanted, islice(self._random(answer), runs + SPARE_DRAWS))
         while runs and (calibration := next(calibrations, None)):
-            if trial := self.pairs.trial(calibration, min(self.repeats, runs)):
-                trials.append(trial)
-                runs -= len(trial.pairs)
-        return trials
+            if observation := self.pairs.observation(calibration, min(self.repeats, runs)):
+                observations.append(observation)
+                runs -= len(observation.pairs)
+        return observations
 
 
-def _runs(trials: Iterable[Trial]) -> int:
-    return sum(len(trial.pairs) for trial in trials)
+def _runs(observations: Iterable[Observation]) -> int:
+    return sum(len(observation.pairs) for observation in observations)

@@ -1,4 +1,4 @@
-"""A Gaussian process over trials, which tells calibrations apart from instances and luck.
+"""A Gaussian process over observations, which tells calibrations apart from instances and luck.
 
 Matrices are in single precision and updated in place: their traffic is most of the tuner's time.
 """
@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.optimize import minimize
 
-from cluster_tune.tuners.model.descent import minimise
+from cluster_tune.tuners.model.design import Design
 from cluster_tune.tuners.model.encoding import Array, Encoding
-from cluster_tune.tuners.model.runs import Design
 
 
 class Sizes(NamedTuple):
@@ -36,11 +36,12 @@ RELEVANCE_SPREAD, ADDITIVE_SPREAD = 1.5, 0.7
 # The variance of an instance's own level. It is wide, as the scales have already moved each level
 # by an amount that depends on which calibrations ran there.
 INSTANCE = 1.0
+FURTHEST = 6  # prior standard deviations by which a hyperparameter may move
 JITTER = 2e-5
 WAVES = 256  # random features that stand in for the joint term in a sampled function
 
 
-def _likeness(a: Array, b: Array) -> Array:
+def likeness(a: Array, b: Array) -> Array:
     """The rational quadratic kernel (1 + |a − b|²)⁻²: smooth, and a mix of many length scales."""
     left = np.column_stack([-2 * a, 1 + (a * a).sum(1), np.ones(len(a), a.dtype)])
     right = np.column_stack([b, np.ones(len(b), b.dtype), (b * b).sum(1)])
@@ -73,20 +74,30 @@ def fit(
     n = len(encoding.free)
     spreads = np.array([*SPREADS, *[RELEVANCE_SPREAD] * n, *[ADDITIVE_SPREAD] * n])
 
-    def loss(z: Array) -> tuple[float, Array]:
-        process = Process(encoding, design, means + spreads * z.clip(-6, 6))
-        return process.misfit(y) + z @ z / 2, spreads * process.gradient(y) + z
-
+    # The optimiser needs the fewest steps if a unit is about each value's posterior spread.
     leeway = np.ones(len(means))
     leeway[:SHARED] = 1 / np.sqrt(1 + spreads[:SHARED] ** 2)
     leeway[SHARED - 1] = 1 / math.sqrt(1 + len(y) / 4)  # the noise is known best
-    best = minimise(loss, (start - means) / spreads, leeway, steps)
-    result: Array = means + spreads * best.clip(-6, 6)
+
+    def loss(x: Array) -> tuple[float, Array]:
+        z = leeway * x  # in prior standard deviations
+        process = Process(encoding, design, means + spreads * z)
+        return process.misfit(y) + z @ z / 2, leeway * (spreads * process.gradient(y) + z)
+
+    found = minimize(
+        loss,
+        (start - means) / spreads / leeway,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.outer(FURTHEST / leeway, (-1, 1)),
+        options={"maxfun": steps, "maxls": 6, "gtol": 0.1},
+    )
+    result: Array = means + spreads * leeway * found.x
     return result
 
 
 class Process:
-    """The covariance of some trials, under the logarithms of the hyperparameters."""
+    """The covariance of some observations, under the logarithms of the hyperparameters."""
 
     def __init__(self, encoding: Encoding, design: Design, logs: Array) -> None:
         self._encoding, self._design = encoding, design
@@ -98,9 +109,9 @@ class Process:
         self._positions = design.positions * self._stretch
         self._effects = design.effects * self._heights
         self._expected = self._effects @ encoding.leaning  # the prior mean
-        self._joint = _likeness(self._positions, self._positions)
+        self._joint = likeness(self._positions, self._positions)
         covariance = self._effects @ self._effects.T.copy()
-        # What a trial shows beyond the mean of its calibration over all instances.
+        # What an observation shows beyond the mean of its calibration over all instances.
         self._scatter = np.empty_like(covariance)
         for first in range(0, len(covariance), 32):
             rows = slice(first, first + 32)
@@ -183,19 +194,19 @@ class Process:
 
         def values(positions: Array, effects: Array) -> Array:
             positions = positions * self._stretch
-            joint = _likeness(positions, self._positions) @ weights + wavy(positions)
+            joint = likeness(positions, self._positions) @ weights + wavy(positions)
             result: Array = joint + (effects * self._heights) @ slopes + level
             return result
 
         return values
 
     def means(self, y: Array) -> Array:
-        """The posterior mean of each trial's calibration, its peculiarity included."""
+        """The posterior mean of each observation's calibration, its peculiarity included."""
         result: Array = self._expected + self._shared_times(self._solve(y - self._expected))
         return result
 
     def doubt(self, a: int, b: int) -> float:
-        """The posterior standard deviation of the difference between two trials' calibrations."""
+        """The posterior standard deviation of the gap between two observations' calibrations."""
         difference = np.zeros(len(self._joint), np.float32)
         difference[[a, b]] = 1, -1
         gap = self._shared_times(difference)

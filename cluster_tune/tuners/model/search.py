@@ -1,17 +1,34 @@
 """Thompson sampling: each proposal is the best point that a search finds on its own function."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
-from cluster_tune.tuners.model.surrogate import Surrogate
 
 ROUNDS, CANDIDATES = 10, 256  # in each round, shared by all functions
 STRIDES = np.geomspace(0.01, 0.5, 12)  # the sizes of mutations, as shares of the scale
 STARTS = 96  # the best calibrations so far, from which the searches set out
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
+
+
+class Searchable(Protocol):
+    """What the search needs of a model."""
+
+    encoding: Encoding
+    rng: np.random.Generator
+
+    @property
+    def relevance(self) -> Array:
+        """How much each parameter seems to matter."""
+
+    def ranked(self) -> list[Calibration]:
+        """The calibrations that were run, best first."""
+
+    def functions(self, boldness: Array) -> Callable[[Array], Array]:
+        """Maps points to a column of scores for each boldness: 0 is the mean, 1 a sample."""
 
 
 class Rules:
@@ -63,12 +80,10 @@ class Rules:
         return shifts
 
 
-def _mutants(surrogate: Surrogate, best: Array) -> tuple[Array, Array]:
+def _mutants(model: Searchable, best: Array) -> tuple[Array, Array]:
     """Mutants of some points, and their parents. Relevant parameters change more often."""
-    encoding, rng = surrogate.encoding, surrogate.rng
-    chances = np.cumsum(
-        ~np.isnan(best) * encoding.free * np.sqrt(surrogate.relevance) + 1e-9, 1, float
-    )
+    encoding, rng = model.encoding, model.rng
+    chances = np.cumsum(~np.isnan(best) * encoding.free * np.sqrt(model.relevance) + 1e-9, 1, float)
     chances = chances / chances[:, -1:] + np.arange(len(best))[:, None]
     origins = np.arange(CANDIDATES) % len(best)
     rows = np.repeat(np.arange(CANDIDATES), rng.geometric(0.4, CANDIDATES))
@@ -85,18 +100,16 @@ def _mutants(surrogate: Surrogate, best: Array) -> tuple[Array, Array]:
     return mutants, parents
 
 
-def propose(
-    surrogate: Surrogate, boldness: Array, strangers: list[Calibration]
-) -> list[Calibration]:
+def propose(model: Searchable, boldness: Array, strangers: list[Calibration]) -> list[Calibration]:
     """About one calibration for each boldness. `strangers` are further places to set out from."""
-    encoding, rng = surrogate.encoding, surrogate.rng
-    functions, rules = surrogate.functions(boldness), Rules(encoding, rng)
-    pool = encoding.points(surrogate.ranked()[:STARTS] + strangers)
+    encoding, rng = model.encoding, model.rng
+    functions, rules = model.functions(boldness), Rules(encoding, rng)
+    pool = encoding.points(model.ranked()[:STARTS] + strangers)
     scores = functions(pool)
     columns = np.arange(len(boldness))
     best, lowest = pool[scores.argmin(0)], scores.min(0)
     for _ in range(ROUNDS):
-        pool = rules.apply(*_mutants(surrogate, best))
+        pool = rules.apply(*_mutants(model, best))
         if len(pool):
             scores = functions(pool)
             winners = scores.argmin(0)

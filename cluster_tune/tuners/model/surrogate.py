@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cluster_tune.space import Calibration
+from cluster_tune.tuners.model.design import Design, RunArrays
 from cluster_tune.tuners.model.encoding import Array, Encoding
-from cluster_tune.tuners.model.history import Trial
 from cluster_tune.tuners.model.process import Process, Sizes, fit, prior
-from cluster_tune.tuners.model.runs import Design, Runs
 from cluster_tune.tuners.model.scales import Scale, scales
+from cluster_tune.tuners.model.state import Observation
 
 # The priors' medians, for values of variance 1. The tail is thought even until shown otherwise.
 MEDIANS = {
@@ -19,7 +19,7 @@ MEDIANS = {
     "risk": Sizes(1.5, 0.1, 0.05, 0.02, 0.05, 0.02, 0.01, 0.3),
 }
 REFIT_GROWTH = 1.45  # hyperparameters are fitted again once the runs have grown by this factor
-FITTED_TRIALS = 600  # at most, for the hyperparameters
+FITTED_OBSERVATIONS = 600  # at most, for the hyperparameters
 FIT_STEPS = 14
 FAILURE_COST = 8.0  # in standard deviations of the scaled costs
 TOLERATED_RISK = 0.03  # above that of the safer calibrations
@@ -28,7 +28,7 @@ LIGHT_TAIL, TAIL_RUNS_PER_PARAMETER = 0.15, 8
 
 
 class Quantity:
-    """A process, and one value for each of its trials."""
+    """A process, and one value for each of its observations."""
 
     def __init__(self, process: Process, values: Array) -> None:
         self.process, self.values = process, values
@@ -51,13 +51,21 @@ class Surrogate:
     """A score is a scaled cost, plus surcharges for a heavy tail and for failures."""
 
     def __init__(
-        self, encoding: Encoding, trials: Sequence[Trial], fits: Any, spent: int, seed: int
+        self,
+        encoding: Encoding,
+        observations: Sequence[Observation],
+        fits: Any,
+        spent: int,
+        seed: int,
     ) -> None:
         self.encoding, self.rng = encoding, np.random.default_rng(seed)
         self.fits: dict[str, Any] = dict(fits or {})
         self._spent = spent
         self._surcharges: list[Surcharge] = []
-        runs = Runs(encoding, [kept for trial in trials if (kept := _successes(trial)).pairs])
+        runs = RunArrays(
+            encoding,
+            [kept for observation in observations if (kept := _successes(observation)).pairs],
+        )
         self._calibrations = runs.calibrations
         self._rows = {calibration: i for i, calibration in enumerate(runs.calibrations)}
         choices = list(scales(runs.costs, runs.instances))
@@ -67,27 +75,27 @@ class Surrogate:
         self.fits["scale"] = best = int(np.argmin([_misfit(process, runs, s) for s in choices]))
         self._cost = Quantity(process, runs.means(choices[best].values))
         self.luckiest = runs.calibrations[self._cost.values.argmin()]
-        self._scores = self._cost.means.copy()  # of each trial with a success
+        self._scores = self._cost.means.copy()  # of each observation with a success
         if spent >= TAIL_RUNS_PER_PARAMETER * encoding.free.sum():
             self._add_tail(runs, choices[best], design)
-        if any(None in trial.costs for trial in trials):
-            self._add_risk(Runs(encoding, trials))
+        if any(None in observation.costs for observation in observations):
+            self._add_risk(RunArrays(encoding, observations))
 
     def _process(
-        self, name: str, runs: Runs, weights: Array, design: Design, values: Array
+        self, name: str, runs: RunArrays, weights: Array, design: Design, values: Array
     ) -> Process:
         means = prior(self.encoding, MEDIANS[name])
         start, due = self.fits.get(name) or (means, 0)
         if self._spent >= due:
             y = runs.means(values)
-            rows = np.sort(self.rng.permutation(len(y))[:FITTED_TRIALS])
+            rows = np.sort(self.rng.permutation(len(y))[:FITTED_OBSERVATIONS])
             y = (y[rows] - y.mean()) / (y.std() or 1)
             steps = FIT_STEPS * (2 if len(y) < 150 else 1)
             logs = fit(self.encoding, runs.design(weights, rows), y, means, np.array(start), steps)
             self.fits[name] = logs.round(2).tolist(), int(self._spent * REFIT_GROWTH)
         return Process(self.encoding, design, np.array(self.fits[name][0]))
 
-    def _add_tail(self, runs: Runs, scale: Scale, design: Design) -> None:
+    def _add_tail(self, runs: RunArrays, scale: Scale, design: Design) -> None:
         """A scale that tames slow runs flatters the calibrations that have them.
 
         What it hides is modelled too, by its square root, which a few runs cannot dominate.
@@ -111,7 +119,7 @@ class Surrogate:
         self._surcharges.append(Surcharge(tail, surcharge, sampled=True))
         self._scores += surcharge(tail.means)
 
-    def _add_risk(self, runs: Runs) -> None:
+    def _add_risk(self, runs: RunArrays) -> None:
         failed, weights = np.isnan(runs.costs), np.ones(runs.instances.max() + 1)
         process = self._process("risk", runs, weights, runs.design(weights), failed)
         risk = Quantity(process, runs.means(failed))
@@ -162,18 +170,20 @@ class Surrogate:
         return float((self.score(b) - self.score(a)) / doubt)
 
 
-def _misfit(process: Process, runs: Runs, scale: Scale) -> float:
-    """The negative log likelihood of the costs themselves, per trial, if seen on this scale."""
+def _misfit(process: Process, runs: RunArrays, scale: Scale) -> float:
+    """The negative log likelihood of the costs on this scale, for each observation."""
     y = runs.means(scale.values)
     y -= y.mean()
     unit = y.std() or 1
     return float(np.log(unit**2 * max(process.surprise(y / unit), 1e-30)) / 2 - scale.log_slope)
 
 
-def _successes(trial: Trial) -> Trial:
-    if None not in trial.costs:
-        return trial
-    kept = [k for k, cost in enumerate(trial.costs) if cost is not None]
-    return Trial(
-        trial.calibration, tuple(trial.pairs[k] for k in kept), tuple(trial.costs[k] for k in kept)
+def _successes(observation: Observation) -> Observation:
+    if None not in observation.costs:
+        return observation
+    kept = [k for k, cost in enumerate(observation.costs) if cost is not None]
+    return Observation(
+        observation.calibration,
+        tuple(observation.pairs[k] for k in kept),
+        tuple(observation.costs[k] for k in kept),
     )

@@ -8,12 +8,12 @@ from cluster_tune.runs import Run
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.protocol import Cost, Pair, Problem, runs_of
 
-# The model is exact, and so cubic in its trials. Beyond these many it forgets the middle ones:
+# A fit takes time cubic in the observations. Beyond these many, the middle ones are forgotten:
 # the first describe the whole space, and the latest the region that matters.
 FIRST_KEPT, LATEST_KEPT = 120, 880
 
 
-class Trial(NamedTuple):
+class Observation(NamedTuple):
     """One observation of the model: a calibration on one pair, or on several in a large budget."""
 
     calibration: Calibration
@@ -22,34 +22,42 @@ class Trial(NamedTuple):
 
 
 class Batch(NamedTuple):
-    trials: tuple[Trial, ...]
+    observations: tuple[Observation, ...]
     racing: bool = False
 
     @classmethod
-    def from_json(cls, trials: Sequence[Any], racing: bool) -> "Batch":
-        return cls(tuple(Trial(tuple(t[0]), tuple(map(tuple, t[1]))) for t in trials), racing)
+    def from_json(cls, observations: Sequence[Any], racing: bool) -> "Batch":
+        return cls(
+            tuple(Observation(tuple(t[0]), tuple(map(tuple, t[1]))) for t in observations), racing
+        )
 
     @property
     def runs(self) -> list[Run]:
-        return [run for trial in self.trials for run in runs_of(trial.calibration, trial.pairs)]
+        return [
+            run
+            for observation in self.observations
+            for run in runs_of(observation.calibration, observation.pairs)
+        ]
 
     def first(self, runs: int) -> "Batch":
-        trials = []
-        for trial in self.trials:
+        observations = []
+        for observation in self.observations:
             if runs > 0:
-                trials.append(trial._replace(pairs=trial.pairs[:runs]))
-                runs -= len(trial.pairs)
-        return self._replace(trials=tuple(trials))
+                observations.append(observation._replace(pairs=observation.pairs[:runs]))
+                runs -= len(observation.pairs)
+        return self._replace(observations=tuple(observations))
 
-    def with_costs(self, costs: Sequence[Cost]) -> tuple[Trial, ...]:
+    def with_costs(self, costs: Sequence[Cost]) -> tuple[Observation, ...]:
         rest = iter(costs)
-        return tuple(t._replace(costs=tuple(next(rest) for _ in t.pairs)) for t in self.trials)
+        return tuple(
+            t._replace(costs=tuple(next(rest) for _ in t.pairs)) for t in self.observations
+        )
 
 
 @dataclass(frozen=True)
 class State:
     problem: Problem
-    trials: tuple[Trial, ...] = ()  # finished
+    observations: tuple[Observation, ...] = ()  # finished
     queue: tuple[Batch, ...] = ()  # proposed; the first is the next to be awaited
     untried: tuple[Calibration, ...] = ()  # of the starts and the default
     finalists: tuple[Calibration, ...] = ()  # empty outside the race
@@ -64,18 +72,18 @@ class State:
         return space.default if space.states_default else None
 
     @property
-    def running(self) -> list[Trial]:
-        return [trial for batch in self.queue for trial in batch.trials]
+    def running(self) -> list[Observation]:
+        return [observation for batch in self.queue for observation in batch.observations]
 
     @property
     def first_success(self) -> Calibration:
         """The answer until there is a model: a start or the default, unless those failed."""
-        return min(self.trials, key=lambda trial: None in trial.costs).calibration
+        return min(self.observations, key=lambda observation: None in observation.costs).calibration
 
-    def remembered(self, finished: tuple[Trial, ...]) -> tuple[Trial, ...]:
-        trials = self.trials + finished
-        if len(trials) <= FIRST_KEPT + LATEST_KEPT:
-            return trials
-        middle = trials[FIRST_KEPT:-LATEST_KEPT]
+    def remembered(self, finished: tuple[Observation, ...]) -> tuple[Observation, ...]:
+        observations = self.observations + finished
+        if len(observations) <= FIRST_KEPT + LATEST_KEPT:
+            return observations
+        middle = observations[FIRST_KEPT:-LATEST_KEPT]
         spared = [t for t in middle if t.calibration in (self.answer, self.default)]
-        return (*trials[:FIRST_KEPT], *spared[-FIRST_KEPT:], *trials[-LATEST_KEPT:])
+        return (*observations[:FIRST_KEPT], *spared[-FIRST_KEPT:], *observations[-LATEST_KEPT:])

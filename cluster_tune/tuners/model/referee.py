@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from cluster_tune.space import Calibration
-from cluster_tune.tuners.model.history import State
+from cluster_tune.tuners.model.state import State
 from cluster_tune.tuners.model.surrogate import Surrogate
 from cluster_tune.tuners.protocol import Cost, Pair, Score
 
@@ -14,12 +14,14 @@ TO_OVERRULE = 2.0
 TO_ELIMINATE = 4.0
 
 
-class Race:
+class Referee:
     def __init__(self, state: State, surrogate: Surrogate) -> None:
         self._state, self._surrogate = state, surrogate
         self._costs: defaultdict[Calibration, dict[Pair, Cost]] = defaultdict(dict)
-        for trial in state.trials:
-            self._costs[trial.calibration].update(zip(trial.pairs, trial.costs, strict=True))
+        for observation in state.observations:
+            self._costs[observation.calibration].update(
+                zip(observation.pairs, observation.costs, strict=True)
+            )
 
     def _lead(self, a: Calibration, b: Calibration) -> float:
         """How clearly `a` beats `b` on their common pairs: by failures, then by the mean cost."""

@@ -1,4 +1,4 @@
-"""Trials as arrays. The model sees the mean of each trial's runs."""
+"""Observations as arrays. The model sees the mean of each observation's runs."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from cluster_tune.tuners.model.encoding import Array, Encoding
-from cluster_tune.tuners.model.history import Trial
+from cluster_tune.tuners.model.state import Observation
 
 
 class Design(NamedTuple):
-    """What some trials have in common."""
+    """What some observations have in common."""
 
     positions: Array
     effects: Array
-    calibrations: Array  # a number for each trial's
-    # The share of instances that two trials have in common, centred so that the model's other
+    calibrations: Array  # a number for each observation's
+    # The share of instances that two observations have in common, centred so that the model's other
     # terms stand for the weighted mean over the instances.
     contrast: Array
     # The same for pairs, calibrations and single runs, as places in a flat matrix and values.
@@ -28,24 +28,28 @@ def _numbered(keys: Iterable[Hashable]) -> Array:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-class Runs:
-    def __init__(self, encoding: Encoding, trials: Sequence[Trial]) -> None:
-        self.calibrations = [trial.calibration for trial in trials]
-        self.sizes = np.array([len(trial.pairs) for trial in trials])
-        self.owners = np.repeat(np.arange(len(trials)), self.sizes)  # each run's trial
-        self.instances = _numbered(instance for trial in trials for instance, _ in trial.pairs)
-        self.costs = np.array([cost for trial in trials for cost in trial.costs], float)
-        self._pairs = _numbered(pair for trial in trials for pair in trial.pairs)
+class RunArrays:
+    def __init__(self, encoding: Encoding, observations: Sequence[Observation]) -> None:
+        self.calibrations = [observation.calibration for observation in observations]
+        self.sizes = np.array([len(observation.pairs) for observation in observations])
+        self.owners = np.repeat(np.arange(len(observations)), self.sizes)  # each run's observation
+        self.instances = _numbered(
+            instance for observation in observations for instance, _ in observation.pairs
+        )
+        self.costs = np.array(
+            [cost for observation in observations for cost in observation.costs], float
+        )
+        self._pairs = _numbered(pair for observation in observations for pair in observation.pairs)
         self._same = _numbered(self.calibrations)
         self._features = encoding.features(encoding.points(self.calibrations))
 
     def means(self, values: Array) -> Array:
-        """From a value for each run to one for each trial."""
+        """From a value for each run to one for each observation."""
         result: Array = np.bincount(self.owners, values) / self.sizes
         return result
 
     def design(self, weights: Array, rows: Array | slice = slice(None)) -> Design:
-        """Of the trials in `rows`. `weights` says how much each instance counts in the mean."""
+        """Of the observations in `rows`. `weights` says how much each instance counts."""
         shares = (1 / self.sizes[self.owners]).astype(np.float32)
 
         def members(groups: Array) -> sparse.csr_array:
