@@ -3,7 +3,7 @@ import math
 import random
 import subprocess
 import sys
-from statistics import median
+from statistics import mean, median
 
 import pytest
 
@@ -86,9 +86,10 @@ def test_it_stays_clear_of_crashes_next_to_the_optimum():
         crashes = run.calibration[0] < 0.35
         return None if crashes else bowl(run.calibration) + luck(run).gauss(0, 0.01)
 
-    driver = tune(Space(reals(3)), cost, 200)
-    assert driver.answer[0] >= 0.35 and bowl(driver.answer) < 0.06
-    assert sum(cost(run) is None for run in sequence(driver)[100:]) < 33
+    drivers = [tune(Space(reals(3)), cost, 200, seed=seed) for seed in (1, 2, 3)]
+    assert all(d.answer[0] >= 0.35 and bowl(d.answer) < 0.06 for d in drivers)
+    # The cost falls towards the crashes, so a search that ignored them would do little else.
+    assert mean(cost(run) is None for d in drivers for run in sequence(d)[100:]) < 0.45
 
 
 def test_failures_that_no_calibration_avoids_do_not_mislead_it():

@@ -82,7 +82,7 @@ def fit(
     def loss(x: Array) -> tuple[float, Array]:
         z = leeway * x  # in prior standard deviations
         process = Process(encoding, design, means + spreads * z)
-        return process.misfit(y) + z @ z / 2, leeway * (spreads * process.gradient(y) + z)
+        return process.misfit(y) + float(z @ z) / 2, leeway * (spreads * process.gradient(y) + z)
 
     found = minimize(
         loss,
