@@ -1,30 +1,14 @@
 """`cluster-tune run` and `cluster-tune test`."""
 
 import shlex
-import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from cluster_tune.cli import words
 from cluster_tune.cli.best import Folder
-from cluster_tune.cli.display import display
+from cluster_tune.cli.follow import Scheduler, Workers, follow
 from cluster_tune.errors import InputError
-from cluster_tune.store.summary import Summary
-
-if TYPE_CHECKING:
-    from cluster_tune import Observer, Results
-
-PAUSED = 75  # sysexits.h: try again
-
-Workers = Annotated[
-    int | None, typer.Option(metavar="N", help="Runs at once. Default: the CPUs available.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Use a Dask cluster that already exists.")
-]
 
 
 def run(
@@ -54,7 +38,7 @@ def run(
     """Tune a job, or carry on in its results folder."""
     from cluster_tune.tuning import api
 
-    _follow(
+    follow(
         lambda observer: api.run(
             job,
             out,
@@ -66,7 +50,7 @@ def run(
             look_ahead=look_ahead,
             observer=observer,
         ),
-        finished=lambda summary: summary.complete,
+        finished=lambda results: results.summary.complete,
     )
 
 
@@ -77,6 +61,13 @@ def test(
         typer.Option(metavar="'LABEL: NAME=VALUE …'", help="Test this calibration too."),
     ] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Seeds per instance.")] = None,
+    earlier: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Also test N earlier answers of each tuner, for the convergence figure.",
+        ),
+    ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -84,11 +75,17 @@ def test(
     from cluster_tune.tuning import api
 
     named = dict(map(_named, compare or ()))
-    _follow(
+    follow(
         lambda observer: api.test(
-            folder, named, seeds=seeds, workers=workers, scheduler=scheduler, observer=observer
+            folder,
+            named,
+            seeds=seeds,
+            earlier=earlier,
+            workers=workers,
+            scheduler=scheduler,
+            observer=observer,
         ),
-        finished=lambda summary: summary.tested == summary.tests,
+        finished=lambda results: results.summary.tested == results.summary.tests,
     )
 
 
@@ -98,27 +95,3 @@ def _named(typed: str) -> tuple[str, dict[str, str]]:
         return label.strip(), dict(word.split("=", 1) for word in shlex.split(rest))
     except ValueError:
         raise InputError(f"--compare takes 'LABEL: NAME=VALUE …', not '{typed}'") from None
-
-
-def _follow(work: Callable[["Observer"], "Results"], finished: Callable[[Summary], bool]) -> None:
-    """Show the work's progress and outcome; on a signal, pause it and see that it carries on."""
-    from cluster_tune.execution.dask import Interruptions
-    from cluster_tune.tuning.workspace import Observer
-
-    executed: list[int] = []  # at the start
-    with Interruptions() as interruptions:
-        with display() as (say, show):
-
-            def progress(summary: Summary) -> None:
-                executed[:] = executed or [summary.executed]
-                show(summary)
-
-            results = work(Observer(say, progress, lambda: interruptions.reason))
-        summary = results.summary
-        print("", *words.answer(summary), "", *words.work(summary), sep="\n")
-        print(f"Stopped:       {summary.reason}", f"Results:       {results.folder}", sep="\n")
-        if not finished(summary):
-            sys.stdout.flush()  # a requeue ends this process
-            command = shlex.join(["cluster-tune", *sys.argv[1:]])
-            print(interruptions.carry_on(executed != [summary.executed], command), flush=True)
-            raise typer.Exit(interruptions.exit_status or PAUSED)

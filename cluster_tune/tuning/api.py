@@ -19,6 +19,7 @@ from cluster_tune.space import Calibration, Value
 from cluster_tune.store.files import writing
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
+from cluster_tune.tuning.answers import candidates_of, earlier_answers
 from cluster_tune.tuning.changes import describe
 from cluster_tune.tuning.testing import DEFAULT
 from cluster_tune.tuning.workspace import Observer, open_workspace
@@ -30,7 +31,7 @@ _QUIET = Observer()
 
 
 def tune(
-    target: Callable[..., float] | Mapping[str, Any],
+    target: Callable[..., float | Mapping[str, float]] | Mapping[str, Any],
     parameters: Mapping[str, Any] | Location,
     instances: Sequence[Location | float],
     budget: int,
@@ -103,7 +104,7 @@ def run(
         observer.say(f"Tuning {job.name} with {labels}{each}, budget {describe(job.budget)}")
         if workspace.replayed:
             observer.say(f"Carrying on in {folder}, which holds {workspace.replayed} runs")
-        if workspace.tune() and job.test:
+        if workspace.tune() and job.test and candidates_of(workspace.drivers):
             workspace.test()
     return load(folder)
 
@@ -113,43 +114,46 @@ def test(
     compare: Mapping[str, Mapping[str, Value]] | None = None,
     *,
     seeds: int | None = None,
+    earlier: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     observer: Observer = _QUIET,
 ) -> Results:
     """Run the answers, the default and the calibrations of `compare` on the test instances."""
-    manifest = Manifest.read(Path(folder))
-    job = manifest.job
-    _require_counts(seeds=seeds)
-    if CALLABLE in manifest.fingerprints["target"]:
-        raise InputError(
-            "its target was a Python object, which is not stored. Call tune() again with this "
-            "folder as `out`, and with `test_instances`: the tuning is not repeated.",
-            folder,
-        )
+    _require_counts(seeds=seeds, earlier=earlier)
+    folder = Path(folder).expanduser()
+    job = stored_job(folder, workers, scheduler)
     if not job.test:
         raise InputError(
             "its job has no test instances. Add some, and run the job again: "
             "the tuning is not repeated.",
             folder,
         )
-    if unseen := Workload.of(replace(job, train=job.test)).unseen():
+    named = {name: _named(job, name, values) for name, values in (compare or {}).items()}
+    job = replace(job, compare={**job.compare, **named}, test_seeds=seeds or job.test_seeds)
+    with open_workspace(job, folder, observer, extend=False) as workspace:
+        workspace.test(earlier_answers(folder, earlier) if earlier else ())
+    return load(folder)
+
+
+def stored_job(folder: Path, workers: int | None, scheduler: str | None) -> Job:
+    """A folder's own job, made ready for more runs on this machine."""
+    manifest = Manifest.read(folder)
+    job = manifest.job
+    if CALLABLE in manifest.fingerprints["target"]:
+        raise InputError(
+            "its target was a Python object, which is not stored. Call tune() again with this "
+            "folder as `out`, and with `test_instances`: the tuning is not repeated.",
+            folder,
+        )
+    if unseen := Workload.of(replace(job, train=job.test or job.train)).unseen():
         raise InputError(
             f"cannot find {unseen[0]}. If the job has moved, `cluster-tune run JOB --out DIR` "
             "finds its files again, and does not repeat the tuning.",
             folder,
         )
-    named = {name: _named(job, name, values) for name, values in (compare or {}).items()}
-    job = replace(
-        job,
-        compare={**job.compare, **named},
-        test_seeds=seeds or job.test_seeds,
-        wall_limit=None,
-        cluster=_cluster(Cluster(interface=job.cluster.interface), workers, scheduler),
-    )
-    with open_workspace(job, Path(folder), observer, extend=False) as workspace:
-        workspace.test()
-    return load(Path(folder))
+    cluster = _cluster(Cluster(interface=job.cluster.interface), workers, scheduler)
+    return replace(job, wall_limit=None, cluster=cluster)
 
 
 def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:

@@ -16,7 +16,7 @@ from cluster_tune.store.lock import Lock
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.store import Store, holds_results
 from cluster_tune.store.summary import Summary
-from cluster_tune.tuning.answers import answer_of, record_tests
+from cluster_tune.tuning.answers import answer_of, candidates_of, record_tests, record_verdicts
 from cluster_tune.tuning.changes import next_manifest
 from cluster_tune.tuning.testing import Candidate, Tests
 
@@ -35,6 +35,8 @@ class Observer:
 
 
 class Workspace:
+    """Holds a folder's lock, store and drivers, and starts the workers when a run is needed."""
+
     def __init__(
         self, job: Job, folder: Path, observer: Observer, stack: ExitStack, extend: bool
     ) -> None:
@@ -74,23 +76,26 @@ class Workspace:
         self._engine: Engine | None = None
         self._tasks: Sequence[Task] = ()
         self._tests: Tests | None = None
+        self._annotate: Callable[[Summary], None] | None = None
         self._reason: str | None = None
         self._next_report = 0.0
         self._pace = (self._began, 0.0)  # when the tasks began, and their share done then
 
     def tune(self) -> bool:
         """Spend the budgets of the job's tuners. False if paused."""
-        return self._complete(self._named)
+        return self.complete(self._named)
 
-    def test(self) -> bool:
-        """Test every answer that the folder holds. False if paused."""
-        answers = [Candidate(*driver.id, driver.answer) for driver in self.drivers if driver.answer]
-        self._tests = Tests(self.manifest.job, self.store, answers)
+    def test(self, extra: Sequence[Candidate] = ()) -> bool:
+        """Test every answer that the folder holds, and the `extra` candidates. False if paused."""
+        self._tests = Tests(self.manifest.job, self.store, [*candidates_of(self.drivers), *extra])
         self._tests.advance()
-        return self._complete([self._tests])
+        return self.complete([self._tests])
 
-    def _complete(self, tasks: Sequence[Task]) -> bool:
-        self._tasks = tasks
+    def complete(
+        self, tasks: Sequence[Task], annotate: Callable[[Summary], None] | None = None
+    ) -> bool:
+        """Make the runs that the tasks miss. False if paused. `annotate` adds to each summary."""
+        self._tasks, self._annotate = tasks, annotate
         if not any(task.missing for task in tasks):
             return True
         if self._engine is None:
@@ -150,7 +155,9 @@ class Workspace:
             updated=time.time(),
             executed=len(store.results),
             failed=store.failed,
+            capped=store.capped,
             unused=store.unused,
+            activity=None,
             tested=tests.done if tests else 0,
             tests=tests.total if tests else 0,
             seconds_left=None,
@@ -166,7 +173,17 @@ class Workspace:
                 summary.seconds_left = (1 - self._share()) * (now - since) / gained
         if tests and not tests.missing:
             record_tests(summary, self.drivers, tests)
+        if not self._extend and not (tests and not tests.missing):
+            self._keep_findings(summary)
+        if self._annotate:
+            self._annotate(summary)
         return summary
+
+    def _keep_findings(self, summary: Summary) -> None:
+        """An ablation, or a test that is not finished, takes nothing away from a tuning."""
+        if self._before.complete:
+            for kept in ("answers", "verdict", "comparisons", "complete", "reason"):
+                setattr(summary, kept, getattr(self._before, kept))
 
     def _report(self) -> None:
         self.summary = self._summarise()
@@ -182,17 +199,14 @@ class Workspace:
         summary.reason = failure or self._reason or " and ".join(reasons) or "paused"
         finished = not failure and not any(task.missing for task in self._tasks)
         summary.complete = finished and all(driver.stopped for driver in self._named)
-        summary.seconds_left = None
-        if not self._extend and finished:
+        summary.seconds_left = summary.activity = None
+        if not self._extend and finished and self._tests:
             self.manifest.write(self.folder)
-        elif not self._extend and self._before.complete:  # an abandoned test takes nothing away
-            for kept in ("answers", "verdict", "comparisons", "complete", "reason"):
-                setattr(summary, kept, getattr(self._before, kept))
+        elif not self._extend:
+            self._keep_findings(summary)
         summary.write(self.folder)
         if finished and self._tests:
-            from cluster_tune.analysis.verdict import verdicts
-
-            summary.verdict, *summary.comparisons = verdicts(self.folder)
+            record_verdicts(summary, self.folder)
             summary.write(self.folder)
 
 

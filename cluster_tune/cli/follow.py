@@ -1,0 +1,54 @@
+"""What the commands that make runs share: their options, their progress, and how they end."""
+
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cluster_tune.cli import words
+from cluster_tune.cli.display import display
+from cluster_tune.store.summary import Summary
+
+if TYPE_CHECKING:
+    from cluster_tune import Observer, Results
+
+PAUSED = 75  # sysexits.h: try again
+
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Runs at once. Default: the CPUs available.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Use a Dask cluster that already exists.")
+]
+
+
+def follow(
+    work: Callable[["Observer"], "Results"],
+    finished: Callable[["Results"], bool],
+    describe: Callable[["Results"], Iterable[str]] = words.outcome,
+) -> None:
+    """Show the work's progress and outcome; on a signal, pause it and see that it carries on."""
+    from cluster_tune.execution.dask import Interruptions
+    from cluster_tune.tuning.workspace import Observer
+
+    executed: list[int] = []  # at the start
+    with Interruptions() as interruptions:
+        with display() as (say, show):
+
+            def progress(summary: Summary) -> None:
+                executed[:] = executed or [summary.executed]
+                show(summary)
+
+            results = work(Observer(say, progress, lambda: interruptions.reason))
+        summary = results.summary
+        print("", *describe(results), "", *words.work(summary), sep="\n")
+        print(f"Stopped:       {summary.reason}", f"Results:       {results.folder}", sep="\n")
+        if not finished(results):
+            sys.stdout.flush()  # a requeue ends this process
+            command = shlex.join(["cluster-tune", *sys.argv[1:]])
+            print(interruptions.carry_on(executed != [summary.executed], command), flush=True)
+            raise typer.Exit(interruptions.exit_status or PAUSED)
+        if summary.nothing_succeeded:
+            raise typer.Exit(1)
