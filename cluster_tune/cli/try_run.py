@@ -25,6 +25,9 @@ def try_run(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="A parameter's value. Repeat for more."),
     ] = None,
+    cap: Annotated[
+        float | None, typer.Option(metavar="COST", help="Stop the run when its cost reaches this.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Run the target once, with the given values and defaults for the rest."""
@@ -33,7 +36,7 @@ def try_run(
 
     values = _values(settings or [])
     job = read_job(job_file)
-    trial = trials.try_run(job, values, instance, seed)
+    trial = trials.try_run(job, values, instance, seed, cap)
     for name in values:
         if name not in trial.calibration:
             typer.echo(f"Note: '{name}' is inactive here, so its value was not used.", err=True)
@@ -55,6 +58,11 @@ def describe(trial: "Trial") -> str:
     elif result.cost is not None:
         lines.append(f"Cost:     {result.cost:.15g}")
     lines.append(f"Time:     {result.cpu_seconds:.4f} s of CPU, {result.wall_seconds:.4f} s in all")
+    lines.append(f"Memory:   {result.memory_mb or 0:.1f} MB at its peak")
+    if shown := [f"{name} = {value:.15g}" for name, value in result.metrics.items()]:
+        lines.append(f"Metrics:  {', '.join(shown)}")
+    if trial.missing:
+        lines.append(f"Missing:  {', '.join(trial.missing)} (not found, or not a finite number)")
     if result.stderr:
         lines.append(f"Cause:    {result.stderr}")
     return "\n".join(lines)
@@ -78,6 +86,8 @@ def _fields(trial: "Trial") -> dict[str, object]:
         "status": result.status,
         "cpu_seconds": result.cpu_seconds,
         "wall_seconds": result.wall_seconds,
+        "memory_mb": result.memory_mb,
+        "metrics": dict(result.metrics),
         "raw_cost": result.raw_cost,
         "calibration": trial.calibration,
         "instance": trial.instance.name,

@@ -24,11 +24,20 @@ class Command:
     cost_file: str | None = None  # holds the output, in place of standard output
     exit_codes: tuple[int, ...] = (0,)
     metrics: Mapping[str, str] = field(default_factory=dict)  # a pattern for each measurement
-    cutoff_length: int | None = None  # ParamILS
+    cutoff_length: int | None = None  # the count at which a run gives up, as in ParamILS
     bound_digits: int = 0  # irace
     retries: int = 0  # irace
     # As typed: a `$VARIABLE` may hold a licence key, so its value is never stored.
     environment: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_wrapper(self) -> bool:
+        return self.convention != "template"
+
+    def has_placeholder(self, name: str) -> bool:
+        return not self.is_wrapper and any(
+            f"{{{name}}}" in word.replace("{{", "") for word in self.words
+        )
 
     def expanded_environment(self) -> dict[str, str]:
         return {name: expand_variables(value) for name, value in self.environment.items()}
@@ -36,18 +45,24 @@ class Command:
 
 @dataclass(frozen=True)
 class Function:
-    """`function(calibration, instance, seed, **options)`, which returns the cost."""
+    """`function(calibration, instance, seed, **options)`, which returns the cost.
+
+    It may return a dict of measurements that holds `cost`, and may take a parameter `cap`.
+    """
 
     reference: str  # "module:function", or an entry point's name such as "ga-nk"
     options: Mapping[str, Any] = field(default_factory=dict)
     cost: Literal["returned", "cpu-time", "wall-time"] = "returned"
     # Given by a Python caller. It travels to the workers pickled, and is never stored.
-    callable: Callable[..., float] | None = None
+    callable: Callable[..., Any] | None = None
     workdir: str | None = None  # None is the run's scratch folder
+    cutoff_length: int | None = None  # the count at which a run gives up
 
 
 @dataclass(frozen=True)
 class Target:
+    """A program, what its cost means, and what each of its runs may use."""
+
     program: Command | Function
     folder: str  # the job's folder, where modules are found
     maximise: bool = False  # the target's own value; a gap to a reference is always minimised
@@ -68,6 +83,6 @@ class Target:
     @property
     def most_effort(self) -> float | None:
         """The cutoff in the cost's own unit, where the cost is the effort spent."""
-        if isinstance(self.program, Command) and self.program.cost == "runlength":
-            return self.program.cutoff_length
-        return self.cutoff if self.timed else None
+        if self.timed:
+            return self.cutoff
+        return None if self.program.cost == "reported" else self.program.cutoff_length

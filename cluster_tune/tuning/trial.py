@@ -10,18 +10,21 @@ from pathlib import Path
 from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.target import Slot, Workload, command_line
 from cluster_tune.formats.instances import path_or_name, some
-from cluster_tune.job import Instance, Job
+from cluster_tune.job import Command, Instance, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import MAX_SEED, Value
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One run, and the command that repeats it."""
+
     calibration: dict[str, Value]  # the active parameters
     instance: Instance
     seed: int
     command: str
     result: Result
+    missing: tuple[str, ...] = ()  # the measurements that the job names, and a good run lacked
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,11 @@ class Check:
 
 
 def try_run(
-    job: Job, values: Mapping[str, Value] | None = None, instance: str | None = None, seed: int = 1
+    job: Job,
+    values: Mapping[str, Value] | None = None,
+    instance: str | None = None,
+    seed: int = 1,
+    cap: float | None = None,
 ) -> Trial:
     """One run with the given values, and defaults for the rest.
 
@@ -52,16 +59,30 @@ def try_run(
     """
     if not 1 <= seed <= MAX_SEED:
         raise InputError(f"the seed must lie between 1 and {MAX_SEED}")
+    if cap is not None and not job.target.capping:
+        raise InputError("this job's runs are never capped; see `capping` under [target]")
+    if cap is not None and not 0 < cap < (job.target.most_effort or math.inf):
+        raise InputError("the cap must lie above 0, and below the job's cutoff if it has one")
     calibration = job.space.calibration(values or {})
     chosen = job.train[0] if instance is None else _find_instance(job, instance)
     if job.instances.get(chosen.name) != chosen:
         job = replace(job, train=(chosen,), test=())
-    run = Run(calibration, chosen.name, seed)
+    run = Run(calibration, chosen.name, seed, cap)
     with closing(Slot(Workload.of(job), f"{socket.gethostname()}/0")) as slot:
         while not (results := slot.perform([run])):
             pass  # a signal ended it, so it is repeated
-    line = command_line(job, calibration, chosen, seed)
-    return Trial(job.space.named(calibration), chosen, seed, line, results[0])
+    line = command_line(job, calibration, chosen, seed, cap=cap)
+    missing = _missing(job, results[0])
+    return Trial(job.space.named(calibration), chosen, seed, line, results[0], missing)
+
+
+def _missing(job: Job, result: Result) -> tuple[str, ...]:
+    program = job.target.program
+    names = [*program.metrics] if isinstance(program, Command) else []
+    names += [objective.name for objective in job.objectives]
+    names += [name for constraint in job.constraints for name in constraint.comparison.names()]
+    lacked = (name for name in dict.fromkeys(names) if result.measurement(name) is None)
+    return tuple(lacked) if result.status == "ok" else ()
 
 
 def check(job: Job) -> Check:

@@ -5,7 +5,14 @@ import re
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
-from cluster_tune.execution.supervisor.output import NUMBER, LastNumber, Match, Stream, first_number
+from cluster_tune.execution.supervisor.output import (
+    NUMBER,
+    LastNumber,
+    Match,
+    Stream,
+    finite_numbers,
+    first_number,
+)
 
 # These wrappers say how the run went, whatever their exit code.
 RESULT_LINE_CONVENTIONS = ("paramils", "smac", "aclib")
@@ -68,7 +75,7 @@ def _unreadable(why: str) -> Outcome:
     return Outcome("unreadable", detail=why)
 
 
-def _number(text: object) -> float:
+def number(text: object) -> float:
     """NaN for what is not a number. Fortran writes exponents with D."""
     spelled = str(text).strip()
     try:
@@ -78,22 +85,23 @@ def _number(text: object) -> float:
 
 
 def _cost(text: object) -> Outcome:
-    if math.isfinite(value := _number(text)):
+    if math.isfinite(value := number(text)):
         return Outcome("ok", value)
     return _unreadable(f"its cost '{text!s:.100}' is not a finite number")
 
 
 def _seconds(text: object) -> float | None:
-    return value if 0 <= (value := _number(text)) < math.inf else None
+    return value if 0 <= (value := number(text)) < math.inf else None
 
 
 def _irace(output: str) -> Outcome:
     words = output.split()
-    if not 1 <= len(words) <= 2 or any(math.isnan(_number(word)) for word in words):
+    if not 1 <= len(words) <= 2 or any(math.isnan(number(word)) for word in words):
         return _unreadable("its output is not just 'cost' or 'cost time'")
-    rejected = _number(words[0]) == math.inf
+    rejected = number(words[0]) == math.inf
     outcome = Outcome("rejected", detail="it answered Inf") if rejected else _cost(words[0])
-    return outcome._replace(reported_seconds=_seconds(words[1]) if words[1:] else None)
+    seconds = _seconds(words[1]) if words[1:] else None
+    return outcome._replace(reported_seconds=seconds, metrics=finite_numbers({"runtime": seconds}))
 
 
 def _fields(line: str, convention: str) -> dict[str, object]:
@@ -116,11 +124,20 @@ def _reported(fields: dict[str, object], source: str, line: str) -> Outcome:
         return _unreadable(f"its result line has no known status: {line:.200}")
     seconds = _seconds(fields.get("runtime"))
     if _STATUSES[said] != "ok":
-        outcome = Outcome(_STATUSES[said], detail=f"the wrapper reported {said}")
+        effort = _seconds(fields.get(source)) if _STATUSES[said] == "timeout" else None
+        outcome = Outcome(_STATUSES[said], effort, f"the wrapper reported {said}")
     elif source in ("cpu-time", "wall-time"):
         outcome = Outcome("ok")
     elif source == "runtime" and seconds is None:
         outcome = _unreadable(f"its result line has no running time: {line:.200}")
     else:
         outcome = _cost(fields.get(source if source in ("runtime", "runlength") else "cost"))
-    return outcome._replace(reported_seconds=seconds)
+    return outcome._replace(reported_seconds=seconds, metrics=_metrics(fields))
+
+
+def _metrics(fields: dict[str, object]) -> dict[str, float]:
+    """A wrapper's numbers. A negative time or length is its way of saying that it has none."""
+    values = {name: number(value) for name, value in fields.items()}
+    values |= {"quality": values.get("cost", math.nan)}
+    absent = [name for name in ("runtime", "runlength") if values.get(name, 0) < 0]
+    return finite_numbers({name: value for name, value in values.items() if name not in absent})

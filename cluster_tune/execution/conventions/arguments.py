@@ -1,19 +1,20 @@
 """The arguments that each kind of wrapper expects."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterable, Sequence
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.files import Anchored
+from cluster_tune.execution.conventions.limits import UNLIMITED, Told, rounded_up
 from cluster_tune.execution.conventions.template import Template
 from cluster_tune.job import Command, Instance, Target
 from cluster_tune.space import Calibration, Space, Value, text
 
 EVOCA_FILE = "cost.txt"
 
-_UNLIMITED = "2147483647"
 _IRACE_ORDER = ("configurationID", "instanceID", "seed", "instance", "bound", "targetRunnerArgs")
 _IRACE_FIELD = re.compile(rf"\{{({'|'.join(_IRACE_ORDER)})\}}")
 
@@ -24,38 +25,67 @@ class Caller:
     def __init__(
         self, command: Command, target: Target, space: Space, instances: Iterable[str]
     ) -> None:
-        self._command, self._space = command, space
+        self._command, self._space, self._timed = command, space, target.timed
         self._cutoff, self._deterministic = target.cutoff, target.deterministic
         anchored = Anchored(command, target.folder)
         self.words, self.files = anchored.words, anchored.files
-        self._template = Template(self.words, space) if command.convention == "template" else None
+        optional = optional_limits(target)
+        self._template = None if command.is_wrapper else Template(self.words, space, optional)
         self._instance_ids = {name: str(i) for i, name in enumerate(instances, 1)}
-        if self._template and self.passes_cutoff and target.cutoff is None:
+        if self._template and self.passes_cutoff and not (target.cutoff or target.timed):
             raise InputError("the command has {cutoff}, but the job sets no cutoff")
 
     @property
     def passes_cutoff(self) -> bool:
         """Whether the target is told its cutoff, and so is expected to stop by itself."""
         if self._template:
-            return "cutoff" in self._template.names
+            return "cutoff" in self._template.names or (self._timed and self._passes_cap)
         if self._command.convention == "irace":
             named = _IRACE_FIELD.findall(" ".join(self.words))
             return "bound" in (named or _IRACE_ORDER)
         return self._command.convention in ("paramils", "smac", "aclib")
 
+    @property
+    def _passes_cap(self) -> bool:
+        return self._command.has_placeholder("cap") and "cap" not in self._space.index
+
+    def told(self, cap: float | None) -> Told:
+        """The limits that a run's arguments hold. A cap is rounded up to what they can say."""
+        seconds, length = self._cutoff, self._command.cutoff_length
+        if cap is not None and self._timed:
+            digits = 3
+            if self._command.convention == "irace":
+                digits = self._command.bound_digits
+            elif self._template and not self._passes_cap and not (seconds or 0) % 1:
+                digits = 0  # many solvers take whole seconds only
+            seconds = min(rounded_up(cap, digits), seconds or math.inf)
+        elif cap is not None:
+            length = min(math.ceil(cap), length or math.ceil(cap))
+        # A bound that an irace runner does not expect would shift its other arguments.
+        unexpected = self._command.convention == "irace" and self._cutoff is None
+        return Told(seconds if self.passes_cutoff and not unexpected else None, length)
+
     def arguments(
-        self, calibration: Calibration, instance: Instance, seed: int, scratch: str
+        self,
+        calibration: Calibration,
+        instance: Instance,
+        seed: int,
+        scratch: str,
+        told: Told,
+        slot: str = "0",
     ) -> list[str]:
         if self._template:
             facts = {
                 "instance": (instance.given, *instance.extra),
                 "seed": (str(seed),),
-                "cutoff": (_shortest(self._cutoff or 0),),
+                "cutoff": _words(told.seconds),
+                "cap": _words(told.seconds if self._timed else told.length),
+                "slot": (slot,),
                 "scratch": (scratch,),
             }
             return self._template.render(calibration, facts)
         if self._command.convention == "irace":
-            return self._irace(calibration, instance, seed)
+            return self._irace(calibration, instance, seed, told.seconds)
         values = self._space.named(calibration)
         if self._command.convention == "evoca":
             rest = [instance.given, f"{scratch}/{EVOCA_FILE}", str(seed)]
@@ -64,35 +94,37 @@ class Caller:
             rest = [f"--instance={instance.given}", f"--seed={seed}"]
             rest += [f"--{name}={text(value)}" for name, value in values.items()]
         else:
-            rest = self._paramils_family(values, instance, -1 if self._deterministic else seed)
+            seed = -1 if self._deterministic else seed
+            rest = self._paramils_family(values, instance, seed, told)
         return [*self.words, *rest]
 
     def _paramils_family(
-        self, values: dict[str, Value], instance: Instance, seed: int
+        self, values: dict[str, Value], instance: Instance, seed: int, told: Told
     ) -> list[str]:
         convention = self._command.convention
-        cutoff = _UNLIMITED if self._cutoff is None else text(float(self._cutoff))
+        cutoff = UNLIMITED if told.seconds is None else text(float(told.seconds))
         if convention == "aclib":
-            words = [] if self._cutoff is None else ["--cutoff", cutoff]
+            words = [] if told.seconds is None else ["--cutoff", cutoff]
             words += ["--instance", instance.given, "--seed", str(seed), "--config"]
         else:
             information = " ".join(instance.extra) or ("0" if convention == "smac" else "")
-            length = self._command.cutoff_length
             words = [instance.given, information, cutoff]
-            words += [_UNLIMITED if length is None else str(length), str(seed)]
+            words += [UNLIMITED if told.length is None else str(told.length), str(seed)]
         for name, value in values.items():
             words.append(f"-{name}")
             words += shell.split(text(value)) if convention == "paramils" else [text(value)]
         return words
 
-    def _irace(self, calibration: Calibration, instance: Instance, seed: int) -> list[str]:
+    def _irace(
+        self, calibration: Calibration, instance: Instance, seed: int, seconds: float | None
+    ) -> list[str]:
         switches = " ".join(
             (f"--{p.name} " if p.switch is None else p.switch) + _shortest(value)
             for p, value in zip(self._space.parameters, calibration, strict=True)
             if value is not None
         )
         digits = self._command.bound_digits
-        bound = self._cutoff and (round(self._cutoff, digits) or self._cutoff)
+        bound = seconds and (round(seconds, digits) or seconds)
         fields: dict[str, Sequence[str]] = {
             "configurationID": [configuration_id(calibration)],
             "instanceID": [self._instance_ids[instance.name]],
@@ -109,6 +141,16 @@ class Caller:
             spelled = _IRACE_FIELD.sub(lambda match: "\0".join(fields[match[1]]), word)
             arguments += spelled.split("\0") if spelled else []
         return arguments
+
+
+def optional_limits(target: Target) -> list[str]:
+    """The placeholders of limits that an uncapped run has no value for."""
+    limits = {"cutoff": target.cutoff, "cap": target.most_effort}
+    return [name for name, limit in limits.items() if limit is None]
+
+
+def _words(limit: float | None) -> list[str]:
+    return [] if limit is None else [_shortest(limit)]
 
 
 def configuration_id(calibration: Calibration) -> str:

@@ -1,15 +1,18 @@
 """Command templates: words with placeholders, which become a program's arguments."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import shell
+from cluster_tune.execution.conventions.limits import UNLIMITED
 from cluster_tune.space import Calibration, Parameter, Space, Value, text
 
 FACTS = ("instance", "seed", "cutoff", "scratch", "params")
+# A parameter may have one of these names, which then stands for the parameter.
+YIELDING_FACTS = ("cap", "slot")
 
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _FLAG = re.compile(r"--?[^\W\d][^=\s]*")
@@ -26,7 +29,8 @@ class _Field(NamedTuple):
 class _Word(NamedTuple):
     parts: tuple[str | _Field, ...]
     gap: str  # the spaces and operators before it, in a script
-    needs: tuple[int, ...]  # it drops out when one of these parameters is inactive
+    # It drops out when one of these is missing: a parameter by its position, or a limit by name.
+    needs: tuple[int | str, ...]
     is_switch: bool  # it spells a flag rather than a flag's value, and drops out when empty
 
     @property
@@ -35,9 +39,9 @@ class _Word(NamedTuple):
         return "".join(part if isinstance(part, str) else "{}" for part in self.parts)
 
 
-def check_template(words: Sequence[str], space: Space) -> None:
+def check_template(words: Sequence[str], space: Space, optional: Collection[str] = ()) -> None:
     """Raise InputError unless the words make a command that gives the program every parameter."""
-    Template(words, space)
+    Template(words, space, optional)
 
 
 def switch_words(parameter: Parameter, value: Value) -> list[str]:
@@ -51,8 +55,10 @@ def switch_words(parameter: Parameter, value: Value) -> list[str]:
 
 
 class Template:
-    def __init__(self, words: Sequence[str], space: Space) -> None:
-        self._space = space
+    """A command with placeholders. `optional` names the limits that a run may be without."""
+
+    def __init__(self, words: Sequence[str], space: Space, optional: Collection[str] = ()) -> None:
+        self._space, self._optional = space, optional
         self.names: set[str] = set()  # of the placeholders in use
         self._script_at = shell.script_position(words)
         self._check_no_shell_is_needed(words)
@@ -67,7 +73,7 @@ class Template:
         self._check_all_are_passed()
 
     def render(self, calibration: Calibration, facts: Mapping[str, Sequence[str]]) -> list[str]:
-        """The arguments of one run. `facts` gives the words of each of FACTS but `params`."""
+        """The arguments of one run. `facts` holds each fact's words: none for a missing limit."""
         if "params" in self.names:
             given = ((p, calibration[i]) for i, p in self._others)
             params = [word for p, v in given if v is not None for word in switch_words(p, v)]
@@ -90,6 +96,8 @@ class Template:
             follows_flag = _FLAG.fullmatch(texts[i]) and "{" not in texts[i]
             adjacent = not word.gap.replace("\\\n", "").strip(" \t")
             if not (word.needs and follows_flag and adjacent) or word.is_switch:
+                if word.literal.strip("'\"") == "{}":  # without it, later arguments would shift
+                    words[i + 1] = word._replace(needs=_positions(word.needs))
                 continue
             if re.match(r"[\w.-]+=", word.literal) and texts.count(texts[i]) == 1:
                 raise InputError(
@@ -113,13 +121,20 @@ class Template:
                 f"'{typed}' in the command would drop out when one of its parameters is inactive, "
                 "and take the others with it. Give each a word of its own"
             )
+        limits = [f.name for f in fields if f.position is None and f.name in self._optional]
+        if limits and named:
+            raise InputError(
+                f"'{typed}' in the command would drop out of a run that has no {{{limits[0]}}}, "
+                "and take a parameter with it. Give each a word of its own, or set a cutoff"
+            )
         first = parts[0] if parts else ""
         if isinstance(first, str):
             starts: Sequence[str] = [first.lstrip("'\"")]
         else:
             values = () if first.position is None else named[first.position].values
             starts = first.choices or [text(value) for value in values]
-        return _Word(parts, gap, needs, any(re.match(r"-(?![\d.])", start) for start in starts))
+        is_switch = any(re.match(r"-(?![\d.])", start) for start in starts)
+        return _Word(parts, gap, (*needs, *limits), is_switch)
 
     def _parts(self, typed: str) -> Iterator[str | _Field]:
         end = 0
@@ -134,10 +149,11 @@ class Template:
             elif match[1] and before.endswith("$") and self._script_at is not None:
                 yield match[0]  # the shell's own ${VARIABLE}
             else:
-                known = ", ".join(f"{{{name}}}" for name in (*FACTS, *self._space.index)[:20])
+                names = dict.fromkeys((*FACTS, *YIELDING_FACTS, *self._space.index))
+                known = ", ".join(f"{{{name}}}" for name in [*names][:20])
                 raise InputError(
                     f"the command has '{match[0]}', which is not a placeholder. There are {known}"
-                    f"{' and more' if len(self._space) > 15 else ''}; "
+                    f"{' and more' if len(names) > 20 else ''}; "
                     "write {{ and }} for plain braces"
                 )
         yield typed[end:]
@@ -146,7 +162,7 @@ class Template:
         index, quote = self._space.index, shell.open_quote(before)
         if inside in FACTS and inside in index:
             raise InputError(f"{{{inside}}} has a meaning of its own: rename the parameter")
-        if inside in FACTS or inside in index:
+        if inside in FACTS or inside in YIELDING_FACTS or inside in index:
             return _Field(inside, index.get(inside), None, quote)
         name, _, choices = inside.partition("?")
         if name not in index:
@@ -179,6 +195,10 @@ class Template:
             )
 
 
+def _positions(needs: Sequence[int | str]) -> tuple[int, ...]:
+    return tuple(need for need in needs if isinstance(need, int))
+
+
 def _spell(
     word: _Word,
     calibration: Calibration,
@@ -186,8 +206,9 @@ def _spell(
     variables: list[str] | None,
 ) -> list[str]:
     """The arguments that a word becomes. `variables` is None outside a script."""
-    if word.needs and any(calibration[i] is None for i in word.needs):
-        return []
+    for need in word.needs:
+        if not facts[need] if isinstance(need, str) else calibration[need] is None:
+            return []
     pieces = []
     for part in word.parts:
         if isinstance(part, str):
@@ -198,6 +219,8 @@ def _spell(
             pieces.append(part.choices[not value])
             continue
         values = list(facts[part.name]) if value is None else [text(value)]
+        if not values and part.name != "params":
+            values = [UNLIMITED]
         if word.is_switch and values == [""]:
             continue
         if variables is not None:

@@ -4,14 +4,14 @@ import errno
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions import answers
 from cluster_tune.execution.supervisor import processes
-from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
-from cluster_tune.execution.supervisor.output import Stream
+from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Outcome
+from cluster_tune.execution.supervisor.output import Match, Stream, finite_numbers
 from cluster_tune.execution.supervisor.watch import Watch, death
 
 # The kernel counts the supervisor's own memory into the peak of a process that it starts.
@@ -19,8 +19,10 @@ _INHERITED_BYTES = 32 * 2**20
 
 
 class Commands:
+    """Starts a command for each run, and reads its answer."""
+
     def __init__(self, plan: CommandPlan, watch: Watch) -> None:
-        self._plan, self._watch = plan, watch
+        self._plan, self._watch, self._limits = plan, watch, watch.limits
         os.environ.update(plan.environment)
         self._environment = dict(os.environb)
 
@@ -29,7 +31,10 @@ class Commands:
 
     def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
         """The outcome of the first run, unless it was stopped."""
-        arguments, scratch = runs[0]
+        run: CommandRun = runs[0]
+        arguments, scratch = run.arguments, run.scratch
+        self._watch.limits = run.limits or self._limits
+        self._environment[b"CLUSTER_TUNE_CAP"] = run.cap.encode()
         outcome = None
         for _ in range(1 + self._plan.retries):
             try:
@@ -53,8 +58,9 @@ class Commands:
         errors = answers.reader(plan) if searches_errors and not plan.cost_file else None
         streams = (output, errors or Stream())
         pipes = (os.pipe(), os.pipe())
-        for (reader, _), stream in zip(pipes, streams, strict=True):
-            watch.read(reader, stream.feed)
+        metrics = [self._metric_readers() for _ in pipes]
+        for (reader, _), stream, others in zip(pipes, streams, metrics, strict=True):
+            watch.read(reader, _feeding(stream, *others.values()) if others else stream.feed)
         started, start = time.time(), time.monotonic()
         try:
             try:
@@ -72,14 +78,24 @@ class Commands:
         outcome = breach or watch.breach(0, 0, peak)
         try:
             if outcome is None and exit_code is not None:
-                found = self._read_file(scratch) if plan.cost_file else output.found()
+                found = self._read_file(scratch, metrics) if plan.cost_file else output.found()
                 outcome = self._judge(exit_code, found or (errors.found() if errors else None))
+                outcome = _with_metrics(outcome, metrics)._replace(exit_code=exit_code)
         except SetupError as error:
             raise SetupError(_with_tails(f"{error}: {' '.join(arguments)}", *streams)) from None
         if outcome is None:
             return None
         detail = "" if outcome.status == "ok" else _with_tails(outcome.detail, *streams)
-        return outcome._replace(detail=detail, wall=wall, cpu=watch.reaped_cpu, started=started)
+        return outcome._replace(
+            detail=detail,
+            wall=wall,
+            cpu=watch.reaped_cpu,
+            started=started,
+            memory=watch.peak_memory,
+        )
+
+    def _metric_readers(self) -> dict[str, Match]:
+        return {name: Match(pattern) for name, pattern in self._plan.metrics.items()}
 
     def _await_end(self, start: float) -> Outcome | None:
         """Wait until the command ends, is stopped, or breaks a limit, which is then returned."""
@@ -111,12 +127,15 @@ class Commands:
                 return self._spawn(["/bin/sh", *arguments], scratch, output, errors)
             raise SetupError(_why_not(arguments[0], error)) from None
 
-    def _read_file(self, scratch: str) -> str | None:
+    def _read_file(self, scratch: str, metrics: list[dict[str, Match]]) -> str | None:
+        """The cost's text in the cost file, which is also searched first for the metrics."""
         stream = answers.reader(self._plan)
+        metrics.insert(0, self._metric_readers())
+        feed = _feeding(stream, *metrics[0].values())
         try:
             with open(f"{scratch}/{self._plan.cost_file}", "rb") as file:  # noqa: PTH123
                 while block := file.read(2**16):
-                    stream.feed(block)
+                    feed(block)
         except OSError:
             return None
         return stream.found()
@@ -124,15 +143,36 @@ class Commands:
     def _judge(self, exit_code: int, found: str | None) -> Outcome:
         plan = self._plan
         outcome = answers.interpret(plan, found)
-        if exit_code == 0 or exit_code in plan.exit_codes:
+        if exit_code in plan.exit_codes:
             if found is None and plan.cost_file and outcome.status != "ok":
                 return outcome._replace(detail=f"{outcome.detail}, in the run's {{scratch}} folder")
             return outcome
-        listable = exit_code > 0 and plan.convention == "template"  # a scenario has no such key
+        listable = exit_code >= 0 and plan.convention == "template"  # a scenario has no such key
         advice = f"; if that is a success, add {exit_code} to `exit_codes`" if listable else ""
         died = death(exit_code, advice)
         trusted = found and plan.convention in answers.RESULT_LINE_CONVENTIONS
-        return outcome if trusted and died.status != "killed" else died
+        return (
+            outcome if trusted and died.status != "killed" else died._replace(value=outcome.value)
+        )
+
+
+def _feeding(*streams: Stream) -> Callable[[bytes], None]:
+    def feed(block: bytes) -> None:
+        for stream in streams:
+            stream.feed(block)
+
+    return feed
+
+
+def _with_metrics(outcome: Outcome, sources: list[dict[str, Match]]) -> Outcome:
+    """Add what the patterns found. The first source in which one matches gives its value."""
+    if not sources[0]:
+        return outcome
+    found = {
+        name: answers.number(next(filter(None, (source[name].found() for source in sources)), ""))
+        for name in sources[0]
+    }
+    return outcome._replace(metrics=finite_numbers((outcome.metrics or {}) | found))
 
 
 def _with_tails(cause: str, output: Stream, errors: Stream) -> str:

@@ -24,12 +24,13 @@ from cluster_tune.execution.supervisor import loading, processes
 from cluster_tune.execution.supervisor.messages import (
     HEADER_BYTES,
     FunctionPlan,
+    Limits,
     Outcome,
     UnforkableError,
     send,
 )
 from cluster_tune.execution.supervisor.output import Stream
-from cluster_tune.execution.supervisor.runner import MAX_RUNS, Ledger, Runner
+from cluster_tune.execution.supervisor.runner import MAX_RUNS, Runner, SharedFigures
 from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch, death
 
 # A cancelled run may take this long to finish, which saves the fork and whatever it has cached.
@@ -37,10 +38,13 @@ _PATIENCE_SECONDS = 0.02
 
 
 class Functions:
+    """Hands runs to a runner, and replaces the runner when a run has ended or spoiled it."""
+
     def __init__(self, plan: FunctionPlan, watch: Watch, scratch: str, seconds: float) -> None:
         self._plan, self._watch, self._chunk_seconds = plan, watch, seconds
+        self._limits = watch.limits
         self._scratch = f"{scratch}/run"
-        self._ledger = Ledger()
+        self._shared = SharedFigures()
         self._prepared: set[str] = set()
         self._channel: int | None = None  # to the runner, while there is one
         self._output, self._answer = Stream(), bytearray()
@@ -57,7 +61,7 @@ class Functions:
         self._end_runner()
         until = time.monotonic() + self._chunk_seconds
         with self._loading():
-            for i, (_, instance, _) in enumerate(runs):
+            for i, (_, instance, *_) in enumerate(runs):
                 if instance not in self._prepared:
                     if i and time.monotonic() >= until:
                         return runs[:i]
@@ -76,14 +80,14 @@ class Functions:
 
     def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
         """The outcomes of the first runs, up to the first that fails."""
-        watch, state = self._watch, self._ledger.state
+        watch, state = self._watch, self._shared.state
         if watch.exit_code is not None:
             self._end_runner()
-        state[Ledger.FINISHED] = state[Ledger.STOP] = state[Ledger.START] = 0
+        state[SharedFigures.FINISHED] = state[SharedFigures.STOP] = state[SharedFigures.START] = 0
         self._output, self._answer = Stream(), bytearray()
         with contextlib.suppress(ConnectionError):  # its death is seen below
             send(self._start_runner() if self._channel is None else self._channel, (runs, until))
-        breach, judged = self._await_answer()
+        breach, judged = self._await_answer([run[4] or self._limits for run in runs])
         last, spent = None, True
         if self._answered():
             answer = pickle.loads(self._answer[HEADER_BYTES:])
@@ -93,11 +97,12 @@ class Functions:
         elif watch.exit_code is not None:
             last = death(watch.exit_code)
         # Read before it is signalled: what a target returns in answer to TERM is not a result.
-        state[Ledger.STOP] = 1
-        outcomes, start, ended = self._ledger.outcomes(), state[:5].tolist(), time.monotonic()
+        state[SharedFigures.STOP] = 1
+        outcomes, start, ended = self._shared.outcomes(), state[:5].tolist(), time.monotonic()
         if breach:  # unless that run has finished after all
             last = breach if len(outcomes) == judged else None
         if spent:
+            watch.limits = runs[min(len(outcomes), len(runs) - 1)][4] or self._limits
             self._end_runner(breach)
             last = last and self._with_final_figures(last, start, ended)
         if last is None or len(outcomes) == len(runs):
@@ -111,35 +116,40 @@ class Functions:
     def _with_final_figures(self, last: Outcome, state: Sequence[float], ended: float) -> Outcome:
         """Count in the processes that have just been reaped."""
         watch = self._watch
-        if not state[Ledger.START]:
+        if not state[SharedFigures.START]:
             return last._replace(started=time.time())
-        wall = last.wall or ended - state[Ledger.START]
-        cpu = max(last.cpu, watch.reaped_cpu - state[Ledger.CPU])
+        wall = last.wall or ended - state[SharedFigures.START]
+        cpu = max(last.cpu, watch.reaped_cpu - state[SharedFigures.CPU])
+        peak = max(last.memory or 0, watch.peak_memory)
         if last.status not in ("timeout", "memout"):
-            last = watch.breach(wall, cpu, watch.peak_memory) or last
-        return last._replace(wall=wall, cpu=cpu, started=state[Ledger.STARTED])
+            last = watch.breach(wall, cpu, peak) or last
+        return last._replace(wall=wall, cpu=cpu, started=state[SharedFigures.STARTED], memory=peak)
 
     def _answered(self) -> bool:
         return len(self._answer) >= HEADER_BYTES + int.from_bytes(self._answer[:HEADER_BYTES])
 
-    def _await_answer(self) -> tuple[Outcome | None, float]:
+    def _await_answer(self, limits: Sequence[Limits]) -> tuple[Outcome | None, float]:
         """Wait for an answer, a death or a stop; or return a broken limit, and by which run."""
-        watch, state = self._watch, self._ledger.state
-        look, give_up = time.monotonic() + watch.check(0)[1], math.inf
+        watch, state = self._watch, self._shared.state
+        # Any run may start while this sleeps, so the tightest limits decide how long it may.
+        watch.limits = Limits(*map(min, zip(*set(limits), strict=True)))
+        longest = watch.check(0)[1]
+        look, give_up = time.monotonic() + longest, math.inf
         while not self._answered() and watch.exit_code is None and not watch.signalled:
             now = time.monotonic()
             if watch.cancelled and give_up == math.inf:
-                state[Ledger.STOP], give_up = 1, now + _PATIENCE_SECONDS
+                state[SharedFigures.STOP], give_up = 1, now + _PATIENCE_SECONDS
             if now >= give_up:
                 break
             if now < look:
                 watch.wait(min(look, give_up) - now)
                 continue
-            finished, start = state[Ledger.FINISHED], state[Ledger.START]
-            breach, pause = watch.check(now - start if start else 0, state[Ledger.CPU])
-            if breach and state[Ledger.START] == start:
+            finished, start = state[SharedFigures.FINISHED], state[SharedFigures.START]
+            watch.limits = limits[min(int(finished), len(limits) - 1)]
+            breach, pause = watch.check(now - start if start else 0, state[SharedFigures.CPU])
+            if breach and state[SharedFigures.START] == start:
                 return breach, finished
-            look = now + pause
+            look = now + min(pause, longest)
         return None, 0
 
     def _start_runner(self) -> int:
@@ -173,8 +183,8 @@ class Functions:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             os.dup2(output, 1)
             os.dup2(output, 2)
-            limits = self._watch.limits
-            Runner(self._target, self._plan, limits, self._ledger, self._scratch).serve(channel)
+            runner = Runner(self._target, self._plan, self._limits, self._shared, self._scratch)
+            runner.serve(channel)
         except BaseException:
             traceback.print_exc()
         finally:

@@ -1,6 +1,7 @@
 """Finds and imports a Python target."""
 
 import importlib
+import math
 import os
 import pickle
 import sys
@@ -15,10 +16,32 @@ from cluster_tune.execution.supervisor.output import TAIL_BYTES
 ENTRY_POINTS = "cluster_tune.targets"
 
 
+class CapParameter(NamedTuple):
+    """A function's parameter `cap`."""
+
+    uncapped: float | None  # its value in a run that has no limit
+    exact: bool  # it is annotated as a float, so a count need not be rounded up
+
+
 class Loaded(NamedTuple):
     run: Callable[..., Any]
     prepare: Callable[..., object] | None
     options: dict[str, Any]
+    cap: CapParameter | None
+
+
+def cap_parameter(function: Callable[..., Any]) -> CapParameter | None:
+    """A `cap` whose default is a finite number means something else, such as a capacity."""
+    import inspect
+
+    try:
+        found = inspect.signature(function).parameters["cap"]
+    except (KeyError, TypeError, ValueError):  # a compiled function may have no signature
+        return None
+    default = math.inf if found.default is found.empty else found.default
+    if default is not None and not (isinstance(default, float) and default == math.inf):
+        return None
+    return CapParameter(default, "float" in str(found.annotation))
 
 
 def builtin_module(name: str) -> str:
@@ -47,9 +70,15 @@ def load(plan: FunctionPlan) -> Loaded:
             os.chdir(plan.folder)
         if plan.pickled is None and ":" not in plan.reference:
             module = importlib.import_module(builtin_module(plan.reference))
-            return Loaded(module.run, module.prepare, pickle.loads(plan.options))
-        function = _unpickle(plan.pickled) if plan.pickled else _import(plan.reference, plan.folder)
-        return Loaded(function, getattr(function, "prepare", None), pickle.loads(plan.options))
+            run, prepare = module.run, module.prepare
+        else:
+            run = _unpickle(plan.pickled) if plan.pickled else _import(plan.reference, plan.folder)
+            prepare = getattr(run, "prepare", None)
+        options = pickle.loads(plan.options)
+        cap = None if "cap" in options else cap_parameter(run)
+        if plan.counts and cap is None:
+            raise SetupError("to be stopped at a count, it needs a parameter `cap`")
+        return Loaded(run, prepare, options, cap)
     except (Exception, SystemExit) as error:
         raise SetupError(
             f"the target {plan.reference} cannot be loaded: {explain(error)}"

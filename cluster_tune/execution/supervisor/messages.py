@@ -19,10 +19,12 @@ class Limits(NamedTuple):
     wall: float
     cpu: float
     memory: float  # bytes
+    grace: float = 1.0  # seconds between SIGTERM and SIGKILL
+    sums_threads: bool = True  # if not, a second of wall time counts as at most one of CPU time
 
 
 class CommandPlan(NamedTuple):
-    """See `Command`. A run is its arguments, and the path of its scratch folder."""
+    """What a supervisor needs of a `Command`."""
 
     convention: str
     cost: str
@@ -32,10 +34,21 @@ class CommandPlan(NamedTuple):
     retries: int
     workdir: str | None
     environment: dict[str, str]
+    metrics: dict[str, str]
+
+
+class CommandRun(NamedTuple):
+    arguments: list[str]
+    scratch: str  # the folder that is made for it
+    cap: str  # for its environment; empty if it has none
+    limits: Limits | None  # in place of the plan's
 
 
 class FunctionPlan(NamedTuple):
-    """See `Function`. A run is its named values, its instance and its seed."""
+    """What a supervisor needs of a `Function`.
+
+    A run is a plain tuple, which pickles fastest: its named values, instance, seed, cap and limits.
+    """
 
     reference: str
     pickled: bytes | None  # the function itself, where a Python caller gave one
@@ -44,6 +57,8 @@ class FunctionPlan(NamedTuple):
     folder: str
     workdir: str | None
     search_path: tuple[str, ...]  # the client's `sys.path`, without its libraries
+    counts: bool  # its cap is a count, and not a time
+    fresh_forks: bool  # one for each run, so that no run's memory depends on those before it
     preload: bool = True  # in the supervisor; otherwise each runner loads it anew
 
 
@@ -63,6 +78,10 @@ class Outcome(NamedTuple):
     wall: float = 0.0
     cpu: float = 0.0
     started: float = 0.0
+    memory: float | None = None  # bytes, at the peak
+    metrics: dict[str, float] | None = None
+    exit_code: int | None = None  # if it ended by itself; 0 for a function that returned
+    stopped_by: str = ""  # the clock whose limit it broke: "cpu" or "wall"
 
 
 class UnforkableError(Exception):

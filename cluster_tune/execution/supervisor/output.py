@@ -1,10 +1,14 @@
 """Reads a target's output as it comes, in bounded memory."""
 
 import codecs
+import math
 import re
 import signal
+from collections.abc import Mapping
+from typing import Any
 
 TAIL_BYTES = 2000
+MAX_METRICS = 100  # of one run
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?"
 # Not the 86 of x86. A cost of NaN must not let the number before it pass for the cost.
@@ -111,6 +115,23 @@ class LastNumber(_Searched):
 
 def first_number() -> Match:
     return Match(_LONE_NUMBER, first=True)
+
+
+def finite_numbers(values: Mapping[Any, Any]) -> dict[str, float]:
+    """A run's metrics: those values that are finite numbers, under names that a column can have."""
+    metrics: dict[str, float] = {}
+    for name, value in values.items():
+        if name != "cost" and len(metrics) < MAX_METRICS and math.isfinite(real := as_real(value)):
+            metrics[re.sub(r"\W", "_", str(name))] = real
+    return metrics
+
+
+def as_real(value: Any) -> float:
+    """NaN for a text, and for anything else that is not a number."""
+    try:
+        return math.nan if isinstance(value, str | bytes) else float(value)
+    except Exception:  # whatever the object's own conversion raises
+        return math.nan
 
 
 def describe_exit(code: int) -> str:

@@ -8,54 +8,81 @@ import contextlib
 import math
 import mmap
 import os
+import pickle
 import resource
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor import loading, processes
 from cluster_tune.execution.supervisor.messages import FunctionPlan, Limits, Outcome, receive, send
+from cluster_tune.execution.supervisor.output import as_real, finite_numbers
 
 MAX_RUNS = 8192  # at a time
+_METRICS_BYTES = 2**20
 
 
-class Ledger:
-    """Shared between a supervisor and its runner."""
+class SharedFigures:
+    """The figures of a chunk's finished runs, in memory that a supervisor and its runner share."""
 
     # `state` holds: the number of finished runs, whether to stop, and the run in progress, by its
     # start on the monotonic clock (0 for none), in CPU time and in Unix time.
     FINISHED, STOP, START, CPU, STARTED = range(5)
 
     def __init__(self) -> None:
-        self.state, self.values, self.walls, self.cpus, self.starts = (
-            memoryview(mmap.mmap(-1, 8 * MAX_RUNS)).cast("d") for _ in range(5)
+        self.state, self._values, self._walls, self._cpus, self._starts, self._peaks, self._ends = (
+            memoryview(mmap.mmap(-1, 8 * MAX_RUNS)).cast("d") for _ in range(7)
         )
+        self._metrics = mmap.mmap(-1, _METRICS_BYTES)  # pickles, each up to its place in `_ends`
+
+    def add(self, i: int, figures: Sequence[float], metrics: dict[str, float] | None) -> bool:
+        """Record the chunk's run number `i` as finished, unless there is no room for it."""
+        end = int(self._ends[i - 1]) if i else 0
+        if metrics:
+            start, end = end, end + len(pickled := pickle.dumps(metrics))
+            if end > _METRICS_BYTES:
+                return False
+            self._metrics[start:end] = pickled
+        self._values[i], self._walls[i], self._cpus[i], self._starts[i], self._peaks[i] = figures
+        self._ends[i] = end
+        self.state[self.FINISHED] = i + 1
+        return True
 
     def outcomes(self) -> list[Outcome]:
-        finished = int(self.state[self.FINISHED])
-        columns = (c[:finished] for c in (self.values, self.walls, self.cpus, self.starts))
-        return [Outcome("ok", v, "", None, w, c, s) for v, w, c, s in zip(*columns, strict=True)]
+        columns = (self._values, self._walls, self._cpus, self._starts, self._peaks, self._ends)
+        rows = zip(*(column[: int(self.state[self.FINISHED])] for column in columns), strict=True)
+        outcomes, start = [], 0.0
+        for value, wall, cpu, started, peak, end in rows:
+            metrics = pickle.loads(self._metrics[int(start) : int(end)]) if end > start else None
+            outcomes.append(Outcome("ok", value, "", None, wall, cpu, started, peak, metrics))
+            start = end
+        return outcomes
 
 
 class Runner:
+    """Calls the function for one chunk of runs after another."""
+
     def __init__(
         self,
         target: loading.Loaded | None,
         plan: FunctionPlan,
         limits: Limits,
-        ledger: Ledger,
+        shared: SharedFigures,
         scratch: str,
     ) -> None:
         self._target, self._plan, self._limits = target, plan, limits
-        self._ledger, self._scratch = ledger, scratch
+        self._shared, self._scratch = shared, scratch
+        self._clear_refs: int | None = None
+        with contextlib.suppress(OSError):  # some kernels are built without it
+            self._clear_refs = os.open("/proc/self/clear_refs", os.O_WRONLY)
 
     def serve(self, channel: int) -> NoReturn:
         """Answer each `(runs, until)` with `(last, spent)`, or with why the set-up is broken.
 
-        `last` is the outcome of a run that is not in the ledger, if any. `spent` asks for this
-        process to be ended, with whatever the run left behind.
+        `last` is the outcome of a run that is not in shared memory, if any. `spent` asks for
+        this process to be ended, with whatever the run left behind.
         """
         os.environ["TMPDIR"] = self._scratch
         if tempfile := sys.modules.get("tempfile"):
@@ -81,61 +108,88 @@ class Runner:
     def _perform(
         self, target: loading.Loaded, runs: Sequence[Any], until: float
     ) -> tuple[Outcome | None, bool]:
-        ledger, limits, state = self._ledger, self._limits, self._ledger.state
+        shared, state = self._shared, self._shared.state
         pid, workdir = os.getpid(), self._plan.workdir or self._scratch
-        for i, (values, instance, seed) in enumerate(runs):
-            if state[Ledger.STOP] or (i and time.monotonic() >= until):
+        for i, (values, instance, seed, cap, own_limits) in enumerate(runs):
+            if state[shared.STOP] or (i and time.monotonic() >= until):
                 break
             os.chdir(workdir)
             loading.prepare(target, instance)
-            state[Ledger.STARTED] = started = time.time()
-            state[Ledger.CPU] = cpu_before = _cpu_seconds()
-            state[Ledger.START] = start = time.monotonic()
-            status, value, detail = self._call(target, values, instance, seed)
-            wall, cpu = time.monotonic() - start, _cpu_seconds() - cpu_before
+            options = self._options(target, cap) if target.cap else target.options
+            self._forget_peak()
+            children_before = _children()
+            state[shared.STARTED] = started = time.time()
+            state[shared.CPU] = cpu_before = time.process_time() + children_before[0]
+            state[shared.START] = start = time.monotonic()
+            answer = self._call(target, (values, instance, seed), options)
+            wall, children = time.monotonic() - start, _children()
+            cpu = time.process_time() + children[0] - cpu_before
             if os.getpid() != pid:  # the target forked, and both returned
                 os._exit(0)
-            broke_limit = wall >= limits.wall or cpu >= limits.cpu
-            if broke_limit or processes.has_children() or self._peak_memory() > limits.memory:
-                return Outcome(status, value, detail, None, wall, cpu, started), True
-            state[Ledger.START] = 0
-            if not os.access(self._scratch, os.W_OK) or os.listdir(self._scratch):  # noqa: PTH208
-                self._renew_scratch()
-            if status != "ok":
-                return Outcome(status, None, detail, None, wall, cpu, started), False
-            ledger.values[i], ledger.walls[i], ledger.cpus[i] = value, wall, cpu
-            ledger.starts[i] = started
-            state[Ledger.FINISHED] = i + 1
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            peak = 1024 * (peak if children == children_before else max(peak, children[1]))
+            limits = own_limits or self._limits
+            broke_limit = wall >= limits.wall or cpu >= limits.cpu or peak > limits.memory
+            spent = broke_limit or self._plan.fresh_forks or processes.has_children()
+            if not spent:
+                state[shared.START] = 0
+                if not os.access(self._scratch, os.W_OK) or os.listdir(self._scratch):  # noqa: PTH208
+                    self._renew_scratch()
+            cost, metrics = (None, None) if isinstance(answer, Outcome) else answer
+            figures = (wall, cpu, started, peak)
+            if cost is None or spent or not shared.add(i, (cost, *figures), metrics):
+                last = answer if isinstance(answer, Outcome) else Outcome("ok", cost)
+                last = last._replace(wall=wall, cpu=cpu, started=started, memory=peak)
+                return last._replace(metrics=metrics), spent
         return None, False
 
+    def _options(self, target: loading.Loaded, cap: float | None) -> dict[str, Any]:
+        assert target.cap
+        if cap is not None and self._plan.returns_cost and not target.cap.exact:
+            cap = math.ceil(cap)
+        return target.options | {"cap": target.cap.uncapped if cap is None else cap}
+
+    def _forget_peak(self) -> None:
+        """Have the kernel measure this process's peak memory afresh, where it can."""
+        if self._clear_refs is not None:
+            os.write(self._clear_refs, b"5")
+
     def _call(
-        self, target: loading.Loaded, values: dict[str, Any], instance: str, seed: int
-    ) -> tuple[str, float, str]:
+        self, target: loading.Loaded, arguments: Sequence[Any], options: dict[str, Any]
+    ) -> Outcome | tuple[float, dict[str, float] | None]:
+        """The cost and the metrics, or else the outcome of a failure."""
         try:
-            returned = target.run(values, instance, seed, **target.options)
+            returned = target.run(*arguments, **options)
         except MemoryError as error:
-            return "memout", 0, loading.explain(error)
+            return Outcome("memout", detail=loading.explain(error))
         except BaseException as error:
             detail = loading.explain(error)
             if isinstance(error, FileNotFoundError) and self._plan.workdir is None:
                 detail += "\nA run starts in an empty folder: use absolute paths, or set `workdir`."
-            return "crashed", 0, detail
+            return Outcome("crashed", detail=detail)
+        cost, metrics = returned, None
+        if type(returned) is not float and isinstance(returned, Mapping):
+            cost, metrics = returned.get("cost"), finite_numbers(returned)
         if not self._plan.returns_cost:
-            return "ok", 0, ""
-        try:
-            if not isinstance(returned, str | bytes) and math.isfinite(cost := float(returned)):
-                return "ok", cost, ""
-        except Exception:  # whatever the object's own conversion raises
-            pass
-        return "unreadable", 0, f"it returned {returned!r:.200}, which is not a finite number"
-
-    def _peak_memory(self) -> int:
-        if self._limits.memory == math.inf:
-            return 0
-        whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        return 1024 * max(resource.getrusage(who).ru_maxrss for who in whose)
+            return 0.0, metrics
+        if math.isfinite(value := as_real(cost)):
+            return value, metrics
+        # A function that was given a cap may answer None or infinity when it gives up.
+        exit_code = 0 if cost is None or value == math.inf else None
+        return Outcome("unreadable", detail=_why_unreadable(returned), exit_code=exit_code)
 
 
-def _cpu_seconds() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+def _why_unreadable(returned: object) -> str:
+    if isinstance(returned, Mapping):
+        fault = "has no 'cost' that is a finite number"
+    elif isinstance(returned, tuple | list):
+        fault = "is not one number; for several, return a dict such as {'cost': 0.3, 'size': 12}"
+    else:
+        fault = "is not a finite number"
+    return f"it returned {returned!r:.200}, which {fault}"
+
+
+def _children() -> tuple[float, int]:
+    """The CPU seconds of the children that have ended, and the largest one's peak in kB."""
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime, used.ru_maxrss

@@ -21,13 +21,15 @@ STOP_SIGNALS = (
     signal.SIGUSR1,
     signal.SIGUSR2,
 )
-GRACE_SECONDS = 1.0  # between TERM and KILL, after a cutoff
-SHORT_GRACE_SECONDS = 0.1  # after a cancel, and for what a finished run left behind
+# Between TERM and KILL after a cancel, and for what a finished run left behind.
+SHORT_GRACE_SECONDS = 0.1
 
 _SHORTEST_LOOK, _MEMORY_LOOK, _LONGEST_LOOK = 0.01, 0.05, 3600.0
 
 
 class Watch:
+    """Follows one child and its descendants, and holds them to `limits`."""
+
     def __init__(self, channel: int, limits: Limits) -> None:
         self.channel, self.limits = channel, limits
         self.fuse = processes.Fuse()
@@ -132,6 +134,7 @@ class Watch:
         if wall > 0 and min(limits.cpu, limits.memory) < math.inf:
             cpu, memory = processes.usage(limits.memory)
             cpu += self.reaped_cpu - cpu_before
+            cpu = cpu if limits.sums_threads else min(cpu, wall)
         # Up to eight busy threads are stopped on time, and more of them nearly so.
         pause = min(pause, max((limits.cpu - cpu) / 8, _SHORTEST_LOOK))
         if limits.memory < math.inf:
@@ -144,12 +147,11 @@ class Watch:
             used = f"it used {memory / 2**20:.0f} MB, and the limit is {limits.memory / 2**20:g} MB"
             return Outcome("memout", detail=used)
         if cpu >= limits.cpu:
-            return Outcome(
-                "timeout", detail=f"it reached its limit of {limits.cpu:g} s of CPU time"
-            )
+            detail = f"it reached its limit of {limits.cpu:g} s of CPU time"
+            return Outcome("timeout", detail=detail, stopped_by="cpu")
         if wall >= limits.wall:
             detail = f"it reached its limit of {limits.wall:g} s of wall time"
-            return Outcome("timeout", detail=detail)
+            return Outcome("timeout", detail=detail, stopped_by="wall")
         return None
 
     def end_tree(self, breach: Outcome | None = None) -> None:
@@ -160,7 +162,7 @@ class Watch:
             processes.signal_all(signal.SIGTERM)
             asked = time.monotonic()
             while self._reap():
-                grace = GRACE_SECONDS if breach and not self.stopped else SHORT_GRACE_SECONDS
+                grace = self.limits.grace if breach and not self.stopped else SHORT_GRACE_SECONDS
                 if (left := asked + grace - time.monotonic()) <= 0:
                     break
                 self.wait(left)

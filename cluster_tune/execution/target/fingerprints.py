@@ -1,18 +1,17 @@
 """The facts about a target on which its results depend."""
 
-import ast
 import hashlib
 import os
 import re
 import shutil
 import sys
 from collections.abc import Iterable
-from importlib.machinery import PathFinder
 from pathlib import Path
 
 from cluster_tune.execution.conventions.files import INTERPRETER, Anchored, is_output
 from cluster_tune.execution.supervisor import loading
 from cluster_tune.execution.target.description import describe
+from cluster_tune.execution.target.sources import source_file, with_local_imports
 from cluster_tune.job import Command, Function, Target
 
 CALLABLE = "code of the function"  # the fact that stands for a Python object
@@ -70,8 +69,8 @@ def _function(function: Function, folder: str) -> dict[str, object]:
         return facts | {CALLABLE: _digest(describe(function.callable))}
     if ":" in function.reference:
         place, module, name = loading.split_reference(function.reference, folder)
-        source = _source_file(module, [place, *sys.path])
-        files = _with_local_imports(source, place) if source else []
+        source = source_file(module, [place, *sys.path])
+        files = with_local_imports(source, place) if source else []
         return facts | {"function": f"{module}:{name}"} | _contents(files)
     return facts | {
         "builtin": function.reference,
@@ -92,42 +91,11 @@ def _by_content(option: object) -> object:
 
 def _revision(module: str) -> object:
     """Read from the source where it is a plain number, since an import would load numba."""
-    source = _source_file(module, None)
+    source = source_file(module, None)
     if source and (stated := re.search(rb"^REVISION *= *(\d+) *(#|$)", source.read_bytes(), re.M)):
         return int(stated[1])
     __import__(module)
     return sys.modules[module].REVISION
-
-
-def _source_file(module: str, path: list[str] | None) -> Path | None:
-    """Find a module without running it or its packages."""
-    top, *rest = module.split(".")
-    finders = (finder.find_spec(top, None) for finder in sys.meta_path)
-    spec = (path and PathFinder.find_spec(top, path)) or next(filter(None, finders), None)
-    for name in rest:
-        spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
-    return Path(spec.origin) if spec and spec.origin and spec.has_location else None
-
-
-def _with_local_imports(source: Path, folder: str) -> list[Path]:
-    """A module's file, and those that it imports from the job's folder, however indirectly."""
-    files = [source]
-    for file in files:
-        try:
-            nodes = list(ast.walk(ast.parse(file.read_bytes())))
-        except (OSError, SyntaxError, ValueError):  # loading it will say so
-            continue
-        for node in nodes:
-            if not isinstance(node, ast.Import | ast.ImportFrom):
-                continue
-            base = Path(folder)
-            if isinstance(node, ast.ImportFrom):
-                base = file.parents[node.level - 1] if 0 < node.level < len(file.parts) else base
-                base = base.joinpath(*(node.module or "").split("."))
-            for stem in (base, *(base.joinpath(*alias.name.split(".")) for alias in node.names)):
-                found = (Path(f"{stem}.py"), stem / "__init__.py")
-                files += [path for path in found if path not in files and path.is_file()]
-    return files
 
 
 def _contents(files: Iterable[Path]) -> dict[str, object]:

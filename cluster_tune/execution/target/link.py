@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,11 @@ _START = (
 class Link:
     """Nothing here blocks on a supervisor that is busy loading."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, variables: Mapping[str, str]) -> None:
         self.loading = True
         self._outbox, self._inbox = bytearray(), bytearray()
         environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(workload.target.cpus))
+        environment.update(variables)
         # A command's supervisor needs no installed package. A function's sets must iterate alike.
         options = ["-P", "-S"] if workload.caller else ["-P"]
         if not workload.caller:

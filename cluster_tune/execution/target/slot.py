@@ -5,25 +5,35 @@ import socket
 import sys
 import threading
 from collections import Counter, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor.messages import Outcome, UnforkableError
 from cluster_tune.execution.target.link import Link
+from cluster_tune.execution.target.stopping import CapLimits
 from cluster_tune.execution.target.workload import Workload
 from cluster_tune.runs import Result, Run
 
 # So many losses of one run, or of one load, are the target's own doing.
 MAX_LOSSES = 4
+_SLOT_VARIABLE = "CLUSTER_TUNE_SLOT"
 
 
 class Slot:
-    """Performs one chunk at a time. `cancel` and `close` may be called from any thread."""
+    """Performs one chunk at a time. `cancel` and `close` may be called from any thread.
 
-    def __init__(self, workload: Workload, name: str) -> None:
+    `name` is its node and its number there, such as "n1/3". Its runs get the variables of
+    `environment`, and that number in CLUSTER_TUNE_SLOT unless `environment` gives another.
+    """
+
+    def __init__(
+        self, workload: Workload, name: str, environment: Mapping[str, str] | None = None
+    ) -> None:
         if sys.platform != "linux":
             raise SetupError("targets can be run on Linux only")
         self.name, self._workload = name, workload
+        self._environment = {_SLOT_VARIABLE: name.rpartition("/")[2], **(environment or {})}
+        self._cap_limits = CapLimits(workload.target, workload.plan.limits)
         self._busy = threading.Lock()
         self._cancelled: deque[Hashable] = deque(maxlen=256)
         self._closed = False
@@ -32,7 +42,7 @@ class Slot:
         self._chunks = 0
         self._bell, self._alarm = socket.socketpair()
         self._bell.setblocking(False)
-        self._supervisor: Link | None = Link(workload)
+        self._supervisor: Link | None = Link(workload, self._environment)
 
     def perform(self, runs: Sequence[Run], ticket: Hashable = None) -> list[Result]:
         """The results of the chunk's first runs; perhaps of none, if it was stopped.
@@ -46,7 +56,9 @@ class Slot:
                 runs = runs[:1]  # alone, so that a further loss is its own
             outcomes = self._attempt(runs, ticket)
             pairs = zip(runs, outcomes, strict=False)
-            return [self._workload.result(run, outcome, self.name) for run, outcome in pairs]
+            results = [self._workload.result(run, outcome, self.name) for run, outcome in pairs]
+            self._cap_limits.note(runs, results)
+            return results
 
     def cancel(self, ticket: Hashable) -> None:
         """Stop the chunk with this ticket, whether it has started yet or not, and no other."""
@@ -72,7 +84,7 @@ class Slot:
         return self._closed or ticket in self._cancelled.copy()
 
     def _attempt(self, runs: Sequence[Run], ticket: Hashable) -> list[Outcome]:
-        supervisor = self._supervisor = self._supervisor or Link(self._workload)
+        supervisor = self._supervisor = self._supervisor or Link(self._workload, self._environment)
         try:
             outcomes, signalled = self._exchange(supervisor, runs, ticket)
         except (EOFError, ConnectionError):
@@ -101,7 +113,7 @@ class Slot:
         """A chunk's outcomes, and whether a signal ended it."""
         self._chunks += 1
         stem = f"{supervisor.scratch}/{self._chunks}"
-        requests = [self._workload.request(run, f"{stem}-{i}") for i, run in enumerate(runs)]
+        requests = [self._request(run, f"{stem}-{i}") for i, run in enumerate(runs)]
         supervisor.post((self._chunks, requests))
         stopping = False
         while True:
@@ -120,6 +132,12 @@ class Slot:
                 supervisor.post(None)
             if stopping and supervisor.loading:
                 return [], False  # it may go on loading: the next chunk needs that too
+
+    def _request(self, run: Run, scratch: str) -> object:
+        workload, limits = self._workload, None
+        if run.cap is not None and workload.target.timed:
+            limits = self._cap_limits.of(run.instance, run.cap, workload.told(run.cap).seconds)
+        return workload.request(run, scratch, self._environment[_SLOT_VARIABLE], limits)
 
     def _count_loss(self, run: Run, how: str) -> list[Outcome]:
         self._losses[run] += 1

@@ -12,14 +12,18 @@ from typing import Any, cast
 
 from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.conventions.arguments import EVOCA_FILE, Caller
+from cluster_tune.execution.conventions.limits import Told
 from cluster_tune.execution.executor import CHUNK_SECONDS
 from cluster_tune.execution.supervisor.messages import (
     CommandPlan,
+    CommandRun,
     FunctionPlan,
     Limits,
     Outcome,
     Plan,
 )
+from cluster_tune.execution.target.capping import reached
+from cluster_tune.execution.target.stopping import job_limits
 from cluster_tune.job import Command, Function, Instance, Job, Target
 from cluster_tune.runs import Result, Run, Status
 from cluster_tune.space import Calibration, Space, text
@@ -45,11 +49,12 @@ class Workload:
                     f"instance '{instance.name}': a gap to a reference of 0 is undefined"
                 )
         if isinstance(program, Function):
-            plan = Plan(_function_plan(program, target), _limits(target, False), CHUNK_SECONDS)
+            plan = Plan(_function_plan(program, job), job_limits(target, False), CHUNK_SECONDS)
             target = replace(target, program=replace(program, callable=None, options={}))
             return cls(target, job.space, job.instances, plan, None)
         caller = Caller(program, target, job.space, job.instances)
-        plan = Plan(_command_plan(program), _limits(target, caller.passes_cutoff), CHUNK_SECONDS)
+        limits = job_limits(target, caller.passes_cutoff)
+        plan = Plan(_command_plan(program), limits, CHUNK_SECONDS)
         return cls(target, job.space, job.instances, plan, caller)
 
     def unseen(self) -> list[str]:
@@ -73,31 +78,49 @@ class Workload:
         program = cast(FunctionPlan, self.plan.program)._replace(preload=False)
         return replace(self, plan=self.plan._replace(program=program))
 
-    def request(self, run: Run, scratch: str) -> Any:
-        """A run as its supervisor takes it."""
-        instance = self.instances[run.instance]
+    def told(self, cap: float | None) -> Told:
+        """The limits that the target is given for a run with this cap."""
         if self.caller:
-            return self.caller.arguments(run.calibration, instance, run.seed, scratch), scratch
-        return self.space.named(run.calibration), _argument(instance), run.seed
+            return self.caller.told(cap)
+        limit = None if self.target.timed else cap or self.target.most_effort
+        return Told(None, math.ceil(limit) if limit else None)
+
+    def request(self, run: Run, scratch: str, slot: str = "0", limits: Limits | None = None) -> Any:
+        """A run as its supervisor takes it."""
+        instance, cap = self.instances[run.instance], run.cap
+        if not self.caller:
+            cap = self.target.most_effort if cap is None else cap
+            return self.space.named(run.calibration), _argument(instance), run.seed, cap, limits
+        told = self.caller.told(cap)
+        arguments = self.caller.arguments(run.calibration, instance, run.seed, scratch, told, slot)
+        return CommandRun(arguments, scratch, "" if cap is None else text(cap), limits)
 
     def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
-        status, cost, detail, seconds, wall, cpu, started = outcome
+        status, cost, detail, seconds, wall, cpu, started, memory, metrics, *_ = outcome
         target, source = self.target, self.target.program.cost
         if not seconds:  # a wrapper that always reports 0 would never spend a budget
             seconds = cpu if source == "cpu-time" else wall
         if source in ("cpu-time", "wall-time"):
             cost = cpu if source == "cpu-time" else wall
-        if status == "ok" and target.timed and (cost or 0) >= (target.cutoff or math.inf):
-            status, detail = "timeout", f"it took {cost:.3g} s, and the cutoff is {target.cutoff} s"
+        limit = target.most_effort if run.cap is None else run.cap
+        if limit is not None and reached(
+            limit, target, outcome._replace(value=cost), self.told(run.cap)
+        ):
+            if run.cap is not None:
+                status = "capped"
+            elif status != "timeout" and source != "runlength":
+                status, detail = "timeout", f"it reached its cutoff of {limit:g}\n{detail}".strip()
         raw, reference = None, self.instances[run.instance].reference
         if status == "ok" and cost is not None and reference is not None:
             excess = reference - cost if target.maximise else cost - reference
             raw, cost = cost, 100 * (excess / abs(reference))
         if status == "ok" and (cost is None or not math.isfinite(cost)):
             status, detail = "unreadable", f"the cost is {cost}, which is not a finite number"
+        used, megabytes = (wall, cpu, seconds, worker, started), (memory or 0) / 2**20
         if status == "ok":
-            return Result(cost, "ok", wall, cpu, seconds, worker, started, raw)
-        return Result(None, cast(Status, status), wall, cpu, seconds, worker, started, None, detail)
+            return Result(cost, "ok", *used, raw, None, megabytes, metrics or {})
+        cause = None if status == "capped" else detail
+        return Result(None, cast(Status, status), *used, None, cause, megabytes)
 
 
 def command_line(
@@ -105,6 +128,8 @@ def command_line(
     calibration: Calibration,
     instance: Instance | str | None = None,
     seed: int | None = None,
+    *,
+    cap: float | None = None,
 ) -> str:
     """One run, to paste into a shell; for a Python target with no job file, the call.
 
@@ -118,6 +143,7 @@ def command_line(
         values = job.space.named(calibration).items()
         words = [word for name, value in values for word in ("--set", f"{name}={text(value)}")]
         words += ["--instance", instance.name, "--seed", str(seed)]
+        words += [] if cap is None else ["--cap", text(cap)]
         return shlex.join(["cluster-tune", "try", job.file, *words])
     if isinstance(program, Function):
         module, colon, name = program.reference.partition(":")
@@ -126,7 +152,7 @@ def command_line(
         given += [f"{key}={value!r}" for key, value in program.options.items()]
         return f"{name}({', '.join(given)})"
     caller = Caller(program, job.target, job.space, {**job.instances, instance.name: instance})
-    words = caller.arguments(calibration, instance, seed, ".")
+    words = caller.arguments(calibration, instance, seed, ".", caller.told(cap))
     line = shlex.join(words)
     if program.environment:
         settings = (f"{shlex.quote(k)}={for_shell(v)}" for k, v in program.environment.items())
@@ -137,21 +163,6 @@ def command_line(
 def _argument(instance: Instance) -> object:
     """What a Python target is given: a number, if the instance was listed as one."""
     return instance.given if instance.number is None else instance.number
-
-
-def _limits(target: Target, stops_itself: bool) -> Limits:
-    """A target that is told its cutoff gets time to stop and report before it is stopped."""
-    program, cutoff = target.program, target.cutoff or math.inf
-    memory = (target.memory_mb or math.inf) * 2**20
-    hung = 10 * cutoff + 2  # a run on the CPU's clock may be waiting for a busy CPU
-    if program.cost == "cpu-time":
-        return Limits(hung, cutoff, memory)
-    if not stops_itself or program.cost == "wall-time":
-        return Limits(cutoff, math.inf, memory)
-    lenient = 1.1 * cutoff + 1
-    if isinstance(program, Command) and program.convention == "template":
-        return Limits(lenient, math.inf, memory)
-    return Limits(hung, (lenient + 1) * target.cpus, memory)
 
 
 def _command_plan(command: Command) -> CommandPlan:
@@ -172,12 +183,16 @@ def _command_plan(command: Command) -> CommandPlan:
         command.retries,
         command.workdir,
         command.expanded_environment(),
+        dict(command.metrics),
     )
 
 
-def _function_plan(function: Function, target: Target) -> FunctionPlan:
+def _function_plan(function: Function, job: Job) -> FunctionPlan:
     import cloudpickle
 
+    target = job.target
+    goals = [objective.name for objective in job.objectives]
+    goals += [name for constraint in job.constraints for name in constraint.comparison.names()]
     try:
         pickled = cloudpickle.dumps(function.callable) if function.callable else None
         options = cloudpickle.dumps(dict(function.options))
@@ -194,6 +209,8 @@ def _function_plan(function: Function, target: Target) -> FunctionPlan:
         target.folder,
         function.workdir,
         _own_folders(),
+        counts=not target.timed and bool(target.capping or function.cutoff_length),
+        fresh_forks="memory" in goals,
     )
 
 

@@ -1,12 +1,16 @@
 """A job's `[target]`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from cluster_tune.execution.conventions.arguments import optional_limits
 from cluster_tune.execution.conventions.files import is_output
 from cluster_tune.execution.conventions.template import check_template
+from cluster_tune.execution.supervisor.output import MAX_METRICS
+from cluster_tune.execution.target.capping import counts_to_a_limit
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import (
     MAX_NESTING,
@@ -17,24 +21,24 @@ from cluster_tune.formats.source import (
     shown,
     split_words,
 )
-from cluster_tune.job import Command, Function, Target
+from cluster_tune.job import Command, Function, Instance, Target
 from cluster_tune.space import Space
 from cluster_tune.variables import expand_variables
 
 DEFAULT_PAR = 10
 
 _TIMES: tuple[Literal["cpu-time", "wall-time"], ...] = ("cpu-time", "wall-time")
-_COST_KEYS = ("cost", "maximise", "deterministic", "par", "failure_cost")
-_LIMIT_KEYS = ("cutoff", "memory_mb", "cpus")
+_COST_KEYS = ("cost", "maximise", "deterministic", "par", "failure_cost", "capping")
+_LIMIT_KEYS = ("cutoff", "cutoff_length", "memory_mb", "cpus", "gpus")
 _OWN_KEYS = {
-    "command": ("cost_file", "exit_codes", "workdir", "environment"),
-    "wrapper": ("convention", "exit_codes", "workdir", "environment", "cutoff_length"),
+    "command": ("cost_file", "exit_codes", "workdir", "environment", "metrics"),
+    "wrapper": ("convention", "exit_codes", "workdir", "environment", "metrics"),
     "function": ("options", "workdir"),
     "builtin": ("options", "workdir"),
 }
 
 
-def read_target(table: Node, folder: Path, space: Space) -> Target:
+def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instance] = ()) -> Target:
     specific = dict.fromkeys(key for keys in _OWN_KEYS.values() for key in keys)
     table.only(*_OWN_KEYS, *_COST_KEYS, *_LIMIT_KEYS, *specific)
     kind = table.one_of(*_OWN_KEYS)
@@ -45,44 +49,87 @@ def read_target(table: Node, folder: Path, space: Space) -> Target:
             raise table[key].error(f"'target.{key}' does not go with '{kind}'")
     program: Command | Function
     if kind == "command":
-        program = _template(table, folder, space)
+        program = _template(table, folder)
     else:
         program = _wrapper(table, folder) if kind == "wrapper" else _function(table, kind, folder)
-    timed = Target(program, str(folder)).timed
-    if timed and table["maximise"].flag():
-        raise table["maximise"].error("a running time cannot be maximised")
-    return Target(
-        program,
+    length = table["cutoff_length"].whole() if table["cutoff_length"] else None
+    target = Target(
+        replace(program, cutoff_length=length),
         str(folder),
         maximise=table["maximise"].flag(),
         deterministic=table["deterministic"].flag(),
         cutoff=table["cutoff"].positive(),
         memory_mb=table["memory_mb"].positive(),
         cpus=table["cpus"].whole(1, 100_000) if table["cpus"] else 1,
-        failure_cost=_failure_cost(table, timed),
+        gpus=table["gpus"].whole(0, 1000) if table["gpus"] else 0,
     )
+    if target.timed and target.maximise:
+        raise table["maximise"].error("a running time cannot be maximised")
+    if isinstance(program, Command) and kind == "command":
+        _check_command(table["command"], program, target, space)
+    if length and kind != "wrapper" and (target.timed or target.maximise):
+        raise table["cutoff_length"].error("'cutoff_length' needs a count to minimise as the cost")
+    return replace(
+        target,
+        capping=_capping(table, target, space, train),
+        failure_cost=_failure_cost(table, target),
+    )
+
+
+def _check_command(node: Node, command: Command, target: Target, space: Space) -> None:
+    if command.has_placeholder("cutoff") and not (target.cutoff or target.timed):
+        raise node.error("the command has {cutoff}, but the job sets no cutoff")
+    with node.blame():
+        check_template(command.words, space, optional_limits(target))
+
+
+def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance]) -> bool:
+    """On wherever it can work, unless the job says otherwise."""
+    program, asked = target.program, table["capping"].flag()
+    if isinstance(program, Function):
+        # Its source need not show the parameter. If it has none, loading it will say so.
+        obeys = counts_to_a_limit(target) or asked or bool(program.cutoff_length)
+        obeys &= "cap" not in program.options
+        remedy = "give the function a parameter `cap`, at which it gives up"
+    elif program.is_wrapper:
+        obeys, remedy = counts_to_a_limit(target), 'set cost = "runtime" or "runlength"'
+    else:
+        obeys = counts_to_a_limit(target) and "cap" not in space.index
+        remedy = "add {cap} to the command, as the count at which the program gives up"
+    if target.maximise:
+        obstacle = "the cost is maximised"
+    elif any(instance.reference is not None for instance in train):
+        obstacle = "the cost is a gap to a reference"
+    elif target.timed or obeys:
+        return table["capping"].flag(True)
+    else:
+        obstacle = f"the cost is not a time. If it is a count of work done, {remedy}"
+    for key in ("capping", "cutoff_length"):
+        if table[key].value and not (key == "cutoff_length" and table["wrapper"]):
+            raise table[key].error(f"'{key}' cannot work here, since {obstacle}")
+    return False
 
 
 def ignores_instance(target: Target) -> bool:
     program = target.program
-    if not isinstance(program, Command) or program.convention != "template":
+    if not isinstance(program, Command) or program.is_wrapper:
         return False
-    return not _names(program.words, "instance")
+    return not program.has_placeholder("instance")
 
 
-def _names(words: tuple[str, ...], placeholder: str) -> bool:
-    return any(f"{{{placeholder}}}" in word.replace("{{", "") for word in words)
-
-
-def _failure_cost(table: Node, timed: bool) -> float | None:
+def _failure_cost(table: Node, target: Target) -> float | None:
     if table.one_of("par", "failure_cost") == "failure_cost":
         return float(table["failure_cost"].number())
-    cutoff, par = table["cutoff"].positive(), table["par"].positive()
-    if par and not (timed and cutoff):
-        raise table["par"].error("'par' needs a cutoff, and a running time as the cost")
+    cutoff, par = target.most_effort, table["par"].positive()
+    if par and not cutoff:
+        raise table["par"].error(
+            "'par' needs a cutoff, and a running time as the cost; or a count and a 'cutoff_length'"
+        )
     if par and par < 1:
         raise table["par"].must("be at least 1, or a time-out would beat a slow success")
-    return (par or DEFAULT_PAR) * cutoff if timed and cutoff else None
+    if not cutoff or (target.program.cost == "runlength" and not par):
+        return None
+    return float(par or DEFAULT_PAR) * cutoff
 
 
 def _words(node: Node, split: Callable[[str], list[str]]) -> tuple[str, ...]:
@@ -117,15 +164,40 @@ def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
             environment[name] = str(node.scalar())
             expand_variables(environment[name])  # only to report one that is unset
     workdir = _workdir(table["workdir"], folder) or workdir
-    return {"workdir": workdir, "exit_codes": codes or (0,), "environment": environment}
+    return {
+        "workdir": workdir,
+        "exit_codes": codes or (0,),
+        "environment": environment,
+        "metrics": _metrics(table["metrics"]),
+    }
 
 
-def _template(table: Node, folder: Path, space: Space) -> Command:
+def _metrics(table: Node) -> dict[str, str]:
+    nodes = table.entries()
+    if len(nodes) > MAX_METRICS:
+        raise table.error(f"there are more than {MAX_METRICS} metrics")
+    for name, node in nodes.items():
+        if name == "cost" or not name.isidentifier():
+            raise node.error(
+                f"{shown(name)} cannot be a metric's name: use letters, digits and underscores, "
+                "and any name but 'cost'"
+            )
+    return {name: _number_pattern(node) for name, node in nodes.items()}
+
+
+def _number_pattern(node: Node) -> str:
+    if re.fullmatch(r"[\w -]*", node.text()):
+        raise node.must("be a pattern such as 'steps: (\\S+)'")
+    if read_pattern(node).groups > 1:
+        raise node.error(
+            f"the pattern of '{node.keys[-1]}' must have one group, around the number; "
+            "write the others as (?:...)"
+        )
+    return node.text()
+
+
+def _template(table: Node, folder: Path) -> Command:
     words = _words(table["command"], split_words)
-    with table["command"].blame():
-        check_template(words, space)
-    if not table["cutoff"] and _names(words, "cutoff"):
-        raise table["command"].error("the command has {cutoff}, but the job sets no cutoff")
     fields = _process(table, folder, None)
     cost = table["cost"].text() if table["cost"] else "last-number"
     keyword = cost.lower()
@@ -138,12 +210,7 @@ def _template(table: Node, folder: Path, space: Space) -> Command:
             raise table["cost"].must(
                 "be last-number, cpu-time, wall-time or a pattern such as 'cost: (\\S+)'"
             )
-        if read_pattern(table["cost"]).groups > 1:
-            raise table["cost"].error(
-                "the pattern of 'cost' must have one group, around the number; "
-                "write the others as (?:...)"
-            )
-        fields["pattern"] = cost
+        fields["pattern"] = _number_pattern(table["cost"])
     cost_file = table["cost_file"].text() if table["cost_file"] else None
     return Command(words, cost_file=cost_file, **fields)
 
@@ -164,9 +231,8 @@ def _wrapper(table: Node, folder: Path) -> Command:
     costs += ["runtime"] * (convention != "evoca")
     costs += ["runlength"] * (convention in ("paramils", "smac"))
     cost: Any = table["cost"].choice(*costs) if table["cost"] else "reported"
-    length = table["cutoff_length"].whole() if table["cutoff_length"] else None
     fields = _process(table, folder, str(folder))
-    return Command(words, convention, cost=cost, cutoff_length=length, **fields)
+    return Command(words, convention, cost=cost, **fields)
 
 
 def _function(table: Node, kind: str, folder: Path) -> Function:

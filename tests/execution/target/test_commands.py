@@ -30,7 +30,7 @@ def test_each_failure_costs_one_run_and_names_its_cause(tmp_path):
         4) echo 8; exit 10;;
         *) echo $1; echo warning 99 >&2;;
     esac"""
-    results = results_of(script(tmp_path, body, exit_codes=(10,)), tmp_path, *range(6))
+    results = results_of(script(tmp_path, body, exit_codes=(0, 10)), tmp_path, *range(6))
     assert [(r.status, r.cost) for r in results] == [
         *[("crashed", None)] * 2,
         *[("unreadable", None)] * 2,

@@ -73,7 +73,7 @@ def test_other_wrappers_arguments(tmp_path, convention, deterministic, expected)
     job = job_of(
         Command(("w",), convention), tmp_path, space, cutoff=5, deterministic=deterministic
     )
-    arguments, _ = Workload.of(job).request(Run((0.5, "no 1", None), "a", 7), "/s")
+    arguments = Workload.of(job).request(Run((0.5, "no 1", None), "a", 7), "/s").arguments
     assert "|".join(arguments[1:]) == expected
 
 

@@ -1,0 +1,88 @@
+"""Which targets can be capped, and which runs have reached their cap or their cutoff."""
+
+import ast
+import math
+import re
+
+from cluster_tune.execution.conventions.limits import Told
+from cluster_tune.execution.supervisor import loading
+from cluster_tune.execution.supervisor.messages import Outcome
+from cluster_tune.execution.target import sources
+from cluster_tune.job import Command, Function, Target
+
+# A target that stops itself may do so a little early, by its own clock or its own count.
+_NEARLY = 0.9
+_LAST_ORDINARY_EXIT = 124  # GNU `timeout` ends with this; higher codes are a shell's errors
+
+
+def can_cap(target: Target) -> bool:
+    """Whether the cost is the effort spent, and a run can be stopped at a given cost."""
+    return not target.maximise and (target.timed or counts_to_a_limit(target))
+
+
+def counts_to_a_limit(target: Target) -> bool:
+    """Whether the target can be told the count at which to give up."""
+    program = target.program
+    if isinstance(program, Function):
+        return _takes_cap(program, target.folder)
+    return program.cost == "runlength" or program.has_placeholder("cap")
+
+
+def _takes_cap(function: Function, folder: str) -> bool:
+    """A module is read and not imported, since the user's code runs only in a supervisor."""
+    if "cap" in function.options:
+        return False
+    if function.callable:
+        return loading.cap_parameter(function.callable) is not None
+    definition = sources.definition(function.reference, folder)
+    if definition is None:
+        return False
+    given = definition.args
+    defaults = [None] * (len(given.args) - len(given.defaults)) + [*given.defaults]
+    pairs = zip([*given.args, *given.kwonlyargs], [*defaults, *given.kw_defaults], strict=True)
+    return any(
+        name.arg == "cap" and (not default or re.search(r"^None$|\binf\b", ast.unparse(default)))
+        for name, default in pairs
+    )
+
+
+def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
+    """Whether a run's effort reached `limit`, its cap or its cutoff.
+
+    `outcome.value` is the effort, if it is known. `told` holds the limits that the target was
+    given, and so may have given up at.
+    """
+    spent = outcome.value is not None and outcome.value >= limit
+    if outcome.status == "timeout":
+        return spent or _timed_out_at_limit(target, outcome)
+    if outcome.status == "ok" and spent:
+        return True
+    program = target.program
+    if outcome.status == "memout" or (isinstance(program, Command) and program.is_wrapper):
+        return False  # a wrapper says TIMEOUT when it gives up
+    if target.timed:
+        return told.seconds is not None and (spent or _ran_out(told.seconds, outcome))
+    if told.length is None or outcome.status == "ok" or outcome.exit_code is None:
+        return False
+    if outcome.exit_code == 0:  # a SAT solver's way of giving up
+        return outcome.value is None or outcome.value >= _NEARLY * limit - 1
+    return spent and 0 < outcome.exit_code <= _LAST_ORDINARY_EXIT
+
+
+def _timed_out_at_limit(target: Target, outcome: Outcome) -> bool:
+    """Whether it was the effort's limit that ended a run, and not another clock's."""
+    if outcome.stopped_by:
+        hung = target.program.cost == "cpu-time" and outcome.stopped_by == "wall"
+        return target.timed and not hung
+    seconds = outcome.reported_seconds or outcome.wall
+    return target.timed or seconds < _NEARLY * (target.cutoff or math.inf)
+
+
+def _ran_out(seconds: float, outcome: Outcome) -> bool:
+    """Whether a command gave up after `seconds` of wall time, though its CPU time is lower."""
+    if outcome.exit_code is None or outcome.wall < seconds:
+        return False
+    if outcome.status != "ok" and outcome.exit_code in (0, _LAST_ORDINARY_EXIT):
+        return True
+    # Where exit code 0 stands for both an answer and giving up, only the moment tells them apart.
+    return outcome.exit_code == 0 and seconds >= 1 and outcome.wall <= 1.01 * seconds + 0.1
