@@ -1,6 +1,5 @@
 """ConfigSpace's JSON, as versions 0.4 to 1.2 write it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from cluster_tune.formats.draft import Draft
 from cluster_tune.formats.instances import some
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary, joined, name
-from cluster_tune.space import Expression, Parameter, Space, Value
+from cluster_tune.space import Expression, Kind, Parameter, Space
 
 _RANGES = [
     f"{prior}_{kind}" for prior in ("uniform", "normal", "beta") for kind in ("float", "int")
@@ -46,17 +45,10 @@ def _has_prior(node: Node) -> bool:
     return len(set(weights)) > 1 or node["type"].text().startswith(("normal", "beta"))
 
 
-def _value(node: Node) -> Value:
-    """A choice that is null, a list or a table becomes a text."""
-    if node.is_list or node.is_table:
-        return json.dumps(node.value)
-    return node.scalar() if node else "None"
-
-
 def _parameter(node: Node) -> Parameter:
     kind = node["type"].choice(*_RANGES, "categorical", "ordinal", "constant", "unparametrized")
     title, stated = node["name"].text(), node["default_value"] or node["default"]
-    default = _value(stated) if stated else None
+    default = stated.listed_value() if stated else None
     if kind in _RANGES:
         whole = kind.endswith("int")
         low, high = (node[end].number() for end in ("lower", "upper"))
@@ -66,16 +58,19 @@ def _parameter(node: Node) -> Parameter:
         return Parameter(
             title, "integer" if whole else "real", step=step, default=default, **fields
         )
-    if kind in ("constant", "unparametrized"):
-        return Parameter(title, "categorical", (_value(node["value"]),))
-    values = tuple(map(_value, node["sequence" if kind == "ordinal" else "choices"].items()))
-    if default is None and "None" in values:
+    fixed = kind in ("constant", "unparametrized")
+    listed = node["sequence" if kind == "ordinal" else "choices"]
+    items = [node["value"]] if fixed else listed.items()
+    values = tuple(item.listed_value() for item in items)
+    literals = tuple(str(item.listed_value()) for item in items if item.is_object)
+    if fixed:
+        return Parameter(title, "categorical", values, literals=literals)
+    if default is None and "None" in literals:
         default = "None"
     if values and all(isinstance(value, bool) for value in values):
         return Parameter(title, "boolean", values, default=default)
-    return Parameter(
-        title, "ordinal" if kind == "ordinal" else "categorical", values, default=default
-    )
+    form: Kind = "ordinal" if kind == "ordinal" else "categorical"
+    return Parameter(title, form, values, default=default, literals=literals)
 
 
 def _child(node: Node) -> str:
@@ -97,7 +92,9 @@ def _clause(node: Node, vocabulary: Vocabulary) -> Expression:
         return vocabulary.between(left, sign, right)
     parameter = vocabulary.parameter((node["parent"] or node["name"]).text())
     if kind == "IN":
-        values = (vocabulary.value(parameter, _value(item)) for item in node["values"].items())
+        values = (
+            vocabulary.value(parameter, item.listed_value()) for item in node["values"].items()
+        )
         return Expression("in", (name(parameter.name), *values))
     sign = _SIGNS[kind.removeprefix("CLAUSE_")]
-    return vocabulary.relation(parameter, sign, _value(node["value"]))
+    return vocabulary.relation(parameter, sign, node["value"].listed_value())

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats.source import (
+    MAX_NESTING,
     is_file,
     resolve,
     shown,
@@ -152,6 +153,32 @@ class Node:
         if isinstance(self.value, numbers.Real):
             return self.number()
         raise self.must("be a number, a text, true or false")
+
+    def states(self, key: str) -> bool:
+        """Whether the key is there, if only with None as its value."""
+        return key in self._mapping()
+
+    @property
+    def is_object(self) -> bool:
+        """Whether it is None, a tuple, a list or a dict, which a parameter holds as text."""
+        return self.value is None or isinstance(self.value, tuple | list | dict)
+
+    def listed_value(self) -> Value:
+        """One of a parameter's listed values. An object gives its Python literal."""
+        return repr(self._plain()) if self.is_object else self.scalar()
+
+    def _plain(self) -> object:
+        if len(self.keys) > MAX_NESTING:
+            raise self.error(f"a value is nested deeper than the limit of {MAX_NESTING}")
+        if isinstance(self.value, dict):
+            return {
+                Node(key)._plain(): Node(value, self.document, (*self.keys, key))._plain()
+                for key, value in self.value.items()
+            }
+        if isinstance(self.value, tuple | list):
+            items = [item._plain() for item in self.items()]
+            return items if isinstance(self.value, list) else tuple(items)
+        return self.scalar() if self else None
 
     def path(self, folder: Path) -> Path:
         with self.blame():

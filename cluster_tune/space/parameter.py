@@ -1,5 +1,6 @@
 """One parameter: its domain, and the ways in which tuners draw from it."""
 
+import ast
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ class Parameter:
 
     `low_bound` and `high_bound` are irace's dependent bounds, which narrow `low` and `high`.
     `switch` is the text that goes before the value on a command line, such as `"--ants "`.
+    `literals` are those of `values` that are the text of a Python object, such as "None" or
+    "(64, 32)". Tuners and tables keep the text, and a Python target gets the object.
     """
 
     name: str
@@ -51,6 +54,7 @@ class Parameter:
     low_bound: Expression | None = None
     high_bound: Expression | None = None
     switch: str | None = None
+    literals: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind == "boolean" and not self.values:
@@ -99,6 +103,10 @@ class Parameter:
             return f"{self.low} to {self.high}"
         rest = len(self.values) - _DESCRIBED
         return ", ".join(map(text, self.values[:_DESCRIBED])) + f" and {rest} more" * (rest > 0)
+
+    def native(self, value: Value) -> Any:
+        """A value as a Python target gets it."""
+        return ast.literal_eval(str(value)) if value in self.literals else value
 
     def convert(self, given: Value, what: str = "the value") -> Value:
         """The domain's own value for one that a user typed, perhaps as text."""

@@ -63,6 +63,7 @@ class Space:
             for p in self.parameters
         }
         self._order = self._parents_first()
+        self._has_literals = any(p.literals for p in self.parameters)
         self._has_children = {self.index[n] for names in self._parents.values() for n in names}
 
     def _compile(self, expression: Expression, owner: str | None) -> Compiled:
@@ -239,6 +240,12 @@ class Space:
         pairs = zip(self.parameters, calibration, strict=True)
         return {p.name: value for p, value in pairs if value is not None}
 
+    def native(self, named: Mapping[str, Value]) -> dict[str, Any]:
+        """Named values for a Python target or caller: with None, tuples and lists as given."""
+        if not self._has_literals:
+            return dict(named)
+        return {name: self.parameters[self.index[name]].native(v) for name, v in named.items()}
+
     def calibration(self, given: Mapping[str, Value]) -> Calibration:
         """The calibration with a user's values, and defaults for the rest."""
         values = list(self.default)
@@ -261,7 +268,7 @@ class Space:
     def from_json(cls, stored: Mapping[str, Any]) -> "Space":
         def parameter(fields: dict[str, Any]) -> Parameter:
             trees = {f: Expression.from_json(fields[f]) for f in _EXPRESSIONS if fields[f]}
-            fields = fields | trees | {"values": tuple(fields["values"])}
+            fields = fields | trees | {k: tuple(fields.get(k, ())) for k in ("values", "literals")}
             return Parameter(**fields)
 
         forbidden = map(Expression.from_json, stored["forbidden"])

@@ -227,3 +227,32 @@ def test_a_command_that_ignores_its_instances_gets_a_notice(folder):
     assert read_job(folder / "job.toml").notices == ()
     assert "no {instance}" in read_job(edited(folder, (" {instance}", ""))).notices[0]
     assert bare(folder, target={"command": "solver {x}"}).notices == ()
+
+
+def test_none_tuples_and_lists_are_values(folder):
+    listed = [None, (64, 32), [16, "a"], {1: None}, "auto", 1, 0.5]
+    parameters = {
+        "x": {"values": listed, "default": None},
+        "y": {"values": [1, 0.5], "when": "x != None"},
+        "z": None,
+    }
+    job = bare(folder, parameters=parameters, start=[{"x": (64, 32)}])
+    space = Job.from_json(json.loads(json.dumps(job.to_json()))).space
+    assert [space.parameters[0].native(value) for value in space.parameters[0].values] == listed
+    assert space.native(space.named(space.default)) == {"x": None, "z": None}
+    assert repr(space.native(space.named(job.starts[0]))) == "{'x': (64, 32), 'y': 1, 'z': None}"
+
+
+@pytest.mark.parametrize("ends", [[0, 1], [-1, 1], [1, 2]])
+def test_a_bare_range_of_hardly_any_whole_numbers_is_ambiguous(folder, ends):
+    with pytest.raises(InputError, match=r"'parameters\.x' is ambiguous"):
+        bare(folder, parameters={"x": {"range": ends}})
+    for settled, kind in [
+        ({"type": "integer"}, "integer"),
+        ({"type": "real"}, "real"),
+        ({"default": 1}, "integer"),
+        ({"default": 1.0}, "real"),
+        ({"step": 0.5}, "real"),
+    ]:
+        space = bare(folder, parameters={"x": {"range": ends} | settled}).space
+        assert space.parameters[0].kind == kind

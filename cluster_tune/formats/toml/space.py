@@ -71,14 +71,17 @@ def _as_table(node: Node) -> Node:
             f"'{node.name}' could be a range or a list: "
             "write { range = [low, high] } or { values = [...] }"
         )
-    return node if node.is_table else Node({"value": node.scalar()}, node.document, node.keys)
+    if node.is_table:
+        return node
+    return Node({"value": node.scalar() if node else None}, node.document, node.keys)
 
 
 def _domain(node: Node, numbers: Kind | None = None) -> dict[str, Any]:
     """The fields of a Parameter. `numbers` is the kind that a range has unless it says so."""
     kind = node["type"].choice(*_KINDS) if node["type"] else None
-    form = node.one_of("range", "values", "value")
-    fields: dict[str, Any] = {"default": node["default"].scalar() if node["default"] else None}
+    form = node.one_of("range", "values", "value") or ("value" if node.states("value") else None)
+    default = node["default"]
+    fields: dict[str, Any] = {"default": default.listed_value() if default else None}
     for key in ("ordered",) if form == "range" else ("log", "step"):
         if node[key]:
             needed = "values" if form == "range" else "range"
@@ -92,15 +95,18 @@ def _domain(node: Node, numbers: Kind | None = None) -> dict[str, Any]:
             )
         return fields | {"kind": kind}
     items = node["values"].items() if form == "values" else [node["value"]]
-    values = tuple(item.scalar() for item in items)
+    values = tuple(item.listed_value() for item in items)
+    fields["literals"] = tuple(item.listed_value() for item in items if item.is_object)
+    if node.states("default") and not default and "None" in fields["literals"]:
+        fields["default"] = "None"
     if values and all(isinstance(value, bool) for value in values):
         return fields | {"kind": "boolean", "values": values}
     if kind == "boolean":
         raise node[form].error(f"'{node.name}' is boolean, so its values are true and false")
     if kind in ("real", "integer"):
         values = tuple(_typed_number(item, kind) for item in items)
-    elif {type(value) for value in values} == {int, float}:
-        values = tuple(map(float, values))  # one type for the target, and for the stored column
+    elif node.document and {type(value) for value in values} == {int, float}:
+        values = tuple(map(float, values))  # a Python caller's 1 stays 1, which may not mean 1.0
     ordered = node["ordered"].flag(kind in ("ordinal", "real", "integer"))
     return fields | {"kind": "ordinal" if ordered else "categorical", "values": values}
 
@@ -118,9 +124,20 @@ def _range(node: Node, kind: Kind | None) -> dict[str, Any]:
     step = node["step"].number() if node["step"] else None
     stated = node["default"].value if isinstance(node["default"].value, float) else 0
     whole = all(isinstance(x, int) for x in (*ends, step or 1, stated))
+    if whole and not (kind or step or node["default"]) and _may_be_real(*ends):
+        low, high = ends
+        raise node["range"].error(
+            f"'{node.name}' is ambiguous: write range = [{low}.0, {high}.0] for real numbers, "
+            'or add type = "integer" for whole numbers only'
+        )
     kind = kind or ("integer" if whole else "real")
     low, high = (float(x) if kind == "real" else int(x) if x == int(x) else x for x in ends)
     return {"kind": kind, "low": low, "high": high, "step": step, "log": node["log"].flag()}
+
+
+def _may_be_real(low: float, high: float) -> bool:
+    """Whether a range of whole numbers, such as [0, 1], is more often meant as a real one."""
+    return high - low == 1 or (low, high) == (-1, 1)
 
 
 def read_domains(table: Node, space: Space) -> Space:
@@ -154,6 +171,7 @@ def _narrowed(parent: Parameter, node: Node) -> Parameter:
         fields["kind"] = "ordinal" if node["ordered"].flag(not node["type"]) else fields["kind"]
     else:
         fields["values"] = tuple(map(parent.convert, fields.get("values", (False, True))))
+        fields["literals"] = tuple(v for v in parent.literals if v in fields["values"])
         fields["kind"] = fields["kind"] if node["ordered"] or node["type"] else parent.kind
     own = Parameter(parent.name, condition=parent.condition, switch=parent.switch, **fields)
     if own.default is None and parent.default is not None:
@@ -169,7 +187,7 @@ def read_calibration(table: Node, space: Space) -> Calibration:
     for name, node in table.entries().items():
         _require_parameter(name, node, space)
         with node.blame():
-            given[name] = space.parameters[space.index[name]].convert(node.scalar())
+            given[name] = space.parameters[space.index[name]].convert(node.listed_value())
     with table.blame():
         return space.calibration(given)
 
