@@ -42,8 +42,8 @@ def _refuse_strays(job: Node) -> None:
 def read_toml_job(job: Node, folder: Path, name: str) -> Job:
     notices: list[str] = []
     space = read_toml_space(job, folder, notices)
-    target = read_target(job["target"], folder, space)
     train, test = read_instances(job["instances"], folder, notices)
+    target = read_target(job["target"], folder, space, train)
     if len(train) + len(test) > 1 and ignores_instance(target):
         notices.append("The command has no {instance}, so every instance gives the same problem.")
     job["test"].only("seeds", "compare")
