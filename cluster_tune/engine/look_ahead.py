@@ -7,27 +7,27 @@ an idle slot, and cannot change the answer.
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
 from cluster_tune.engine.driver import Driver, Position
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
-from cluster_tune.tuners.protocol import Cost
+from cluster_tune.tuners.protocol import Cost, Tuner
 
 T = TypeVar("T")
 
-# Each unknown run, and the number of guesses that stand before it.
-Plan = dict[Run, float]
+# Each unknown run, and its doubt: the number of guesses that must hold for it to be asked for.
+Forecast = dict[Run, float]
 
-_LATER_PART = 0.5  # a later part's runs rank after the needed ones, and before any guess
-_AFTER = 3.75  # what follows the parts ranks below the guesses that would end them sooner
-_PART_RUNS = 40  # a part's length, until one has ended
-_REMAINING = 0.35  # of a mean part: what an unfinished part is expected to spend yet
-_WORST_GUESS = 1e300
-_MOST_SCOUTS = 4  # for each slot: behind an endless part, they would explore in vain
+_SURE = 0.5  # the doubt of a run that is certain, but not needed yet
+_LAST_PART = 3.75  # added in the part that ends the budget, which may depend on those before it
+_PART_RUNS = 100  # further guesses that may be made in search of a part's end
+_MOST_SCOUTS = 4  # for each run wanted: behind an endless part, they would explore in vain
 _REQUESTS_PER_RUN = 20  # bounds the work on requests that are known already
+_WORST_GUESS = 1e300
+# What made-up costs can do to sound code. Any other error in a tuner is a fault, and is raised.
+_MISLED = (ArithmeticError, ValueError, LookupError, AssertionError)
 
 
 class _Enough(Exception):
@@ -39,7 +39,7 @@ class _Guessing:
 
     def __init__(self, driver: Driver, at: Position, spent: int, want: int) -> None:
         account = driver.account
-        self.plan: Plan = {}
+        self.forecast: Forecast = {}
         self.guessed_calls: list[list[Run]] = []  # the unknown runs of each
         self.spent, self._began, self._limit = spent, at.spent, account.total
         self.budget = account.in_runs(
@@ -48,7 +48,7 @@ class _Guessing:
         self.limit = account.stage(account.spent) or account.budgets[-1]
         self.seconds = account.seconds
         self.proposals, self.idle = at.proposals, at.free
-        self._driver, self._want = driver, want
+        self._driver, self.want = driver, want
         self._requests = _REQUESTS_PER_RUN * (want + 100)
         self._asked: set[Run] = set()
         self._guessed: dict[Run, float] = {}
@@ -95,12 +95,12 @@ class _Guessing:
             if hint:
                 self._follow(*hint)
             self.guessed_calls.append(unknown)
-        if cut_short or len(self._guessed) >= self._want:
+        if cut_short or len(self._guessed) >= self.want:
             raise _Enough
         return costs
 
     def _add(self, run: Run, guesses: float) -> None:
-        self.plan[run] = min(guesses, self.plan.get(run, guesses))
+        self.forecast[run] = min(guesses, self.forecast.get(run, guesses))
 
     def expect(self, runs: Iterable[Run], doubt: float = 0) -> None:
         if doubt:
@@ -110,11 +110,11 @@ class _Guessing:
 
     def _follow(self, runs: Iterable[Run], doubt: float) -> None:
         # Past `want` guesses a run would never get a slot.
-        useful = int((self._want - self.guesses) / doubt) if doubt else self._limit
+        useful = int((self.want - self.guesses) / doubt) if doubt else self._limit
         affordable = islice(runs, max(0, min(useful, self._limit - self.spent)))
         unknown = (run for run in affordable if run not in self._driver.log.results)
-        for i, run in enumerate(islice(unknown, self._want), 1):
-            self._add(run, self.guesses + (i * doubt or _LATER_PART))
+        for i, run in enumerate(islice(unknown, self.want), 1):
+            self._add(run, self.guesses + (i * doubt or _SURE))
 
     def result(self, run: Run) -> Result:
         if run not in self._driver.log.results:
@@ -143,101 +143,88 @@ class _Guessing:
 
 
 class _Scout:
-    """Explores from one position. It keeps the steps that needed no guess, and its last plan."""
+    """Executes one part's steps from `origin`, and remembers how far it got without a guess."""
 
-    def __init__(self, driver: Driver, at: Position) -> None:
-        self.driver, self.at = driver, at
-        self.origin = at
-        self.runs = 0  # asked for since the origin, with no guess before them
-        self.finished = False
-        self._plan: Plan = {}
-        self._guessed_calls: list[list[Run]] = []
-        self._want = 0
+    def __init__(self, driver: Driver, origin: Position) -> None:
+        self.origin = origin
+        self.end: Position | None = None  # where the next part begins, if the guesses hold
+        self.runs = 0  # from the origin to there
+        self._driver, self._certain, self._certain_runs = driver, origin, 0
+        self._last: _Guessing | None = None
 
-    def plan(self, spent: int, want: int, one_part: bool) -> Plan:
+    @property
+    def guessed(self) -> bool:
+        return bool(self._last and self._last.guesses)
+
+    def forecast(self, spent: int, want: int) -> Forecast:
         """`spent` is what the driver will have spent on reaching the origin."""
-        results = self.driver.log.results
-        if self.finished:
+        known, last = self._driver.log.results.__contains__, self._last
+        if self.end is self._certain:
             return {}
-        known = results.__contains__
-        plan = {run: guesses for run, guesses in self._plan.items() if not known(run)}
-        # Exploring is the client's main cost, so wait until a whole, early guess is settled.
-        early = self._guessed_calls[: 2 + len(self._guessed_calls) // 16]
-        settled = any(all(map(known, runs)) for runs in early)
-        running_low = not plan or (len(self._plan) >= want and len(plan) < want * 3 / 4)
-        if settled or running_low or want > self._want:
-            guessing = self._explore(spent, want, one_part)
-            self._plan, self._guessed_calls = guessing.plan, guessing.guessed_calls
-            plan, self._want = dict(self._plan), want
-        return plan
+        if last and want <= last.want:
+            # Exploring is the client's main cost, so wait until a whole, early guess is settled.
+            early = last.guessed_calls[: 2 + last.guesses // 16]
+            left = {run: doubt for run, doubt in last.forecast.items() if not known(run)}
+            running_low = not left or len(left) < want * 3 / 4 < want <= len(last.forecast)
+            if not running_low and not any(all(map(known, runs)) for runs in early):
+                return left
+        return dict(self._explore(spent, want).forecast)
 
-    def _explore(self, spent: int, want: int, one_part: bool) -> _Guessing:
-        at = self.at
-        guessing = _Guessing(self.driver, at, spent + self.runs, want)
-        with suppress(Exception):  # _Enough, or a state that only guesses lead to
-            while not one_part or at.part == self.origin.part:
+    def _explore(self, spent: int, want: int) -> _Guessing:
+        at, self.end = self._certain, None
+        self._last = guessing = _Guessing(self._driver, at, spent + self._certain_runs, want)
+        try:
+            while at.part == self.origin.part:
                 guessing.count_request()
-                state, part, step = self.driver.take_step(at, guessing)
+                state, part, step = self._driver.take_step(at, guessing)
                 at = Position(state, part, step, at.spent, proposals=guessing.proposals)
                 guessing.idle = 0
                 if not guessing.guesses:
-                    self.at, self.runs = at, guessing.spent - spent
-            self.finished = not guessing.guesses
+                    self._certain, self._certain_runs = at, guessing.spent - spent
+            self.end, self.runs = at, guessing.spent - spent
+        except _Enough:
+            pass
+        except _MISLED:
+            if not guessing.guesses:
+                raise
         return guessing
 
 
 class LookAhead:
-    """One driver's scouts: one from where it stands, and one in each independent later part."""
+    """One driver's chain of scouts. Each begins where the one before expects its part to end."""
 
     def __init__(self, driver: Driver) -> None:
-        self.driver = driver
-        self._own = _Scout(driver, driver.position)
-        self._later: dict[int, _Scout] = {}
-        self._after: tuple[int, _Scout, int] | None = None  # parts ended, the scout, runs spent
+        self._driver = driver
+        self._scouts: dict[int, _Scout] = {}  # by part
+        self._furthest = 0  # the highest part that a scout has been in
+        self._has_parts = type(driver.tuner).part is not Tuner.part
 
-    def plan(self, want: int) -> Plan:
+    def forecast(self, want: int) -> Forecast:
         """About `want` runs, or more, with the needed ones among them."""
-        driver, at = self.driver, self.driver.position
-        if self._own.origin is not at:
-            self._own = _Scout(driver, at)
-            self._later = {part: scout for part, scout in self._later.items() if part > at.part}
-        budget = driver.account.total
-        unfinished = _REMAINING * (at.spent + _PART_RUNS) / (at.part + 1)
-        part, spent = at.part + 1, int(driver.account.spent + unfinished)
-        state = driver.tuner.later(at.state, part, spent, budget)
-        plan = self._own.plan(at.spent, want, one_part=state is not None)
-        sure = len(driver.missing)
-        while state is not None:  # the scouts that are out stay in the plan, or their runs stop
-            if part not in self._later:
-                if sure >= want or len(self._later) >= _MOST_SCOUTS * want:
-                    break
-                self._later[part] = self._scout_from(state, part)
-            scout = self._later[part]
-            for run, guesses in scout.plan(spent, want, one_part=True).items():
-                plan.setdefault(run, guesses + _LATER_PART)
-                sure += guesses == 0
-            spent += int(scout.runs + (0 if scout.finished else unfinished))
-            part += 1
-            state = driver.tuner.later(at.state, part, spent, budget)
-        if state is None:
-            scouts = [self._later[later] for later in range(at.part + 1, part)]
-            for run, guesses in self._plan_after(scouts, want).items():
-                plan.setdefault(run, guesses + _AFTER)
-        return plan
+        driver, at = self._driver, self._driver.position
+        if min(self._scouts, default=None) != at.part:
+            self._scouts.clear()  # they began from guesses at how the last part would end
+        if at.part not in self._scouts or self._scouts[at.part].origin is not at:
+            self._scouts[at.part] = _Scout(driver, at)
+        scout, spent, reach = self._scouts[at.part], at.spent, want + _PART_RUNS * self._has_parts
+        forecast, sure = scout.forecast(spent, reach), len(driver.missing)
+        while end := scout.end:
+            enough = sure >= want or end.part - at.part > _MOST_SCOUTS * want
+            if enough and end.part > self._furthest:  # runs that leave the forecast are stopped
+                break
+            if end.part not in self._scouts:  # no logged proposal applies there
+                self._scouts[end.part] = _Scout(driver, end._replace(proposals=sys.maxsize))
+            scout, spent = self._scouts[end.part], spent + scout.runs
+            self._furthest, guessed = max(self._furthest, end.part), scout.guessed
+            for run, doubt in scout.forecast(spent, reach).items():
+                forecast.setdefault(run, doubt + (_SURE if scout.end else _LAST_PART))
+                sure += doubt == 0
+            if guessed and not scout.guessed and not self._scouts[max(self._scouts)].end:
+                # The last part should see how this one really ended.
+                self._scouts = {part: s for part, s in self._scouts.items() if part <= end.part}
+        return forecast
 
-    def _scout_from(self, state: Any, part: int) -> _Scout:
-        """A scout in a part that the driver has not reached, where no logged proposal applies."""
-        start = Position(state, part, spent=self.driver.position.spent, proposals=sys.maxsize)
-        return _Scout(self.driver, start)
+    plan = forecast
 
-    def _plan_after(self, scouts: list[_Scout], want: int) -> Plan:
-        driver, at = self.driver, self.driver.position
-        ended = at.part + sum(scout.finished for scout in scouts)
-        if self._after is None or self._after[0] != ended:
-            found = driver.tuner.after(at.state, [s.at.state for s in scouts], driver.account.total)
-            if found is None:
-                return {}
-            state, spent = found
-            self._after = ended, self._scout_from(state, driver.tuner.part(state)), spent
-        _, scout, spent = self._after
-        return scout.plan(spent, want, one_part=True)
+
+Plan = Forecast

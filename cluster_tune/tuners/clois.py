@@ -5,8 +5,6 @@ Comments give the lines of its Algorithm 1. `paired` and `race` are additions to
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -211,16 +209,3 @@ class Clois(Tuner[State]):
 
     def part(self, state: State) -> int:
         return state.part
-
-    def later(self, state: State, part: int, spent: int, budget: int) -> State | None:
-        racing = state.race or self._time_to_race(state, spent, budget)
-        if racing or spent >= budget or state.starts is None:
-            return None
-        return replace(state, part=part, climb=None, results=())
-
-    def after(self, state: State, later: Sequence[State], budget: int) -> tuple[State, int] | None:
-        if not self.race or state.race or state.starts is None:
-            return None
-        results = tuple(result for s in (state, *later) for result in self._store(s).results)
-        spent = math.ceil(budget - RACE_SHARE * (budget - state.search_began))
-        return self._open_race(replace(state, climb=None, results=results)), spent

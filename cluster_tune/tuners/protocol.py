@@ -236,22 +236,12 @@ class Tuner(ABC, Generic[State]):
         return {}
 
     def part(self, state: State) -> int:
-        """Steps are numbered, and their random streams keyed, within parts such as restarts."""
+        """The number of the part, such as a restart, that a state belongs to. It only grows.
+
+        A part's random streams are its own, and its runs should hardly depend on how the parts
+        before it ended: idle workers start on several parts at once.
+        """
         return 0
-
-    def later(self, state: State, part: int, spent: int, budget: int) -> State | None:
-        """The first state of a later part whose runs do not depend on the parts before it.
-
-        None if there is no such part once `spent` runs are charged.
-        """
-        return None
-
-    def after(self, state: State, later: Sequence[State], budget: int) -> tuple[State, int] | None:
-        """What would follow if this part and the `later` ones were the last, and ended now.
-
-        A state, and the runs spent by then. Idle workers start on it while those parts end.
-        """
-        return None
 
 
 def require(settings: object, low: float, high: float, *names: str) -> None:

@@ -36,7 +36,7 @@ def test_it_spends_the_budget_on_allowed_calibrations(tuner):
         200,
         "budget spent",
     )
-    for calibration, instance, seed, _ in sequence(driver):
+    for calibration, instance, seed, *_ in sequence(driver):
         x, size, mode, y, part, level, flag, fixed = calibration
         assert 0 <= x <= 1 and 1 <= part <= size <= 200 and fixed == 7
         assert (y is None) if mode == "a" else (-2 <= y <= 2)
