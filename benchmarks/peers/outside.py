@@ -1,14 +1,15 @@
 """Runs a peer in its own interpreter, and serves its runs over a pipe.
 
 The peer is given the budget and a seed, and finds the problem in its working folder. It writes
-`run JSON` for each cost that it wants to read, and `answer JSON` at the end. Parameters and listed
-values go by their positions, so that no name needs quoting.
+`run JSON` for each cost that it wants to read, and `answer JSON` for each answer at the end.
+Parameters and listed values go by their positions, so that no name needs quoting.
 """
 
 import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,12 +51,12 @@ def _irace_line(p: dict[str, Any]) -> str:
     return f'{p["name"]} "" {kind} ({domain}){condition}\n'
 
 
-def _write_problem(scenario: Scenario, folder: Path) -> None:
-    parameters = [_described(scenario.space, p) for p in scenario.space.parameters]
+def _write_problem(space: Space, instances: int, folder: Path) -> None:
+    parameters = [_described(space, p) for p in space.parameters]
     (folder / "parameters.json").write_text(json.dumps(parameters))
     (folder / "parameters.txt").write_text("".join(map(_irace_line, parameters)))
-    (folder / "instances.txt").write_text("".join(f"i{k}\n" for k in range(len(scenario.train))))
-    if scenario.space.states_default:
+    (folder / "instances.txt").write_text("".join(f"i{k}\n" for k in range(instances)))
+    if space.states_default:
         names = " ".join(p["name"] for p in parameters)
         values = " ".join(str(p["default"]) if p["active"] else "NA" for p in parameters)
         (folder / "default.txt").write_text(f"{names}\n{values}\n")
@@ -71,37 +72,49 @@ def _calibration(space: Space, given: Values) -> Calibration | None:
     )
 
 
-def tune(
-    scenario: Scenario, peer: str, interpreter: str, budget: int, seed: int
-) -> tuple[Calibration, int]:
-    """The peer's answer, and the runs that it spent."""
+def ask(
+    space: Space,
+    train: Sequence[str],
+    cost: Callable[[Calibration | None, str, int], Any],
+    command: Sequence[Any],
+    budget: int,
+) -> tuple[list[Calibration], int]:
+    """The answers of a peer's script, and the runs it spent. `cost` gets None if forbidden."""
+    answers, spent = [], 0
     with tempfile.TemporaryDirectory() as folder:
-        _write_problem(scenario, Path(folder))
+        _write_problem(space, len(train), Path(folder))
         with subprocess.Popen(
-            [interpreter, Path(__file__).with_name(SCRIPTS[peer]), str(budget), str(seed)],
+            list(map(str, command)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=folder,
             env=os.environ | ONE_CORE,
             text=True,
             bufsize=1,
-        ) as process:
-            answer, spent = _serve(scenario, process)
-    if answer is None or spent > budget:
-        raise RuntimeError(f"{peer} gave no answer within its budget ({spent} of {budget} runs)")
-    return answer, spent
+        ) as peer:
+            for line in peer.stdout or ():
+                word, _, rest = line.partition(" ")
+                if word == "run":
+                    given, number, seed = json.loads(rest)
+                    instance = train[int(number[1:])]
+                    print(cost(_calibration(space, given), instance, seed), file=peer.stdin)
+                    spent += 1
+                elif word == "answer" and (answer := _calibration(space, json.loads(rest))):
+                    answers.append(answer)
+    if not answers or spent > budget:
+        raise RuntimeError(f"{command[1]} gave no answer within {budget} runs; it made {spent}")
+    return answers, spent
 
 
-def _serve(scenario: Scenario, peer: "subprocess.Popen[str]") -> tuple[Calibration | None, int]:
-    space, answer, spent = scenario.space, None, 0
-    for line in peer.stdout or ():
-        word, _, rest = line.partition(" ")
-        if word == "run":
-            given, number, seed = json.loads(rest)
-            calibration, instance = _calibration(space, given), scenario.train[int(number[1:])]
-            cost = calibration and scenario.run(space.named(calibration), instance, seed)
-            print(scenario.penalty if cost is None else cost, file=peer.stdin)
-            spent += 1
-        elif word == "answer":
-            answer = _calibration(space, json.loads(rest))
+def tune(
+    scenario: Scenario, peer: str, interpreter: str, budget: int, seed: int
+) -> tuple[Calibration, int]:
+    """The peer's answer, and the runs that it spent."""
+
+    def cost(calibration: Calibration | None, instance: str, seed: int) -> Any:
+        found = calibration and scenario.run(scenario.space.named(calibration), instance, seed)
+        return scenario.penalty if found is None else found
+
+    command = [interpreter, Path(__file__).with_name(SCRIPTS[peer]), budget, seed]
+    (answer,), spent = ask(scenario.space, scenario.train, cost, command, budget)
     return answer, spent

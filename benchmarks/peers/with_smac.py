@@ -1,4 +1,7 @@
-"""SMAC3's algorithm-configuration facade, with its defaults. outside.py describes the exchange."""
+"""SMAC3's algorithm-configuration facade, with its defaults. outside.py describes the exchange.
+
+The names of several objectives may follow the budget and seed, and it then uses ParEGO.
+"""
 
 import json
 import sys
@@ -9,6 +12,7 @@ import ConfigSpace as cs
 import numpy as np
 from smac import AlgorithmConfigurationFacade, Scenario
 from smac.model.random_forest.random_forest import EPMRandomForest
+from smac.multi_objective.parego import ParEGO
 
 
 def over_instances(forest, configs, features, log_y):
@@ -27,7 +31,8 @@ EPMRandomForest.predict_marginalized_over_instances_batch = over_instances
 warnings.resetwarnings()  # scikit-learn installs every filter anew for each tree
 warnings.simplefilter("ignore")
 
-budget, seed = map(int, sys.argv[1:])
+budget, seed = map(int, sys.argv[1:3])
+objectives = sys.argv[3:]
 instances = Path("instances.txt").read_text().split()
 space = cs.ConfigurationSpace(seed=seed)
 for p in json.loads(Path("parameters.json").read_text()):
@@ -45,15 +50,25 @@ def spelled(config: cs.Configuration) -> str:
     return json.dumps(dict(config), default=lambda number: number.item())
 
 
-def run(config: cs.Configuration, instance: str, seed: int) -> float:
+def run(config: cs.Configuration, instance: str, seed: int):
     print(f'run [{spelled(config)}, "{instance}", {seed + 1}]', flush=True)
-    return float(input())
+    return json.loads(input())
 
 
 # The facade starts from the default. An instance's number stands in for its features.
 features = {instance: [k] for k, instance in enumerate(instances)}
 scenario = Scenario(
-    space, n_trials=budget, instances=instances, instance_features=features, seed=seed
+    space,
+    n_trials=budget,
+    instances=instances,
+    instance_features=features,
+    seed=seed,
+    objectives=objectives or "cost",
 )
-incumbent = AlgorithmConfigurationFacade(scenario, run, logging_level=40).optimize()
-print("answer", spelled(incumbent))
+blend = ParEGO(scenario) if objectives else None
+facade = AlgorithmConfigurationFacade(
+    scenario, run, multi_objective_algorithm=blend, logging_level=40
+)
+found = facade.optimize()
+for incumbent in found if objectives else [found]:
+    print("answer", spelled(incumbent))

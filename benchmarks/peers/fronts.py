@@ -1,0 +1,167 @@
+"""Hypervolumes of the fronts that `model`, Optuna and SMAC3 find for two objectives.
+
+Prints the table of docs/objectives.md. Each tuning's front is kept, with its true costs, so that
+only what is missing is run.
+"""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from benchmarks.measured import running_times, xgboost
+from benchmarks.measured.problem import Measured
+from benchmarks.peers import outside
+from benchmarks.peers.real import JOBS
+from cluster_tune.engine import simulate
+from cluster_tune.formats import read_space
+from cluster_tune.job import Budget, Objective
+from cluster_tune.runs import Result, Run
+from cluster_tune.space import Calibration, Parameter, Random, Space
+from cluster_tune.tuners import make_tuner
+
+# Optuna's entries name a sampler, and the number of runs whose means make one of its trials.
+OPTUNA = [f"{sampler}-{runs}" for sampler in ("TPE", "NSGAII", "GP") for runs in (4, 9)]
+REFERENCE = 1.1  # the best known front spans 0 to 1 in the logarithm of each objective
+Points = Sequence[Sequence[float]]
+
+
+def acotsp(data: Path) -> Measured:
+    """Live: the gap to a lower bound against CPU time, with the number of tours a parameter."""
+    from cluster_tune_targets import acotsp
+
+    tours = Parameter("tours", "integer", low=5, high=200, log=True, default=30)
+    space = Space([*read_space(JOBS / "acotsp.toml").parameters, tours])
+    train, test = (tuple(f"rue_200:{k}" for k in range(first, first + 20)) for first in (1, 101))
+
+    def measure(calibration: Calibration, instance: str, seed: int) -> dict[str, float]:
+        values, began = space.named(calibration), time.thread_time()
+        gap = acotsp.run(values, instance, seed, tours=values.pop("tours"))
+        return {"cost": gap, "time": time.thread_time() - began}
+
+    def means(calibration: Calibration) -> dict[str, float]:
+        runs = [measure(calibration, instance, 1) for instance in test]
+        return {name: fmean(run[name] for run in runs) for name in ("cost", "time")}
+
+    for instance in train + test:  # making an instance is no part of a run's time
+        measure(space.default, instance, 1)
+    return Measured(space, train, test, Budget(), measure, means, lambda c: means(c)["cost"])
+
+
+# Each problem, and its objective besides the cost.
+PROBLEMS: dict[str, tuple[Callable[[Path], Measured], str]] = {
+    "xgboost": (xgboost.xgboost, "time"),
+    "x264": (lambda data: running_times.workloads(data, "x264", 0, cutoff=1e9), "memory"),
+    "acotsp": (acotsp, "time"),
+}
+
+
+def ours(problem: Measured, other: str, budget: int, seed: int) -> list[Calibration]:
+    def perform(run: Run) -> Result:
+        metrics = dict(problem.measure(run.calibration, run.instance, run.seed))
+        return Result(metrics.pop("cost"), wall_seconds=1, metrics=metrics)
+
+    job = replace(problem, cutoff=None, budget=Budget(budget)).job(seed=seed)
+    objectives = (Objective("cost"), Objective(other))
+    (driver,) = simulate(replace(job, objectives=objectives, reproducible=True), perform).drivers
+    front = driver.tuner.outputs(driver.position.state)["front"]
+    return [problem.space.calibration(point["calibration"]) for point in front]
+
+
+def theirs(
+    problem: Measured, other: str, budget: int, seed: int, peer: str, python: str
+) -> list[Calibration]:
+    def costs(calibration: Calibration | None, instance: str, seed: int) -> list[float]:
+        assert calibration, "these spaces forbid nothing"
+        found = problem.measure(calibration, instance, seed)
+        return [found["cost"], found[other]]
+
+    name, words = ("smac", ["cost", other]) if peer == "smac" else ("optuna", peer.split("-"))
+    command = [python, Path(__file__).with_name(outside.SCRIPTS[name]), budget, seed, *words]
+    return outside.ask(problem.space, problem.train, costs, command, budget)[0]
+
+
+def by_evolution(problem: Measured, other: str, evaluations: int = 4000) -> list[Calibration]:
+    """A front that is searched for on the true costs themselves."""
+    space, rng = problem.space, Random("front")
+    front: dict[Calibration, tuple[float, float]] = {}
+    for k in range(evaluations):
+        drawn = space.sample(rng)
+        if k > evaluations / 10:
+            parent = rng.choice(list(front))
+            values = [old if rng.uniform() < 0.85 else None for old in parent]
+            drawn = space.complete(values, lambda parameter: parameter.sample(rng)) or drawn
+        means = problem.means(drawn)
+        x, y = means["cost"], means[other]
+        if not any(a <= x and b <= y for a, b in front.values()):
+            front = {c: (a, b) for c, (a, b) in front.items() if a < x or b < y} | {drawn: (x, y)}
+    return list(front)
+
+
+def shortfall(points: Points, known: Points) -> float:
+    """The per cent of the best known front's hypervolume that some points leave uncovered."""
+    best = np.log(known)
+    ends = best[[np.lexsort(best.T)[0], np.lexsort(best.T[::-1])[0]]]
+
+    def volume(logs: np.ndarray) -> float:
+        x, y = ((logs - ends.min(0)) / np.ptp(ends, axis=0)).clip(max=REFERENCE).T
+        order = np.argsort(x)
+        return np.diff([*x[order], REFERENCE]) @ (REFERENCE - np.minimum.accumulate(y[order]))
+
+    return 100 * (1 - volume(np.log(points)) / volume(best))
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers.fronts", description=__doc__)
+    add, everyone = parser.add_argument, ["model", "smac", *OPTUNA]
+    add("data", type=Path, help="the folder of measured data")
+    add("--python", default=sys.executable, help="one with smac, optuna and torch")
+    add("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
+    add("--tuners", nargs="+", choices=everyone, default=everyone)
+    add("--budget", type=int, default=300)
+    add("--repetitions", type=int, default=5)
+    add("--results", type=Path, default=Path("results/fronts"), help="where fronts are kept")
+    return parser.parse_args()
+
+
+def _true_costs(name: str, options: argparse.Namespace) -> dict[str, list[Points]]:
+    """Of each tuner's fronts. "search" is no tuner, and only helps to find the best front."""
+    make, other = PROBLEMS[name]
+    problem, folder, budget = make(options.data), options.results / name, options.budget
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def kept(label: str, find: Callable[..., list[Calibration]], *arguments: object) -> Points:
+        file = folder / f"{label}.json"
+        if not file.exists():
+            means = map(problem.means, dict.fromkeys(find(problem, other, *arguments)))
+            file.write_text(json.dumps([[mean["cost"], mean[other]] for mean in means]))
+        return json.loads(file.read_text())
+
+    def front(tuner: str, seed: int) -> Points:
+        if tuner == "model":
+            return kept(f"model-r{make_tuner(tuner).revision}-{budget}-{seed}", ours, budget, seed)
+        return kept(f"{tuner}-{budget}-{seed}", theirs, budget, seed, tuner, options.python)
+
+    seeds = range(1, options.repetitions + 1)
+    fronts = {tuner: [front(tuner, seed) for seed in seeds] for tuner in options.tuners}
+    return fronts | {"search": [] if make is acotsp else [kept("search", by_evolution)]}
+
+
+def main() -> None:
+    options = _options()
+    print("| Problem |", " | ".join(options.tuners), "|\n| --- |" + " ---: |" * len(options.tuners))
+    for name in options.problems:
+        fronts = _true_costs(name, options)
+        known = [point for found in fronts.values() for front in found for point in front]
+        cells = [fmean(shortfall(f, known) for f in fronts[tuner]) for tuner in options.tuners]
+        print(f"| {name} |", " | ".join(f"{cell:.1f}" for cell in cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
