@@ -58,6 +58,7 @@ def problem_of(job: Job, entry: Entry) -> Problem:
         starts=job.starts,
         reproducible=job.one_answer,
         timed=target.timed and not job.maximise and job.train[0].reference is None,
+        maximise=job.maximise,
         capping=target.capping,
         cutoff=target.most_effort,
         failure_cost=target.failure_cost and target.failure_cost * (-1 if job.maximise else 1),

@@ -110,6 +110,7 @@ class Problem:
     history: History = field(default_factory=History)
     reproducible: bool = True  # if not, the tuner may use `Evaluate.first`
     timed: bool = False  # the cost is the running time
+    maximise: bool = False  # the target's own cost is; tuners get it negated
     capping: bool = False  # the cost is the effort spent, and runs may have a cap
     cutoff: float | None = None  # in the cost's unit, where the cost is the effort spent
     failure_cost: Cost = None

@@ -157,7 +157,7 @@ def test_a_large_budget_repeats_calibrations_and_forgets_old_observations(monkey
 def test_a_resume_takes_its_decisions_from_the_log(monkeypatch):
     job = make_job("model", budget=80)
     first = drive(job, target(noisy))
-    monkeypatch.setattr(tuner, "plan", None)  # as on a CPU whose rounding differs: not to be asked
+    monkeypatch.setattr(tuner, "plan", lambda *_: pytest.fail("another CPU may round otherwise"))
     again = drive(job, None, log=first.log)
     assert (sequence(again), again.answer) == (sequence(first), first.answer)
     for proposal in first.log.proposals(first.id):

@@ -21,6 +21,7 @@ class Design(NamedTuple):
     contrast: Array
     # The same for pairs, calibrations and single runs, as places in a flat matrix and values.
     overlaps: list[tuple[Array, Array]]
+    weights: Array  # how much each instance counts in that mean
 
 
 def _numbered(keys: Iterable[Hashable]) -> Array:
@@ -29,6 +30,8 @@ def _numbered(keys: Iterable[Hashable]) -> Array:
 
 
 class RunArrays:
+    """The runs of some observations, with an array for each of their properties."""
+
     def __init__(self, encoding: Encoding, observations: Sequence[Observation]) -> None:
         self.calibrations = [observation.calibration for observation in observations]
         self.sizes = np.array([len(observation.pairs) for observation in observations])
@@ -64,4 +67,6 @@ class RunArrays:
         groups = (self._pairs, self._same[self.owners], np.arange(len(self.owners)))
         positions, effects = (features[rows] for features in self._features)
         contrast = centred @ centred.T.copy()
-        return Design(positions, effects, self._same[rows], contrast, list(map(overlap, groups)))
+        return Design(
+            positions, effects, self._same[rows], contrast, list(map(overlap, groups)), weights
+        )

@@ -1,7 +1,7 @@
 """Calibrations as points of the unit cube, and the features that the model sees in them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cluster_tune.space import Calibration, Parameter, Space
 
 Array = NDArray[Any]
+Guide = Callable[[Array], Array]  # from points to the scores that earlier work suggests for them
 
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
@@ -19,6 +20,9 @@ MANY_NUMBERS = 40  # with more numbers than this, no budget could show more than
 # How strongly, in prior standard deviations, a number is expected to be worse at its ends than in
 # its middle, and any parameter to be best at its stated default.
 BOWL, TOWARDS_DEFAULT = 0.6, 0.5
+# The prior mean and standard deviation of the slope of the costs on the guides, both standardised.
+# The runs can flatten or reverse it, so a misleading guide is soon ignored.
+GUIDE_SLOPE, GUIDE_DOUBT = 0.5, 0.5
 
 
 def _levels(parameter: Parameter) -> int:
@@ -55,8 +59,13 @@ def snapped(units: Array, levels: Array) -> Array:
 class Encoding:
     """A point has one coordinate per parameter, which is NaN where that is inactive."""
 
-    def __init__(self, space: Space, calibrations: Sequence[Calibration]) -> None:
-        """A parameter that is active in none of the calibrations gets no features."""
+    def __init__(
+        self, space: Space, calibrations: Sequence[Calibration], guides: Sequence[Guide] = ()
+    ) -> None:
+        """A parameter that is active in none of the calibrations gets no features.
+
+        Each guide adds a last column to the effects, which belongs to no parameter.
+        """
         self.space = space
         parameters = space.parameters
         self.levels = np.array([_levels(p) for p in parameters])
@@ -74,6 +83,7 @@ class Encoding:
         # The parameter behind each column of `positions` and of `effects`.
         self.position_owners = np.array([*self._ordered, *coded], int)
         self.effect_owners = np.array([*np.repeat(self._ordered, len(self._degrees)), *coded], int)
+        self._guides = [_standardised(g, self.points(calibrations), len(guides)) for g in guides]
         self.leaning = self._leaning()
 
     def _leaning(self) -> Array:
@@ -85,8 +95,9 @@ class Encoding:
         numbers = np.zeros((len(self._ordered), len(self._degrees)))
         numbers[:, 0] = -TOWARDS_DEFAULT * np.nan_to_num(2 * stated[0, self._ordered] - 1)
         numbers[:, 1] = BOWL
-        codes = self.features(stated)[1][0, numbers.size :]
-        return np.concatenate([numbers.ravel(), -TOWARDS_DEFAULT * codes], dtype=np.float32)
+        codes = self.features(stated)[1][0, numbers.size : len(self.effect_owners)]
+        guides = [GUIDE_SLOPE / GUIDE_DOUBT / len(self._guides) ** 0.5 for _ in self._guides]
+        return np.concatenate([numbers.ravel(), -TOWARDS_DEFAULT * codes, guides], dtype=np.float32)
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
         columns = zip(self.space.parameters, zip(*calibrations, strict=True), strict=True)
@@ -107,7 +118,15 @@ class Encoding:
         cells = np.nan_to_num(points * self.levels, nan=-1).astype(int)
         codes = [table[cells[:, i]] for i, table in self._codes.items()]
         positions = np.hstack([numbers, *(0.6 * code for code in codes)])
-        return positions, np.hstack([basis.reshape(len(points), basis[0].size), *codes])
+        guided = [guide(points) for guide in self._guides]
+        return positions, np.hstack([basis.reshape(len(points), basis[0].size), *codes, *guided])
+
+
+def _standardised(guide: Guide, points: Array, guides: int) -> Guide:
+    """One of several guides, as a column of effects whose prior weight is standard normal."""
+    scores = guide(points)
+    centre, unit = scores.mean(), (scores.std() or np.inf) * guides**0.5 / GUIDE_DOUBT
+    return lambda new: ((guide(new) - centre) / unit).astype(np.float32).reshape(-1, 1)
 
 
 def _units(parameter: Parameter, values: Sequence[Any]) -> Array:

@@ -10,6 +10,9 @@ from cluster_tune.tuners.model.state import Observation
 from cluster_tune.tuners.protocol import Pair, Problem
 
 SEED_USES = 6  # calibrations that share a seed, so that the luck of a pair can be told apart
+# The pool has the runs to this power. A constraint is about the level of a mean, where objectives
+# are only about differences, and the level depends on which instances are in the pool.
+POOL_GROWTH, WIDE_POOL_GROWTH = 0.6, 0.8
 
 
 class Pairs:
@@ -22,6 +25,7 @@ class Pairs:
     def __init__(
         self, problem: Problem, observations: Iterable[Observation], runs: int, rng: Random
     ) -> None:
+        """`runs` counts those of the next batch too."""
         self._problem, self._rng = problem, rng
         self._uses: Counter[str] = Counter()
         self._sharers: Counter[Pair] = Counter()
@@ -30,7 +34,8 @@ class Pairs:
         for observation in observations:
             self._record(observation.calibration, observation.pairs)
         self._pool = list(self._uses)
-        if (missing := math.ceil(runs**0.6) - len(self._pool)) > 0:
+        growth = WIDE_POOL_GROWTH if problem.constraints else POOL_GROWTH
+        if (missing := math.ceil(runs**growth) - len(self._pool)) > 0:
             unused = (i for i in rng.shuffled(problem.instances) if i not in self._uses)
             self._pool += islice(unused, missing)
         self._turns: list[str] = []

@@ -3,40 +3,72 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Protocol
 
 from cluster_tune.space import Calibration, Random, Space
+from cluster_tune.tuners.model.allowance import Allowance
 from cluster_tune.tuners.model.pairs import Pairs
-from cluster_tune.tuners.model.state import Observation, State
+from cluster_tune.tuners.model.state import Observation, State, count_runs, successes
+from cluster_tune.tuners.protocol import Pair
 
-if TYPE_CHECKING:
-    from cluster_tune.tuners.model.adviser import Adviser
-
-# The race's share of the budget, and its share while the default is not clearly beaten.
-RACE_SHARE, CLOSE_RACE_SHARE = 0.08, 0.16
-MAX_RACE_OBSERVATIONS, MAX_FINALISTS, OBSERVATIONS_PER_FINALIST = 300, 4, 8
+MAX_RACE_OBSERVATIONS = 300
 RUNS_PER_REPEAT, MAX_REPEATS = 2000, 16  # an observation has one more run for so much more budget
 MAX_PROPOSALS = 64  # in a batch; a larger one runs each on more pairs
+BLIND_BATCHES = 2  # at the start, which are drawn at random
 STRANGERS = 6  # random calibrations from which the search for proposals may also set out
 SPARE_DRAWS = 100  # random calibrations that may turn out to be known before a batch is left short
 
 
+class Verdict(NamedTuple):
+    answer: Calibration
+    outputs: dict[str, Any]  # as `Tuner.outputs` gives them
+
+
+class Adviser(Protocol):
+    """Fitted models, as the planner sees them. One is made of a state and a seed.
+
+    `left` is the number of runs that remain to be planned, and `repeats` that of an observation.
+    """
+
+    fits: Any  # the hyperparameters, as JSON
+
+    def verdict(self) -> Verdict:
+        """The result if the budget ended now."""
+
+    def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
+        """Calibrations worth a run. The search for them may also set out from `strangers`."""
+
+    def race_share(self) -> float:
+        """The share of the budget that the final race should have."""
+
+    def nominees(self, left: int, repeats: int) -> list[Calibration]:
+        """The finalists with which a race begins."""
+
+    def survivors(self, left: int, repeats: int) -> list[Calibration]:
+        """The finalists with which the race goes on."""
+
+
 class Decision(NamedTuple):
-    observations: Sequence[Observation]
+    """What a round of planning writes to the log."""
+
+    batch: Sequence[tuple[Calibration, Sequence[Pair]]]
     finalists: Sequence[Calibration]
     answer: Calibration | None
+    outputs: dict[str, Any]
     fits: Any
 
 
-def plan(state: State, spent: int, budget: int, batch: int, seed: int) -> Decision:
-    planner = _Planner(state, spent, budget, batch, Random(seed))
-    if all(cost is None for observation in state.observations for cost in observation.costs):
+def plan(state: State, allowed: Allowance, adviser: str, seed: int) -> Decision:
+    """`adviser` names a class, as `module:name`."""
+    planner = _Planner(state, allowed, Random(seed))
+    opening = planner.asked < BLIND_BATCHES * allowed.batch <= allowed.left and allowed.size
+    if (opening and not state.fruitless) or not successes(state.observations):
         return planner.blindly()
-    # NumPy and SciPy load while the first batches run.
-    from cluster_tune.tuners.model.adviser import Adviser, one_thread
+    from cluster_tune.tuners.model.fitting import one_thread
 
     with one_thread():
-        return planner.advised(Adviser(state, spent, seed))
+        return planner.advised(resolve_name(adviser)(state, seed))
 
 
 def _neighbour(space: Space, centre: Calibration, rng: Random) -> Calibration:
@@ -47,54 +79,52 @@ def _neighbour(space: Space, centre: Calibration, rng: Random) -> Calibration:
 
 
 class _Planner:
-    def __init__(self, state: State, spent: int, budget: int, batch: int, rng: Random) -> None:
-        self.state, self.budget, self.rng = state, budget, rng
-        running = state.running
-        asked = spent + _runs(running)
-        self.left = max(budget - asked, 0)
-        self.size = min(batch, self.left)
-        self.repeats = max(
-            min(math.ceil(budget / RUNS_PER_REPEAT), MAX_REPEATS, batch),
-            math.ceil(batch / MAX_PROPOSALS),
-        )
-        under_way = {observation.calibration for observation in running}
+    def __init__(self, state: State, allowed: Allowance, rng: Random) -> None:
+        self.state, self.allowed, self.rng = state, allowed, rng
+        self.budget = state.inherited + allowed.own
+        self.asked = self.budget - allowed.left
+        self.repeats = min(math.ceil(self.budget / RUNS_PER_REPEAT), MAX_REPEATS, allowed.batch)
+        under_way = {observation.calibration for observation in state.running}
         self.untried = [c for c in state.untried if c not in under_way]
-        self.pairs = Pairs(state.problem, (*state.observations, *running), asked + self.size, rng)
+        known = (*state.finished, *state.running)
+        self.pairs = Pairs(state.problem, known, self.asked + allowed.size, rng)
 
     def blindly(self) -> Decision:
-        """Until a run has succeeded."""
+        """For the first batches, and until a run has succeeded."""
         answer = self.state.first_success if self.state.observations else None
-        return Decision(self._observations(self.untried, self.size, None), (), answer, None)
+        batch = self._batch(self.untried, self.allowed.size, None)
+        return Decision([seen[:2] for seen in batch], (), answer, {}, None)
 
-    def advised(self, adviser: "Adviser") -> Decision:
-        answer, finalists = adviser.referee.answer(), self.state.finalists
-        if not self.size:
-            return Decision((), finalists, answer, adviser.fits)
-        finalists, observations = self._race(adviser) if self._racing(adviser) else ((), [])
-        if runs := self.size - _runs(observations):
-            strangers = list(islice(self._random(answer), STRANGERS))
+    def advised(self, adviser: Adviser) -> Decision:
+        verdict, size = adviser.verdict(), self.allowed.size
+        if not size:
+            return Decision((), self.state.finalists, *verdict, adviser.fits)
+        self.repeats = max(self.repeats, math.ceil(size / MAX_PROPOSALS))
+        finalists, batch = self._race(adviser) if self._racing(adviser) else ([], [])
+        if runs := size - count_runs(batch):
+            strangers = list(islice(self._random(verdict.answer), STRANGERS))
             proposals = adviser.proposals(math.ceil(runs / self.repeats), strangers, self.budget)
-            observations += self._observations((*self.untried, *proposals), runs, answer)
-        return Decision(observations, finalists, answer, adviser.fits)
+            batch += self._batch((*self.untried, *proposals), runs, verdict.answer)
+        return Decision([seen[:2] for seen in batch], finalists, *verdict, adviser.fits)
 
-    def _racing(self, adviser: "Adviser") -> bool:
-        def within(share: float) -> bool:
-            runs = min(share * self.budget, MAX_RACE_OBSERVATIONS * self.repeats)
-            return self.left <= max(runs + self.size / 2, 1.5 * self.size)
+    def _racing(self, adviser: Adviser) -> bool:
+        own, left, _, size = self.allowed
+        # After much earlier work the race is longer than the new budget alone would make it.
+        runs = adviser.race_share() * math.sqrt(own * self.budget)
+        runs = min(runs, MAX_RACE_OBSERVATIONS * self.repeats)
+        return not self.untried and left <= max(runs + size / 2, 1.5 * size)
 
-        if self.untried or not within(CLOSE_RACE_SHARE):
-            return False
-        return within(RACE_SHARE) or bool(self.state.finalists) or adviser.referee.is_close()
-
-    def _race(self, adviser: "Adviser") -> tuple[tuple[Calibration, ...], list[Observation]]:
-        most = min(MAX_FINALISTS, max(2, self.left // (OBSERVATIONS_PER_FINALIST * self.repeats)))
-        if self.state.finalists:
-            finalists = adviser.referee.survivors(most)
-            # A deterministic target's finalists run out of instances, and others take their place.
-            if observations := self.pairs.common(finalists, self.size, self.repeats):
-                return tuple(finalists), observations
-        finalists = adviser.finalists(most)
-        return tuple(finalists), self.pairs.common(finalists, self.size, self.repeats)
+    def _race(self, adviser: Adviser) -> tuple[list[Calibration], list[Observation]]:
+        # A deterministic target's finalists run out of instances, and others take their place.
+        ways = (adviser.survivors, adviser.nominees) if self.state.finalists else [adviser.nominees]
+        for choose in ways:
+            chosen = choose(self.allowed.left, self.repeats)
+            finalists = [c for c in chosen if c not in self.state.rejected]
+            if finalists and (
+                batch := self.pairs.common(finalists, self.allowed.size, self.repeats)
+            ):
+                return finalists, batch
+        return finalists, []
 
     def _random(self, answer: Calibration | None) -> Iterator[Calibration]:
         """Every other one lies near a start, the default or the answer, where there is one."""
@@ -105,18 +135,15 @@ class _Planner:
             if centres:
                 yield _neighbour(problem.space, self.rng.choice(centres), self.rng)
 
-    def _observations(
+    def _batch(
         self, wanted: Iterable[Calibration], runs: int, answer: Calibration | None
     ) -> list[Observation]:
         """Observations of `runs` runs in all, made up with random calibrations if need be."""
-        observations: list[Observation] = []
-        calibrations = chain(wanted, islice(self._random(answer), runs + SPARE_DRAWS))
+        batch: list[Observation] = []
+        drawn = chain(wanted, islice(self._random(answer), runs + SPARE_DRAWS))
+        calibrations = (c for c in drawn if c not in self.state.rejected)
         while runs and (calibration := next(calibrations, None)):
             if observation := self.pairs.observation(calibration, min(self.repeats, runs)):
-                observations.append(observation)
+                batch.append(observation)
                 runs -= len(observation.pairs)
-        return observations
-
-
-def _runs(observations: Iterable[Observation]) -> int:
-    return sum(len(observation.pairs) for observation in observations)
+        return batch

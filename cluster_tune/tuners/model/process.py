@@ -105,7 +105,9 @@ class Process:
         relevance, own = np.exp(logs[SHARED:].astype(np.float32)).reshape(2, -1)
         self.relevance: Array = relevance / max(1, int(encoding.free.sum()))
         self._stretch = np.sqrt(0.4 * sizes.closeness * self.relevance)[encoding.position_owners]
-        self._heights = np.sqrt(sizes.additive * self.relevance * own)[encoding.effect_owners]
+        heights = np.sqrt(sizes.additive * self.relevance * own)[encoding.effect_owners]
+        self._heights = np.ones_like(encoding.leaning)  # those of the guides stay 1
+        self._heights[: len(heights)] = heights
         self._positions = design.positions * self._stretch
         self._effects = design.effects * self._heights
         self._expected = self._effects @ encoding.leaning  # the prior mean
@@ -153,7 +155,8 @@ class Process:
         by_effect = (e * (slope @ e)).sum(0) + by_instance - alpha @ e * self._encoding.leaning
         n = len(self.relevance)
         joint = np.bincount(self._encoding.position_owners, by_position, n)
-        own = np.bincount(self._encoding.effect_owners, by_effect, n)
+        owners = self._encoding.effect_owners
+        own = np.bincount(owners, by_effect[: len(owners)], n)
         overlaps = [slope.ravel()[places] @ shares for places, shares in design.overlaps]
         shared = [
             joint.sum(),

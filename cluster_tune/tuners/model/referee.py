@@ -9,14 +9,23 @@ from cluster_tune.tuners.model.surrogate import Surrogate
 from cluster_tune.tuners.protocol import Cost, Pair, Score
 
 # Leads, in standard deviations.
-TO_BEAT_DEFAULT = 0.6
+TO_UNSEAT = 0.6
 TO_OVERRULE = 2.0
 TO_ELIMINATE = 4.0
 
 
 class Referee:
+    """Judges the race.
+
+    A holder stays the answer until a rival unseats it by a clear lead. The holders are the best
+    start that came with evidence, such as an earlier answer, and the stated default.
+    """
+
     def __init__(self, state: State, surrogate: Surrogate) -> None:
         self._state, self._surrogate = state, surrogate
+        proven = [c for c in state.proven if c != state.default and surrogate.score(c) < math.inf]
+        earlier = min(proven, key=surrogate.score, default=None)
+        self.holders = [c for c in (earlier, state.default) if c]
         self._costs: defaultdict[Calibration, dict[Pair, Cost]] = defaultdict(dict)
         for observation in state.observations:
             self._costs[observation.calibration].update(
@@ -43,7 +52,7 @@ class Referee:
         return Score.of(list(costs.values())) if complete else None
 
     def answer(self) -> Calibration:
-        model, default = self._surrogate, self._state.default
+        model = self._surrogate
         entrants = [c for c in self._state.finalists if self._costs[c]] or model.ranked()[:1]
         best = min(entrants, key=model.score)
         if model.score(best) == math.inf:
@@ -52,13 +61,17 @@ class Referee:
         if self._lead(rival, best) > TO_OVERRULE:
             best = rival
         if self._exact(best):
-            known = {c: score for c in list(self._costs) if (score := self._exact(c))}
+            known = {c: score for c in model.ranked() if (score := self._exact(c))}
             return min(known, key=known.__getitem__)
-        if default is None or not self._costs[default]:
-            return best
-        lead = self._lead(best, default)
-        sure = model.lead(best, default) + min(lead, 0) > TO_BEAT_DEFAULT and lead > -TO_OVERRULE
-        return best if sure or lead > TO_OVERRULE else default
+        for holder in self.holders:
+            if self._costs[holder] and not self._unseats(best, holder):
+                best = holder
+        return best
+
+    def _unseats(self, rival: Calibration, holder: Calibration) -> bool:
+        lead = self._lead(rival, holder)
+        sure = self._surrogate.lead(rival, holder) + min(lead, 0) > TO_UNSEAT
+        return lead > TO_OVERRULE or (sure and lead > -TO_OVERRULE)
 
     def is_close(self) -> bool:
         """Whether there is a default that the model does not think clearly beaten."""
@@ -66,14 +79,16 @@ class Referee:
         return default is not None and model.lead(model.ranked()[0], default) < TO_ELIMINATE
 
     def survivors(self, most: int) -> list[Calibration]:
-        """The best `most` finalists, and the default unless it is clearly beaten."""
-        default, finalists = self._state.default, self._state.finalists
+        """The best `most` finalists, and the holders unless they are clearly beaten."""
+        model, finalists = self._surrogate, self._state.finalists
         if not all(self._costs[c] for c in finalists):
             return list(finalists)
-        answer = self.answer()
-        rivals = sorted((c for c in finalists if c != default), key=self._surrogate.score)
-        kept = [answer, *rivals[:most]]
-        if default is not None and default in finalists:
-            beaten = not self.is_close() and self._lead(answer, default) > TO_OVERRULE
-            kept += [] if beaten else [default]
-        return list(dict.fromkeys(kept))
+        answer, best = self.answer(), model.ranked()[0]
+        rivals = sorted((c for c in finalists if c not in self.holders), key=model.score)
+        holding = [
+            c
+            for c in self.holders
+            if c in finalists
+            and (model.lead(best, c) < TO_ELIMINATE or self._lead(answer, c) <= TO_OVERRULE)
+        ]
+        return list(dict.fromkeys([answer, *rivals[:most], *holding]))

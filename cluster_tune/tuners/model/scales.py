@@ -1,6 +1,7 @@
 """Ways to put costs of any sign and size, on unlike instances, on one scale."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +10,18 @@ from cluster_tune.tuners.model.encoding import Array
 
 KNEES = (1 / 27, 1 / 9, 1 / 3, 1, 3, 9, 100)  # in spreads above an instance's good level
 LEVEL = 0.15  # the quantile of an instance's costs that counts as good
+HIGHEST = 100  # a value that is turned back into a cost counts as at most this
 MOST_HIDDEN = 6  # a run counts as at most e to this power times what was expected
 
 
 class Scale(NamedTuple):
+    """An increasing map from each instance's costs to values that a Gaussian process can fit."""
+
     values: Array  # of each run, near 0 where it is good
     log_slope: float  # the mean over the runs of log d(value)/d(cost), to compare likelihoods
     weights: Array  # of each instance: the cost that a unit of value is worth, near its good level
     linear_below: float  # the value at which it turns logarithmic
+    inverse: Callable[[Array], Array]  # from a value for each run back to a cost
 
     def hidden(self, expected: Array) -> Array:
         """How much more each run's cost exceeds the expected one than its value shows."""
@@ -65,8 +70,9 @@ def _spreads(costs: Array, instances: Array, excess: Array) -> Array:
 
 
 def scales(costs: Array, instances: Array) -> Iterator[Scale]:
-    """The candidates. `instances` numbers each run's instance from 0, without gaps."""
-    costs = costs / (np.abs(costs).max() or 1)
+    """The scales to choose from. `instances` numbers each run's instance from 0, without gaps."""
+    size = np.abs(costs).max() or 1
+    costs = costs / size
     levels = _quantiles(costs, instances, LEVEL)
     excess = costs - levels[instances]
     spreads = np.maximum(_spreads(costs, instances, excess), 1e-100)
@@ -74,9 +80,21 @@ def scales(costs: Array, instances: Array) -> Iterator[Scale]:
         unit = knee * spreads[instances]
         above = np.log1p(np.maximum(excess / unit, 0))
         values = above + np.minimum(excess / unit, 0)
-        yield Scale(values, -float(np.mean(above + np.log(unit))), spreads, 0)
+        inverse = partial(_unbent, size, levels[instances], unit)
+        yield Scale(values, -float(np.mean(above + np.log(unit))), spreads, 0, inverse)
     if costs.min() >= 0 and costs.max() > 0:
         floor = 0 if costs.min() > 0 else np.quantile(costs[costs > 0], 0.1)
         logs = np.log(costs + floor)
         good = _quantiles(logs, instances, LEVEL)
-        yield Scale(logs - good[instances], -float(logs.mean()), np.exp(good), -np.inf)
+        inverse = partial(_unlogged, size, good[instances], floor)
+        yield Scale(logs - good[instances], -float(logs.mean()), np.exp(good), -np.inf, inverse)
+
+
+def _unbent(size: float, levels: Array, units: Array, values: Array) -> Array:
+    result: Array = levels + units * (np.expm1(values.clip(0, HIGHEST)) + np.minimum(values, 0))
+    return size * result
+
+
+def _unlogged(size: float, levels: Array, floor: float, values: Array) -> Array:
+    result: Array = np.exp(np.minimum(values, HIGHEST) + levels) - floor
+    return size * result

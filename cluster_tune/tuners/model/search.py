@@ -12,6 +12,9 @@ ROUNDS, CANDIDATES = 10, 256  # in each round, shared by all functions
 STRIDES = np.geomspace(0.01, 0.5, 12)  # the sizes of mutations, as shares of the scale
 STARTS = 96  # the best calibrations so far, from which the searches set out
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
+# Plain Thompson sampling has a boldness of 1. Only the answer counts here, and runs that lie
+# further apart place an optimum better, provided that there are enough for each parameter.
+BOLDNESS_PER_ROOT_RUN, LEAST_BOLD, MOST_BOLD = 0.33, 1.0, 2.2
 
 
 class Searchable(Protocol):
@@ -98,6 +101,14 @@ def _mutants(model: Searchable, best: Array) -> tuple[Array, Array]:
     mutants = parents.copy()
     mutants[rows, columns] = snapped(np.where(encoding.unordered[columns], other, moved), levels)
     return mutants, parents
+
+
+def boldnesses(model: Searchable, count: int, budget: int) -> Array:
+    """How far each of `count` sampled functions may stray from the model's mean."""
+    each = budget / max(1, model.encoding.free.sum())
+    most = np.clip(BOLDNESS_PER_ROOT_RUN * each**0.5, LEAST_BOLD, MOST_BOLD)
+    result: Array = most * model.rng.uniform(0.25, 1, count)
+    return result
 
 
 def propose(model: Searchable, boldness: Array, strangers: list[Calibration]) -> list[Calibration]:

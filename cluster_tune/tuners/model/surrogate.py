@@ -1,140 +1,72 @@
-"""What the runs so far say about any calibration's mean cost, and its risk of failing."""
+"""What the runs so far say about any calibration's mean cost."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.design import Design, RunArrays
-from cluster_tune.tuners.model.encoding import Array, Encoding
-from cluster_tune.tuners.model.process import Process, Sizes, fit, prior
+from cluster_tune.tuners.model.encoding import Array
+from cluster_tune.tuners.model.process import Process, Sizes
+from cluster_tune.tuners.model.quantity import Fitter, Quantity
+from cluster_tune.tuners.model.risk import Risk
 from cluster_tune.tuners.model.scales import Scale, scales
-from cluster_tune.tuners.model.state import Observation
+from cluster_tune.tuners.model.state import Observation, successes
 
 # The priors' medians, for values of variance 1. The tail is thought even until shown otherwise.
-MEDIANS = {
-    "cost": Sizes(0.7, 0.4, 0.4, 0.02, 0.05, 0.02, 0.01, 0.15),
-    "tail": Sizes(0.7, 0.02, 0.06, 0.02, 0.05, 0.02, 0.003, 0.8),
-    "risk": Sizes(1.5, 0.1, 0.05, 0.02, 0.05, 0.02, 0.01, 0.3),
-}
-REFIT_GROWTH = 1.45  # hyperparameters are fitted again once the runs have grown by this factor
-FITTED_OBSERVATIONS = 600  # at most, for the hyperparameters
-FIT_STEPS = 14
+COST_MEDIANS = Sizes(0.7, 0.4, 0.4, 0.02, 0.05, 0.02, 0.01, 0.15)
+TAIL_MEDIANS = Sizes(0.7, 0.02, 0.06, 0.02, 0.05, 0.02, 0.003, 0.8)
 FAILURE_COST = 8.0  # in standard deviations of the scaled costs
-TOLERATED_RISK = 0.03  # above that of the safer calibrations
 # A tail is not modelled if it adds less than this share of the scatter, or with too few runs.
 LIGHT_TAIL, TAIL_RUNS_PER_PARAMETER = 0.15, 8
 
 
-class Quantity:
-    """A process, and one value for each of its observations."""
-
-    def __init__(self, process: Process, values: Array) -> None:
-        self.process, self.values = process, values
-        self.centre, self.unit = values.mean(), values.std() or 1
-        self._y = (values - self.centre) / self.unit
-        self.means: Array = self.centre + self.unit * process.means(self._y)
-
-    def functions(self, boldness: Array, rng: np.random.Generator) -> Callable[..., Array]:
-        standard = self.process.functions(self._y, boldness, rng)
-        return lambda *features: self.centre + self.unit * standard(*features)
-
-
-class Surcharge(NamedTuple):
-    quantity: Quantity
-    charge: Callable[[Array], Array]  # from the quantity to the scale of the costs
-    sampled: bool  # whether doubt about it is worth exploring
-
-
 class Surrogate:
-    """A score is a scaled cost, plus surcharges for a heavy tail and for failures."""
+    """Scores calibrations. A score is a scaled cost, plus charges for slow runs and failures."""
 
-    def __init__(
-        self,
-        encoding: Encoding,
-        observations: Sequence[Observation],
-        fits: Any,
-        spent: int,
-        seed: int,
-    ) -> None:
-        self.encoding, self.rng = encoding, np.random.default_rng(seed)
-        self.fits: dict[str, Any] = dict(fits or {})
-        self._spent = spent
-        self._surcharges: list[Surcharge] = []
-        runs = RunArrays(
-            encoding,
-            [kept for observation in observations if (kept := _successes(observation)).pairs],
-        )
-        self._calibrations = runs.calibrations
+    def __init__(self, fitter: Fitter, observations: Sequence[Observation]) -> None:
+        """At least one run must have succeeded."""
+        self.encoding, self.rng, fits = fitter.encoding, fitter.rng, fitter.fits
+        self.runs = runs = RunArrays(self.encoding, successes(observations))
         self._rows = {calibration: i for i, calibration in enumerate(runs.calibrations)}
         choices = list(scales(runs.costs, runs.instances))
-        scale = choices[min(self.fits.get("scale", len(choices)), len(choices) - 1)]
-        design = runs.design(scale.weights)
-        process = self._process("cost", runs, scale.weights, design, scale.values)
-        self.fits["scale"] = best = int(np.argmin([_misfit(process, runs, s) for s in choices]))
-        self._cost = Quantity(process, runs.means(choices[best].values))
+        last = choices[min(fits.get("scale", len(choices)), len(choices) - 1)]
+        design = runs.design(last.weights)
+        process = fitter.process("cost", COST_MEDIANS, runs, design, last.values)
+        fits["scale"] = int(np.argmin([_misfit(process, runs, scale) for scale in choices]))
+        self.scale: Scale = choices[fits["scale"]]
+        self._cost = Quantity(process, runs.means(self.scale.values))
         self.luckiest = runs.calibrations[self._cost.values.argmin()]
-        self._scores = self._cost.means.copy()  # of each observation with a success
-        if spent >= TAIL_RUNS_PER_PARAMETER * encoding.free.sum():
-            self._add_tail(runs, choices[best], design)
+        self.scores: Array = self._cost.means.copy()  # of each observation with a success
+        self._tail: Quantity | None = None
+        self._risk: Risk | None = None
+        if len(runs.costs) >= TAIL_RUNS_PER_PARAMETER * self.encoding.free.sum():
+            self._add_tail(fitter, design)
         if any(None in observation.costs for observation in observations):
-            self._add_risk(RunArrays(encoding, observations))
+            self._risk = Risk(fitter, observations)
+            dangers = np.array([self._risk.dangers[c] for c in runs.calibrations])
+            self.scores += FAILURE_COST * self._cost.unit * dangers
 
-    def _process(
-        self, name: str, runs: RunArrays, weights: Array, design: Design, values: Array
-    ) -> Process:
-        means = prior(self.encoding, MEDIANS[name])
-        start, due = self.fits.get(name) or (means, 0)
-        if self._spent >= due:
-            y = runs.means(values)
-            rows = np.sort(self.rng.permutation(len(y))[:FITTED_OBSERVATIONS])
-            y = (y[rows] - y.mean()) / (y.std() or 1)
-            steps = FIT_STEPS * (2 if len(y) < 150 else 1)
-            logs = fit(self.encoding, runs.design(weights, rows), y, means, np.array(start), steps)
-            self.fits[name] = logs.round(2).tolist(), int(self._spent * REFIT_GROWTH)
-        return Process(self.encoding, design, np.array(self.fits[name][0]))
+    def _add_tail(self, fitter: Fitter, design: Design) -> None:
+        """Model what the scale hides, since it flatters calibrations that have rare, slow runs.
 
-    def _add_tail(self, runs: RunArrays, scale: Scale, design: Design) -> None:
-        """A scale that tames slow runs flatters the calibrations that have them.
-
-        What it hides is modelled too, by its square root, which a few runs cannot dominate.
+        The model is of the square root, which a few runs cannot dominate.
         """
+        runs, scale = self.runs, self.scale
         expected = self._cost.means[runs.owners]
         hidden = scale.hidden(expected)
         weights = (scale.weights / np.bincount(runs.instances))[runs.instances]
         usual = np.average(hidden, weights=weights)
-        if np.log1p(usual) <= LIGHT_TAIL * np.std(scale.values - expected):
-            return
-        roots = np.sqrt(hidden)
-        tail = Quantity(
-            self._process("tail", runs, scale.weights, design, roots), runs.means(roots)
-        )
-        factor = usual / np.mean(tail.means**2)
+        if np.log1p(usual) > LIGHT_TAIL * np.std(scale.values - expected):
+            roots = np.sqrt(hidden)
+            process = fitter.process("tail", TAIL_MEDIANS, runs, design, roots)
+            self._tail = Quantity(process, runs.means(roots))
+            self._tail_weight = usual / np.mean(self._tail.means**2)
+            self.scores += self._tail_charge(self._tail.means)
 
-        def surcharge(root: Array) -> Array:
-            result: Array = np.log1p(factor * np.maximum(root, 0) ** 2)
-            return result
-
-        self._surcharges.append(Surcharge(tail, surcharge, sampled=True))
-        self._scores += surcharge(tail.means)
-
-    def _add_risk(self, runs: RunArrays) -> None:
-        failed, weights = np.isnan(runs.costs), np.ones(runs.instances.max() + 1)
-        process = self._process("risk", runs, weights, runs.design(weights), failed)
-        risk = Quantity(process, runs.means(failed))
-        shares = dict(zip(runs.calibrations, risk.means, strict=True))
-        known = np.array([shares[calibration] for calibration in self._calibrations])
-        # Where even safe calibrations fail now and then, small differences are luck.
-        safe = max(np.quantile(known, 0.2), 0)
-        tolerated = safe + TOLERATED_RISK + 0.15 * safe**0.5
-
-        def surcharge(share: Array) -> Array:
-            result: Array = FAILURE_COST * self._cost.unit * np.maximum(share - tolerated, 0)
-            return result
-
-        self._surcharges.append(Surcharge(risk, surcharge, sampled=False))
-        self._scores += surcharge(known)
+    def _tail_charge(self, root: Array) -> Array:
+        result: Array = np.log1p(self._tail_weight * np.maximum(root, 0) ** 2)
+        return result
 
     @property
     def relevance(self) -> Array:
@@ -143,24 +75,27 @@ class Surrogate:
     def functions(self, boldness: Array) -> Callable[[Array], Array]:
         """Maps points to a column of scores for each boldness: 0 is the mean, 1 a sample."""
         cost = self._cost.functions(boldness, self.rng)
-        others = [
-            (part.functions(boldness if sampled else np.zeros(1), self.rng), charge)
-            for part, charge, sampled in self._surcharges
-        ]
+        tail = self._tail.functions(boldness, self.rng) if self._tail else None
+        danger = self._risk.function() if self._risk else None
 
         def scores(points: Array) -> Array:
             features = self.encoding.features(points)
-            return cost(*features) + sum(charge(part(*features)) for part, charge in others)
+            result = cost(*features)
+            if tail:
+                result += self._tail_charge(tail(*features))
+            if danger:
+                result += FAILURE_COST * self._cost.unit * danger(*features)
+            return result
 
         return scores
 
     def score(self, calibration: Calibration) -> float:
         """Infinite for one that has never succeeded."""
-        return float(self._scores[self._rows[calibration]]) if calibration in self._rows else np.inf
+        return float(self.scores[self._rows[calibration]]) if calibration in self._rows else np.inf
 
     def ranked(self) -> list[Calibration]:
         """Those that have succeeded, best first."""
-        return list(dict.fromkeys(self._calibrations[i] for i in np.argsort(self._scores)))
+        return list(dict.fromkeys(self.runs.calibrations[i] for i in np.argsort(self.scores)))
 
     def lead(self, a: Calibration, b: Calibration) -> float:
         """By how many standard deviations `a` is better than `b`."""
@@ -176,14 +111,3 @@ def _misfit(process: Process, runs: RunArrays, scale: Scale) -> float:
     y -= y.mean()
     unit = y.std() or 1
     return float(np.log(unit**2 * max(process.surprise(y / unit), 1e-30)) / 2 - scale.log_slope)
-
-
-def _successes(observation: Observation) -> Observation:
-    if None not in observation.costs:
-        return observation
-    kept = [k for k, cost in enumerate(observation.costs) if cost is not None]
-    return Observation(
-        observation.calibration,
-        tuple(observation.pairs[k] for k in kept),
-        tuple(observation.costs[k] for k in kept),
-    )

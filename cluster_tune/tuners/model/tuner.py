@@ -1,76 +1,94 @@
-"""The model tuner's steps: await a batch, and plan the one after the next."""
+"""The model tuner's steps: plan a batch when the backlog is low, and otherwise wait for runs."""
 
-import math
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
+from cluster_tune.runs import Result
 from cluster_tune.space import Random
-from cluster_tune.tuners.model.planner import plan
-from cluster_tune.tuners.model.state import Batch, State
-from cluster_tune.tuners.protocol import Evaluate, Problem, Tuner, require
+from cluster_tune.tuners.model.allowance import Allowance, allowance, is_spent
+from cluster_tune.tuners.model.earlier import first_state
+from cluster_tune.tuners.model.planner import Decision, plan
+from cluster_tune.tuners.model.state import Observation, Outcome, State
+from cluster_tune.tuners.protocol import Cost, Evaluate, Problem, Tuner, require
 
-MAX_FRUITLESS = 5  # steps without a new run, after which the space is taken to be exhausted
-OPENING = (
-    4  # observations awaited on their own, after which a budget in seconds has a first estimate
-)
+MAX_FRUITLESS = 5  # attempts without a new run, after which the space is taken to be exhausted
 
 
 @dataclass(frozen=True)
 class Model(Tuner[State]):
-    """Two batches are under way at any time, so that no worker waits for a fit."""
+    """A Gaussian process proposes batches of runs, and a final race picks the answer."""
 
     revision: ClassVar[int] = 2
+    # The class that fits the model and is asked for advice. It is named rather than imported, so
+    # that NumPy and SciPy load while the first batches run.
+    adviser: ClassVar[str] = "cluster_tune.tuners.model.adviser:CostAdviser"
 
     batch: int | None = None  # runs proposed at a time; None is the square root of the budget
 
     def __post_init__(self) -> None:
         require(self, 1, 100_000, "batch")
 
+    def suited_to(self, problem: Problem) -> Tuner[Any]:
+        if problem.objectives or problem.constraints:
+            from cluster_tune.tuners.model.goals import GoalModel
+
+            return GoalModel(self.batch)
+        return self
+
+    def outcome(self, problem: Problem, cost: Cost, result: Result) -> Outcome:
+        return Outcome(cost, result.target_seconds, result.status == "rejected")
+
     def start(self, problem: Problem, rng: Random) -> State:
-        first = dict.fromkeys((*problem.starts, problem.space.default))
-        return State(problem, untried=tuple(first))
+        return first_state(problem, partial(self.outcome, problem))
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
-        if state.fruitless >= MAX_FRUITLESS:
+        if state.backlog.low and state.fruitless < MAX_FRUITLESS:
+            allowed = allowance(state, evaluate, self.batch)
+            if allowed.size:
+                return self._decided(state, evaluate, allowed, rng.seed())
+        if not state.running:
             return state
-        before, seed = evaluate.spent, rng.seed()
-        budget = max(evaluate.budget, before + 1)  # a budget in seconds may outlast its estimate
-        size = self.batch or math.ceil(math.sqrt(budget))
-        if len(state.queue) > (1 if state.observations else 2):
-            state = _await_batch(state, evaluate, most=min(2 * size, budget - before))
-            if len(state.queue) > 1 and evaluate.spent < budget:
-                evaluate.best(state.answer or state.first_success)
-                return state
-        spent = evaluate.spent
-        observations, finalists, answer, fits = evaluate.once(
-            lambda: plan(state, spent, budget, size, seed)
-        )
-        batches = (
-            [observations] if state.queue else [observations[:OPENING], observations[OPENING:]]
-        )
-        if answer is not None:
-            evaluate.best(answer := tuple(answer))
+        state = self._waited(state, evaluate)
+        if is_spent(evaluate):  # no step follows, so the last results must be judged in this one
+            allowed = allowance(state, evaluate, self.batch)._replace(size=0)
+            return self._decided(state, evaluate, allowed, rng.seed())
+        if state.answer is None and state.finished:
+            evaluate.best(state.first_success)
+        return state
+
+    def _waited(self, state: State, evaluate: Evaluate) -> State:
+        waiting, before = state.backlog.runs, evaluate.spent
+        typical = waiting[0 if state.problem.reproducible else len(waiting) // 2]
+        evaluate.phase("race" if typical in state.racing else "search")
+        backlog, ended = state.backlog.wait(evaluate)
+        outcomes = {
+            run: self.outcome(state.problem, cost, evaluate.result(run))
+            for run, cost in zip(ended, evaluate(ended), strict=True)
+        }
+        fruitless = 0 if evaluate.spent > before else state.fruitless + bool(ended)
+        return replace(state.after(outcomes), backlog=backlog, fruitless=fruitless)
+
+    def _decided(self, state: State, evaluate: Evaluate, allowed: Allowance, seed: int) -> State:
+        """The state with the next batch in its backlog, and with the answer so far."""
+        compute = partial(plan, state, allowed, self.adviser, seed)
+        logged = state.backlog.plan(evaluate, compute) if allowed.size else evaluate.once(compute)
+        decision = Decision(*logged)
+        batch = [Observation(tuple(c), tuple((i, s) for i, s in pairs)) for c, pairs in decision.batch]
+        runs = [run for observation in batch for run in observation.runs]
+        if answer := decision.answer and tuple(decision.answer):
+            evaluate.best(answer)
         return replace(
             state,
-            queue=(*state.queue, *(Batch.from_json(b, racing=bool(finalists)) for b in batches)),
-            finalists=tuple(map(tuple, finalists)),
+            backlog=state.backlog.plus(runs),
+            running=(*state.running, *batch),
+            racing=state.racing.union(runs if decision.finalists else ()),
+            finalists=tuple(map(tuple, decision.finalists)),
             answer=answer,
-            fits=fits,
-            fruitless=0 if spent > before else state.fruitless + 1,
+            outputs=decision.outputs,
+            fits=decision.fits,
+            fruitless=state.fruitless + (not runs),
         )
 
-
-def _await_batch(state: State, evaluate: Evaluate, most: int) -> State:
-    """`most` cuts short a batch that was planned when the budget seemed far larger."""
-    batch, *later = state.queue
-    batch = batch.first(most)
-    evaluate.expect([run for following in later for run in following.runs])
-    evaluate.phase("race" if batch.racing else "search")
-    finished = batch.with_costs(evaluate(batch.runs))
-    tried = {observation.calibration for observation in finished}
-    return replace(
-        state,
-        observations=state.remembered(finished),
-        queue=tuple(later),
-        untried=tuple(c for c in state.untried if c not in tried),
-    )
+    def outputs(self, state: State) -> dict[str, Any]:
+        return state.outputs

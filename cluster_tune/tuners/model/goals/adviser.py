@@ -1,0 +1,98 @@
+"""What the models advise for a job with several objectives, or with constraints."""
+
+import math
+
+import numpy as np
+
+from cluster_tune.space import Calibration
+from cluster_tune.tuners.model.fitting import Fitting
+from cluster_tune.tuners.model.goals import front
+from cluster_tune.tuners.model.goals.models import Blend, Models
+from cluster_tune.tuners.model.goals.standings import ENOUGH_RUNS, MOST_POINTS, Standings
+from cluster_tune.tuners.model.planner import Verdict
+from cluster_tune.tuners.model.search import boldnesses, propose
+from cluster_tune.tuners.model.state import State
+
+# The race is long, because only a calibration's own runs can show that it meets a constraint,
+# or belongs on the front.
+RACE_SHARE = 0.3
+# Under constraints the finalists keep away from the limits by these multiples of the margin that
+# they will need. The bold ones are better if they pass, and the careful ones are there if not.
+CAUTIONS = (1.0, 1.5, 2.5, 4.0)
+FRONT_CAUTIONS = (1.0, 1.5)
+OPTIMA = 48  # directions in which the models' optimum is a possible finalist for the front
+DOUBT = 0.7  # the boldness of the functions on which possible finalists are compared
+
+
+class GoalAdviser:
+    """The planner's `Adviser` for a job with goals."""
+
+    def __init__(self, state: State, seed: int) -> None:
+        fitting = Fitting(state, seed)
+        self._state, self._models, self.fits = state, Models(state, fitting), fitting.fits
+        self._standings = Standings(state, self._models)
+
+    def verdict(self) -> Verdict:
+        return self._standings.verdict()
+
+    def race_share(self) -> float:
+        return RACE_SHARE
+
+    def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
+        """They lie about as far within the limits as the finalists will."""
+        runs = self._runs_each(int(RACE_SHARE * budget))
+        blend = Blend(self._models, self._models.rng.uniform(0, 1.5, count), runs)
+        return propose(blend, boldnesses(blend, count, budget), strangers)
+
+    def _runs_each(self, left: int) -> int:
+        """How often each finalist that stays in the race can be run."""
+        problem = self._state.problem
+        each = max(ENOUGH_RUNS, 0.8 * math.sqrt(left), left / MOST_POINTS)
+        if problem.constraints:
+            each = 1.5 * each if problem.objectives else left / 2
+        return problem.most_pairs(max(1, min(int(each), left // 2)))
+
+    def nominees(self, left: int, repeats: int) -> list[Calibration]:
+        runs, state = self._runs_each(left), self._state
+        found = self._spread(left // runs, runs) if state.problem.objectives else []
+        if state.problem.constraints:
+            cautions = np.array(CAUTIONS[-1:] if found else CAUTIONS)
+            found += propose(Blend(self._models, cautions, runs), np.zeros(len(cautions)), [])
+        if not state.problem.objectives:  # an earlier answer, or the default, may be hard to beat
+            holders = [c for c in (*state.proven, state.default) if c and self._hopeful(c, 0)]
+            found += self._standings.by_cost(holders)[:1]
+        return list(dict.fromkeys(found))
+
+    def _spread(self, count: int, runs: int) -> list[Calibration]:
+        """Finalists whose hypervolume is expected to be large."""
+        models, count = self._models, max(1, min(count, MOST_POINTS))
+        blend = Blend(models, np.resize(FRONT_CAUTIONS, OPTIMA), runs)
+        pool = list(dict.fromkeys(propose(blend, np.zeros(OPTIMA), []) + blend.ranked()[:OPTIMA]))
+        blend = Blend(models, np.resize(FRONT_CAUTIONS, front.DIRECTIONS), runs)
+        losses = blend.functions(np.full(front.DIRECTIONS, DOUBT))(models.encoding.points(pool))
+        return [pool[row] for row in front.widest(-losses, count, len(models.objectives))]
+
+    def _hopeful(self, calibration: Calibration, more: int) -> bool:
+        """Whether it would be shown feasible if `more` runs left its means where they are."""
+        runs = self._standings.runs[calibration]
+        share = math.sqrt(runs / (runs + more)) if more and runs >= ENOUGH_RUNS else 0
+        return runs > 0 and self._standings.feasible(calibration, share)
+
+    def survivors(self, left: int, repeats: int) -> list[Calibration]:
+        """Under constraints alone, the runs go to the best finalist in doubt, and to a fallback."""
+        state, standings = self._state, self._standings
+        tried = {seen.calibration for seen in state.observations}
+        finalists = [c for c in state.finalists if standings.runs[c] or c not in tried]
+        if state.problem.objectives:
+            return finalists
+        enough = state.problem.most_pairs(ENOUGH_RUNS)
+        fresh = [c for c in finalists if standings.runs[c] < enough]
+        judged = standings.by_cost([c for c in finalists if c not in fresh])
+        sure = [c for c in judged if standings.feasible(c)]
+        better = judged[: judged.index(sure[0])] if sure else judged
+        hopeful = [c for c in better if self._hopeful(c, left)]
+        fallback = sure[:1] or sorted(judged, key=standings.shortfall)[:1]
+        kept = list(dict.fromkeys([*hopeful[:2], *fallback, *fresh]))
+        if not hopeful and not fresh and left >= 4 * enough:
+            kept += self.nominees(left, repeats)[:2]
+        return list(dict.fromkeys(kept))

@@ -1,0 +1,77 @@
+"""Fronts of two or three objectives. A point is a row of objectives, each to be minimised.
+
+The hypervolume of some points is the volume that they dominate, up to a reference point. It is
+also the mean, over all directions from the reference, of a power of how far the points reach in
+that direction. So one direction makes several objectives into one, and many measure a whole front.
+"""
+
+import numpy as np
+
+from cluster_tune.tuners.model.encoding import Array
+
+REFERENCE = 1.2  # in each objective, where the front spans 0 to 1
+BLEND = 0.02  # the weight of the objectives' sum, which settles ties between equal reaches
+DIRECTIONS = 256  # by which a hypervolume is measured
+
+
+def undominated(points: Array) -> Array:
+    """The numbers of the rows that no other beats, by the first objective. Twins count once."""
+    kept: list[int] = []
+    for row in np.lexsort(points.T[::-1]).tolist():
+        if not (points[kept] <= points[row]).all(1).any():
+            kept.append(row)
+    return np.array(kept)
+
+
+class Frame:
+    """Puts objectives on scales on which the front of some points spans 0 to 1.
+
+    A positive objective is taken by its logarithm, so that halving it is always worth the same.
+    """
+
+    def __init__(self, points: Array) -> None:
+        self._floors = np.where(points.min(0) > 0, points.min(0) / 1000, np.nan)
+        bent = self._bent(points)
+        front = bent[undominated(bent)]
+        self._origin = front.min(0)
+        # A front of one point, or nearly so, still needs room to grow into.
+        self._spans = np.maximum(np.ptp(front, axis=0), 0.2 * np.ptp(bent, axis=0))
+        self._spans[self._spans == 0] = 1
+
+    def _bent(self, points: Array) -> Array:
+        logs = np.log(np.maximum(points, self._floors))
+        return np.where(np.isnan(self._floors), points / 2, logs)
+
+    def __call__(self, points: Array) -> Array:
+        result: Array = (self._bent(points) - self._origin) / self._spans
+        return result
+
+
+def directions(count: int, objectives: int, rng: np.random.Generator) -> Array:
+    """Rows of unit length, spread over all that lead towards lower objectives."""
+    if objectives == 2:
+        angles = (rng.permutation(count) + rng.uniform(0.01, 0.99, count)) * np.pi / 2 / count
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+    drawn = np.abs(rng.normal(size=(count, objectives))) + 1e-3
+    result: Array = drawn / np.linalg.norm(drawn, axis=1, keepdims=True)
+    return result
+
+
+def reach(framed: Array, towards: Array) -> Array:
+    """How far each point dominates in each direction. The axes: point, direction, objective."""
+    room = REFERENCE - framed
+    result: Array = (room / towards).min(-1) + BLEND * room.sum(-1)
+    return result
+
+
+def widest(reaches: Array, count: int, objectives: int) -> list[int]:
+    """At most `count` rows that together have a large hypervolume, the most valuable first."""
+    volumes, covered = np.maximum(reaches, 0) ** objectives, np.zeros(reaches.shape[1])
+    chosen = [int(volumes.sum(1).argmax() if volumes.any() else reaches.sum(1).argmax())]
+    while len(chosen) < count:
+        covered = np.maximum(covered, volumes[chosen[-1]])
+        gains = np.maximum(volumes - covered, 0).sum(1)
+        if not gains.any():
+            break
+        chosen.append(int(gains.argmax()))
+    return chosen

@@ -1,0 +1,132 @@
+"""Estimates of a measurement's mean over the training instances, in the measurement's own unit."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from cluster_tune.space import Calibration
+from cluster_tune.tuners.model.encoding import Array
+from cluster_tune.tuners.model.surrogate import Surrogate
+from cluster_tune.tuners.protocol import Problem
+
+CONFIDENCE = 0.99  # one-sided, of a margin
+FEWEST_RUNS = 5  # for a margin: fewer say too little about the scatter
+KNOTS = 24  # scores at which the map from scores to means is tabulated
+NEARBY = 0.25  # scores this many standard deviations apart count as alike
+
+
+class Estimate(NamedTuple):
+    mean: float
+    margin: float  # the true mean is within this, on either side with `CONFIDENCE`
+    complete: bool  # whether the calibration ran on every instance
+
+
+class _Level(NamedTuple):
+    """What is expected of a calibration with a given score."""
+
+    by_instance: Array  # NaN for an instance of which nothing is known
+    variance: float  # of a run about its instance's value
+
+
+class Means:
+    """Turns a surrogate's scores into means, and checks them against a calibration's own runs.
+
+    A score is on a bent scale, and relative to each instance. To undo that, every run is moved
+    by the gap between the score in question and its own calibration's, and taken back to its unit.
+    Runs of calibrations with a similar score count most. The surrogate's costs may be negated.
+    """
+
+    def __init__(self, model: Surrogate, problem: Problem) -> None:
+        self.model, self._problem, runs = model, problem, model.runs
+        self._scores = model.scores[runs.owners]
+        self._width = NEARBY * (self._scores.std() or 1)
+        self._own: defaultdict[Calibration, list[int]] = defaultdict(list)
+        for run, owner in enumerate(runs.owners.tolist()):
+            self._own[runs.calibrations[owner]].append(run)
+        # Working in units of the largest value keeps squares finite.
+        self._unit = float(np.abs(runs.costs).max()) or 1
+        self._costs = runs.costs / self._unit
+        self._floor = np.full(
+            runs.instances.max() + 1, np.inf if runs.costs.min() >= 0 else -np.inf
+        )
+        np.minimum.at(self._floor, runs.instances, self._costs / 4)
+        reach = 8 * self._width
+        inner = np.quantile(self._scores, np.linspace(0, 1, KNOTS))
+        self._knots = np.array([inner[0] - reach, inner[0] - reach / 4, *inner, inner[-1] + reach])
+        levels = [self._level(score) for score in self._knots]
+        self._means = np.maximum.accumulate([level.by_instance.mean() for level in levels])
+        self._variances = np.array([level.variance for level in levels])
+        self._unseen = np.array([self._unseen_variance(level.by_instance) for level in levels])
+
+    def _level(self, score: float, without: list[int] | None = None) -> _Level:
+        instances, gaps = self.model.runs.instances, score - self._scores
+        moved = self.model.scale.inverse(self.model.scale.values + gaps) / self._unit
+        moved = np.maximum(moved, self._floor[instances])
+        weights = 1 / (1 + (gaps / self._width) ** 2) ** 2 + 1e-6
+        weights[without or []] = 0
+        totals, sums = np.bincount(instances, weights), np.bincount(instances, weights * moved)
+        rest = totals[instances] - weights
+        judged = (rest > 1e-7) & (weights > 0)  # the runs that have others to be compared with
+        errors = moved[judged] - (sums[instances] - weights * moved)[judged] / rest[judged]
+        variance = np.average(errors**2, weights=weights[judged]) if judged.any() else moved.var()
+        return _Level(sums / np.where(totals > 0, totals, np.nan), float(variance))
+
+    def _unseen_variance(self, by_instance: Array) -> float:
+        """What the instances on which nothing has succeeded add to the variance of a mean."""
+        seen, every = len(by_instance), len(self._problem.instances)
+        return float((1 - seen / every) * by_instance.var() / max(1, seen - 1))
+
+    def of(self, scores: Array) -> Array:
+        """The model's means for some scores."""
+        result: Array = self._unit * np.interp(scores, self._knots, self._means)
+        return result
+
+    def expected_margin(self, scores: Array, runs: int) -> Array:
+        """About the margin that calibrations with these scores will have after `runs` runs."""
+        untried = max(0, 1 - runs / len(self._problem.instances))
+        share = (untried if self._problem.deterministic else 1) / runs
+        errors = np.sqrt(share * self._variances + self._unseen)
+        result: Array = self._unit * _quantile(runs) * np.interp(scores, self._knots, errors)
+        return result
+
+    def estimate(self, calibration: Calibration) -> Estimate:
+        """From its own runs. Other calibrations only tell how its missing instances compare."""
+        own, problem = self._own[calibration], self._problem
+        costs, instances = self._costs[own], self.model.runs.instances[own]
+        level = self._level(self.model.score(calibration), without=own)
+        counts = np.bincount(instances, minlength=len(level.by_instance))
+        met, complete = counts > 0, np.count_nonzero(counts) == len(problem.instances)
+        means = np.bincount(instances, costs, len(counts)) / np.maximum(counts, 1)
+        if not np.ptp(costs):  # such as a size that depends on the parameters alone
+            enough = len(own) >= FEWEST_RUNS or (complete and problem.deterministic)
+            return Estimate(float(self._unit * costs[0]), 0 if enough else math.inf, complete)
+        gaps = (means - level.by_instance)[met]
+        gaps = gaps[~np.isnan(gaps)]
+        values = np.where(met, means, level.by_instance + (gaps.mean() if len(gaps) else 0))
+        mean = float(self._unit * values.mean())
+        if complete and problem.deterministic:
+            return Estimate(mean, 0, complete)
+        if len(own) < FEWEST_RUNS:
+            return Estimate(mean, math.inf, complete)
+
+        def guarded(variance: float) -> float:
+            """A few runs that happen to miss a skewed tail understate the scatter."""
+            return max(variance, (variance + level.variance) / 2)
+
+        between = guarded(gaps.var(ddof=1)) if len(gaps) > 1 else level.variance
+        repeats, within = len(own) - met.sum(), 0 if problem.deterministic else between
+        if repeats >= max(FEWEST_RUNS - 1, met.sum() / 2):
+            within = guarded(((costs - means[instances]) ** 2).sum() / repeats)
+        missing, known = (~met).sum(), max(1, len(gaps))
+        # Noise in its own runs counts again in the mean gap, which fills the missing instances.
+        total = within * (1 / counts[met]).sum() + between * missing * (1 + missing / known)
+        total += 2 * within * (1 / counts[met]).mean() * missing
+        variance = total / len(values) ** 2 + self._unseen_variance(values)
+        return Estimate(mean, self._unit * _quantile(len(own)) * math.sqrt(variance), complete)
+
+
+def _quantile(runs: int) -> float:
+    return float(stdtrit(max(runs, FEWEST_RUNS) - 1, CONFIDENCE))
