@@ -74,7 +74,9 @@ class Model(Tuner[State]):
         compute = partial(plan, state, allowed, self.adviser, seed)
         logged = state.backlog.plan(evaluate, compute) if allowed.size else evaluate.once(compute)
         decision = Decision(*logged)
-        batch = [Observation(tuple(c), tuple((i, s) for i, s in pairs)) for c, pairs in decision.batch]
+        batch = [
+            Observation(tuple(c), tuple((i, s) for i, s in pairs)) for c, pairs in decision.batch
+        ]
         runs = [run for observation in batch for run in observation.runs]
         if answer := decision.answer and tuple(decision.answer):
             evaluate.best(answer)
