@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cluster_tune.job.cluster import Cluster, Queue
+from cluster_tune.job.cluster import Cluster
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, Constraint, Objective, measurement_names
-from cluster_tune.job.target import Command, Function, Target
+from cluster_tune.job.target import Command, Target
 from cluster_tune.runs import Result
-from cluster_tune.space import Calibration, Expression, Random, Space
+from cluster_tune.space import Calibration, Random, Space
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 DEFAULT_TUNER = "model"
 _TEST_RUNS = 30  # for each candidate, where the job does not say how many seeds
@@ -114,48 +117,19 @@ class Job:
         return self.target.failure_cost if result.failed else result.cost
 
     def to_json(self) -> dict[str, Any]:
-        stored: dict[str, Any] = _plain(self)
+        """Plain data. A Python caller's function is left out."""
+        hidden = {"target": {"program": {"callable"}}}
+        stored: dict[str, Any] = _stored_form().dump_python(self, exclude=hidden, warnings=False)
         return stored
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Job":
-        def space(node: Any) -> Space | None:
-            return Space.from_json(node) if node else None
-
-        program, cluster = stored["target"]["program"], stored["cluster"]
-        kind = Command if "words" in program else Function
-        job: Job = _build(
-            cls,
-            stored,
-            target=_build(Target, stored["target"], program=_build(kind, program)),
-            space=space(stored["space"]),
-            train=tuple(_build(Instance, node) for node in stored["train"]),
-            test=tuple(_build(Instance, node) for node in stored["test"]),
-            budget=Budget(*stored["budget"]),
-            entries=tuple(_build(Entry, e, space=space(e["space"])) for e in stored["entries"]),
-            objectives=tuple(Objective(*o) for o in stored.get("objectives", ())),
-            constraints=tuple(
-                Constraint(text, Expression.from_json(tree))
-                for text, tree in stored.get("constraints", ())
-            ),
-            starts=tuple(map(tuple, stored["starts"])),
-            compare={name: tuple(values) for name, values in stored["compare"].items()},
-            cluster=_build(
-                Cluster, cluster, queue=cluster["queue"] and _build(Queue, cluster["queue"])
-            ),
-        )
-        return job
+        """Fields that are missing take their defaults. Raises ValueError for damaged data."""
+        return _stored_form().validate_python(stored)
 
 
-def _plain(node: Any) -> Any:
-    if isinstance(node, Space):
-        return node.to_json()
-    if hasattr(node, "__dataclass_fields__"):
-        return {f.name: _plain(getattr(node, f.name)) for f in fields(node) if f.name != "callable"}
-    if isinstance(node, Mapping):
-        return {key: _plain(value) for key, value in node.items()}
-    return [_plain(item) for item in node] if isinstance(node, tuple | list) else node
+@cache
+def _stored_form() -> "TypeAdapter[Job]":
+    from pydantic import TypeAdapter  # not at the top: workers never need it
 
-
-def _build(kind: Any, stored: Mapping[str, Any], **built: Any) -> Any:
-    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()} | built)
+    return TypeAdapter(Job)

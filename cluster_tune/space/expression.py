@@ -51,6 +51,7 @@ class Expression(NamedTuple):
     | `in`, `position` | an expression, then literals; a position counts from 0 |
     | `and`, `or` | any number of expressions |
     | `not`, `inactive` | one expression |
+    | `r` | the source of a whole rule that only R can evaluate, then the names in it |
     | a key of `COMPARISONS` or `ARITHMETIC` | its operands, as expressions |
     """
 
@@ -65,7 +66,13 @@ class Expression(NamedTuple):
     @classmethod
     def from_json(cls, node: Sequence[Any]) -> "Expression":
         op, args = node
-        return cls(op, tuple(cls.from_json(a) if isinstance(a, list) else a for a in args))
+        return cls(op, tuple(cls.from_json(a) if isinstance(a, list | tuple) else a for a in args))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> Any:
+        from pydantic_core.core_schema import no_info_plain_validator_function
+
+        return no_info_plain_validator_function(cls.from_json)
 
 
 def _number(value: Value | None) -> float | None:

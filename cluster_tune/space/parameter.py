@@ -44,10 +44,10 @@ class Parameter:
     name: str
     kind: Kind
     values: tuple[Value, ...] = ()
-    low: float = 0
-    high: float = 0
+    low: int | float = 0
+    high: int | float = 0
     log: bool = False
-    step: float | None = None
+    step: int | float | None = None
     digits: int | None = None
     default: Value | None = None
     condition: Expression | None = None

@@ -4,6 +4,7 @@ import random
 import re
 
 import pytest
+from pydantic import TypeAdapter
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats import read_job, read_space
@@ -44,7 +45,8 @@ def read(path):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_form_of_a_file_changes_nothing(folder, form):
     def everything():
-        return [read(folder / name).to_json() for name in READ_THROUGH.values()]
+        found = [read(folder / name) for name in READ_THROUGH.values()]
+        return [TypeAdapter(type(each)).dump_python(each) for each in found]
 
     clean = everything()
     write(folder, {name: FORMS[form](FILES[name]) for name in READ_THROUGH})

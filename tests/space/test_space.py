@@ -2,6 +2,7 @@ import json
 import pickle
 
 import pytest
+from pydantic import TypeAdapter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -73,6 +74,7 @@ def test_a_space_survives_json_and_pickle():
     space = Space(
         [digit(0), digit(1, condition=member, high_bound=name(0))], [compared(1, "==", 0)]
     )
-    stored = Space.from_json(json.loads(json.dumps(space.to_json())))
+    form = TypeAdapter(Space)
+    stored = form.validate_python(json.loads(json.dumps(form.dump_python(space))))
     for copy in (stored, pickle.loads(pickle.dumps(space))):
         assert (copy.parameters, copy.forbidden) == (space.parameters, space.forbidden)
