@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from cluster_tune.errors import SpaceError
 from cluster_tune.space.expression import Compiled, Expression, Value, compile_expression, truth
 from cluster_tune.space.parameter import Parameter
+from cluster_tune.space.r_code import Interpreter, RCode
 from cluster_tune.space.stream import Random
 
 # One entry per parameter, in the space's order: its value, or None where it is inactive.
@@ -37,11 +38,30 @@ class _Wide(tuple[Value | None, ...]):
         return tuple, (tuple(self),)  # a text's hash differs between processes
 
 
+@dataclass
+class _Stored:
+    parameters: tuple[Parameter, ...]
+    forbidden: tuple[Expression, ...]
+    r_code: RCode | None = None
+
+
 class Space:
+    """Parameters, with the rules that say which of them are active and what is forbidden.
+
+    Without an `interpreter`, a rule in R forbids nothing and leaves its parameter as it was given,
+    and nothing is repaired. That is enough to describe calibrations that have been run.
+    """
+
     def __init__(
-        self, parameters: Iterable[Parameter], forbidden: Iterable[Expression] = ()
+        self,
+        parameters: Iterable[Parameter],
+        forbidden: Iterable[Expression] = (),
+        r_code: RCode | None = None,
+        interpreter: Interpreter | None = None,
     ) -> None:
         self.parameters, self.forbidden = tuple(parameters), tuple(forbidden)
+        self.r_code, self._interpreter = r_code or RCode(), interpreter
+        self._repair = interpreter.repaired if interpreter and self.r_code.repair else None
         if not 0 < len(self.parameters) <= MAX_PARAMETERS:
             raise SpaceError(f"a space needs 1 to {MAX_PARAMETERS} parameters")
         self.index: dict[str, int] = {}
@@ -70,7 +90,13 @@ class Space:
         if unknown := sorted(expression.names() - self.index.keys()):
             subject = "it depends on" if owner else "a forbidden combination names"
             raise SpaceError(f"{subject} '{unknown[0]}', which is not a parameter", owner)
-        return compile_expression(expression, self.index)
+        if expression.op != "r":
+            return compile_expression(expression, self.index)
+        if (interpreter := self._interpreter) is None:
+            return lambda values: owner is not None and values[self.index[owner]] is not None
+        rule, names = expression.args[0], tuple(sorted(expression.names()))
+        positions = [self.index[name] for name in names]
+        return lambda values: interpreter.holds(rule, names, tuple(values[i] for i in positions))
 
     def _parents_first(self) -> list[int]:
         try:
@@ -80,7 +106,50 @@ class Space:
             raise SpaceError(f"its conditions are cyclic: {' -> '.join(cycle)}", cycle[0]) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Space, (self.parameters, self.forbidden)
+        return Space, tuple(vars(self._stored()).values())
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: object, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        stored = handler.generate_schema(_Stored)
+        written = core_schema.plain_serializer_function_ser_schema(
+            cls._stored, return_schema=stored
+        )
+        return core_schema.no_info_after_validator_function(
+            lambda read: cls(**vars(read)), stored, serialization=written
+        )
+
+    def _stored(self) -> _Stored:
+        """A copy has no interpreter, so it is given the default."""
+        r_code = replace(self.r_code, default=tuple(self.default)) if self.needs_r else None
+        return _Stored(self.parameters, self.forbidden, r_code)
+
+    @cached_property
+    def needs_r(self) -> bool:
+        """Whether only R can tell which calibrations there are."""
+        rules = (*self.forbidden, *(p.condition for p in self.parameters if p.condition))
+        return self.r_code.repair is not None or any(rule.op == "r" for rule in rules)
+
+    def interpreted_by(self, interpreter: Interpreter) -> "Space":
+        return Space(self.parameters, self.forbidden, self.r_code, interpreter)
+
+    def with_parameters(self, parameters: Iterable[Parameter]) -> "Space":
+        """The same rules, for the same parameters with other domains or defaults."""
+        r_code = replace(self.r_code, default=None)
+        return Space(parameters, self.forbidden, r_code, self._interpreter)
+
+    @cached_property
+    def adjustable(self) -> frozenset[str]:
+        """The parameters to which `complete` may give another value than the one that they have."""
+        positions = range(len(self)) if self._repair else self._bounded
+        return frozenset(self.parameters[i].name for i in positions)
+
+    @cached_property
+    def ruled(self) -> frozenset[str]:
+        """The parameters whose values matter to `complete`."""
+        clauses = (clause.names() for clause in self.forbidden)
+        return self.adjustable.union(*self._parents.values(), *clauses)
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -114,16 +183,21 @@ class Space:
         """Make a calibration of any values, or None if it is forbidden.
 
         Inactive parameters lose their value, active ones without a value get `fill`'s, and
-        values are pulled within their dependent bounds.
+        values are pulled within their dependent bounds. Then irace's repair is applied, if any.
         """
         return self._completed(list(values), fill, self._order)
 
     def _completed(
         self, result: list[Value | None], fill: Callable[[Parameter], Value], order: Sequence[int]
     ) -> Calibration | None:
-        if self._fill_in(result, fill, order) is not None or self.forbids(result):
+        if self._fill_in(result, fill, order) is not None:
             return None
-        return tuple(result) if len(result) < _WIDE else _Wide(result)
+        return self._allowed(self._repair(tuple(result)) if self._repair else result)
+
+    def _allowed(self, values: Values | None) -> Calibration | None:
+        if values is None or self.forbids(values):
+            return None
+        return tuple(values) if len(values) < _WIDE else _Wide(values)
 
     def _fill_in(
         self, result: list[Value | None], fill: Callable[[Parameter], Value], order: Sequence[int]
@@ -168,7 +242,7 @@ class Space:
         for _ in range(_DRAWS):
             if found := self.complete(blank, draw):
                 return found
-        if found := self._repaired(blank, draw, _DRAWS + 10 * len(self.forbidden)):
+        if found := self._redrawn(blank, draw, _DRAWS + 10 * len(self.forbidden)):
             return found
         # Nearly everything is forbidden, so walk away from a calibration that is not.
         found = self.default
@@ -177,7 +251,7 @@ class Space:
                 found = self.changed(found, i, draw(self.parameters[i]), draw) or found
         return found
 
-    def _repaired(
+    def _redrawn(
         self, start: Values, fill: Callable[[Parameter], Value], rounds: int
     ) -> Calibration | None:
         """Draw again only the values behind each broken clause, as Moser and Tardos do.
@@ -193,8 +267,10 @@ class Space:
                 if stuck is None
                 else [self.parameters[stuck].name]
             )
-            if stuck is None and not self.forbids(values):
-                return tuple(values)
+            if stuck is None and not culprits:
+                if found := self.complete(values, fill):
+                    return found
+                culprits = list(self.index)  # the repair leads outside the space
             for name in self._with_ancestors(culprits):
                 values[self.index[name]] = None
         return None
@@ -216,8 +292,10 @@ class Space:
     @cached_property
     def default(self) -> Calibration:
         """The stated defaults, and the middle of the domain or any allowed value for the rest."""
+        if self.r_code.default is not None:
+            return self.r_code.default
         stated = [p.default for p in self.parameters]
-        if found := self.complete(stated):
+        if found := self._unrepaired(stated) if self.states_default else self.complete(stated):
             return found
         rng = Random("default")
         rounds = (
@@ -229,11 +307,17 @@ class Space:
 
         usual: list[Value | None] = list(stated)
         self._fill_in(usual, Parameter.usual, self._order)
-        if found := self._repaired(usual, fill, rounds):
+        if found := self._redrawn(usual, fill, rounds):
             return found
         if self.states_default:
             raise SpaceError("the default calibration is forbidden")
         raise SpaceError("every calibration that was tried is forbidden")
+
+    def _unrepaired(self, given: Values) -> Calibration | None:
+        """`complete` for values that a user chose, which irace does not repair either."""
+        values = list(given)
+        stuck = self._fill_in(values, Parameter.usual, self._order)
+        return self._allowed(values) if stuck is None else None
 
     def named(self, calibration: Calibration) -> dict[str, Value]:
         """The active parameters' values, by name."""
@@ -253,23 +337,10 @@ class Space:
             if name not in self.index:
                 raise SpaceError(f"'{name}' is not a parameter")
             values[self.index[name]] = self.parameters[self.index[name]].convert(value)
-        found = self.complete(values)
+        found = self._unrepaired(values)
         if found is None:
             raise SpaceError("the calibration is forbidden")
         for name in given:
             if found[self.index[name]] not in (None, values[self.index[name]]):
                 raise SpaceError("the value is outside its dependent bounds", name)
         return found
-
-    def to_json(self) -> dict[str, Any]:
-        return {"parameters": [asdict(p) for p in self.parameters], "forbidden": self.forbidden}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Space":
-        def parameter(fields: dict[str, Any]) -> Parameter:
-            trees = {f: Expression.from_json(fields[f]) for f in _EXPRESSIONS if fields[f]}
-            fields = fields | trees | {k: tuple(fields.get(k, ())) for k in ("values", "literals")}
-            return Parameter(**fields)
-
-        forbidden = map(Expression.from_json, stored["forbidden"])
-        return cls(map(parameter, stored["parameters"]), forbidden)

@@ -37,7 +37,7 @@ def spell_domain(parameter: Parameter) -> str:
 def spell(expression: Expression, within: int = 0) -> str:
     """`within` is the strength of the operator around it, which decides on brackets."""
     op, args = expression
-    if op == "name":
+    if op in ("name", "r"):
         return str(args[0])
     if op == "value":
         return f"({text(args[0])})" if within > 7 and text(args[0])[:1] == "-" else _quoted(args[0])

@@ -1,5 +1,6 @@
 """A job's `[parameters]`, and a tuner's own domains."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from cluster_tune.errors import SpaceError
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.formats.source import read_text, shown, suggestion
-from cluster_tune.space import Calibration, Expression, Kind, Parameter, Space, Value
+from cluster_tune.space import Calibration, Kind, Parameter, Space, Value
 from cluster_tune.space.space import MAX_PARAMETERS
 
 _KINDS: tuple[Kind, ...] = ("real", "integer", "categorical", "ordinal", "boolean")
@@ -29,14 +30,12 @@ def read_parameters(job: Node, folder: Path, notices: list[str]) -> Space:
     for clause in job["forbidden"].items():
         with clause.blame():
             forbidden.append(vocabulary.parse(clause.text()))
-    return _checked(parameters, forbidden, table, job["forbidden"] or table)
+    return _checked(lambda: Space(parameters, forbidden), table, job["forbidden"] or table)
 
 
-def _checked(
-    parameters: list[Parameter], forbidden: list[Expression], table: Node, rest: Node
-) -> Space:
+def _checked(build: Callable[[], Space], table: Node, rest: Node) -> Space:
     try:
-        space = Space(parameters, forbidden)
+        space = build()
         _ = space.default
     except SpaceError as error:
         node = table[error.parameter] if error.parameter and table.is_table else rest
@@ -149,7 +148,7 @@ def read_domains(table: Node, space: Space) -> Space:
         node.only(*_DOMAIN_KEYS)
         with node.blame():
             parameters[space.index[name]] = _narrowed(parameters[space.index[name]], node)
-    return _checked(parameters, list(space.forbidden), table, table)
+    return _checked(lambda: space.with_parameters(parameters), table, table)
 
 
 def _narrowed(parent: Parameter, node: Node) -> Parameter:
