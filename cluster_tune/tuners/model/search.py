@@ -40,11 +40,8 @@ class Rules:
     def __init__(self, encoding: Encoding, rng: np.random.Generator) -> None:
         space = encoding.space
         self._encoding, self._rng = encoding, rng
-        bounded = {p.name for p in space.parameters if p.low_bound or p.high_bound}
-        rules = [r for p in space.parameters for r in (p.condition, p.low_bound, p.high_bound) if r]
-        names = bounded.union(*(rule.names() for rule in (*rules, *space.forbidden)))
-        self._deciding = sorted(space.index[name] for name in names)
-        self._bounded = [space.index[name] for name in bounded]
+        self._deciding = sorted(space.index[name] for name in space.ruled)
+        self._bounded = sorted(space.index[name] for name in space.adjustable)
         self._usual: list[Any] = [p.usual() for p in space.parameters]
         self._known: dict[bytes, Array | None] = {}
 
