@@ -2,9 +2,9 @@ import json
 import pickle
 
 import pytest
-from pydantic import TypeAdapter
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from cluster_tune.errors import SpaceError
 from cluster_tune.space import Expression, Parameter, Random, Space
