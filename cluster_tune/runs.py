@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from cluster_tune.space import Calibration
+from cluster_tune.space import Calibration, Value
 
 Status = Literal["ok", "capped", "crashed", "timeout", "memout", "unreadable", "rejected"]
 
@@ -65,6 +65,20 @@ class Result:
             return self.metrics.get(name)
         value: float | None = getattr(self, MEASUREMENTS[name])
         return value
+
+
+Values = tuple[tuple[str, Value], ...]  # the names and values of the parameters that were active
+
+
+class EarlierRun(NamedTuple):
+    """A finished run, in terms that outlive a change to the space."""
+
+    values: Values
+    instance: str
+    seed: int
+    cap: float | None
+    result: Result
+    comparable: bool  # its target and its instance are the present ones
 
 
 class RepetitionId(NamedTuple):

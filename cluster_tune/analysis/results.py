@@ -74,9 +74,12 @@ class Results:
         """Runs made ahead that no tuner asked for."""
         return self.read("unused")
 
-    def read(self, table: str, *columns: str) -> pa.Table:
-        """Some columns of a table, or all of them, in the order of writing."""
-        return self._tables.read(table, columns or None)
+    def read(self, table: str, *columns: str, current: bool = False) -> pa.Table:
+        """Some columns of a table, or all of them, in the order of writing.
+
+        `current` leaves out outdated rows, and test runs that have since been made again.
+        """
+        return self._tables.read(table, columns or None, current)
 
     def _in_order(self, table: str) -> pa.Table:
         keys = [(column, "ascending") for column in ("tuner", "repetition", "order")]
@@ -86,7 +89,7 @@ class Results:
     def _tables(self) -> Tables:
         from cluster_tune.store.tables import Tables
 
-        return Tables(self.folder, self.columns)
+        return Tables(self.folder, self.columns, self.manifest.edition)
 
     def __repr__(self) -> str:
         state = "" if self.summary.complete else ", unfinished"

@@ -1,5 +1,6 @@
 """What the commands that make runs share: their options, their progress, and how they end."""
 
+import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable
@@ -24,6 +25,14 @@ Scheduler = Annotated[
 ]
 
 
+def _debug(wanted: bool) -> None:
+    if wanted:
+        os.environ["CLUSTER_TUNE_DEBUG"] = "1"  # the workers inherit it
+
+
+Debug = Annotated[bool, typer.Option("--debug", callback=_debug, help="Show Dask's own log.")]
+
+
 def follow(
     work: Callable[["Observer"], "Results"],
     finished: Callable[["Results"], bool],
@@ -44,8 +53,11 @@ def follow(
             results = work(Observer(say, progress, lambda: interruptions.reason))
         summary = results.summary
         print("", *describe(results), "", *words.work(summary), sep="\n")
-        print(f"Stopped:       {summary.reason}", f"Results:       {results.folder}", sep="\n")
-        if not finished(results):
+        # With no progress shown, a signal came while the log was being replayed.
+        paused = not finished(results) or bool(interruptions.reason and not executed)
+        reason = (paused and interruptions.reason) or summary.reason
+        print(f"Stopped:       {reason}", f"Results:       {results.folder}", sep="\n")
+        if paused:
             sys.stdout.flush()  # a requeue ends this process
             command = shlex.join(["cluster-tune", *sys.argv[1:]])
             print(interruptions.carry_on(executed != [summary.executed], command), flush=True)

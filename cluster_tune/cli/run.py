@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cluster_tune.cli.best import Folder
-from cluster_tune.cli.follow import Scheduler, Workers, follow
+from cluster_tune.cli.follow import Debug, Scheduler, Workers, follow
 from cluster_tune.errors import InputError
 
 
@@ -28,12 +28,28 @@ def run(
         ),
     ] = None,
     budget: Annotated[int | None, typer.Option(metavar="N", help="Runs for each tuner.")] = None,
+    budget_seconds: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds of target time for each tuner.")
+    ] = None,
+    start_from: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from", metavar="DIR", help="Start from what this results folder knows. Repeatable."
+        ),
+    ] = None,
+    finish: Annotated[
+        bool, typer.Option("--finish", help="Stop searching: race the finalists, and test.")
+    ] = False,
+    retry_failures: Annotated[
+        bool, typer.Option("--retry-failures", help="First make the stored failures again.")
+    ] = False,
     seed: Annotated[int | None, typer.Option(metavar="S", help="The tuners' seed.")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     look_ahead: Annotated[
         bool | None, typer.Option(help="Let idle workers make probable runs. Default: on.")
     ] = None,
+    debug: Debug = False,
 ) -> None:
     """Tune a job, or carry on in its results folder."""
     from cluster_tune.tuning import api
@@ -44,6 +60,10 @@ def run(
             out,
             tuner=tuner,
             budget=budget,
+            budget_seconds=budget_seconds,
+            start_from=start_from or (),
+            finish=finish,
+            retry_failures=retry_failures,
             seed=seed,
             workers=workers,
             scheduler=scheduler,
@@ -70,6 +90,7 @@ def test(
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    debug: Debug = False,
 ) -> None:
     """Run the answers and the default on the test instances."""
     from cluster_tune.tuning import api

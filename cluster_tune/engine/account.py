@@ -1,7 +1,7 @@
 """One tuner's account: the runs charged to it, against its successive budgets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from cluster_tune.job import Budget
 from cluster_tune.runs import Run
@@ -10,11 +10,24 @@ from cluster_tune.runs import Run
 _UNTIMED_ESTIMATE = 1000
 
 
-class Account:
-    """Its questions take `spent`, so that a replayed step gets the answers that it got before."""
+def left_of(budget: Budget, runs: int, seconds: float) -> Budget | None:
+    """What remains of a budget once this much is spent. None if nothing does."""
+    if runs >= (budget.runs or math.inf) or seconds >= (budget.seconds or math.inf):
+        return None
+    return Budget(budget.runs and budget.runs - runs, budget.seconds and budget.seconds - seconds)
 
-    def __init__(self, budgets: Sequence[Budget]) -> None:
-        self.budgets = budgets
+
+class Account:
+    """The runs that a tuner has been charged since it started, in order.
+
+    Its questions take `spent`, so that a replayed step gets the answers that it got before.
+    `free` are runs from before the start, and `pace` is their mean time.
+    """
+
+    def __init__(
+        self, budgets: Sequence[Budget], free: Collection[Run] = (), pace: float = 0
+    ) -> None:
+        self.budgets, self.free, self._pace = budgets, free, pace
         self.order: dict[Run, int] = {}
         self._seconds = [0.0]  # of target time, after each run
 
@@ -35,7 +48,7 @@ class Account:
 
     def is_new(self, run: Run, spent: int) -> bool:
         """Whether a request after `spent` runs is the first for this run."""
-        return self.order.get(run, spent) >= spent
+        return self.order.get(run, spent) >= spent and not (self.free and run in self.free)
 
     def stage(self, spent: int) -> Budget | None:
         """The first budget that `spent` runs leave something of."""
@@ -49,8 +62,12 @@ class Account:
         """The budget in runs; target time is converted at the pace of the first `spent`."""
         if budget.seconds is None:
             return budget.runs or 0
-        used = self._seconds[spent]
-        estimate = math.ceil(spent * budget.seconds / used) if used else spent + _UNTIMED_ESTIMATE
+        if used := self._seconds[spent]:
+            estimate = math.ceil(spent * budget.seconds / used)
+        else:
+            estimate = spent + (
+                math.ceil(budget.seconds / self._pace) if self._pace else _UNTIMED_ESTIMATE
+            )
         return min(estimate, budget.runs or estimate)
 
     @property

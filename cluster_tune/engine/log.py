@@ -1,7 +1,8 @@
 """What the engine remembers. `store.Store` keeps the same on disk."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from cluster_tune.runs import Event, RepetitionId, Result, Run
@@ -16,6 +17,9 @@ class Log(Protocol):
     def record(self, run: Run, result: Result) -> None:
         """A result arrived, whether or not anyone asked for it."""
 
+    def inherit(self, run: Run, result: Result) -> None:
+        """Make known a result that is kept elsewhere, unless the run has one already."""
+
     def control(self, run: Run, result: Result, purpose: str) -> None:
         """Keep a run that says something of the machine. It never enters `results`."""
 
@@ -24,9 +28,16 @@ class Log(Protocol):
     def event(self, who: RepetitionId, index: int, event: Event) -> None: ...
 
     def proposals(self, who: RepetitionId) -> list[str]:
-        """The JSON values of the who's `Evaluate.once` calls so far."""
+        """The JSON values of the repetition's `Evaluate.once` calls so far."""
 
-    def propose(self, who: RepetitionId, value: str) -> None: ...
+    def propose(self, who: RepetitionId, value: str, spent: int) -> None: ...
+
+    def withdraw(self, runs: Iterable[Run], why: str) -> None:
+        """Take back results that turn out to be the machine's doing, so that they are made again.
+
+        Each repetition goes back to before the first of them that it was charged, and its other
+        results stay known. Every driver must then be restarted.
+        """
 
 
 class MemoryLog:
@@ -38,6 +49,11 @@ class MemoryLog:
         self.charged: dict[RepetitionId, list[tuple[Run, str]]] = defaultdict(list)
         self.events: dict[RepetitionId, list[Event]] = defaultdict(list)
         self._proposals: dict[RepetitionId, list[Any]] = defaultdict(list)
+        self._proposed_at: dict[RepetitionId, list[int]] = defaultdict(list)
+        self.withdrawn: list[tuple[Run, Result, str]] = []
+
+    def inherit(self, run: Run, result: Result) -> None:
+        self.results.setdefault(run, result)
 
     def record(self, run: Run, result: Result) -> None:
         self.results[run] = result
@@ -56,5 +72,17 @@ class MemoryLog:
     def proposals(self, who: RepetitionId) -> list[str]:
         return self._proposals[who]
 
-    def propose(self, who: RepetitionId, value: str) -> None:
+    def propose(self, who: RepetitionId, value: str, spent: int) -> None:
         self._proposals[who].append(value)
+        self._proposed_at[who].append(spent)
+
+    def withdraw(self, runs: Iterable[Run], why: str) -> None:
+        gone = {run: self.results.pop(run) for run in list(runs) if run in self.results}
+        self.withdrawn += [(run, result, why) for run, result in gone.items()]
+        for who, charged in self.charged.items():
+            first = next((i for i, (run, _) in enumerate(charged) if run in gone), None)
+            if first is not None:
+                del charged[first:]
+                self.events[who] = [event for event in self.events[who] if event.runs <= first]
+                kept = bisect_right(self._proposed_at[who], first)
+                del self._proposals[who][kept:], self._proposed_at[who][kept:]

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from cluster_tune.space import Calibration, Parameter, Space, text
+from cluster_tune.space import Calibration, Parameter, Space, Value, text
 
 PREFIX = "params_"
 
@@ -21,6 +21,8 @@ def column_type(parameter: Parameter) -> type:
 
 
 class Columns:
+    """The `params_<name>` columns of a space."""
+
     def __init__(self, space: Space) -> None:
         self.types = {PREFIX + p.name: column_type(p) for p in space.parameters}
         self._encoders: list[Callable[[Any], Any]] = [
@@ -37,6 +39,12 @@ class Columns:
 
     def decode(self, cells: Iterable[Any]) -> Calibration:
         return tuple(d.get(cell, cell) for d, cell in zip(self._decoders, cells, strict=True))
+
+    def values(self, cells: Iterable[Any], former: str | None) -> dict[str, Value]:
+        """What a row was run with, by name. `former` is its `former_params`."""
+        pairs = zip(self.types, self.decode(cells), strict=True)
+        held = {name.removeprefix(PREFIX): value for name, value in pairs if value is not None}
+        return (json.loads(former) if former else {}) | held
 
     def identify(self, calibration: Calibration) -> str:
         """The `calibration_id`: a digest of the values, so it is the same in every folder."""

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from typing import Any, TypeVar
 from cluster_tune.errors import StoreError
 
 T = TypeVar("T")
+
+REWRITTEN = "rewritten"  # see `rewriting.py`
 
 _STALE_WAITS = (0.0, 0.1, 0.3, 1.0, 3.0)  # seconds
 
@@ -72,6 +75,32 @@ def patiently(path: Path, read: Callable[[], T]) -> T:
                 cause = os.strerror(error.errno) if error.errno else error
                 raise StoreError(f"cannot read {path}: {cause}") from None
             time.sleep(wait)
+
+
+def exists(path: Path) -> bool:
+    try:
+        return bool(patiently(path, path.stat))
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def located(folder: Path, name: str) -> Path:
+    """A file or table of a results folder: its new version, if that is not yet in place."""
+    new = folder / REWRITTEN / name
+    return new if os.path.exists(new) else folder / name  # noqa: PTH110
+
+
+def move_into_place(folder: Path) -> None:
+    """Finish a rewrite of the folder, if there is one to finish. Only the writer may."""
+    if not exists(folder / REWRITTEN):
+        return
+    with writing(folder):
+        for new in listing(folder / REWRITTEN):
+            if new.is_dir() and exists(folder / new.name):
+                shutil.rmtree(folder / new.name)
+            new.replace(folder / new.name)
+        sync(folder)
+        (folder / REWRITTEN).rmdir()
 
 
 def listing(folder: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 METRIC = "metrics_"  # before the name of a measurement that the target gives
 
 _REPETITION = {"tuner": str, "repetition": int}
+_CHANGED = {"outdated": bool, "former_params": str}  # see `translating.py`
 # A new column goes last. It reads as null in whatever was stored without it.
 _RUN = {
     "instance": str,
@@ -24,6 +25,7 @@ _RUN = {
     "cap": float,
     "memory_mb": float,
     "repeat": int,
+    **_CHANGED,
 }
 
 
@@ -39,12 +41,15 @@ LAYOUTS = {
     "tests": Layout({"candidate": str, "repetition": int}, _RUN),
     "ablation": Layout({"order": int}, _RUN),
     "controls": Layout({"purpose": str}, _RUN),
+    "withdrawn": Layout({"why": str}, _RUN),
+    "inherited": Layout({"origin": int, "comparable": bool}, _RUN),
     "events": Layout(
         _REPETITION | {"order": int, "kind": str, "runs": int, "detail": str},
-        {"calibration_id": str},
+        {"calibration_id": str} | _CHANGED,
     ),
-    "proposals": Layout(_REPETITION | {"order": int, "value": str}, None),
+    "proposals": Layout(_REPETITION | {"order": int, "value": str, "runs": int}, None),
     "unused": Layout({}, _RUN),  # last: a run leaves it only when another table holds it
 }
 TABLES = tuple(LAYOUTS)
 ASKED = ("evaluations", "tests", "ablation")  # the tables that a run may leave `unused` for
+RUN_TABLES = (*ASKED, "unused")  # the folder's own results

@@ -1,55 +1,108 @@
 """`manifest.json`: what a folder's results belong to."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from cluster_tune.errors import StoreError
 from cluster_tune.job import Budget, Job
-from cluster_tune.store.files import read_json, write_json
+from cluster_tune.space import Value
+from cluster_tune.store.columns import Columns
+from cluster_tune.store.files import exists, located, read_json, write_json
+from cluster_tune.store.stages import Stage
 
-FORMAT = 1
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A tuning that `--from` took runs of. They are in the table `inherited`."""
+
+    folder: str  # absolute
+    typed: str
+    maximise: bool
+    answers: list[dict[str, Value]]
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """The job of a results folder, and all that is needed to judge another job against it."""
+
     job: Job  # as last run, with every entry that the folder holds
-    # By subject ("target", "parameter", …): facts that must not change, by name.
-    fingerprints: dict[str, dict[str, Any]]
-    budgets: dict[str, list[list[Budget]]]  # by label and repetition: the successive budgets
-    versions: list[dict[str, str]]  # of Python and packages: each set that has written here
+    # By subject ("target", "parameter", …), then by name: the facts behind the results.
+    fingerprints: dict[str, dict[str, Any]] = field(default_factory=dict)
+    stages: dict[str, list[list[Stage]]] = field(default_factory=dict)  # by label and repetition
+    versions: list[dict[str, str]] = field(default_factory=list)  # each set that has written here
+    removed: dict[str, Value] = field(default_factory=dict)  # former parameters' present values
+    origins: list[Origin] = field(default_factory=list)
+    edition: int = 0  # how often the tables have been rewritten
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.job.space)
+
+    @property
+    def budgets(self) -> dict[str, list[list[Budget]]]:
+        """By label and repetition: the successive budgets."""
+        return {
+            label: [[stage.budget for stage in stages] for stages in repetitions]
+            for label, repetitions in self.stages.items()
+        }
 
     def write(self, folder: Path) -> None:
-        content = {"format": FORMAT} | vars(self) | {"job": self.job.to_json()}
-        write_json(folder / "manifest.json", content)
+        stages = {
+            label: [[asdict(stage) for stage in stages] for stages in repetitions]
+            for label, repetitions in self.stages.items()
+        }
+        origins = [asdict(origin) for origin in self.origins]
+        nested = {"job": self.job.to_json(), "stages": stages, "origins": origins}
+        write_json(folder / "manifest.json", {"format": FORMAT} | vars(self) | nested)
 
     @classmethod
     def find(cls, folder: Path) -> "Manifest | None":
         """None if the folder is free to use. Files that are not ours are never written over."""
-        if (folder / "manifest.json").exists():
+        if exists(located(folder, "manifest.json")):
             return cls.read(folder)
         for name in ("summary.json", "contents.json", "journal", "evaluations"):
-            if (folder / name).exists():
+            if exists(folder / name):
                 raise StoreError(f"{folder} holds {name}, but no manifest.json to go with it")
         return None
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
-        path = folder / "manifest.json"
+        path = located(folder, "manifest.json")
         stored = read_json(path)
         if stored is None:
             raise StoreError(f"{folder} holds no results of cluster-tune")
         try:
-            if stored["format"] != FORMAT:
+            if stored["format"] == 1:
+                stored |= _from_format_1(stored)
+            elif stored["format"] != FORMAT:
                 raise StoreError(
                     f"{folder} has format version {stored['format']}, and this cluster-tune "
-                    f"reads version {FORMAT}. Upgrade cluster-tune."
+                    f"reads versions up to {FORMAT}. Upgrade cluster-tune."
                 )
-            budgets = {
-                label: [[Budget(*budget) for budget in stages] for stages in repetitions]
-                for label, repetitions in stored["budgets"].items()
+            stages = {
+                label: [[Stage.from_json(stage) for stage in stages] for stages in repetitions]
+                for label, repetitions in stored["stages"].items()
             }
-            job = Job.from_json(stored["job"])
-            return cls(job, stored["fingerprints"], budgets, stored["versions"])
-        except (KeyError, TypeError):
+            origins = [Origin(**origin) for origin in stored["origins"]]
+            plain = {k: stored[k] for k in ("fingerprints", "versions", "removed", "edition")}
+            return cls(Job.from_json(stored["job"]), stages=stages, origins=origins, **plain)
+        except (KeyError, TypeError, ValueError):
             raise StoreError(f"{path} is damaged, or is not cluster-tune's") from None
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one revision for all of a tuner's budgets, always one answer, and no caps."""
+    stages = {}
+    for label, repetitions in stored["budgets"].items():
+        facts = stored["fingerprints"]["tuner"][label]
+        settings = {k: v for k, v in facts.items() if k not in ("name", "revision", "domains")}
+        code = {"revision": facts["revision"], "settings": settings}
+        code |= {"one_answer": True, "capping": False}
+        stages[label] = [
+            [{"budget": budget, "code": code, "start": None} for budget in budgets]
+            for budgets in repetitions
+        ]
+    return {"stages": stages, "removed": {}, "origins": [], "edition": 0}

@@ -1,5 +1,6 @@
 """A table's Parquet files, which are numbered from 0."""
 
+import errno
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from cluster_tune.errors import StoreError
 from cluster_tune.store.files import listing, patiently, replacing
 
 _NAME = re.compile(r"part-\d{5}\.parquet")
+TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,15 @@ def read_parts(table: Path, columns: Sequence[str] | None = None) -> list[Part]:
     paths = [path for path in listing(table) if _NAME.fullmatch(path.name)]
     for number, path in enumerate(paths):
         if path != part_path(table, number):
-            raise StoreError(f"{part_path(table, number)} is missing")
+            raise FileNotFoundError(errno.ENOENT, "missing", str(part_path(table, number)))
     return [Part.read(path, columns) for path in paths]
+
+
+def conformed(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
+    """A table with exactly these columns. One that it lacks is null."""
+    held = set(table.column_names)
+    columns = [table[f.name] if f.name in held else pa.nulls(rows, f.type) for f in schema]
+    return pa.table(columns, schema=schema)
 
 
 def write_part(path: Path, table: pa.Table, notes: Mapping[str, int]) -> None:

@@ -3,120 +3,127 @@
 import json
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
-from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cluster_tune.errors import StoreError
 from cluster_tune.job import Job
-from cluster_tune.runs import Event, RepetitionId, Result, Run
+from cluster_tune.runs import EarlierRun, Event, RepetitionId, Result, Run
 from cluster_tune.space import Calibration
-from cluster_tune.store.columns import Columns
-from cluster_tune.store.journal import Journal, Row, read_journal, segment_files
-from cluster_tune.store.layout import ASKED, METRIC
+from cluster_tune.store.files import exists
+from cluster_tune.store.folder import holds_rows, tables_of
+from cluster_tune.store.journal import Journal, Row, segment_files
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.rows import RunReader, cells, row_of
+from cluster_tune.store.stages import Place
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from cluster_tune.store.tables import Tables
 
 _SYNC_SECONDS = 1
 _COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
-_RUN_TABLES = (*ASKED, "unused")
-_RESULT = tuple(field.name for field in fields(Result) if field.name != "metrics")
-_result_cells = attrgetter(*_RESULT)
 
 
-def holds_results(folder: Path) -> bool:
-    """Until a run is kept, a folder is bound to no job: a mended set-up starts clean."""
-    if (folder / "contents.json").exists() or any(folder.glob("*/part-*.parquet")):
-        return True
-    return any("unused" in tables for tables in read_journal(folder).values())
-
-
-def instances_run(folder: Path, job: Job) -> set[str]:
-    """The names of the instances that have a result."""
-    from cluster_tune.store.tables import Tables
-
-    tables = Tables(folder, Columns(job.space))
-    columns = (tables.read(name, ["instance_name"])[0] for name in _RUN_TABLES)
-    return {name for column in columns for name in column.unique().to_pylist()}
+class Diverged(StoreError):
+    """A replayed tuner does something other than what the log holds."""
 
 
 class Store:
-    """Every run of a results folder, in memory, and the writer of its journal."""
+    """Every run of a results folder, in memory, and the writer of its journal.
+
+    `job` must be the one that the folder's rows were written for; `adopt` changes it.
+    """
 
     def __init__(self, folder: Path, job: Job) -> None:
-        self.folder, self.columns = folder, Columns(job.space)
-        self.results: dict[Run, Result] = {}
-        self.failed = self.capped = 0
-        self._instances = job.instances
+        self.folder = folder
+        self.results: dict[Run, Result] = {}  # oldest first, and without outdated runs
+        stored = holds_rows(folder) and exists(folder / "manifest.json")
+        self.manifest = replace(Manifest.read(folder), job=job) if stored else Manifest(job)
+        self._open()
+
+    def _open(self) -> None:
+        self.columns = self.manifest.columns
+        self.results.clear()  # the engine holds on to it
+        self.executed = self.failed = self.capped = 0
+        self.tests: set[tuple[str, int | None, Run]] = set()  # candidate, repetition and run
         self._ids: dict[Run, int] = {}
+        self._runs: dict[int, Run | EarlierRun] = {}
+        self._next_id = 0
         self._asked: set[int] = set()
         self._charged: dict[RepetitionId, list[int]] = defaultdict(list)
-        self._tested: set[tuple[str, int | None, int]] = set()
         self._ablated: set[int] = set()
-        self._next_id = 0
         self._events: Counter[RepetitionId] = Counter()
         self._proposals: dict[RepetitionId, list[str]] = defaultdict(list)
         self._cells = lru_cache(1024)(self._calibration_cells)
-        if holds_results(folder):
-            self._journal = Journal(folder, self._load() + 1)
-        else:
-            for path in segment_files(folder).values():  # events of a start that came to nothing
-                path.unlink()
-            self._journal = Journal(folder, 1)
+        last = self._load(self.tables()) if holds_rows(self.folder) else 0
+        self._journal = Journal(self.folder, last + 1)
         self._rows = 0  # since the last compaction
         self._synced = self._compacted = time.monotonic()
 
-    def _tables(self) -> "Tables":
-        from cluster_tune.store.tables import Tables  # pyarrow: a new tuning starts without it
+    def tables(self) -> "Tables":
+        return tables_of(self.folder, self.manifest)
 
-        return Tables(self.folder, self.columns)
-
-    def _load(self) -> int:
-        tables = self._tables()
-
-        def rows(name: str, *columns: str) -> Iterator[tuple[Any, ...]]:
-            for batch in tables.read(name, columns).to_batches(10_000):
-                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-
-        calibrations: dict[str, Calibration] = {}
-        columns = ("run_id", "calibration_id", "instance_name", "seed", "cap", "repeat", *_RESULT)
-        columns += (*(METRIC + metric for metric in tables.metrics), *self.columns.types)
-        metrics, params = len(_RESULT), len(_RESULT) + len(tables.metrics)
-        for name in _RUN_TABLES:
-            for run_id, key, instance, seed, cap, repeat, *rest in rows(name, *columns):
-                if key not in calibrations:
-                    calibrations[key] = self.columns.decode(rest[params:])
-                run = Run(calibrations[key], instance, seed, cap, repeat or 0)
-                if run not in self._ids:
-                    measured = zip(tables.metrics, rest[metrics:params], strict=True)
-                    own = {metric: value for metric, value in measured if value is not None}
-                    self._keep(run, Result(*rest[:metrics], *[own]), run_id)
-        ids = (run_id for (run_id,) in rows("controls", "run_id"))
-        self._next_id = max([-1, *self._ids.values(), *ids]) + 1
-        self._ablated.update(run_id for (run_id,) in rows("ablation", "run_id"))
-        self._asked.update(self._ablated)
-        for tuner, repetition, run_id in rows("evaluations", "tuner", "repetition", "run_id"):
+    def _load(self, tables: "Tables") -> int:
+        read, found = RunReader(tables), {}
+        for tuner, repetition, run_id, *made in read(
+            "evaluations", "tuner", "repetition", "run_id"
+        ):
             self._charged[RepetitionId(tuner, repetition)].append(run_id)
-            self._asked.add(run_id)
-        self._tested.update(rows("tests", "candidate", "repetition", "run_id"))
-        self._asked.update(run_id for _, _, run_id in self._tested)
-        self._events.update(RepetitionId(*who) for who in rows("events", "tuner", "repetition"))
-        for tuner, repetition, value in rows("proposals", "tuner", "repetition", "value"):
+            found[run_id] = made
+        for candidate, repetition, run_id, *made in read(
+            "tests", "candidate", "repetition", "run_id"
+        ):
+            if isinstance(made[1], Run):
+                self.tests.add((candidate, repetition, made[1]))
+                found[run_id] = made
+            found.setdefault(run_id, made)
+        for run_id, *made in read("ablation", "run_id"):
+            self._ablated.add(run_id)
+            found.setdefault(run_id, made)
+        self._asked.update(found)
+        for run_id, *made in read("unused", "run_id"):
+            found.setdefault(run_id, made)
+        for run_id in sorted(found):
+            self._keep(run_id, *found[run_id])
+        aside = (i for name in ("controls", "withdrawn") for (i,) in cells(tables, name, "run_id"))
+        self._next_id = max([-1, *found, *aside]) + 1
+        self._events.update(
+            RepetitionId(*who) for who in cells(tables, "events", "tuner", "repetition")
+        )
+        for tuner, repetition, value in cells(tables, "proposals", "tuner", "repetition", "value"):
             self._proposals[RepetitionId(tuner, repetition)].append(value)
         return tables.last_segment
 
-    @property
-    def unused(self) -> int:
-        return len(self.results) - len(self._asked)
-
-    def _keep(self, run: Run, result: Result, run_id: int) -> None:
-        self.results[run], self._ids[run] = result, run_id
+    def _keep(self, run_id: int, result: Result, run: Run | EarlierRun) -> None:
+        self._runs[run_id] = run
+        if isinstance(run, Run) and run not in self._ids:
+            self.results[run], self._ids[run] = result, run_id
+        self.executed += 1
         self.failed += result.failed
         self.capped += result.status == "capped"
+
+    @property
+    def unused(self) -> int:
+        return self.executed - len(self._asked)
+
+    def end(self, who: RepetitionId) -> Place:
+        """How much the log holds of a repetition."""
+        return Place(len(self._charged[who]), self._events[who], len(self._proposals[who]))
+
+    def charged(self, who: RepetitionId) -> list[tuple[Run | EarlierRun, Result]]:
+        """A repetition's runs in order, with an `EarlierRun` for each that is outdated."""
+        runs = (self._runs[run_id] for run_id in self._charged[who])
+        return [(run, self.results[run] if isinstance(run, Run) else run.result) for run in runs]
+
+    def failures(self) -> list[Run]:
+        """The failed runs that a tuner, a test or an ablation has used."""
+        asked = (run for run, run_id in self._ids.items() if run_id in self._asked)
+        return [run for run in asked if self.results[run].failed]
 
     def _calibration_cells(self, calibration: Calibration | None) -> Row:
         if calibration is None:
@@ -127,70 +134,65 @@ class Store:
             "calibration_id": columns.identify(calibration),
         }
 
-    def _row(self, run: Run, result: Result, run_id: int) -> Row:
-        given = self._instances[run.instance].given
-        row = {"instance": given, "instance_name": run.instance, "seed": run.seed, "run_id": run_id}
-        row |= zip(_RESULT, _result_cells(result), strict=True)
-        if run.cap is not None or run.repeat:
-            row |= {"cap": run.cap, "repeat": run.repeat or None}
-        if result.metrics:
-            row["metrics"] = {name: float(value) for name, value in result.metrics.items()}
-        if result.stderr:  # an exception's text may hold what UTF-8 cannot
-            row["stderr"] = result.stderr.encode(errors="backslashreplace").decode()
-        return row | self._cells(run.calibration)
-
     def _append(self, table: str, row: Row) -> None:
         self._journal.append(table, row)
         self._rows += 1
 
+    def _append_run(self, table: str, place: Row, run: Run, result: Result, run_id: int) -> None:
+        place |= {"instance": self.manifest.job.instances[run.instance].given, "run_id": run_id}
+        self._append(table, place | row_of(run, result) | self._cells(run.calibration))
+
+    def _use(self, table: str, place: Row, run: Run) -> int:
+        """Put a known run into the table of whoever asked for it."""
+        if run not in self._ids:  # it was inherited
+            self.record(run, self.results[run])
+        self._append_run(table, place, run, self.results[run], self._ids[run])
+        self._asked.add(self._ids[run])
+        return self._ids[run]
+
     def record(self, run: Run, result: Result) -> None:
-        self._append("unused", self._row(run, result, self._next_id))
-        self._keep(run, result, self._next_id)
+        self._append_run("unused", {}, run, result, self._next_id)
+        self._keep(self._next_id, result, run)
         self._next_id += 1
 
+    def inherit(self, run: Run, result: Result) -> None:
+        self.results.setdefault(run, result)
+
     def control(self, run: Run, result: Result, purpose: str) -> None:
-        self._append("controls", {"purpose": purpose} | self._row(run, result, self._next_id))
+        self._append_run("controls", {"purpose": purpose}, run, result, self._next_id)
         self._next_id += 1
 
     def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
-        charged, run_id = self._charged[who], self._ids[run]
+        charged = self._charged[who]
         if order == len(charged):
             place = who._asdict() | {"order": order, "phase": phase or None}
-            self._append("evaluations", place | self._row(run, self.results[run], run_id))
-            charged.append(run_id)
-            self._asked.add(run_id)
-        elif charged[order] != run_id:
+            charged.append(self._use("evaluations", place, run))
+        elif self._runs[charged[order]] != run:
             raise self._diverged(who, order)
 
     def check_replayed(self, who: RepetitionId, spent: int) -> None:
-        """A replay must reach the end of the log, or it has asked for something else."""
+        """A replay must reach the end of the log before it adds to it."""
         if spent < len(self._charged[who]):
             raise self._diverged(who, spent)
 
-    def _diverged(self, who: RepetitionId, order: int) -> StoreError:
-        return StoreError(
+    def _diverged(self, who: RepetitionId, order: int) -> Diverged:
+        return Diverged(
             f"{self.folder}: {who.tuner} now asks for another run at position {order} than the "
-            "one logged. Resume with the versions in manifest.json, or choose another --out."
+            "one logged. The same command carries on from what the log holds."
         )
 
     def tested(self, candidate: str, repetition: int | None, run: Run) -> None:
-        run_id = self._ids[run]
-        if (candidate, repetition, run_id) not in self._tested:
-            who = {"candidate": candidate, "repetition": repetition}
-            self._append("tests", who | self._row(run, self.results[run], run_id))
-            self._tested.add((candidate, repetition, run_id))
-            self._asked.add(run_id)
+        if (candidate, repetition, run) not in self.tests:
+            self._use("tests", {"candidate": candidate, "repetition": repetition}, run)
+            self.tests.add((candidate, repetition, run))
 
     def ablated(self, run: Run) -> None:
-        run_id = self._ids[run]
-        if run_id not in self._ablated:
-            place = {"order": len(self._ablated)}
-            self._append("ablation", place | self._row(run, self.results[run], run_id))
-            self._ablated.add(run_id)
-            self._asked.add(run_id)
+        if self._ids.get(run) not in self._ablated:
+            self._ablated.add(self._use("ablation", {"order": len(self._ablated)}, run))
 
     def event(self, who: RepetitionId, index: int, event: Event) -> None:
         if index == self._events[who]:
+            self.check_replayed(who, event.runs)
             detail = json.dumps(event.detail) if event.detail else None
             row = {"order": index, "kind": event.kind, "runs": event.runs, "detail": detail}
             self._append("events", who._asdict() | row | self._cells(event.calibration))
@@ -199,10 +201,39 @@ class Store:
     def proposals(self, who: RepetitionId) -> list[str]:
         return self._proposals[who]
 
-    def propose(self, who: RepetitionId, value: str) -> None:
+    def propose(self, who: RepetitionId, value: str, spent: int) -> None:
+        self.check_replayed(who, spent)
         known = self._proposals[who]
-        self._append("proposals", who._asdict() | {"order": len(known), "value": value})
+        row = {"order": len(known), "value": value, "runs": spent}
+        self._append("proposals", who._asdict() | row)
         known.append(value)
+
+    def withdraw(self, runs: Iterable[Run], why: str) -> None:
+        self.replace_results(dict.fromkeys(runs, why), {})
+
+    def replace_results(self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run]) -> None:
+        """Withdraw the runs of `why`. Each of `stand_ins` gets the result of a repeat of it."""
+        from cluster_tune.store.withdrawing import withdrawn
+
+        reasons = {self._ids[run]: reason for run, reason in why.items() if run in self._ids}
+        repeats = {self._ids[again]: run.repeat or None for run, again in stand_ins.items()}
+        self.compact()
+        manifest, new = withdrawn(self.tables(), self.manifest, self._charged, reasons, repeats)
+        self.adopt(manifest, new.__getitem__)
+
+    def adopt(self, manifest: Manifest, table: Callable[[str], "pa.Table"] | None = None) -> None:
+        """Store a manifest. If the rows change with it, `table` gives each one after `compact`."""
+        if table is None:
+            self._journal.sync()  # the manifest may name a place in the log
+            manifest.write(self.folder)
+            self.manifest = manifest
+            return
+        from cluster_tune.store.rewriting import rewrite
+
+        manifest = replace(manifest, edition=self.manifest.edition + 1)
+        rewrite(self.folder, manifest, table, self._journal.number)
+        self.manifest = manifest
+        self._open()
 
     def maintain(self) -> None:
         """Call it often: it syncs and compacts when they are due."""
@@ -215,9 +246,13 @@ class Store:
 
     def compact(self) -> None:
         self._journal.close()
-        self._journal = Journal(self.folder, self._journal.number + 1)
-        if self.results and segment_files(self.folder):
-            self._tables().compact()
+        segments = segment_files(self.folder)
+        # A reader takes a gap in the numbers for a missing segment.
+        self._journal = Journal(
+            self.folder, self._journal.number + (self._journal.number in segments)
+        )
+        if segments:
+            self.tables().compact()
         self._rows, self._compacted = 0, time.monotonic()
 
     def close(self) -> None:

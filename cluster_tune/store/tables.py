@@ -4,74 +4,118 @@ Each part records the last journal segment that it includes. So a table is its p
 later segments, whenever a compaction is killed and while one is under way.
 """
 
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.errors import StoreError
 from cluster_tune.store.columns import Columns
-from cluster_tune.store.files import read_json, write_json
+from cluster_tune.store.files import located, read_json, write_json
+from cluster_tune.store.integrity import ADVICE, fault
 from cluster_tune.store.journal import Row, Segments, read_journal, segment_files
 from cluster_tune.store.layout import ASKED, LAYOUTS, METRIC, TABLES
-from cluster_tune.store.parts import Part, part_path, read_parts, write_part
+from cluster_tune.store.parts import TYPES, Part, conformed, part_path, read_parts, write_part
 
 PART_ROWS = 50_000  # a part grows until it has this many: thousands of small files read slowly
 
-_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_WAITS = (0, 0.05, 0.2, 0.5)  # seconds before each look at a folder that may be in mid-change
+
+
+def schema_of(name: str, columns: Columns, metrics: Sequence[str]) -> pa.Schema:
+    before, after = LAYOUTS[name]
+    fields = before | (columns.types | after if after else {})
+    if "run_id" in fields:
+        fields |= {METRIC + metric: float for metric in metrics}
+    return pa.schema({column: TYPES[kind] for column, kind in fields.items()})
 
 
 class Tables:
-    """A view of a folder at one moment. Reading takes no lock and writes nothing."""
+    """A view of a folder at one moment. Reading takes no lock and writes nothing.
 
-    def __init__(self, folder: Path, columns: Columns) -> None:
-        self._folder, self._columns = folder, columns
-        # In this order: what leaves the journal has reached the parts before it does.
-        self._contents = read_json(folder / "contents.json") or {"segment": 0, "rows": {}}
-        self._journal: Segments = read_journal(folder)
-        made = self._rows("unused", 0) + self._rows("controls", 0)
+    `edition` is that of the manifest that `columns` come from.
+    """
+
+    def __init__(self, folder: Path, columns: Columns, edition: int | None = None) -> None:
+        self._folder, self.columns = folder, columns
+        for wait in _WAITS:
+            time.sleep(wait)
+            if not (wrong := self._look(edition)):
+                break
+        else:
+            raise StoreError(f"{folder} is not whole: {wrong}. {ADVICE}")
+        made = self._rows("unused") + self._rows("controls")
         names = (name for row in made for name in row.get("metrics", ()))
         self.metrics = list(dict.fromkeys([*self._contents.get("metrics", ()), *names]))
+
+    def _look(self, edition: int | None) -> str | None:
+        # In this order: what leaves the journal has reached the parts before it does.
+        folder, summary = self._folder, None
+        with suppress(StoreError):
+            summary = read_json(located(folder, "summary.json"))
+        contents = read_json(located(folder, "contents.json"))
+        self._contents: dict[str, Any] = contents or {"segment": 0, "rows": {}}
+        self._edition: int = self._contents.get("edition", 0)
+        self._journal: Segments = read_journal(folder)
+        try:
+            parts = {name: read_parts(located(folder, name), ()) for name in TABLES}
+        except FileNotFoundError as error:
+            return f"{error.filename or 'a part'} is missing"
+        return fault(self._contents, self._journal, parts, summary, edition)
 
     @property
     def last_segment(self) -> int:
         return max([int(self._contents["segment"]), *self._journal])
 
     def schema(self, name: str) -> pa.Schema:
-        before, after = LAYOUTS[name]
-        fields = before | (self._columns.types | after if after else {})
-        if "run_id" in fields:
-            fields |= {METRIC + metric: float for metric in self.metrics}
-        return pa.schema({column: _TYPES[kind] for column, kind in fields.items()})
+        return schema_of(name, self.columns, self.metrics)
 
-    def read(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """All of a table's rows, from its parts and from the journal."""
+    def read(
+        self, name: str, columns: Sequence[str] | None = None, current: bool = False
+    ) -> pa.Table:
+        """A table's rows, from its parts and from the journal.
+
+        `current` leaves out outdated rows, and test runs that have since been made again.
+        """
         schema = self.schema(name)
-        if columns and name == "unused":
-            schema = _selected(schema, list(dict.fromkeys([*columns, "run_id"])))
-        elif columns:
-            schema = _selected(schema, columns)
-        parts = read_parts(self._folder / name, schema.names)
-        stored, expected = sum(part.rows for part in parts), self._contents["rows"].get(name, 0)
-        if stored < expected and (name != "unused" or not parts):
-            raise StoreError(
-                f"{self._folder / name} has {stored} of its {expected} rows: a part is missing"
-            )
-        recent = self._recent(name, schema, after=parts[-1].segment if parts else 0)
-        table = pa.concat_tables([*(_conformed(part, schema) for part in parts), recent])
+        wanted = list(columns or schema.names)
+        needed = ["run_id"] * (name == "unused") + ["outdated"] * current
+        needed += ["instance_name", "seed", "repeat"] * (current and name == "tests")
+        schema = _selected(schema, list(dict.fromkeys(wanted + needed)))
+        parts = self._parts(name, schema.names)
+        stored = (conformed(part.table, part.rows, schema) for part in parts)
+        table = pa.concat_tables([*stored, self._recent(name, schema, parts)])
         if name == "unused":
-            asked = [row["run_id"] for other in ASKED for row in self._rows(other, 0)]
+            asked = [row["run_id"] for other in ASKED for row in self._rows(other)]
             table = table.filter(pc.invert(pc.is_in(table["run_id"], pa.array(asked, pa.int64()))))
-        return table.select(columns) if columns else table
+        if current and table["outdated"].null_count < len(table):
+            table = table.filter(table["outdated"].is_null())
+        if current and name == "tests" and table["repeat"].null_count < len(table):
+            table = _last_repeats(table)
+        return table.select(wanted)
 
-    def _rows(self, name: str, after: int) -> list[Row]:
+    def _parts(self, name: str, columns: Sequence[str]) -> list[Part]:
+        with suppress(FileNotFoundError):
+            parts = read_parts(located(self._folder, name), columns)
+            rows = sum(part.rows for part in parts)
+            whole = name == "unused" or rows >= self._contents["rows"].get(name, 0)
+            if whole and all(part.notes.get("edition", 0) == self._edition for part in parts):
+                return parts
+        raise StoreError(f"{self._folder} has changed since it was opened: open it again")
+
+    def _rows(self, name: str, after: int | None = None) -> list[Row]:
+        after = self._contents["segment"] if after is None else after
         segments = (tables for number, tables in self._journal.items() if number > after)
         return [row for tables in segments for row in tables.get(name, ())]
 
-    def _recent(self, name: str, schema: pa.Schema, after: int) -> pa.Table:
-        rows = self._rows(name, after)
-        position = {column: i for i, column in enumerate(self._columns.types)}
+    def _recent(self, name: str, schema: pa.Schema, parts: Sequence[Part]) -> pa.Table:
+        """The journal's rows that the parts do not include."""
+        rows = self._rows(name, parts[-1].segment if parts else None)
+        position = {column: i for i, column in enumerate(self.columns.types)}
 
         def cells(column: str) -> list[object]:
             if column in position:
@@ -85,8 +129,8 @@ class Tables:
     def compact(self) -> None:
         """Move the journal into the parts. Only the writer may, with its segment closed."""
         rows = {name: self._compact(name) for name in TABLES}
-        contents = {"segment": self.last_segment, "rows": rows, "metrics": self.metrics}
-        write_json(self._folder / "contents.json", contents)
+        contents = {"segment": self.last_segment, "edition": self._edition, "rows": rows}
+        write_json(self._folder / "contents.json", contents | {"metrics": self.metrics})
         for number, path in segment_files(self._folder).items():
             if number in self._journal:
                 path.unlink()
@@ -97,36 +141,38 @@ class Tables:
             table = self.read(name)
             self._write_part(name, 0, table)
             return len(table)
-        schema, parts = self.schema(name), read_parts(self._folder / name, ())
+        schema, parts = self.schema(name), self._parts(name, ())
         # Other programs take a table's columns from its first part, so that one is widened last.
         for part in reversed(parts):
             if part.schema != schema:
-                write_part(part.path, _conformed(Part.read(part.path), schema), part.notes)
-        recent = self._recent(name, schema, after=parts[-1].segment if parts else 0)
+                widened = conformed(Part.read(part.path).table, part.rows, schema)
+                write_part(part.path, widened, part.notes)
+        recent = self._recent(name, schema, parts)
         if not parts or (len(recent) and parts[-1].rows >= PART_ROWS):
             self._write_part(name, len(parts), recent)
         elif len(recent):
             last = Part.read(parts[-1].path).table
             self._write_part(name, len(parts) - 1, pa.concat_tables([last, recent]))
         # Counted from the journal, so that a part that goes missing is not forgiven.
-        before = self._contents["rows"].get(name, 0)
-        return int(before + len(self._rows(name, self._contents["segment"])))
+        return int(self._contents["rows"].get(name, 0) + len(self._rows(name)))
 
     def _write_part(self, name: str, number: int, table: pa.Table) -> None:
-        write_part(part_path(self._folder / name, number), table, {"segment": self.last_segment})
+        lines = sum(map(len, self._journal.get(self.last_segment, {}).values()))
+        notes = {"segment": self.last_segment, "lines": lines, "edition": self._edition}
+        write_part(part_path(self._folder / name, number), table, notes)
 
 
 def _selected(schema: pa.Schema, columns: Sequence[str]) -> pa.Schema:
     """Any measurement may be asked for: one that no run gave is null."""
-    return pa.schema(
-        (c, pa.float64()) if c.startswith(METRIC) else schema.field(c) for c in columns
-    )
-
-
-def _conformed(part: Part, schema: pa.Schema) -> pa.Table:
-    """A part with exactly these columns. One that it lacks is null."""
-    held = set(part.table.column_names)
-    columns = [
-        part.table[f.name] if f.name in held else pa.nulls(part.rows, f.type) for f in schema
+    fields = [
+        pa.field(c, pa.float64()) if c.startswith(METRIC) else schema.field(c) for c in columns
     ]
-    return pa.table(columns, schema=schema)
+    return pa.schema(fields)
+
+
+def _last_repeats(tests: pa.Table) -> pa.Table:
+    """For each instance and seed, the rows with the highest `repeat`."""
+    pairs = list(zip(tests["instance_name"].to_pylist(), tests["seed"].to_pylist(), strict=True))
+    rows = list(zip(pairs, pc.fill_null(tests["repeat"], 0).to_pylist(), strict=True))
+    last = dict(sorted(set(rows)))
+    return tests.filter(pa.array([last[pair] == repeat for pair, repeat in rows], pa.bool_()))

@@ -1,5 +1,6 @@
 """The Python API. The commands `run` and `test` are these functions, with a display."""
 
+import math
 import re
 import tempfile
 import time
@@ -14,17 +15,19 @@ from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.execution.target import Workload
 from cluster_tune.execution.target.fingerprints import CALLABLE
 from cluster_tune.formats import job_from_dict, read_job
-from cluster_tune.job import Cluster, Entry, Job
+from cluster_tune.job import Budget, Cluster, Entry, Function, Job
 from cluster_tune.space import Calibration, Value
 from cluster_tune.store.files import writing
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.answers import candidates_of, earlier_answers
-from cluster_tune.tuning.changes import describe
+from cluster_tune.tuning.opening import Request
+from cluster_tune.tuning.stages import describe
 from cluster_tune.tuning.testing import DEFAULT
 from cluster_tune.tuning.workspace import Observer, open_workspace
 
 Location = str | PathLike[str]
+Folders = Location | Results | Sequence[Location | Results]
 RESULTS = Path("results")
 _LARGEST = 10**9
 _QUIET = Observer()
@@ -34,14 +37,18 @@ def tune(
     target: Callable[..., float | Mapping[str, float]] | Mapping[str, Any],
     parameters: Mapping[str, Any] | Location,
     instances: Sequence[Location | float],
-    budget: int,
+    budget: int | None = None,
     *,
     test_instances: Sequence[Location | float] | None = None,
     tuner: str | None = None,
     seed: int | None = None,
     maximise: bool | None = None,
     workers: int | None = None,
+    capping: bool | None = None,
     out: Location | None = None,
+    start_from: Folders = (),
+    finish: bool = False,
+    retry_failures: bool = False,
     observer: Observer = _QUIET,
     **keys: Any,
 ) -> Results:
@@ -54,7 +61,7 @@ def tune(
     table = dict(target) if isinstance(target, Mapping) else {"function": target}
     name = re.sub(r"\W", "", getattr(table.get("function"), "__name__", "")) or "tuning"
     keys |= {
-        "target": {"maximise": maximise} | table,
+        "target": {"maximise": maximise, "capping": capping} | table,
         "parameters": parameters,
         "instances": {"train": instances, "test": test_instances},
         "budget": budget,
@@ -66,7 +73,15 @@ def tune(
         with writing(RESULTS):
             RESULTS.mkdir(exist_ok=True)
             out = tempfile.mkdtemp(prefix=f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-", dir=RESULTS)
-    return run(job, out, workers=workers, observer=observer)
+    return run(
+        job,
+        out,
+        workers=workers,
+        start_from=start_from,
+        finish=finish,
+        retry_failures=retry_failures,
+        observer=observer,
+    )
 
 
 def run(
@@ -75,22 +90,29 @@ def run(
     *,
     tuner: str | None = None,
     budget: int | None = None,
+    budget_seconds: float | None = None,
     seed: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     look_ahead: bool | None = None,
+    start_from: Folders = (),
+    finish: bool = False,
+    retry_failures: bool = False,
     observer: Observer = _QUIET,
 ) -> Results:
     """Tune a job, or carry on in `out`, and test the answers if the job has test instances.
 
+    `start_from` names other results folders to learn from. `finish` ends the search with a race.
     After a pause, `summary.complete` is false and the same call carries on.
     """
     job = job if isinstance(job, Job) else read_job(job)
     _require_counts(budget=budget)
+    if budget_seconds is not None and not 0 < budget_seconds < math.inf:
+        raise InputError(f"the budget in seconds must be above 0, not {budget_seconds:g}")
     job = replace(
         job,
         entries=job.entries if tuner is None else _entries(job, tuner),
-        budget=job.budget._replace(runs=budget or job.budget.runs),
+        budget=Budget(budget or job.budget.runs, budget_seconds or job.budget.seconds),
         seed=job.seed if seed is None else seed,
         look_ahead=job.look_ahead if look_ahead is None else look_ahead,
         cluster=_cluster(job.cluster, workers, scheduler),
@@ -98,21 +120,29 @@ def run(
     folder = RESULTS / job.name if out is None else Path(out).expanduser()
     for notice in job.notices:
         observer.say(f"Note: {notice}")
-    with open_workspace(job, folder, observer) as workspace:
-        labels = ", ".join(entry.label for entry in job.entries)
-        each = f" × {job.repetitions} repetitions" if job.repetitions > 1 else ""
-        observer.say(f"Tuning {job.name} with {labels}{each}, budget {describe(job.budget)}")
+    labels = ", ".join(entry.label for entry in job.entries)
+    each = f" × {job.repetitions} repetitions" if job.repetitions > 1 else ""
+    observer.say(f"Tuning {job.name} with {labels}{each}, budget {describe(job.budget)}")
+    request = Request(_folders(start_from), finish)
+    with open_workspace(job, folder, observer, request=request) as workspace:
         if workspace.replayed:
             observer.say(f"Carrying on in {folder}, which holds {workspace.replayed} runs")
-        if workspace.tune() and job.test and candidates_of(workspace.drivers):
+        tuned = (not retry_failures or workspace.retry_failures()) and workspace.tune()
+        if tuned and job.test and candidates_of(workspace.drivers):
             workspace.test()
     return load(folder)
+
+
+def _folders(given: Folders) -> list[Path]:
+    several = [given] if isinstance(given, str | PathLike | Results) else given
+    return [Path(one.folder if isinstance(one, Results) else one).expanduser() for one in several]
 
 
 def test(
     folder: Location,
     compare: Mapping[str, Mapping[str, Value]] | None = None,
     *,
+    target: Callable[..., Any] | None = None,
     seeds: int | None = None,
     earlier: int | None = None,
     workers: int | None = None,
@@ -122,7 +152,7 @@ def test(
     """Run the answers, the default and the calibrations of `compare` on the test instances."""
     _require_counts(seeds=seeds, earlier=earlier)
     folder = Path(folder).expanduser()
-    job = stored_job(folder, workers, scheduler)
+    job = stored_job(folder, workers, scheduler, target)
     if not job.test:
         raise InputError(
             "its job has no test instances. Add some, and run the job again: "
@@ -136,16 +166,24 @@ def test(
     return load(folder)
 
 
-def stored_job(folder: Path, workers: int | None, scheduler: str | None) -> Job:
+def stored_job(
+    folder: Path,
+    workers: int | None,
+    scheduler: str | None,
+    function: Callable[..., Any] | None = None,
+) -> Job:
     """A folder's own job, made ready for more runs on this machine."""
     manifest = Manifest.read(folder)
     job = manifest.job
-    if CALLABLE in manifest.fingerprints["target"]:
-        raise InputError(
-            "its target was a Python object, which is not stored. Call tune() again with this "
-            "folder as `out`, and with `test_instances`: the tuning is not repeated.",
-            folder,
-        )
+    if CALLABLE in manifest.fingerprints["target"] and isinstance(job.target.program, Function):
+        if function is None:
+            raise InputError(
+                "its target was a Python object, which is not stored. Give it as `target=`. "
+                "Call tune() again with this folder as `out` to add `test_instances`.",
+                folder,
+            )
+        program = replace(job.target.program, callable=function)
+        job = replace(job, target=replace(job.target, program=program))
     if unseen := Workload.of(replace(job, train=job.test or job.train)).unseen():
         raise InputError(
             f"cannot find {unseen[0]}. If the job has moved, `cluster-tune run JOB --out DIR` "

@@ -1,166 +1,172 @@
-"""Whether a job may carry on in a folder, and the manifest that results."""
+"""Whether a job may carry on in a folder, what has changed, and the manifest that results."""
 
-import hashlib
-import json
-import math
 import platform
-import re
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from cluster_tune.errors import InputError, StoreError
-from cluster_tune.execution.target import fingerprint
-from cluster_tune.job import Budget, Entry, Instance, Job
-from cluster_tune.space import Space
+from cluster_tune.errors import InputError, SpaceError, StoreError
+from cluster_tune.job import Entry, Job
+from cluster_tune.space import Space, Value
+from cluster_tune.space.translation import Translation
+from cluster_tune.store.folder import instances_run
 from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.store import instances_run
 from cluster_tune.tuners import make_tuner
+from cluster_tune.tuning.fingerprints import (
+    FORMER,
+    TEST,
+    TRAINING,
+    Fingerprints,
+    differences,
+    fingerprints,
+    instance_differences,
+    target_differences,
+)
 
 _PACKAGES = ("cluster-tune", "dask", "distributed", "numba", "numpy", "pyarrow", "scipy")
-_HASHED = 2**23  # bytes from each end of an instance: sets can hold terabytes
 _SHOWN = 5
-# More of these may come, and a job need not name them all. The other subjects stay as they are.
-_OPEN_ENDED = ("test instance", "tuner")
-
-Fingerprints = dict[str, dict[str, Any]]
 
 
-def _instance(instance: Instance) -> dict[str, Any]:
-    content = None
-    if re.search("[\ud800-\udfff]", instance.name + instance.given):  # Parquet cannot hold it
-        raise InputError(f"the name of the instance {instance.given!a} is not UTF-8: rename it")
-    if instance.file and Path(instance.file).is_file():
-        try:
-            with Path(instance.file).open("rb") as file:
-                digest = hashlib.sha256(file.read(_HASHED))
-                size = file.seek(0, 2)
-                file.seek(max(_HASHED, size - _HASHED))
-                digest.update(file.read())
-        except OSError as error:
-            raise InputError(
-                f"cannot read this instance: {error.strerror}", instance.file
-            ) from None
-        content = f"{size} bytes, digest {digest.hexdigest()[:16]}"
-    return {"content": content, "reference": instance.reference}
+@dataclass(frozen=True)
+class Change:
+    """A job, set against the one that a folder was last run with."""
+
+    manifest: Manifest  # for the job, but still with the old stages
+    # What is different for every tuner, in words, and the labels with other domains of their own.
+    news: list[str] = field(default_factory=list)
+    relabelled: frozenset[str] = frozenset()
+    rows: bool = False  # the tables must be translated, with the `constants`
+    constants: dict[str, Value] = field(default_factory=dict)
 
 
-def _space(space: Space) -> dict[str, Any]:
-    return {p.name: asdict(p) | {"position": i} for i, p in enumerate(space.parameters)}
+def some(items: list[str]) -> list[str]:
+    """The first few, for a message."""
+    return items[:_SHOWN] + [f"and {len(items) - _SHOWN} more"] * (len(items) > _SHOWN)
 
 
-def _tuner(entry: Entry) -> dict[str, Any]:
-    tuner: Any = make_tuner(entry.tuner, entry.settings)
-    domains = entry.space and _space(entry.space)
-    return {"name": entry.tuner, "revision": tuner.revision, "domains": domains} | asdict(tuner)
+def first_manifest(job: Job) -> Manifest:
+    return Manifest(job, fingerprints(job), versions=[_versions()])
 
 
-def fingerprints(job: Job) -> Fingerprints:
-    target = job.target
-    found = {
-        "job": {
-            "seed": job.seed,
-            "maximise": target.maximise,
-            "deterministic": target.deterministic,
-            "failure cost": target.failure_cost,
-            "forbidden": job.space.forbidden,
-            "start": job.starts,
-        },
-        "target": fingerprint(target),
-        "parameter": _space(job.space),
-        "training instance": {
-            i.name: _instance(i) | {"position": n} for n, i in enumerate(job.train)
-        },
-        "test instance": {instance.name: _instance(instance) for instance in job.test},
-        "tuner": {entry.label: _tuner(entry) for entry in job.entries},
-    }
-    stored: Fingerprints = json.loads(json.dumps(found))
-    return stored
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
-def _shown(fact: Any) -> str:
-    if isinstance(fact, str):
-        return fact
-    return "none" if fact is None else json.dumps(fact, ensure_ascii=False)
-
-
-def _changes(what: str, old: Any, new: Any) -> list[str]:
-    if old == new:
-        return []
-    if isinstance(old, dict) and isinstance(new, dict):
-        keys = [key for key in old | new if old.get(key) != new.get(key)]
-        return [c for key in keys for c in _changes(f"{what}: {key}", old.get(key), new.get(key))]
-    before, after = (_shown(old), _shown(new))
-    return [f"{what} was {before}, is {after}" if len(before + after) < 300 else f"{what} changed"]
-
-
-def differences(old: Fingerprints, new: Fingerprints) -> list[str]:
-    found = []
-    for subject, before in old.items():
-        after = new[subject]
-        for name in before | after:
-            if name in before and name in after:
-                found += _changes(f"{subject} '{name}'", before[name], after[name])
-            elif subject not in _OPEN_ENDED:
-                found.append(f"{subject} '{name}' is {'new' if name in after else 'gone'}")
-    # One added instance shifts all those after it, which is not worth saying.
-    return [change for change in found if "': position was" not in change] or found
-
-
-def check_same(folder: Path, old: Fingerprints, new: Fingerprints) -> None:
-    if found := differences(old, new):
-        more = [f"and {len(found) - _SHOWN} more"] if len(found) > _SHOWN else []
-        lines = "".join(f"\n  {change}" for change in found[:_SHOWN] + more)
-        raise StoreError(
-            f"{folder} holds the results of another job:{lines}\n"
-            "Undo that to carry on, or choose another folder with --out."
-        )
-
-
-def describe(budget: Budget) -> str:
-    parts = [f"{budget.runs} runs"] if budget.runs else []
-    return " or ".join(parts + ([f"{budget.seconds:g} s of target time"] if budget.seconds else []))
-
-
-def _extended(folder: Path, label: str, stages: list[Budget], budget: Budget) -> list[Budget]:
-    if not stages:
-        return [budget]
-    if any(
-        (new or math.inf) < (old or math.inf) for new, old in zip(budget, stages[-1], strict=True)
-    ):
-        raise StoreError(
-            f"{folder}: {label} has a budget of {describe(stages[-1])}, which cannot shrink to "
-            f"{describe(budget)}. Ask for at least that, or choose another folder with --out."
-        )
-    return stages if budget == stages[-1] else [*stages, budget]
-
-
-def next_manifest(folder: Path, job: Job, old: Manifest | None, extend: bool) -> Manifest:
+def change_to(folder: Path, old: Manifest, job: Job) -> Change:
     """Raises StoreError, naming the difference, if the job's results don't belong with `old`'s."""
     prints = fingerprints(job)
-    budgets = {label: list(drivers) for label, drivers in old.budgets.items()} if old else {}
-    if old:
-        tested = old.fingerprints["test instance"]
-        if any(tested.get(name, facts) != facts for name, facts in prints["test instance"].items()):
-            used = instances_run(folder, old.job)  # one that never ran may be mended
-            old.fingerprints["test instance"] = {n: tested[n] for n in tested if n in used}
-        check_same(folder, old.fingerprints, prints)
-        prints |= {subject: old.fingerprints[subject] | prints[subject] for subject in _OPEN_ENDED}
-    for entry in job.entries if extend or not old else ():
-        drivers = budgets.setdefault(entry.label, [])
-        drivers += [[] for _ in range(job.repetitions - len(drivers))]
-        budget = job.budget.times(entry.budget_factor)
-        for repetition in range(job.repetitions):
-            drivers[repetition] = _extended(folder, entry.label, drivers[repetition], budget)
-    versions = old.versions if old else []
-    current = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
-    if old:
-        entries = {entry.label: entry for entry in (*old.job.entries, *job.entries)}
-        job = replace(
-            job,
-            entries=tuple(entries.values()),
-            repetitions=max(job.repetitions, old.job.repetitions),
-            compare={**old.job.compare, **job.compare},
+    refusals, constants = target_differences(old, job)
+    refusals += _other_refusals(folder, old, job, prints)
+    if refusals:
+        lines = "".join(f"\n  {line}" for line in some(refusals))
+        raise StoreError(
+            f"{folder} holds the results of another job:{lines}\nUndo that to carry on. Or choose "
+            f"another folder with --out, and add `--from {folder}` to learn from this one."
         )
-    return Manifest(job, prints, budgets, versions if current in versions else [*versions, current])
+    was = old.job
+    job = _with_what_it_held(job, was, constants)
+    known = old.fingerprints
+    former = known.get(FORMER, {}) | known[TRAINING]
+    prints[FORMER] = {name: facts for name, facts in former.items() if name not in prints[TRAINING]}
+    prints |= {subject: known[subject] | prints[subject] for subject in (TEST, "tuner")}
+    manifest = replace(
+        old,
+        job=job,
+        fingerprints=prints,
+        versions=old.versions + [_versions()] * (_versions() not in old.versions),
+        removed={name: value for name, value in constants.items() if name not in job.space.index},
+    )
+    domains = {entry.label: _meaning(entry.space) for entry in job.entries}
+    relabelled = frozenset(e.label for e in was.entries if _meaning(e.space) != domains[e.label])
+    rows = _meaning(was.space) != _meaning(job.space) or bool(relabelled)
+    rows |= known[TRAINING].keys() != prints[TRAINING].keys()
+    return Change(manifest, list(_news(was, job)), relabelled, rows, constants)
+
+
+def _other_refusals(folder: Path, old: Manifest, job: Job, prints: Fingerprints) -> list[str]:
+    was = old.job
+    found = differences("the job's 'seed'", was.seed, job.seed)
+    found += differences("deterministic", was.target.deterministic, job.target.deterministic)
+    if (was.objectives, was.constraints) != (job.objectives, job.constraints):
+        found.append("the objectives or constraints have changed")
+    changed = {n: d for n, d in instance_differences(old.fingerprints, prints).items() if d}
+    used = instances_run(folder, old) if changed else set()  # one that never ran may be mended
+    found += [line for name, lines in changed.items() if name in used for line in lines]
+    held = {entry.label: entry for entry in was.entries}
+    for entry in job.entries:
+        if before := entry.label in held and _settings(held[entry.label]):
+            found += differences(f"tuner '{entry.label}'", before, _settings(entry))
+    return found
+
+
+def _settings(entry: Entry) -> dict[str, Any] | None:
+    """By today's defaults, so that only the user's changes show. None if they are of the past."""
+    try:
+        tuner: Any = make_tuner(entry.tuner, entry.settings)
+    except InputError:
+        return None
+    return {"name": entry.tuner} | asdict(tuner)
+
+
+def _meaning(space: Space | None) -> object:
+    return space and (space.parameters, space.forbidden)
+
+
+def _with_what_it_held(job: Job, was: Job, constants: dict[str, Value]) -> Job:
+    """The job, and the folder's other tuners, repetitions and named calibrations."""
+    entries = {entry.label: entry for entry in (*was.entries, *job.entries)}
+    for label in entries.keys() - {entry.label for entry in job.entries}:
+        entries[label] = _moved(entries[label], was.space, job.space)
+    compare = dict(was.compare)
+    if _meaning(was.space) != _meaning(job.space):
+        translation = Translation(job.space, constants)
+        moved = {name: translation.same(was.space.named(c)) for name, c in compare.items()}
+        compare = {name: calibration for name, calibration in moved.items() if calibration}
+    return replace(
+        job,
+        entries=tuple(entries.values()),
+        repetitions=max(job.repetitions, was.repetitions),
+        compare=compare | dict(job.compare),
+    )
+
+
+def _moved(entry: Entry, old: Space, space: Space) -> Entry:
+    """An entry in a changed space. It keeps its own domains for unchanged parameters."""
+    if entry.space is None or _meaning(old) == _meaning(space):
+        return entry
+    own = dict(zip(old.parameters, entry.space.parameters, strict=True))
+    try:
+        return replace(
+            entry, space=Space((own.get(p, p) for p in space.parameters), space.forbidden)
+        )
+    except SpaceError:
+        return replace(entry, space=None)
+
+
+def _news(was: Job, job: Job) -> Iterator[str]:
+    before, after = ({p.name: p for p in each.space.parameters} for each in (was, job))
+    for name, p in after.items():
+        if name not in before:
+            yield f"{name} is new"
+        elif p.describe() != before[name].describe():
+            yield f"{name} now takes {p.describe()}"
+        elif p != before[name]:
+            yield f"{'the default of ' * (p == replace(before[name], default=p.default))}{name}"
+    yield from (f"{name} is gone" for name in before if name not in after)
+    names = [[instance.name for instance in each.train] for each in (was, job)]
+    if added := len(set(names[1]) - set(names[0])):
+        yield f"{added} more training instance{'s' * (added > 1)}"
+    if lost := len(set(names[0]) - set(names[1])):
+        yield f"{lost} training instance{'s' * (lost > 1)} gone"
+    others = {
+        "the order of the parameters": before.keys() == after.keys() and [*before] != [*after],
+        "the order of the instances": not (added or lost) and names[0] != names[1],
+        "the forbidden combinations": was.space.forbidden != job.space.forbidden,
+        "the starts": [*map(was.space.named, was.starts)] != [*map(job.space.named, job.starts)],
+        "the cost of a failure": was.target.failure_cost != job.target.failure_cost,
+        "the features": {i.features for i in was.train} != {i.features for i in job.train}
+        and not (added or lost),
+    }
+    yield from (what for what, changed in others.items() if changed)

@@ -6,21 +6,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cluster_tune.engine import Broken, Driver, Engine
+from cluster_tune.engine import Broken, Engine
 from cluster_tune.engine.engine import Task
-from cluster_tune.errors import ClusterTuneError, SetupError, StoreError
+from cluster_tune.errors import ClusterTuneError, SetupError
 from cluster_tune.execution.dask import start_cluster
 from cluster_tune.execution.target import command_line
 from cluster_tune.job import Job
 from cluster_tune.store.lock import Lock
 from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.store import Store, holds_results
 from cluster_tune.store.summary import Summary
 from cluster_tune.tuning.answers import answer_of, candidates_of, record_tests, record_verdicts
-from cluster_tune.tuning.changes import next_manifest
+from cluster_tune.tuning.opening import Opening, Request
+from cluster_tune.tuning.retrying import Retries
 from cluster_tune.tuning.testing import Candidate, Tests
 
 WALL_LIMIT = "the wall-clock limit is reached"
+_BRIEF_REPLAY = 0.5  # seconds for which a replay is not worth interrupting
 _REPORT_SECONDS = 1.0
 _REPORT_SHARE = 0.02  # of the time, at most, goes into reporting
 
@@ -38,41 +39,18 @@ class Workspace:
     """Holds a folder's lock, store and drivers, and starts the workers when a run is needed."""
 
     def __init__(
-        self, job: Job, folder: Path, observer: Observer, stack: ExitStack, extend: bool
+        self, job: Job, folder: Path, observer: Observer, stack: ExitStack, request: Request | None
     ) -> None:
         self.job, self.folder, self._observer, self._stack = job, folder, observer, stack
         self._began = time.monotonic()
         self._lock = Lock(folder)
         stack.callback(self._lock.release)
-        old = Manifest.find(folder)
-        resumed = old is not None and holds_results(folder)
-        self.manifest = next_manifest(folder, job, old if resumed else None, extend)
-        self.store = Store(folder, self.manifest.job)
+        self._opening = Opening(job, folder, request, observer.say)
+        self.store = self._opening.store
         stack.callback(self.store.close)
-        # Every driver that the folder holds, replayed. Only those that the job names go on.
-        self.drivers = [
-            Driver(self.manifest.job, entry, repetition, budgets, self.store)
-            for entry in self.manifest.job.entries
-            for repetition, budgets in enumerate(self.manifest.budgets[entry.label])
-        ]
-        self._extend = extend
-        if extend:
-            self.manifest.write(folder)
-        for driver in self.drivers:
-            driver.advance()
-            self.store.check_replayed(driver.id, driver.account.spent)
-        labels = {entry.label for entry in job.entries}
-        self._named = [
-            driver
-            for driver in self.drivers
-            if driver.id.tuner in labels and driver.id.repetition < job.repetitions
-        ]
-        self._before = Summary(job.name, job.maximise)
-        if resumed:
-            with suppress(StoreError):  # it holds nothing but timings that the log does not
-                self._before = Summary.read(folder)
-        self.summary = self._before
-        self.replayed = len(self.store.results)
+        self._extend = request is not None
+        self.summary = self._before = self._opening.summary
+        self.replayed = self.store.executed
         self._engine: Engine | None = None
         self._tasks: Sequence[Task] = ()
         self._tests: Tests | None = None
@@ -80,6 +58,44 @@ class Workspace:
         self._reason: str | None = None
         self._next_report = 0.0
         self._pace = (self._began, 0.0)  # when the tasks began, and their share done then
+        self._replay()
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.store.manifest
+
+    def _replay(self) -> None:
+        """Make a driver of every repetition that the folder holds. Only those of the job go on."""
+        patient_until = time.monotonic() + _BRIEF_REPLAY
+
+        def interrupted() -> bool:
+            if not self._reason and time.monotonic() > patient_until:
+                self._reason = self._observer.interruption()
+            return self._reason is not None
+
+        self.drivers = self._opening.replay(interrupted)
+        self._named = [driver for driver in self.drivers if self._opening.is_named(driver.id)]
+        self._half_replayed = self._reason is not None
+
+    def retry_failures(self) -> bool:
+        """Make the stored failures again, and withdraw those that now work. False if paused."""
+        retries = Retries(self.store)
+        if not self.complete([retries], retries.annotate):
+            return False
+        mended, self._annotate = retries.mended, None
+        self._observer.say(
+            f"Of {len(retries.again)} stored failures, {len(mended)} worked when repeated."
+            + " They are withdrawn, and their budget is spent anew." * bool(mended)
+        )
+        if retries.again:
+            misled = [
+                driver for driver in self.drivers if not mended.keys().isdisjoint(driver.runs)
+            ]
+            self._opening.make_history(misled, self._summarise())
+            retries.settle()
+            self._opening.reread()
+            self._replay()
+        return True
 
     def tune(self) -> bool:
         """Spend the budgets of the job's tuners. False if paused."""
@@ -88,7 +104,8 @@ class Workspace:
     def test(self, extra: Sequence[Candidate] = ()) -> bool:
         """Test every answer that the folder holds, and the `extra` candidates. False if paused."""
         self._tests = Tests(self.manifest.job, self.store, [*candidates_of(self.drivers), *extra])
-        self._tests.advance()
+        if not self._half_replayed:
+            self._tests.advance()
         return self.complete([self._tests])
 
     def complete(
@@ -96,6 +113,8 @@ class Workspace:
     ) -> bool:
         """Make the runs that the tasks miss. False if paused. `annotate` adds to each summary."""
         self._tasks, self._annotate = tasks, annotate
+        if self._half_replayed:
+            return False
         if not any(task.missing for task in tasks):
             return True
         if self._engine is None:
@@ -153,7 +172,7 @@ class Workspace:
             verdict=None,
             comparisons=[],
             updated=time.time(),
-            executed=len(store.results),
+            executed=store.executed,
             failed=store.failed,
             capped=store.capped,
             unused=store.unused,
@@ -194,6 +213,10 @@ class Workspace:
         """Write Parquet and the summary."""
         self._lock.check()
         self.store.compact()
+        if self._half_replayed:  # the drivers know less than the last summary
+            if self._extend:
+                replace(self._before, complete=False, reason=self._reason).write(self.folder)
+            return
         self.summary = summary = self._summarise()
         reasons = sorted({driver.stopped for driver in self._named if driver.stopped})
         summary.reason = failure or self._reason or " and ".join(reasons) or "paused"
@@ -212,11 +235,13 @@ class Workspace:
 
 @contextmanager
 def open_workspace(
-    job: Job, folder: Path, observer: Observer, extend: bool = True
+    job: Job, folder: Path, observer: Observer, extend: bool = True, request: Request | None = None
 ) -> Iterator[Workspace]:
     """Without `extend`, the folder gains no tuner or budget, and only tests that are finished."""
     with ExitStack() as stack:
-        workspace = Workspace(job, folder, observer, stack, extend)
+        workspace = Workspace(
+            job, folder, observer, stack, request or Request() if extend else None
+        )
         try:
             yield workspace
         except BaseException as error:

@@ -58,8 +58,6 @@ def test_a_larger_budget_continues_elsewhere_and_repeats_no_run(original, moved)
     run(moved, budget=90)
     assert len(calls(moved)) == 90
     assert evaluations(moved / "out")[:60] == evaluations(original / "out")
-    with pytest.raises(StoreError, match="90 runs, which cannot shrink to 60"):
-        run(moved)
 
 
 def test_a_campaign_grows_by_what_is_new(original, moved):
@@ -76,7 +74,6 @@ def test_a_campaign_grows_by_what_is_new(original, moved):
 @pytest.mark.parametrize(
     ("file", "content", "named"),
     [
-        ("job.toml", JOB.replace("[0, 9]", "[0, 8]"), "parameter 'y': high was 9, is 8"),
         ("job.toml", "seed = 2\n" + JOB, "'seed' was 1, is 2"),
         ("job.toml", JOB.replace("[target]", "[target]\nmaximise = true"), "maximise"),
         ("job.toml", JOB.replace("{y}", "{y} --fast"), "target .*--fast"),
@@ -87,7 +84,6 @@ def test_a_campaign_grows_by_what_is_new(original, moved):
         ),
         ("solver.sh", SOLVER.replace("30", "40"), "solver.sh"),
         ("train/a", "0.0", "instance 'train/a': content"),
-        ("train/a2", "0", "instance 'train/a2' is new"),
     ],
 )
 def test_a_resume_names_what_would_mix_results(moved, file, content, named):

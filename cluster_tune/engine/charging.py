@@ -1,0 +1,193 @@
+"""One execution of one step of a tuner, on true results."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from cluster_tune.job import Budget
+from cluster_tune.runs import Event, Result, Run
+from cluster_tune.space import Calibration
+from cluster_tune.tuners.protocol import Cost
+
+if TYPE_CHECKING:
+    from cluster_tune.engine.driver import Driver
+
+T = TypeVar("T")
+
+BUDGET_SPENT = "budget spent"
+SPACE_EXHAUSTED = "space exhausted"
+# Free requests in a row, beyond one for each known run, after which nothing new is expected.
+FREE_REQUESTS = 3000
+
+
+class Position(NamedTuple):
+    """Where a tuner stands between two steps."""
+
+    state: Any
+    part: int = 0
+    step: int = 0  # within the part
+    spent: int = 0  # runs, since the tuner's start
+    free: int = 0  # requests and empty steps since the last charge
+    events: int = 0  # this and `proposals` are places in the repetition's log
+    proposals: int = 0
+    phase: str = ""
+    best: Calibration | None = None
+
+
+class Waiting(Exception):
+    """The step needs runs that are not known yet."""
+
+
+class Stopped(Exception):
+    """The tuning is over; the argument says why."""
+
+
+class Charging:
+    """The `Evaluate` of one execution of one step. What an earlier execution did is not redone.
+
+    A calibration that the target has rejected fails from then on, free of charge and with no run.
+    """
+
+    def __init__(self, driver: "Driver", at: Position) -> None:
+        self._driver, self._at = driver, at
+        self.spent, self._free, self._phase, self._best = at.spent, at.free, at.phase, at.best
+        self._events, self._proposals = at.events, at.proposals
+        self.limit = self._stage()
+        self.budget, self.idle = driver.account.in_runs(self.limit, at.spent), at.free
+
+    @property
+    def seconds(self) -> float:
+        return self._driver.account.seconds_after(self.spent)
+
+    def _stage(self) -> Budget:
+        stage = self._driver.account.stage(self.spent)
+        if stage is None:
+            raise Stopped(BUDGET_SPENT)
+        return stage
+
+    def finish(self) -> Position:
+        at = self._at
+        state, part, step = self._driver.take_step(at, self)
+        if (self.spent, self._free) == (at.spent, at.free):
+            self._count_free()
+        progress = (self.spent, self._free, self._events, self._proposals)
+        return Position(state, part, step, *progress, self._phase, self._best)
+
+    def _count_free(self) -> None:
+        self._free += 1
+        if self._free > FREE_REQUESTS + self.spent + len(self._driver.account.free):
+            raise Stopped(SPACE_EXHAUSTED)
+
+    def _rejected(self, calibration: Calibration) -> bool:
+        rejected = self._driver.rejected
+        return bool(rejected) and rejected.get(calibration, (self.spent,))[0] < self.spent
+
+    def __call__(self, runs: Sequence[Run]) -> list[Cost]:
+        driver, before = self._driver, self.spent
+        account, results = driver.account, driver.log.results
+        costs: list[Cost] = []
+        for i, run in enumerate(runs):
+            if self._rejected(run.calibration):
+                costs.append(None)
+                continue
+            result = results.get(run)
+            if result is None:
+                self._stage()
+                raise self._waiting(runs[i:])
+            if account.is_new(run, self.spent):
+                self._stage()
+                if self.spent == account.spent:
+                    driver.charge(run, result, self._phase)
+                self.spent += 1
+            costs.append(driver.cost(run, result))
+        if self.spent > before:
+            self._free = 0
+        else:
+            self._count_free()
+        if driver.rejected:
+            return [
+                None if self._rejected(run.calibration) else cost
+                for run, cost in zip(runs, costs, strict=True)
+            ]
+        return costs
+
+    def _waiting(self, runs: Sequence[Run]) -> Waiting:
+        driver, limit = self._driver, self._driver.account.budgets[-1].runs
+        wanted = (run for run in runs if not self._rejected(run.calibration))
+        new = dict.fromkeys(run for run in wanted if driver.account.is_new(run, self.spent))
+        affordable = islice(new, limit and limit - self.spent)
+        driver.missing.update((run, None) for run in affordable if run not in driver.log.results)
+        return Waiting()
+
+    def result(self, run: Run) -> Result:
+        if self._rejected(run.calibration):
+            return self._driver.rejected[run.calibration][1]
+        return self._driver.log.results[run]
+
+    def first(self, runs: Sequence[Run], slots: int) -> tuple[list[Run], int]:
+        driver = self._driver
+        self._stage()
+
+        def news() -> tuple[list[int], int]:
+            results = driver.log.results
+            ended = [i for i, r in enumerate(runs) if r in results or self._rejected(r.calibration)]
+            now = driver.machine.slots or slots
+            if runs and not ended and now == slots:
+                driver.takes_any = True
+                raise self._waiting(runs)
+            return ended, now
+
+        ended, slots = self.once(news)
+        charged = []
+        for i in ended:
+            if driver.account.stage(self.spent) != self.limit:
+                break  # the step goes on, so that the tuner can still name its answer
+            self([runs[i]])
+            charged.append(runs[i])
+        return charged, slots
+
+    def age(self, run: Run) -> float:
+        return self._driver.machine.age(run)
+
+    def expect(self, runs: Iterable[Run], doubt: float = 0) -> None:
+        """Only look-ahead listens."""
+
+    def once(self, compute: Callable[[], T], meanwhile: Sequence[Run] = ()) -> T:
+        log, who = self._driver.log, self._driver.id
+        if self._proposals == len(log.proposals(who)):
+            text = json.dumps(self._computed(compute, meanwhile))
+            log.propose(who, text, self._driver.past.spent + self.spent)
+        value: T = json.loads(log.proposals(who)[self._proposals])
+        self._proposals += 1
+        return value
+
+    def _computed(self, compute: Callable[[], T], meanwhile: Sequence[Run]) -> T:
+        driver, background = self._driver, self._driver.machine.background
+        if not (meanwhile and background):
+            return compute()
+        proposal = driver.proposal = driver.proposal or background.submit(compute)
+        if not proposal.done():
+            waiting = self._waiting(meanwhile)
+            if driver.missing:
+                raise waiting
+        driver.proposal = None
+        value: T = proposal.result()
+        return value
+
+    def best(self, calibration: Calibration) -> None:
+        if calibration != self._best and not self._rejected(calibration):
+            self._best = calibration
+            self.note("best", calibration)
+
+    def note(self, kind: str, calibration: Calibration | None = None, **detail: Any) -> None:
+        driver = self._driver
+        if self._events == driver.events:
+            event = Event(kind, driver.past.spent + self.spent, calibration, detail)
+            driver.log.event(driver.id, driver.events, event)
+            driver.events += 1
+            driver.best = self._best
+        self._events += 1
+
+    def phase(self, name: str) -> None:
+        self._phase = name

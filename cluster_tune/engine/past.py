@@ -1,0 +1,129 @@
+"""Earlier work as data: what a tuner is told of runs that it did not ask for itself."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple
+
+from cluster_tune.engine.account import Account
+from cluster_tune.job import Budget, Entry, Job
+from cluster_tune.runs import EarlierRun, Result, Run, Values
+from cluster_tune.space import Calibration
+from cluster_tune.space.translation import Named, Translation
+from cluster_tune.tuners.protocol import Capped, Cost, History, PastRun
+from cluster_tune.tuners.ranking import ranked
+
+_GOOD = 4  # calibrations from each source, besides its answers, that are offered as starts
+_RUNS_A_START = 25  # of budget for each start: a misleading source must not use much of it
+
+
+class Source(NamedTuple):
+    """The runs of one earlier tuning, oldest first, and its answers."""
+
+    runs: Sequence[EarlierRun]
+    answers: Sequence[Named] = ()
+    maximise: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        job: Job,
+        results: Mapping[Run, Result],
+        answers: Iterable[Calibration] = (),
+        same: Container[str] = (),
+    ) -> "Source":
+        """From runs made under `job`. On the instances in `same`, nothing has changed since."""
+        values = cache(lambda calibration: tuple(job.space.named(calibration).items()))
+        runs = [
+            EarlierRun(values(r.calibration), r.instance, r.seed, r.cap, result, r.instance in same)
+            for r, result in results.items()
+        ]
+        return cls(runs, [job.space.named(answer) for answer in answers], job.maximise)
+
+
+@dataclass(frozen=True)
+class Past:
+    """All that came before a tuner's present start. A new tuning has an empty one."""
+
+    history: History = field(default_factory=History)
+    starts: tuple[Calibration, ...] = ()  # the most promising first
+    answer: Calibration | None = None  # by the evidence alone
+    # What the same repetition has in the log. Its runs and seconds stay charged.
+    spent: int = 0
+    seconds: float = 0.0
+    events: int = 0
+    proposals: int = 0
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    stopped: str | None = None  # why it ended, if nothing has changed that would make it go on
+    finishing: str | None = None  # if only the final race is left: the reason to give after it
+
+
+def cost_of(run: Run, result: Result, maximise: bool, failure_cost: float | None = None) -> Cost:
+    """What a tuner is told of a result: lower is better."""
+    if result.status == "capped":
+        return Capped(run.cap or 0)
+    if result.status == "rejected":
+        return None
+    cost = failure_cost if result.failed else result.cost
+    return -cost if cost is not None and maximise else cost
+
+
+def recall(
+    job: Job,
+    entry: Entry,
+    sources: Sequence[Source],
+    budget: Budget | None = None,
+    removed: Named | None = None,
+) -> Past:
+    """The history, starts and answer that earlier tunings give to one entry of a job.
+
+    `budget` is what is left for it. `removed` has the present values of former parameters.
+    """
+    translation = Translation(entry.space or job.space, removed, job.starts)
+    evidence: dict[Run, PastRun] = {}
+    hints, offers, answers = [], [], []
+    for source in sources:
+        proven, hinted = _sorted_out(source, job, translation)
+        for past in proven:
+            evidence.setdefault(past.run, past)
+        hints += [tuple(hinted)] if hinted else []
+        answers += [translation.same(answer) for answer in source.answers]
+        nearest = [translation.nearest(answer) for answer in source.answers]
+        offers.append([*nearest, *ranked([*proven, *hinted])[:_GOOD]])
+    rejected = {run.calibration for run, p in evidence.items() if p.result.status == "rejected"}
+    worked = {run.calibration for run, p in evidence.items() if p.result.status == "ok"} - rejected
+    answer = next((c for c in answers if c in worked), None)
+    answer = answer or next((c for c in ranked(evidence.values()) if c in worked), None)
+    in_turn = chain([answer], *zip_longest(*offers))
+    starts = [c for c in dict.fromkeys(in_turn) if c is not None and c not in rejected]
+    history = History(tuple(evidence.values()), tuple(hints))
+    times = [run.result.target_seconds for source in sources for run in source.runs]
+    runs = Account([budget or job.budget], pace=sum(times) / max(1, len(times))).total
+    return Past(history, tuple(starts[: 1 + runs // _RUNS_A_START]), answer)
+
+
+def _sorted_out(
+    source: Source, job: Job, translation: Translation
+) -> tuple[list[PastRun], list[PastRun]]:
+    """A source's runs that are evidence, and those that are only hints."""
+
+    @cache
+    def same(values: Values) -> Calibration | None:
+        return translation.same(dict(values))
+
+    @cache
+    def within(values: Values) -> Calibration | None:
+        return translation.within(dict(values))
+
+    train = {instance.name for instance in job.train}
+    evidence, hints = [], []
+    for values, instance, seed, cap, result, comparable in source.runs:
+        if comparable and instance in train and (calibration := same(values)):
+            run = Run(calibration, instance, seed, cap)
+            cost = cost_of(run, result, job.maximise, job.target.failure_cost)
+            evidence.append(PastRun(run, cost, result))
+        elif calibration := within(values):
+            run = Run(calibration, instance, seed, cap)
+            hints.append(PastRun(run, cost_of(run, result, source.maximise), result))
+    return evidence, hints

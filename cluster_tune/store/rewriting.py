@@ -1,0 +1,49 @@
+"""Replaces all of a folder's tables and its manifest in one step, whenever the writer is killed.
+
+The new files are written into a hidden folder. Renaming that to `rewritten/` is the step: from then
+on readers prefer its files (see `files.located`), while the writer moves them into place.
+"""
+
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from cluster_tune.errors import StoreError
+from cluster_tune.store import tables
+from cluster_tune.store.files import REWRITTEN, move_into_place, sync, write_json, writing
+from cluster_tune.store.layout import METRIC, TABLES
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.parts import conformed, part_path, write_part
+from cluster_tune.store.summary import Summary
+
+
+def rewrite(
+    folder: Path, manifest: Manifest, table: Callable[[str], pa.Table], segment: int
+) -> None:
+    """`table` gives each new table. The journal must be empty, and `segment` an unused number."""
+    draft = folder / f".{REWRITTEN}.tmp"
+    made = {name: table(name) for name in TABLES}
+    columns = dict.fromkeys(column for new in made.values() for column in new.column_names)
+    metrics = [column.removeprefix(METRIC) for column in columns if column.startswith(METRIC)]
+    marks = {"segment": segment, "edition": manifest.edition}
+    with writing(folder):
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        for name, new in made.items():
+            whole = conformed(new, len(new), tables.schema_of(name, manifest.columns, metrics))
+            size = len(whole) + 1 if name == "unused" else tables.PART_ROWS  # that has one part
+            for number, first in enumerate(range(0, len(whole) or 1, size)):
+                write_part(part_path(draft / name, number), whole.slice(first, size), marks)
+        rows = {name: len(new) for name, new in made.items()}
+        write_json(draft / "contents.json", marks | {"rows": rows, "metrics": metrics})
+        manifest.write(draft)
+        with suppress(StoreError):  # its answers describe rows that may be gone
+            blank = replace(Summary.read(folder), answers=[], verdict=None, complete=False)
+            blank.write(draft)
+        draft.rename(folder / REWRITTEN)
+        sync(folder)
+    move_into_place(folder)

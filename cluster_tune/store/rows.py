@@ -1,0 +1,70 @@
+"""Runs and their results, as rows of the tables and back."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from cluster_tune.runs import EarlierRun, Result, Run, Values
+from cluster_tune.space import Calibration
+from cluster_tune.store.journal import Row
+from cluster_tune.store.layout import METRIC
+
+if TYPE_CHECKING:
+    from cluster_tune.store.tables import Tables
+
+_RESULT = tuple(field.name for field in fields(Result) if field.name != "metrics")
+_result_cells = attrgetter(*_RESULT)
+_RUN = ("calibration_id", "outdated", "former_params", "instance_name", "seed", "cap", "repeat")
+
+
+def row_of(run: Run, result: Result) -> Row:
+    """A journal row, but for the calibration and the run's place."""
+    row: Row = {"instance_name": run.instance, "seed": run.seed}
+    row |= zip(_RESULT, _result_cells(result), strict=True)
+    if run.cap is not None or run.repeat:
+        row |= {"cap": run.cap, "repeat": run.repeat or None}
+    if result.metrics:
+        row["metrics"] = {name: float(value) for name, value in result.metrics.items()}
+    if result.stderr:  # an exception's text may hold what UTF-8 cannot
+        row["stderr"] = result.stderr.encode(errors="backslashreplace").decode()
+    return row
+
+
+def cells(tables: "Tables", name: str, *columns: str) -> Iterator[tuple[Any, ...]]:
+    for batch in tables.read(name, columns).to_batches(10_000):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+class RunReader:
+    """Reads runs from a folder's tables. Those of one calibration share it in memory."""
+
+    def __init__(self, tables: "Tables") -> None:
+        self._tables = tables
+        self._calibrations: dict[str, Calibration] = {}
+        self._values: dict[str, Values] = {}
+
+    def __call__(self, name: str, *first: str) -> Iterator[tuple[Any, ...]]:
+        """Each row's `first` cells, its result, and its run: an `EarlierRun` if it is outdated."""
+        tables, columns = self._tables, self._tables.columns
+        metrics = [METRIC + metric for metric in tables.metrics]
+        names = (*_RUN, *_RESULT, *metrics, *columns.types, *first)
+        result_end, metrics_end = len(_RESULT), len(_RESULT) + len(metrics)
+        params_end = metrics_end + len(columns.types)
+        for key, outdated, former, instance, seed, cap, repeat, *rest in cells(
+            tables, name, *names
+        ):
+            measured = zip(tables.metrics, rest[result_end:metrics_end], strict=True)
+            own = {metric: value for metric, value in measured if value is not None}
+            result = Result(**dict(zip(_RESULT, rest, strict=False)), metrics=own)
+            run: Run | EarlierRun
+            if outdated:
+                if key not in self._values:
+                    values = columns.values(rest[metrics_end:params_end], former)
+                    self._values[key] = tuple(values.items())
+                run = EarlierRun(self._values[key], instance, seed, cap, result, False)
+            else:
+                if key not in self._calibrations:
+                    self._calibrations[key] = columns.decode(rest[metrics_end:params_end])
+                run = Run(self._calibrations[key], instance, seed, cap, repeat or 0)
+            yield *rest[params_end:], result, run

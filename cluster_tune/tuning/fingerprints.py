@@ -1,0 +1,142 @@
+"""The facts behind a folder's results, and how a job differs from them in what must not change."""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from cluster_tune.errors import InputError
+from cluster_tune.execution.target import fingerprint
+from cluster_tune.job import Command, Entry, Instance, Job
+from cluster_tune.space import Space, Value
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.tuners import make_tuner
+from cluster_tune.tuning.placeholders import untuned_values
+
+TRAINING, TEST, FORMER = "training instance", "test instance", "former training instance"
+_HASHED = 2**23  # bytes from each end of an instance: sets can hold terabytes
+
+Facts = dict[str, Any]
+Fingerprints = dict[str, Facts]
+
+
+def _instance(instance: Instance) -> Facts:
+    content = None
+    if re.search("[\ud800-\udfff]", instance.name + instance.given):  # Parquet cannot hold it
+        raise InputError(f"the name of the instance {instance.given!a} is not UTF-8: rename it")
+    if instance.file and Path(instance.file).is_file():
+        try:
+            with Path(instance.file).open("rb") as file:
+                digest = hashlib.sha256(file.read(_HASHED))
+                size = file.seek(0, 2)
+                file.seek(max(_HASHED, size - _HASHED))
+                digest.update(file.read())
+        except OSError as error:
+            raise InputError(
+                f"cannot read this instance: {error.strerror}", instance.file
+            ) from None
+        content = f"{size} bytes, digest {digest.hexdigest()[:16]}"
+    return {"content": content, "reference": instance.reference}
+
+
+def _space(space: Space) -> Facts:
+    """Without the fields that say nothing and that format 1 lacks, so that reports pool both."""
+    return {
+        p.name: {k: v for k, v in asdict(p).items() if v or k != "literals"} | {"position": i}
+        for i, p in enumerate(space.parameters)
+    }
+
+
+def _tuner(entry: Entry) -> Facts:
+    tuner: Any = make_tuner(entry.tuner, entry.settings)
+    domains = entry.space and _space(entry.space)
+    return {"name": entry.tuner, "revision": tuner.revision, "domains": domains} | asdict(tuner)
+
+
+def fingerprints(job: Job) -> Fingerprints:
+    target = job.target
+    found = {
+        "job": {
+            "seed": job.seed,
+            "maximise": target.maximise,
+            "deterministic": target.deterministic,
+            "failure cost": target.failure_cost,
+            "forbidden": job.space.forbidden,
+            "start": job.starts,
+        },
+        "target": fingerprint(target),
+        "parameter": _space(job.space),
+        TRAINING: {i.name: _instance(i) | {"position": n} for n, i in enumerate(job.train)},
+        TEST: {instance.name: _instance(instance) for instance in job.test},
+        "tuner": {entry.label: _tuner(entry) for entry in job.entries},
+    }
+    stored: Fingerprints = json.loads(json.dumps(found))
+    return stored
+
+
+def _shown(fact: Any) -> str:
+    if isinstance(fact, str):
+        return fact
+    return "none" if fact is None else json.dumps(fact, ensure_ascii=False)
+
+
+def differences(what: str, old: Any, new: Any) -> list[str]:
+    if old == new:
+        return []
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = [key for key in old | new if old.get(key) != new.get(key)]
+        return [d for k in keys for d in differences(f"{what}: {k}", old.get(k), new.get(k))]
+    before, after = (_shown(old), _shown(new))
+    return [f"{what} was {before}, is {after}" if len(before + after) < 300 else f"{what} changed"]
+
+
+def instances_of(prints: Fingerprints) -> dict[str, Facts]:
+    """Every instance that a folder has known, by name."""
+    return prints.get(FORMER, {}) | prints[TEST] | prints[TRAINING]
+
+
+def instance_differences(old: Fingerprints, new: Fingerprints) -> dict[str, list[str]]:
+    """For each instance that both have, by name: what has changed of it."""
+    before, after = instances_of(old), instances_of(new)
+    return {
+        name: [
+            difference
+            for fact in ("content", "reference")
+            for difference in differences(
+                f"{TRAINING if name in new[TRAINING] else TEST} '{name}': {fact}",
+                before[name][fact],
+                facts[fact],
+            )
+        ]
+        for name, facts in after.items()
+        if name in before
+    }
+
+
+def target_differences(old: Manifest, job: Job) -> tuple[list[str], dict[str, Value]]:
+    """Why the same values would no longer make the same run.
+
+    A command may gain and lose the placeholders of parameters. So this also gives the value of
+    each parameter while it is not tuned, where that is not a present parameter's default.
+    """
+    before, target = old.job.space, job.target
+    gone = (p for p in before.parameters if p.name not in job.space.index)
+    constants = old.removed | {p.name: p.usual() for p in gone if p.default is not None or p.fixed}
+    was, program = old.job.target.program, target.program
+    if isinstance(was, Command) and isinstance(program, Command) and was.words != program.words:
+        spelled = untuned_values(was.words, before, program.words, job.space)
+        if spelled is not None and program.convention == "template":
+            constants |= spelled
+            target = replace(target, program=replace(program, words=was.words))
+    known, facts = old.fingerprints["target"], fingerprint(target)
+    found = [
+        d for k in known | facts for d in differences(f"target '{k}'", known.get(k), facts.get(k))
+    ]
+    found += differences("maximise", old.job.target.maximise, target.maximise)
+    for p in job.space.parameters:
+        if p.name in before.index:
+            switch = before.parameters[before.index[p.name]].switch
+            found += differences(f"parameter '{p.name}': switch", switch, p.switch)
+    return found, constants

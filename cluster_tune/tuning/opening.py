@@ -1,0 +1,229 @@
+"""Brings a results folder up to date with a job, and replays its tuners."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cluster_tune.engine import Driver
+from cluster_tune.errors import InputError, StoreError
+from cluster_tune.job import Job
+from cluster_tune.runs import RepetitionId, Run
+from cluster_tune.store.files import move_into_place
+from cluster_tune.store.folder import clear, holds_results
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.stages import Place, Stage, Why, since_start
+from cluster_tune.store.store import Diverged, Store
+from cluster_tune.store.summary import Summary
+from cluster_tune.tuning.changes import Change, change_to, first_manifest, some
+from cluster_tune.tuning.fingerprints import FORMER
+from cluster_tune.tuning.history import Pasts, standings
+from cluster_tune.tuning.stages import Repetition, Standing, describe
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_NOTHING = Standing(Place(), 0, [], None, {})
+_CAUSES: dict[Why, str] = {
+    "release": "cannot be replayed with this release and these settings",
+    "budget": "has another budget",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `run` is asked to do in a folder, besides its job."""
+
+    start_from: Sequence[Path] = ()
+    finish: bool = False
+
+
+class Opening:
+    """A folder's store and stages. Without a `request`, it gains no tuner, budget or stage."""
+
+    def __init__(
+        self, job: Job, folder: Path, request: Request | None, say: Callable[[str], None]
+    ) -> None:
+        self._job, self._request, self._say = job, request, say
+        move_into_place(folder)
+        old = Manifest.find(folder)
+        if old and request and not holds_results(folder, old):
+            clear(folder)
+            old = None
+        if request and request.finish and not old:
+            raise InputError("there is no tuning to finish here: it holds no run", folder)
+        change = change_to(folder, old, job) if old else Change(first_manifest(job))
+        self.summary = Summary(job.name, job.maximise)  # as the last `run` left it
+        with suppress(StoreError):  # the log has all that is needed
+            self.summary = Summary.read(folder) if old else self.summary
+        self.store = Store(folder, old.job if old else job)
+        self._standings = standings(self.store, self.summary) if old else {}
+        self.manifest = change.manifest
+        if request:
+            self._carry_out(change, request)
+        else:
+            self.store.manifest = self.manifest
+
+    def is_named(self, who: RepetitionId) -> bool:
+        """Whether the job asks for this repetition. The folder may hold others."""
+        labelled = any(entry.label == who.tuner for entry in self._job.entries)
+        return labelled and who.repetition < self._job.repetitions
+
+    def _repetitions(self) -> dict[RepetitionId, Repetition]:
+        job, found = self.manifest.job, {}
+        for entry in job.entries:
+            held = self.manifest.stages.get(entry.label, [])
+            named = self._request and self.is_named(RepetitionId(entry.label, 0))
+            for n in range(max(len(held), self._job.repetitions if named else 0)):
+                who, stages = RepetitionId(entry.label, n), held[n] if n < len(held) else []
+                found[who] = Repetition(job, entry, stages, self._standings.get(who, _NOTHING))
+        return found
+
+    def _restage(self, who: RepetitionId, stages: list[Stage]) -> None:
+        held = self.manifest.stages.get(who.tuner, [])
+        own = [*held[: who.repetition], stages, *held[who.repetition + 1 :]]
+        self.manifest = replace(self.manifest, stages=self.manifest.stages | {who.tuner: own})
+
+    def _carry_out(self, change: Change, request: Request) -> None:
+        inherited = self._take_in(request.start_from) if request.start_from else []
+        before, after = self._repetitions(), {}
+        for who, now in before.items():
+            if now.stages and (change.news or inherited or who.tuner in change.relabelled):
+                now = now.afresh("job")
+            if self.is_named(who):
+                budget = self._job.budget.times(now.entry.budget_factor)
+                now = now if request.finish and now.stages else now.with_budget(budget)
+                now = (now.finished(budget) if request.finish else now).under_todays_code()
+            after[who] = now
+            self._restage(who, now.stages)
+        if self.store.executed:
+            self.store.compact()
+        self.store.adopt(self.manifest, self._new_tables(change, inherited))
+        self.manifest = self.store.manifest
+        if change.news or change.relabelled:
+            self._say_what_is_kept(change)
+        named = [who for who in before if self.is_named(who) and before[who].stages]
+        self._say_what_follows([(before[who], after[who]) for who in named])
+
+    def _take_in(self, named: Sequence[Path]) -> list["pa.Table"]:
+        from cluster_tune.tuning.origins import new_origins, take_in
+
+        inherited = []
+        for path in new_origins(self.store.folder, self.manifest, named):
+            self.manifest, rows = take_in(path, self.manifest, self._say)
+            inherited += rows
+        return inherited
+
+    def _new_tables(
+        self, change: Change, inherited: list["pa.Table"]
+    ) -> Callable[[str], "pa.Table"] | None:
+        if not (change.rows or inherited):
+            return None
+        import pyarrow as pa
+
+        from cluster_tune.store.translating import Translator
+
+        job, tables = self.manifest.job, self.store.tables()
+        translate = Translator(self.store.columns, job, change.constants)
+        if unknown := translate.unknown(tables.read("evaluations")):
+            raise StoreError(
+                f"{self.store.folder}: the new parameter '{unknown[0]}' has no default, so it is "
+                "not known which value the earlier runs had. Give it that value as its default. "
+                "Or choose another folder with --out, and add "
+                f"`--from {self.store.folder}` to be guided by those runs."
+            )
+        train = [instance.name for instance in job.train]
+        instances = {"unused": job.instances} | dict.fromkeys(("evaluations", "ablation"), train)
+
+        def table(name: str) -> pa.Table:
+            rows = translate(tables.read(name), instances.get(name))
+            if name != "inherited":
+                return rows
+            return pa.concat_tables([rows, *inherited], promote_options="default")
+
+        return table
+
+    def _say_what_is_kept(self, change: Change) -> None:
+        news = [*change.news, *(f"the domains of {label}" for label in sorted(change.relabelled))]
+        runs = [run for who in self._standings for run, _ in self.store.charged(who)]
+        kept = sum(isinstance(run, Run) for run in runs)
+        rest = f" The other {len(runs) - kept} no longer count, but stay stored and charged."
+        self._say(
+            f"The job has changed ({'; '.join(some(news))}). Kept {kept} of {len(runs)} earlier "
+            f"runs, which still mean the same and are not run again.{rest * (kept < len(runs))}"
+        )
+        former = self.manifest.fingerprints[FORMER]
+        if leaked := [instance.name for instance in self._job.test if instance.name in former]:
+            self._say(f"Note: the test instance {leaked[0]} was tuned on, so the test may flatter")
+
+    def _say_what_follows(self, repetitions: list[tuple[Repetition, Repetition]]) -> None:
+        lines = []
+        for was, now in repetitions:
+            label, start = now.entry.label, now.start
+            if now.finishing and was.finishing and now.standing.stopped:
+                lines.append(
+                    f"{label} was finished on request. Another --budget makes it search on."
+                )
+            elif start is None or start == was.start:
+                continue
+            elif now.finishing:
+                lines.append(f"{label} stops searching, and races its finalists")
+            elif not now.goes_on and start.why != "release":
+                budget = describe(now.budget)
+                lines.append(f"{label} has spent its budget of {budget}. Raise it to search on.")
+            elif now.goes_on and start.why in _CAUSES:
+                lines.append(_starts_afresh(label, start.why))
+        for line in dict.fromkeys(lines):
+            self._say(line)
+
+    def replay(self, pause: Callable[[], object]) -> list[Driver]:
+        """A driver for every repetition, taken to the end of its log unless `pause` says stop."""
+        pasts, drivers = Pasts(self.store), []
+        for who, now in self._repetitions().items():
+            stored, driver = now.stages, None
+            if (now := now.under_todays_code()).stages is stored:
+                with suppress(Diverged):
+                    driver = self._replayed(who, now, pasts, pause)
+                now = now if driver else now.afresh("release")
+            if driver is None and self._request and self.is_named(who):
+                self._restage(who, now.stages)
+                self.store.adopt(self.manifest)
+                if now.goes_on:
+                    self._say(_starts_afresh(who.tuner, "release"))
+                driver = self._replayed(who, now, pasts, pause)
+            elif driver is None:  # it only gives its answer, and the folder keeps its stages
+                past = pasts.of(now.entry, who.repetition, now.stages, now.standing.outputs)
+                driver = Driver(now.job, now.entry, who.repetition, [now.budget], self.store, past)
+            drivers.append(driver)
+        return drivers
+
+    def _replayed(
+        self, who: RepetitionId, now: Repetition, pasts: Pasts, pause: Callable[[], object]
+    ) -> Driver:
+        budgets = [stage.budget for stage in since_start(now.stages)]
+        past = partial(pasts.stored, now.entry, who.repetition, now.standing.outputs)
+        driver = Driver(now.job, now.entry, who.repetition, budgets, self.store, past)
+        driver.advance(pause)
+        if not pause():
+            self.store.check_replayed(who, driver.spent)
+        return driver
+
+    def make_history(self, drivers: Sequence[Driver], summary: Summary) -> None:
+        """Let some tuners start afresh from where they now stand, at the next `replay`."""
+        self.summary = summary
+        self.reread()
+        repetitions = self._repetitions()
+        for driver in drivers:
+            self._restage(driver.id, repetitions[driver.id].afresh("retry").stages)
+        self.store.adopt(self.manifest)
+
+    def reread(self) -> None:
+        """After runs were withdrawn."""
+        self.manifest = self.store.manifest
+        self._standings = standings(self.store, self.summary)
+
+
+def _starts_afresh(label: str, why: Why) -> str:
+    return f"{label} {_CAUSES[why]}, so it starts afresh from what its earlier runs show"

@@ -1,0 +1,99 @@
+"""`--from`: copies what other results folders know into this one, which then needs them no more."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cluster_tune.errors import InputError, StoreError
+from cluster_tune.job import Budget
+from cluster_tune.store.folder import tables_of
+from cluster_tune.store.manifest import Manifest, Origin
+from cluster_tune.store.summary import Summary
+from cluster_tune.store.translating import Translator
+from cluster_tune.tuning.fingerprints import TRAINING, instance_differences, target_differences
+from cluster_tune.tuning.history import answers_in
+
+_MOST_ANSWERS = 8  # of a campaign, or a front
+
+
+def new_origins(folder: Path, manifest: Manifest, named: Sequence[Path]) -> list[Path]:
+    """The folders that have not been taken in yet. One that has may since have moved or gone."""
+    held = {origin.folder for origin in manifest.origins}
+    typed = {origin.typed for origin in manifest.origins}
+    new = {path.resolve(): path for path in named if str(path) not in typed}
+    if folder.resolve() in new:
+        raise InputError(
+            "--from needs another folder than --out. To carry on in this one, leave --from out.",
+            folder,
+        )
+    return [path for resolved, path in new.items() if str(resolved) not in held]
+
+
+def take_in(
+    path: Path, manifest: Manifest, say: Callable[[str], None]
+) -> tuple[Manifest, list[pa.Table]]:
+    """The manifest with one more origin, and that one's own origins; and rows for `inherited`."""
+    job, other = manifest.job, Manifest.read(path)
+    if not job.space.index.keys() & other.job.space.index.keys():
+        raise InputError("--from: its job has no parameter in common with this one", path)
+    tables = tables_of(path, other)
+    own = tables.read("evaluations")
+    own = own.take(pc.index_in(own["run_id"].unique(), own["run_id"].combine_chunks()))
+    own = own.append_column("comparable", pa.repeat(True, len(own)))
+    inherited = tables.read("inherited")
+    groups = [(Origin(str(path.resolve()), str(path), other.job.maximise, _answers(path)), own)]
+    held = {origin.folder for origin in manifest.origins}
+    for number, origin in enumerate(other.origins):
+        if origin.folder not in held:
+            groups.append(
+                (replace(origin, typed=""), inherited.filter(pc.field("origin") == number))
+            )
+    if not any(len(rows) for _, rows in groups):
+        raise InputError("--from: it holds no run of a tuner yet", path)
+    differences, constants = target_differences(other, job)
+    by_clock = not replace(job, budget=Budget(1), reproducible=None).one_answer
+    changed = instance_differences(other.fingerprints, manifest.fingerprints)
+    same = [] if differences or by_clock else [name for name in changed if not changed[name]]
+    translate, made = Translator(other.columns, job, constants), []
+    for number, (_, rows) in enumerate(groups, len(manifest.origins)):
+        made.append(_inherited(translate(rows, manifest.fingerprints[TRAINING]), number, same))
+    why = "its target is another" if differences else "times are measured anew" * by_clock
+    say(_line(path, made, why))
+    if leaked := [i.name for i in job.test if i.name in other.fingerprints[TRAINING]]:
+        say(f"Note: {path} was tuned on the test instance {leaked[0]}, so the test may flatter")
+    return replace(manifest, origins=manifest.origins + [origin for origin, _ in groups]), made
+
+
+def _inherited(rows: pa.Table, origin: int, same_instances: list[str]) -> pa.Table:
+    same = pc.is_in(rows["instance_name"], pa.array(same_instances, pa.string()))
+    columns = {name: rows[name] for name in rows.column_names} | {
+        "origin": pa.repeat(pa.scalar(origin, pa.int64()), len(rows)),
+        "comparable": pc.and_(rows["comparable"], same),
+        # Where a run still means the same, the other job's own parameters are of no more concern.
+        "former_params": pc.if_else(rows["outdated"].is_null(), None, rows["former_params"]),
+    }
+    return pa.table(columns).drop_columns(["stderr"])
+
+
+def _answers(path: Path) -> list[dict[str, bool | int | float | str]]:
+    with suppress(StoreError):  # the runs are enough
+        summary = Summary.read(path)
+        answers = [a for a in (summary.best, *summary.answers) if a]
+        unique = {repr(values): values for answer in answers for values in answers_in(answer)}
+        return list(unique.values())[:_MOST_ANSWERS]
+    return []
+
+
+def _line(path: Path, tables: Sequence[pa.Table], why: str) -> str:
+    counts = pc.field("comparable") & pc.field("outdated").is_null()
+    total, evidence = sum(map(len, tables)), sum(len(table.filter(counts)) for table in tables)
+    if not evidence:
+        why = why or "they are on other instances or values"
+        return f"From {path}: {total} runs only guide the search, since {why}"
+    rest = f", and {total - evidence} on other instances or values only guide the search"
+    rest *= total > evidence
+    return f"From {path}: {evidence} runs count as evidence and cost nothing{rest}"
