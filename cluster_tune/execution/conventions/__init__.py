@@ -1,1 +1,21 @@
-"""How each kind of command is called, and how its answer is read."""
+"""How each kind of command is called, and how its answer is read.
+
+Supervisors import the conventions, so these import neither `job` nor `space`. Only a worker
+imports `caller`, `files` and `template`.
+"""
+
+from cluster_tune.execution.conventions.convention import Convention, EvoCa
+from cluster_tune.execution.conventions.irace import Irace
+from cluster_tune.execution.conventions.paramils import AClib, ParamIls, Smac, Smac3
+
+__all__ = ["CONVENTIONS", "Convention"]
+
+CONVENTIONS: dict[str, Convention] = {
+    "template": Convention(),
+    "irace": Irace(),
+    "paramils": ParamIls(),
+    "smac": Smac(),
+    "aclib": AClib(),
+    "smac3": Smac3(),
+    "evoca": EvoCa(),
+}

@@ -55,7 +55,7 @@ class Anchored:
         if base is None:
             return word
         prefix = shlex.quote(f"{base}/") if in_script else f"{base}/"
-        if self._command.convention == "template":
+        if not self._command.is_wrapper:
             prefix = prefix.replace("{", "{{").replace("}", "}}")
         return word if name.startswith("/") else f"{flag}{prefix}{name.removeprefix('./')}"
 

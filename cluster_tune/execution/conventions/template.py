@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import shell
-from cluster_tune.execution.conventions.limits import UNLIMITED
+from cluster_tune.execution.conventions.convention import UNLIMITED
 from cluster_tune.space import Calibration, Parameter, Space, Value, text
 
 FACTS = ("instance", "seed", "cutoff", "scratch", "params")

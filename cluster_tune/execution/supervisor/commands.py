@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cluster_tune.errors import SetupError
-from cluster_tune.execution.conventions import answers
+from cluster_tune.execution.conventions import CONVENTIONS, Convention
 from cluster_tune.execution.supervisor import processes
 from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Outcome
-from cluster_tune.execution.supervisor.output import Match, Stream, finite_numbers
+from cluster_tune.execution.supervisor.output import Match, Stream, finite_numbers, number
 from cluster_tune.execution.supervisor.watch import Watch, death
 
 # The kernel counts the supervisor's own memory into the peak of a process that it starts.
@@ -23,6 +23,8 @@ class Commands:
 
     def __init__(self, plan: CommandPlan, watch: Watch) -> None:
         self._plan, self._watch, self._limits = plan, watch, watch.limits
+        self._convention = CONVENTIONS[plan.convention]
+        self._is_wrapper = type(self._convention) is not Convention
         os.environ.update(plan.environment)
         self._environment = dict(os.environb)
 
@@ -53,9 +55,9 @@ class Commands:
     def _run(self, arguments: list[str], scratch: str) -> Outcome | None:
         plan, watch = self._plan, self._watch
         # A bare number on standard error is too likely to be something else.
-        searches_errors = plan.pattern or plan.convention != "template"
-        output = Stream() if plan.cost_file else answers.reader(plan)
-        errors = answers.reader(plan) if searches_errors and not plan.cost_file else None
+        searches_errors = plan.pattern or self._is_wrapper
+        output = Stream() if plan.cost_file else self._convention.reader(plan)
+        errors = self._convention.reader(plan) if searches_errors and not plan.cost_file else None
         streams = (output, errors or Stream())
         pipes = (os.pipe(), os.pipe())
         metrics = [self._metric_readers() for _ in pipes]
@@ -129,7 +131,7 @@ class Commands:
 
     def _read_file(self, scratch: str, metrics: list[dict[str, Match]]) -> str | None:
         """The cost's text in the cost file, which is also searched first for the metrics."""
-        stream = answers.reader(self._plan)
+        stream = self._convention.reader(self._plan)
         metrics.insert(0, self._metric_readers())
         feed = _feeding(stream, *metrics[0].values())
         try:
@@ -142,15 +144,15 @@ class Commands:
 
     def _judge(self, exit_code: int, found: str | None) -> Outcome:
         plan = self._plan
-        outcome = answers.interpret(plan, found)
+        outcome = self._convention.interpret(plan, found)
         if exit_code in plan.exit_codes:
             if found is None and plan.cost_file and outcome.status != "ok":
                 return outcome._replace(detail=f"{outcome.detail}, in the run's {{scratch}} folder")
             return outcome
-        listable = exit_code >= 0 and plan.convention == "template"  # a scenario has no such key
+        listable = exit_code >= 0 and not self._is_wrapper  # a scenario has no such key
         advice = f"; if that is a success, add {exit_code} to `exit_codes`" if listable else ""
         died = death(exit_code, advice)
-        trusted = found and plan.convention in answers.RESULT_LINE_CONVENTIONS
+        trusted = found and self._convention.states_status
         return (
             outcome if trusted and died.status != "killed" else died._replace(value=outcome.value)
         )
@@ -169,7 +171,7 @@ def _with_metrics(outcome: Outcome, sources: list[dict[str, Match]]) -> Outcome:
     if not sources[0]:
         return outcome
     found = {
-        name: answers.number(next(filter(None, (source[name].found() for source in sources)), ""))
+        name: number(next(filter(None, (source[name].found() for source in sources)), ""))
         for name in sources[0]
     }
     return outcome._replace(metrics=finite_numbers((outcome.metrics or {}) | found))

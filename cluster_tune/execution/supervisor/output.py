@@ -117,6 +117,15 @@ def first_number() -> Match:
     return Match(_LONE_NUMBER, first=True)
 
 
+def number(text: object) -> float:
+    """NaN for what is not a number. Fortran writes exponents with D."""
+    spelled = str(text).strip()
+    try:
+        return float(re.sub("[dD]", "e", spelled) if re.fullmatch(NUMBER, spelled) else spelled)
+    except ValueError:
+        return math.nan
+
+
 def finite_numbers(values: Mapping[Any, Any]) -> dict[str, float]:
     """A run's metrics: those values that are finite numbers, under names that a column can have."""
     metrics: dict[str, float] = {}

@@ -4,7 +4,7 @@ import ast
 import math
 import re
 
-from cluster_tune.execution.conventions.limits import Told
+from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.supervisor import loading
 from cluster_tune.execution.supervisor.messages import Outcome
 from cluster_tune.execution.target import sources

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from cluster_tune.errors import InputError, SetupError
-from cluster_tune.execution.conventions.arguments import EVOCA_FILE, Caller
-from cluster_tune.execution.conventions.limits import Told
+from cluster_tune.execution.conventions import CONVENTIONS
+from cluster_tune.execution.conventions.caller import Caller
+from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.executor import CHUNK_SECONDS
 from cluster_tune.execution.supervisor.messages import (
     CommandPlan,
@@ -90,7 +91,8 @@ class Workload:
         instance, cap = self.instances[run.instance], run.cap
         if not self.caller:
             cap = self.target.most_effort if cap is None else cap
-            return self.space.named(run.calibration), _argument(instance), run.seed, cap, limits
+            values = self.space.native(self.space.named(run.calibration))
+            return values, _argument(instance), run.seed, cap, limits
         told = self.caller.told(cap)
         arguments = self.caller.arguments(run.calibration, instance, run.seed, scratch, told, slot)
         return CommandRun(arguments, scratch, "" if cap is None else text(cap), limits)
@@ -148,7 +150,10 @@ def command_line(
     if isinstance(program, Function):
         module, colon, name = program.reference.partition(":")
         name = name if colon else f"{module.replace('-', '_')}.run"
-        given = [repr(x) for x in (job.space.named(calibration), _argument(instance), seed)]
+        given = [
+            repr(x)
+            for x in (job.space.native(job.space.named(calibration)), _argument(instance), seed)
+        ]
         given += [f"{key}={value!r}" for key, value in program.options.items()]
         return f"{name}({', '.join(given)})"
     caller = Caller(program, job.target, job.space, {**job.instances, instance.name: instance})
@@ -166,7 +171,7 @@ def _argument(instance: Instance) -> object:
 
 
 def _command_plan(command: Command) -> CommandPlan:
-    cost_file = EVOCA_FILE if command.convention == "evoca" else command.cost_file
+    cost_file = CONVENTIONS[command.convention].cost_file or command.cost_file
     if cost_file:
         cost_file = cost_file.removeprefix("{scratch}/")
         if cost_file.startswith("/") or "{" in cost_file or ".." in Path(cost_file).parts:

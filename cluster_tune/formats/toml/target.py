@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from cluster_tune.execution.conventions.arguments import optional_limits
+from cluster_tune.execution.conventions import CONVENTIONS
+from cluster_tune.execution.conventions.caller import optional_limits
 from cluster_tune.execution.conventions.files import is_output
 from cluster_tune.execution.conventions.template import check_template
 from cluster_tune.execution.supervisor.output import MAX_METRICS
@@ -223,13 +224,8 @@ def read_pattern(node: Node) -> re.Pattern[str]:
 
 
 def _wrapper(table: Node, folder: Path) -> Command:
-    convention: Any = table["convention"].choice(
-        "irace", "paramils", "smac", "aclib", "smac3", "evoca"
-    )
-    words = _words(table["wrapper"], command_words)
-    costs: list[str] = ["reported", *_TIMES]
-    costs += ["runtime"] * (convention != "evoca")
-    costs += ["runlength"] * (convention in ("paramils", "smac"))
+    convention: Any = table["convention"].choice(*[*CONVENTIONS][1:])
+    words, costs = _words(table["wrapper"], command_words), CONVENTIONS[convention].costs
     cost: Any = table["cost"].choice(*costs) if table["cost"] else "reported"
     fields = _process(table, folder, str(folder))
     return Command(words, convention, cost=cost, **fields)

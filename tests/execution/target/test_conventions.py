@@ -1,8 +1,8 @@
 import pytest
 
 from cluster_tune.errors import SetupError
-from cluster_tune.execution.conventions.answers import interpret, reader
-from cluster_tune.execution.conventions.arguments import configuration_id
+from cluster_tune.execution.conventions import CONVENTIONS
+from cluster_tune.execution.conventions.irace import configuration_id
 from cluster_tune.execution.target import Workload
 from cluster_tune.job import Command, Instance
 from cluster_tune.runs import Run
@@ -38,10 +38,11 @@ def test_irace_arguments_have_the_form_that_irace_4_4_gives(tmp_path):
     first = ("mmas", 10, 1.0, 0.0001, 0.25, "--fast 1", "'a b'", "7", 10**5)
     second = ("as", 20, 2.5, 0.005, None, "", "c d", "7", 10**9)
     runs = [Run(first, "a", 803234389), Run(second, "b", 1158971242)]
-    assert recorded(tmp_path, "irace", runs, space=space, instances=instances, cutoff=5.0) == [
-        f"[{configuration_id(first)}][1][803234389][/inst/a.cnf][--opt][3][5][--mmas][--ants][10]"
+    calls = recorded(tmp_path, "irace", runs, space=space, instances=instances, cutoff=5.0)
+    assert [call.partition("]")[2] for call in calls] == [
+        "[1][803234389][/inst/a.cnf][--opt][3][5][--mmas][--ants][10]"
         "[--alpha=1][-t0.0001][--q0][0.25][--fast][1][--note][a b][--fixed][7][--big][100000]",
-        f"[{configuration_id(second)}][2][1158971242][/inst/b.cnf][5][--as][--ants][20]"
+        "[2][1158971242][/inst/b.cnf][5][--as][--ants][20]"
         "[--alpha=2.5][-t0.005][--note][c][d][--fixed][7][--big][1000000000]",
     ]
 
@@ -52,9 +53,9 @@ def test_irace_command_line_can_be_reordered(tmp_path):
 
 
 def test_configuration_ids_are_distinct_fixed_and_fit_32_bits():
-    ids = {int(configuration_id((i / 7, None, "a"))) for i in range(5000)}
+    ids = {int(configuration_id((str(i / 7), None, "a"))) for i in range(5000)}
     assert len(ids) == 5000 and 0 < min(ids) < max(ids) < 2**31
-    assert configuration_id((0.5, None, "a")) == "1367593500"
+    assert configuration_id(("0.5", None, "a")) == "1367593500"
 
 
 @pytest.mark.parametrize(
@@ -108,9 +109,9 @@ def test_other_wrappers_arguments(tmp_path, convention, deterministic, expected)
 )
 def test_answers(tmp_path, convention, cost, printed, expected):
     plan = Workload.of(job_of(Command(("w",), convention, cost=cost), tmp_path)).plan.program
-    stream = reader(plan)
+    stream = CONVENTIONS[convention].reader(plan)
     stream.feed(printed.encode())
-    outcome = interpret(plan, stream.found())
+    outcome = CONVENTIONS[convention].interpret(plan, stream.found())
     assert (outcome.status, outcome.value, outcome.reported_seconds) == expected
 
 

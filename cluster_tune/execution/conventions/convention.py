@@ -1,0 +1,117 @@
+"""What a convention is given for a run, and what it must do with it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
+from cluster_tune.execution.supervisor.output import LastNumber, Match, Stream, first_number, number
+
+UNLIMITED = "2147483647"  # for a limit's argument that cannot be left out
+MEASURED = ("cpu-time", "wall-time")  # the costs that the supervisor measures
+
+
+class Told(NamedTuple):
+    """A run's limits as its target learns them: the job's cutoffs, or the cap in place of one."""
+
+    seconds: float | None = None
+    length: int | None = None  # of a counter
+
+
+class Setting(NamedTuple):
+    """An active parameter."""
+
+    name: str
+    switch: str | None
+    value: object
+    text: str
+
+
+class Call(NamedTuple):
+    """All that a wrapper's arguments are made from."""
+
+    words: Sequence[str]  # the wrapper's own
+    settings: Sequence[Setting]
+    instance: Sequence[str]  # its name, then any further words of its line
+    instance_number: int
+    seed: int
+    deterministic: bool
+    seconds: str | None  # from `Told`
+    length: str | None
+    scratch: str
+    calibration: Sequence[str | None]  # every parameter's text, active or not
+
+
+class Convention:
+    """The way to call one kind of command, and to read its answer.
+
+    This class reads a command that the user wrote as a template. Each subclass is the convention
+    of another configurator's wrappers.
+    """
+
+    costs: tuple[str, ...] = ("reported", *MEASURED)  # that a job may choose for a wrapper
+    cost_file: str | None = None  # in the run's scratch folder, if the answer goes there
+    sought = "there is no number"
+    states_status = False  # it says how the run went, whatever its exit code
+
+    def passes_cutoff(self, words: Sequence[str]) -> bool:
+        """Whether the wrapper is told its cutoff, and so is expected to stop by itself."""
+        return False
+
+    def arguments(self, call: Call) -> list[str]:
+        raise NotImplementedError
+
+    def reader(self, plan: CommandPlan) -> Stream:
+        """A stream that finds the text which `interpret` takes."""
+        if plan.cost in MEASURED:
+            return Stream()
+        return Match(plan.pattern) if plan.pattern else LastNumber()
+
+    def interpret(self, plan: CommandPlan, found: str | None) -> Outcome:
+        """Raises SetupError if a wrapper asks to abort."""
+        if plan.cost in MEASURED and not (found and self.states_status):
+            return Outcome("ok")
+        if found is None:
+            sought = f"nothing matches '{plan.pattern}'" if plan.pattern else self.sought
+            return unreadable(f"{sought} in {plan.cost_file or 'its output'}")
+        return self.read(found, plan.cost)
+
+    def read(self, found: str, cost: str) -> Outcome:
+        return cost_of(found)
+
+
+class EvoCa(Convention):
+    """`instance outfile seed -name value…`, and the cost is the first number in the file."""
+
+    cost_file = "cost.txt"
+
+    def arguments(self, call: Call) -> list[str]:
+        words = [*call.words, call.instance[0], f"{call.scratch}/{self.cost_file}", str(call.seed)]
+        for name, _, value, text in call.settings:
+            # Reals have four decimals, unless that would change them.
+            short = isinstance(value, float) and round(value, 4) == value
+            words += [f"-{name}", f"{value:.4f}" if short else text]
+        return words
+
+    def reader(self, plan: CommandPlan) -> Stream:
+        return first_number()
+
+
+def shortest(value: object, text: str) -> str:
+    """As R prints it: 1 for 1.0."""
+    return text.removesuffix(".0") if isinstance(value, float) else text
+
+
+def unreadable(why: str) -> Outcome:
+    return Outcome("unreadable", detail=why)
+
+
+def cost_of(text: object) -> Outcome:
+    if math.isfinite(value := number(text)):
+        return Outcome("ok", value)
+    return unreadable(f"its cost '{text!s:.100}' is not a finite number")
+
+
+def effort_of(text: object) -> float | None:
+    """A time or a count. A wrapper gives a negative one when it has none."""
+    return value if 0 <= (value := number(text)) < math.inf else None
