@@ -6,17 +6,19 @@ from typing import Any, Literal
 
 from cluster_tune.variables import expand_variables
 
+ConventionName = Literal[
+    "template", "irace", "irace-aclib", "paramils", "smac", "aclib", "smac3", "evoca"
+]
+
 
 @dataclass(frozen=True)
 class Command:
-    """A program, as words that no shell ever sees."""
+    """A program or a wrapper, and the way to read its answer."""
 
     # A template's words hold placeholders. In every other convention they are the wrapper's own,
     # except that irace's hold the placeholders of its `targetCmdline`.
     words: tuple[str, ...]
-    convention: Literal["template", "irace", "paramils", "smac", "aclib", "smac3", "evoca"] = (
-        "template"
-    )
+    convention: ConventionName = "template"
     workdir: str | None = None  # None is the run's scratch folder
     # "reported" is a wrapper's cost or quality; "runtime" and "runlength" are its other fields.
     cost: Literal["output", "cpu-time", "wall-time", "reported", "runtime", "runlength"] = "output"
@@ -27,6 +29,8 @@ class Command:
     cutoff_length: int | None = None  # the count at which a run gives up, as in ParamILS
     bound_digits: int = 0  # irace
     retries: int = 0  # irace
+    evaluator: tuple[str, ...] = ()  # irace's second program, which prints the cost
+    shell: bool = False  # `words` is one text that `sh` reads; values reach it only as data
     # As typed: a `$VARIABLE` may hold a licence key, so its value is never stored.
     environment: Mapping[str, str] = field(default_factory=dict)
 
@@ -52,7 +56,8 @@ class Function:
 
     reference: str  # "module:function", or an entry point's name such as "ga-nk"
     options: Mapping[str, Any] = field(default_factory=dict)
-    cost: Literal["returned", "cpu-time", "wall-time"] = "returned"
+    # With "runtime", what it returns is a time in seconds.
+    cost: Literal["returned", "cpu-time", "wall-time", "runtime"] = "returned"
     # Given by a Python caller. It travels to the workers pickled, and is never stored.
     callable: Callable[..., Any] | None = None
     workdir: str | None = None  # None is the run's scratch folder
@@ -70,6 +75,7 @@ class Target:
     cutoff: float | None = None  # seconds: CPU time if that is the cost, else wall time
     memory_mb: float | None = None
     cpus: int = 1
+    states_cpus: bool = False  # the job gave `cpus`, so even a wrapper's threads are held to it
     gpus: int = 0  # devices of its own for each run
     # The cost is the effort spent, as a time or a counter, and tuners may stop runs at a cap.
     capping: bool = False

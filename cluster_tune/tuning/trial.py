@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cluster_tune.errors import InputError, SetupError
-from cluster_tune.execution.target import Slot, Workload, command_line
+from cluster_tune.execution.target import NOT_STARTED, Slot, Workload, command_line
 from cluster_tune.formats.instances import path_or_name, some
 from cluster_tune.job import Command, Instance, Job
 from cluster_tune.runs import Result, Run
@@ -71,6 +71,8 @@ def try_run(
     with closing(Slot(Workload.of(job), f"{socket.gethostname()}/0")) as slot:
         while not (results := slot.perform([run])):
             pass  # a signal ended it, so it is repeated
+    if (cause := results[0].stderr or "").startswith(NOT_STARTED):
+        raise SetupError(cause.removeprefix(NOT_STARTED))
     line = command_line(job, calibration, chosen, seed, cap=cap)
     missing = _missing(job, results[0])
     return Trial(job.space.named(calibration), chosen, seed, line, results[0], missing)

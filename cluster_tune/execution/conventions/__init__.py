@@ -5,7 +5,7 @@ imports `caller`, `files` and `template`.
 """
 
 from cluster_tune.execution.conventions.convention import Convention, EvoCa
-from cluster_tune.execution.conventions.irace import Irace
+from cluster_tune.execution.conventions.irace import Irace, IraceAClib
 from cluster_tune.execution.conventions.paramils import AClib, ParamIls, Smac, Smac3
 
 __all__ = ["CONVENTIONS", "Convention"]
@@ -13,6 +13,7 @@ __all__ = ["CONVENTIONS", "Convention"]
 CONVENTIONS: dict[str, Convention] = {
     "template": Convention(),
     "irace": Irace(),
+    "irace-aclib": IraceAClib(),
     "paramils": ParamIls(),
     "smac": Smac(),
     "aclib": AClib(),

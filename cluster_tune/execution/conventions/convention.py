@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cluster_tune.execution.conventions.shell import Place
 from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
-from cluster_tune.execution.supervisor.output import LastNumber, Match, Stream, first_number, number
+from cluster_tune.execution.supervisor.numbers import number, why_unreadable
+from cluster_tune.execution.supervisor.output import FirstNumber, LastNumber, Match, Stream
 
 UNLIMITED = "2147483647"  # for a limit's argument that cannot be left out
 MEASURED = ("cpu-time", "wall-time")  # the costs that the supervisor measures
@@ -25,6 +27,7 @@ class Setting(NamedTuple):
     switch: str | None
     value: object
     text: str
+    depth: int = 0  # the length of the longest chain of conditions above it
 
 
 class Call(NamedTuple):
@@ -39,7 +42,16 @@ class Call(NamedTuple):
     seconds: str | None  # from `Told`
     length: str | None
     scratch: str
-    calibration: Sequence[str | None]  # every parameter's text, active or not
+    identifying: Sequence[str | None]  # every parameter's text, active or not, and any cap
+    features: Sequence[float]  # the instance's
+    shell: bool  # `words` is one text, for a shell to read
+    place: Place
+
+    def followed_by(self, arguments: Sequence[str]) -> list[str]:
+        """The wrapper's own call, and then these."""
+        if self.shell:
+            return ["sh", "-c", f'{self.words[0]} "$@"', "sh", *arguments]
+        return [*self.words, *arguments]
 
 
 class Convention:
@@ -53,19 +65,40 @@ class Convention:
     cost_file: str | None = None  # in the run's scratch folder, if the answer goes there
     sought = "there is no number"
     states_status = False  # it says how the run went, whatever its exit code
+    of_irace = False  # its time limit is irace's bound, and it may print its own penalty
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         """Whether the wrapper is told its cutoff, and so is expected to stop by itself."""
         return False
 
     def arguments(self, call: Call) -> list[str]:
-        raise NotImplementedError
+        spelled = (self.spell(setting, call.place) for setting in self.ordered(call.settings))
+        return call.followed_by([*self.opening(call), *(w for words in spelled for w in words)])
+
+    def opening(self, call: Call) -> list[str]:
+        """The arguments before the parameters."""
+        return []
+
+    def ordered(self, settings: Sequence[Setting]) -> Sequence[Setting]:
+        return settings
+
+    def spell(self, setting: Setting, place: Place) -> list[str]:
+        """The arguments that pass one parameter."""
+        return [f"{setting.name}={setting.text}"]
+
+    def evaluator_arguments(self, call: Call) -> list[str]:
+        """Those of a second program, which gives the cost once the run has ended."""
+        return []
 
     def reader(self, plan: CommandPlan) -> Stream:
         """A stream that finds the text which `interpret` takes."""
         if plan.cost in MEASURED:
             return Stream()
         return Match(plan.pattern) if plan.pattern else LastNumber()
+
+    def answer(self, output: Stream, errors: Stream, plan: CommandPlan) -> str | None:
+        """The text to interpret. A bare number on standard error is too likely to be another."""
+        return output.found() or (errors.found() if plan.pattern or self.states_status else None)
 
     def interpret(self, plan: CommandPlan, found: str | None) -> Outcome:
         """Raises SetupError if a wrapper asks to abort."""
@@ -85,16 +118,16 @@ class EvoCa(Convention):
 
     cost_file = "cost.txt"
 
-    def arguments(self, call: Call) -> list[str]:
-        words = [*call.words, call.instance[0], f"{call.scratch}/{self.cost_file}", str(call.seed)]
-        for name, _, value, text in call.settings:
-            # Reals have four decimals, unless that would change them.
-            short = isinstance(value, float) and round(value, 4) == value
-            words += [f"-{name}", f"{value:.4f}" if short else text]
-        return words
+    def opening(self, call: Call) -> list[str]:
+        return [call.instance[0], f"{call.scratch}/{self.cost_file}", str(call.seed)]
+
+    def spell(self, setting: Setting, place: Place) -> list[str]:
+        """Reals have four decimals, unless that would change them."""
+        short = isinstance(value := setting.value, float) and round(value, 4) == value
+        return [f"-{setting.name}", f"{value:.4f}" if short else setting.text]
 
     def reader(self, plan: CommandPlan) -> Stream:
-        return first_number()
+        return FirstNumber()
 
 
 def shortest(value: object, text: str) -> str:
@@ -109,7 +142,7 @@ def unreadable(why: str) -> Outcome:
 def cost_of(text: object) -> Outcome:
     if math.isfinite(value := number(text)):
         return Outcome("ok", value)
-    return unreadable(f"its cost '{text!s:.100}' is not a finite number")
+    return unreadable(f"its cost '{text!s:.100}' {why_unreadable(str(text)[:100])}")
 
 
 def effort_of(text: object) -> float | None:

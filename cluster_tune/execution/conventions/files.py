@@ -30,6 +30,10 @@ class Anchored:
         self._bases = [Path(base) for base in (command.workdir, folder) if base]
         self.files: dict[str, str] = {}
         typed = command.words
+        if command.shell:  # it may change folder, so it is left as it is
+            self._script(typed[0])
+            self.words = typed
+            return
         script = shell.script_position(typed)
         self.words = tuple(
             self._script(word) if i == script else self._word(word, typed[i - 1] if i else None)

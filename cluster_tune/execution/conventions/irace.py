@@ -1,4 +1,4 @@
-"""irace's target runners."""
+"""irace's target runners, in its own convention and in its AClib mode."""
 
 import math
 import re
@@ -6,18 +6,23 @@ from collections.abc import Sequence
 
 from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.convention import (
+    MEASURED,
     Call,
     Convention,
+    Setting,
     cost_of,
     effort_of,
     shortest,
     unreadable,
 )
+from cluster_tune.execution.conventions.paramils import AClib
 from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
-from cluster_tune.execution.supervisor.output import Stream, finite_numbers, number
+from cluster_tune.execution.supervisor.numbers import finite_numbers, number
+from cluster_tune.execution.supervisor.output import Stream
 
 _ORDER = ("configurationID", "instanceID", "seed", "instance", "bound", "targetRunnerArgs")
 _FIELD = re.compile(rf"\{{({'|'.join(_ORDER)})\}}")
+_REJECTED = Outcome("rejected", detail="it answered Inf")
 
 
 class Irace(Convention):
@@ -25,25 +30,20 @@ class Irace(Convention):
 
     costs = (*Convention.costs, "runtime")
     sought = "there is not just 'cost' or 'cost time'"
+    of_irace = True
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return "bound" in (_FIELD.findall(" ".join(words)) or _ORDER)
 
+    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
+        return shell.expand(_switch(setting) + shortest(setting.value, setting.text), *place)
+
     def arguments(self, call: Call) -> list[str]:
-        switches = " ".join(
-            (f"--{name} " if switch is None else switch) + shortest(value, text)
-            for name, switch, value, text in call.settings
-        )
-        fields: dict[str, Sequence[str]] = {
-            "configurationID": [configuration_id(call.calibration)],
-            "instanceID": [str(call.instance_number)],
-            "seed": [str(call.seed)],
-            "instance": call.instance,
-            "bound": [call.seconds.removesuffix(".0")] if call.seconds else [],
-            "targetRunnerArgs": shell.split(switches),
-        }
+        fields = self._fields(call)
         if not any(map(_FIELD.search, call.words)):
-            return [*call.words, *(word for name in _ORDER for word in fields[name])]
+            return call.followed_by([word for name in _ORDER for word in fields[name]])
+        if call.shell:
+            return shell.filled(call.words[0], _FIELD, fields)
         arguments: list[str] = []
         for word in call.words:
             # No argument can hold a NUL, so it marks where a field's words divide.
@@ -51,21 +51,84 @@ class Irace(Convention):
             arguments += spelled.split("\0") if spelled else []
         return arguments
 
+    def _fields(self, call: Call) -> dict[str, Sequence[str]]:
+        # One parameter's switch may open a quotation that a later one closes.
+        switches = " ".join(_switch(s) + shortest(s.value, s.text) for s in call.settings)
+        return {
+            "configurationID": [configuration_id(call.identifying)],
+            "instanceID": [str(call.instance_number)],
+            "seed": [str(call.seed)],
+            "instance": call.instance,
+            "bound": [call.seconds.removesuffix(".0")] if call.seconds else [],
+            "targetRunnerArgs": shell.expand(switches, *call.place),
+        }
+
+    def evaluator_arguments(self, call: Call) -> list[str]:
+        """As in a race that has only this calibration left."""
+        own = configuration_id(call.identifying)
+        return [own, str(call.instance_number), str(call.seed), *call.instance, "1", own]
+
     def reader(self, plan: CommandPlan) -> Stream:
         return Stream()
 
+    def answer(self, output: Stream, errors: Stream, plan: CommandPlan) -> str | None:
+        """irace reads both streams as one. Where it would refuse that, the output alone counts."""
+        texts = [text for stream in (output, errors) if (text := stream.found())]
+        both = " ".join(texts)
+        return both if _numbers(both) else next(iter(texts), None)
+
+    def interpret(self, plan: CommandPlan, found: str | None) -> Outcome:
+        if plan.cost in MEASURED and (numbers := _numbers(found or "")) and math.isinf(numbers[0]):
+            return _REJECTED
+        return super().interpret(plan, found)
+
     def read(self, found: str, cost: str) -> Outcome:
-        words = found.split()
-        if not 1 <= len(words) <= 2 or any(math.isnan(number(word)) for word in words):
+        if not (numbers := _numbers(found)):
             return unreadable("its output is not just 'cost' or 'cost time'")
-        rejected = number(words[0]) == math.inf
-        outcome = Outcome("rejected", detail="it answered Inf") if rejected else cost_of(words[0])
-        seconds = effort_of(words[1]) if words[1:] else None
+        outcome = _REJECTED if math.isinf(numbers[0]) else cost_of(numbers[0])
+        seconds = effort_of(numbers[1]) if numbers[1:] else None
         metrics = finite_numbers({"runtime": seconds})
         return outcome._replace(reported_seconds=seconds, metrics=metrics)
 
 
-def configuration_id(calibration: Sequence[str | None]) -> str:
+class IraceAClib(AClib):
+    """irace with `aclib = TRUE`. It puts one more dash before each switch, and always a seed."""
+
+    of_irace = True
+
+    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
+        switch = setting.name if setting.switch is None else setting.switch
+        return shell.expand(f"-{switch} {shortest(setting.value, setting.text)}", *place)
+
+    def ordered(self, settings: Sequence[Setting]) -> Sequence[Setting]:
+        return settings
+
+    def opening(self, call: Call) -> list[str]:
+        cutoff = ["--cutoff", call.seconds.removesuffix(".0")] if call.seconds else []
+        return [*cutoff, "--instance", *call.instance, "--seed", str(call.seed), "--config"]
+
+    def value(self, fields: dict[str, object], cost: str) -> object:
+        """irace minimises the field `cost`, also when it tunes for time."""
+        return fields.get("cost", fields.get("runtime") if cost == "runtime" else None)
+
+    def read(self, found: str, cost: str) -> Outcome:
+        outcome = super().read(found, cost)
+        if outcome.status == "unreadable" and re.search(r'"cost":\s*"?-?Inf', found):
+            return _REJECTED
+        return outcome
+
+
+def _switch(setting: Setting) -> str:
+    return f"--{setting.name} " if setting.switch is None else setting.switch
+
+
+def _numbers(output: str) -> list[float]:
+    """Empty unless the output is just one or two numbers."""
+    numbers = [number(word) for word in output.split()]
+    return numbers if len(numbers) <= 2 and not any(map(math.isnan, numbers)) else []
+
+
+def configuration_id(identifying: Sequence[str | None]) -> str:
     """The same number in every process, small enough for a runner that reads a 32-bit integer.
 
     Runners name their files by it, so a clash matters only between runs at the same time on the
@@ -73,5 +136,5 @@ def configuration_id(calibration: Sequence[str | None]) -> str:
     """
     import hashlib  # not in a supervisor, where it would load OpenSSL
 
-    digest = hashlib.blake2b(repr([*calibration]).encode(), digest_size=8).digest()
+    digest = hashlib.blake2b(repr([*identifying]).encode(), digest_size=8).digest()
     return str(1 + int.from_bytes(digest) % (2**31 - 1))

@@ -1,6 +1,6 @@
 """The wrappers of ParamILS and its successors, which answer with a line of several fields."""
 
-import math
+import re
 from collections.abc import Sequence
 
 from cluster_tune.errors import SetupError
@@ -10,12 +10,14 @@ from cluster_tune.execution.conventions.convention import (
     UNLIMITED,
     Call,
     Convention,
+    Setting,
     cost_of,
     effort_of,
     unreadable,
 )
 from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
-from cluster_tune.execution.supervisor.output import Match, Stream, finite_numbers, number
+from cluster_tune.execution.supervisor.numbers import finite_numbers, number
+from cluster_tune.execution.supervisor.output import FirstOf, Match, Stream
 
 _STATUSES = {
     **dict.fromkeys(("SAT", "UNSAT", "SUCCESS", "SATISFIABLE", "UNSATISFIABLE"), "ok"),
@@ -24,76 +26,98 @@ _STATUSES = {
     "MEMOUT": "memout",
     "MEMORYOUT": "memout",
 }
+_SOURCE = r"(?:ParamILS|SMAC|HAL|[Tt]his [Ww]rapper|(?:this *)?[Aa]lgorithm *[Rr]un)"
+_LINE = rf"[Rr]esult +(?:[Ff]or|[Oo]f) +{_SOURCE}[ \t]*:[ \t]*(.*)"
+_PAIR = r"(\w+)[ \t]*=[ \t]*([^;\s]+)"
 
 
 class Smac(Convention):
-    """SMAC 2: `instance info cutoff cutoff_length seed -name value…`."""
+    """SMAC 2: `instance info cutoff cutoff_length seed -name value…`.
+
+    It is answered by `Result for SMAC: status, runtime, runlength, quality, seed[, extra]`.
+    """
 
     costs: tuple[str, ...] = (*Convention.costs, "runtime", "runlength")
     sought = "there is no line 'Result of this algorithm run: …' or 'Result for ParamILS: …'"
     states_status = True
-    line = r"Result (?:for (?:ParamILS|SMAC|HAL)|of (?:this )?[Aa]lgorithm [Rr]un)[ \t]*:[ \t]*(.*)"
-    no_information = "0"
+    no_information, no_cutoff = "0", UNLIMITED
+    other_status: str | None = None  # what a word that is not in _STATUSES means
+    keeps_late_quality = True  # a quality that comes with TIMEOUT is the cost
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return True
 
-    def arguments(self, call: Call) -> list[str]:
-        words = [*call.words, *self.opening(call, "-1" if call.deterministic else str(call.seed))]
-        for setting in call.settings:
-            words += [f"-{setting.name}", *self.value_words(setting.text)]
-        return words
+    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
+        return [f"-{setting.name}", setting.text]
 
-    def opening(self, call: Call, seed: str) -> list[str]:
-        """The arguments before the parameters."""
+    def ordered(self, settings: Sequence[Setting]) -> Sequence[Setting]:
+        return sorted(settings, key=lambda setting: setting.name)
+
+    def opening(self, call: Call) -> list[str]:
         information = " ".join(call.instance[1:]) or self.no_information
-        limits = (call.seconds or UNLIMITED, call.length or UNLIMITED)
-        return [call.instance[0], information, *limits, seed]
-
-    def value_words(self, text: str) -> list[str]:
-        return [text]
+        limits = (call.seconds or self.no_cutoff, call.length or UNLIMITED)
+        return [call.instance[0], information, *limits, _seed(call)]
 
     def reader(self, plan: CommandPlan) -> Stream:
-        return Match(self.line)
+        return FirstOf(Match(rf"^[ \t]*(?:Final *)?{_LINE}"), Match(_LINE))
 
     def fields(self, line: str) -> dict[str, object]:
+        """The answer's fields by name. The quality is `cost`. Raises ValueError."""
         if line.startswith("{"):
             import json
 
-            return dict(json.loads(line))
-        names = ("status", "runtime", "runlength", "cost")
-        return dict(zip(names, (field.strip() for field in line.split(",")), strict=False))
+            fields = dict(json.loads(line))
+            extra = fields.get("misc")
+            return (extra if isinstance(extra, dict) else _pairs(str(extra))) | fields
+        values = [field.strip() for field in line.split(",", 5)]
+        named = zip(("status", "runtime", "runlength", "cost"), values, strict=False)
+        return _pairs("".join(values[5:]).replace(",", ";")) | dict(named)
+
+    def value(self, fields: dict[str, object], cost: str) -> object:
+        return fields.get("cost" if cost == "reported" else cost)
 
     def read(self, found: str, cost: str) -> Outcome:
         try:
             fields = self.fields(found)
-        except ValueError:
+        except (ValueError, RecursionError):
             return unreadable(f"its result line cannot be read: {found:.200}")
         said = str(fields.get("status")).upper().removeprefix("STATUSTYPE.")
         if said == "ABORT":
             raise SetupError("the wrapper reported ABORT")
-        if said not in _STATUSES:
+        status, value = _STATUSES.get(said, self.other_status), self.value(fields, cost)
+        if status is None:
             return unreadable(f"its result line has no known status: {found:.200}")
-        seconds = effort_of(fields.get("runtime"))
-        if _STATUSES[said] != "ok":
-            effort = effort_of(fields.get(cost)) if _STATUSES[said] == "timeout" else None
-            outcome = Outcome(_STATUSES[said], effort, f"the wrapper reported {said}")
+        late = status == "timeout" and cost == "reported" and self.keeps_late_quality
+        if late and cost_of(value).status == "ok":
+            status = "ok"
+        if status != "ok":
+            effort = effort_of(value) if status == "timeout" else None
+            outcome = Outcome(status, effort, f"the wrapper reported {said}")
         elif cost in MEASURED:
             outcome = Outcome("ok")
-        elif cost == "runtime" and seconds is None:
-            outcome = unreadable(f"its result line has no running time: {found:.200}")
+        elif cost != "reported" and effort_of(value) is None:
+            outcome = unreadable(f"its result line has no {cost} of 0 or more: {found:.200}")
         else:
-            outcome = cost_of(fields.get(cost if cost in ("runtime", "runlength") else "cost"))
+            outcome = cost_of(value)
+        seconds = effort_of(fields.get("runtime"))
         return outcome._replace(reported_seconds=seconds, metrics=_metrics(fields))
 
 
 class ParamIls(Smac):
-    """As SMAC 2, but called through a shell."""
+    """As SMAC 2, but through a shell. Its first result line counts, and any status word."""
 
-    no_information = ""
+    no_information, no_cutoff = "", "1000000000.0"
+    other_status = "ok"
 
-    def value_words(self, text: str) -> list[str]:
-        return shell.split(text)
+    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
+        return [f"-{setting.name}", *shell.expand(setting.text, *place)]
+
+    def reader(self, plan: CommandPlan) -> Stream:
+        return FirstOf(Match("Result for (?:ParamILS|SMAC): (.*)", first=True), Match(_LINE))
+
+    def fields(self, line: str) -> dict[str, object]:
+        """ParamILS ignores a unit after a number."""
+        return super().fields(re.sub(r"(?<=\d) ?[a-z]+(?= *,)", "", line))
 
 
 class AClib(Smac):
@@ -101,30 +125,57 @@ class AClib(Smac):
 
     costs = (*Convention.costs, "runtime")
 
-    def opening(self, call: Call, seed: str) -> list[str]:
+    def ordered(self, settings: Sequence[Setting]) -> Sequence[Setting]:
+        """ConfigSpace's order: parents before their children, and otherwise by name."""
+        return sorted(settings, key=lambda setting: (setting.depth, setting.name))
+
+    def opening(self, call: Call) -> list[str]:
         cutoff = ["--cutoff", call.seconds] if call.seconds else []
-        return [*cutoff, "--instance", call.instance[0], "--seed", seed, "--config"]
+        return [*cutoff, "--instance", call.instance[0], "--seed", _seed(call), "--config"]
+
+    def reader(self, plan: CommandPlan) -> Stream:
+        """GenericWrapper4AC follows its JSON with ParamILS's line, which has fewer digits."""
+        return FirstOf(Match(r"Result of this algorithm run:\s*(\{.*)"), Match(_LINE))
 
 
 class Smac3(AClib):
     """SMAC3's scripts: `--instance=I --seed=S --name=value…`, answered by `cost=0.5; …`."""
 
     sought = "there is no line 'cost=…'"
-    line = r"^(.*\bcost[ \t]*=.*)"
+    keeps_late_quality = False
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return False
 
-    def arguments(self, call: Call) -> list[str]:
-        words = [*call.words, f"--instance={call.instance[0]}", f"--seed={call.seed}"]
-        return words + [f"--{setting.name}={setting.text}" for setting in call.settings]
+    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
+        text = str(setting.value) if isinstance(setting.value, bool) else setting.text
+        return [f"--{setting.name}={text.replace(' ', '')}"]
+
+    def opening(self, call: Call) -> list[str]:
+        features = f"--instance_features=[{','.join(map(str, call.features))}]"
+        return [f"--instance={call.instance[0]}", f"--seed={call.seed}", features][
+            : 3 if call.features else 2
+        ]
+
+    def reader(self, plan: CommandPlan) -> Stream:
+        """After a semicolon, the answer may go on in the next line."""
+        return Match(r"^((?:.*; *\n){0,9}.*\bcost[ \t]*=(?:.*; *\n){0,9}.*)")
 
     def fields(self, line: str) -> dict[str, object]:
         pairs = (field.partition("=") for field in line.split(";"))
         return {"status": "SUCCESS"} | {key.strip(): value.strip() for key, _, value in pairs}
 
 
+def _seed(call: Call) -> str:
+    return "-1" if call.deterministic else str(call.seed)
+
+
+def _pairs(extra: str) -> dict[str, object]:
+    """The `name=value` pairs in a wrapper's further text."""
+    return dict(re.findall(rf"\b{_PAIR}", extra))
+
+
 def _metrics(fields: dict[str, object]) -> dict[str, float]:
     values = {name: number(value) for name, value in fields.items()}
     efforts = {name: effort_of(fields.get(name)) for name in ("runtime", "runlength")}
-    return finite_numbers(values | efforts | {"quality": values.get("cost", math.nan)})
+    return finite_numbers(efforts | {"quality": values.get("cost")} | values | efforts)

@@ -90,6 +90,21 @@ class Template:
             arguments.append("".join(spelled))
         return ["env", *variables, *arguments] if variables else arguments
 
+    def flag(self, name: str, value: Value) -> list[str]:
+        """The arguments that pass one parameter; `name=value` where no flag of its own does."""
+        position = self._space.index[name]
+        if name not in self.names and "params" in self.names:
+            return switch_words(self._space.parameters[position], value)
+        calibration = tuple(value if i == position else None for i in range(len(self._space)))
+        for before, word in pairwise([*self._outer, *self._script]):
+            if {part.position for part in word.parts if isinstance(part, _Field)} == {position}:
+                spelled = _spell(word, calibration, {}, None)
+                if word.is_switch or any(isinstance(part, str) for part in word.parts):
+                    return spelled
+                if _FLAG.fullmatch(before.literal) and "{" not in before.literal:
+                    return [before.literal, *spelled]
+        return [f"{name}={text(value)}"]
+
     def _words(self, texts: Sequence[str], gaps: Sequence[str]) -> list[_Word]:
         words = [self._word(typed, gap) for typed, gap in zip(texts, gaps, strict=True)]
         for i, (flag, word) in enumerate(pairwise(words)):

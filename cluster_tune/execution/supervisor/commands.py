@@ -4,14 +4,17 @@ import errno
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions import CONVENTIONS, Convention
+from cluster_tune.execution.conventions.convention import effort_of
 from cluster_tune.execution.supervisor import processes
 from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Outcome
-from cluster_tune.execution.supervisor.output import Match, Stream, finite_numbers, number
+from cluster_tune.execution.supervisor.numbers import finite_numbers, number
+from cluster_tune.execution.supervisor.output import FirstOf, Match, Stream
+from cluster_tune.execution.supervisor.surroundings import blamed, not_started
 from cluster_tune.execution.supervisor.watch import Watch, death
 
 # The kernel counts the supervisor's own memory into the peak of a process that it starts.
@@ -24,7 +27,6 @@ class Commands:
     def __init__(self, plan: CommandPlan, watch: Watch) -> None:
         self._plan, self._watch, self._limits = plan, watch, watch.limits
         self._convention = CONVENTIONS[plan.convention]
-        self._is_wrapper = type(self._convention) is not Convention
         os.environ.update(plan.environment)
         self._environment = dict(os.environb)
 
@@ -34,39 +36,56 @@ class Commands:
     def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
         """The outcome of the first run, unless it was stopped."""
         run: CommandRun = runs[0]
-        arguments, scratch = run.arguments, run.scratch
-        self._watch.limits = run.limits or self._limits
         self._environment[b"CLUSTER_TUNE_CAP"] = run.cap.encode()
         outcome = None
         for _ in range(1 + self._plan.retries):
             try:
-                os.makedirs(scratch)  # noqa: PTH103
-                os.chdir(self._plan.workdir or scratch)
-                outcome = self._run(arguments, scratch)
-            except OSError as error:
-                raise SetupError(f"a run cannot start: {error}") from None
+                processes.make_folder(run.scratch)
+                os.chdir(self._plan.workdir or run.scratch)
+                outcome = self._evaluated(run) if run.evaluator else self._run(run)
+            except (OSError, ValueError) as error:
+                outcome = not_started(error)
             finally:
-                processes.remove_folder(scratch)
-            failed = outcome and outcome.status in ("crashed", "unreadable")
-            if not failed or self._watch.signalled:
+                processes.remove_folder(run.scratch)
+            if not outcome or outcome.status not in ("crashed", "unreadable"):
+                break
+            outcome = blamed(outcome, run.scratch)
+            if self._watch.signalled:
                 break
         return [outcome] if outcome else []
 
-    def _run(self, arguments: list[str], scratch: str) -> Outcome | None:
+    def _evaluated(self, run: CommandRun) -> Outcome | None:
+        """The runner prints at most its time, and then the evaluator prints the cost."""
+        first = self._run(run, gives_cost=False)
+        if first is None or first.status != "ok":
+            return first
+        second = self._run(run._replace(arguments=run.evaluator, limits=None))
+        if second is None:
+            return None
+        seconds = first.reported_seconds or second.reported_seconds
+        metrics = (first.metrics or {}) | (second.metrics or {})
+        return second._replace(
+            detail=second.detail and f"its evaluator failed: {second.detail}",
+            reported_seconds=seconds,
+            wall=first.wall,
+            cpu=first.cpu,
+            started=first.started,
+            memory=first.memory,
+            metrics=metrics | finite_numbers({"runtime": seconds}),
+        )
+
+    def _run(self, run: CommandRun, gives_cost: bool = True) -> Outcome | None:
         plan, watch = self._plan, self._watch
-        # A bare number on standard error is too likely to be something else.
-        searches_errors = plan.pattern or self._is_wrapper
-        output = Stream() if plan.cost_file else self._convention.reader(plan)
-        errors = self._convention.reader(plan) if searches_errors and not plan.cost_file else None
-        streams = (output, errors or Stream())
+        watch.limits = run.limits or self._limits
+        streams = [Stream() if plan.cost_file else self._convention.reader(plan) for _ in range(2)]
+        metrics = [self._metric_readers() for _ in streams]
         pipes = (os.pipe(), os.pipe())
-        metrics = [self._metric_readers() for _ in pipes]
         for (reader, _), stream, others in zip(pipes, streams, metrics, strict=True):
-            watch.read(reader, _feeding(stream, *others.values()) if others else stream.feed)
+            watch.read(reader, FirstOf(stream, *others.values()).feed if others else stream.feed)
         started, start = time.time(), time.monotonic()
         try:
             try:
-                watch.follow(self._spawn(arguments, scratch, pipes[0][1], pipes[1][1]))
+                watch.follow(self._spawn(run.arguments, run.scratch, pipes[0][1], pipes[1][1]))
             finally:
                 for _, writer in pipes:
                     os.close(writer)
@@ -80,20 +99,20 @@ class Commands:
         outcome = breach or watch.breach(0, 0, peak)
         try:
             if outcome is None and exit_code is not None:
-                found = self._read_file(scratch, metrics) if plan.cost_file else output.found()
-                outcome = self._judge(exit_code, found or (errors.found() if errors else None))
-                outcome = _with_metrics(outcome, metrics)._replace(exit_code=exit_code)
+                found = self._found(streams, metrics, run.scratch)
+                outcome = _with_metrics(self._judge(exit_code, found, gives_cost), metrics)
         except SetupError as error:
-            raise SetupError(_with_tails(f"{error}: {' '.join(arguments)}", *streams)) from None
+            cause = f"{error}: {' '.join(run.arguments)}"
+            raise SetupError(_with_tails(cause, *streams)) from None
         if outcome is None:
             return None
-        detail = "" if outcome.status == "ok" else _with_tails(outcome.detail, *streams)
         return outcome._replace(
-            detail=detail,
+            detail="" if outcome.status == "ok" else _with_tails(outcome.detail, *streams),
             wall=wall,
             cpu=watch.reaped_cpu,
             started=started,
             memory=watch.peak_memory,
+            exit_code=None if breach else exit_code,
         )
 
     def _metric_readers(self) -> dict[str, Match]:
@@ -127,13 +146,17 @@ class Commands:
         except (OSError, ValueError) as error:
             if getattr(error, "errno", 0) == errno.ENOEXEC and _is_plain_script(arguments[0]):
                 return self._spawn(["/bin/sh", *arguments], scratch, output, errors)
-            raise SetupError(_why_not(arguments[0], error)) from None
+            raise OSError(_why_not(arguments[0], error)) from error
 
-    def _read_file(self, scratch: str, metrics: list[dict[str, Match]]) -> str | None:
-        """The cost's text in the cost file, which is also searched first for the metrics."""
+    def _found(
+        self, streams: list[Stream], metrics: list[dict[str, Match]], scratch: str
+    ) -> str | None:
+        """The text of the answer. A cost file is also searched for the metrics, before the rest."""
+        if not self._plan.cost_file:
+            return self._convention.answer(streams[0], streams[1], self._plan)
         stream = self._convention.reader(self._plan)
         metrics.insert(0, self._metric_readers())
-        feed = _feeding(stream, *metrics[0].values())
+        feed = FirstOf(stream, *metrics[0].values()).feed
         try:
             with open(f"{scratch}/{self._plan.cost_file}", "rb") as file:  # noqa: PTH123
                 while block := file.read(2**16):
@@ -142,28 +165,22 @@ class Commands:
             return None
         return stream.found()
 
-    def _judge(self, exit_code: int, found: str | None) -> Outcome:
+    def _judge(self, exit_code: int, found: str | None, gives_cost: bool) -> Outcome:
         plan = self._plan
-        outcome = self._convention.interpret(plan, found)
+        if gives_cost:
+            outcome = self._convention.interpret(plan, found)
+        else:
+            outcome = Outcome("ok", reported_seconds=effort_of(found))
         if exit_code in plan.exit_codes:
             if found is None and plan.cost_file and outcome.status != "ok":
                 return outcome._replace(detail=f"{outcome.detail}, in the run's {{scratch}} folder")
             return outcome
-        listable = exit_code >= 0 and not self._is_wrapper  # a scenario has no such key
+        # A scenario has no such key.
+        listable = exit_code >= 0 and type(self._convention) is Convention
         advice = f"; if that is a success, add {exit_code} to `exit_codes`" if listable else ""
-        died = death(exit_code, advice)
-        trusted = found and self._convention.states_status
-        return (
-            outcome if trusted and died.status != "killed" else died._replace(value=outcome.value)
-        )
-
-
-def _feeding(*streams: Stream) -> Callable[[bytes], None]:
-    def feed(block: bytes) -> None:
-        for stream in streams:
-            stream.feed(block)
-
-    return feed
+        died = death(exit_code, advice)._replace(value=outcome.value)
+        trusted = found and self._convention.states_status and died.status != "killed"
+        return outcome if trusted else died
 
 
 def _with_metrics(outcome: Outcome, sources: list[dict[str, Match]]) -> Outcome:

@@ -31,6 +31,7 @@ from cluster_tune.execution.supervisor.messages import (
 )
 from cluster_tune.execution.supervisor.output import Stream
 from cluster_tune.execution.supervisor.runner import MAX_RUNS, Runner, SharedFigures
+from cluster_tune.execution.supervisor.surroundings import blamed, not_started
 from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch, death
 
 # A cancelled run may take this long to finish, which saves the fork and whatever it has cached.
@@ -85,8 +86,12 @@ class Functions:
             self._end_runner()
         state[SharedFigures.FINISHED] = state[SharedFigures.STOP] = state[SharedFigures.START] = 0
         self._output, self._answer = Stream(), bytearray()
+        try:
+            channel = self._start_runner() if self._channel is None else self._channel
+        except OSError as error:
+            return [blamed(not_started(error), self._scratch)]
         with contextlib.suppress(ConnectionError):  # its death is seen below
-            send(self._start_runner() if self._channel is None else self._channel, (runs, until))
+            send(channel, (runs, until))
         breach, judged = self._await_answer([run[4] or self._limits for run in runs])
         last, spent = None, True
         if self._answered():
@@ -160,7 +165,14 @@ class Functions:
         sys.stdout.flush()
         gc.freeze()  # a collection in the fork would copy every page that it visits
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # until the fork has its own ways
-        if (pid := os.fork()) == 0:
+        try:
+            pid = os.fork()
+        except OSError:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+            for descriptor in (ours, theirs, self._pipe, writer):
+                os.close(descriptor)
+            raise
+        if pid == 0:
             for descriptor in (ours, self._pipe, self._watch.channel, self._watch.fuse.writer):
                 os.close(descriptor)
             self._become_runner(theirs, writer)

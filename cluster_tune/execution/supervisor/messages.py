@@ -11,6 +11,8 @@ import pickle
 from typing import Any, NamedTuple
 
 HEADER_BYTES = 8
+# How the cause begins when a run failed before its target had any say.
+NOT_STARTED = "the run could not start: "
 
 
 class Limits(NamedTuple):
@@ -42,6 +44,7 @@ class CommandRun(NamedTuple):
     scratch: str  # the folder that is made for it
     cap: str  # for its environment; empty if it has none
     limits: Limits | None  # in place of the plan's
+    evaluator: list[str]  # the arguments of a second program that gives the cost, if any
 
 
 class FunctionPlan(NamedTuple):
@@ -53,7 +56,7 @@ class FunctionPlan(NamedTuple):
     reference: str
     pickled: bytes | None  # the function itself, where a Python caller gave one
     options: bytes
-    returns_cost: bool
+    cost: str
     folder: str
     workdir: str | None
     search_path: tuple[str, ...]  # the client's `sys.path`, without its libraries

@@ -1,18 +1,13 @@
 """Reads a target's output as it comes, in bounded memory."""
 
 import codecs
-import math
 import re
 import signal
-from collections.abc import Mapping
-from typing import Any
+
+from cluster_tune.execution.supervisor.numbers import FIGURE, MINUS, captured, plain
 
 TAIL_BYTES = 2000
-MAX_METRICS = 100  # of one run
 
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?"
-# Not the 86 of x86. A cost of NaN must not let the number before it pass for the cost.
-_LONE_NUMBER = rf"(?<![\w.])(?:{NUMBER}|[-+]?(?:nan|NaN|NAN|[iI]nf(?:inity)?|INF)\b)"
 _COLOUR = r"\x1b\[[\d;]*[A-Za-z]"
 _BLOCK = 2**20  # characters that are searched at once
 _OVERLAP = 2**16  # the longest match that is sure to be found
@@ -54,6 +49,7 @@ class _Searched(Stream):
     def _text(self) -> str:
         text = "".join(self._pieces)
         text = text.replace("\r\n", "\n") if "\r" in text else text
+        text = text.replace(MINUS, "-")
         return re.sub(_COLOUR, "", text) if "\x1b" in text else text
 
     def _shorten(self, text: str) -> str:
@@ -62,11 +58,11 @@ class _Searched(Stream):
 
 
 class Match(_Searched):
-    """Finds a pattern's last match, or its first: the first group that took part, or all of it."""
+    """Finds a pattern's last match, or its first, and gives what `captured` takes of it."""
 
     def __init__(self, pattern: str, first: bool = False) -> None:
         super().__init__()
-        self._pattern, self._first = re.compile(pattern, re.MULTILINE), first
+        self._pattern, self._first = re.compile(pattern.replace(MINUS, "-"), re.MULTILINE), first
         self._match: re.Match[str] | None = None
         self._start = 0
 
@@ -89,9 +85,10 @@ class Match(_Searched):
     def found(self) -> str | None:
         text = self._text()
         self._search(text, len(text))
-        if self._match is None:
-            return None
-        return next((group for group in self._match.groups() if group is not None), self._match[0])
+        return self._taken(self._match) if self._match else None
+
+    def _taken(self, match: re.Match[str]) -> str:
+        return captured(match)
 
 
 class LastNumber(_Searched):
@@ -107,40 +104,34 @@ class LastNumber(_Searched):
         )
 
     def found(self) -> str | None:
-        text, pattern = self._shorten(self._text()), re.compile(_LONE_NUMBER)
+        text, pattern = self._shorten(self._text()), re.compile(FIGURE)
         last_lines = text.rfind("\n", 0, max(0, len(text) - 200)) + 1
         numbers = pattern.findall(text, last_lines) or pattern.findall(text)
-        return numbers[-1] if numbers else None
+        return plain(numbers[-1], -1) if numbers else None
 
 
-def first_number() -> Match:
-    return Match(_LONE_NUMBER, first=True)
+class FirstNumber(Match):
+    def __init__(self) -> None:
+        super().__init__(FIGURE, first=True)
+
+    def _taken(self, match: re.Match[str]) -> str:
+        return plain(match[0], 0)
 
 
-def number(text: object) -> float:
-    """NaN for what is not a number. Fortran writes exponents with D."""
-    spelled = str(text).strip()
-    try:
-        return float(re.sub("[dD]", "e", spelled) if re.fullmatch(NUMBER, spelled) else spelled)
-    except ValueError:
-        return math.nan
+class FirstOf(Stream):
+    """Searches in several ways, and prefers the earlier ones."""
 
+    def __init__(self, *streams: Stream) -> None:
+        super().__init__()
+        self._streams = streams
 
-def finite_numbers(values: Mapping[Any, Any]) -> dict[str, float]:
-    """A run's metrics: those values that are finite numbers, under names that a column can have."""
-    metrics: dict[str, float] = {}
-    for name, value in values.items():
-        if name != "cost" and len(metrics) < MAX_METRICS and math.isfinite(real := as_real(value)):
-            metrics[re.sub(r"\W", "_", str(name))] = real
-    return metrics
+    def feed(self, block: bytes) -> None:
+        super().feed(block)
+        for stream in self._streams:
+            stream.feed(block)
 
-
-def as_real(value: Any) -> float:
-    """NaN for a text, and for anything else that is not a number."""
-    try:
-        return math.nan if isinstance(value, str | bytes) else float(value)
-    except Exception:  # whatever the object's own conversion raises
-        return math.nan
+    def found(self) -> str | None:
+        return next(filter(None, (stream.found() for stream in self._streams)), None)
 
 
 def describe_exit(code: int) -> str:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_MAX_GROUPS = 16
 _TICKS, _PAGE = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 _LISTS_CHILDREN = os.access(f"/proc/self/task/{os.getpid()}/children", os.R_OK)
 _prctl = ctypes.CDLL(None).prctl
@@ -29,20 +30,31 @@ def signal_when_orphaned(number: int) -> None:
 
 
 class Fuse:
-    """Has the kernel kill a process group when this process dies, with no one left to clean up.
+    """Has the kernel kill process groups when this process dies, with no one left to clean up.
 
-    The group inherits the reading end of a pipe, whose closing is signalled with SIGKILL.
+    A run inherits the reading end of a pipe, opened once for each group that can be covered. When
+    the writing end closes, the kernel sends SIGKILL to the group that owns each opening.
     """
 
     def __init__(self) -> None:
-        self._reader, self.writer = os.pipe()
-        os.set_inheritable(self._reader, True)
-        fcntl.fcntl(self._reader, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(self._reader, fcntl.F_SETFL, os.O_ASYNC)
+        reader, self.writer = os.pipe()
+        path = f"/proc/self/fd/{reader}"
+        self._readers = [reader, *(os.open(path, os.O_RDONLY) for _ in range(_MAX_GROUPS - 1))]
+        for reader in self._readers:
+            os.set_inheritable(reader, True)
+            fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
 
-    def attach(self, group: int) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            fcntl.fcntl(self._reader, fcntl.F_SETOWN, -group)
+    def attach(self, *groups: int) -> None:
+        for reader, group in zip(self._readers, groups, strict=False):
+            with contextlib.suppress(ProcessLookupError):
+                fcntl.fcntl(reader, fcntl.F_SETOWN, -group)
+
+    def attach_tree(self) -> None:
+        """Also cover the groups that a run has started, as GNU `timeout` does for its child."""
+        groups = {int(fields[2]): None for pid in descendants() if (fields := _status(pid))}
+        groups.pop(os.getpgrp(), None)
+        self.attach(*groups)
 
 
 def has_children() -> bool:
@@ -126,6 +138,17 @@ def kill_all() -> None:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
             time.sleep(0.002)
+
+
+def make_folder(path: str) -> None:
+    """A run's scratch folder, and the slot's above it if someone has cleaned that away."""
+    try:
+        os.mkdir(path)  # noqa: PTH102
+    except FileNotFoundError:
+        os.makedirs(path.rpartition("/")[0], 0o700)  # noqa: PTH103
+        os.mkdir(path)  # noqa: PTH102
+    except FileExistsError:  # an earlier run left what could not be removed
+        pass
 
 
 def remove_folder(path: str) -> None:

@@ -18,7 +18,8 @@ from typing import Any, NoReturn
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor import loading, processes
 from cluster_tune.execution.supervisor.messages import FunctionPlan, Limits, Outcome, receive, send
-from cluster_tune.execution.supervisor.output import as_real, finite_numbers
+from cluster_tune.execution.supervisor.numbers import as_real, finite_numbers
+from cluster_tune.execution.supervisor.surroundings import blamed, not_started
 
 MAX_RUNS = 8192  # at a time
 _METRICS_BYTES = 2**20
@@ -89,27 +90,31 @@ class Runner:
             vars(tempfile)["tempdir"] = None
         if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed()  # or every fork would repeat the same "random" numbers
-        self._renew_scratch()
         while True:
             runs, until = receive(channel)
             try:
+                if not os.access(self._scratch, os.W_OK):
+                    self._renew_scratch()
                 self._target = self._target or loading.load(self._plan)
                 answer: object = self._perform(self._target, runs, until)
             except SetupError as error:
                 answer = str(error)
+            except OSError as error:  # with its folders; the function's own errors end in `_call`
+                answer = (not_started(error), True)
             with contextlib.suppress(OSError, ValueError):
                 sys.stdout.flush()
             send(channel, answer)
 
     def _renew_scratch(self) -> None:
         processes.remove_folder(self._scratch)
-        os.makedirs(self._scratch, exist_ok=True)  # noqa: PTH103
+        processes.make_folder(self._scratch)
 
     def _perform(
         self, target: loading.Loaded, runs: Sequence[Any], until: float
     ) -> tuple[Outcome | None, bool]:
         shared, state = self._shared, self._shared.state
         pid, workdir = os.getpid(), self._plan.workdir or self._scratch
+        keeps = getattr(target.run, "keeps_processes", False)  # from one run to the next
         for i, (values, instance, seed, cap, own_limits) in enumerate(runs):
             if state[shared.STOP] or (i and time.monotonic() >= until):
                 break
@@ -130,7 +135,11 @@ class Runner:
             peak = 1024 * (peak if children == children_before else max(peak, children[1]))
             limits = own_limits or self._limits
             broke_limit = wall >= limits.wall or cpu >= limits.cpu or peak > limits.memory
-            spent = broke_limit or self._plan.fresh_forks or processes.has_children()
+            spent = broke_limit or (
+                not keeps and (self._plan.fresh_forks or processes.has_children())
+            )
+            if isinstance(answer, Outcome):
+                answer = blamed(answer, self._scratch)
             if not spent:
                 state[shared.START] = 0
                 if not os.access(self._scratch, os.W_OK) or os.listdir(self._scratch):  # noqa: PTH208
@@ -145,7 +154,7 @@ class Runner:
 
     def _options(self, target: loading.Loaded, cap: float | None) -> dict[str, Any]:
         assert target.cap
-        if cap is not None and self._plan.returns_cost and not target.cap.exact:
+        if cap is not None and self._plan.cost == "returned" and not target.cap.exact:
             cap = math.ceil(cap)
         return target.options | {"cap": target.cap.uncapped if cap is None else cap}
 
@@ -170,7 +179,9 @@ class Runner:
         cost, metrics = returned, None
         if type(returned) is not float and isinstance(returned, Mapping):
             cost, metrics = returned.get("cost"), finite_numbers(returned)
-        if not self._plan.returns_cost:
+            if isinstance(status := returned.get("status"), str) and status == "rejected":
+                return Outcome("rejected", detail="it rejected the calibration")
+        if self._plan.cost in ("cpu-time", "wall-time"):
             return 0.0, metrics
         if math.isfinite(value := as_real(cost)):
             return value, metrics

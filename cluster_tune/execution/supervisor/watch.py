@@ -24,7 +24,8 @@ STOP_SIGNALS = (
 # Between TERM and KILL after a cancel, and for what a finished run left behind.
 SHORT_GRACE_SECONDS = 0.1
 
-_SHORTEST_LOOK, _MEMORY_LOOK, _LONGEST_LOOK = 0.01, 0.05, 3600.0
+_SHORTEST_LOOK, _MEMORY_LOOK = 0.01, 0.05
+_FIRST_FUSE_LOOK, _LONGEST_FUSE_LOOK = 0.1, 2.0  # for new process groups
 
 
 class Watch:
@@ -58,6 +59,7 @@ class Watch:
     def begin_chunk(self) -> None:
         self._poll.register(self.channel, select.POLLIN)
         self.cancelled = False
+        self._look_for_groups_in(_FIRST_FUSE_LOOK)
         self.wait(0)
         self.signalled = self.was_suspended = False  # a signal between chunks hit no run
 
@@ -69,6 +71,10 @@ class Watch:
         self.peak_memory = 0
         self.was_suspended = False
         self.fuse.attach(pid)
+        self._look_for_groups_in(_FIRST_FUSE_LOOK)
+
+    def _look_for_groups_in(self, seconds: float) -> None:
+        self._fuse_pause, self._fuse_look = seconds, time.monotonic() + seconds
 
     def read(self, descriptor: int, consume: Callable[[bytes], object]) -> None:
         self._readers[descriptor] = consume
@@ -97,7 +103,10 @@ class Watch:
 
     def wait(self, seconds: float) -> bool:
         """Handle the next events, and say whether there were any."""
-        events = self._poll.poll(min(max(seconds, 0), _LONGEST_LOOK) * 1000)
+        if (left := self._fuse_look - time.monotonic()) <= 0:
+            self.fuse.attach_tree()
+            self._look_for_groups_in(left := min(1.5 * self._fuse_pause, _LONGEST_FUSE_LOOK))
+        events = self._poll.poll(min(max(seconds, 0), left) * 1000)
         for descriptor, _ in events:
             if descriptor == self.channel:
                 self.cancelled = True

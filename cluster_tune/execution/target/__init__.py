@@ -4,8 +4,10 @@ A `Workload` turns runs into requests for a supervisor, and its outcomes into re
 owns one supervisor. The supervisor's own code is in `execution.supervisor`.
 """
 
+from cluster_tune.execution.supervisor.messages import NOT_STARTED
+from cluster_tune.execution.target.command_lines import command_line, flags
 from cluster_tune.execution.target.fingerprints import fingerprint
 from cluster_tune.execution.target.slot import Slot
-from cluster_tune.execution.target.workload import Workload, command_line
+from cluster_tune.execution.target.workload import Workload
 
-__all__ = ["Slot", "Workload", "command_line", "fingerprint"]
+__all__ = ["NOT_STARTED", "Slot", "Workload", "command_line", "fingerprint", "flags"]

@@ -14,10 +14,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor.messages import HEADER_BYTES, encode
 from cluster_tune.execution.supervisor.output import TAIL_BYTES, describe_exit
+from cluster_tune.execution.supervisor.surroundings import ulimit_advice
 from cluster_tune.execution.target.workload import Workload
+from cluster_tune.job import Command
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -37,12 +38,16 @@ _START = (
 
 
 class Link:
-    """Nothing here blocks on a supervisor that is busy loading."""
+    """Starts a supervisor, or raises OSError. Nothing here blocks on one that is busy loading."""
 
     def __init__(self, workload: Workload, variables: Mapping[str, str]) -> None:
-        self.loading = True
+        self.loading, self.scratch = True, ""
         self._outbox, self._inbox = bytearray(), bytearray()
-        environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(workload.target.cpus))
+        target, environment = workload.target, dict(os.environ)
+        # Other configurators leave a wrapper's threads alone.
+        is_wrapper = isinstance(target.program, Command) and target.program.is_wrapper
+        if not is_wrapper or target.states_cpus or target.cpus > 1:
+            environment |= dict.fromkeys(_THREAD_VARIABLES, str(target.cpus))
         environment.update(variables)
         # A command's supervisor needs no installed package. A function's sets must iterate alike.
         options = ["-P", "-S"] if workload.caller else ["-P"]
@@ -51,6 +56,7 @@ class Link:
             environment.setdefault("NUMBA_THREADING_LAYER", "forksafe")
         root = str(Path(__file__).parents[3])
         try:
+            Path(tempfile.gettempdir()).mkdir(0o700, parents=True, exist_ok=True)
             self.scratch = tempfile.mkdtemp(prefix="cluster-tune-run-")
             self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `end`)
             self._channel, theirs = socket.socketpair()
@@ -68,7 +74,11 @@ class Link:
                     start_new_session=True,  # out of reach of Ctrl-C
                 )
         except OSError as error:
-            raise SetupError(f"a supervisor for the target cannot start: {error}") from None
+            if self.scratch:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+            raise OSError(
+                f"its supervisor cannot start: {error}. {ulimit_advice(str(error))}".strip()
+            ) from error
         self._channel.setblocking(False)
 
     def post(self, message: object) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor.messages import Outcome, UnforkableError
+from cluster_tune.execution.supervisor.surroundings import not_started, ulimit_advice
 from cluster_tune.execution.target.link import Link
 from cluster_tune.execution.target.stopping import CapLimits
 from cluster_tune.execution.target.workload import Workload
@@ -42,12 +43,15 @@ class Slot:
         self._chunks = 0
         self._bell, self._alarm = socket.socketpair()
         self._bell.setblocking(False)
-        self._supervisor: Link | None = Link(workload, self._environment)
+        self._supervisor: Link | None = None
+        with contextlib.suppress(OSError):  # the first run tries again, and reports it
+            self._supervisor = Link(workload, self._environment)
 
     def perform(self, runs: Sequence[Run], ticket: Hashable = None) -> list[Result]:
         """The results of the chunk's first runs; perhaps of none, if it was stopped.
 
-        Raises SetupError if the target cannot be loaded or asks to abort.
+        A run that could not start is a crash whose cause begins with NOT_STARTED. Raises
+        SetupError if the target cannot be loaded or asks to abort.
         """
         with self._busy:
             if not runs or self._stopped(ticket):
@@ -84,7 +88,12 @@ class Slot:
         return self._closed or ticket in self._cancelled.copy()
 
     def _attempt(self, runs: Sequence[Run], ticket: Hashable) -> list[Outcome]:
-        supervisor = self._supervisor = self._supervisor or Link(self._workload, self._environment)
+        try:
+            supervisor = self._supervisor = self._supervisor or Link(
+                self._workload, self._environment
+            )
+        except OSError as error:
+            return [not_started(error)]
         try:
             outcomes, signalled = self._exchange(supervisor, runs, ticket)
         except (EOFError, ConnectionError):
@@ -92,10 +101,19 @@ class Slot:
             last_words = supervisor.end()
             if not supervisor.loading:
                 return self._count_loss(runs[0], last_words)
+            if advice := ulimit_advice(last_words):
+                return [not_started(f"its supervisor cannot start. {advice}")]
             self._failed_loads += 1
             if self._failed_loads >= MAX_LOSSES:
                 raise SetupError(f"the target cannot be loaded: {last_words}") from None
             return []
+        except SetupError as error:
+            if not self._workload.unseen():
+                raise SetupError(f"{error}\n{ulimit_advice(str(error))}".strip()) from None
+            # The target's files have gone, and may come back.
+            self._supervisor = None
+            supervisor.end()
+            return [not_started(error)]
         except UnforkableError:
             self._supervisor = None
             supervisor.end()

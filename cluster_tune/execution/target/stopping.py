@@ -19,7 +19,9 @@ def job_limits(target: Target, stops_itself: bool) -> Limits:
     lenient = 1.1 * cutoff + 1
     if isinstance(program, Command) and not program.is_wrapper:
         return Limits(lenient, math.inf, memory)
-    return Limits(_hung(cutoff), lenient + 1, memory, sums_threads=False)
+    # Where the time is not the cost, a late answer is still an answer.
+    cpu = lenient + 1 if target.timed else math.inf
+    return Limits(_hung(cutoff), cpu, memory, sums_threads=False)
 
 
 def _hung(seconds: float) -> float:

@@ -3,7 +3,6 @@
 import math
 import os
 import pickle
-import shlex
 import shutil
 import sys
 from dataclasses import dataclass, replace
@@ -27,8 +26,7 @@ from cluster_tune.execution.target.capping import reached
 from cluster_tune.execution.target.stopping import job_limits
 from cluster_tune.job import Command, Function, Instance, Job, Target
 from cluster_tune.runs import Result, Run, Status
-from cluster_tune.space import Calibration, Space, text
-from cluster_tune.variables import for_shell
+from cluster_tune.space import Space, text
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,11 @@ class Workload:
                     f"instance '{instance.name}': a gap to a reference of 0 is undefined"
                 )
         if isinstance(program, Function):
-            plan = Plan(_function_plan(program, job), job_limits(target, False), CHUNK_SECONDS)
+            plan = Plan(
+                _function_plan(program, job),
+                job_limits(target, program.cost == "runtime"),
+                CHUNK_SECONDS,
+            )
             target = replace(target, program=replace(program, callable=None, options={}))
             return cls(target, job.space, job.instances, plan, None)
         caller = Caller(program, target, job.space, job.instances)
@@ -67,7 +69,7 @@ class Workload:
             if program.pickled is None and ":" in program.reference:
                 paths.insert(0, program.folder)
         elif self.caller:
-            name = self.caller.words[0]
+            name = self.caller.program
             paths[:0] = self.caller.files.values()
             found = shutil.which(name, os.F_OK, program.environment.get("PATH"))
             missing = [] if found or "{" in name else [name]
@@ -92,14 +94,27 @@ class Workload:
         if not self.caller:
             cap = self.target.most_effort if cap is None else cap
             values = self.space.native(self.space.named(run.calibration))
-            return values, _argument(instance), run.seed, cap, limits
-        told = self.caller.told(cap)
-        arguments = self.caller.arguments(run.calibration, instance, run.seed, scratch, told, slot)
-        return CommandRun(arguments, scratch, "" if cap is None else text(cap), limits)
+            return values, argument(instance), run.seed, cap, limits
+        arguments, evaluator = self.caller.arguments(run, instance, scratch, slot)
+        return CommandRun(arguments, scratch, "" if cap is None else text(cap), limits, evaluator)
+
+    def _stands(self, status: str, cost: float | None, cutoff: float) -> bool:
+        """Whether a cost that reached the cutoff is the run's cost all the same.
+
+        ParamILS counts a success at the last step. And where irace adds no penalty, a runner
+        may print its own.
+        """
+        target = self.target
+        if target.program.cost != "runtime":
+            return target.program.cost == "runlength"
+        like_irace = not self.caller or self.caller.convention.of_irace
+        return like_irace and status == "ok" and target.failure_cost == cutoff < (cost or 0)
 
     def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
         status, cost, detail, seconds, wall, cpu, started, memory, metrics, *_ = outcome
         target, source = self.target, self.target.program.cost
+        if not self.caller and status == "ok":
+            seconds = max(0, (metrics or {}).get("time", (cost or 0) if source == "runtime" else 0))
         if not seconds:  # a wrapper that always reports 0 would never spend a budget
             seconds = cpu if source == "cpu-time" else wall
         if source in ("cpu-time", "wall-time"):
@@ -110,7 +125,7 @@ class Workload:
         ):
             if run.cap is not None:
                 status = "capped"
-            elif status != "timeout" and source != "runlength":
+            elif status != "timeout" and not self._stands(status, cost, limit):
                 status, detail = "timeout", f"it reached its cutoff of {limit:g}\n{detail}".strip()
         raw, reference = None, self.instances[run.instance].reference
         if status == "ok" and cost is not None and reference is not None:
@@ -125,47 +140,7 @@ class Workload:
         return Result(None, cast(Status, status), *used, None, cause, megabytes)
 
 
-def command_line(
-    job: Job,
-    calibration: Calibration,
-    instance: Instance | str | None = None,
-    seed: int | None = None,
-    *,
-    cap: float | None = None,
-) -> str:
-    """One run, to paste into a shell; for a Python target with no job file, the call.
-
-    The instance defaults to the first for training, and the seed to 1.
-    """
-    if not isinstance(instance, Instance):
-        instance = job.train[0] if instance is None else job.instances[instance]
-    seed = 1 if seed is None else seed
-    program = job.target.program
-    if isinstance(program, Function) and job.file:
-        values = job.space.named(calibration).items()
-        words = [word for name, value in values for word in ("--set", f"{name}={text(value)}")]
-        words += ["--instance", instance.name, "--seed", str(seed)]
-        words += [] if cap is None else ["--cap", text(cap)]
-        return shlex.join(["cluster-tune", "try", job.file, *words])
-    if isinstance(program, Function):
-        module, colon, name = program.reference.partition(":")
-        name = name if colon else f"{module.replace('-', '_')}.run"
-        given = [
-            repr(x)
-            for x in (job.space.native(job.space.named(calibration)), _argument(instance), seed)
-        ]
-        given += [f"{key}={value!r}" for key, value in program.options.items()]
-        return f"{name}({', '.join(given)})"
-    caller = Caller(program, job.target, job.space, {**job.instances, instance.name: instance})
-    words = caller.arguments(calibration, instance, seed, ".", caller.told(cap))
-    line = shlex.join(words)
-    if program.environment:
-        settings = (f"{shlex.quote(k)}={for_shell(v)}" for k, v in program.environment.items())
-        line = " ".join(["env", *settings, line])
-    return f"(cd {shlex.quote(program.workdir)} && {line})" if program.workdir else line
-
-
-def _argument(instance: Instance) -> object:
+def argument(instance: Instance) -> object:
     """What a Python target is given: a number, if the instance was listed as one."""
     return instance.given if instance.number is None else instance.number
 
@@ -210,7 +185,7 @@ def _function_plan(function: Function, job: Job) -> FunctionPlan:
         function.reference,
         pickled,
         options,
-        function.cost == "returned",
+        function.cost,
         target.folder,
         function.workdir,
         _own_folders(),

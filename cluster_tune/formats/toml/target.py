@@ -9,8 +9,9 @@ from typing import Any, Literal
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.caller import optional_limits
 from cluster_tune.execution.conventions.files import is_output
+from cluster_tune.execution.conventions.shell import needs_shell
 from cluster_tune.execution.conventions.template import check_template
-from cluster_tune.execution.supervisor.output import MAX_METRICS
+from cluster_tune.execution.supervisor.numbers import MAX_METRICS
 from cluster_tune.execution.target.capping import counts_to_a_limit
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import (
@@ -33,7 +34,7 @@ _COST_KEYS = ("cost", "maximise", "deterministic", "par", "failure_cost", "cappi
 _LIMIT_KEYS = ("cutoff", "cutoff_length", "memory_mb", "cpus", "gpus")
 _OWN_KEYS = {
     "command": ("cost_file", "exit_codes", "workdir", "environment", "metrics"),
-    "wrapper": ("convention", "exit_codes", "workdir", "environment", "metrics"),
+    "wrapper": ("convention", "exit_codes", "workdir", "environment", "metrics", "evaluator"),
     "function": ("options", "workdir"),
     "builtin": ("options", "workdir"),
 }
@@ -62,6 +63,7 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
         cutoff=table["cutoff"].positive(),
         memory_mb=table["memory_mb"].positive(),
         cpus=table["cpus"].whole(1, 100_000) if table["cpus"] else 1,
+        states_cpus=bool(table["cpus"]),
         gpus=table["gpus"].whole(0, 1000) if table["gpus"] else 0,
     )
     if target.timed and target.maximise:
@@ -225,15 +227,22 @@ def read_pattern(node: Node) -> re.Pattern[str]:
 
 def _wrapper(table: Node, folder: Path) -> Command:
     convention: Any = table["convention"].choice(*[*CONVENTIONS][1:])
-    words, costs = _words(table["wrapper"], command_words), CONVENTIONS[convention].costs
+    call, costs = table["wrapper"], CONVENTIONS[convention].costs
+    shell = not call.is_list and needs_shell(call.text().replace("\\\n", " ").strip())
+    words = (call.text().strip(),) if shell else _words(call, command_words)
     cost: Any = table["cost"].choice(*costs) if table["cost"] else "reported"
     fields = _process(table, folder, str(folder))
-    return Command(words, convention, cost=cost, **fields)
+    if table["evaluator"] and convention != "irace":
+        raise table["evaluator"].error("'evaluator' goes only with convention = \"irace\"")
+    evaluator = _words(table["evaluator"], command_words) if table["evaluator"] else ()
+    return Command(words, convention, cost=cost, evaluator=evaluator, shell=shell, **fields)
 
 
 def _function(table: Node, kind: str, folder: Path) -> Function:
     node = table[kind]
-    cost: Any = table["cost"].choice("returned", *_TIMES) if table["cost"] else "returned"
+    cost: Any = (
+        table["cost"].choice("returned", "runtime", *_TIMES) if table["cost"] else "returned"
+    )
     workdir = _workdir(table["workdir"], folder)
     options = {
         key: _option(value, None if is_output(key) else Path(workdir or folder))

@@ -8,6 +8,7 @@ import pytest
 from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.target import Workload
 from cluster_tune.job import Instance
+from cluster_tune.tuning.trial import try_run
 from tests.execution.target.jobs import (
     alive,
     command,
@@ -130,7 +131,7 @@ def test_a_program_that_cannot_start_is_a_set_up_error(tmp_path, content, mode, 
         (tmp_path / "solver").write_bytes(content)
         (tmp_path / "solver").chmod(mode)
     with pytest.raises(SetupError, match=message):
-        results_of(command("./solver {x}"), tmp_path, 1)
+        try_run(job_of(command("./solver {x}"), tmp_path))
 
 
 def test_a_script_needs_no_first_line(tmp_path):

@@ -3,11 +3,11 @@ import pytest
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.irace import configuration_id
-from cluster_tune.execution.target import Workload
-from cluster_tune.job import Command, Instance
+from cluster_tune.execution.target import Workload, command_line, flags
+from cluster_tune.job import Command, Function, Instance
 from cluster_tune.runs import Run
-from cluster_tune.space import Parameter, Space
-from tests.execution.target.jobs import finish, job_of, results_of, slot_of
+from cluster_tune.space import Expression, Parameter, Space
+from tests.execution.target.jobs import command, finish, job_of, results_of, slot_of
 
 
 def recorded(folder, convention, runs, words=(), **target):
@@ -61,10 +61,10 @@ def test_configuration_ids_are_distinct_fixed_and_fit_32_bits():
 @pytest.mark.parametrize(
     ("convention", "deterministic", "expected"),
     [
-        ("paramils", False, "a||5.0|2147483647|7|-r|0.5|-c|no|1"),
-        ("smac", True, "a|0|5.0|2147483647|-1|-r|0.5|-c|no 1"),
-        ("aclib", False, "--cutoff|5.0|--instance|a|--seed|7|--config|-r|0.5|-c|no 1"),
-        ("smac3", False, "--instance=a|--seed=7|--r=0.5|--c=no 1"),
+        ("paramils", False, "a||5.0|2147483647|7|-c|no|1|-r|0.5"),
+        ("smac", True, "a|0|5.0|2147483647|-1|-c|no 1|-r|0.5"),
+        ("aclib", False, "--cutoff|5.0|--instance|a|--seed|7|--config|-c|no 1|-r|0.5"),
+        ("smac3", False, "--instance=a|--seed=7|--c=no1|--r=0.5"),
         ("evoca", False, "a|/s/cost.txt|7|-r|0.5000|-c|no 1"),
     ],
 )
@@ -84,14 +84,14 @@ def test_other_wrappers_arguments(tmp_path, convention, deterministic, expected)
         ("irace", "reported", "12.5\n", ("ok", 12.5, None)),
         ("irace", "reported", " -3 0.5\r\n", ("ok", -3, 0.5)),
         ("irace", "reported", "Inf 0", ("rejected", None, 0)),
-        ("irace", "reported", "-Inf", ("unreadable", None, None)),
+        ("irace", "reported", "-Inf", ("rejected", None, None)),
         ("irace", "reported", "cost 3", ("unreadable", None, None)),
         ("paramils", "runtime", "x\nResult for ParamILS: SAT, 1.5, 9, 4, 7\ny", ("ok", 1.5, 1.5)),
         ("paramils", "runlength", "Result for ParamILS: UNSAT, 1.5, 9, 4, 7", ("ok", 9, 1.5)),
         ("paramils", "runtime", "Result for ParamILS: SAT, -1, 9, 4", ("unreadable", None, None)),
         ("paramils", "runtime", "Result for ParamILS: WRONG ANSWER,1,1,1", ("crashed", None, 1)),
         ("smac", "reported", "Result for SMAC: SUCCESS, 2, 0, -4, 7, extra", ("ok", -4, 2)),
-        ("smac", "reported", "Result for SMAC: TIMEOUT, 5, 0, 0, 7", ("timeout", None, 5)),
+        ("smac", "reported", "Result for SMAC: TIMEOUT, 5, 0, 3, 7", ("ok", 3, 5)),
         ("smac", "reported", "Result for SMAC: FINE, 5, 0, 0, 7", ("unreadable", None, None)),
         ("smac", "reported", "3", ("unreadable", None, None)),
         (
@@ -142,3 +142,97 @@ def test_irace_retries(tmp_path):
     body = "[ -e tried ] && echo 3 >&2 && exit; touch tried; exit 1"
     program = wrapper(tmp_path, body, "irace", cost="reported", retries=1)
     assert results_of(program, tmp_path, 1)[0].cost == 3
+
+
+@pytest.mark.parametrize(
+    ("convention", "cost", "printed", "expected"),
+    [
+        ("paramils", "runlength", "Result for ParamILS: Theorem, 0.1s, 42, 7, 1", 42),
+        ("paramils", "reported", "Result for ParamILS: SAT,1,1,1\nResult for SMAC: SAT,1,1,2", 1),
+        ("paramils", "reported", "Final Result for ParamILS: TIMEOUT, 5, 1, 11, 1", 11),
+        ("paramils", "runtime", "Result for ParamILS: TIMEOUT, 5, 1, 11, 1", "timeout"),
+        ("smac", "reported", "Result for SMAC: TIMEOUT, 5, 1, nan, 1", "timeout"),
+        ("smac", "reported", "Result for SMAC: CRASHED, 5, 1, 0, 1", "crashed"),
+        ("smac", "reported", "result of this wrapper: sat,1,1,3,1\nas Result for SMAC: x", 3),
+        ("smac", "reported", "Result for SMAC: SAT, 1, 1, 1_000, 1", "unreadable"),
+        ("aclib", "runtime", '{"status": "SAT", "runtime": 0.12345}\nResult for SMAC: SAT,0.1', 0.12345),
+        ("aclib", "reported", '{"status": "TIMEOUT", "cost": 4, "runtime": 5}', 4),
+        ("irace-aclib", "runtime", '{"status": "SUCCESS", "cost": 4, "runtime": 2}', 4),
+        ("irace-aclib", "reported", '{"status": "SUCCESS", "cost": Infinity}', "rejected"),
+        ("smac3", "reported", "status=TIMEOUT;\ncost=3", "timeout"),
+        ("smac3", "reported", "cost=3;\nstatus=CRASHED", "crashed"),
+        ("smac3", "reported", "cost=0,5", "unreadable"),
+        ("irace", "cpu-time", "Inf", "rejected"),
+    ],
+)
+def test_answers_are_read_as_their_own_tool_reads_them(tmp_path, convention, cost, printed, expected):
+    start = "Result of this algorithm run: " if printed.startswith("{") else ""
+    (tmp_path / "answer").write_text(f"{start}{printed}\n")
+    (result,) = results_of(wrapper(tmp_path, "cat answer", convention, cost=cost), tmp_path, 1)
+    assert (result.status if result.failed else result.cost) == expected
+
+
+def test_irace_reads_standard_error_too(tmp_path):
+    body = "echo 7; [ $6 = 1 ] && echo 0.5 >&2 || echo a warning >&2"
+    timed, warned = results_of(wrapper(tmp_path, body, "irace", cost="reported"), tmp_path, 1, 2)
+    assert (timed.cost, timed.target_seconds, warned.cost) == (7, 0.5, 7)
+
+
+@pytest.mark.parametrize(("par", "expected"), [(1, [4, None, 50]), (10, [4, None, None])])
+def test_an_irace_runners_own_penalty_stands_where_irace_adds_none(tmp_path, par, expected):
+    program = wrapper(tmp_path, "echo $7 5", "irace", cost="runtime")
+    results = results_of(program, tmp_path, 4, 5, 50, cutoff=5, failure_cost=5 * par)
+    assert [result.cost for result in results] == expected
+
+
+def test_an_evaluator_gives_the_cost_and_the_runner_the_time(tmp_path):
+    (tmp_path / "score").write_text('[ "$4 $5 $6" = "a 1 $1" ] && cat out-$1-$2-$3')
+    body = "[ $6 = 9 ] || echo $6 > out-$1-$2-$3; echo 0.25"
+    program = wrapper(tmp_path, body, "irace", cost="reported", evaluator=("sh", "score"))
+    good, bad = results_of(program, tmp_path, 3, 9)
+    assert (good.cost, good.target_seconds) == (3, 0.25)
+    assert bad.status == "crashed" and bad.stderr.startswith("its evaluator failed")
+
+
+def test_irace_in_aclib_mode_adds_a_dash_and_keeps_the_order(tmp_path):
+    switches = {"z": "-z ", "a": "a"}
+    space = Space(Parameter(n, "real", low=0, high=1, switch=s) for n, s in switches.items())
+    runs = [Run((1.0, 0.123456789012345), "a", 7)]
+    assert recorded(tmp_path, "irace-aclib", runs, space=space, cutoff=5, deterministic=True) == [
+        "[--cutoff][5][--instance][a][--seed][7][--config][--z][1][-a][0.123456789012345]"
+    ]
+
+
+def test_smac3_passes_parents_first_and_booleans_as_python_prints_them(tmp_path):
+    child = Parameter("a", "integer", low=0, high=9, condition=Expression("name", ("on",)))
+    space = Space([Parameter("z", "boolean"), Parameter("on", "boolean"), child])
+    (call,) = recorded(tmp_path, "smac3", [Run((False, True, 3), "a", 7)], space=space)
+    assert call.endswith("[--on=True][--z=False][--a=3]")
+
+
+def test_a_wrappers_threads_are_held_only_if_the_job_gives_cpus(tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    program = wrapper(tmp_path, "echo ${OMP_NUM_THREADS:-0}", "irace", cost="reported")
+    costs = [results_of(program, tmp_path, 1, states_cpus=flag)[0].cost for flag in (False, True)]
+    assert costs == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        (command("p {params}"), "--x 3"),
+        (command("p -n {x}"), "-n 3"),
+        (command("sh -c 'p --n={x} | q'"), "--n=3"),
+        (command("p {x}"), "x=3"),
+        (Command(("w",), "paramils"), "-x 3"),
+        (Function("m:f"), "x=3"),
+    ],
+)
+def test_flags(program, expected):
+    assert flags(job_of(program, "/"), {"x": 3}) == expected
+
+
+def test_a_command_line_of_only_some_parameters():
+    space = Space(Parameter(name, "integer", low=0, high=9) for name in "abc")
+    job = job_of(command("p {a} {params}"), "/", space)
+    assert command_line(job, (1, 2, 3), only=["c"]) == "p 1 --c 3"

@@ -19,7 +19,6 @@ def found(stream, text, block=2**16):
         ("best 3\nbest -2.5e-3\n", "-2.5e-3"),
         ("cost: 12.\r\n", "12."),
         ("run-5", "5"),
-        ("4,17", "17"),
         ("cost 8 on x86", "8"),
         ("\x1b[32m42\x1b[0m", "42"),
         ("step 5 cost nan", "nan"),
@@ -45,4 +44,4 @@ def test_streaming_finds_what_one_search_would(seed, monkeypatch):
     assert found(output.Match(r"^cost (\d+)"), text, block) == (costs[-1] if costs else None)
     numbers = re.findall(r"\b\d+", text)
     assert found(output.LastNumber(), text, block) == numbers[-1]
-    assert found(output.first_number(), text, block) == numbers[0]
+    assert found(output.FirstNumber(), text, block) == numbers[0]
