@@ -155,7 +155,12 @@ def test_irace_retries(tmp_path):
         ("smac", "reported", "Result for SMAC: CRASHED, 5, 1, 0, 1", "crashed"),
         ("smac", "reported", "result of this wrapper: sat,1,1,3,1\nas Result for SMAC: x", 3),
         ("smac", "reported", "Result for SMAC: SAT, 1, 1, 1_000, 1", "unreadable"),
-        ("aclib", "runtime", '{"status": "SAT", "runtime": 0.12345}\nResult for SMAC: SAT,0.1', 0.12345),
+        (
+            "aclib",
+            "runtime",
+            '{"status": "SAT", "runtime": 0.12345}\nResult for SMAC: SAT,0.1',
+            0.12345,
+        ),
         ("aclib", "reported", '{"status": "TIMEOUT", "cost": 4, "runtime": 5}', 4),
         ("irace-aclib", "runtime", '{"status": "SUCCESS", "cost": 4, "runtime": 2}', 4),
         ("irace-aclib", "reported", '{"status": "SUCCESS", "cost": Infinity}', "rejected"),
@@ -165,7 +170,9 @@ def test_irace_retries(tmp_path):
         ("irace", "cpu-time", "Inf", "rejected"),
     ],
 )
-def test_answers_are_read_as_their_own_tool_reads_them(tmp_path, convention, cost, printed, expected):
+def test_answers_are_read_as_their_own_tool_reads_them(
+    tmp_path, convention, cost, printed, expected
+):
     start = "Result of this algorithm run: " if printed.startswith("{") else ""
     (tmp_path / "answer").write_text(f"{start}{printed}\n")
     (result,) = results_of(wrapper(tmp_path, "cat answer", convention, cost=cost), tmp_path, 1)

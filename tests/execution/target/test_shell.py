@@ -39,7 +39,9 @@ def test_nothing_is_run():
 
 
 def test_which_calls_need_a_shell():
-    assert all(map(needs_shell, ["cd a && b", "a | b", "a 2>&1", 'a "$B"', "~/a", "a '{instance}'"]))
+    assert all(
+        map(needs_shell, ["cd a && b", "a | b", "a 2>&1", 'a "$B"', "~/a", "a '{instance}'"])
+    )
     assert not any(map(needs_shell, ["ruby w.rb --x=1", "a 'b | $c'", 'a "b;c" \\&', "a {seed}"]))
 
 

@@ -166,11 +166,13 @@ def test_the_kernel_ends_a_run_when_no_one_else_is_left(kind, tmp_path, thread):
     with slot_of(hanging(kind, tmp_path), tmp_path) as slot:
         chunk = thread.submit(slot.perform, runs_of(0))
         pids = family(tmp_path)
-        wait_for(lambda: psutil.Process(pids["supervisor"]).status() == psutil.STATUS_SLEEPING)
-        os.kill(pids["escapee"], signal.SIGKILL)
+        # A waiting supervisor wakes only to look for new process groups, such as the escapee's.
+        supervisor = psutil.Process(pids["supervisor"])
+        woken = supervisor.num_ctx_switches().voluntary
+        wait_for(lambda: supervisor.num_ctx_switches().voluntary >= woken + 3)
         os.killpg(pids["keeper"], signal.SIGKILL)
         assert chunk.result() == []
-        wait_for(lambda: not alive(pids["target"]))
+        wait_for(lambda: not alive(pids["target"]) and not alive(pids["escapee"]))
 
 
 def test_a_suspended_job_is_not_a_time_out(tmp_path, thread):
