@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 
 SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
@@ -70,6 +71,14 @@ def filled(
 
     filled_in = placeholder.sub(words, script)
     return [*(["env", *variables] if variables else []), "sh", "-c", filled_in]
+
+
+def split(call: str) -> list[str]:
+    """A call's words and operators, with nothing expanded."""
+    try:
+        return shlex.split(call)
+    except ValueError:  # a lone quotation mark is then part of its word
+        return call.split()
 
 
 def needs_shell(call: str) -> bool:

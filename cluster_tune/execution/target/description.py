@@ -6,7 +6,7 @@ import hashlib
 import inspect
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -16,21 +16,43 @@ _MAX_DEPTH = 60  # of containers, and of functions that call each other
 
 def describe(value: object) -> str:
     """A function is followed to the user's own functions and data that it names."""
-    return _Describer().text(value, ())
+    return Description(value).text
 
 
-class _Describer:
-    def __init__(self) -> None:
+class Description:
+    """A value's `text`, and the code on disk that a worker would load for it."""
+
+    def __init__(self, value: object) -> None:
+        self.modules: set[str] = set()  # that its functions use whole
+        self.definitions: dict[Path, set[str]] = {}  # that they use in other modules, by name
+        self.texts: list[str] = []  # in its functions, which may name programs
         self._followed: set[object] = set()
+        self.text = self._text(value, ())
 
-    def text(self, value: Any, within: tuple[int, ...]) -> str:
+    def _note(self, value: type | FunctionType) -> None:
+        used = {value.__qualname__.partition(".")[0]}
+        if isinstance(value, FunctionType):
+            for step in _instructions(value):
+                if step.opname == "IMPORT_NAME":
+                    self.modules.add(step.argval)
+                elif step.opname == "LOAD_GLOBAL":
+                    used.add(step.argval)
+                    if isinstance(named := value.__globals__.get(step.argval), str | Path):
+                        self.texts.append(str(named))
+                elif step.opname == "LOAD_CONST" and isinstance(step.argval, str | tuple):
+                    self.texts.append(str(step.argval))
+        file = getattr(sys.modules.get(value.__module__), "__file__", None)
+        if file and value.__module__ != "__main__" and "<" not in value.__qualname__:
+            self.definitions.setdefault(Path(file), set()).update(used)
+
+    def _text(self, value: Any, within: tuple[int, ...]) -> str:
         if value is None or isinstance(value, bool | int | float | complex | bytes | range):
             return repr(value)
         if isinstance(value, str | Path):
             return json.dumps(str(value), ensure_ascii=False)
         if id(value) in within or len(within) > _MAX_DEPTH:
             return "…"
-        inner = functools.partial(self.text, within=(*within, id(value)))
+        inner = functools.partial(self._text, within=(*within, id(value)))
         if isinstance(value, Mapping):
             return (
                 "{" + ", ".join(sorted(f"{inner(k)}: {inner(v)}" for k, v in value.items())) + "}"
@@ -50,11 +72,13 @@ class _Describer:
         if inspect.ismethod(value):
             return value.__func__, value.__self__
         if isinstance(value, ModuleType):
+            self.modules.add(value.__name__)
             return value.__name__
         if isinstance(value, type | FunctionType):
             if value in self._followed or not _is_users(value):
                 return value.__qualname__
             self._followed.add(value)
+            self._note(value)
             if isinstance(value, FunctionType):
                 return value.__code__, value.__defaults__, value.__kwdefaults__, _named_by(value)
             return {k: v for k, v in vars(value).items() if isinstance(v, FunctionType)}
@@ -77,13 +101,18 @@ def _is_users(value: type | FunctionType) -> bool:
     )
 
 
-def _named_by(function: FunctionType) -> dict[str, object]:
-    """The globals and enclosed variables that it reads, apart from paths, which may move."""
-    codes, used = [function.__code__], dict(inspect.getclosurevars(function).nonlocals)
+def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:
+    codes = [function.__code__]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        names = (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-        used |= {name: function.__globals__.get(name) for name in names}
+        yield from dis.get_instructions(code)
+
+
+def _named_by(function: FunctionType) -> dict[str, object]:
+    """The globals and enclosed variables that it reads, apart from paths, which may move."""
+    used = dict(inspect.getclosurevars(function).nonlocals)
+    names = (step.argval for step in _instructions(function) if step.opname == "LOAD_GLOBAL")
+    used |= {name: function.__globals__.get(name) for name in names}
     return {
         name: value
         for name, value in used.items()

@@ -1,97 +1,191 @@
-"""The facts about a target on which its results depend."""
+"""The facts about a target on which its results depend.
+
+Some facts are known for every target: its command, its limits, the files that it names. Others,
+whose names end in INFERRED, come from reading its code, such as the solver that a wrapper calls.
+That reading may find more in a later release, or less once a file is away, so an inferred fact
+counts only where both fingerprints have it.
+"""
 
 import hashlib
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
+from cluster_tune.execution.conventions import CONVENTIONS, shell
 from cluster_tune.execution.conventions.files import INTERPRETER, Anchored, is_output
 from cluster_tune.execution.supervisor import loading
-from cluster_tune.execution.target.description import describe
-from cluster_tune.execution.target.sources import source_file, with_local_imports
+from cluster_tune.execution.target import contents, programs, sources
+from cluster_tune.execution.target.description import Description, describe
 from cluster_tune.job import Command, Function, Target
 
 CALLABLE = "code of the function"  # the fact that stands for a Python object
-_MAX_HASHED_BYTES = 2**28  # a larger file, such as a database, is known by its size
+INFERRED = ", which it uses"
+_PLACEHOLDER = re.compile(r"(?<!\$)\{[^}]*\}")
+_LARGE_BYTES = 2**28  # a larger file has two facts: its size, and an inferred digest
+
+
+@dataclass
+class _Found:
+    """A target's plain facts, the files that it names, and the code that it is seen to use."""
+
+    facts: dict[str, object] = field(default_factory=dict)
+    named: list[Path] = field(default_factory=list)
+    used: list[Path] = field(default_factory=list)
+    in_options: list[Path] = field(default_factory=list)
 
 
 def fingerprint(target: Target) -> dict[str, str]:
-    """Named facts, the same wherever the job lies. Results belong together only if all agree."""
-    program = target.program
-    facts: dict[str, object] = {
-        "cost": program.cost,
-        "cutoff": target.cutoff and float(target.cutoff),
-        "memory_mb": target.memory_mb and float(target.memory_mb),
-        "cpus": target.cpus,
-    }
-    if isinstance(program, Command):
-        facts |= _command(program, target.folder)
-    else:
-        facts |= _function(program, target.folder)
+    """Named facts, the same wherever the job lies. `target_changes` compares them."""
+    found = _examine(target)
+    facts = found.facts | _contents(found.named)
+    named = [*found.named, *found.in_options]
+    large = [path for path in named if _size_or_digest(path).endswith("bytes")]
+    for path in [*large, *(path for path in found.used if path not in named)]:
+        if (digest := _digest_file(path)) != "unreadable":
+            facts[f"content of {_short_name(path, target.folder)}{INFERRED}"] = digest
     return {name: str(fact) for name, fact in facts.items() if fact is not None}
 
 
-def _command(command: Command, folder: str) -> dict[str, object]:
-    anchored = Anchored(command, folder)
-    files = dict(anchored.files)
+def target_changes(stored: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """How two fingerprints differ, in phrases; none if they are of the same target."""
+    old, new = _current(stored), _current(new)
+    names = [name for name in old | new if not name.endswith(INFERRED) or name in old.keys() & new]
+    changes = []
+    for name in (name for name in names if old.get(name) != new.get(name)):
+        before, after = old.get(name, "none"), new.get(name, "none")
+        how = f"was {before}, is {after}" if len(before + after) < 300 else "changed"
+        changes.append(f"target '{name}' {how}")
+    return changes
+
+
+def _current(facts: Mapping[str, str]) -> dict[str, str]:
+    """In 0.1.0, an irace runner's cost went by two names."""
+    return {**facts, "cost": "reported"} if (facts.get("convention"), facts.get("cost")) == ("irace", "runtime") else {**facts}
+
+
+def target_files(target: Target) -> list[Path]:
+    """The files whose contents are part of the target."""
+    found = _examine(target)
+    return list(dict.fromkeys([*found.named, *found.in_options, *found.used]))
+
+
+def _examine(target: Target) -> _Found:
+    program = target.program
+    found = (
+        _command(program, target.folder)
+        if isinstance(program, Command)
+        else _function(program, target.folder)
+    )
+    shared = {
+        "cost": program.cost,
+        "cutoff": target.cutoff and float(target.cutoff),
+        "cutoff_length": program.cutoff_length,
+        "memory_mb": target.memory_mb and float(target.memory_mb),
+        "cpus": target.cpus,
+    }
+    return replace(found, facts=shared | found.facts)
+
+
+def _command(command: Command, folder: str) -> _Found:
+    typed = shell.split(command.words[0]) if command.shell else command.words
+    anchored = Anchored(replace(command, words=tuple(typed), shell=False), folder)
+    files = (
+        anchored.files
+        | Anchored(replace(command, words=command.evaluator, shell=False), folder).files
+    )
     environment = command.expanded_environment()
-    if found := shutil.which(anchored.words[0], path=environment.get("PATH")):
-        files.setdefault(command.words[0], found)
-    # A file is known by its name and content, so its folder may change.
-    words = [Path(word).name if word in files else word for word in command.words]
+    if program := shutil.which(anchored.words[0], path=environment.get("PATH")):
+        files.setdefault(typed[0], program)
+
+    def spelled(words: Iterable[str]) -> str:
+        """A file is known by its name and content, so its folder may change."""
+        return _relative(" ".join(Path(w).name if w in files else w for w in words), folder)
+
     facts: dict[str, object] = {
-        "command": _relative(" ".join(words), folder),
-        "convention": command.convention,
+        "command": spelled(typed),
+        "evaluator": spelled(command.evaluator) or None,
+        "convention": command.convention.removeprefix("irace-"),
         "cost pattern": command.pattern,
         "cost_file": command.cost_file,
         "exit_codes": sorted({0, *command.exit_codes}),
-        "cutoff_length": command.cutoff_length,
         "boundDigits": command.bound_digits or None,
     }
+    facts |= {f"pattern of {name}{INFERRED}": pattern for name, pattern in command.metrics.items()}
+    if CONVENTIONS[command.convention].of_irace and command.cost == "runtime":
+        facts["cost"] = "reported"  # it is the same number, whether or not runs are capped
     for name, value in command.environment.items():
         expanded = _relative(environment[name], folder)
         fact = expanded if environment[name] == value else f"{value} ({_digest(expanded)})"
         facts[f"environment variable {name}"] = fact
     # An update of an interpreter should not end a tuning.
-    paths = map(Path, dict.fromkeys(files.values()))
-    return facts | _contents(path for path in paths if not INTERPRETER.fullmatch(path.name))
+    named = [
+        p for p in map(Path, dict.fromkeys(files.values())) if not INTERPRETER.fullmatch(p.name)
+    ]
+    folders, environment = [command.workdir or folder, folder], os.environ | environment
+    used = [
+        *programs.named_code(_PLACEHOLDER.sub(" ", " ".join(command.words)), folders, environment)
+    ]
+    for flag, module in pairwise(typed):
+        used += sources.own_modules(f"{module}.__main__", folders) if flag == "-m" else ()
+    return _Found(facts, named, programs.with_called([*named, *used], folders, environment))
 
 
-def _function(function: Function, folder: str) -> dict[str, object]:
-    facts: dict[str, object] = {}
+def _function(function: Function, folder: str) -> _Found:
+    if function.reference.startswith("cluster_tune."):  # it runs another language's code
+        return _Found({"option code": describe(function.options.get("code"))})
+    found, folders = _Found(), [function.workdir or folder, folder]
     for name, value in function.options.items():
-        known = value if is_output(name) else _by_content(value)
-        facts[f"option {name}"] = _relative(describe(known), folder)
+        known = value if is_output(name) else _by_content(value, found.in_options)
+        found.facts[f"option {name}"] = _relative(describe(known), folder)
     if function.callable:
-        return facts | {CALLABLE: _digest(describe(function.callable))}
-    if ":" in function.reference:
+        description = Description(function.callable)
+        found.facts[CALLABLE] = _digest(description.text)
+        for file, names in description.definitions.items():
+            found.facts[f"code in {file.name}{INFERRED}"] = sources.digest_of_definitions(
+                file, names
+            )
+        found.used += _used_by(description, folders)
+    elif ":" in function.reference:
         place, module, name = loading.split_reference(function.reference, folder)
-        source = source_file(module, [place, *sys.path])
-        files = with_local_imports(source, place) if source else []
-        return facts | {"function": f"{module}:{name}"} | _contents(files)
-    return facts | {
-        "builtin": function.reference,
-        "revision of the builtin": _revision(loading.builtin_module(function.reference)),
-    }
+        source = sources.source_file(module, [place, *sys.path])
+        found.facts["function"] = f"{module}:{name}"
+        found.named = sources.with_local_imports(source, place) if source else []
+        found.used += sources.own_modules(module, [place, *sys.path])
+    else:
+        found.facts["builtin"] = function.reference
+        found.facts["revision of the builtin"] = _revision(
+            loading.builtin_module(function.reference)
+        )
+    found.used = programs.with_called([*found.named, *found.in_options, *found.used], folders, os.environ)
+    return found
 
 
-def _by_content(option: object) -> object:
-    """An option, with each file that it names known by its name and content, not its folder."""
+def _used_by(description: Description, folders: list[str]) -> Iterator[Path]:
+    for module in sorted(description.modules):
+        yield from sources.own_modules(module, [*(entry or "." for entry in sys.path), *folders])
+    yield from programs.named_code("\n".join(description.texts), folders, os.environ)
+
+
+def _by_content(option: object, files: list[Path]) -> object:
+    """An option with its files known by name and content. They are also added to `files`."""
     if isinstance(option, dict):
-        return {key: _by_content(value) for key, value in option.items()}
+        return {key: _by_content(value, files) for key, value in option.items()}
     if isinstance(option, list):
-        return [_by_content(item) for item in option]
+        return [_by_content(item, files) for item in option]
     if isinstance(option, str) and option.startswith("/") and os.path.isfile(option):  # noqa: PTH113
-        return f"{Path(option).name} (content {_digest_file(Path(option))})"
+        files.append(Path(option))
+        return f"{Path(option).name} (content {_size_or_digest(Path(option))})"
     return option
 
 
 def _revision(module: str) -> object:
     """Read from the source where it is a plain number, since an import would load numba."""
-    source = source_file(module, None)
+    source = sources.source_file(module, None)
     if source and (stated := re.search(rb"^REVISION *= *(\d+) *(#|$)", source.read_bytes(), re.M)):
         return int(stated[1])
     __import__(module)
@@ -102,8 +196,15 @@ def _contents(files: Iterable[Path]) -> dict[str, object]:
     facts: dict[str, object] = {}
     for path in files:
         key = f"content of {path.name}"
-        facts[key] = f"{facts.get(key, '')} {_digest_file(path)}".strip()
+        facts[key] = f"{facts.get(key, '')} {_size_or_digest(path)}".strip()
     return facts
+
+
+def _short_name(path: Path, folder: str) -> str:
+    """Enough of a path to tell it from others, and no more than survives a move."""
+    return (
+        str(path.relative_to(folder)) if path.is_relative_to(folder) else "/".join(path.parts[-2:])
+    )
 
 
 def _relative(text: str, folder: str) -> str:
@@ -114,11 +215,16 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
+def _size_or_digest(path: Path) -> str:
+    try:
+        size = path.stat().st_size
+        return f"{size} bytes" if size > _LARGE_BYTES else contents.digest(path)
+    except OSError:
+        return "unreadable"
+
+
 def _digest_file(path: Path) -> str:
     try:
-        if (size := path.stat().st_size) > _MAX_HASHED_BYTES:
-            return f"{size} bytes"
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return contents.digest(path)
     except OSError:
         return "unreadable"

@@ -1,7 +1,10 @@
 """Reads a Python target's source files, without running any of them."""
 
 import ast
+import hashlib
+import os
 import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -15,10 +18,7 @@ def definition(reference: str, folder: str) -> ast.FunctionDef | None:
         source = source_file(module, [place, *sys.path])
     else:
         source, name = source_file(loading.builtin_module(reference), None), "run"
-    try:
-        statements = ast.parse(source.read_bytes()).body if source else []
-    except (OSError, SyntaxError, ValueError):  # loading it will say so
-        return None
+    statements = _parsed(source).body if source else []
     functions = [node for node in statements if isinstance(node, ast.FunctionDef)]
     return next((node for node in reversed(functions) if node.name == name), None)
 
@@ -37,11 +37,7 @@ def with_local_imports(source: Path, folder: str) -> list[Path]:
     """A module's file, and those that it imports from the job's folder, however indirectly."""
     files = [source]
     for file in files:
-        try:
-            nodes = list(ast.walk(ast.parse(file.read_bytes())))
-        except (OSError, SyntaxError, ValueError):  # loading it will say so
-            continue
-        for node in nodes:
+        for node in ast.walk(_parsed(file)):
             if not isinstance(node, ast.Import | ast.ImportFrom):
                 continue
             base = Path(folder)
@@ -52,3 +48,67 @@ def with_local_imports(source: Path, folder: str) -> list[Path]:
                 found = (Path(f"{stem}.py"), stem / "__init__.py")
                 files += [path for path in found if path not in files and path.is_file()]
     return files
+
+
+def with_imports(
+    source: Path, folders: Sequence[str], environment: Mapping[str, str]
+) -> Iterator[Path]:
+    """The user's own modules and packages that a file imports directly, wherever they lie."""
+    nodes = list(ast.walk(_parsed(source)))
+    texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    # A text may be a folder that it adds to `sys.path`.
+    added = [os.path.join(source.parent, text) for text in texts if 0 < len(text) < 200]  # noqa: PTH118
+    path = [
+        *folders,
+        *filter(os.path.isdir, added),
+        *environment.get("PYTHONPATH", "").split(":"),
+        *sys.path,
+    ]
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from own_modules(alias.name, path)
+        elif isinstance(node, ast.ImportFrom) and node.level < len(source.parts):
+            places = [str(source.parents[node.level - 1])] if node.level else path
+            for alias in node.names:
+                yield from own_modules(f"{node.module or ''}.{alias.name}".strip("."), places)
+
+
+def own_modules(module: str, path: Sequence[str]) -> Iterator[Path]:
+    """The files of a module and of the packages above it, unless they are installed libraries."""
+    names = module.split(".")
+    if names[0] in sys.stdlib_module_names or names[0].startswith("cluster_tune"):
+        return
+    for name in names:
+        spec = PathFinder.find_spec(name, [entry for entry in path if entry])
+        if spec is None or "-packages" in (spec.origin or ""):
+            return
+        if spec.origin and spec.has_location:
+            yield Path(spec.origin)
+        path = (
+            [str(Path(entry, name)) for entry in path]
+            if spec.submodule_search_locations is not None
+            else []
+        )
+
+
+def digest_of_definitions(source: Path, names: Collection[str]) -> str:
+    """Of the statements in a module that define these names, whatever their comments and layout."""
+    found = hashlib.sha256()
+    for statement in _parsed(source).body:
+        stored = (
+            n.id
+            for n in ast.walk(statement)
+            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+        )
+        defined = [statement.name] if hasattr(statement, "name") else stored
+        if any(name in names for name in defined):
+            found.update(ast.unparse(statement).encode(errors="backslashreplace"))
+    return found.hexdigest()[:16]
+
+
+def _parsed(source: Path) -> ast.Module:
+    try:
+        return ast.parse(source.read_bytes())
+    except (OSError, SyntaxError, ValueError, RecursionError):  # loading it will say so
+        return ast.Module([], [])
