@@ -26,6 +26,18 @@ class SetupError(ClusterTuneError):
     """The target cannot run at all, so what it returned is not kept."""
 
 
+class Broken(SetupError):
+    """No run has worked since the workers started."""
+
+
+class TargetChanged(SetupError):
+    """The target, or an instance, is no longer the one that made the folder's results."""
+
+
+class Disturbed(SetupError):
+    """Runs that are made at the same time change each other's results."""
+
+
 class StoreError(ClusterTuneError):
     """A results folder is in use, damaged or full, or belongs to another job."""
 

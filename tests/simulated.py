@@ -68,11 +68,11 @@ def target(cost, timing=0, seconds=0.5):
     return perform
 
 
-def drive(job, perform, slots=1, log=None, budgets=None, pause=lambda: False):
+def drive(job, perform, slots=1, log=None, budgets=None, pause=lambda: False, controls=False):
     """Tune with the job's first entry, on a log that may hold results already."""
     log = MemoryLog() if log is None else log
     driver = Driver(job, job.entries[0], 0, budgets or [job.budget], log)
-    Engine(job, log, SimulatedExecutor(perform, slots)).complete([driver], pause)
+    Engine(job, log, SimulatedExecutor(perform, slots), controls=controls).complete([driver], pause)
     return driver
 
 

@@ -223,8 +223,3 @@ class LookAhead:
                 # The last part should see how this one really ended.
                 self._scouts = {part: s for part, s in self._scouts.items() if part <= end.part}
         return forecast
-
-    plan = forecast
-
-
-Plan = Forecast

@@ -10,12 +10,18 @@ from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
 
+_LONGEST_POLL = 600.0  # no user waits for a reply, so a run of an hour costs only a few wakings
+
 
 @dataclass(frozen=True)
 class Simulation:
+    """What came of a simulated tuning."""
+
     drivers: list[Driver]
     log: MemoryLog
     seconds: float  # on the simulated clock
+    said: list[str]  # the lines that a user would have seen
+    paused: str | None
 
     @property
     def speed_up(self) -> float:
@@ -25,14 +31,35 @@ class Simulation:
 
 
 def simulate(
-    job: Job, perform: Callable[[Run], Result], slots: int = 1, latency: float = 0
+    job: Job,
+    perform: Callable[[Run], Result],
+    slots: int = 1,
+    latency: float = 0,
+    controls: bool = True,
 ) -> Simulation:
-    """Tune with `perform` as the target. A run takes its result's `wall_seconds`."""
-    log, executor = MemoryLog(), SimulatedExecutor(perform, slots, latency)
+    """Tune with `perform` as the target. A run takes its result's `wall_seconds`.
+
+    Without `controls`, `perform` is called only for the runs that tuners ask for, or may ask for.
+    """
+    return simulate_on(job, SimulatedExecutor(perform, slots, latency), controls=controls)
+
+
+def simulate_on(
+    job: Job,
+    executor: SimulatedExecutor,
+    log: MemoryLog | None = None,
+    controls: bool = True,
+    pause: Callable[[], bool] = lambda: False,
+) -> Simulation:
+    """Tune on a given machine, or carry on from `log`, until the end or until `pause` says so."""
+    log, said = log or MemoryLog(), list[str]()
     drivers = [
         Driver(job, entry, repetition, [job.budget.times(entry.budget_factor)], log)
         for entry in job.entries
         for repetition in range(job.repetitions)
     ]
-    Engine(job, log, executor).complete(drivers)
-    return Simulation(drivers, log, executor.now)
+    engine = Engine(
+        job, log, executor, say=said.append, controls=controls, longest_poll=_LONGEST_POLL
+    )
+    engine.complete(drivers, pause)
+    return Simulation(drivers, log, executor.now, said, engine.paused)

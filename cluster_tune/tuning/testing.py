@@ -1,56 +1,139 @@
-"""The test runs: every candidate on the same unseen instances and seeds."""
+"""The test runs: every candidate on the same unseen instances and seeds.
 
-from collections import OrderedDict
+Where the machine has a say in what is measured, an old result cannot be set against a new one. So
+all candidates on one instance and seed are then run together, in one *sitting*: at the same time,
+and on one node. A new candidate means a new sitting for all, and only the latest sitting counts.
+A run's `repeat` is the number of its sitting.
+"""
+
+import math
+import statistics
+import zlib
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from functools import reduce
+from itertools import islice
 from typing import NamedTuple
 
 from cluster_tune.job import Job
-from cluster_tune.runs import Run
+from cluster_tune.job.goals import MACHINE_MEASUREMENTS, measurement_names
+from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.store import Store
-from cluster_tune.tuners.protocol import Tally, runs_of
+from cluster_tune.tuners.protocol import Pair, Tally
 
 DEFAULT = "default"
+_MOST_SITTINGS = 3  # in a row for one pair, in the hope of having all its runs on one node
 
 
 class Candidate(NamedTuple):
+    """A calibration under test."""
+
     name: str
     repetition: int | None  # None unless it is a tuner's answer
     calibration: Calibration
 
 
+def is_timed(job: Job, results: Iterable[Result]) -> bool:
+    """Whether the job measures time: by its own word, or with a cost that is the runs' seconds."""
+    names = measurement_names(job.objectives, job.constraints)
+    if job.target.timed or not MACHINE_MEASUREMENTS.isdisjoint(names):
+        return True
+    points = [
+        (math.log(r.cost), math.log(r.wall_seconds))
+        for r in islice(results, 1000)
+        if r.cost and r.cost > 0 and r.wall_seconds > 0
+    ]
+    if len(points) < 10 or job.target.deterministic:
+        return False
+    try:
+        return abs(statistics.correlation(*zip(*points, strict=True))) > 0.8
+    except statistics.StatisticsError:  # one of them is constant
+        return False
+
+
 class Tests:
-    """A task for the engine."""
+    """A task for the engine: it makes the test runs, and enters them in the store."""
 
     eager = False
 
     def __init__(self, job: Job, store: Store, answers: Iterable[Candidate]) -> None:
         named = {DEFAULT: job.space.default, **job.compare}
-        candidates = [*(Candidate(name, None, c) for name, c in named.items()), *answers]
-        self._job, self._store, self._pairs = job, store, job.test_pairs
-        # Pair by pair: an interrupted test is still paired, and a slot loads an instance once.
-        self._open = [(c, Run(c.calibration, *pair)) for pair in self._pairs for c in candidates]
-        self.total = len(self._open)
+        self._candidates = [*(Candidate(name, None, c) for name, c in named.items()), *answers]
+        self._calibrations = list(dict.fromkeys(c.calibration for c in self._candidates))
+        self._job, self._store = job, store
+        self.total = len(self._candidates) * len(job.test_pairs)
         self.missing: OrderedDict[Run, None] = OrderedDict()
+        self._begin()
 
-    @property
-    def done(self) -> int:
-        return self.total - len(self._open)
+    def _begin(self) -> None:
+        latest: dict[Pair, int] = defaultdict(int)
+        for _, _, run in self._store.tests:
+            latest[run.instance, run.seed] = max(latest[run.instance, run.seed], run.repeat)
+        self._timed = any(latest.values()) or is_timed(self._job, self._store.results.values())
+        self._sittings = {pair: latest[pair] for pair in self._job.test_pairs}
+        self._attempts: dict[Pair, int] = defaultdict(int)
+        self._open = list(self._sittings)
+        self.done, self._entered = 0, len(self._store.tests)
+        if self._timed:
+            tested = {run for _, _, run in self._store.tests}
+            for pair in self._open:
+                if not tested.issuperset(self._runs(pair)):
+                    self._new_sitting(pair)
 
     @property
     def share(self) -> float:
         return self.done / self.total
 
+    def _run(self, calibration: Calibration, pair: Pair) -> Run:
+        return Run(calibration, *pair, repeat=self._sittings[pair])
+
+    def _runs(self, pair: Pair) -> list[Run]:
+        """Each pair starts with another candidate, so that none always finds the caches cold."""
+        first = zlib.crc32(repr(pair).encode()) % len(self._calibrations)
+        order = self._calibrations[first:] + self._calibrations[:first]
+        return [self._run(calibration, pair) for calibration in order]
+
+    def _new_sitting(self, pair: Pair) -> None:
+        """Pass over any sitting that was begun and left unfinished."""
+        self._attempts[pair] += 1
+        self._sittings[pair] += 1
+        while any(run in self._store.results for run in self._runs(pair)):
+            self._sittings[pair] += 1
+
+    def _is_unfair(self, pair: Pair) -> bool:
+        """Whether a sitting just made was split between nodes, as when one of them left."""
+        workers = (self._store.results[run].worker for run in self._runs(pair))
+        nodes = {worker.rpartition("/")[0] for worker in workers if worker}
+        return len(nodes) > 1 and 0 < self._attempts[pair] < _MOST_SITTINGS
+
     def advance(self) -> None:
-        results = self._store.results
-        for candidate, run in self._open:
-            if run in results:
-                self._store.tested(candidate.name, candidate.repetition, run)
-        self._open = [(candidate, run) for candidate, run in self._open if run not in results]
-        self.missing = OrderedDict.fromkeys(run for _, run in self._open)
+        if len(self._store.tests) < self._entered:  # results have been withdrawn
+            self._begin()
+        results, still_open, ready = self._store.results, [], 0
+        for pair in self._open:
+            whole = all(run in results for run in self._runs(pair))
+            if whole and self._is_unfair(pair):
+                self._new_sitting(pair)
+                whole = False
+            for candidate in self._candidates:
+                run = self._run(candidate.calibration, pair)
+                if run in results:
+                    ready += not whole
+                    if whole or not self._timed:
+                        self._store.tested(candidate.name, candidate.repetition, run)
+            if not whole:
+                still_open.append(pair)
+        self._open, self._entered = still_open, len(self._store.tests)
+        self.done = self.total - len(self._candidates) * len(still_open) + ready
+        # Pair by pair: an interrupted test is still paired, and a slot loads an instance once.
+        runs = (run for pair in still_open for run in self._runs(pair))
+        self.missing = OrderedDict.fromkeys(run for run in runs if run not in results)
+
+    def results(self, calibration: Calibration) -> list[Result]:
+        """A candidate's result on each instance and seed. Every run must be done."""
+        return [self._store.results[self._run(calibration, pair)] for pair in self._sittings]
 
     def tally(self, calibration: Calibration) -> Tally:
-        """In the target's own sign. Every run must be done."""
-        results = (self._store.results[run] for run in runs_of(calibration, self._pairs))
-        return reduce(Tally.plus, map(self._job.counted, results), Tally())
+        """Of those results, in the target's own sign."""
+        return reduce(Tally.plus, map(self._job.counted, self.results(calibration)), Tally())

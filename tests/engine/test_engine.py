@@ -3,12 +3,12 @@ from itertools import count
 
 import pytest
 
-from cluster_tune.engine import Broken, Driver, Engine, MemoryLog, simulate
+from cluster_tune.engine import Driver, Engine, MemoryLog, simulate
 from cluster_tune.execution.executor import Done
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Entry
 from cluster_tune.runs import Result
-from tests.simulated import MIXED, drive, make_job, noisy, sequence, target
+from tests.simulated import drive, make_job, noisy, sequence, target
 
 HANG = 1e9
 
@@ -58,11 +58,11 @@ class Recording(SimulatedExecutor):
         super().__init__(perform, slots)
         self.sizes, self.busy, self.lose_every = [], set(), lose_every
 
-    def submit(self, ticket, runs):
+    def submit(self, ticket, runs, node=None):
         assert len(self.busy) < self.slots
         self.busy.add(ticket)
         self.sizes.append(len(runs))
-        super().submit(ticket, runs)
+        super().submit(ticket, runs, node)
 
     def wait(self, timeout):
         done = super().wait(timeout)
@@ -92,42 +92,6 @@ def test_drivers_share_results_and_each_is_charged():
     assert (
         len(done.log.results) == len({r for driver in done.drivers for r in sequence(driver)}) < 400
     )
-
-
-@pytest.mark.parametrize("slots", [1, 24])
-def test_a_broken_set_up_keeps_no_result(slots):
-    log = MemoryLog()
-    with pytest.raises(Broken) as raised:
-        drive(make_job("clois"), target(lambda run: None), slots, log)
-    assert raised.value.args[0].calibration == MIXED.default
-    assert not log.results
-
-
-def test_a_set_up_that_broke_before_a_resume_spoils_nothing():
-    job, waits = make_job("clois"), count(20, -1)
-    log = drive(job, steady, pause=lambda: not next(waits)).log
-    kept = dict(log.results)
-    with pytest.raises(Broken):
-        drive(job, target(lambda run: None), 4, log)
-    assert log.results == kept
-
-
-def test_one_working_probe_shows_that_the_set_up_is_sound():
-    driver = drive(
-        make_job("random"), target(lambda r: 1 if r.calibration == MIXED.default else None)
-    )
-    assert driver.account.spent == 200
-
-
-@pytest.mark.parametrize("slots", [1, 4, 24])
-def test_quick_crashes_do_not_outrun_a_needed_success(slots):
-    job = make_job("clois")
-    first = sequence(drive(job, steady))[0]
-
-    def perform(run):
-        return steady(run) if run == first else Result(None, "crashed", 0.001)
-
-    assert drive(job, perform, slots).account.spent == 200
 
 
 def test_a_failure_cost_makes_failures_comparable():

@@ -1,0 +1,208 @@
+"""The engine's one view of the control runs."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from cluster_tune.engine.controls.baseline import Anchor, Baseline
+from cluster_tune.engine.controls.failures import Failures
+from cluster_tune.engine.controls.gate import Arrival, Check, Gate, GatedDispatcher, Until
+from cluster_tune.engine.controls.sameness import Sameness
+from cluster_tune.engine.controls.session import Session
+from cluster_tune.engine.controls.speeds import Speeds
+from cluster_tune.engine.controls.symptoms import ConstantCost, SlowRuns
+from cluster_tune.engine.log import Log
+from cluster_tune.execution.executor import Executor
+from cluster_tune.job import Job
+from cluster_tune.job.goals import measurement_names
+from cluster_tune.runs import Result, Run
+
+# Given some instances' names, it says which file of theirs or of the target has changed, if any.
+Changed = Callable[[Iterable[str]], str | None]
+
+_BETWEEN = 0.5  # seconds, at least, from one routine control to the next
+_BRIEF = 1.0  # seconds; a control this short is made at the end whatever the allowance
+_EARLY_RUNS = 150  # a tuning that will have so many runs makes its first control on credit
+_STAT_SHARE = 0.02  # of the client's time, at most, goes into looking at files
+
+
+class Controls:
+    """Stands between the engine and the executor, and lets only trustworthy results through."""
+
+    def __init__(
+        self,
+        job: Job,
+        log: Log,
+        executor: Executor,
+        withdraw: Callable[[Sequence[Run], str], None],
+        say: Callable[[str], None],
+        changed: Changed | None = None,
+        enabled: bool = True,
+    ) -> None:
+        """If not `enabled`, no control is made, and every result passes."""
+        self._log, self._on_withdrawal, self._changed = log, withdraw, changed
+        self._enabled = enabled
+        self._gate = gate = Gate(executor, self._control_ended)
+        self.dispatcher, self.baseline = GatedDispatcher(gate), Baseline(job)
+        self.session = session = Session(job, gate, self.baseline, say, self._withdraw, gate.now)
+        self._sameness, self._constant = Sameness(session), ConstantCost(session)
+        self._speeds = Speeds(session, self._sameness.allowance, self._pass)
+        names = measurement_names(job.objectives, job.constraints)
+        release = self._speeds.admit if job.target.timed or "time" in names else self._pass
+        self._failures = Failures(session, self._sameness, release)
+        self.slow_runs = SlowRuns(session)
+        gate.adapt = self._speeds.adapt
+        self._passed: dict[Run, Arrival] = {}  # fit to keep, once nothing holds them back
+        self._routines = 0  # checks under way that must end before the work is finished
+        self._next_routine = self._next_stat = 0.0
+        self._turn = 0
+        self._closed_at = -1  # the results of this session, when the last checks were begun
+        self._learn()
+        self._sameness.trusted = len(self.baseline.anchors)
+        if enabled and self.baseline.anchors and not job.target.timed:
+            self._begin(self._compare_with_the_past())
+
+    def holds(self, run: Run) -> bool:
+        """Whether a run has a result that is being looked into, so that it must not be sent."""
+        return run in self._failures.held or run in self._speeds.held or run in self._passed
+
+    @property
+    def holding(self) -> bool:
+        return bool(self._failures.held or self._speeds.held or self._passed)
+
+    def tend(self, needed: Collection[Run], share: float) -> None:
+        """Give the controls their slots. `share` is how much of the work is done."""
+        self._gate.needed = needed
+        if self._enabled and not self._routines and self._gate.now >= self._next_routine:
+            self._next_routine = self._gate.now + _BETWEEN
+            self.slow_runs.look()
+            self._constant.tell()
+            if self.baseline.anchors and self._gate.open_nodes:
+                self._begin(self._sameness.disturbance.due(closing=False) or self._routine(share))
+        self._gate.tend()
+
+    def collect(self, timeout: float) -> list[tuple[Run, Result]]:
+        """Wait for results, and give those that may be kept now."""
+        gate = self._gate
+        ready = self._passed and not self.session.holds
+        for _ in self.dispatcher.collect(min(timeout, 0.01) if ready else timeout):
+            pass  # the gate has the same results, and knows where they were made
+        arrivals, gate.arrivals = gate.arrivals, []
+        if not self._enabled:
+            for arrival in arrivals:
+                self.baseline.add(arrival.run, arrival.result)
+            return [(arrival.run, arrival.result) for arrival in arrivals]
+        for arrival in arrivals:
+            self._sameness.allowance.earn(arrival.result.wall_seconds)
+            self._failures.allowance.earn(arrival.result.wall_seconds)
+            self._sameness.disturbance.watch(arrival)
+            self._failures.admit(arrival)
+        gate.tend()
+        return self._keep() if self._passed and not self.session.holds else []
+
+    def finish(self) -> bool:
+        """Make the last checks, when no run is needed any more. True once they are over."""
+        kept = len(self.session.kept)
+        if self._enabled and not self._routines and self._closed_at != kept:
+            self._closed_at = kept
+            self._begin(self._close())
+        self._gate.needed = ()
+        self._gate.tend()
+        return not (self._routines or self._failures.auditing or self.session.holds)
+
+    def _learn(self) -> None:
+        self.baseline.forget()
+        for run, result in self._log.results.items():
+            self.baseline.add(run, result)
+            self._constant.add(run, result)
+
+    def _pass(self, arrival: Arrival) -> None:
+        if arrival.run not in self._log.results and arrival.run not in self._passed:
+            self._passed[arrival.run] = arrival
+            self.baseline.add(arrival.run, arrival.result)
+            self._constant.add(arrival.run, arrival.result)
+
+    def _keep(self) -> list[tuple[Run, Result]]:
+        """The results that have passed, if the target's files are still what they were."""
+        if self._changed:
+            began = time.monotonic()
+            if began < self._next_stat:
+                return []
+            if change := self._changed({run.instance for run in self._passed}):
+                self._sameness.stop(f"{change}.")
+            self._next_stat = began + min(1, (time.monotonic() - began) / _STAT_SHARE)
+        passed, self._passed = self._passed.values(), {}
+        kept = [arrival for arrival in passed if arrival.node not in self.session.dropped]
+        self.session.kept += kept
+        return [(arrival.run, arrival.result) for arrival in kept]
+
+    def _withdraw(self, runs: Sequence[Run], why: str) -> None:
+        unkept = [self._passed.pop(run) for run in set(runs) if run in self._passed]
+        logged = [run for run in dict.fromkeys(runs) if run in self._log.results]
+        if logged:
+            self._on_withdrawal(logged, why)
+        if logged or unkept:
+            self._learn()
+            for arrival in self._passed.values():
+                self.baseline.add(arrival.run, arrival.result)
+
+    def _control_ended(self, control: Arrival, purpose: str) -> None:
+        self._log.control(control.run, control.result, purpose)
+        self.dispatcher.busy_seconds += control.result.wall_seconds
+        self._failures.control_ended(control, purpose)
+
+    def _begin(self, check: Check[object] | None) -> None:
+        def routine(check: Check[object]) -> Check[None]:
+            yield from check
+            self._routines -= 1
+
+        if check:
+            self._routines += 1
+            self._gate.start(routine(check))
+
+    def _price(self, anchor: Anchor) -> float:
+        return anchor.result.wall_seconds * (2 if self._sameness.noisy else 1)
+
+    def _routine(self, share: float) -> Check[object] | None:
+        """A control that nothing has prompted, if the allowance pays for it."""
+        session, sameness, usual = self.session, self._sameness, self.baseline.usual
+        unchecked = len(session.kept) - sameness.vouched
+        early = not self._turn and unchecked >= self._gate.slots > 1
+        on_credit = early and self.baseline.results >= _EARLY_RUNS * share
+        if not unchecked or not (on_credit or sameness.allowance.left >= usual):
+            return None
+        self._turn += 1
+        if session.job.target.timed:
+            return self._speeds.due()
+        nodes = self._gate.open_nodes
+        speed = self._speeds.due() if self._turn % 2 else None
+        return speed or sameness.compare(
+            [sameness.anchor_in_turn(self._turn)], self.baseline.rng.choice(nodes)
+        )
+
+    def _compare_with_the_past(self) -> Check[None]:
+        """On carrying on, keep nothing until some early and late runs have been repeated."""
+        anchors = self.baseline.anchors
+        chosen = [self._sameness.anchor(), self.baseline.quick(anchors[-3:])]
+        for _ in range(6):
+            extra = self.baseline.quick()
+            price = sum(anchor.result.wall_seconds for anchor in (*chosen, extra))
+            if price <= max(_BRIEF * (len(chosen) < 3), self.baseline.seconds / 200):
+                chosen.append(extra)
+        distinct = list({anchor.run.calibration: anchor for anchor in chosen}.values())
+        self.session.holds += 1
+        while self.baseline.anchors and not (yield from self._sameness.compare(distinct)):
+            yield Until(self._gate.now + _BETWEEN)
+            distinct = [self._sameness.anchor()]
+        self.session.holds -= 1
+
+    def _close(self) -> Check[None]:
+        session, sameness = self.session, self._sameness
+        self._constant.tell(closing=True)
+        self._failures.outages.name_the_closed()
+        self.slow_runs.sentence = None
+        if self.baseline.anchors and not session.job.target.timed:
+            anchor = self._sameness.anchor()
+            worth = len(session.kept) - sameness.vouched > 3
+            if worth and self._price(anchor) <= max(_BRIEF, session.elapsed / 50):
+                yield from sameness.compare([anchor])
+        yield from sameness.disturbance.due(closing=True) or ()

@@ -1,0 +1,201 @@
+"""Notices that runs made at the same time disturb each other, as through a file of a fixed name.
+
+The proof is to make a few runs alone and then together, round after round. That idles the machine,
+so it waits for a cause: runs that overlap have the same costs, or repeats of one run differ.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle, islice
+from typing import NoReturn
+
+from cluster_tune.engine.controls.baseline import same, tracks_the_clock
+from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
+from cluster_tune.engine.controls.session import Allowance, Session, outcome
+from cluster_tune.errors import Disturbed
+from cluster_tune.runs import Result, Run
+
+_PURPOSE = "a disturbance"
+_RUNS, _ROUNDS, _MOST_TOGETHER = 4, 12, 32
+_CHANCE = 1e-4  # that noise would show only in company, below which the runs disturb each other
+_NOISY_ROUNDS = 5  # in which noisy runs must get each other's costs
+_TWINS = 3  # costs shared only by runs that overlap, before they are looked into
+_WATCHED = 2000  # results; a disturbance that has not shown by then is left to the controls
+_BRIEF = 1.5  # seconds for which the machine may idle, whatever the allowance
+
+
+class Disturbance:
+    """Watches for signs of runs that disturb each other, and raises Disturbed if they do."""
+
+    def __init__(self, session: Session, allowance: Allowance) -> None:
+        self._session, self._gate, self._allowance = session, session.gate, allowance
+        self._baseline = session.baseline
+        self._suspect: Run | None = None  # its repeats differed
+        self._sure = session.job.target.deterministic  # whether to test it at any price
+        self._agreed = self._tested = False
+        self._seen = 0
+        self._last: dict[float, Arrival] = {}  # the latest result with each cost
+        self._twins: dict[float, tuple[Arrival, Arrival]] = {}
+        self._echoes: set[float] = set()  # costs that runs had at different times
+        self._testing = False
+        self._watching = session.job.target.program.cost not in ("cpu-time", "wall-time")
+
+    def differed(self, run: Run) -> None:
+        """Note that the repeats of a run gave different costs."""
+        if not self._tested:
+            self._suspect = run
+
+    def agreed(self, result: Result) -> None:
+        """Note that two repeats gave one cost. Noise seldom does, if the cost has many digits."""
+        self._agreed = True
+        self._sure |= result.cost is not None and float(f"{result.cost:.3g}") != result.cost
+
+    def watch(self, arrival: Arrival) -> None:
+        cost = arrival.result.cost
+        if cost is None or not self._watching:
+            return
+        self._seen += 1
+        self._watching = self._seen < max(_WATCHED, 4 * self._gate.slots)
+        before, self._last[cost] = self._last.get(cost), arrival
+        if before and (arrival.sent > before.ended or arrival.sent == before.sent):
+            self._echoes.add(cost)
+            self._twins.pop(cost, None)
+        elif before and cost not in self._echoes:
+            self._twins[cost] = before, arrival
+
+    def due(self, closing: bool) -> Check[None] | None:
+        """The test that is called for now, if any. When `closing`, the machine is idle anyway."""
+        baseline, slots = self._baseline, self._gate.slots
+        if slots < 2 or self._testing:
+            return None
+        # Costs that are few by nature have twins at first, and echoes only later.
+        ripe = self._watching and (closing or self._seen >= 3 * slots)
+        if ripe and len(self._twins) >= max(_TWINS, 2 * len(self._echoes)):
+            self._watching = False
+            return self._follow_twins()
+        if self._suspect:
+            idle = 2 * baseline.usual + (0 if closing else baseline.longest)
+            if (
+                self._sure
+                or (closing and self._agreed)
+                or idle <= _BRIEF
+                or idle * slots <= self._allowance.left
+            ):
+                run, self._suspect, self._tested = self._suspect, None, True
+                return self.test([run])
+        return None
+
+    def _follow_twins(self) -> Check[None]:
+        """One of two runs with one cost has the other's, unless both repeat it."""
+        twins = min(self._twins.values(), key=lambda pair: pair[0].result.wall_seconds)
+        for twin in twins:
+            again = yield from self._allowance.make_one(
+                Errand(twin.run._replace(cap=None)), _PURPOSE
+            )
+            if again and not same(again, twin.result):
+                self._suspect, self._tested = None, True
+                yield from self.test([twin.run for twin in twins], twins=True)
+                return
+
+    def test(self, suspects: Sequence[Run], twins: bool = False) -> Check[None]:
+        """Make some runs alone and together. With `twins`, noise does not end the test."""
+        baseline = self._baseline
+        if (
+            self._gate.slots < 2
+            or self._testing
+            or not (baseline.anchors and self._gate.open_nodes)
+        ):
+            return
+        others = (baseline.quick().run for _ in range(8 * _RUNS))
+        runs = [run._replace(cap=None) for run in (*suspects, *others)]
+        # Runs that read each other's parameters show it only if their calibrations differ.
+        distinct = dict.fromkeys([*{run.calibration: run for run in runs}.values(), *runs])
+        limit = 30 + 50 * baseline.longest
+        node = max(self._gate.open_nodes, key=self._gate.nodes.__getitem__)  # nodes may differ
+        errands = [Errand(run, node, limit) for run in islice(distinct, _RUNS)]
+        self._testing = True
+        with self._session.suspended():
+            yield from self._drain()
+            noisy = self._session.job.target.timed or (yield from self._test_exact(errands))
+            if noisy and twins:
+                yield from self._test_noisy(errands)
+        self._testing = False
+
+    def _drain(self) -> Check[None]:
+        gate = self._gate
+        for ticket, flight in list(gate.flights.items()):
+            if not flight.errand and not any(run in gate.needed for run in flight.runs):
+                gate.cancel(ticket)
+        yield Until(gate.now + 1 + 2 * self._baseline.longest, lambda: not gate.flights)
+        for ticket in list(gate.flights):
+            gate.cancel(ticket)
+        yield Until(math.inf, lambda: not gate.flights)
+
+    def _test_exact(self, errands: Sequence[Errand]) -> Check[bool]:
+        """Whether results vary even alone. If they vary only in company, it raises."""
+        own: dict[Run, Result] = {}
+        alone = together = disturbed = 0
+        for round_ in range(_ROUNDS):
+            for errand in [*errands[: round_ == 0], *errands]:
+                result = yield from self._allowance.make_one(errand, _PURPOSE)
+                alone += errand.run in own
+                if result is None or not same(own.setdefault(errand.run, result), result):
+                    return True
+            size = min(max(self._gate.slots, len(errands)), _MOST_TOGETHER)
+            company = yield from self._together(list(islice(cycle(errands), round_, round_ + size)))
+            wrong = [
+                (run, result) for run, result in company if self._is_disturbed(own[run], result)
+            ]
+            together, disturbed = together + len(company), disturbed + len(wrong)
+            if round_ > disturbed:
+                break
+            chance = math.comb(together, disturbed) / math.comb(together + alone, disturbed)
+            if wrong and chance < _CHANCE:
+                run, result = wrong[0]
+                self._stop(run, f"{outcome(own[run])} alone, and {outcome(result)} among others")
+        return False
+
+    def _together(self, errands: Sequence[Errand]) -> Check[list[tuple[Run, Result]]]:
+        """Make runs on all nodes at once. Gives the results of the node that `errands` name."""
+        node, nodes = errands[0].node or "", self._gate.nodes
+        here = len(errands) if len(nodes) == 1 else nodes.get(node, 0)
+        spread = [*errands[:here], *(errand._replace(node=None) for errand in errands[here:])]
+        results = yield from self._allowance.make(spread, _PURPOSE)
+        return [
+            (e.run, result) for e, result in zip(errands[:here], results, strict=False) if result
+        ]
+
+    @staticmethod
+    def _is_disturbed(alone: Result, company: Result) -> bool:
+        """A run that is merely slower in company is not."""
+        slowed = company.wall_seconds > alone.wall_seconds and tracks_the_clock(alone, company)
+        return not (same(alone, company) or slowed or "timeout" in (alone.status, company.status))
+
+    def _test_noisy(self, errands: Sequence[Errand]) -> Check[None]:
+        """Raise if no two costs are equal alone, and yet some are in every round together."""
+        costs: set[float | None] = set()
+        rounds = 0
+        for round_ in range(_ROUNDS):
+            for errand in errands:
+                result = yield from self._allowance.make_one(errand, _PURPOSE)
+                if result is None or result.failed or result.cost in costs:
+                    return
+                costs.add(result.cost)
+            anywhere = [errand._replace(node=None) for errand in errands]
+            results = yield from self._allowance.make(anywhere, _PURPOSE)
+            good = [result.cost for result in results if result and not result.failed]
+            rounds += len(set(good)) < len(good)
+            if rounds >= _NOISY_ROUNDS:
+                self._stop(errands[0].run, "its own cost alone, and shares one among others")
+            if round_ > 2 * rounds:
+                return
+
+    def _stop(self, run: Run, gives: str) -> NoReturn:
+        session = self._session
+        session.withdraw([kept.run for kept in session.kept], "runs disturbed each other")
+        raise Disturbed(
+            f"Runs that are made at the same time disturb each other. This one gives {gives}:\n"
+            f"  {session.command(run)}\nThe usual cause is a file with a fixed name. Let the "
+            "target write its files under $TMPDIR, which is each run's own, or use --workers 1. "
+            "None of these results was kept."
+        )

@@ -1,0 +1,301 @@
+"""Tells the machine's failures from the calibrations': outages, sick nodes, and a broken set-up.
+
+A failure of a kind that has not been seen before is held back. If a control run then fails on the
+same node, the node is closed until a control works again, and the failed runs are repeated. If the
+control works and the failure recurs, it is the calibration's own, and so are later ones of its
+kind. Those are kept at once, and withdrawn should they turn out to be the start of an outage.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cluster_tune.engine.controls.baseline import same
+from cluster_tune.engine.controls.gate import Arrival, Check, Errand
+from cluster_tune.engine.controls.opening import Opening
+from cluster_tune.engine.controls.outages import Outages, Probe
+from cluster_tune.engine.controls.sameness import REPEAT, Sameness
+from cluster_tune.engine.controls.session import Allowance, Session, outcome
+from cluster_tune.runs import Result, Run
+
+_SHARE = 0.005  # of the time goes into repeating failures that were kept at once
+_WORDINGS = 3  # of one cause are examined; after that the wording is taken to vary
+_BLIPS = 6  # failures that just go away are put down to the machine; more are the target's habit
+_FLAPS = 4  # outages, after which it is tested whether runs cause each other's failures
+_STRIKES = 2  # runs that fail on one node only, before it is dropped
+
+
+class Kind(NamedTuple):
+    """What failures have in common if they have one cause. A strange success has a kind too."""
+
+    cause: str
+    wording: str
+
+
+@dataclass
+class _Node:
+    doubts: list[Arrival] = field(default_factory=list)  # held, and under examination
+    failed: dict[int, Arrival] = field(default_factory=dict)  # the recent failures, by serial
+    worked: int = 0  # when the last run that worked was sent
+    strikes: int = 0
+
+
+class Failures:
+    """Sees every result first. It passes on those that the machine is not to blame for."""
+
+    def __init__(
+        self, session: Session, sameness: Sameness, release: Callable[[Arrival], None]
+    ) -> None:
+        self._session, self._sameness, self._release = session, sameness, release
+        self._gate, self._baseline = session.gate, session.baseline
+        self.held: set[Run] = set()
+        self.opening, self.outages = Opening(session, self.held, release), Outages(session)
+        self.allowance = Allowance(_SHARE)
+        self._nodes: dict[str, _Node] = defaultdict(_Node)
+        self._real: dict[str, set[str]] = defaultdict(set)  # the wordings of each known cause
+        self._blips: Counter[str] = Counter()  # by cause
+        self._random: set[str] = set()  # causes that strike at random
+        self._unlikely = 1e-3  # the chance below which a streak of failures is examined
+        self._streak = 3  # runs with one cost, after which another is strange
+        self._unverified: deque[Arrival] = deque(maxlen=50)
+        self.auditing = False
+
+    def admit(self, arrival: Arrival) -> None:
+        result, baseline = arrival.result, self._baseline
+        if result.status == "ok":
+            doubtful = baseline.is_strange(result, self._streak) and not self._is_known(result)
+        else:
+            doubtful = result.status != "rejected" and (
+                result.failed or baseline.is_stalled(result)
+            )
+        if not doubtful:
+            self.opening.answered.add(arrival.node)
+            self._release(arrival)
+            if result.status == "ok":
+                self._worked(arrival)
+        elif not self.outages.covers(arrival):
+            self._doubt(arrival, self._nodes[arrival.node])
+
+    def _worked(self, arrival: Arrival) -> None:
+        node = self._nodes[arrival.node]
+        node.worked = max(node.worked, arrival.sent)
+        self.outages.worked[arrival.node] = self._gate.now - arrival.result.wall_seconds
+        if self._unverified and not self.auditing and self._can_audit(self._unverified[0]):
+            self.auditing = True
+            self._gate.start(self._audit())
+
+    def _doubt(self, arrival: Arrival, node: _Node) -> None:
+        node.failed[arrival.serial] = arrival
+        if len(node.failed) > 1000:
+            del node.failed[next(iter(node.failed))]
+        if arrival.result.status == "timeout":
+            self.opening.answered.add(arrival.node)
+        if node.doubts or not self._is_known(arrival.result) or self._is_burst(arrival):
+            if not node.doubts:
+                self._gate.start(self._examine(arrival.node))
+            node.doubts.append(arrival)
+            self.held.add(arrival.run)
+        else:
+            self._unverified.append(arrival)
+            self._release(arrival)
+
+    def _kind(self, result: Result) -> Kind:
+        if result.status == "ok":
+            return Kind("ok", f"{result.cost:.3g}")
+        if result.status in ("timeout", "capped"):
+            return Kind("stalled" if self._baseline.is_stalled(result) else "timeout", "")
+        lines = (result.stderr or "").strip().splitlines() or [""]
+        cause = re.sub(r"\d*\.\d+|\d{4,}|'.*'", "", lines[0])  # an exit code stays
+        return Kind(f"{result.status} {cause}", re.sub(r"\S*[\d/]\S*", "", lines[-1]))
+
+    def _is_known(self, result: Result) -> bool:
+        cause, wording = self._kind(result)
+        wordings = self._real[cause]
+        return wording in wordings or len(wordings) >= _WORDINGS or cause in self._random
+
+    def _streak_of(self, arrival: Arrival) -> list[Arrival]:
+        """The failures that were sent to its node with no other run between them."""
+        failed, streak = self._nodes[arrival.node].failed, [arrival]
+        for step in (-1, 1):
+            serial = arrival.serial + step
+            while serial in failed and len(streak) < 200:
+                streak.append(failed[serial])
+                serial += step
+        return streak
+
+    def _is_burst(self, arrival: Arrival) -> bool:
+        streak, baseline = self._streak_of(arrival), self._baseline
+        calibrations = len({failure.run.calibration for failure in streak})
+        chances = calibrations + math.log2(len(streak) / calibrations)  # a bad one fails often
+        rate = (baseline.failures + 1) / (baseline.results + 2)
+        return len(streak) > 2 and rate**chances < self._unlikely
+
+    def _examine(self, name: str) -> Check[None]:
+        """Settle all the doubts about one node's results. Runs that are let go are sent again."""
+        node = self._nodes[name]
+        if not self._baseline.anchors:
+            yield from self.opening.await_a_sign(name)
+        while node.doubts:
+            stand = doubts = list(node.doubts)
+            if not any(not self._is_known(d.result) or self._is_burst(d) for d in doubts):
+                self._unverified.extend(doubts)
+            elif self._baseline.anchors:  # otherwise there is nothing to compare with
+                stand = yield from self._judge(name, doubts)
+            for doubt in stand:
+                self._release(doubt)
+            settled = node.doubts if self.outages.covers(doubts[-1]) else doubts
+            self.held.difference_update(doubt.run for doubt in settled)
+            del node.doubts[: len(settled)]
+
+    def _judge(self, name: str, doubts: Sequence[Arrival]) -> Check[list[Arrival]]:
+        """The doubts that stand."""
+        wrong = frozenset(d.result.cost for d in doubts if d.result.cost is not None)
+        probe = Probe(name, self._baseline.sure_on(doubts[-1].run.instance), wrong)
+        if (yield from self._is_down(probe, doubts)):
+            return []
+        kinds: dict[Kind, list[Arrival]] = defaultdict(list)
+        for doubt in doubts:
+            kinds[self._kind(doubt.result)].append(doubt)
+        stand = []
+        for kind, alike in kinds.items():
+            if (yield from self._is_real(kind, alike)):
+                stand += alike
+        return stand
+
+    def _is_down(self, probe: Probe, doubts: Sequence[Arrival]) -> Check[bool]:
+        """Make a control. If it fails, close the node, and take back the failures before it."""
+        for _ in range(8 if self._random else 1):
+            if not self._baseline.anchors or probe.node not in self._gate.nodes:
+                return True
+            anchor = self._baseline.quick(probe.anchors)
+            result = yield from self.allowance.make_one(anchor.errand(probe.node), "a failure")
+            if result is None:
+                return True
+            if not self.outages.fails(probe, anchor, result):
+                if probe.wrong:
+                    yield from self._sameness.weigh(anchor, result, probe.node)
+                return False
+        self._withdraw_around(doubts, "they were made during an outage")
+        if probe.node not in self._gate.closed:
+            self._gate.closed.add(probe.node)
+            self._gate.start(self._wait_out(probe, doubts))
+        return True
+
+    def _wait_out(self, probe: Probe, doubts: Sequence[Arrival]) -> Check[None]:
+        if not (yield from self.outages.wait_out(probe)) and doubts:
+            yield from self._count_blip(doubts)
+        elif self.outages.count == _FLAPS:
+            yield from self._sameness.disturbance.test(())
+
+    def _is_real(self, kind: Kind, alike: Sequence[Arrival]) -> Check[bool]:
+        """Whether failures of one kind recur, now that their node is known to work."""
+        burst, known = any(map(self._is_burst, alike)), self._is_known(alike[0].result)
+        sample = min(alike, key=lambda doubt: doubt.result.wall_seconds)
+        # A time-out takes a whole cutoff to repeat, and where time is tuned, some are expected.
+        price, timed = sample.result.wall_seconds, self._session.job.target.timed
+        dear = kind.cause == "timeout" and (timed or price > max(10, 5 * self._baseline.usual))
+        if burst or not (known or dear):
+            errand = Errand(sample.run, sample.node)
+            again = yield from self.allowance.make_one(errand, "a failure")
+            if again is None:
+                return False
+            if not self._recurs(sample.result, again) and kind.cause not in self._random:
+                self._withdraw_around(alike, "they did not recur")
+                yield from self._count_blip(alike)
+                return kind.cause in self._random
+            if not known and (yield from self._is_the_node_s(sample)):
+                return False
+            self._unlikely /= 30 if burst else 1
+        self._real[kind.cause].add(kind.wording)
+        self._streak *= 4 if kind.cause == "ok" else 1
+        self._unverified.extend(doubt for doubt in alike if doubt is not sample)
+        return True
+
+    def _recurs(self, first: Result, again: Result) -> bool:
+        if first.status != "ok":
+            return again.status != "ok"
+        noisy = self._session.job.target.timed or self._sameness.noisy
+        return same(first, again) or (noisy and again.wall_seconds < 5 * first.wall_seconds)
+
+    def _is_the_node_s(self, failure: Arrival) -> Check[bool]:
+        """Whether a failure that recurs on its node does not happen on another."""
+        others = [node for node in self._gate.open_nodes if node != failure.node]
+        if not others or failure.result.status in ("ok", "timeout", "capped"):
+            return False
+        other = max(others, key=lambda node: self._nodes[node].worked)
+        there = yield from self.allowance.make_one(Errand(failure.run, other), "a failure")
+        if there is None or there.failed:
+            return False
+        here = yield from self.allowance.make([Errand(failure.run, failure.node)] * 3, "a failure")
+        if not all(result and result.failed for result in here):
+            yield from self._count_blip([failure])
+            return False
+        node = self._nodes[failure.node]
+        node.strikes += 1
+        if node.strikes >= _STRIKES:
+            self.outages.drop(failure.node, outcome(failure.result))
+        return True
+
+    def _count_blip(self, failures: Sequence[Arrival]) -> Check[None]:
+        """Note that failures went away by themselves, which a target's own may do too."""
+        cause = self._kind(failures[0].result).cause
+        self._blips[cause] += 1
+        blips, results = self._blips[cause], self._baseline.results
+        often = blips > results / 20
+        if (
+            blips >= max(_BLIPS / 2 if often else _BLIPS, results / 500)
+            and cause not in self._random
+        ):
+            if often and cause != "timeout":
+                recent = [*self._nodes[failures[0].node].failed.values()][-4:]
+                yield from self._sameness.disturbance.test([f.run for f in recent or failures])
+            self._random.add(cause)
+
+    def _withdraw_around(self, doubts: Sequence[Arrival], why: str) -> None:
+        """Take back what was kept of a streak before it had grown long enough to be noticed."""
+        if not doubts:
+            return
+        first = min(doubts, key=lambda doubt: doubt.serial)
+        streak = self._streak_of(first)
+        runs = [failure.run for failure in streak]
+        wrong = {doubt.result.cost for doubt in doubts} - {None}
+        recent = self._baseline.anchors[-self._streak - 2 * self._gate.slots :]
+        runs += [anchor.run for anchor in recent if anchor.result.cost in wrong]
+        for failure in (*streak, *doubts):
+            self._nodes[first.node].failed.pop(failure.serial, None)
+        self._session.withdraw(runs, why)
+
+    def _can_audit(self, failure: Arrival) -> bool:
+        gone = failure.node not in self._gate.nodes
+        return gone or self._nodes[failure.node].worked > failure.ended
+
+    def _audit(self) -> Check[None]:
+        """Repeat quick failures that were kept at once, when a later run has worked.
+
+        This finds an outage that was too short to make a burst, and looked like a known failure.
+        """
+        while self._unverified and self._can_audit(self._unverified[0]):
+            failure = self._unverified.popleft()
+            result, node = failure.result, failure.node
+            cheap = result.wall_seconds <= min(self.allowance.left, self._baseline.usual / 10)
+            if cheap and result.failed and self._kind(result).cause not in self._random:
+                again = yield from self.allowance.make_one(Errand(failure.run, node), "a failure")
+                if again and not again.failed:
+                    self._withdraw_around([failure], "they did not recur")
+                    yield from self._count_blip([failure])
+        self.auditing = False
+
+    def control_ended(self, control: Arrival, purpose: str) -> None:
+        """Learn from any check's control whether its node works."""
+        node = self._nodes[control.node]
+        if control.result.status == "ok":
+            self._worked(control)
+        elif purpose == REPEAT and not node.doubts and control.node not in self._gate.closed:
+            recent = [failure for failure in node.failed.values() if failure.sent > node.worked]
+            self._gate.start(self._look_into(control.node, recent))
+
+    def _look_into(self, node: str, failures: Sequence[Arrival]) -> Check[None]:
+        yield from self._is_down(Probe(node), failures)

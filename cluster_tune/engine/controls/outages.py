@@ -1,0 +1,136 @@
+"""Waits for a node on which runs that worked before now fail.
+
+If other nodes go on working, the node is sick, and is dropped. If none does, there is an outage,
+and the tuning pauses should it last.
+"""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+from cluster_tune.engine.controls.baseline import Anchor, same
+from cluster_tune.engine.controls.gate import Arrival, Check, Request, Until
+from cluster_tune.engine.controls.session import Session, outcome
+from cluster_tune.errors import Broken
+from cluster_tune.runs import Result
+
+PATIENCE = 120.0  # seconds of outage before a pause; more in a long tuning
+_MOST_PATIENCE, _PATIENCE_SHARE = 1800.0, 0.05
+_FIRST_PATIENCE = 12.0  # where nothing has worked since the tuning carried on
+_SICK_SECONDS = 20.0  # a node may recover so much later than another
+_FIRST_DELAY, _LAST_DELAY = 0.02, 2.0  # between controls; the delay doubles
+_SURE = 6  # failed controls in a row, after which the user is told
+
+
+class Probe(NamedTuple):
+    """How to test a node."""
+
+    node: str
+    anchors: Sequence[Anchor] = ()  # those to draw controls from; any if there are none
+    wrong: frozenset[float] = frozenset()  # costs that the target may give when it cannot work
+
+
+class Outages:
+    """Reopens or drops the nodes that have been closed."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._gate = session, session.gate
+        self.worked: dict[str, float] = {}  # when each node's latest success started
+        self.count = 0  # of outages that have ended
+        self._reopened: dict[str, int] = {}  # by node, as a reading of `Gate.tick`
+        self._causes: dict[str, str] = {}  # why each closed node's controls fail
+        self._began: float | None = None  # an outage of every node, that the user was told of
+
+    def covers(self, failure: Arrival) -> bool:
+        """Whether a failed run may have met its node's trouble."""
+        node = failure.node
+        closed = node in self._gate.closed or node in self._session.dropped
+        return closed or failure.sent <= self._reopened.get(node, -1)
+
+    def fails(self, probe: Probe, anchor: Anchor, result: Result) -> bool:
+        if result.failed or not probe.wrong:
+            return result.failed
+        if self._session.job.target.timed:
+            return result.wall_seconds < anchor.result.wall_seconds / 20
+        return result.cost in probe.wrong and not same(result, anchor.result)
+
+    def wait_out(self, probe: Probe) -> Check[bool]:
+        """Make controls on a closed node until one works. False if that was almost at once."""
+        gate, node, closed = self._gate, probe.node, self._gate.now
+        for failed in count(1):
+            if node not in gate.nodes or not self._session.baseline.anchors:
+                break
+            anchor = self._session.baseline.quick(probe.anchors)
+            working = [n for n, since in self.worked.items() if since > closed + _SICK_SECONDS]
+            (result,) = yield Request([anchor.errand(node)], "an outage")
+            if result and not self.fails(probe, anchor, result):
+                self._recovered(node)
+                break
+            if result:
+                self._causes[node] = outcome(result)
+                if any(other in gate.open_nodes for other in working):
+                    self.drop(node, outcome(result))
+                elif failed >= _SURE or gate.now > closed + _SICK_SECONDS:
+                    self._persists(anchor, result, node, gate.now - closed)
+            yield Until(gate.now + min(_LAST_DELAY, _FIRST_DELAY * 2 ** min(failed, 20)))
+        gate.closed.discard(node)
+        self._reopened[node] = gate.tick
+        self.count += failed > 2
+        return failed > 2 or node not in gate.nodes
+
+    def drop(self, node: str, cause: str) -> None:
+        why = f"runs that work on other nodes fail there ({cause}). They were repeated elsewhere."
+        self._session.drop(node, why)
+
+    def name_the_closed(self) -> None:
+        """Tell of the nodes that have not recovered, when the work is done without them."""
+        for node in self._gate.closed & self._causes.keys():
+            if node not in self._session.notices:
+                self._name(node)
+
+    def _name(self, node: str) -> None:
+        self._session.notice(
+            node,
+            f"{node} is dropped until it works again: a run that worked before fails there "
+            f"({self._causes[node]}). Its failed runs are repeated on other nodes.",
+        )
+
+    def _persists(self, anchor: Anchor, result: Result, node: str, seconds: float) -> None:
+        session, gate = self._session, self._gate
+        if gate.open_nodes:
+            if node not in session.notices:
+                self._name(node)
+            return
+        if self._began is None:
+            self._began = gate.now - min(seconds, _SICK_SECONDS)
+            session.notice(
+                "outage",
+                f"Outage: a run that worked before now ends with {outcome(result)}. "
+                "Waiting for it to work again; no run that fails meanwhile is kept.",
+            )
+        lasted = gate.now - self._began
+        if not session.kept and lasted > _FIRST_PATIENCE:
+            raise Broken(
+                "Runs that worked before now fail, so the set-up looks broken. "
+                f"None of these failures was kept.\nCommand: {session.command(anchor.run)}\n"
+                f"Result:  {result.stderr or outcome(result)}"
+            )
+        patience = min(_MOST_PATIENCE, max(PATIENCE, _PATIENCE_SHARE * session.elapsed))
+        if any(not flight.errand for flight in gate.flights.values()):  # they may yet succeed
+            patience += 2 * session.baseline.longest
+        if lasted > patience:
+            session.paused = f"an outage has lasted {lasted:.0f} s ({outcome(result)})"
+            session.notices["outage"] = (
+                f"A run that worked before now ends with {outcome(result)}. No run that failed "
+                f"in this outage was kept. To see whether it is over: {session.command(anchor.run)}"
+            )
+
+    def _recovered(self, node: str) -> None:
+        session = self._session
+        self._causes.pop(node, None)
+        if session.notices.pop(node, None):
+            session.say(f"{node} works again.")
+        if self._began is not None:
+            del session.notices["outage"]
+            lasted, self._began = self._gate.now - self._began, None
+            session.say(f"The outage is over after {lasted:.0f} s. Its runs are being repeated.")

@@ -1,0 +1,201 @@
+"""Notices that the target is no longer the one that made the earlier results.
+
+The test needs no model of the noise. Repeat a stored run a few times: if nothing has changed, the
+stored cost is just one more draw, and is seldom the odd one out. A target has changed when the
+stored cost is the odd one out for run after run, and no run's repeats speak against that.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, zip_longest
+from typing import NoReturn
+
+from cluster_tune.engine.controls.baseline import Anchor, node_of, same, tracks_the_clock
+from cluster_tune.engine.controls.disturbance import Disturbance
+from cluster_tune.engine.controls.gate import Check
+from cluster_tune.engine.controls.session import Allowance, Session, outcome
+from cluster_tune.errors import TargetChanged
+from cluster_tune.runs import Result
+
+REPEAT = "a change"  # the purpose of these controls, as the log gives it
+_SHARE = 0.008  # of the time goes into controls that nothing prompted
+_ODD = 8  # runs that prove a change; three do if they are all that there are
+_APART = 10  # times the range of its repeats, a stored cost must lie from them
+
+
+def is_odd(stored: Result, repeats: Sequence[Result]) -> bool:
+    costs = [result.cost for result in repeats if result.cost is not None]
+    distance = min(abs((stored.cost or 0) - cost) for cost in costs)
+    return not any(same(stored, r) for r in repeats) and distance > _APART * (
+        max(costs) - min(costs)
+    )
+
+
+class Sameness:
+    """Compares controls with their anchors, and learns whether the target repeats exactly."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._gate, self._baseline = session, session.gate, session.baseline
+        self.allowance = Allowance(_SHARE)
+        self.disturbance = Disturbance(session, self.allowance)
+        self.noisy = False  # whether repeats of one run have differed
+        # How many of this session's results, and of all anchors, came before a control that agreed.
+        self.vouched = self.trusted = 0
+
+    def _old(self) -> list[Anchor]:
+        return self._baseline.anchors[: self.trusted or 2 * _ODD]
+
+    def anchor(self) -> Anchor:
+        """One from before any change. A rebuilt target often keeps its default's results."""
+        old, default = self._old(), self._session.job.space.default
+        drawn = (self._baseline.rng.choice(old) for _ in range(2 * _ODD))
+        return self._baseline.quick([a for a in drawn if a.run.calibration != default] or old)
+
+    def anchor_in_turn(self, turn: int) -> Anchor:
+        """As `anchor`, but every other time one of the first on an instance, each in its turn."""
+        instances = list(self._baseline.by_instance.values())
+        if turn % 2 or not instances:
+            return self.anchor()
+        return self._baseline.quick(instances[turn // 2 % len(instances)][:_ODD])
+
+    def compare(self, anchors: Sequence[Anchor], node: str | None = None) -> Check[bool]:
+        """Repeat some anchors. False if that told nothing, as in an outage."""
+        kept, known = len(self._session.kept), len(self._baseline.anchors)
+        results = yield from self.allowance.make([a.errand(node) for a in anchors], REPEAT)
+        good = [(a, r) for a, r in zip(anchors, results, strict=True) if r and not r.failed]
+        for anchor, result in good:
+            yield from self.weigh(anchor, result, node or node_of(result))
+        if good:
+            self.vouched, self.trusted = kept, known
+        return bool(good)
+
+    def weigh(self, anchor: Anchor, result: Result, node: str) -> Check[None]:
+        """Follow up a control that worked. Raises TargetChanged, or Disturbed."""
+        if self._session.job.target.timed:
+            return
+        if same(anchor.result, result):
+            self.disturbance.agreed(result)
+            return
+        again = yield from self.allowance.make_one(anchor.errand(node), REPEAT)
+        if again is None or again.failed:
+            return
+        if same(again, result) or same(again, anchor.result):
+            self.disturbance.agreed(again)
+        if is_odd(anchor.result, [result, again]):
+            with self._session.suspended():
+                if not (yield from self._investigate(anchor, node)):
+                    return
+        self.noisy = True
+        self.disturbance.differed(anchor.run)
+
+    def _neighbours(self, anchor: Anchor) -> Iterator[Anchor]:
+        """The anchors most likely to share its fate: on its instance, or made at about its time."""
+        anchors = self._old()
+        on_its_instance = self._baseline.by_instance[anchor.run.instance][:_ODD]
+        at = next((i for i, other in enumerate(anchors) if other is anchor), 0)
+        near = chain(
+            *zip_longest(reversed(anchors[max(0, at - 99) : at]), anchors[at + 1 : at + 99])
+        )
+        alike = (a for a in on_its_instance if self._session.kept or a in anchors)
+        ordered = (other for other in (anchor, *alike, *near) if other)
+        return iter({other.run._replace(cap=None): other for other in ordered}.values())
+
+    def _investigate(self, first: Anchor, node: str) -> Check[bool]:
+        """Repeat more runs, until they prove a change or give up. True if the target is noisy."""
+        odd: list[tuple[Anchor, Result]] = []
+        agreed: list[Anchor] = []
+        others, seen = self._neighbours(first), 0
+        while len(odd) < _ODD and seen < _ODD * (len(odd) + 1):
+            batch = list(islice(others, min(max(1, seen), _ODD)))
+            if not batch:
+                break
+            seen += len(batch)
+            firsts = yield from self.allowance.make([a.errand(node) for a in batch], REPEAT)
+            pairs = [(a, r) for a, r in zip(batch, firsts, strict=True) if r and not r.failed]
+            agreed += [a for a, r in pairs if same(a.result, r)]
+            differ = [(a, r) for a, r in pairs if not same(a.result, r)]
+            if not odd and agreed:  # the first one gave its stored cost after all
+                return True
+            more = yield from self.allowance.make([a.errand(node) for a, _ in differ] * 2, REPEAT)
+            for i, (anchor, result) in enumerate(differ):
+                repeats = [result, *(r for r in more[i :: len(differ)] if r and not r.failed)]
+                if len(repeats) > 1 and not is_odd(anchor.result, repeats):
+                    return True
+                exact = all(same(result, repeat) for repeat in repeats)
+                if len(repeats) > 1 and (exact or not tracks_the_clock(anchor.result, result)):
+                    odd.append((anchor, result))
+        whole = not any(anchor.run.instance == first.run.instance for anchor in agreed)
+        alike = sum(anchor.run.instance == first.run.instance for anchor, _ in odd)
+        if len(odd) < _ODD and not (len(odd) >= 3 and (not agreed or (whole and alike >= 3))):
+            return len(odd) < 2  # more may be a change, which a later control can prove
+        if len({result.cost for _, result in odd}) <= len(odd) / 2:
+            yield from self.disturbance.test([anchor.run for anchor, _ in odd])
+        if not (yield from self._drop_dissenters(*odd[0])):
+            good = yield from self._find_the_change(node, {a.run.instance for a, _ in odd})
+            anchor, result = odd[0]
+            self.stop(
+                f"{len(odd)} earlier runs now give other costs. This one gave "
+                f"{outcome(anchor.result)}, and now gives {outcome(result)}:\n"
+                f"  {self._session.command(anchor.run)}",
+                good,
+            )
+        return False
+
+    def _find_the_change(self, node: str, instances: set[str]) -> Check[int]:
+        """How many of this session's results are surely the old target's.
+
+        It steps back ever further, until it meets a result that the new target does not repeat.
+        A control that agreed would prove nothing, since a change may spare some runs.
+        """
+        kept, back = self._session.kept, _ODD
+        while back < 2 * len(kept):
+            late = [a for a in kept[-back:][: back // 2] if a.result.status == "ok"]
+            late = [a for a in late if a.run.instance in instances]
+            sample = self._baseline.rng.sample(late, _ODD // 2)
+            errands = [Anchor(a.run, a.result).errand(node) for a in sample]
+            results = yield from self.allowance.make(errands, REPEAT)
+            for arrival, errand, result in zip(sample, errands, results, strict=True):
+                if result and not result.failed and not same(result, arrival.result):
+                    again = yield from self.allowance.make_one(errand, REPEAT)
+                    if again and not again.failed and is_odd(arrival.result, [result, again]):
+                        return sum(earlier.ended < arrival.sent for earlier in kept)
+            back *= 2
+        return 0
+
+    def _drop_dissenters(self, anchor: Anchor, result: Result) -> Check[bool]:
+        """Drop the nodes that have another target than most have, if the nodes do not agree."""
+        session, nodes = self._session, self._gate.open_nodes
+        if len(nodes) < 2:
+            return False
+        results = yield from self.allowance.make([anchor.errand(n) for n in nodes], REPEAT)
+        sides = {
+            node: same(there, anchor.result)
+            for node, there in zip(nodes, results, strict=True)
+            if there and (same(there, anchor.result) or same(there, result))
+        }
+        if len(set(sides.values())) < 2:
+            return False
+        slots: Counter[bool] = Counter()
+        for node, side in sides.items():
+            slots[side] += self._gate.nodes.get(node, 0)
+        most = slots[True] >= slots[False]
+        there, here = (result, anchor.result) if most else (anchor.result, result)
+        for node in (node for node, side in sides.items() if side != most):
+            why = (
+                f"a run gives {outcome(there)} there, and {outcome(here)} on other nodes. "
+                "Its runs were repeated elsewhere."
+            )
+            session.drop(node, why)
+            session.withdraw([a.run for a in session.kept if a.node == node], f"{node}: {why}")
+        return True
+
+    def stop(self, evidence: str, vouched: float = math.inf) -> NoReturn:
+        """Withdraw this session's results but the first `vouched`, and raise TargetChanged."""
+        doubtful = [kept.run for i, kept in enumerate(self._session.kept) if i >= vouched]
+        self._session.withdraw(doubtful, "the target has changed")
+        raise TargetChanged(
+            f"The target has changed: {evidence}\nNo result that may come from the changed target "
+            "was kept. Restore it and the same command carries on, or tune the new one in another "
+            "folder with --out."
+        )

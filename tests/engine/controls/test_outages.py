@@ -1,0 +1,160 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from cluster_tune.engine import MemoryLog, simulate, simulate_on
+from cluster_tune.errors import Broken
+from cluster_tune.runs import Result
+from tests.engine.controls.machines import (
+    NO_LICENCE,
+    during,
+    evaluations,
+    healthy,
+    machine,
+    partly_crashing,
+    timed_job,
+    timing,
+    tune,
+)
+from tests.simulated import drive, make_job, sequence
+
+SHOWS_AS = {
+    "crash": NO_LICENCE,
+    "time-out": Result(None, "timeout", 8, stderr="it took 8 s"),
+    "wrong cost": Result(0.0, "ok", 0.01),
+    "slow wrong cost": Result(1e6, "ok", 2, 2),
+}
+
+
+def expected(job, works=healthy):
+    return evaluations(simulate(job, works, controls=False))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_one_answer_holds_with_outages_at_random_moments(seed):
+    rng = random.Random(seed)
+    job = make_job(rng.choice(["random", "clois", "evoca", "focused-ils"]), budget=120, seed=seed)
+    works, broken = rng.choice([healthy, partly_crashing]), rng.choice([*SHOWS_AS.values()])
+    slots = rng.choice([1, 3, 12, {"a": 2, "b": 4}])
+    length = tune(job, lambda run, at: works(run), slots).seconds
+    starts = [rng.uniform(0.3, 1) * length for _ in range(3)]
+    spans = [(start, start + rng.choice([0.3, 3, 30])) for start in starts]
+    assert evaluations(tune(job, during(spans, broken, works), slots)) == expected(job, works)
+
+
+def test_an_outage_that_looks_like_the_real_crashes_is_not_charged():
+    job, crash = make_job("random", budget=300), Result(None, "crashed", 0.01, stderr="signal 11")
+    done = tune(job, during([(40, 50)], crash, partly_crashing))
+    assert evaluations(done) == expected(job, partly_crashing)
+
+
+def test_the_user_hears_of_an_outage_and_of_its_end():
+    began, ended = tune(make_job("random"), during([(20, 30)], NO_LICENCE)).said
+    assert "no licence" in began
+    assert "over" in ended
+
+
+@pytest.mark.parametrize("shown", SHOWS_AS)
+def test_a_lasting_outage_pauses_and_the_tuning_carries_on_to_the_same_answer(shown):
+    job = make_job("clois")
+    paused = tune(job, during([(40, 1e9)], SHOWS_AS[shown]))
+    assert "outage" in paused.paused
+    assert 160 < paused.seconds < 250
+    assert all(
+        result == replace(healthy(run), worker=result.worker)
+        for run, result in paused.log.results.items()
+    )
+    assert evaluations(tune(job, lambda run, at: healthy(run), log=paused.log)) == expected(job)
+
+
+def test_one_instance_that_is_away_is_waited_for():
+    job = make_job("random")
+
+    def perform(run, at):
+        return NO_LICENCE if run.instance == "3" and 30 < at.time < 50 else healthy(run)
+
+    assert evaluations(tune(job, perform)) == expected(job)
+
+
+def test_a_hang_that_shows_as_capped_or_instant_runs_is_not_kept():
+    asleep, instant = Result(None, "timeout", 20, 0.0), Result(0.001, "ok", 0.001)
+    for broken in (asleep, instant):
+        done = tune(timed_job(cutoff=20), during([(30, 60)], broken, timing))
+        assert all(result.cost == timing(run).cost for run, result in done.log.results.items())
+
+
+@pytest.mark.parametrize("works", [healthy, partly_crashing])
+@pytest.mark.parametrize("since", [0, 20])
+@pytest.mark.parametrize("shown", ["crash", "time-out"])
+def test_a_sick_node_is_named_and_dropped_and_its_runs_are_repeated(works, since, shown):
+    job, sick = make_job("random", budget=300), SHOWS_AS[shown]
+    executor = machine(
+        lambda run, at: sick if at.node == "n2" and at.time >= since else works(run),
+        {"n1": 2, "n2": 2, "n3": 2},
+    )
+    done = simulate_on(job, executor)
+    assert evaluations(done) == expected(job, works)
+    assert list(executor.dropped) == ["n2"]
+    assert done.said and all(line.startswith("n2 ") for line in done.said)
+
+
+def test_a_node_that_fails_only_some_calibrations_is_dropped():
+    job = make_job("random", budget=300)
+
+    def perform(run, at):
+        return NO_LICENCE if at.node == "n2" and run.calibration[2] == "b" else healthy(run)
+
+    executor = machine(perform, {"n1": 3, "n2": 3})
+    assert evaluations(simulate_on(job, executor)) == expected(job)
+    assert list(executor.dropped) == ["n2"]
+
+
+def test_crashes_that_strike_at_random_still_count():
+    rng, crash = random.Random(1), Result(None, "crashed", 0.5, stderr="signal 11")
+
+    def perform(run, at):
+        return crash if run.calibration[0] < 0.5 and rng.random() < 0.4 else healthy(run)
+
+    done = tune(make_job("random", budget=600), perform)
+    risky = [result.failed for run, result in done.log.results.items() if run.calibration[0] < 0.5]
+    assert 0.3 < sum(risky) / len(risky) < 0.5
+    assert not done.said
+
+
+def test_capped_runs_prompt_no_control():
+    capped = Result(None, "capped", 1, 1, 1)
+    assert not simulate(timed_job(), lambda run: capped, 4).log.controls
+
+
+@pytest.mark.parametrize("slots", [1, 24, {"a": 1, "b": 3}])
+def test_a_broken_set_up_keeps_no_result(slots):
+    log = MemoryLog()
+    with pytest.raises(Broken, match=r"(?s)all crashed.*'x': 0\.9,.*no licence"):
+        tune(make_job("clois"), lambda run, at: NO_LICENCE, slots, log)
+    assert not log.results
+
+
+def test_a_set_up_that_broke_before_a_resume_spoils_nothing():
+    log = simulate(make_job("clois", budget=50), healthy).log
+    kept = dict(log.results)
+    with pytest.raises(Broken, match="worked before"):
+        tune(make_job("clois"), lambda run, at: NO_LICENCE, log=log)
+    assert log.results == kept
+
+
+def test_a_working_default_shows_that_the_set_up_is_sound():
+    job = make_job("random")
+
+    def works(run):
+        return healthy(run) if run.calibration == job.space.default else NO_LICENCE
+
+    assert evaluations(simulate(job, works)) == expected(job, works)
+
+
+@pytest.mark.parametrize("slots", [1, 4, 24])
+def test_quick_crashes_do_not_outrun_a_needed_success(slots):
+    job = make_job("clois")
+    first = sequence(drive(job, healthy))[0]
+    done = simulate(job, lambda run: healthy(run) if run == first else NO_LICENCE, slots)
+    assert done.drivers[0].account.spent == 200

@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+from cluster_tune.engine import Driver, Engine, MemoryLog, simulate
+from cluster_tune.execution.simulated import SimulatedExecutor
+from tests.engine.controls.machines import healthy
+from tests.simulated import make_job
+
+
+def follow(perform, slots=2):
+    """Each line that is said, with the results known by then, and each `slow_run` that is shown."""
+    job, log, said, shown = make_job("random"), MemoryLog(), [], set()
+    executor = SimulatedExecutor(perform, slots)
+    engine = Engine(job, log, executor, say=lambda line: said.append((len(log.results), line)))
+    driver = Driver(job, job.entries[0], 0, [job.budget], log)
+    engine.complete([driver], lambda: shown.add(engine.slow_run))
+    return engine, said, shown - {None}
+
+
+def test_a_cost_that_never_changes_is_said_early_and_once():
+    engine, [(results, line)], _ = follow(lambda run: replace(healthy(run), cost=20.0))
+    assert results < 40
+    assert "never changes: every run has given 20" in line
+    assert engine.notices == [line]
+
+
+def test_so_is_a_cost_that_depends_on_the_instance_alone():
+    _, [(_, line)], _ = follow(lambda run: replace(healthy(run), cost=float(run.instance)))
+    assert "never changes with the calibration" in line
+
+
+def test_the_notice_goes_when_the_cost_changes_after_all():
+    late = list(simulate(make_job("random"), healthy).log.results)[100:]
+    engine, said, _ = follow(lambda run: replace(healthy(run), cost=1.0 + (run in late)))
+    assert len(said) == 2
+    assert not engine.notices
+
+
+def test_a_run_that_takes_far_longer_than_all_others_is_named():
+    slow = list(simulate(make_job("random"), healthy).log.results)[50]
+    engine, said, shown = follow(
+        lambda r: replace(healthy(r), wall_seconds=200 if r == slow else 2)
+    )
+    [(_, line)] = said
+    assert f"on instance {slow.instance} with seed {slow.seed}" in line
+    assert "No `cutoff`" in line
+    assert any("199 s so far" in sentence for sentence in shown)
+    assert engine.slow_run is None
