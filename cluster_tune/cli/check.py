@@ -1,21 +1,19 @@
 """`cluster-tune check`."""
 
 from collections import Counter
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from cluster_tune.cli.try_run import JOB_HELP, describe
+from cluster_tune.cli.try_run import JobWords, describe
 from cluster_tune.errors import SetupError
 
 
-def check(job_file: Annotated[Path, typer.Argument(metavar="JOB", help=JOB_HELP)]) -> None:
+def check(words: JobWords) -> None:
     """Validate a job, try its target once, and estimate the CPU time."""
-    from cluster_tune.formats import read_job
+    from cluster_tune.formats import read_command_line
     from cluster_tune.tuning import trial as trials
 
-    job = read_job(job_file)
+    job = read_command_line(words)
     for notice in job.notices:
         typer.echo(f"Note: {notice}", err=True)
     kinds = Counter("fixed" if p.fixed else p.kind for p in job.space.parameters)

@@ -26,10 +26,15 @@ def space(
     """Describe the parameters of a job or a parameter file."""
     import json
 
+    from cluster_tune.errors import InputError
     from cluster_tune.formats import read_space
     from cluster_tune.space import Random
 
     found, rng = read_space(file), Random("space", seed)
+    if sample and found.needs_r:
+        raise InputError(
+            "it has R code, which this command never runs, so it cannot draw calibrations", file
+        )
     samples = (found.sample(rng) for _ in range(sample))
     counts = {
         "parameters": len(found),
@@ -37,7 +42,11 @@ def space(
         "forbidden": len(found.forbidden),
     }
     if as_json:
-        print(json.dumps(counts | {"samples": [found.named(drawn) for drawn in samples]}))
+        print(
+            json.dumps(
+                counts | {"samples": [found.native(found.named(drawn)) for drawn in samples]}
+            )
+        )
         return
     print(", ".join(f"{name}: {count}" for name, count in counts.items()).capitalize())
     _print_description(found)
@@ -61,6 +70,8 @@ def _print_description(found: "Space") -> None:
         print("\nForbidden:")
     for clause in found.forbidden:
         print(f"  {spell(clause)}")
+    if found.r_code.repair:
+        print("\nThe scenario's repairConfiguration is applied to each calibration.")
 
 
 def _row(parameter: "Parameter") -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """`cluster-tune try`."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,11 +10,17 @@ from cluster_tune.errors import InputError
 if TYPE_CHECKING:
     from cluster_tune.tuning.trial import Trial
 
-JOB_HELP = "A TOML job, or an irace, ParamILS or SMAC scenario."
+JobWords = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="JOB",
+        help="A TOML job, or an irace, ParamILS or SMAC scenario with any of that tool's options.",
+    ),
+]
 
 
 def try_run(
-    job_file: Annotated[Path, typer.Argument(metavar="JOB", help=JOB_HELP)],
+    words: JobWords,
     instance: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A file or name. Default: the first for training."),
@@ -31,11 +36,11 @@ def try_run(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Run the target once, with the given values and defaults for the rest."""
-    from cluster_tune.formats import read_job
+    from cluster_tune.formats import read_command_line
     from cluster_tune.tuning import trial as trials
 
     values = _values(settings or [])
-    job = read_job(job_file)
+    job = read_command_line(words, ["--instance", "--seed", "--set", "--cap", "--json"])
     trial = trials.try_run(job, values, instance, seed, cap)
     for name in values:
         if name not in trial.calibration:

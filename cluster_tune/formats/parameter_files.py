@@ -12,7 +12,8 @@ from cluster_tune.formats.source import lines
 from cluster_tune.space import Space
 
 
-def parse_parameter_file(text: str, file: Path, notices: list[str]) -> Space:
+def parse_parameter_file(text: str, file: Path, notices: list[str], paramils: bool = True) -> Space:
+    """Without `paramils`, the file is known to be SMAC's even if ParamILS could read it."""
     number, first = next(lines(text, "#"), (0, ""))
     if not first:
         raise InputError("it has no parameters", file)
@@ -22,8 +23,8 @@ def parse_parameter_file(text: str, file: Path, notices: list[str]) -> Space:
         return parse_evoca(text, file)
     if re.match(r"""[^\s"'{[|]++\s*+["']|\[(?:global|forbidden)\]""", first, re.IGNORECASE):
         return parse_irace_parameters(text, file)
-    if re.search(r"[{[|]", first):
-        return parse_pcs(text, file)
+    if re.search(r"[{[|]|:$", first):
+        return parse_pcs(text, file, notices, paramils)
     raise InputError(
         "it is not a job, a scenario, or a parameter file of irace, ParamILS, SMAC, EvoCa or "
         "ConfigSpace",

@@ -13,21 +13,20 @@ MAX_BYTES = 16 * 2**20
 MAX_WORDS_LENGTH = 100_000  # characters of one command or instance line
 MAX_NESTING = 50
 
+_UNDECODED = re.compile("^[^#\n\ufffd]*+\ufffd", re.MULTILINE)  # a comment may be in any encoding
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
         # Not a plain read_text: a pipe or a device has no size to check beforehand.
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(limit + 1)
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text; save it as UTF-8", path) from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', error)}", path) from None
     if len(text) > limit:
         raise InputError(f"it is larger than the limit of {limit // 2**20} MB", path)
-    if "\0" in text:
+    if "\0" in text or ("\ufffd" in text and _UNDECODED.search(text)):
         raise InputError("it is not UTF-8 text; save it as UTF-8", path)
     return text
 

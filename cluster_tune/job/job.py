@@ -32,6 +32,8 @@ class Budget(NamedTuple):
 
 @dataclass(frozen=True)
 class Instance:
+    """One input of the target, such as a file, that a calibration is run on."""
+
     # Identifies it wherever the job's folder lies: the path or line as the user wrote it.
     name: str
     # What the target is given: an absolute path, or a name that only the target understands.
@@ -60,6 +62,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Job:
+    """A tuning as its user asked for it, whichever file or call it came from."""
+
     name: str
     target: Target
     space: Space
@@ -114,6 +118,8 @@ class Job:
 
     def counted(self, result: Result) -> float | None:
         """The cost that a result counts as, in the target's sign; None if there is none."""
+        if result.status == "rejected":  # worse than any penalty
+            return None
         return self.target.failure_cost if result.failed else result.cost
 
     def to_json(self) -> dict[str, Any]:

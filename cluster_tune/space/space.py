@@ -38,6 +38,10 @@ class _Wide(tuple[Value | None, ...]):
         return tuple, (tuple(self),)  # a text's hash differs between processes
 
 
+class ForbiddenError(SpaceError):
+    """A user's calibration satisfies a forbidden rule."""
+
+
 @dataclass
 class _Stored:
     parameters: tuple[Parameter, ...]
@@ -339,7 +343,7 @@ class Space:
             values[self.index[name]] = self.parameters[self.index[name]].convert(value)
         found = self._unrepaired(values)
         if found is None:
-            raise SpaceError("the calibration is forbidden")
+            raise ForbiddenError("the calibration is forbidden")
         for name in given:
             if found[self.index[name]] not in (None, values[self.index[name]]):
                 raise SpaceError("the value is outside its dependent bounds", name)

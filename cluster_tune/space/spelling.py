@@ -7,8 +7,8 @@ from cluster_tune.space.expression import COMPARISONS, Expression, Value
 from cluster_tune.space.parameter import Parameter, text
 
 # How tightly each operator binds.
-_STRENGTH = {"or": 1, "and": 2, "not": 3, "in": 4, "+": 5, "-": 5, "^": 7}
-_STRENGTH |= dict.fromkeys(COMPARISONS, 4) | dict.fromkeys(("*", "/", "%%", "%/%"), 6)
+_STRENGTH = {"or": 1, "and": 2, "not": 3, "in": 4, "+": 5, "-": 5, "*": 6, "/": 6, "^": 8}
+_STRENGTH |= dict.fromkeys(COMPARISONS, 4) | dict.fromkeys(("%%", "%/%"), 7)
 _FUNCTIONS = {"inactive": "is.na", "number": "as.numeric"}
 
 
@@ -40,7 +40,7 @@ def spell(expression: Expression, within: int = 0) -> str:
     if op in ("name", "r"):
         return str(args[0])
     if op == "value":
-        return f"({text(args[0])})" if within > 7 and text(args[0])[:1] == "-" else _quoted(args[0])
+        return f"({text(args[0])})" if within > 8 and text(args[0])[:1] == "-" else _quoted(args[0])
     if op == "position":
         return spell(args[0])
     if op not in _STRENGTH:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from cluster_tune.errors import InputError
+from cluster_tune.tuning.trial import try_run
 
 CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is absent")
@@ -108,3 +109,41 @@ def refusal(read, path):
     with pytest.raises(InputError) as caught:
         read(path)
     return Path(caught.value.file).name, caught.value.line, caught.value.message
+
+
+# Complete set-ups. Their programs note their arguments in the file `seen`.
+IRACE_SETUP = {
+    "scenario.txt": 'trainInstancesFile = "train"\nmaxExperiments = 200\n',
+    "parameters.txt": 'rate "--rate " r (0, 1)\n',
+    "train": "one\ntwo\n",
+    "target-runner": "echo 7",
+}
+PARAMILS_SETUP = {
+    "scenario.txt": "algo = ./wrap\nrun_obj = qual\noverall_obj = mean\ntunerTimeout = 9\n"
+    "paramfile = space\ninstance_file = train\n",
+    "space": "depth {1, 2, 3} [2]\n",
+    "train": "one\ntwo\n",
+    "wrap": 'echo "Result for ParamILS: SAT, 0.1, 1, 7, $5"',
+}
+
+
+def setup(folder, files):
+    """Write a set-up and return its scenario. A file that starts with a command is a program."""
+    write(folder, files)
+    for name, text in files.items():
+        if text.startswith(("echo ", "cat ")):
+            note = "printf '%s\\n' \"$@\" > seen\n"
+            (folder / name).write_text(f"#!/bin/sh\n{note}{text}\n")
+            (folder / name).chmod(0o755)
+    return folder / "scenario.txt"
+
+
+def received(folder):
+    return (folder / "seen").read_text().splitlines()
+
+
+def tried(job, **values):
+    """The cost of one real run."""
+    result = try_run(job, values).result
+    assert result.status == "ok", result.stderr
+    return result.cost

@@ -64,7 +64,8 @@ def damaged(text, rng):
 
 
 @pytest.mark.parametrize("name", READ_THROUGH)
-def test_damage_gives_only_clean_errors(folder, name):
+def test_damage_gives_only_clean_errors(folder, name, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # R would be started for most of the scenarios
     rng, refused = random.Random(name), 0
     for _ in range(150):
         write(folder, {name: damaged(FILES[name], rng)})

@@ -50,8 +50,9 @@ def test_irace_times(folder):
     assert irace(folder, "maxExperiments = 0; maxTime = 99; boundMax = 5").target.capping
     target = irace(folder, "maxExperiments = 0; maxTime = 99; boundMax = 5; capping = 0").target
     assert (target.capping, target.timed, target.failure_cost) == (False, False, None)
-    target = irace(folder, "boundMax = 5\nboundPar = 10L\n").target
-    assert (target.timed, target.failure_cost) == (True, 50)
+    for capping, failure_cost in [("TRUE", 50), ("FALSE", None)]:  # irace's PAR needs capping
+        target = irace(folder, f"boundMax = 5\nboundPar = 10L\ncapping = {capping}").target
+        assert target.failure_cost == failure_cost
 
 
 @pytest.mark.parametrize(
@@ -95,14 +96,9 @@ def test_irace_lists_lie_under_their_folder(folder):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('targetEvaluator = "./evaluate"', "'targetEvaluator' is not supported"),
-        (
-            "repairConfiguration = function(c, p)\n{\n c\n}",
-            "'repairConfiguration' is not supported",
-        ),
-        ("targetRunner <- function(e, s) {\n list(cost = 1)\n}", "R code, which is never run"),
-        ('maxExperiments = system("touch ran")', "R code, which is never run"),
-        ('source("more.R")', "R code is never run"),
+        ('targetEvaluator = "./evaluate"', "there is no file"),
+        ('batchmode = "slurm"', "'batchmode' is not supported"),
+        ('instanceFile = "list"', "it is irace 1's"),
         ("maxExperiment = 5", "did you mean 'maxExperiments'"),
         ('targetRunner = "absent"', "there is no file"),
         ('trainInstancesDir = "absent"', "no instances"),

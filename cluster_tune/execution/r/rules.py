@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from cluster_tune.errors import SpaceError
-from cluster_tune.execution.r.session import RError, Session, rscript
+from cluster_tune.execution.r.session import RError, Session, require_r
 from cluster_tune.space import Parameter, Space, Value, text
 
 Values = tuple[Value | None, ...]
@@ -19,8 +19,12 @@ def with_r(space: Space, session: Session | None = None) -> Space:
     """The space, able to evaluate its R code. Only for commands that run the user's target."""
     if not space.needs_r:
         return space
-    rscript()
-    return space.interpreted_by(_Interpreter(space, session or Session(space.r_code.script)))
+    rules = (*(p.condition for p in space.parameters), *space.forbidden)
+    rule = next((f"the rule {r.args[0]!r}" for r in rules if r and r.op == "r"), None)
+    require_r(rule or "'repairConfiguration'")
+    space = space.interpreted_by(_Interpreter(space, session or Session(space.r_code.script)))
+    _ = space.default  # so that a mistake in the code shows at once
+    return space
 
 
 def described(parameters: Sequence[Parameter]) -> dict[str, Any]:

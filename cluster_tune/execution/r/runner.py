@@ -17,7 +17,7 @@ def run(
     code: str,
     setup: Mapping[str, Any],
     cap: float | None = None,
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Call the scenario's function, in an R process that serves all of this slot's runs.
 
     `code` is a digest of the R source, by which a changed runner is noticed. `setup` has the
@@ -43,7 +43,8 @@ def run(
     cost, time = answer["cost"][0], next(iter(answer["time"]), None)
     if settings["capping"] and settings["boundPar"] != 1 and most <= cost < math.inf:
         cost = most * settings["boundPar"]
-    return {"cost": cost} | ({"runtime": time} if time else {})
+    outcome: dict[str, Any] = {"cost": cost} if math.isfinite(cost) else {"status": "rejected"}
+    return outcome | ({"time": time} if time else {})
 
 
 run.keeps_processes = True  # type: ignore[attr-defined]

@@ -53,7 +53,7 @@ class Session:
         self._requests, self._answers = os.fdopen(ours_out, "wb", 0), os.fdopen(ours_in, "rb")
         try:
             process = subprocess.Popen(
-                [rscript(), _BRIDGE, f"/dev/fd/{theirs_in}", f"/dev/fd/{theirs_out}"],
+                ["Rscript", _BRIDGE, f"/dev/fd/{theirs_in}", f"/dev/fd/{theirs_out}"],
                 stdin=subprocess.DEVNULL,
                 stdout=2,
                 pass_fds=(theirs_in, theirs_out),
@@ -90,10 +90,11 @@ class Session:
         return answer["value"]
 
 
-def rscript() -> str:
-    if found := shutil.which("Rscript"):
-        return found
-    raise SetupError("there is no Rscript on the PATH; install R, or load its module")
+def require_r(subject: str) -> None:
+    if not shutil.which("Rscript"):
+        raise RError(
+            f"{subject} needs R, and there is no Rscript on the PATH; install R, or load its module"
+        )
 
 
 def _end(process: "subprocess.Popen[bytes]", *pipes: BinaryIO) -> None:

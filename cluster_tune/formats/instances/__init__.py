@@ -1,11 +1,10 @@
-"""Instances from folders, patterns and lists, named the same wherever the job lies."""
+"""Instances, named the same wherever the job lies, and the checks on a job's sets of them."""
 
-import glob
 import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,12 +13,8 @@ from cluster_tune.errors import InputError
 from cluster_tune.formats.source import (
     is_file,
     is_folder,
-    lines,
-    located,
-    read_text,
     resolve,
     shown,
-    split_words,
 )
 from cluster_tune.job import Instance
 
@@ -36,7 +31,7 @@ def limited(instances: Iterable[Instance]) -> list[Instance]:
 def at_path(written: str, base: Path, extra: Sequence[str] = ()) -> Instance:
     path, name = resolve(base, written), posixpath.normpath(written)
     file = str(path) if is_file(path) else None
-    return Instance(_line(name, extra), str(path), tuple(extra), file)
+    return Instance(line_name(name, extra), str(path), tuple(extra), file)
 
 
 def file_or_part(written: str, base: Path, extra: Sequence[str] = ()) -> Instance | None:
@@ -53,47 +48,12 @@ def path_or_name(written: str, base: Path, extra: Sequence[str] = ()) -> Instanc
         return instance
     if "/" in written and is_folder(resolve(base, written)):
         return at_path(written, base, extra)
-    return Instance(_line(written, extra), written, tuple(extra))
+    return Instance(line_name(written, extra), written, tuple(extra))
 
 
-def _line(name: str, extra: Sequence[str]) -> str:
+def line_name(name: str, extra: Sequence[str]) -> str:
+    """The name of an instance that has further arguments on its line."""
     return shlex.join([name, *extra]) if extra else name
-
-
-def in_folder(written: str, base: Path) -> list[Instance]:
-    """Every file in a folder or below it that is not hidden, as irace takes them."""
-    return matching(posixpath.join(glob.escape(written), "**"), base)
-
-
-def matching(pattern: str, base: Path) -> list[Instance]:
-    found = glob.iglob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
-    try:
-        files = limited(i for path in found if (i := at_path(path, base)).file)
-    except UnicodeEncodeError:
-        raise InputError(f"the path {shown(pattern)} needs a UTF-8 locale") from None
-    return sorted(files, key=lambda instance: instance.name)
-
-
-def as_written(words: Sequence[str], folders: Sequence[Path]) -> Instance:
-    """A line of another tool's list, which its wrapper gets unchanged."""
-    first, *extra = words
-    given = os.path.expanduser(os.path.expandvars(first))  # noqa: PTH111
-    file = next((str(path) for f in folders if is_file(path := resolve(f, given))), None)
-    return Instance(_line(first, extra), given, tuple(extra), file)
-
-
-def listed_words(file: Path, folders: Sequence[Path]) -> Iterator[list[str]]:
-    """The words of each line of an instance list. A line that is a file's path is one word."""
-    for count, (number, line) in enumerate(lines(read_text(file))):
-        with located(file, number):
-            if count == MAX_INSTANCES:
-                raise InputError(f"there are more instances than the limit of {MAX_INSTANCES:,}")
-            line = line.replace("\t#", " #").partition(" #")[0].rstrip()
-            whole = any(is_file(resolve(folder, line)) for folder in folders)
-            words = [line] if whole else split_words(line)
-            if not words or not words[0]:
-                raise InputError("the instance's name is empty")
-        yield words
 
 
 def distinct(instances: Iterable[Instance], what: str, notices: list[str]) -> tuple[Instance, ...]:
@@ -114,15 +74,15 @@ def check_sets(train: Sequence[Instance], test: Sequence[Instance], notices: lis
     for instance in (*train, *test):
         if by_name.setdefault(instance.name, instance).given != instance.given:
             raise InputError(f"two different instances are called {shown(instance.name)}")
-    trained = set(map(_identity, train)) if test else set()
-    if seen := [instance.name for instance in test if _identity(instance) in trained]:
+    trained = set(map(_sameness, train)) if test else set()
+    if seen := [instance.name for instance in test if _sameness(instance) in trained]:
         notices.append(
             f"{len(seen)} of the {len(test)} test instances are also training instances, "
             f"so the test will flatter the answer: {some(seen)}."
         )
 
 
-def _identity(instance: Instance) -> tuple[object, ...]:
+def _sameness(instance: Instance) -> tuple[object, ...]:
     """The same for a file that is reached through a link or by another path."""
     if instance.file is None:
         return instance.given, instance.extra

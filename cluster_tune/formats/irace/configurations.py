@@ -5,14 +5,17 @@ from pathlib import Path
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats.rules.expressions import Vocabulary
-from cluster_tune.formats.source import lines, located, read_text
+from cluster_tune.formats.source import lines, located
 from cluster_tune.space import Calibration, Space
+from cluster_tune.space.space import ForbiddenError
 
 _CELL = re.compile(r""""([^"]*+)"|'([^']*+)'|#.*|(\S+)""")
 
 
-def read_configurations(file: Path, space: Space, notices: list[str]) -> tuple[Calibration, ...]:
-    rows = [(line, _cells(content)) for line, content in lines(read_text(file))]
+def parse_configurations(
+    text: str, file: Path, space: Space, notices: list[str]
+) -> tuple[Calibration, ...]:
+    rows = [(line, _cells(content)) for line, content in lines(text)]
     if not rows:
         return ()
     (first_line, header), vocabulary = rows[0], Vocabulary(space.parameters, "irace")
@@ -20,20 +23,18 @@ def read_configurations(file: Path, space: Space, notices: list[str]) -> tuple[C
         for name in header:
             if name not in (".ID.", ".PARENT."):
                 vocabulary.parameter(name)
-    calibrations, unrestricted = [], Space(space.parameters)
+    calibrations = []
     for line, cells in rows[1:]:
         if len(cells) - len(header) not in (0, 1):  # R allows a row name in front
             raise InputError(f"it has {len(cells)} values for {len(header)} columns", file, line)
         row = zip(header, cells[len(cells) - len(header) :], strict=True)
         given = {n: cell for n, cell in row if _is_value(space, n, cell)}
         with located(file, line):
-            calibration = unrestricted.calibration(given)
-        if space.forbids(calibration):  # irace drops it too, with a warning
-            notices.append(
-                f"{file.name}:{line}: the configuration is forbidden, so it is left out."
-            )
-        else:
-            calibrations.append(calibration)
+            try:
+                calibrations.append(space.calibration(given))
+            except ForbiddenError:  # irace drops it too, with a warning
+                place = f"{file.name}:{line}"
+                notices.append(f"{place}: the configuration is forbidden, so it is left out.")
     return tuple(dict.fromkeys(calibrations))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.formats.draft import Draft
+from cluster_tune.formats.irace.rules import parse_rule
 from cluster_tune.formats.rules.bounds import interval
 from cluster_tune.formats.rules.expressions import Vocabulary, literal
 from cluster_tune.formats.source import lines, located, read_text, shown, spelled_number
@@ -48,7 +49,7 @@ def parse_irace_parameters(
     vocabulary = Vocabulary(draft.parameters.values(), "irace")
     for line, name, condition in conditions:
         with located(file, line):
-            if (expression := vocabulary.parse(condition)) != literal(True):
+            if (expression := parse_rule(condition, vocabulary)) != literal(True):
                 draft.require(name, expression)
     clauses = [(file, *clause) for clause in sections["forbidden"]]
     if forbidden_file:
@@ -57,7 +58,7 @@ def parse_irace_parameters(
         ]
     for source, line, content in clauses:
         with located(source, line):
-            draft.forbidden.append(vocabulary.parse(content))
+            draft.forbidden.append(parse_rule(content, vocabulary))
     return draft.space()
 
 

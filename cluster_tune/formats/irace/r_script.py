@@ -1,8 +1,9 @@
-"""The assignments of an R script. Literals are read; nothing is ever evaluated as R."""
+"""The plain assignments of an R script. Whatever is more than that is left for R itself."""
 
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 from cluster_tune.errors import InputError
@@ -15,6 +16,7 @@ _TOKEN = re.compile(rf"""{_TEXT}|#[^\n]*|[^][(){{}}"'#;\n]++|.""", re.DOTALL)
 _ASSIGNMENT = re.compile(r"([\w.]++)\s*+(?:<<?-|=(?!=))(.*)", re.DOTALL)
 _HARMLESS = re.compile(r"(?:library|require|suppress\w+|options|cat|print|message)\s*\(")
 _CONSTANTS = {"TRUE": 1, "T": 1, "FALSE": 0, "F": 0, "NULL": None, "NA": None}
+_CONSTANTS |= dict.fromkeys(("NA_integer_", "NA_real_", "NA_character_"))
 _ESCAPES = {"n": "\n", "t": "\t"}
 
 
@@ -25,19 +27,21 @@ class Code:
         self.text = text
 
     def __repr__(self) -> str:
-        return f"R code, which is never run: {shown(self.text)}"
+        return f"the R code {shown(self.text)}"
 
 
 def assignments(text: str, file: Path) -> Iterator[tuple[int, str, object]]:
-    """Line, name and value. Logicals are 0 and 1, as irace also writes them."""
+    """Line, name and value. Logicals are 0 and 1, as irace also writes them.
+
+    A statement that is no assignment has the name "".
+    """
     known: dict[str, object] = {}
     for line, statement in _statements(text, file):
         if match := _ASSIGNMENT.fullmatch(statement):
             known[match[1]] = _value(match[2].strip(), known)
             yield line, match[1], known[match[1]]
         elif not _HARMLESS.match(statement):
-            message = f"R code is never run, so only 'name = value' works, not {shown(statement)}"
-            raise InputError(message, file, line)
+            yield line, "", Code(statement)
 
 
 def _statements(text: str, file: Path) -> Iterator[tuple[int, str]]:
@@ -62,22 +66,23 @@ def _statements(text: str, file: Path) -> Iterator[tuple[int, str]]:
 
 def _goes_on(parts: list[str], last: str) -> bool:
     """After an operator, or between a function's arguments and its body."""
-    return last.endswith(tuple("=-+*/,&|")) or (
-        last == ")" and parts[0].rstrip().endswith("function")
-    )
+    if last == ")" and parts[0].rstrip().endswith("function"):
+        depths = accumulate((part == "(") - (part == ")") for part in parts[1:])
+        return not "".join(parts[2 + list(depths).index(0) :]).strip()
+    return last.endswith(tuple("=-+*/,&|"))
 
 
 def _value(code: str, known: Mapping[str, object]) -> object:
     if code in _CONSTANTS or code in known:
         return known[code] if code in known else _CONSTANTS[code]
-    if re.fullmatch(_TEXT, code, re.DOTALL):
+    if re.fullmatch(_TEXT, code, re.DOTALL) and not re.search(r"\\[xuU0-7]", code):
         return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), code[1:-1])
     if (number := spelled_number(code.removesuffix("L"))) is not None:
         return number
     if match := re.fullmatch(r"(c|paste0|file\.path)\s*\(((?:.|\n)*)\)", code):
         return _joined(match[1], match[2], known) or Code(code)
     if match := re.fullmatch(r"(\d{1,5})L?\s*:\s*(\d{1,5})L?", code):
-        return list(range(int(match[1]), int(match[2]) + 1))
+        return list(range(int(match[1]), int(match[2]) + 1)) or Code(code)
     if re.fullmatch(r"[-+*/^().\deL\s]+", code):  # such as 24 * 3600
         with suppress(InputError):
             result = compile_expression(Vocabulary([], "irace").parse(code), {})([])
@@ -91,10 +96,13 @@ def _joined(function: str, arguments: str, known: Mapping[str, object]) -> objec
     if any("(" in item and not re.fullmatch(_TEXT, item) for item in items):
         return None
     values = [_value(item, known) for item in items]
+    pairs = zip(items, values, strict=True)
     if not all(isinstance(value, str | int | float) for value in values):
         return None
     if function == "c":
         return values
+    if any(type(value) is not str and not re.fullmatch(r"\d{1,5}", item) for item, value in pairs):
+        return None  # R has its own ways to write numbers
     texts = list(map(str, values))
     too_long = sum(map(len, texts)) > MAX_WORDS_LENGTH
     return None if too_long else ("/" if function == "file.path" else "").join(texts)

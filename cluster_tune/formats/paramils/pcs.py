@@ -18,10 +18,11 @@ _DECLARATION = re.compile(
     r"(?:\[(?P<default>[^][]*+)\])?(?P<flags>[\sA-Za-z]*+)"
 )
 _CONDITION = re.compile(r"([^\s{[|]++)\s*+\|(.*)")
+_MEMBERSHIP = re.compile(r"([^\s{[|]++)\s*+\|\s*+(\S++)\s++in\s*+\{[^{}]*+\}")
 _HEADING = re.compile(r"(?:conditionals?|conditions|forbidden)\s*:", re.IGNORECASE)
 
 
-def parse_pcs(text: str, file: Path) -> Space:
+def parse_pcs(text: str, file: Path, notices: list[str], paramils: bool) -> Space:
     draft, clauses = Draft(file), []
     for line, content in lines(text, "#"):
         if content[0] == "{" or _CONDITION.fullmatch(content):
@@ -30,14 +31,36 @@ def parse_pcs(text: str, file: Path) -> Space:
             with located(file, line):
                 draft.add(_parameter(content), line)
     vocabulary = Vocabulary(draft.parameters.values(), "pcs")
-    for line, content in clauses:
+    paramils &= not any(parameter.numeric for parameter in draft.parameters.values())
+    for line, content in _in_force(clauses, file, notices, paramils):
         with located(file, line):
             if match := _CONDITION.fullmatch(content):
+                if paramils and match[1] not in draft.parameters:  # ParamILS only warns
+                    notices.append(f"{file.name}:{line}: '{match[1]}' is not a parameter.")
+                    continue
                 child = vocabulary.parameter(match[1])
                 draft.require(child.name, vocabulary.parse(match[2], arithmetic=False), line)
             else:
                 draft.forbidden.append(_forbidden(content, vocabulary))
     return draft.space()
+
+
+def _in_force(
+    clauses: list[tuple[int, str]], file: Path, notices: list[str], paramils: bool
+) -> list[tuple[int, str]]:
+    """Of two lines for one child and one parent, ParamILS keeps the last, and SMAC both."""
+    kept: dict[object, tuple[int, str]] = {}
+    for line, content in clauses:
+        match = _MEMBERSHIP.fullmatch(content)
+        if match and (earlier := kept.get(match.groups())) and earlier[1] != content:
+            reading = "only this one counts, as in ParamILS" if paramils else "both must hold"
+            notices.append(
+                f"{file.name}:{line}: '{match[1]}' already has a condition on '{match[2]}'; "
+                f"{reading}."
+            )
+            match = match if paramils else None
+        kept[match.groups() if match else line] = line, content
+    return list(kept.values())
 
 
 def _parameter(content: str) -> Parameter:

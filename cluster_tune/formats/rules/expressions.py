@@ -151,7 +151,8 @@ class Vocabulary:
         parameter, values = self._named(subject), []
         for item in listed:
             given = self._given(item, parameter)
-            if given is None and item.op != "word":
+            named = self.dialect == "irace" and self._named(item) is not None
+            if given is None and (item.op != "word" or named):
                 raise InputError("a list of values may only hold numbers and texts")
             given = item.args[0] if given is None else given
             values.append(self.value(parameter, given) if parameter else given)

@@ -27,7 +27,8 @@ _GRAMMAR = """
 ?relation: sum | sum COMPARE sum -> binary | sum _IN listed -> member
     | sum _NOT _IN listed -> not_member
 ?sum: product | sum SIGN product -> binary
-?product: signed | product TIMES signed -> binary
+?product: modulo | product TIMES modulo -> binary
+?modulo: signed | modulo MODULO signed -> binary
 ?signed: power | SIGN signed -> sign
 ?power: atom | atom POWER signed -> binary
 ?atom: WORD -> word | NAME -> name | TEXT -> text | _OPEN either _CLOSE
@@ -35,14 +36,14 @@ _GRAMMAR = """
 listed: _LIST (signed (_COMMA signed)* _COMMA?)? _CLOSE | signed (_COLON signed) -> span
     | signed | SET -> pcs_set
 %declare _OR _AND _NOT _IN _OPEN _CLOSE _LIST _COMMA _COLON
-%declare COMPARE SIGN TIMES POWER WORD NAME TEXT CALL SET
+%declare COMPARE SIGN TIMES MODULO POWER WORD NAME TEXT CALL SET
 """
 _TOKEN = re.compile(
     r"""(?P<TEXT>"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|(?P<NAME>`[^`]+`)
     |(?P<_OR>\|\|?|or\b(?!\.))|(?P<_AND>&&?|and\b(?!\.))|(?P<COMPARE>[=!<>]=|[<>])
     |(?P<_NOT>!|not\b(?!\.))|(?P<_IN>%in%|in\b(?!\.))|(?P<_LIST>c\s*\(|[\[{])|(?P<_OPEN>\()
     |(?P<_CLOSE>[])}])|(?P<_COMMA>,)|(?P<_COLON>:)|(?P<POWER>\^|\*\*)|(?P<SIGN>[-+])
-    |(?P<TIMES>%%|%/%|[*/])|(?P<CALL>[A-Za-z][\w.]*+\s*\()
+    |(?P<MODULO>%%|%/%)|(?P<TIMES>[*/])|(?P<CALL>[A-Za-z][\w.]*+\s*\()
     |(?P<WORD>(?:\d++\.?\d*+|\.\d++)[eE][-+]\d+|[\w.]+)""",
     re.VERBOSE,
 )

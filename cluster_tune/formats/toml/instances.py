@@ -10,9 +10,11 @@ from pathlib import Path
 
 from cluster_tune.formats import instances
 from cluster_tune.formats.instances.features import read_features, with_features
+from cluster_tune.formats.instances.folders import in_folder, matching
+from cluster_tune.formats.instances.lists import Listed, check_paths, listed_lines, words_of
 from cluster_tune.formats.instances.references import with_references
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.source import is_file, is_folder, resolve, shown
+from cluster_tune.formats.source import is_file, is_folder, located, resolve, shown
 from cluster_tune.formats.toml.target import read_pattern
 from cluster_tune.job import Instance
 from cluster_tune.variables import expand_variables
@@ -30,7 +32,9 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
     base = table["folder"].path(folder) if table["folder"] else folder
     if table["folder"] and not is_folder(base):
         raise table["folder"].error(f"'instances.folder': there is no folder {base}")
-    train = instances.distinct(_read_set(table["train"], folder, base), "training", notices)
+    train = instances.distinct(
+        _read_set(table["train"], folder, base, notices), "training", notices
+    )
     if not train:
         raise table["train"].error(
             "no instances: 'instances.train' gives none"
@@ -38,7 +42,7 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
             else "the job has no instances: set 'train' under [instances]; "
             'for a target that takes none, write train.names = ["any"]'
         )
-    test = instances.distinct(_read_set(table["test"], folder, base), "test", notices)
+    test = instances.distinct(_read_set(table["test"], folder, base, notices), "test", notices)
     with table["test"].blame():
         instances.check_sets(train, test, notices)
     both = [*train, *test]
@@ -59,21 +63,26 @@ def _home(file: Node, folder: Path, base: Path) -> Path:
     return folder if is_file(file.path(folder)) else base
 
 
-def _read_set(node: Node, folder: Path, base: Path) -> list[Instance]:
+def _read_set(node: Node, folder: Path, base: Path, notices: list[str]) -> list[Instance]:
+    from_python: list[Listed] = []
+
     def each() -> Iterator[Instance]:
         for item in node.items():
             with item.blame():
                 if item.is_table:
-                    yield from _from_table(item, folder, base)
+                    yield from _from_table(item, folder, base, notices)
                 elif node.document is None and node.is_list and not _is_pattern(item, base):
-                    yield _from_python(item, base)
+                    yield (instance := _from_python(item, base))
+                    from_python.append(Listed(None, instance.name, instance))
                 elif isinstance(item.value, int | float):
                     yield _from_number(item)
                 else:
                     yield from _from_path(item, base)
 
     with node.blame():
-        return instances.limited(each())
+        found = instances.limited(each())
+        check_paths([each for each in from_python if each.instance.number is None], None, [base])
+    return found
 
 
 def _is_pattern(item: Node, base: Path) -> bool:
@@ -86,6 +95,8 @@ def _is_pattern(item: Node, base: Path) -> bool:
 def _from_python(item: Node, base: Path) -> Instance:
     """A Python caller's instances need not be files."""
     if isinstance(item.value, os.PathLike):
+        if not (path := resolve(base, item.text())).exists():
+            raise item.error(f"there is no instance {path}")
         return instances.at_path(item.text(), base)
     if isinstance(item.value, str):
         return instances.path_or_name(_name(item), base)
@@ -104,12 +115,17 @@ def _from_number(item: Node) -> Instance:
     return Instance(str(item.number()), str(item.number()), number=item.number())
 
 
-def _from_table(table: Node, folder: Path, base: Path) -> Iterator[Instance]:
+def _from_table(table: Node, folder: Path, base: Path, notices: list[str]) -> Iterator[Instance]:
     table.only("names", "list")
     if table.one_of("names", "list") == "list":
         file = table["list"].file(_home(table["list"], folder, base))
-        for first, *extra in instances.listed_words(file, [base]):
-            yield instances.path_or_name(first, base, extra)
+        listed = []
+        for number, line in listed_lines(file):
+            with located(file, number):
+                first, *extra = words_of(line, [base])
+            listed.append(Listed(number, first, instances.path_or_name(first, base, extra)))
+        notices += check_paths(listed, file, [base])
+        yield from (each.instance for each in listed)
     for item in table["names"].items():
         if isinstance(item.value, str):
             yield from (Instance(name, name) for name in _expanded(item, _name(item)))
@@ -141,7 +157,7 @@ def _from_path(item: Node, base: Path) -> Iterator[Instance]:
         if single := instances.file_or_part(written, base):
             found = [single]
         else:
-            found = (instances.in_folder if is_folder(path) else instances.matching)(written, base)
+            found = (in_folder if is_folder(path) else matching)(written, base)
         if not found:
             hint = "" if re.search(r"[*/.]", written) else "; for names, write { names = [...] }"
             raise item.error(f"no instances: no file matches {path}{hint}")

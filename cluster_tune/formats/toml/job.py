@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cluster_tune.errors import InputError
+from cluster_tune.execution.r.rules import with_r
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import shown
 from cluster_tune.formats.toml.goals import read_constraints, read_objectives
@@ -41,7 +42,8 @@ def _refuse_strays(job: Node) -> None:
 
 def read_toml_job(job: Node, folder: Path, name: str) -> Job:
     notices: list[str] = []
-    space = read_toml_space(job, folder, notices)
+    with job["parameters"].blame():
+        space = with_r(read_toml_space(job, folder, notices))
     train, test = read_instances(job["instances"], folder, notices)
     target = read_target(job["target"], folder, space, train)
     if len(train) + len(test) > 1 and ignores_instance(target):

@@ -1,0 +1,71 @@
+"""The instances in a folder, or that match a pattern."""
+
+import glob
+import os
+import posixpath
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from cluster_tune.errors import InputError
+from cluster_tune.formats.instances import at_path, limited
+from cluster_tune.formats.source import is_file, is_folder, resolve, shown
+from cluster_tune.job import Instance
+
+
+def in_folder(written: str, base: Path) -> list[Instance]:
+    """Every file in a folder or below it that is not hidden, as irace takes them."""
+    return matching(posixpath.join(glob.escape(written), "**"), base)
+
+
+def matching(pattern: str, base: Path) -> list[Instance]:
+    """The files that match, by name. Our own results are left out, and nothing else is."""
+    try:
+        _require_readable_folders(pattern, base)
+        return sorted(limited(_files(pattern, base)), key=lambda instance: instance.name)
+    except UnicodeEncodeError:
+        raise InputError(f"the path {shown(pattern)} needs a UTF-8 locale") from None
+
+
+def _glob(pattern: str, base: Path) -> Iterator[str]:
+    return glob.iglob(os.path.expanduser(pattern), root_dir=base, recursive=True)  # noqa: PTH207, PTH111
+
+
+def _files(pattern: str, base: Path) -> Iterator[Instance]:
+    @cache
+    def among_results(folder: str) -> bool:
+        above = posixpath.dirname(folder)
+        if folder == above or (path := resolve(base, folder)) in (base, *base.parents):
+            return False
+        return _holds_results(path) or among_results(above)
+
+    for written in _glob(pattern, base):
+        if among_results(posixpath.dirname(written)):
+            continue
+        instance, path = at_path(written, base), resolve(base, written)
+        if instance.file:
+            require_readable(path)
+            yield instance
+        elif os.path.islink(path) and not os.path.exists(path):  # noqa: PTH110, PTH114
+            raise InputError(f"the instance {path} is a link to nothing")
+
+
+def _holds_results(folder: Path) -> bool:
+    ours = ("journal", "evaluations", "lock")
+    return is_file(folder / "manifest.json") and any(is_folder(folder / name) for name in ours)
+
+
+def require_readable(path: Path) -> None:
+    if not os.access(path, os.R_OK):
+        raise InputError(f"the instance {path} cannot be read: permission denied")
+
+
+def _require_readable_folders(pattern: str, base: Path) -> None:
+    """`glob` passes over a folder that it cannot look into, without a word."""
+    parts = pattern.split("/")
+    for i, part in enumerate(parts):
+        searched = "/".join([*parts[: i + (part == "**")], ""])
+        needed = os.R_OK | os.X_OK if glob.has_magic(part) else os.X_OK
+        for written in _glob(searched, base) if searched else ():
+            if not os.access(folder := resolve(base, written), needed):
+                raise InputError(f"the folder {folder} cannot be read: permission denied")

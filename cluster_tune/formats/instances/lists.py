@@ -1,0 +1,102 @@
+"""Files that list instances, one on each line."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from cluster_tune.errors import InputError
+from cluster_tune.formats.instances import MAX_INSTANCES, some
+from cluster_tune.formats.instances.folders import require_readable
+from cluster_tune.formats.source import (
+    is_file,
+    is_folder,
+    lines,
+    located,
+    read_text,
+    resolve,
+    shown,
+    split_words,
+)
+from cluster_tune.job import Instance
+
+
+class Listed(NamedTuple):
+    """An instance, with the line and the word that named it."""
+
+    line: int | None
+    written: str
+    instance: Instance
+
+
+def listed_lines(file: Path, comment: str = r"\s#") -> Iterator[tuple[int, str]]:
+    for count, (number, line) in enumerate(lines(read_text(file))):
+        if count == MAX_INSTANCES:
+            message = f"there are more instances than the limit of {MAX_INSTANCES:,}"
+            raise InputError(message, file, number)
+        yield number, re.split(comment, line, maxsplit=1)[0].rstrip()
+
+
+def words_of(line: str, folders: Sequence[Path]) -> list[str]:
+    """A line that is a file's path is one word, whatever spaces and quotes it has."""
+    words = [line] if find(line, folders) else split_words(line)
+    if not words or not words[0]:
+        raise InputError("the instance's name is empty")
+    return words
+
+
+def find(written: str, folders: Sequence[Path]) -> str | None:
+    """The file of that path in the first folder that has one."""
+    return next((str(path) for f in folders if is_file(path := resolve(f, written))), None)
+
+
+def check_paths(
+    listed: Sequence[Listed], file: Path | None, folders: Sequence[Path], strict: bool = True
+) -> list[str]:
+    """Refuse a path that leads nowhere, and return notices where it may not be meant as one.
+
+    A list may also hold names that only the target understands. So an entry counts as mistyped
+    if it looks like those that are files or, if `strict`, like a file in a folder that exists.
+    """
+    found: list[Listed] = []
+    missing: list[Listed] = []
+    for entry in listed:
+        given = entry.instance.given
+        if entry.instance.file:
+            with located(file, entry.line):
+                require_readable(Path(entry.instance.file))
+        exists = entry.instance.file or any(is_folder(resolve(f, given)) for f in folders)
+        (found if exists else missing).append(entry)
+    endings = {_ending(entry.written) for entry in found}
+    mostly_paths = len(found) > len(missing)
+    for entry in missing:
+        ending, path = _ending(entry.written), resolve(folders[0], entry.instance.given)
+        if found:
+            alike = ending in endings and (bool(ending) or mostly_paths)
+            mistyped = alike or (_is_path(entry.written) and bool(ending or mostly_paths))
+        else:
+            mistyped = strict and _is_path(entry.written) and bool(ending) and _is_absent(path)
+        if mistyped:
+            message = f"there is no instance {shown(entry.written)}: {path} does not exist"
+            raise InputError(message, file, entry.line)
+    paths = [e.written for e in missing if _is_path(e.written) and _ending(e.written)]
+    if not paths or file is None:
+        return []
+    return [f"{file.name} lists paths that do not exist, and the target gets them: {some(paths)}."]
+
+
+def _is_path(written: str) -> bool:
+    return "/" in written and "://" not in written
+
+
+def _ending(written: str) -> str:
+    match = re.search(r"\.[A-Za-z]\w*$", written.partition("#")[0])
+    return match[0] if match else ""
+
+
+def _is_absent(path: Path) -> bool:
+    """Its folder is there, and the target cannot be meant to add an ending."""
+    longer = glob.iglob(glob.escape(os.fspath(path)) + ".*")  # noqa: PTH207
+    return is_folder(path.parent) and next(longer, None) is None

@@ -1,0 +1,94 @@
+"""The instances of an irace scenario."""
+
+import posixpath
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from cluster_tune.errors import InputError
+from cluster_tune.execution.conventions import shell
+from cluster_tune.formats.instances import at_path, limited, line_name
+from cluster_tune.formats.instances.folders import in_folder
+from cluster_tune.formats.instances.lists import Listed, check_paths, find, listed_lines, words_of
+from cluster_tune.formats.irace.settings import IraceSettings
+from cluster_tune.formats.source import is_folder, located, resolve
+from cluster_tune.job import Instance
+
+_IRACE_3_FOLDER = "Instances"
+
+
+def read_instances(
+    settings: IraceSettings, which: str, workdir: Path, notices: list[str]
+) -> list[Instance]:
+    """The "train" or "test" instances. `workdir` is where the runner runs."""
+    inline = settings["instances" if which == "train" else "testInstances"]
+    folder, listing = (settings[f"{which}Instances{end}"] for end in ("Dir", "File"))
+    blamed, base = inline or listing or folder, settings.folder
+    whole = settings.code("targetRunner") is not None
+    with blamed.blame():
+        if inline:
+            texts = (item.scalar() for item in inline.items())
+            lines = (f"{text:.15g}" if isinstance(text, float) else str(text) for text in texts)
+            listed = [_listed(None, line, None, base, workdir, whole) for line in lines if line]
+            check_paths(listed, None, [workdir], strict=False)
+            found = limited(_portable(entry.instance, base) for entry in listed)
+        elif listing:
+            file = settings.named_file(f"{which}InstancesFile")
+            rows = list(listed_lines(file, comment="#"))
+            prefix = folder.text() if folder else _unstated_folder(rows, base, workdir)
+            listed = []
+            for number, line in rows:
+                with located(file, number):
+                    listed.append(_listed(number, line, prefix, base, workdir, whole))
+            notices += check_paths(listed, file, [workdir], strict=False)
+            found = [entry.instance for entry in listed]
+        elif folder or which == "train":
+            written = folder.text() if folder else _IRACE_3_FOLDER
+            if not folder and not is_folder(base / written):
+                raise InputError("no instances: set 'trainInstancesDir' or 'trainInstancesFile'")
+            found = in_folder(written, base)
+        else:
+            return []
+    if not found:
+        place = resolve(base, str(blamed.value or _IRACE_3_FOLDER))
+        empty = f"'{inline.name}' is empty" if inline else f"{place} is missing or empty"
+        raise blamed.error(f"no instances: {empty}")
+    return found
+
+
+def _unstated_folder(rows: list[tuple[int, str]], base: Path, workdir: Path) -> str | None:
+    """irace 3 looks in ./Instances unless told otherwise, and irace 4 does not."""
+    names = [(line, line.split()[0]) for _, line in rows]
+    old = sum(any(find(f"{_IRACE_3_FOLDER}/{name}", [base]) for name in both) for both in names)
+    new = sum(any(find(name, [workdir]) for name in both) for both in names)
+    return _IRACE_3_FOLDER if old and old >= new else None
+
+
+def _listed(
+    number: int | None, line: str, prefix: str | None, base: Path, workdir: Path, whole: bool
+) -> Listed:
+    """irace puts the folder before a line, and a shell then makes arguments of it.
+
+    An R function gets the `whole` line instead.
+    """
+    if prefix is not None:
+        line = line.lstrip("/")
+    folder = workdir if prefix is None else resolve(base, prefix)
+    first, *extra = [line] if whole else words_of(line, [folder])
+    name = first if prefix is None else at_path(posixpath.join(prefix, first), base).name
+    if whole or (first == line and find(line, [folder])):
+        given, rest = (line if prefix is None else str(resolve(folder, line))), list[str]()
+    elif prefix is None:
+        given, *rest = shell.expand(line, str(workdir)) or [""]
+    else:
+        given, *rest = shell.expand(f"{shlex.quote(str(folder))}/{line}", str(workdir))
+        given = posixpath.normpath(given)
+    if not given:
+        raise InputError(f"the instance {first} is empty once its variables are expanded")
+    instance = Instance(line_name(name, extra), given, tuple(rest), find(given, [workdir]))
+    return Listed(number, first, instance)
+
+
+def _portable(instance: Instance, base: Path) -> Instance:
+    """R code often makes absolute paths, which would tie the results to the scenario's folder."""
+    return replace(instance, name=instance.name.removeprefix(f"{base}/"))

@@ -1,0 +1,112 @@
+"""The instances of a ParamILS or SMAC scenario, and their features."""
+
+import csv
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cluster_tune.formats.instances import line_name, some
+from cluster_tune.formats.instances.features import read_features, with_features
+from cluster_tune.formats.instances.folders import in_folder
+from cluster_tune.formats.instances.lists import Listed, check_paths, find, listed_lines, words_of
+from cluster_tune.formats.node import Node
+from cluster_tune.formats.paramils.settings import ParamIlsSettings
+from cluster_tune.formats.source import is_file, is_folder, located, resolve
+from cluster_tune.job import Instance
+
+_QUOTED_CSV = re.compile(r'"(?:[^"]|"")*+"(?:\s*,\s*"(?:[^"]|"")*+")+')
+_SEED = re.compile(r"-?\d+")
+
+
+class InstanceReader:
+    """Reads a scenario's lists. `root` is where the tool was started, `workdir` its `execdir`."""
+
+    def __init__(
+        self, settings: ParamIlsSettings, root: Path, workdir: Path, notices: list[str]
+    ) -> None:
+        self._settings, self._root, self._workdir, self._notices = settings, root, workdir, notices
+        self.lists_seeds = False
+
+    def listed(self, prefix: str, paramils: bool) -> list[Instance]:
+        """The training instances or, with the prefix "test_", the test instances."""
+        settings = self._settings
+        seeded = settings[f"{prefix}instance_seed_file"]
+        node = settings[f"{prefix}instance_file"] or seeded
+        if not node:
+            return []
+        path = self._path(node)
+        if is_folder(path):
+            suffix = str(settings[f"{prefix}instance_suffix"].value or "")
+            with node.blame():
+                found = [i for i in in_folder(node.text(), self._root) if i.name.endswith(suffix)]
+        elif is_file(path):
+            found = self._from_list(path, may_have_seeds=node is seeded or not paramils)
+        else:
+            raise node.error(f"'{node.name}': there is no file {path}")
+        if not found:
+            raise node.error(f"no instances: '{node.name}' gives none")
+        return found
+
+    def _path(self, node: Node) -> Path:
+        """ParamILS has a list for each `numRun`, and SMAC 2 also looks for a file by name alone."""
+        seed = self._settings["seed"]
+        path = resolve(self._root, node.text().replace("<numRun>", str(seed.value or 0)))
+        by_name = self._root / path.name
+        return by_name if not os.access(path, os.F_OK) and is_file(by_name) else path
+
+    def _from_list(self, file: Path, may_have_seeds: bool) -> list[Instance]:
+        folders, rows = [self._workdir, self._root], []
+        for number, line in listed_lines(file):
+            with located(file, number):
+                rows.append((number, _cells(line, folders)))
+        if rows and may_have_seeds and all(len(r) > 1 and _SEED.fullmatch(r[0]) for _, r in rows):
+            self.lists_seeds = True
+            self._notices.append(f"The seeds in {file.name} are not used.")
+            first = {tuple(row[1:]): number for number, row in reversed(rows)}
+            rows = sorted((number, list(row)) for row, number in first.items())
+        listed = [Listed(number, row[0], self._instance(*row)) for number, row in rows]
+        self._notices += check_paths(listed, file, folders, strict=False)
+        return [entry.instance for entry in listed]
+
+    def _instance(self, name: str, *rest: str) -> Instance:
+        """The rest of a line is one argument: the instance's information."""
+        given = os.path.expanduser(os.path.expandvars(name))  # noqa: PTH111
+        file, extra = find(given, [self._workdir, self._root]), (" ".join(rest),) if rest else ()
+        if not os.access(resolve(self._workdir, given), os.F_OK):
+            from_root = resolve(self._root, given)
+            given = str(from_root) if file or ("/" in given and is_folder(from_root)) else given
+        return Instance(line_name(name, extra), given, extra, file)
+
+    def of_features(self) -> list[Instance]:
+        """Without a list, SMAC trains on the instances of the feature file."""
+        node = self._settings["feature_file"]
+        if not node:
+            return []
+        if not is_file(path := self._path(node)):
+            raise node.error(f"'{node.name}': there is no file {path}")
+        return [self._instance(name) for name in read_features(path)]
+
+    def with_features(self, train: tuple[Instance, ...]) -> tuple[Instance, ...]:
+        """Features only guide the search, so a tuning goes ahead without them."""
+        node = self._settings["feature_file"]
+        if self._settings.flag("skip_features") or not node:
+            return train
+        if not is_file(path := self._path(node)):
+            self._notices.append(f"No features are used, as there is no file {path}.")
+            return train
+        with node.blame():
+            found = with_features(train, read_features(path))
+        if missing := some([instance.name for instance in found if not instance.features]):
+            self._notices.append(f"No features are used, as {path.name} has no row for {missing}.")
+            return train
+        return tuple(found)
+
+
+def _cells(line: str, folders: Sequence[Path]) -> list[str]:
+    """A line is `[seed] name [information]`, with spaces between them or as quoted CSV."""
+    if _QUOTED_CSV.fullmatch(line):
+        return [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))]
+    words = words_of(line, folders)
+    match = re.fullmatch(r"(-?\d+),(\D.*)", line) if len(words) == 1 else None
+    return [match[1], *match[2].split(",", 1)] if match else words
