@@ -6,13 +6,44 @@ from typing import Annotated
 
 import typer
 
+from cluster_tune.errors import InputError
+
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the files.")],
+    solver: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Draft a job for this solver, from its --help."),
+    ] = None,
+    instances: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH", help="The solver's instances: a folder, or a pattern in quotes."
+        ),
+    ] = None,
+    help_text: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The solver's help text, in place of its --help."),
+    ] = None,
 ) -> None:
-    """Write a starter job and batch script that run as they are."""
-    from cluster_tune.tuning.starter import write_starter
+    """Write a starter job that runs as it is, or draft one for your solver."""
+    from cluster_tune.tuning.starter import write_draft, write_starter
 
-    print(f"Wrote {', '.join(write_starter(folder))} in {folder}. Next:")
-    print(f"  cd {shlex.quote(str(folder))}")
-    print("  cluster-tune run job.toml    # or: sbatch tune.sh")
+    steps = [f"cd {shlex.quote(str(folder))}", "cluster-tune run job.toml    # or: sbatch tune.sh"]
+    if solver is None and (instances or help_text):
+        raise InputError("--instances and --help-text go with --solver")
+    if solver is None:
+        written = write_starter(folder)
+    else:
+        written, drafted = write_draft(folder, solver, help_text, instances)
+        print(
+            f"Options: {drafted.tuned} to tune for running time, {drafted.guessed} of them with a "
+            f"guess; {drafted.left_out} left out."
+        )
+        todo = [] if instances else ["# put instances in instances/train and instances/test"]
+        steps[1:1] = [
+            *todo,
+            "# read the lines marked GUESS in job.toml",
+            "cluster-tune check job.toml",
+        ]
+    print(f"Wrote {', '.join(written)} in {folder}. Next:", *steps, sep="\n  ")

@@ -1,36 +1,101 @@
-"""A starter job: a small solver, its instances, the job file and a batch script."""
+"""What `init` writes: a starter job that runs as it is, or a draft for the user's own solver."""
 
 import json
+import os
 import shlex
+import subprocess
 import sys
 from importlib.resources import files
 from pathlib import Path
 
 from cluster_tune.errors import InputError
+from cluster_tune.formats.help_text.job import Drafted, draft_job
+from cluster_tune.formats.instances.folders import in_folder, matching
+from cluster_tune.formats.source import command_words, is_file, is_folder, read_text
 from cluster_tune.space import Random
 from cluster_tune.store.files import writing
 
 _INSTANCES, _CITIES = 10, 40
+_HELP_SECONDS = 60
 
 
-def _starter_files() -> dict[str, str]:
-    templates, python = files(__package__) / "templates", shlex.quote(sys.executable)
+def write_starter(folder: Path) -> list[str]:
+    """A small solver, its instances, its job and a batch script. Returns what it wrote."""
+    python = shlex.quote(sys.executable)
     in_toml = json.dumps(python, ensure_ascii=False)[1:-1].replace("{", "{{").replace("}", "}}")
     contents = {
-        name: (templates / name).read_text("utf-8").replace("@PYTHON@", interpreter)
-        for name, interpreter in [("job.toml", in_toml), ("tune.sh", python), ("solver.py", "")]
+        "job.toml": _template("job.toml", in_toml),
+        "tune.sh": _template("tune.sh", python),
+        "solver.py": _template("solver.py", python),
     }
     for use in ("train", "test"):
         for i in range(_INSTANCES):
             rng = Random(use, i)
             cities = (f"{rng.below(1000)} {rng.below(1000)}\n" for _ in range(_CITIES))
             contents[f"instances/{use}/{i}.txt"] = "".join(cities)
-    return contents
+    return _write(folder, contents)
 
 
-def write_starter(folder: Path) -> list[str]:
-    """Returns what it wrote. It writes nothing if any of the files exists."""
-    contents = _starter_files()
+def write_draft(
+    folder: Path, solver: str, help_file: Path | None, instances: str | None
+) -> tuple[list[str], Drafted]:
+    """A job for `solver`, a command. Its instances are dealt out for training and testing."""
+    words = [_from_anywhere(word) for word in command_words(solver)]
+    help_text = read_text(help_file) if help_file else _help_text(words)
+    lists = _instance_lists(instances, folder) if instances else {}
+    lines = [f'{name.removesuffix(".txt")} = {{ list = "{name}" }}' for name in lists]
+    lines = lines or [f'{use} = "instances/{use}" # put them here' for use in ("train", "test")]
+    drafted = draft_job(words, help_text, "\n".join(lines))
+    if not drafted.tuned:
+        raise InputError(
+            "the help text lists no option with its values or default. If the solver has a longer "
+            "one, save it and pass it as --help-text",
+            help_file,
+        )
+    batch = _template("tune.sh", shlex.quote(sys.executable))
+    return _write(folder, {"job.toml": drafted.text, "tune.sh": batch} | lists), drafted
+
+
+def _from_anywhere(word: str) -> str:
+    """The job lies in another folder than the one that the command was typed in."""
+    is_path = ("/" in word or "." in word) and is_file(Path(word).expanduser())
+    return str(Path(word).expanduser().absolute()) if is_path else word
+
+
+def _help_text(words: list[str]) -> str:
+    """Solvers print it on either stream, and some then exit with an error."""
+    try:
+        return subprocess.run(
+            [*words, "--help"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=_HELP_SECONDS,
+            env=os.environ | {"COLUMNS": "500"},
+        ).stdout
+    except OSError as error:
+        raise InputError(f"cannot run {words[0]}: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise InputError(f"{words[0]} --help did not end within {_HELP_SECONDS} s") from None
+
+
+def _instance_lists(pattern: str, folder: Path) -> dict[str, str]:
+    found = (in_folder if is_folder(Path(pattern)) else matching)(pattern, Path.cwd())
+    if not found:
+        raise InputError(f"no instances: no file matches {pattern}")
+    paths = [os.path.relpath(instance.given, folder.resolve()) + "\n" for instance in found]
+    paths = list(Random("init").shuffled(paths))  # names often sort by size, or alternate in kind
+    halves = {"train.txt": paths[::2], "test.txt": paths[1::2]}
+    return {name: "".join(sorted(half)) for name, half in halves.items() if half}
+
+
+def _template(name: str, python: str) -> str:
+    return (files(__package__) / "templates" / name).read_text("utf-8").replace("@PYTHON@", python)
+
+
+def _write(folder: Path, contents: dict[str, str]) -> list[str]:
+    """It writes nothing if any of the files exists."""
     for name in contents:
         if (folder / name).exists():
             raise InputError("it exists already; choose another folder", folder / name)

@@ -1,0 +1,1 @@
+"""A solver's `--help`, from which `init` drafts a job."""

@@ -1,0 +1,162 @@
+"""The text of a job that tunes a solver's running time, drafted from its options."""
+
+import json
+import math
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cluster_tune.formats.help_text.options import Option, parse_options
+
+GUESS = "GUESS"
+
+_SPREAD = 10  # a guessed range reaches this factor below and above the default
+_WIDEST = 1000  # a stated range that reaches more than this factor above the default is narrowed
+_OFF = 2**31 - 1  # the default of a limit that is off
+_INSTANCE = re.compile(r"(input|instance|problem|cnf|in)([-_]?(file|path))?|i|file", re.I)
+_OTHER_PURPOSES = {
+    "it does not steer the search": r"^(help.*|version|quiet|silent|q|v|verb.*|debug.*|log"
+    r"|log[-_]?(level|file)|report.*|profile|stat(istic)?s|print.*|out(put)?([-_].*)?|realtime"
+    r"|check[a-z]*|binary|lrat|frat|proof.*|certified.*|model|witness|colou?rs?|solve|dimacs)$",
+    "it is a limit or a resource": r"^((cpu|mem|time|memory|wall)[-_]?(lim|limit|out)|time|cutoff"
+    r"|max[-_]?(time|memory|seconds)|(n|num)?[-_]?(threads|jobs|workers|cores)|terminateint)$",
+}
+_JOB = """\
+# Drafted from the solver's help text. Read the lines marked {guess}, and then try the job with
+# `cluster-tune check job.toml`. Fewer parameters and narrower ranges are tuned sooner.
+
+budget_seconds = 3600 # {guess}: total CPU time. Raise it later, and the tuning carries on.
+
+[target]
+command = {command}
+cost = "cpu-time"
+cutoff = 30 # {guess}: the seconds after which a run is given up
+{target}
+[instances]
+{instances}
+
+[parameters]
+{parameters}
+"""
+
+
+class Drafted(NamedTuple):
+    """A job's text, with the counts of the options that it tunes, leaves out, and guesses at."""
+
+    text: str
+    tuned: int
+    left_out: int
+    guessed: int
+
+
+def draft_job(solver: Sequence[str], help_text: str, instances: str) -> Drafted:
+    """`instances` are the lines of the job's [instances]."""
+    options = [option for option in parse_options(help_text) if option.name not in ("h", "help")]
+    seed = next((o for o in options if re.search(r"(^|[-_])seed$", o.name, re.I)), None)
+    instance = next((o for o in options if not o.kind and _INSTANCE.fullmatch(o.name)), None)
+    program = shlex.join(solver).replace("{", "{{").replace("}", "}}")
+    words = [program, "{params}", *([f"{seed.switch}{{seed}}"] if seed else [])]
+    words.append(f"{instance.switch if instance else ''}{{instance}}")
+    target = []
+    if re.search(r"\b(DIMACS|CNF)\b", help_text):
+        target.append(f"exit_codes = [10, 20] # {GUESS}: a SAT solver's two answers\n")
+    if seed is None:
+        target.append(f"deterministic = true # {GUESS}: no option sets a seed\n")
+    lines = [_line(option) for option in options if option not in (seed, instance)]
+    tuned = [line for line in lines if not line.startswith("#")]
+    rest = [line for line in lines if line.startswith("#")]
+    text = _JOB.format(
+        guess=GUESS,
+        command=_toml(" ".join(words)),
+        target="".join(target),
+        instances=instances,
+        parameters="\n".join([*tuned, *(["", "# Left out:", *rest] if rest else [])]),
+    )
+    return Drafted(text, len(tuned), len(rest), sum(f"# {GUESS}" in line for line in tuned))
+
+
+def _line(option: Option) -> str:
+    keys, guesses = _domain(option)
+    if option.default is not None and keys:
+        keys["default"] = _typed(option, option.default)
+    elif keys:
+        guesses.append("the help text has no default; add it")
+    keys["switch"] = option.switch
+    pairs = ", ".join(f"{key} = {_toml(value)}" for key, value in keys.items())
+    line = f"{option.name} = {{ {pairs} }}"
+    if reason := _reason_to_leave(option):
+        return f"# {line} # {reason}"
+    marked = [f"{GUESS}: {'; '.join(guesses)}."] if guesses else []
+    said = "".join(filter(str.isprintable, option.description))
+    return f"{line} # {' '.join([*marked, said])}".rstrip(" #")
+
+
+def _reason_to_leave(option: Option) -> str | None:
+    for reason, names in _OTHER_PURPOSES.items():
+        if re.search(names, option.name, re.IGNORECASE):
+            return reason
+    if option.kind is None:
+        return "the help text gives no values; add a range or a list"
+    if option.default in (_OFF, math.inf):
+        return "it is a limit that is off"
+    return None
+
+
+def _domain(option: Option) -> tuple[dict[str, Any], list[str]]:
+    """The keys that give an option's values, and what had to be guessed for them."""
+    if option.kind == "boolean":
+        return {"type": "boolean"}, []
+    if option.kind == "list":
+        return {"values": list(option.values)}, []
+    if option.kind is None or option.default == math.inf:
+        return {}, []
+    (low, high), guesses = _stated_range(option), []
+    default = low if option.default is None else float(option.default)
+    if option.default is not None and high - low > _WIDEST * max(abs(default), 1):
+        stated = f"{option.low:g} to {option.high:g}"
+        known = math.isfinite(option.low) or math.isfinite(option.high)
+        guesses.append(f"the range, of {stated} allowed" if known else "the range")
+        low, high = _around(default, low, high, option.kind == "real", known)
+    low, high = min(low, default), max(high, default)
+    if not option.typed:
+        guesses.append("that it takes only whole numbers")
+    if option.kind == "integer" and high - low <= 3:
+        return {"values": list(range(math.ceil(low), math.floor(high) + 1))}, guesses
+    keys: dict[str, Any] = {"range": [_typed(option, low), _typed(option, high)]}
+    if option.default is None and option.kind == "integer":
+        keys["type"] = "integer"
+    wide = low > 0 and high >= 50 * low and not (option.kind == "real" and default > high / 2)
+    return keys | ({"log": True} if wide else {}), guesses
+
+
+def _stated_range(option: Option) -> tuple[float, float]:
+    """An end that is excluded moves a tenth of the way to the default."""
+    default = float(option.default or 0)
+    low, high = (
+        end + (default - end) / _SPREAD if excluded and math.isfinite(end) else end
+        for end, excluded in zip((option.low, option.high), option.open_ends, strict=True)
+    )
+    return low, high
+
+
+def _around(
+    default: float, low: float, high: float, real: bool, known: bool
+) -> tuple[float, float]:
+    if default <= 0:
+        reach = max(abs(default) * _SPREAD, 1 if real else _SPREAD)
+        return max(low, default), min(high, reach)
+    if real and default < 1 and not known:  # most such numbers are rates or shares
+        high = 1
+    smallest = default / _SPREAD if real else math.ceil(default / _SPREAD)
+    return max(low, smallest), min(high, default * _SPREAD)
+
+
+def _typed(option: Option, value: Any) -> Any:
+    if option.kind == "real":
+        return float(f"{value:.12g}")
+    return round(value) if option.kind == "integer" else value
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,108 @@
+import argparse
+import shutil
+import tomllib
+
+import pytest
+
+from cluster_tune.formats import read_job, read_space
+from cluster_tune.formats.help_text.job import draft_job
+from cluster_tune.space import Random
+from tests.commands import cli
+from tests.formats.samples import tried, write
+
+LIKE_MINISAT = """\
+USAGE: solve [options] <input-file>, in DIMACS
+
+  -greedy, -no-greedy                     (default: on)
+
+        Take the first move that helps
+
+  -decay     = <double> (   0 ..    1) (default: 0.9)
+  -rnd-seed  = <double> (   0 ..  inf) (default: 9.1e+07)
+  -period    = <int32>  [   1 .. imax] (default: 100)
+  -cpu-lim   = <int32>  [   0 .. imax] (default: 2147483647)
+  --help        Print this.
+"""
+LIKE_CADICAL = """\
+  --plain        turn everything off
+  --greedy=bool              take the first move that helps [true]
+  --mode=1..3                1=slow, 2=even, 3=fast [3]
+  --period=1..2e9            moves between restarts [1e3]
+  --quiet=bool               say nothing [false]
+"""
+
+
+def drafted(folder, text):
+    job = draft_job(["solve"], text, 'train.names = ["a"]').text
+    space = read_space(write(folder, {"job.toml": job}) / "job.toml")
+    guessed = [
+        line.split()[0] for line in job.split("[parameters]")[1].split("\n") if "GUESS" in line
+    ]
+    described = {p.name: (p.describe(), p.default, p.switch) for p in space.parameters}
+    return tomllib.loads(job)["target"], described, guessed
+
+
+def test_minisats_kind(tmp_path):
+    target, parameters, guessed = drafted(tmp_path, LIKE_MINISAT)
+    assert target["command"] == "solve {params} -rnd-seed={seed} {instance}"
+    assert (target["cost"], target["exit_codes"]) == ("cpu-time", [10, 20])
+    assert parameters == {
+        "greedy": ("false, true", True, "-greedy|-no-greedy"),
+        "decay": ("0.09 to 0.99", 0.9, "-decay="),
+        "period": ("10 to 1000", 100, "-period="),
+    }
+    assert guessed == ["period"]
+
+
+def test_cadicals_kind(tmp_path):
+    target, parameters, guessed = drafted(tmp_path, LIKE_CADICAL)
+    assert target["deterministic"] and "exit_codes" not in target
+    assert parameters == {
+        "greedy": ("false, true", True, "--greedy="),
+        "mode": ("1, 2, 3", 3, "--mode="),
+        "period": ("100 to 10000", 1000, "--period="),
+    }
+    assert guessed == ["period"]
+
+
+@pytest.mark.parametrize("columns", ["50", "200"])
+def test_argparses_kind(tmp_path, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", columns)
+    parser = argparse.ArgumentParser(formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("-i", "--input", help="the file")
+    parser.add_argument("--seed", default=1, help="of the moves")
+    parser.add_argument("-p", "--population-size", default=50, help="how many, as with --elite")
+    parser.add_argument("--rate", default=0.3, help="of mutation")
+    parser.add_argument("--share", default=0.5, help="in [0, 1]")
+    parser.add_argument("--move", choices=["swap", "2-opt"], default="2-opt", help="the kind")
+    parser.add_argument("--elite", action="store_true", help="keep the best")
+    parser.add_argument("--tidy", action=argparse.BooleanOptionalAction, default=True, help="do")
+    parser.add_argument("--name", default="run", help="a text")
+    parser.add_argument("--threads", default=1, help="at once")
+    target, parameters, guessed = drafted(tmp_path, parser.format_help())
+    assert target["command"] == "solve {params} --seed {seed} --input {instance}"
+    assert parameters == {
+        "population-size": ("5 to 500", 50, "--population-size "),
+        "rate": ("0.03 to 1.0", 0.3, "--rate "),
+        "share": ("0.0 to 1.0", 0.5, "--share "),
+        "move": ("swap, 2-opt", "2-opt", "--move "),
+        "elite": ("false, true", False, "--elite|"),
+        "tidy": ("false, true", True, "--tidy|--no-tidy"),
+    }
+    assert guessed == ["population-size", "rate"]
+
+
+@pytest.mark.parametrize("solver", ["minisat", "cadical"])
+def test_a_real_solver_accepts_its_draft(tmp_path, solver):
+    if not shutil.which(solver):
+        pytest.skip(f"{solver} is not installed")
+    write(tmp_path, {f"my cnf/{i}.cnf": "p cnf 2 2\n1 2 0\n-1 0\n" for i in range(3)})
+    cli("init", "new", "--solver", solver, "--instances", "my cnf", cwd=tmp_path)
+    job = read_job(tmp_path / "new/job.toml")
+    assert (len(job.train), len(job.test), job.target.capping) == (2, 1, True)
+    assert tried(job, **job.space.named(job.space.sample(Random(1)))) < job.target.cutoff
+
+
+def test_a_help_text_without_options_is_refused(tmp_path):
+    said = cli("init", tmp_path / "new", "--solver", "true", status=1)
+    assert "lists no option" in said and not (tmp_path / "new").exists()
