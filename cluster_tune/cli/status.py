@@ -18,6 +18,8 @@ def status(folder: Folder) -> None:
         state = f"complete: {summary.reason}"
     else:
         state = f"stopped: {summary.reason or 'it was killed'}. The same command carries on."
+    if not running:
+        summary.slow_run = None  # it ended with the tuning
     age = words.duration(max(0, time.time() - summary.updated))
     print(f"{summary.job} is {state}", f"{words.progress(summary)}, {age} ago", "", sep="\n")
     print(*words.campaign(summary), "", *words.work(summary), *words.evidence(summary), sep="\n")

@@ -22,7 +22,12 @@ class Anchor(NamedTuple):
 
     def errand(self, node: str | None = None) -> Errand:
         """A control. It has no cap, and it must not hang for ever."""
-        return Errand(self.run._replace(cap=None), node, 30 + 50 * self.result.wall_seconds)
+        return Errand(self.run._replace(cap=None), node, patience_for(self.result.wall_seconds))
+
+
+def patience_for(seconds: float) -> float:
+    """How long a repeat of a run may take. Its slot may first have to load the target."""
+    return 600 + 50 * seconds
 
 
 def same(a: Result, b: Result) -> bool:

@@ -43,7 +43,9 @@ class Controls:
         self._enabled = enabled
         self._gate = gate = Gate(executor, self._control_ended)
         self.dispatcher, self.baseline = GatedDispatcher(gate), Baseline(job)
-        self.session = session = Session(job, gate, self.baseline, say, self._withdraw, gate.now)
+        self.session = session = Session(
+            job, log.results, gate, self.baseline, say, self._withdraw, gate.now
+        )
         self._sameness, self._constant = Sameness(session), ConstantCost(session)
         self._speeds = Speeds(session, self._sameness.allowance, self._pass)
         names = measurement_names(job.objectives, job.constraints)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import NoReturn
 
-from cluster_tune.engine.controls.baseline import same, tracks_the_clock
+from cluster_tune.engine.controls.baseline import patience_for, same, tracks_the_clock
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
 from cluster_tune.engine.controls.session import Allowance, Session, outcome
 from cluster_tune.errors import Disturbed
@@ -65,7 +65,7 @@ class Disturbance:
 
     def due(self, closing: bool) -> Check[None] | None:
         """The test that is called for now, if any. When `closing`, the machine is idle anyway."""
-        baseline, slots = self._baseline, self._gate.slots
+        slots = self._gate.slots
         if slots < 2 or self._testing:
             return None
         # Costs that are few by nature have twins at first, and echoes only later.
@@ -73,17 +73,23 @@ class Disturbance:
         if ripe and len(self._twins) >= max(_TWINS, 2 * len(self._echoes)):
             self._watching = False
             return self._follow_twins()
-        if self._suspect:
-            idle = 2 * baseline.usual + (0 if closing else baseline.longest)
-            if (
-                self._sure
-                or (closing and self._agreed)
-                or idle <= _BRIEF
-                or idle * slots <= self._allowance.left
-            ):
-                run, self._suspect, self._tested = self._suspect, None, True
-                return self.test([run])
+        if self._suspect and (self._sure or (closing and self._agreed) or self._is_cheap()):
+            run, self._suspect, self._tested = self._suspect, None, True
+            return self.test([run])
         return None
+
+    def _is_cheap(self) -> bool:
+        """Whether the machine may idle until its runs have ended and two are made alone."""
+        idle = 2 * self._baseline.usual + (self._baseline.longest if self._gate.flights else 0)
+        return idle <= _BRIEF or idle * self._gate.slots <= self._allowance.left
+
+    def _differ_often(self, errands: Sequence[Errand]) -> Check[bool]:
+        """A first test, which idles no slot: whether half of these runs differ in company."""
+        anywhere = [errand._replace(node=None) for errand in errands]
+        results = yield from self._allowance.make(anywhere, _PURPOSE)
+        stored = (self._session.results.get(errand.run) for errand in errands)
+        pairs = zip(stored, results, strict=True)
+        return sum(not (a and b and same(a, b)) for a, b in pairs) >= len(errands) / 2
 
     def _follow_twins(self) -> Check[None]:
         """One of two runs with one cost has the other's, unless both repeat it."""
@@ -110,10 +116,13 @@ class Disturbance:
         runs = [run._replace(cap=None) for run in (*suspects, *others)]
         # Runs that read each other's parameters show it only if their calibrations differ.
         distinct = dict.fromkeys([*{run.calibration: run for run in runs}.values(), *runs])
-        limit = 30 + 50 * baseline.longest
+        limit = patience_for(baseline.longest)
         node = max(self._gate.open_nodes, key=self._gate.nodes.__getitem__)  # nodes may differ
         errands = [Errand(run, node, limit) for run in islice(distinct, _RUNS)]
         self._testing = True
+        if not self._is_cheap() and not (yield from self._differ_often(errands)):
+            self._testing = False
+            return
         with self._session.suspended():
             yield from self._drain()
             noisy = self._session.job.target.timed or (yield from self._test_exact(errands))

@@ -7,14 +7,13 @@ kind. Those are kept at once, and withdrawn should they turn out to be the start
 """
 
 import math
-import re
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from cluster_tune.engine.controls.baseline import same
-from cluster_tune.engine.controls.gate import Arrival, Check, Errand
+from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
+from cluster_tune.engine.controls.kinds import Kind, Kinds
 from cluster_tune.engine.controls.opening import Opening
 from cluster_tune.engine.controls.outages import Outages, Probe
 from cluster_tune.engine.controls.sameness import REPEAT, Sameness
@@ -22,21 +21,14 @@ from cluster_tune.engine.controls.session import Allowance, Session, outcome
 from cluster_tune.runs import Result, Run
 
 _SHARE = 0.005  # of the time goes into repeating failures that were kept at once
-_WORDINGS = 3  # of one cause are examined; after that the wording is taken to vary
-_BLIPS = 6  # failures that just go away are put down to the machine; more are the target's habit
 _FLAPS = 4  # outages, after which it is tested whether runs cause each other's failures
 _STRIKES = 2  # runs that fail on one node only, before it is dropped
 
 
-class Kind(NamedTuple):
-    """What failures have in common if they have one cause. A strange success has a kind too."""
-
-    cause: str
-    wording: str
-
-
 @dataclass
 class _Node:
+    """The failures of one node."""
+
     doubts: list[Arrival] = field(default_factory=list)  # held, and under examination
     failed: dict[int, Arrival] = field(default_factory=dict)  # the recent failures, by serial
     worked: int = 0  # when the last run that worked was sent
@@ -55,9 +47,8 @@ class Failures:
         self.opening, self.outages = Opening(session, self.held, release), Outages(session)
         self.allowance = Allowance(_SHARE)
         self._nodes: dict[str, _Node] = defaultdict(_Node)
-        self._real: dict[str, set[str]] = defaultdict(set)  # the wordings of each known cause
-        self._blips: Counter[str] = Counter()  # by cause
-        self._random: set[str] = set()  # causes that strike at random
+        self._kinds = Kinds(session.baseline)
+        self._judging: dict[str, set[Kind]] = {}  # by node
         self._unlikely = 1e-3  # the chance below which a streak of failures is examined
         self._streak = 3  # runs with one cost, after which another is strange
         self._unverified: deque[Arrival] = deque(maxlen=50)
@@ -66,7 +57,9 @@ class Failures:
     def admit(self, arrival: Arrival) -> None:
         result, baseline = arrival.result, self._baseline
         if result.status == "ok":
-            doubtful = baseline.is_strange(result, self._streak) and not self._is_known(result)
+            doubtful = baseline.is_strange(result, self._streak) and not self._kinds.is_known(
+                result
+            )
         else:
             doubtful = result.status != "rejected" and (
                 result.failed or baseline.is_stalled(result)
@@ -93,7 +86,7 @@ class Failures:
             del node.failed[next(iter(node.failed))]
         if arrival.result.status == "timeout":
             self.opening.answered.add(arrival.node)
-        if node.doubts or not self._is_known(arrival.result) or self._is_burst(arrival):
+        if node.doubts or not self._kinds.is_known(arrival.result) or self._is_burst(arrival):
             if not node.doubts:
                 self._gate.start(self._examine(arrival.node))
             node.doubts.append(arrival)
@@ -101,20 +94,6 @@ class Failures:
         else:
             self._unverified.append(arrival)
             self._release(arrival)
-
-    def _kind(self, result: Result) -> Kind:
-        if result.status == "ok":
-            return Kind("ok", f"{result.cost:.3g}")
-        if result.status in ("timeout", "capped"):
-            return Kind("stalled" if self._baseline.is_stalled(result) else "timeout", "")
-        lines = (result.stderr or "").strip().splitlines() or [""]
-        cause = re.sub(r"\d*\.\d+|\d{4,}|'.*'", "", lines[0])  # an exit code stays
-        return Kind(f"{result.status} {cause}", re.sub(r"\S*[\d/]\S*", "", lines[-1]))
-
-    def _is_known(self, result: Result) -> bool:
-        cause, wording = self._kind(result)
-        wordings = self._real[cause]
-        return wording in wordings or len(wordings) >= _WORDINGS or cause in self._random
 
     def _streak_of(self, arrival: Arrival) -> list[Arrival]:
         """The failures that were sent to its node with no other run between them."""
@@ -139,16 +118,25 @@ class Failures:
         if not self._baseline.anchors:
             yield from self.opening.await_a_sign(name)
         while node.doubts:
+            yield Until(math.inf, lambda: not self._can_wait(node.doubts[-1]))
             stand = doubts = list(node.doubts)
-            if not any(not self._is_known(d.result) or self._is_burst(d) for d in doubts):
+            if not any(not self._kinds.is_known(d.result) or self._is_burst(d) for d in doubts):
                 self._unverified.extend(doubts)
             elif self._baseline.anchors:  # otherwise there is nothing to compare with
+                self._judging[name] = {self._kinds.of(doubt.result) for doubt in doubts}
                 stand = yield from self._judge(name, doubts)
+                del self._judging[name]
             for doubt in stand:
                 self._release(doubt)
             settled = node.doubts if self.outages.covers(doubts[-1]) else doubts
             self.held.difference_update(doubt.run for doubt in settled)
             del node.doubts[: len(settled)]
+
+    def _can_wait(self, doubt: Arrival) -> bool:
+        """Whether another node's examination will settle this doubt too."""
+        if not self._judging or self._gate.closed or self._is_burst(doubt):
+            return False
+        return self._kinds.of(doubt.result) in set().union(*self._judging.values())
 
     def _judge(self, name: str, doubts: Sequence[Arrival]) -> Check[list[Arrival]]:
         """The doubts that stand."""
@@ -158,7 +146,7 @@ class Failures:
             return []
         kinds: dict[Kind, list[Arrival]] = defaultdict(list)
         for doubt in doubts:
-            kinds[self._kind(doubt.result)].append(doubt)
+            kinds[self._kinds.of(doubt.result)].append(doubt)
         stand = []
         for kind, alike in kinds.items():
             if (yield from self._is_real(kind, alike)):
@@ -167,10 +155,10 @@ class Failures:
 
     def _is_down(self, probe: Probe, doubts: Sequence[Arrival]) -> Check[bool]:
         """Make a control. If it fails, close the node, and take back the failures before it."""
-        for _ in range(8 if self._random else 1):
+        for _ in range(8 if self._kinds.random else 1):
             if not self._baseline.anchors or probe.node not in self._gate.nodes:
                 return True
-            anchor = self._baseline.quick(probe.anchors)
+            anchor = self.outages.anchor(probe)
             result = yield from self.allowance.make_one(anchor.errand(probe.node), "a failure")
             if result is None:
                 return True
@@ -192,24 +180,26 @@ class Failures:
 
     def _is_real(self, kind: Kind, alike: Sequence[Arrival]) -> Check[bool]:
         """Whether failures of one kind recur, now that their node is known to work."""
-        burst, known = any(map(self._is_burst, alike)), self._is_known(alike[0].result)
+        burst, known = any(map(self._is_burst, alike)), self._kinds.is_known(alike[0].result)
         sample = min(alike, key=lambda doubt: doubt.result.wall_seconds)
         # A time-out takes a whole cutoff to repeat, and where time is tuned, some are expected.
-        price, timed = sample.result.wall_seconds, self._session.job.target.timed
-        dear = kind.cause == "timeout" and (timed or price > max(10, 5 * self._baseline.usual))
+        affordable = max(10, 5 * self._baseline.usual, self._baseline.seconds / 50)
+        dear = kind.cause == "timeout" and (
+            self._session.job.target.timed or sample.result.wall_seconds > affordable
+        )
         if burst or not (known or dear):
             errand = Errand(sample.run, sample.node)
             again = yield from self.allowance.make_one(errand, "a failure")
             if again is None:
                 return False
-            if not self._recurs(sample.result, again) and kind.cause not in self._random:
+            if not self._recurs(sample.result, again) and kind.cause not in self._kinds.random:
                 self._withdraw_around(alike, "they did not recur")
                 yield from self._count_blip(alike)
-                return kind.cause in self._random
+                return kind.cause in self._kinds.random
             if not known and (yield from self._is_the_node_s(sample)):
                 return False
             self._unlikely /= 30 if burst else 1
-        self._real[kind.cause].add(kind.wording)
+        self._kinds.confirm(kind)
         self._streak *= 4 if kind.cause == "ok" else 1
         self._unverified.extend(doubt for doubt in alike if doubt is not sample)
         return True
@@ -241,18 +231,12 @@ class Failures:
 
     def _count_blip(self, failures: Sequence[Arrival]) -> Check[None]:
         """Note that failures went away by themselves, which a target's own may do too."""
-        cause = self._kind(failures[0].result).cause
-        self._blips[cause] += 1
-        blips, results = self._blips[cause], self._baseline.results
-        often = blips > results / 20
-        if (
-            blips >= max(_BLIPS / 2 if often else _BLIPS, results / 500)
-            and cause not in self._random
-        ):
-            if often and cause != "timeout":
+        cause = self._kinds.of(failures[0].result).cause
+        if self._kinds.count_blip(cause):
+            if self._kinds.is_frequent(cause) and cause != "timeout":
                 recent = [*self._nodes[failures[0].node].failed.values()][-4:]
                 yield from self._sameness.disturbance.test([f.run for f in recent or failures])
-            self._random.add(cause)
+            self._kinds.random.add(cause)
 
     def _withdraw_around(self, doubts: Sequence[Arrival], why: str) -> None:
         """Take back what was kept of a streak before it had grown long enough to be noticed."""
@@ -281,7 +265,7 @@ class Failures:
             failure = self._unverified.popleft()
             result, node = failure.result, failure.node
             cheap = result.wall_seconds <= min(self.allowance.left, self._baseline.usual / 10)
-            if cheap and result.failed and self._kind(result).cause not in self._random:
+            if cheap and result.failed and self._kinds.of(result).cause not in self._kinds.random:
                 again = yield from self.allowance.make_one(Errand(failure.run, node), "a failure")
                 if again and not again.failed:
                     self._withdraw_around([failure], "they did not recur")

@@ -53,15 +53,15 @@ class Opening:
         if sign():
             return
         default, *others = first_runs(self._session.job)
-        errands = iter([*(Errand(default, name) for name in gate.nodes), *map(Errand, others)])
-        for _ in range(max(1, min(gate.slots, len(others) + len(gate.nodes)))):
-            self._searches += 1
-            gate.start(self._search(errands, sign))
         # Quick crashes must not outrun a slow success.
-        early = [t for t, f in gate.flights.items() if any(run in gate.needed for run in f.runs)]
-        yield Until(
-            math.inf, lambda: sign() or not (self._searches or gate.flights.keys() & set(early))
-        )
+        early = {t for t, f in gate.flights.items() if any(run in gate.needed for run in f.runs)}
+        for batch in ([Errand(default, name) for name in gate.nodes], [*map(Errand, others)]):
+            errands = iter(batch)
+            for _ in range(min(max(1, gate.slots), len(batch))):
+                self._searches += 1
+                gate.start(self._search(errands, sign))
+            yield Until(math.inf, lambda: sign() or not self._searches)
+        yield Until(math.inf, lambda: sign() or early.isdisjoint(gate.flights))
         if not self.answered and self._crashes:
             run = default if default in self._crashes else next(iter(self._crashes))
             result = self._crashes[run]

@@ -47,6 +47,14 @@ class Outages:
         closed = node in self._gate.closed or node in self._session.dropped
         return closed or failure.sent <= self._reopened.get(node, -1)
 
+    def anchor(self, probe: Probe) -> Anchor:
+        """A run to test a node with. One whose stored cost is in doubt could not tell."""
+        baseline = self._session.baseline
+        for anchors in (probe.anchors, baseline.anchors[:1000]) if probe.wrong else ():
+            if sound := [anchor for anchor in anchors if anchor.result.cost not in probe.wrong]:
+                return baseline.quick(sound)
+        return baseline.quick(probe.anchors)
+
     def fails(self, probe: Probe, anchor: Anchor, result: Result) -> bool:
         if result.failed or not probe.wrong:
             return result.failed
@@ -60,7 +68,7 @@ class Outages:
         for failed in count(1):
             if node not in gate.nodes or not self._session.baseline.anchors:
                 break
-            anchor = self._session.baseline.quick(probe.anchors)
+            anchor = self.anchor(probe)
             working = [n for n, since in self.worked.items() if since > closed + _SICK_SECONDS]
             (result,) = yield Request([anchor.errand(node)], "an outage")
             if result and not self.fails(probe, anchor, result):
@@ -109,7 +117,7 @@ class Outages:
                 "Waiting for it to work again; no run that fails meanwhile is kept.",
             )
         lasted = gate.now - self._began
-        if not session.kept and lasted > _FIRST_PATIENCE:
+        if not self.worked and lasted > _FIRST_PATIENCE:
             raise Broken(
                 "Runs that worked before now fail, so the set-up looks broken. "
                 f"None of these failures was kept.\nCommand: {session.command(anchor.run)}\n"

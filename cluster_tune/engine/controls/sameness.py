@@ -5,7 +5,6 @@ stored cost is just one more draw, and is seldom the odd one out. A target has c
 stored cost is the odd one out for run after run, and no run's repeats speak against that.
 """
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
@@ -16,7 +15,7 @@ from cluster_tune.engine.controls.disturbance import Disturbance
 from cluster_tune.engine.controls.gate import Check
 from cluster_tune.engine.controls.session import Allowance, Session, outcome
 from cluster_tune.errors import TargetChanged
-from cluster_tune.runs import Result
+from cluster_tune.runs import Result, Run
 
 REPEAT = "a change"  # the purpose of these controls, as the log gives it
 _SHARE = 0.008  # of the time goes into controls that nothing prompted
@@ -132,36 +131,41 @@ class Sameness:
         if len({result.cost for _, result in odd}) <= len(odd) / 2:
             yield from self.disturbance.test([anchor.run for anchor, _ in odd])
         if not (yield from self._drop_dissenters(*odd[0])):
-            good = yield from self._find_the_change(node, {a.run.instance for a, _ in odd})
+            doubtful = yield from self._made_since_the_change(
+                node, {a.run.instance for a, _ in odd}
+            )
             anchor, result = odd[0]
             self.stop(
                 f"{len(odd)} earlier runs now give other costs. This one gave "
                 f"{outcome(anchor.result)}, and now gives {outcome(result)}:\n"
                 f"  {self._session.command(anchor.run)}",
-                good,
+                doubtful,
             )
         return False
 
-    def _find_the_change(self, node: str, instances: set[str]) -> Check[int]:
-        """How many of this session's results are surely the old target's.
+    def _made_since_the_change(self, node: str, instances: set[str]) -> Check[list[Run]]:
+        """The runs whose results may be the new target's.
 
         It steps back ever further, until it meets a result that the new target does not repeat.
         A control that agreed would prove nothing, since a change may spare some runs.
         """
-        kept, back = self._session.kept, _ODD
-        while back < 2 * len(kept):
-            late = [a for a in kept[-back:][: back // 2] if a.result.status == "ok"]
-            late = [a for a in late if a.run.instance in instances]
-            sample = self._baseline.rng.sample(late, _ODD // 2)
-            errands = [Anchor(a.run, a.result).errand(node) for a in sample]
-            results = yield from self.allowance.make(errands, REPEAT)
-            for arrival, errand, result in zip(sample, errands, results, strict=True):
-                if result and not result.failed and not same(result, arrival.result):
-                    again = yield from self.allowance.make_one(errand, REPEAT)
-                    if again and not again.failed and is_odd(arrival.result, [result, again]):
-                        return sum(earlier.ended < arrival.sent for earlier in kept)
+        kept, results = self._session.kept, self._session.results
+        late = [a for a in self._baseline.anchors if a.run.instance in instances]
+        late, back = [anchor for anchor in reversed(late) if anchor.run in results], 1
+        while back <= len(late):
+            sample = self._baseline.rng.sample(late[back - 1 : 2 * back - 1], _ODD // 2)
+            firsts = yield from self.allowance.make([a.errand(node) for a in sample], REPEAT)
+            for anchor, result in zip(sample, firsts, strict=True):
+                if result and not result.failed and not same(result, anchor.result):
+                    again = yield from self.allowance.make_one(anchor.errand(node), REPEAT)
+                    if again and not again.failed and is_odd(anchor.result, [result, again]):
+                        # Runs that ended before this one may have started after it.
+                        sent = next((a.sent for a in kept if a.run == anchor.run), 0)
+                        runs = [a.run for a in kept if a.ended >= sent]
+                        later = [*results][[*results].index(anchor.run) + 1 :]
+                        return runs + later * (back > 1)
             back *= 2
-        return 0
+        return [arrival.run for arrival in kept]
 
     def _drop_dissenters(self, anchor: Anchor, result: Result) -> Check[bool]:
         """Drop the nodes that have another target than most have, if the nodes do not agree."""
@@ -190,9 +194,8 @@ class Sameness:
             session.withdraw([a.run for a in session.kept if a.node == node], f"{node}: {why}")
         return True
 
-    def stop(self, evidence: str, vouched: float = math.inf) -> NoReturn:
-        """Withdraw this session's results but the first `vouched`, and raise TargetChanged."""
-        doubtful = [kept.run for i, kept in enumerate(self._session.kept) if i >= vouched]
+    def stop(self, evidence: str, doubtful: Sequence[Run] = ()) -> NoReturn:
+        """Withdraw some results, and raise TargetChanged."""
         self._session.withdraw(doubtful, "the target has changed")
         raise TargetChanged(
             f"The target has changed: {evidence}\nNo result that may come from the changed target "

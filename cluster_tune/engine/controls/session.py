@@ -1,6 +1,6 @@
 """What all the checks share during one session of a tuning."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -15,6 +15,7 @@ class Session:
     """A session lasts from one start of the workers to their end."""
 
     job: Job
+    results: Mapping[Run, Result]  # the log's
     gate: Gate
     baseline: Baseline
     say: Callable[[str], None]

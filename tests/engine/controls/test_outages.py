@@ -49,6 +49,19 @@ def test_an_outage_that_looks_like_the_real_crashes_is_not_charged():
     assert evaluations(done) == expected(job, partly_crashing)
 
 
+def test_an_outage_that_gives_one_plausible_cost_is_not_charged():
+    job = make_job("random", budget=300)
+    assert evaluations(tune(job, during([(40, 60)], Result(2.0, "ok", 1.5)))) == expected(job)
+
+
+def test_crashes_whose_messages_all_differ_cost_few_controls():
+    def perform(run):
+        crash = Result(None, "crashed", 2, stderr="".join(chr(97 + int(d)) for d in str(run.seed)))
+        return crash if run.seed % 3 == 0 else healthy(run)
+
+    assert len(simulate(make_job("evoca", budget=300), perform, 2).log.controls) < 30
+
+
 def test_the_user_hears_of_an_outage_and_of_its_end():
     began, ended = tune(make_job("random"), during([(20, 30)], NO_LICENCE)).said
     assert "no licence" in began

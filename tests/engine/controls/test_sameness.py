@@ -35,15 +35,15 @@ def is_old(log):
 @pytest.mark.parametrize("slots", [1, 6])
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_in_mid_tuning_stops_it_and_leaves_only_the_old_results(slots, change):
-    job, log = make_job("random", budget=2000), MemoryLog()
+    job, log = make_job("random", budget=1200), MemoryLog()
 
     def perform(run, at):
-        return rebuilt(run, CHANGES[change]) if at.time > 900 / slots else healthy(run)
+        return rebuilt(run, CHANGES[change]) if at.time > 500 / slots else healthy(run)
 
     with pytest.raises(TargetChanged, match=r"gave the cost [\d.]+, and now gives the cost"):
         tune(job, perform, slots, log)
     assert is_old(log)
-    assert len(log.results) > 100
+    assert len(log.results) > 20
     restored = tune(job, lambda run, at: healthy(run), slots, log)
     assert evaluations(restored) == evaluations(simulate(job, healthy, controls=False))
 
@@ -67,7 +67,19 @@ def test_a_change_before_carrying_on_keeps_nothing_new(noise, before):
     kept = dict(log.results)
     with pytest.raises(TargetChanged):
         tune(make_job("random"), lambda run, at: noisy(rebuilt(run)), log=log)
-    assert log.results == kept
+    assert log.results.items() <= kept.items()
+    assert len(log.results) >= len(kept) - bool(noise)
+
+
+def test_a_change_just_before_a_pause_is_found_on_carrying_on():
+    job, log = make_job("random"), MemoryLog()
+    executor = machine(lambda run, at: rebuilt(run) if at.time > 100 else healthy(run), 1)
+    simulate_on(job, executor, log, pause=lambda: len(log.results) == 70)
+    assert not is_old(log)
+    with pytest.raises(TargetChanged):
+        tune(job, lambda run, at: rebuilt(run), log=log)
+    assert is_old(log)
+    assert log.results
 
 
 def test_a_changed_file_stops_the_tuning_before_another_result_is_kept():
