@@ -52,4 +52,5 @@ LAYOUTS = {
 }
 TABLES = tuple(LAYOUTS)
 ASKED = ("evaluations", "tests", "ablation")  # the tables that a run may leave `unused` for
+OPTIONAL = ("ablation", "controls", "withdrawn", "inherited")  # no folder until they have rows
 RUN_TABLES = (*ASKED, "unused")  # the folder's own results

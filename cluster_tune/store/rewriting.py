@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from cluster_tune.errors import StoreError
 from cluster_tune.store import tables
-from cluster_tune.store.files import REWRITTEN, move_into_place, sync, write_json, writing
-from cluster_tune.store.layout import METRIC, TABLES
+from cluster_tune.store.files import REWRITTEN, exists, move_into_place, sync, write_json, writing
+from cluster_tune.store.layout import METRIC, OPTIONAL, TABLES
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.parts import conformed, part_path, write_part
 from cluster_tune.store.summary import Summary
@@ -34,6 +34,8 @@ def rewrite(
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         for name, new in made.items():
+            if name in OPTIONAL and not (len(new) or exists(folder / name)):
+                continue
             whole = conformed(new, len(new), tables.schema_of(name, manifest.columns, metrics))
             size = len(whole) + 1 if name == "unused" else tables.PART_ROWS  # that has one part
             for number, first in enumerate(range(0, len(whole) or 1, size)):

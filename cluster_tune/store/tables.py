@@ -18,7 +18,7 @@ from cluster_tune.store.columns import Columns
 from cluster_tune.store.files import located, read_json, write_json
 from cluster_tune.store.integrity import ADVICE, fault
 from cluster_tune.store.journal import Row, Segments, read_journal, segment_files
-from cluster_tune.store.layout import ASKED, LAYOUTS, METRIC, TABLES
+from cluster_tune.store.layout import ASKED, LAYOUTS, METRIC, OPTIONAL, TABLES
 from cluster_tune.store.parts import TYPES, Part, conformed, part_path, read_parts, write_part
 
 PART_ROWS = 50_000  # a part grows until it has this many: thousands of small files read slowly
@@ -148,7 +148,10 @@ class Tables:
                 widened = conformed(Part.read(part.path).table, part.rows, schema)
                 write_part(part.path, widened, part.notes)
         recent = self._recent(name, schema, parts)
-        if not parts or (len(recent) and parts[-1].rows >= PART_ROWS):
+        if not parts:
+            if len(recent) or name not in OPTIONAL:
+                self._write_part(name, 0, recent)
+        elif len(recent) and parts[-1].rows >= PART_ROWS:
             self._write_part(name, len(parts), recent)
         elif len(recent):
             last = Part.read(parts[-1].path).table

@@ -22,8 +22,8 @@ def untuned_values(
     added = {p.name: p for p in space.parameters if p.name not in old_space.index}
     removed = {p.name: p for p in old_space.parameters if p.name not in space.index}
     before, after = _Pattern(old, removed), _Pattern(new, added)
-    found = after.read(before.bare)
-    return before.read(after.bare) if found is None else found
+    were, are = after.read(before.bare), before.read(after.bare)
+    return None if were is None and are is None else (were or {}) | (are or {})
 
 
 class _Pattern:

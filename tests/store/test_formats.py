@@ -1,0 +1,90 @@
+"""Stored folders, each with its job, that every release must open whole and carry on.
+
+Release 0.1.0 wrote those of format 1: `killed` during a larger budget, with rows in its journal,
+`finished`, and `timed`, which was killed before its first compaction.
+"""
+
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import cluster_tune
+from cluster_tune.analysis.report import write_report
+from cluster_tune.tuners import make_tuner
+
+ROWS = {
+    "format-1/killed": {"evaluations": 104, "tests": 16, "unused": 8, "events": 19, "proposals": 9},
+    "format-1/finished": {"evaluations": 120, "tests": 16, "unused": 3},
+    "format-1/timed": {"evaluations": 32, "tests": 0, "unused": 0, "events": 3, "proposals": 6},
+}
+
+
+def copy(name, tmp_path):
+    return shutil.copytree(Path(__file__).parent / name, tmp_path / "copy")
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def run(stored, **options):
+    said = []
+    observer = cluster_tune.Observer(say=said.append)
+    results = cluster_tune.run(
+        stored / "job.toml", stored / "results", workers=2, observer=observer, **options
+    )
+    return results, "\n".join(said)
+
+
+def answers(results):
+    return [(a.tuner, a.calibration, a.spent, a.cost) for a in results.summary.answers]
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_it_opens_whole_and_reading_writes_nothing(name, tmp_path):
+    folder = copy(name, tmp_path) / "results"
+    before, results = files(folder), cluster_tune.load(folder)
+    assert {table: len(results.read(table)) for table in ROWS[name]} == ROWS[name]
+    assert results.best and results.evaluations["cap"].null_count == len(results.evaluations)
+    assert "Training" in write_report(folder, out=tmp_path / "report.html").read_text()
+    assert files(folder) == before
+
+
+def test_a_killed_campaign_carries_on_though_a_tuner_has_a_new_revision(tmp_path):
+    stored = copy("format-1/killed", tmp_path)
+    results = cluster_tune.load(stored / "results")
+    assert results.manifest.stages["model"][0][-1].code["revision"] < make_tuner("model").revision
+    assert results.best == {"x": 0.4, "n": 2, "mode": "b", "fast": True}
+    assert sum(results.evaluations["cost"].drop_null().to_pylist()) == pytest.approx(26.1026)
+    before = results.evaluations.to_pylist()
+    results, said = run(stored, budget=45)
+    after = results.evaluations.to_pylist()
+    assert results.summary.complete and [a.spent for a in results.summary.answers] == [45] * 3
+    assert all(row in after for row in before)
+    assert len(pq.read_table(stored / "results/evaluations")) == len(after) == 3 * 45
+    assert "model cannot be replayed" in said
+    again, said = run(stored, budget=45)
+    assert answers(again) == answers(results) and "replayed" not in said
+
+
+def test_a_finished_tuning_keeps_its_answers_and_spends_no_more(tmp_path):
+    stored = copy("format-1/finished", tmp_path)
+    before = cluster_tune.load(stored / "results")
+    rows = before.evaluations
+    results, said = run(stored)
+    assert results.summary.complete and results.summary.executed == before.summary.executed
+    assert answers(results) == answers(before) and results.evaluations == rows
+    assert results.summary.answers[1].outputs == before.summary.answers[1].outputs
+    assert "afresh" not in said
+    tested = cluster_tune.test(stored / "results", seeds=3, workers=2)
+    assert answers(tested) == answers(before) and tested.summary.best.test_runs == 6
+
+
+def test_a_timed_tuning_carries_on_under_the_new_defaults(tmp_path):
+    stored = copy("format-1/timed", tmp_path)
+    before = cluster_tune.load(stored / "results").evaluations.to_pylist()
+    results, _ = run(stored, budget=40)
+    assert results.summary.complete and results.evaluations.to_pylist()[:32] == before
+    assert results.summary.best.spent == 40
