@@ -15,6 +15,7 @@ from cluster_tune.cli.space import space
 from cluster_tune.cli.status import status
 from cluster_tune.cli.try_run import try_run
 from cluster_tune.errors import ClusterTuneError
+from cluster_tune.execution.supervisor.surroundings import ulimit_advice
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -49,5 +50,10 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="cluster-tune")
-    except (ClusterTuneError, OSError) as error:
+    except ClusterTuneError as error:
         sys.exit(f"Error: {error}")
+    except Exception as error:
+        advice = ulimit_advice(f"{type(error).__name__}: {error}")
+        if not advice and not isinstance(error, OSError):
+            raise
+        sys.exit(f"Error: {str(error) or type(error).__name__}. {advice}".strip())

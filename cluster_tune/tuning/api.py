@@ -12,6 +12,7 @@ from typing import Any
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.execution.r.rules import with_r
 from cluster_tune.execution.target import Workload
 from cluster_tune.execution.target.fingerprints import CALLABLE
 from cluster_tune.formats import job_from_dict, read_job
@@ -191,7 +192,7 @@ def stored_job(
             folder,
         )
     cluster = _cluster(Cluster(interface=job.cluster.interface), workers, scheduler)
-    return replace(job, wall_limit=None, cluster=cluster)
+    return replace(job, space=with_r(job.space), wall_limit=None, cluster=cluster)
 
 
 def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:

@@ -16,6 +16,7 @@ from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.fingerprints import (
     FORMER,
+    LARGE,
     TEST,
     TRAINING,
     Fingerprints,
@@ -56,7 +57,7 @@ def _versions() -> dict[str, str]:
 
 def change_to(folder: Path, old: Manifest, job: Job) -> Change:
     """Raises StoreError, naming the difference, if the job's results don't belong with `old`'s."""
-    prints = fingerprints(job)
+    prints = fingerprints(job, old.fingerprints)
     refusals, constants = target_differences(old, job)
     refusals += _other_refusals(folder, old, job, prints)
     if refusals:
@@ -70,7 +71,7 @@ def change_to(folder: Path, old: Manifest, job: Job) -> Change:
     known = old.fingerprints
     former = known.get(FORMER, {}) | known[TRAINING]
     prints[FORMER] = {name: facts for name, facts in former.items() if name not in prints[TRAINING]}
-    prints |= {subject: known[subject] | prints[subject] for subject in (TEST, "tuner")}
+    prints |= {s: known.get(s, {}) | prints[s] for s in (TEST, LARGE, "tuner", "target")}
     manifest = replace(
         old,
         job=job,
@@ -138,9 +139,7 @@ def _moved(entry: Entry, old: Space, space: Space) -> Entry:
         return entry
     own = dict(zip(old.parameters, entry.space.parameters, strict=True))
     try:
-        return replace(
-            entry, space=Space((own.get(p, p) for p in space.parameters), space.forbidden)
-        )
+        return replace(entry, space=space.with_parameters(own.get(p, p) for p in space.parameters))
     except SpaceError:
         return replace(entry, space=None)
 

@@ -1,6 +1,5 @@
 """The facts behind a folder's results, and how a job differs from them in what must not change."""
 
-import hashlib
 import json
 import re
 from dataclasses import asdict, replace
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster_tune.errors import InputError
-from cluster_tune.execution.target import fingerprint
+from cluster_tune.execution.target import fingerprint, instance_facts, same_content, target_changes
 from cluster_tune.job import Command, Entry, Instance, Job
 from cluster_tune.space import Space, Value
 from cluster_tune.store.manifest import Manifest
@@ -16,29 +15,21 @@ from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.placeholders import untuned_values
 
 TRAINING, TEST, FORMER = "training instance", "test instance", "former training instance"
-_HASHED = 2**23  # bytes from each end of an instance: sets can hold terabytes
+LARGE = "large instance"  # facts that differ between copies of a file, and so are kept apart
 
 Facts = dict[str, Any]
 Fingerprints = dict[str, Facts]
 
 
-def _instance(instance: Instance) -> Facts:
-    content = None
+def _content(instance: Instance, stored: Facts | None) -> Facts:
     if re.search("[\ud800-\udfff]", instance.name + instance.given):  # Parquet cannot hold it
         raise InputError(f"the name of the instance {instance.given!a} is not UTF-8: rename it")
-    if instance.file and Path(instance.file).is_file():
-        try:
-            with Path(instance.file).open("rb") as file:
-                digest = hashlib.sha256(file.read(_HASHED))
-                size = file.seek(0, 2)
-                file.seek(max(_HASHED, size - _HASHED))
-                digest.update(file.read())
-        except OSError as error:
-            raise InputError(
-                f"cannot read this instance: {error.strerror}", instance.file
-            ) from None
-        content = f"{size} bytes, digest {digest.hexdigest()[:16]}"
-    return {"content": content, "reference": instance.reference}
+    if not (instance.file and Path(instance.file).is_file()):
+        return {"content": None}
+    try:
+        return instance_facts(instance.file, stored)
+    except OSError as error:
+        raise InputError(f"cannot read this instance: {error.strerror}", instance.file) from None
 
 
 def _space(space: Space) -> Facts:
@@ -55,8 +46,14 @@ def _tuner(entry: Entry) -> Facts:
     return {"name": entry.tuner, "revision": tuner.revision, "domains": domains} | asdict(tuner)
 
 
-def fingerprints(job: Job) -> Fingerprints:
-    target = job.target
+def fingerprints(job: Job, stored: Fingerprints | None = None) -> Fingerprints:
+    """`stored` saves reading large instances that have not been touched since."""
+    target, large = job.target, (stored or {}).get(LARGE, {})
+    contents = {name: _content(i, large.get(name)) for name, i in job.instances.items()}
+
+    def facts(instance: Instance) -> Facts:
+        return {"content": contents[instance.name]["content"], "reference": instance.reference}
+
     found = {
         "job": {
             "seed": job.seed,
@@ -68,12 +65,13 @@ def fingerprints(job: Job) -> Fingerprints:
         },
         "target": fingerprint(target),
         "parameter": _space(job.space),
-        TRAINING: {i.name: _instance(i) | {"position": n} for n, i in enumerate(job.train)},
-        TEST: {instance.name: _instance(instance) for instance in job.test},
+        TRAINING: {i.name: facts(i) | {"position": n} for n, i in enumerate(job.train)},
+        TEST: {instance.name: facts(instance) for instance in job.test},
+        LARGE: {name: content for name, content in contents.items() if len(content) > 1},
         "tuner": {entry.label: _tuner(entry) for entry in job.entries},
     }
-    stored: Fingerprints = json.loads(json.dumps(found))
-    return stored
+    plain: Fingerprints = json.loads(json.dumps(found))
+    return plain
 
 
 def _shown(fact: Any) -> str:
@@ -92,27 +90,23 @@ def differences(what: str, old: Any, new: Any) -> list[str]:
     return [f"{what} was {before}, is {after}" if len(before + after) < 300 else f"{what} changed"]
 
 
-def instances_of(prints: Fingerprints) -> dict[str, Facts]:
+def _instances(prints: Fingerprints) -> dict[str, Facts]:
     """Every instance that a folder has known, by name."""
-    return prints.get(FORMER, {}) | prints[TEST] | prints[TRAINING]
+    known = prints.get(FORMER, {}) | prints[TEST] | prints[TRAINING]
+    return {name: prints.get(LARGE, {}).get(name, {}) | facts for name, facts in known.items()}
 
 
 def instance_differences(old: Fingerprints, new: Fingerprints) -> dict[str, list[str]]:
     """For each instance that both have, by name: what has changed of it."""
-    before, after = instances_of(old), instances_of(new)
-    return {
-        name: [
-            difference
-            for fact in ("content", "reference")
-            for difference in differences(
-                f"{TRAINING if name in new[TRAINING] else TEST} '{name}': {fact}",
-                before[name][fact],
-                facts[fact],
-            )
-        ]
-        for name, facts in after.items()
-        if name in before
-    }
+    before, found = _instances(old), {}
+    for name, now in _instances(new).items():
+        if was := before.get(name):
+            what = f"{TRAINING if name in new[TRAINING] else TEST} '{name}'"
+            found[name] = differences(f"{what}: reference", was["reference"], now["reference"])
+            if not same_content(was, now):
+                told = differences(f"{what}: content", was["content"], now["content"])
+                found[name] += told or [f"{what}: content changed"]
+    return found
 
 
 def target_differences(old: Manifest, job: Job) -> tuple[list[str], dict[str, Value]]:
@@ -130,10 +124,8 @@ def target_differences(old: Manifest, job: Job) -> tuple[list[str], dict[str, Va
         if spelled is not None and program.convention == "template":
             constants |= spelled
             target = replace(target, program=replace(program, words=was.words))
-    known, facts = old.fingerprints["target"], fingerprint(target)
-    found = [
-        d for k in known | facts for d in differences(f"target '{k}'", known.get(k), facts.get(k))
-    ]
+    found = target_changes(old.fingerprints["target"], fingerprint(target))
+    found += differences("repairConfiguration", before.r_code.repair, job.space.r_code.repair)
     found += differences("maximise", old.job.target.maximise, target.maximise)
     for p in job.space.parameters:
         if p.name in before.index:
