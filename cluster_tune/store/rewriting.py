@@ -18,7 +18,7 @@ from cluster_tune.store.files import REWRITTEN, exists, move_into_place, sync, w
 from cluster_tune.store.layout import METRIC, OPTIONAL, TABLES
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.parts import conformed, part_path, write_part
-from cluster_tune.store.summary import Summary
+from cluster_tune.store.summary import Answer, Summary
 
 
 def rewrite(
@@ -44,8 +44,9 @@ def rewrite(
         write_json(draft / "contents.json", marks | {"rows": rows, "metrics": metrics})
         manifest.write(draft)
         with suppress(StoreError):  # its answers describe rows that may be gone
-            blank = replace(Summary.read(folder), answers=[], verdict=None, complete=False)
-            blank.write(draft)
+            summary = Summary.read(folder)
+            blank = [Answer(a.tuner, a.repetition, 0, a.budget, None, outputs=a.outputs) for a in summary.answers]
+            replace(summary, answers=blank, verdict=None, complete=False).write(draft)
         draft.rename(folder / REWRITTEN)
         sync(folder)
     move_into_place(folder)

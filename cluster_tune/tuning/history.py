@@ -37,7 +37,8 @@ def standings(store: Store, summary: Summary) -> dict[RepetitionId, Standing]:
             stopped = None if stopped == BUDGET_SPENT else stopped  # the budget may be another now
             if answer.spent != end.spent:
                 start = since_start(repetitions[who.repetition])[0].start
-                answers = logged().get(who, []) + answers + (start.answers if start else [])
+                idle = start and start.place.events == end.events  # it has named no best since
+                answers = start.answers if start and idle else logged().get(who, []) + answers
                 stopped = None
             seconds = sum(result.target_seconds for _, result in store.charged(who))
             found[who] = Standing(end, seconds, answers, stopped, answer.outputs)

@@ -92,5 +92,7 @@ def essence(rows):
 
 
 def values_of(row):
-    cells = ((name.removeprefix("params_"), cell) for name, cell in row.items() if name[:7] == "params_")
+    cells = (
+        (name.removeprefix("params_"), cell) for name, cell in row.items() if name[:7] == "params_"
+    )
     return {name: cell for name, cell in cells if cell is not None}

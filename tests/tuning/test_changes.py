@@ -157,7 +157,9 @@ def test_a_forgotten_default_or_a_start_costs_no_run(tmp_path):
 
 def test_training_instances_come_and_go(tmp_path):
     before = tune(tmp_path, make_job())
-    after = tune(tmp_path, make_job(train=instances("2", "3", "4"), test=instances("1"), budget=160))
+    after = tune(
+        tmp_path, make_job(train=instances("2", "3", "4"), test=instances("1"), budget=160)
+    )
     assert "1 more training instance; 1 training instance gone" in after.said
     assert "test instance 1 was tuned on" in after.said
     assert [bool(r["outdated"]) for r in after.rows[:100]] == [

@@ -41,7 +41,11 @@ def test_a_budget_in_seconds_is_added_and_raised(tmp_path):
     tune(tmp_path, job, pause_at=30)
     for seconds in (150, 200):
         answer = tune(tmp_path, job, budget_seconds=seconds).answer
-        assert (answer.seconds, answer.budget_seconds, answer.spent) == (seconds, seconds, seconds / 2)
+        assert (answer.seconds, answer.budget_seconds, answer.spent) == (
+            seconds,
+            seconds,
+            seconds / 2,
+        )
     with pytest.raises(InputError, match="above 0"):
         tune(tmp_path, job, budget_seconds=float("nan"))
 
@@ -104,10 +108,16 @@ def test_finish_stays_within_the_budget_and_needs_a_tuning(tmp_path):
 
 def test_from_the_same_target_is_evidence_and_is_read_only_once(tmp_path):
     source = tune(tmp_path / "source", make_job(budget=150))
-    job, options = make_job(replace(X, high=100), MODE, budget=60), {"start_from": tmp_path / "source"}
+    job, options = (
+        make_job(replace(X, high=100), MODE, budget=60),
+        {"start_from": tmp_path / "source"},
+    )
     whole = tune(tmp_path / "whole", job, **options)
     assert "150 runs count as evidence" in whole.said and len(whole.rows) == 60
-    runs = [{(r["calibration_id"], r["instance"], r["seed"]) for r in each.rows} for each in (source, whole)]
+    runs = [
+        {(r["calibration_id"], r["instance"], r["seed"]) for r in each.rows}
+        for each in (source, whole)
+    ]
     assert runs[0].isdisjoint(runs[1])
     assert quality(whole.answer.calibration) <= quality(source.answer.calibration)
     tune(tmp_path / "broken", job, kill_at=20, **options)
