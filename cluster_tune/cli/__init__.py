@@ -25,7 +25,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (init, space, check, try_run, run, status, best, test, report):
-    app.command("try" if _command is try_run else _command.__name__)(_command)
+    # Those that take a job also take the options of its scenario's own tool.
+    _settings = {"ignore_unknown_options": _command in (check, try_run, run)}
+    _name = "try" if _command is try_run else _command.__name__
+    app.command(_name, context_settings=_settings)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -8,14 +8,13 @@ import typer
 
 from cluster_tune.cli.best import Folder
 from cluster_tune.cli.follow import Debug, Scheduler, Workers, follow
+from cluster_tune.cli.try_run import JobWords
 from cluster_tune.errors import InputError
 
 
 def run(
-    job: Annotated[
-        Path,
-        typer.Argument(metavar="JOB", help="A TOML job, or an irace, ParamILS or SMAC scenario."),
-    ],
+    context: typer.Context,
+    words: JobWords,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The results folder. Default: results/NAME.")
     ] = None,
@@ -52,11 +51,13 @@ def run(
     debug: Debug = False,
 ) -> None:
     """Tune a job, or carry on in its results folder."""
+    from cluster_tune.formats import read_command_line
     from cluster_tune.tuning import api
 
+    own = [name for option in context.command.params for name in option.opts if name[:2] == "--"]
     follow(
         lambda observer: api.run(
-            job,
+            read_command_line(words, own),
             out,
             tuner=tuner,
             budget=budget,

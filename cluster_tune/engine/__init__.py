@@ -5,9 +5,4 @@ from cluster_tune.engine.engine import Engine
 from cluster_tune.engine.log import MemoryLog
 from cluster_tune.engine.simulation import Simulation, simulate, simulate_on
 
-
-class Broken(Exception):
-    """Never raised: see `errors.Broken`. It goes once the workspace no longer catches it."""
-
-
-__all__ = ["Broken", "Driver", "Engine", "MemoryLog", "Simulation", "simulate", "simulate_on"]
+__all__ = ["Driver", "Engine", "MemoryLog", "Simulation", "simulate", "simulate_on"]

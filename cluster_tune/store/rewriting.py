@@ -45,7 +45,10 @@ def rewrite(
         manifest.write(draft)
         with suppress(StoreError):  # its answers describe rows that may be gone
             summary = Summary.read(folder)
-            blank = [Answer(a.tuner, a.repetition, 0, a.budget, None, outputs=a.outputs) for a in summary.answers]
+            blank = [
+                Answer(a.tuner, a.repetition, 0, a.budget, None, outputs=a.outputs)
+                for a in summary.answers
+            ]
             replace(summary, answers=blank, verdict=None, complete=False).write(draft)
         draft.rename(folder / REWRITTEN)
         sync(folder)

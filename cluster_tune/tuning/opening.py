@@ -1,6 +1,6 @@
 """Brings a results folder up to date with a job, and replays its tuners."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -178,12 +178,14 @@ class Opening:
         for line in dict.fromkeys(lines):
             self._say(line)
 
-    def replay(self, pause: Callable[[], object]) -> list[Driver]:
+    def replay(
+        self, pause: Callable[[], object], ready: Mapping[RepetitionId, Driver] | None = None
+    ) -> list[Driver]:
         """A driver for every repetition, taken to the end of its log unless `pause` says stop."""
         pasts, drivers = Pasts(self.store), []
         for who, now in self._repetitions().items():
-            stored, driver = now.stages, None
-            if (now := now.under_todays_code()).stages is stored:
+            stored, driver = now.stages, (ready or {}).get(who)
+            if driver is None and (now := now.under_todays_code()).stages is stored:
                 with suppress(Diverged):
                     driver = self._replayed(who, now, pasts, pause)
                 now = now if driver else now.afresh("release")

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cluster_tune.engine import Broken, Engine
+from cluster_tune.engine import Driver, Engine
 from cluster_tune.engine.engine import Task
-from cluster_tune.errors import ClusterTuneError, SetupError
+from cluster_tune.errors import ClusterTuneError
 from cluster_tune.execution.dask import start_cluster
-from cluster_tune.execution.target import command_line
+from cluster_tune.execution.target import TargetFiles
 from cluster_tune.job import Job
 from cluster_tune.store.lock import Lock
 from cluster_tune.store.manifest import Manifest
@@ -64,6 +64,10 @@ class Workspace:
     def manifest(self) -> Manifest:
         return self.store.manifest
 
+    @property
+    def _named(self) -> list[Driver]:
+        return [driver for driver in self.drivers if self._opening.is_named(driver.id)]
+
     def _replay(self) -> None:
         """Make a driver of every repetition that the folder holds. Only those of the job go on."""
         patient_until = time.monotonic() + _BRIEF_REPLAY
@@ -74,8 +78,16 @@ class Workspace:
             return self._reason is not None
 
         self.drivers = self._opening.replay(interrupted)
-        self._named = [driver for driver in self.drivers if self._opening.is_named(driver.id)]
         self._half_replayed = self._reason is not None
+        self._driven: set[Driver] = set()  # the engine replays these when it withdraws results
+        self._edition = self.manifest.edition
+
+    def _follow_withdrawals(self) -> None:
+        if self._edition != self.manifest.edition:
+            self._edition = self.manifest.edition
+            self._opening.reread()
+            driven = {driver.id: driver for driver in self._driven}
+            self.drivers = self._opening.replay(lambda: False, driven)
 
     def retry_failures(self) -> bool:
         """Make the stored failures again, and withdraw those that now work. False if paused."""
@@ -103,6 +115,7 @@ class Workspace:
 
     def test(self, extra: Sequence[Candidate] = ()) -> bool:
         """Test every answer that the folder holds, and the `extra` candidates. False if paused."""
+        self._follow_withdrawals()
         self._tests = Tests(self.manifest.job, self.store, [*candidates_of(self.drivers), *extra])
         if not self._half_replayed:
             self._tests.advance()
@@ -117,33 +130,22 @@ class Workspace:
             return False
         if not any(task.missing for task in tasks):
             return True
-        if self._engine is None:
-            self._before = replace(self._before, workers=0)
-            self._report()
-            cluster = start_cluster(self.job, self.folder, self._observer.say)
-            self._engine = Engine(
-                self.job, self.store, self._stack.enter_context(cluster), background=True
-            )
+        engine = self._engine or self._start_engine()
         self._pace = (time.monotonic(), self._share())
-        try:
-            return self._engine.complete(tasks, self._pause)
-        except Broken as broken:
-            raise self._setup_error(broken) from None
+        self._driven.update(task for task in tasks if isinstance(task, Driver))
+        finished = engine.complete(tasks, self._pause)
+        self._reason = self._reason or engine.paused
+        return finished
 
-    def _setup_error(self, broken: Broken) -> SetupError:
-        run, result = broken.args
-        tried = (
-            "Runs that worked before now crash"
-            if self.replayed
-            else "The default and ten random calibrations all crashed"
+    def _start_engine(self) -> Engine:
+        say, files = self._observer.say, TargetFiles(self.job)
+        self._before = replace(self._before, workers=0, notices=[])
+        self._report()
+        executor = self._stack.enter_context(start_cluster(self.job, self.folder, say))
+        self._engine = Engine(
+            self.job, self.store, executor, background=True, say=say, changed=files.changed
         )
-        command = command_line(
-            self.job, run.calibration, self.job.instances[run.instance], run.seed
-        )
-        return SetupError(
-            f"{tried}, so the set-up looks broken. None of these crashes was kept.\n"
-            f"Command: {command}\nResult:  {result.stderr or result.status}"
-        )
+        return self._engine
 
     def _pause(self) -> bool:
         now, limit = time.monotonic(), self.job.wall_limit
@@ -162,6 +164,7 @@ class Workspace:
         return sum(task.share for task in self._tasks) / max(1, len(self._tasks))
 
     def _summarise(self) -> Summary:
+        self._follow_withdrawals()
         before, store, tests, now = self._before, self.store, self._tests, time.monotonic()
         summary = replace(
             before,
@@ -177,12 +180,14 @@ class Workspace:
             capped=store.capped,
             unused=store.unused,
             activity=None,
+            slow_run=None,
             tested=tests.done if tests else 0,
             tests=tests.total if tests else 0,
             seconds_left=None,
         )
         if self._engine:
             dispatcher = self._engine.dispatcher
+            summary.slow_run, summary.notices = self._engine.slow_run, self._engine.notices
             summary.workers = dispatcher.executor.slots or self.summary.workers
             summary.elapsed += now - self._began
             summary.busy_seconds += dispatcher.busy_seconds
@@ -220,9 +225,10 @@ class Workspace:
         self.summary = summary = self._summarise()
         reasons = sorted({driver.stopped for driver in self._named if driver.stopped})
         summary.reason = failure or self._reason or " and ".join(reasons) or "paused"
-        finished = not failure and not any(task.missing for task in self._tasks)
+        outage = self._engine and self._engine.paused
+        finished = not (failure or outage or any(task.missing for task in self._tasks))
         summary.complete = finished and all(driver.stopped for driver in self._named)
-        summary.seconds_left = summary.activity = None
+        summary.seconds_left = summary.activity = summary.slow_run = None
         if not self._extend and finished and self._tests:
             self.manifest.write(self.folder)
         elif not self._extend:
