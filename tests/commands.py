@@ -6,6 +6,8 @@ import time
 
 import pyarrow.parquet as pq
 
+import cluster_tune
+
 CLI = [sys.executable, "-m", "cluster_tune"]
 
 SOLVER = """#!/bin/sh
@@ -56,6 +58,13 @@ def evaluations(folder):
 
 def calls(folder):
     return (folder / "calls").read_text().splitlines() if (folder / "calls").exists() else []
+
+
+def runs_made(folder):
+    """The distinct calls of the solver. Only control runs repeat one, and a few are not kept."""
+    controls = cluster_tune.load(folder / "out").read("controls")
+    assert len(calls(folder)) - len(set(calls(folder))) <= len(controls) + 3
+    return len(set(calls(folder)))
 
 
 def wait_until(condition, seconds=90):

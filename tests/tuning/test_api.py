@@ -9,7 +9,7 @@ import pytest
 
 import cluster_tune
 from cluster_tune.errors import InputError, SetupError, StoreError
-from tests.commands import JOB, SOLVER, calls, cli, evaluations, write_job
+from tests.commands import JOB, SOLVER, calls, cli, evaluations, runs_made, write_job
 
 TESTED = JOB.replace('train = "train/*"', 'train = "train/*"\ntest = "test/*"')
 
@@ -54,18 +54,18 @@ def test_tune_takes_a_closure_and_returns_the_answer(tmp_path, monkeypatch):
 
 def test_a_larger_budget_continues_elsewhere_and_repeats_no_run(original, moved):
     assert run(moved).summary.complete
-    assert len(calls(moved)) == 60
+    assert runs_made(moved) == 60
     run(moved, budget=90)
-    assert len(calls(moved)) == 90
+    assert runs_made(moved) == 90
     assert evaluations(moved / "out")[:60] == evaluations(original / "out")
 
 
 def test_a_campaign_grows_by_what_is_new(original, moved):
     run(moved, tuner="random")
-    assert len(calls(moved)) == 120
+    assert runs_made(moved) == 120
     (moved / "job.toml").write_text("repetitions = 2\n" + JOB)
     answers = run(moved).summary.answers
-    assert len(calls(moved)) == 180
+    assert runs_made(moved) == 180
     assert [(a.tuner, a.repetition) for a in answers] == [("clois", 0), ("clois", 1), ("random", 0)]
     assert evaluations(moved / "out")[:60] == evaluations(original / "out")
     assert all(name in cli("best", moved / "out") for name in ("clois", "random"))
@@ -109,10 +109,10 @@ def test_tests_come_later_on_common_seeds_and_are_not_repeated(moved):
         cluster_tune.test(moved / "out")
     (moved / "job.toml").write_text(TESTED + "[test]\nseeds = 2\n")
     assert "default" in run(moved).summary.verdict
-    assert len(calls(moved)) == 60 + 2 * 6
+    assert runs_made(moved) == 60 + 2 * 6
     shown = cli("test", moved / "out", "--compare", "mine: x=31 y=1", "--seeds", 3, "--workers", 2)
     assert "tuned against mine" in shown
-    assert len(calls(moved)) == 60 + 3 * 9
+    assert runs_made(moved) == 60 + 3 * 9
     pairs = {}
     for row in cluster_tune.load(moved / "out").tests.to_pylist():
         pairs.setdefault(row["candidate"], set()).add((row["instance_name"], row["seed"]))
