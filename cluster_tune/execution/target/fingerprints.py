@@ -65,7 +65,11 @@ def target_changes(stored: Mapping[str, str], new: Mapping[str, str]) -> list[st
 
 def _current(facts: Mapping[str, str]) -> dict[str, str]:
     """In 0.1.0, an irace runner's cost went by two names."""
-    return {**facts, "cost": "reported"} if (facts.get("convention"), facts.get("cost")) == ("irace", "runtime") else {**facts}
+    return (
+        {**facts, "cost": "reported"}
+        if (facts.get("convention"), facts.get("cost")) == ("irace", "runtime")
+        else {**facts}
+    )
 
 
 def target_files(target: Target) -> list[Path]:
@@ -161,7 +165,9 @@ def _function(function: Function, folder: str) -> _Found:
         found.facts["revision of the builtin"] = _revision(
             loading.builtin_module(function.reference)
         )
-    found.used = programs.with_called([*found.named, *found.in_options, *found.used], folders, os.environ)
+    found.used = programs.with_called(
+        [*found.named, *found.in_options, *found.used], folders, os.environ
+    )
     return found
 
 

@@ -106,7 +106,9 @@ def test_a_fingerprint_without_inferred_facts_is_the_same_target(tmp_path):
     runner = Command(("./runner",), "irace", cost="runtime", exit_codes=(10,))
     target = Target(runner, str(tmp_path))
     assert target_changes(stored, fingerprint(target)) == []
-    assert target_changes(stored, fingerprint(replace(target, cutoff=5))) == ["target 'cutoff' was none, is 5.0"]
+    assert target_changes(stored, fingerprint(replace(target, cutoff=5))) == [
+        "target 'cutoff' was none, is 5.0"
+    ]
 
 
 def test_the_middle_of_a_large_file(tmp_path, monkeypatch):
@@ -120,7 +122,9 @@ def test_the_middle_of_a_large_file(tmp_path, monkeypatch):
     target = Target(command("p big.bin {x}"), str(tmp_path))
     assert sees(target, lambda: file.write_text("head 2 tail"))
     assert not same_content(stored, instance_facts(file, stored))
-    assert same_content({"content": stored["content"]}, instance_facts(file))  # all that 0.1.0 knew of it
+    assert same_content(
+        {"content": stored["content"]}, instance_facts(file)
+    )  # all that 0.1.0 knew of it
 
 
 def test_files_are_watched_while_a_tuning_runs(tmp_path):
