@@ -216,6 +216,11 @@ def calls_in(folder: Path, hidden: str) -> dict[str, list[str]]:
     return {name: "".join(found.values()).split("\t") for name, found in calls.items()}
 
 
+def as_values(words: list[str]) -> list[object]:
+    """SMAC 2 writes 0.0001 as 1.0E-4, which is the same argument to whatever reads a number."""
+    return [float(word) if re.fullmatch(r"\d+\.\d+(E-?\d+)?", word) else word for word in words]
+
+
 def compare(set_up: SetUp, folder: Path) -> tuple[int, int, int]:
     """The number of runs, of those with the same arguments, and of those with the same cost."""
     answers = {f"case{i}": answer for i, answer in enumerate(set_up.answers, 1)}
@@ -232,7 +237,7 @@ def compare(set_up: SetUp, folder: Path) -> tuple[int, int, int]:
     calls, same_calls, same_costs = calls_in(folder, set_up.hidden), 0, 0
     reported = set()
     for name, result in results.items():
-        same_calls += calls[name] == their_calls[name]
+        same_calls += as_values(calls[name]) == as_values(their_calls[name])
         ours, theirs = (" ".join(c[name]).replace(name, "I") for c in (calls, their_calls))
         if calls[name] != their_calls[name] and ours not in reported:
             reported.add(ours)

@@ -65,7 +65,7 @@ class Convention:
     cost_file: str | None = None  # in the run's scratch folder, if the answer goes there
     sought = "there is no number"
     states_status = False  # it says how the run went, whatever its exit code
-    of_irace = False  # its time limit is irace's bound, and it may print its own penalty
+    of_irace = False  # its time limit is irace's bound
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         """Whether the wrapper is told its cutoff, and so is expected to stop by itself."""

@@ -101,14 +101,13 @@ class Workload:
     def _stands(self, status: str, cost: float | None, cutoff: float) -> bool:
         """Whether a cost that reached the cutoff is the run's cost all the same.
 
-        ParamILS counts a success at the last step. And where irace adds no penalty, a runner
-        may print its own.
+        As in irace, ParamILS and SMAC, a success at the last step counts. So does the time that a
+        wrapper reports where time-outs have no penalty, since it may be the wrapper's own penalty.
         """
         target = self.target
-        if target.program.cost != "runtime":
-            return target.program.cost == "runlength"
-        like_irace = not self.caller or self.caller.convention.of_irace
-        return like_irace and status == "ok" and target.failure_cost == cutoff < (cost or 0)
+        if target.program.cost == "runtime":
+            return status == "ok" and target.failure_cost == cutoff < (cost or 0)
+        return target.program.cost == "runlength"
 
     def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
         status, cost, detail, seconds, wall, cpu, started, memory, metrics, *_ = outcome
