@@ -1,6 +1,6 @@
 """Compares how other configurators call a wrapper and read its answer with how we do.
 
-python -m benchmarks.conventions [--irace RSCRIPT] [--paramils FOLDER] [--smac2 FOLDER] [--smac3 PYTHON]
+python -m benchmarks.conventions [--irace RSCRIPT] [--paramils DIR] [--smac2 DIR] [--smac3 PYTHON]
 
 Each tool runs one calibration on a set-up whose instances are named after canned answers. The
 wrapper logs its arguments and prints that answer. We then run the same files, and every difference
@@ -37,7 +37,9 @@ glob "" c ("param*.t?t", none)
 off "--off " i (1, 5) | note == "plain"
 fixed "-f" c (7)
 """
-FIRST = "width Alpha mode note data glob off fixed\n100000 0.25 '--fast 1' \"'a b'\" x param*.t?t NA 7\n"
+FIRST = """width Alpha mode note data glob off fixed
+100000 0.25 '--fast 1' "'a b'" x param*.t?t NA 7
+"""
 PCS = """width {10, 50} [50]
 Zeta {1, 2} [2]
 alpha {0.50, 1e-06} [1e-06]
@@ -143,11 +145,16 @@ def irace_set_ups(rscript: str) -> Iterator[SetUp]:
         ("PAR10", f"{timed}boundPar = 10", times, {}),
         ("pipe", runs + piped, ["echo noise; echo 7"], {}),
         ("evaluator", f'{runs}targetEvaluator = "./score"', ["echo 1"], {"score": evaluator}),
-        ("AClib mode", f"{runs}aclib = TRUE\ndeterministic = 1", JSON_ANSWERS, aclib),
+        ("AClib mode", f"{runs}aclib = TRUE\ndeterministic = 1\nfirstTest = 2", JSON_ANSWERS, aclib),
     ]:
         yield SetUp(
             f"irace, {title}",
-            {"scenario.txt": f"{base}{settings}\n", "parameters.txt": PARAMETERS, "first.txt": FIRST} | files,
+            {
+                "scenario.txt": f"{base}{settings}\n",
+                "parameters.txt": PARAMETERS,
+                "first.txt": FIRST,
+            }
+            | files,
             answers,
             lambda folder: costs_in(output_of(folder, rscript, "-e", IRACE_SCRIPT)),
             r"^\w+\t\w+\t\d+\t|(?<=-s\t)\d+|(?<=--seed\t)\d+|(?<=\t1\t)\d+\t$",
@@ -172,7 +179,9 @@ def paramils_set_ups(home: Path) -> Iterator[SetUp]:
     twice = "echo Result for ParamILS: SAT, 1, 1, 1, $5; echo Result for ParamILS: SAT, 2, 2, 2, $5"
     for objective in ("qual", "runtime", "runlength"):
         files = {"scenario.txt": scenario(objective, "cutoff_length = 40\n"), "space.txt": PCS}
-        yield SetUp(f"ParamILS, {objective}", files, [*PARAMILS_ANSWERS, twice], perform, "test-", " 3 x")
+        yield SetUp(
+            f"ParamILS, {objective}", files, [*PARAMILS_ANSWERS, twice], perform, "test-", " 3 x"
+        )
 
 
 def smac2_set_ups(home: Path) -> Iterator[SetUp]:
@@ -241,7 +250,9 @@ def compare(set_up: SetUp, folder: Path) -> tuple[int, int, int]:
         ours, theirs = (" ".join(c[name]).replace(name, "I") for c in (calls, their_calls))
         if calls[name] != their_calls[name] and ours not in reported:
             reported.add(ours)
-            print(f"{set_up.title}: it passes {theirs}\n{' ' * len(set_up.title)}  we pass   {ours}")
+            print(
+                f"{set_up.title}: it passes {theirs}\n{' ' * len(set_up.title)}  we pass   {ours}"
+            )
         cost = None if result.status == "rejected" else job.counted(result)
         other = their_costs[name]
         # ParamILS adds up to 0.001 to break ties.
