@@ -145,7 +145,12 @@ def irace_set_ups(rscript: str) -> Iterator[SetUp]:
         ("PAR10", f"{timed}boundPar = 10", times, {}),
         ("pipe", runs + piped, ["echo noise; echo 7"], {}),
         ("evaluator", f'{runs}targetEvaluator = "./score"', ["echo 1"], {"score": evaluator}),
-        ("AClib mode", f"{runs}aclib = TRUE\ndeterministic = 1\nfirstTest = 2", JSON_ANSWERS, aclib),
+        (
+            "AClib mode",
+            f"{runs}aclib = TRUE\ndeterministic = 1\nfirstTest = 2",
+            JSON_ANSWERS,
+            aclib,
+        ),
     ]:
         yield SetUp(
             f"irace, {title}",
