@@ -16,6 +16,7 @@ from tests.commands import CLI, JOB, calls, cli, evaluations, wait_until, write_
 CAMPAIGN = JOB.replace('tuner = "clois"', "") + "".join(
     f'[[tuners]]\nname = "{name}"\n' + "r = 2\n" * name.startswith("evoca") for name in TUNERS
 )
+CONTROLS = 6  # logged runs, at most, that are repeated as controls on carrying on
 
 
 def test_run_best_and_status(tmp_path):
@@ -45,7 +46,7 @@ def test_every_tuner_answers_the_same_on_any_workers_and_after_kills(tmp_path):
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as client:
             wait_until(lambda n=rng.randrange(20, 60): len(calls(tmp_path)) > n)  # noqa: B008
             client.kill()
-        assert not logged & set(calls(tmp_path))
+        assert len(logged & set(calls(tmp_path))) <= CONTROLS
         results = cluster_tune.load(out)
         now = {
             f"{row['instance']} {row['seed']} {row['params_x']} {row['params_y']}"
@@ -58,7 +59,7 @@ def test_every_tuner_answers_the_same_on_any_workers_and_after_kills(tmp_path):
     assert "it was killed" in cli("status", out)
     (tmp_path / "calls").unlink()
     cli("run", job, "--out", out, "--workers", 2)
-    assert not logged & set(calls(tmp_path))
+    assert len(logged & set(calls(tmp_path))) <= CONTROLS
     assert evaluations(out) == evaluations(tmp_path / "one")
     one, killed = (json.loads(cli("best", f, "--json"))["answers"] for f in (tmp_path / "one", out))
     assert one == killed
