@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,8 +13,9 @@ from cluster_tune.errors import StoreError
 
 T = TypeVar("T")
 
-REWRITTEN = "rewritten"  # see `rewriting.py`
+REWRITTEN = ".rewritten"  # see `rewriting.py`
 
+_PART = "part-[0-9][0-9][0-9][0-9][0-9].parquet"
 _STALE_WAITS = (0.0, 0.1, 0.3, 1.0, 3.0)  # seconds
 
 
@@ -96,8 +96,11 @@ def move_into_place(folder: Path) -> None:
         return
     with writing(folder):
         for new in listing(folder / REWRITTEN):
-            if new.is_dir() and exists(folder / new.name):
-                shutil.rmtree(folder / new.name)
+            for old in listing(folder / new.name) if new.is_dir() else ():
+                if old.match(_PART):
+                    old.unlink()
+                else:  # the user's
+                    old.rename(new / old.name)
             new.replace(folder / new.name)
         sync(folder)
         (folder / REWRITTEN).rmdir()
@@ -109,6 +112,10 @@ def listing(folder: Path) -> list[Path]:
         return patiently(folder, lambda: sorted(folder.iterdir()))
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def part_files(table: Path) -> list[Path]:
+    return [path for path in listing(table) if path.match(_PART)]
 
 
 def read_json(path: Path) -> Any:

@@ -4,8 +4,9 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cluster_tune.store.files import exists, listing, located, read_json, writing
-from cluster_tune.store.journal import segment_files
+from cluster_tune.errors import StoreError
+from cluster_tune.store.files import exists, located, part_files, read_json, writing
+from cluster_tune.store.journal import read_journal, segment_files
 from cluster_tune.store.layout import RUN_TABLES, TABLES
 from cluster_tune.store.manifest import Manifest
 
@@ -22,30 +23,43 @@ def tables_of(folder: Path, manifest: Manifest) -> "Tables":
 def holds_rows(folder: Path) -> bool:
     if exists(located(folder, "contents.json")) or segment_files(folder):
         return True
-    return any(listing(folder / name) for name in TABLES)
+    return any(part_files(folder / name) for name in TABLES)
 
 
-def holds_results(folder: Path, manifest: Manifest) -> bool:
-    """Until a run is kept, a folder is bound to no job: a mended set-up starts clean."""
-    rows = (read_json(located(folder, "contents.json")) or {}).get("rows", {})
-    if any(rows.get(name) for name in RUN_TABLES):
+def holds_results(folder: Path) -> bool:
+    """Whether any of its files says so. Until then it is bound to no job, and starts clean."""
+    rows = (read_json(folder / "contents.json") or {}).get("rows", {})
+    if any(rows.get(name) for name in RUN_TABLES) or summarised_runs(folder):
         return True
-    tables = tables_of(folder, manifest)
-    return any(len(tables.read(name, ["run_id"])) for name in RUN_TABLES)
+    if any("unused" in tables for tables in read_journal(folder).values()):
+        return True
+    parts = [path for name in RUN_TABLES for path in part_files(folder / name)]
+    if not parts:
+        return False
+    from cluster_tune.store.parts import Part
+
+    return any(Part.read(path, ()).rows for path in parts)
 
 
 def clear(folder: Path) -> None:
     """Remove what a start that came to nothing has left. Withdrawn runs are put aside."""
     with writing(folder):
-        if (read_json(folder / "contents.json") or {}).get("rows", {}).get("withdrawn"):
+        if part_files(folder / "withdrawn"):
             aside = (folder / f"withdrawn-{number}" for number in count(1))
             (folder / "withdrawn").rename(next(path for path in aside if not path.exists()))
+        parts = (path for name in TABLES for path in part_files(folder / name))
+        for path in (*parts, *segment_files(folder).values()):
+            path.unlink()
         for name in ("summary.json", "contents.json"):
             (folder / name).unlink(missing_ok=True)
-        for name in (*TABLES, "journal"):
-            for path in listing(folder / name):
-                if path.match("part-*.parquet") or path.match("[0-9]*.jsonl"):
-                    path.unlink()
+
+
+def summarised_runs(folder: Path) -> int:
+    """The charged runs that the summary counts. It is not needed, so a damaged one counts none."""
+    try:
+        return sum(a["spent"] for a in read_json(located(folder, "summary.json"))["answers"])
+    except (StoreError, KeyError, TypeError):
+        return 0
 
 
 def instances_run(folder: Path, manifest: Manifest) -> set[str]:

@@ -20,10 +20,10 @@ def fault(
     contents: Mapping[str, Any],
     journal: Segments,
     parts: Mapping[str, Sequence[Part]],
-    summary: Any,
+    spent: int,
     edition: int | None,
 ) -> str | None:
-    """What is wrong, if anything. The summary must have been read first, and the parts last."""
+    """What is wrong, if anything. `spent` is the summary's: read it first, and the parts last."""
     every = [part for own in parts.values() for part in own]
     editions = {contents.get("edition", 0), *(part.notes.get("edition", 0) for part in every)}
     if len(editions if edition is None else editions | {edition}) > 1:
@@ -42,17 +42,10 @@ def fault(
         lines = [part.notes.get("lines", 0) for part in every if part.segment == number]
         if number not in journal or held < max(lines, default=0):
             return f"rows of journal/{number:08}.jsonl are missing"
-    rows, spent = contents["rows"].get("evaluations", 0), _spent(summary)
+    rows = contents["rows"].get("evaluations", 0)
     if newest == compacted and spent > rows:
         return (
             f"summary.json counts {spent} runs, and the tables hold {rows} "
             "(to carry on with those alone, delete summary.json)"
         )
     return None
-
-
-def _spent(summary: Any) -> int:
-    try:
-        return sum(answer["spent"] for answer in summary["answers"])
-    except (KeyError, TypeError):  # it is not needed to carry on
-        return 0

@@ -1,7 +1,6 @@
 """A table's Parquet files, which are numbered from 0."""
 
 import errno
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,9 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cluster_tune.errors import StoreError
-from cluster_tune.store.files import listing, patiently, replacing
+from cluster_tune.store.files import part_files, patiently, replacing
 
-_NAME = re.compile(r"part-\d{5}\.parquet")
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
@@ -63,7 +61,7 @@ def part_path(table: Path, number: int) -> Path:
 
 
 def read_parts(table: Path, columns: Sequence[str] | None = None) -> list[Part]:
-    paths = [path for path in listing(table) if _NAME.fullmatch(path.name)]
+    paths = part_files(table)
     for number, path in enumerate(paths):
         if path != part_path(table, number):
             raise FileNotFoundError(errno.ENOENT, "missing", str(part_path(table, number)))

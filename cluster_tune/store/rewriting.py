@@ -1,6 +1,6 @@
 """Replaces all of a folder's tables and its manifest in one step, whenever the writer is killed.
 
-The new files are written into a hidden folder. Renaming that to `rewritten/` is the step: from then
+The new files are written into a draft folder. Renaming that to `.rewritten/` is the step: from then
 on readers prefer its files (see `files.located`), while the writer moves them into place.
 """
 
@@ -25,7 +25,7 @@ def rewrite(
     folder: Path, manifest: Manifest, table: Callable[[str], pa.Table], segment: int
 ) -> None:
     """`table` gives each new table. The journal must be empty, and `segment` an unused number."""
-    draft = folder / f".{REWRITTEN}.tmp"
+    draft = folder / f"{REWRITTEN}.tmp"
     made = {name: table(name) for name in TABLES}
     columns = dict.fromkeys(column for new in made.values() for column in new.column_names)
     metrics = [column.removeprefix(METRIC) for column in columns if column.startswith(METRIC)]

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from cluster_tune.errors import StoreError
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.files import located, read_json, write_json
+from cluster_tune.store.folder import summarised_runs
 from cluster_tune.store.integrity import ADVICE, fault
 from cluster_tune.store.journal import Row, Segments, read_journal, segment_files
 from cluster_tune.store.layout import ASKED, LAYOUTS, METRIC, OPTIONAL, TABLES
@@ -54,9 +55,7 @@ class Tables:
 
     def _look(self, edition: int | None) -> str | None:
         # In this order: what leaves the journal has reached the parts before it does.
-        folder, summary = self._folder, None
-        with suppress(StoreError):
-            summary = read_json(located(folder, "summary.json"))
+        folder, spent = self._folder, summarised_runs(self._folder)
         contents = read_json(located(folder, "contents.json"))
         self._contents: dict[str, Any] = contents or {"segment": 0, "rows": {}}
         self._edition: int = self._contents.get("edition", 0)
@@ -65,7 +64,7 @@ class Tables:
             parts = {name: read_parts(located(folder, name), ()) for name in TABLES}
         except FileNotFoundError as error:
             return f"{error.filename or 'a part'} is missing"
-        return fault(self._contents, self._journal, parts, summary, edition)
+        return fault(self._contents, self._journal, parts, spent, edition)
 
     @property
     def last_segment(self) -> int:

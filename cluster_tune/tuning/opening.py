@@ -49,7 +49,7 @@ class Opening:
         self._job, self._request, self._say = job, request, say
         move_into_place(folder)
         old = Manifest.find(folder)
-        if old and request and not holds_results(folder, old):
+        if old and request and not holds_results(folder):
             clear(folder)
             old = None
         if request and request.finish and not old:

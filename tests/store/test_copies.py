@@ -122,6 +122,7 @@ def test_a_stale_part_is_read_again_and_a_forbidden_one_is_named(moments, monkey
 @pytest.mark.parametrize("survives", range(2, 18, 3))
 def test_a_kill_at_any_point_of_a_rewrite_loses_nothing(moments, tmp_path, monkeypatch, survives):
     folder, changes = shutil.copytree(moments[4], tmp_path / "copy"), count()
+    (folder / "tests/notes.txt").write_text("mine")
     job, expected = cluster_tune.load(moments[5]).job, cluster_tune.load(moments[5])
 
     def mortal(change):
@@ -138,4 +139,5 @@ def test_a_kill_at_any_point_of_a_rewrite_loses_nothing(moments, tmp_path, monke
         tune(folder, job)
     assert held(folder) == held(moments[4])
     after = tune(folder, job)
+    assert (folder / "tests/notes.txt").read_text() == "mine"
     assert (after.rows, after.answer) == (expected.evaluations.to_pylist(), expected.summary.best)
