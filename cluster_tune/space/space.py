@@ -299,7 +299,7 @@ class Space:
         if self.r_code.default is not None:
             return self.r_code.default
         stated = [p.default for p in self.parameters]
-        if found := self._unrepaired(stated) if self.states_default else self.complete(stated):
+        if found := self.unrepaired(stated) if self.states_default else self.complete(stated):
             return found
         rng = Random("default")
         rounds = (
@@ -317,7 +317,7 @@ class Space:
             raise SpaceError("the default calibration is forbidden")
         raise SpaceError("every calibration that was tried is forbidden")
 
-    def _unrepaired(self, given: Values) -> Calibration | None:
+    def unrepaired(self, given: Values) -> Calibration | None:
         """`complete` for values that a user chose, which irace does not repair either."""
         values = list(given)
         stuck = self._fill_in(values, Parameter.usual, self._order)
@@ -341,7 +341,7 @@ class Space:
             if name not in self.index:
                 raise SpaceError(f"'{name}' is not a parameter")
             values[self.index[name]] = self.parameters[self.index[name]].convert(value)
-        found = self._unrepaired(values)
+        found = self.unrepaired(values)
         if found is None:
             raise ForbiddenError("the calibration is forbidden")
         for name in given:
