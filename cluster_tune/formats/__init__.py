@@ -55,7 +55,8 @@ def _job(text: str, file: Path, options: Mapping[str, str], own_options: Iterabl
     if reader is None:
         raise InputError("it is not a TOML job, or an irace, ParamILS or SMAC scenario", file)
     check_options(options, OPTIONS[reader], own_options)
-    return reader(text, file, folder, options).job(_name(file, folder))
+    job = reader(text, file, folder, options).job(_name(file, folder))
+    return job if options else replace(job, file=str(folder / file.name))
 
 
 def _name(file: Path, folder: Path) -> str:

@@ -37,6 +37,9 @@ class Settings:
         self._used.add(key)
         return self.peek(key)
 
+    def mark_used(self, *keys: str) -> None:
+        self._used.update(keys)
+
     def refuse(self, reasons: Mapping[str, str]) -> None:
         """Refuse each of these settings unless it is off."""
         for key, reason in reasons.items():

@@ -83,7 +83,7 @@ class Job:
     constraints: tuple[Constraint, ...] = ()
     cluster: Cluster = field(default_factory=Cluster)
     notices: tuple[str, ...] = ()  # what the reader wants the user to know, shown once
-    file: str | None = field(default=None, compare=False)  # the TOML file that it was read from
+    file: str | None = field(default=None, compare=False)  # the file that says all of it
 
     @cached_property
     def instances(self) -> dict[str, Instance]:

@@ -9,11 +9,14 @@ import pytest
 import cluster_tune
 from cluster_tune.engine.simulation import simulate
 from cluster_tune.errors import InputError
-from cluster_tune.execution.r.rules import with_r
+from cluster_tune.execution.r.rules import described, with_r
+from cluster_tune.execution.r.session import Session
 from cluster_tune.formats import read_job, read_space
+from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.job import Budget, Entry, Job
 from cluster_tune.runs import Result
 from cluster_tune.space import Random
+from cluster_tune.space.expression import compile_expression, truth
 from cluster_tune.tuning.trial import try_run
 from tests.commands import cli
 from tests.formats.samples import IRACE_SETUP, setup, tried
@@ -125,6 +128,44 @@ targetRunner <- function(experiment, scenario) {
     assert len(set((tmp_path / "processes").read_text().split())) == 1
     failed = try_run(read_job(irace(tmp_path, code)), {"rate": 1}).result
     assert (failed.status, "too fast" in failed.stderr) == ("crashed", True)
+
+
+@needs_r
+def test_a_function_is_told_its_cap_and_may_reject(tmp_path):
+    code = """\
+maxExperiments = 0; maxTime = 99; boundMax = 8; boundPar = 10; boundDigits = 1
+.run <- function(experiment, scenario) {
+  rate <- experiment$configuration$rate
+  list(cost = if (rate == 0) Inf else min(10 * rate, experiment$bound), time = 1)
+}
+targetRunner = ".run"
+"""
+    job = read_job(irace(tmp_path, code))
+    assert (tried(job), tried(job, rate=1)) == (5, 80)
+    assert try_run(job, cap=2.25).result.status == "capped"
+    assert try_run(job, {"rate": 0}).result.status == "rejected"
+
+
+@needs_r
+def test_our_expressions_agree_with_r(tmp_path):
+    rules = [
+        "n * 3 %% 2 == n",
+        "-n ^ 2 < -4",
+        "-n %/% 2 == -1",
+        "!n %in% 1:3 | flag == TRUE",
+        "round(n / 2) == 2 & !(level != 1)",
+        'level %in% c(1, "b") & !is.na(n)',
+        "min(n, 2) > 1 | flag == 'true'",
+    ]
+    text = 'flag "" c (true, TRUE, no)\nlevel "" o (1, 2, b)\nn "" i (-3, 6) | flag != "no"\n'
+    space = read_space(irace(tmp_path, parameters=text))
+    session, vocabulary = Session(None), Vocabulary(space.parameters, "irace")
+    session.describe(described(space.parameters))
+    for rule in rules:
+        ours = compile_expression(vocabulary.parse(rule), space.index)
+        for values in samples(space):
+            named = dict(zip(space.index, values, strict=True))
+            assert [truth(ours, values)] == session.call("holds", rule, named), (rule, named)
 
 
 @needs_r

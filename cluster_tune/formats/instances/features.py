@@ -1,12 +1,13 @@
 """Instance features: a CSV file in which each row has an instance's name and then numbers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from cluster_tune.errors import InputError
-from cluster_tune.formats.instances.tables import cells, row_names
+from cluster_tune.formats.instances.tables import NAME_COLUMNS, NUMERIC, cells, row_names
 from cluster_tune.formats.source import lines, located, read_text, shown, spelled_number
 from cluster_tune.job import Instance
 
@@ -14,6 +15,7 @@ Features = tuple[float, ...]
 
 MAX_FEATURES_BYTES = 256 * 2**20
 
+_DIGIT = re.compile(r"\d")
 _MISSING = ("", "na", "n/a", "nan", "?", "inf", "-inf", "infinity", "-infinity")
 
 
@@ -27,33 +29,48 @@ def with_features(instances: Sequence[Instance], known: dict[str, Features]) -> 
 
 
 def read_features(file: Path) -> dict[str, Features]:
-    """The features by instance name. A missing number becomes the median of its column."""
-    rows: dict[str, list[float | None]] = {}
-    width = 0
-    for number, line in lines(read_text(file, MAX_FEATURES_BYTES)):
+    """The features by instance name. A missing number becomes the median of its column.
+
+    The names are in the first column, unless a header says otherwise. Columns of notes, which have
+    no digit at all, are left out.
+    """
+    header, rows = _table(file)
+    at = next((header.index(title) for title in NAME_COLUMNS if title in header), 0)
+    width = len(rows[0][1]) if rows else 0
+    for number, row in rows:
+        if len(row) != width or width <= max(at, 1):
+            message = f"expected an instance's name and {max(width - 1, 1)} numbers"
+            raise InputError(message, file, number)
+    kept = [i for i in range(width) if i != at and any(_DIGIT.search(row[i]) for _, row in rows)]
+    known: dict[str, list[float | None]] = {}
+    for number, row in rows:
         with located(file, number):
-            name, *rest = cells(line) if set(line) & set("\t;,") else line.split()
-            if not name and not any(rest):
-                continue
-            is_header = not width and not all(map(_is_feature, rest))
-            width = width or len(rest)
-            if not rest or len(rest) != width:
-                count = f"{width} numbers, not {len(rest)}" if width else "its features"
-                raise InputError(f"expected an instance's name and then {count}")
-            if not is_header:
-                values = list(map(_feature, rest))
-                if rows.setdefault(name.removeprefix("./"), values) != values:
-                    raise InputError(f"{shown(name)} has two different rows")
-    columns = ([x for x in column if x is not None] for column in zip(*rows.values(), strict=True))
-    usual = [median(column or [0.0]) for column in columns]
+            values = [_feature(row[i]) for i in kept]
+            if known.setdefault(row[at].removeprefix("./"), values) != values:
+                raise InputError(f"{shown(row[at])} has two different rows")
+    usual = [
+        median(x for x in column if x is not None) for column in zip(*known.values(), strict=True)
+    ]
     return {
         name: tuple(middle if x is None else x for x, middle in zip(values, usual, strict=True))
-        for name, values in rows.items()
+        for name, values in known.items()
     }
 
 
-def _is_feature(cell: str) -> bool:
-    return cell.lower() in _MISSING or spelled_number(cell) is not None
+def _table(file: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The titles above the first row that has a number, and the numbered rows from there on."""
+    header: list[str] = []
+    rows: list[tuple[int, list[str]]] = []
+    for number, line in lines(read_text(file, MAX_FEATURES_BYTES)):
+        with located(file, number):
+            row = cells(line) if re.search("[\t;,]", line) else line.split()
+        titles = [cell.lower() for cell in row]
+        has_number = any(NUMERIC.fullmatch(cell) for cell in row[1:])
+        if not rows and (not has_number or titles[0] in ("", *NAME_COLUMNS)):
+            header = titles if set(titles) & set(NAME_COLUMNS) else header
+        elif any(row):
+            rows.append((number, row))
+    return header, rows
 
 
 def _feature(cell: str) -> float | None:

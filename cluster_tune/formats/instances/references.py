@@ -7,13 +7,11 @@ from pathlib import Path
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats.instances import some
-from cluster_tune.formats.instances.tables import cells, row_names
+from cluster_tune.formats.instances.tables import NAME_COLUMNS, NUMERIC, cells, row_names
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import lines, located, read_text, shown, spelled_number
 from cluster_tune.job import Instance
 
-_NUMERIC = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
-_NAME_COLUMNS = ("instance", "name", "file")
 _VALUE_COLUMNS = ("reference", "best_known", "best", "optimum", "optimal", "opt", "bks", "value")
 
 
@@ -44,7 +42,7 @@ def _read_file(file: Path) -> dict[str, float]:
                 row.pop()
             if not row:
                 continue
-            if not known and not header and not any(map(_NUMERIC.fullmatch, row[1:])):
+            if not known and not header and not any(map(NUMERIC.fullmatch, row[1:])):
                 titles = [re.sub("[- ]", "_", cell.lower()) for cell in row]
                 header = titles if set(titles) & set(_VALUE_COLUMNS) else []
                 continue
@@ -61,7 +59,7 @@ def _row(given: list[str], header: list[str]) -> tuple[str, float]:
             f"them {', '.join(_VALUE_COLUMNS)}"
         )
     row = dict(zip(header or ("name", "value"), given, strict=False))
-    name = next((row[title] for title in _NAME_COLUMNS if title in row), given[0])
+    name = next((row[title] for title in NAME_COLUMNS if title in row), given[0])
     title = next((title for title in _VALUE_COLUMNS if title in header), "value")
     value = spelled_number(row.get(title, ""))
     if value is None or not abs(value) < 1e308:

@@ -9,6 +9,9 @@ from cluster_tune.errors import InputError
 from cluster_tune.formats.source import shown
 from cluster_tune.job import Instance
 
+NAME_COLUMNS = ("instance", "name", "file")
+NUMERIC = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")  # meant as a number, in whatever spelling
+
 
 def cells(line: str) -> list[str]:
     """A line's cells, whether tabs, semicolons, commas or a space separate them."""

@@ -110,6 +110,7 @@ class IraceSettings(Settings):
         with located(self.file):
             values = self.session.call("read_settings") or {}
         self._take({name: _from_r(name, value) for name, value in values.items()})
+        self.mark_used(*set(values).difference(KEYS))  # the script's own helpers
 
     def require_plain_space(self) -> None:
         """For `space`, which never runs code: refuse what would make it show a wrong space."""

@@ -18,8 +18,10 @@ _PLACEHOLDERS = (*_ARGUMENTS.split(), "{targetRunner}")
 
 
 def read_target(settings: IraceSettings, workdir: Path, space: Space) -> Target:
-    """Only capping shows that the cost is a time. Otherwise `boundMax` may be a very good cost,
-    which a failure must not get."""
+    """The target, whose cost is taken for a time only under capping.
+
+    Without capping `boundMax` may be a very good cost, which a failure must not get.
+    """
     bound, folder = settings.seconds("boundMax"), str(settings.folder)
     capping = bound is not None and _capping(settings)
     par = (settings.seconds("boundPar") or 1) if capping else 1
@@ -72,7 +74,7 @@ def _function(
     settings: IraceSettings, workdir: Path, space: Space, told: dict[str, float | None]
 ) -> Function:
     assert settings.session is not None
-    settings["targetRunnerData"]  # the function reads it in R
+    settings.mark_used("targetRunnerData")  # the function reads it in R
     sources = settings.session.call("runner_source")
     code = repr((sources, told["boundMax"], told["boundPar"])).encode()
     setup = {

@@ -95,6 +95,8 @@ class Vocabulary:
 
     def value(self, parameter: Parameter, given: Value) -> Value:
         """The parameter's own spelling of a value."""
+        if self.dialect == "irace" and isinstance(given, bool) and not parameter.numeric:
+            return str(given).upper()  # as R turns it into a text
         with suppress(SpaceError):
             value = parameter.convert(given)
             # R tells "ACS" from "acs", and "1.0" from "1".
