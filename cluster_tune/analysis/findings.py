@@ -19,6 +19,8 @@ from cluster_tune.space import text
 
 
 class Findings:
+    """The figures behind a report, each worked out once for its tables and its charts."""
+
     def __init__(self, study: Study) -> None:
         self.study = study
         self.training = Training(study)

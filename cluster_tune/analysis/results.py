@@ -44,7 +44,7 @@ class Results:
         if self.summary.verdict is None:
             return False
         if self.summary.keep_default is None:
-            from cluster_tune.analysis.verdict import conclude
+            from cluster_tune.analysis.evidence.verdict import conclude
 
             return conclude(self).keep_default
         return self.summary.keep_default

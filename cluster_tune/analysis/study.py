@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from cluster_tune.analysis.calibrations import baseline
-from cluster_tune.analysis.held_out import HeldOut, held_out
+from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
+from cluster_tune.analysis.evidence.verdict import Verdict, judge
 from cluster_tune.analysis.results import Results, load
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
 from cluster_tune.analysis.statistics.comparison import Comparison, compare
 from cluster_tune.analysis.statistics.ranks import Scores
-from cluster_tune.analysis.verdict import Verdict, judge
 from cluster_tune.store.summary import Answer, Summary
 
 
@@ -31,7 +31,7 @@ class Tuning(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Tested:
     """A tested calibration: an answer, the default, or one that the job names."""
 
     name: str
@@ -44,7 +44,7 @@ class Candidate:
         return Scores(np.isnan(self.costs).astype(float), self.costs)
 
 
-def pooled_by_instance(members: Sequence[Candidate], size: int) -> Scores:
+def pooled_by_instance(members: Sequence[Tested], size: int) -> Scores:
     """For each test instance: the mean over seeds, then over the candidates."""
     each = [[means_by(c.tests.instances, x, size) for x in c.by_run] for c in members]
     instances = np.tile(np.arange(size), len(members))
@@ -52,6 +52,8 @@ def pooled_by_instance(members: Sequence[Candidate], size: int) -> Scores:
 
 
 class Study:
+    """The tunings of one problem, and how their answers did in the tests."""
+
     def __init__(self, folders: Sequence[Results]) -> None:
         self.folders, self.job = folders, folders[0].job
         self.tunings = _tunings(folders)
@@ -88,7 +90,7 @@ class Study:
         return [judge(results, tests, answer, self.choices, rival) for rival in rivals]
 
     @cached_property
-    def candidates(self) -> list[Candidate]:
+    def candidates(self) -> list[Tested]:
         """The answers, then the default and the named calibrations. Only those with test runs."""
         listed: list[tuple[str, Tuning | None, Results, str]] = [
             (self.name(t), t, t.results, t.answer.calibration_id or "") for t in self.tunings
@@ -101,15 +103,15 @@ class Study:
                     fixed.setdefault((name, key), results)
         listed += [(name, None, results, key) for (name, key), results in fixed.items()]
         return [
-            Candidate(name, tuning, tests, tests.costs[key])
+            Tested(name, tuning, tests, tests.costs[key])
             for name, tuning, results, key in listed
             if key in (tests := self.tests[results]).costs
         ]
 
     @cached_property
-    def groups(self) -> list[tuple[str, list[Candidate]]]:
+    def groups(self) -> list[tuple[str, list[Tested]]]:
         """The candidates by tuner. The others stand alone."""
-        tuned: dict[str, list[Candidate]] = defaultdict(list)
+        tuned: dict[str, list[Tested]] = defaultdict(list)
         for candidate in self.candidates:
             if candidate.tuning:
                 tuned[candidate.tuning.tuner].append(candidate)
@@ -121,13 +123,13 @@ class Study:
         return [pooled_by_instance(members, len(self.job.test)) for _, members in self.groups]
 
     @cached_property
-    def against_default(self) -> list[tuple[Candidate, Comparison]]:
+    def against_default(self) -> list[tuple[Tested, Comparison]]:
         """Every other candidate, all in per cent or all as differences."""
         found = self._against_default(per_cent=True)
         mixed = len({c.relative for _, c in found if c.change}) > 1
         return self._against_default(per_cent=False) if mixed else found
 
-    def _against_default(self, per_cent: bool) -> list[tuple[Candidate, Comparison]]:
+    def _against_default(self, per_cent: bool) -> list[tuple[Tested, Comparison]]:
         default = self.default_id
         rules = (self.job.maximise, max(1, self.choices), per_cent)
         return [

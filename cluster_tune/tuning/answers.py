@@ -71,7 +71,7 @@ def record_tests(summary: Summary, drivers: Sequence[Driver], tests: Tests) -> N
 
 def record_verdicts(summary: Summary, folder: Path) -> None:
     """Add what the tests show. The folder must already hold their runs, and this summary."""
-    from cluster_tune.analysis.verdict import conclude
+    from cluster_tune.analysis.evidence.verdict import conclude
 
     found = conclude(load(folder))
     summary.verdict, summary.comparisons, summary.remarks, summary.keep_default = found

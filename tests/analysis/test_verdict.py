@@ -3,8 +3,8 @@ import re
 import pytest
 
 from cluster_tune.analysis import load
+from cluster_tune.analysis.evidence.verdict import spelled, verdicts
 from cluster_tune.analysis.statistics.intervals import Interval
-from cluster_tune.analysis.verdict import spelled, verdicts
 from cluster_tune.cli import words
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.charts import charts
+from cluster_tune.analysis.report.charts.style import drawing
 from cluster_tune.analysis.report.export import export_files
 from cluster_tune.analysis.report.page import Part, page
-from cluster_tune.analysis.report.style import drawing
 from cluster_tune.analysis.study import studies
 from cluster_tune.errors import InputError
 

@@ -11,7 +11,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cluster_tune.analysis.findings import Findings
-from cluster_tune.analysis.report.style import Chart
+from cluster_tune.analysis.report.charts.style import Chart
 from cluster_tune.analysis.statistics.comparison import Outcome
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Table, number

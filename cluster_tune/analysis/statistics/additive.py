@@ -18,6 +18,8 @@ _STIFFNESS = 1.0  # of an ordered curve, times the root of their number
 
 
 class _Booster:
+    """One fit. Each step moves the curve that would lower the squared error most."""
+
     def __init__(
         self, design: sparse.csr_array, ordered: Sequence[bool], outcomes: Floats, weights: Floats
     ) -> None:
@@ -45,16 +47,16 @@ def fit(
     cells = (np.ones(len(rows)), (parameters * LEVELS + codes[rows, parameters], rows))
     design = sparse.csr_array(cells, shape=(len(ordered) * LEVELS, len(codes)))
     unseen = [np.arange(len(codes)) % _FOLDS == fold for fold in range(_FOLDS)]
-    trials = [_Booster(design, ordered, outcomes, weights * ~held) for held in unseen]
+    folds = [_Booster(design, ordered, outcomes, weights * ~held) for held in unseen]
 
     def error() -> float:
-        pairs = zip(trials, unseen, strict=True)
-        return sum(float(weights[held] @ trial.residuals[held] ** 2) for trial, held in pairs)
+        pairs = zip(folds, unseen, strict=True)
+        return sum(float(weights[held] @ booster.residuals[held] ** 2) for booster, held in pairs)
 
     errors = [error()]
     while len(errors) <= min(_ROUNDS, int(np.argmin(errors)) + _PATIENCE):
-        for trial in trials:
-            trial.step(codes)
+        for booster in folds:
+            booster.step(codes)
         errors.append(error())
     whole = _Booster(design, ordered, outcomes, weights)
     for _ in range(np.argmin(errors)):

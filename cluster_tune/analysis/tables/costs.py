@@ -7,7 +7,7 @@ import numpy as np
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by
 from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.statistics.ranks import Scores, order
-from cluster_tune.analysis.study import Candidate, Study, pooled_by_instance
+from cluster_tune.analysis.study import Study, Tested, pooled_by_instance
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table, known
 
 _TITLES = {
@@ -50,14 +50,14 @@ def against_default(study: Study) -> Iterator[Table]:
     )
 
 
-def overall(members: Sequence[Candidate]) -> Scores:
+def overall(members: Sequence[Tested]) -> Scores:
     """Each candidate's share of failures and mean cost, over all its test runs."""
     owners = np.repeat(np.arange(len(members)), [len(member.costs) for member in members])
     runs = zip(*(member.by_run for member in members), strict=True)
     return Scores(*(means_by(owners, np.concatenate(x)) for x in runs))
 
 
-def leaders(study: Study) -> list[Candidate]:
+def leaders(study: Study) -> list[Tested]:
     """Each tuner's best answer by test cost, then the default and the named calibrations."""
     return [m[int(order(overall(m), study.job.maximise).argmin())] for _, m in study.groups]
 
@@ -114,7 +114,7 @@ def _grouped(scores: Scores, groups: Integers) -> Scores:
     return Scores(*(means_by(groups, x) for x in scores))
 
 
-def _best(study: Study, candidate: Candidate) -> Scores:
+def _best(study: Study, candidate: Tested) -> Scores:
     best, extreme = np.full(len(study.job.test), np.nan), np.fmax if study.job.maximise else np.fmin
     extreme.at(best, candidate.tests.instances, candidate.costs)
     return Scores(np.where(np.isnan(best), np.nan, 0), best)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cluster_tune.analysis.calibrations import assignments, assumed_defaults, baseline
-from cluster_tune.analysis.held_out import HeldOut, held_out
+from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
 from cluster_tune.analysis.results import Results, load
 from cluster_tune.analysis.statistics.comparison import LEVEL, Comparison, compare
 from cluster_tune.analysis.statistics.intervals import Interval

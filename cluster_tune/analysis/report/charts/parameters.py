@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cluster_tune.analysis.report import style
-from cluster_tune.analysis.report.style import BLUE, GREY, ORANGE, Chart
+from cluster_tune.analysis.report.charts import style
+from cluster_tune.analysis.report.charts.style import BLUE, GREY, ORANGE, Chart
 from cluster_tune.analysis.search.importance import Effect, Importance
 from cluster_tune.analysis.search.tabu import Insertions
 from cluster_tune.analysis.study import Study

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cluster_tune.analysis.report import style
-from cluster_tune.analysis.report.style import BLUE, GREY, INK, ORANGE, Chart
+from cluster_tune.analysis.report.charts import style
+from cluster_tune.analysis.report.charts.style import BLUE, GREY, INK, ORANGE, Chart
 from cluster_tune.analysis.statistics.arrays import means_by
 from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.study import Study

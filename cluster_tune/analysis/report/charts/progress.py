@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from cluster_tune.analysis.report import style
-from cluster_tune.analysis.report.style import BLUE, GREY, INK, Chart
+from cluster_tune.analysis.report.charts import style
+from cluster_tune.analysis.report.charts.style import BLUE, GREY, INK, Chart
 from cluster_tune.analysis.search.activity import usage
 from cluster_tune.analysis.search.convergence import Curves, convergence
 from cluster_tune.analysis.search.training import Training

@@ -1,0 +1,1 @@
+"""What the runs on the test instances show."""

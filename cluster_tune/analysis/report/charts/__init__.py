@@ -1,0 +1,21 @@
+"""Every figure that a study has the data for."""
+
+from itertools import chain
+
+from cluster_tune.analysis.findings import Findings
+from cluster_tune.analysis.report.charts import costs, parameters, progress
+from cluster_tune.analysis.report.charts.style import Chart
+
+
+def charts(findings: Findings) -> dict[str, Chart]:
+    study = findings.study
+    every = chain(
+        costs.instances(study),
+        progress.convergence_charts(study, findings.training),
+        costs.against_default(study),
+        costs.boxes(study),
+        parameters.importance(study, findings.importance),
+        parameters.tabu(study, findings.tabu),
+        progress.workers(study),
+    )
+    return {chart.name: chart for chart in every}
