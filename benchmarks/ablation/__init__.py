@@ -1,0 +1,1 @@
+"""Whether `ablate` finds the changes that matter, and at what price."""

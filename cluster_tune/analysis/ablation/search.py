@@ -1,0 +1,242 @@
+"""The search for a short path from the default to an answer (after Fawcett and Hoos, 2016).
+
+Each step is the change that gains most. Where they try every change at every step, this search
+ranks the changes once (`screening`), and races only the most promising. Where no single change
+helps it tries pairs, and then works backwards from the answer.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate, combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster_tune.analysis.ablation.changes import Changes, Subset
+from cluster_tune.analysis.ablation.sample import Asking, BudgetSpent, Estimate, Sample, Setting
+from cluster_tune.analysis.ablation.screening import Screening
+from cluster_tune.analysis.statistics.arrays import Floats
+from cluster_tune.space import Calibration, Random, Space
+
+# Shares of the answer's gain.
+WORTH = 0.01  # the least that a step must be worth
+NEARLY = 0.05  # what the minimal calibration may lose, on a log scale where costs are positive
+MOST_LOST = 0.10  # what it may lose where no further change is worth a step
+
+_STEPS = 10
+_RACED, _PAIRED = 6, 4  # of the most promising changes
+_FIRST = 10  # pairs in the first round of a race or comparison
+_CLEAR, _SURE = 2.5, 3.0  # standard errors: to accept a step, and to end a comparison early
+_FORWARDS = 0.6  # of the budget, after which no further step is tried
+_NONE: Subset = frozenset()
+
+
+class AblationPath(NamedTuple):
+    calibrations: list[Calibration]  # from the default to the answer, each with more changes
+    minimal: int  # the position of the minimal calibration among them
+    finished: bool  # False if the budget cut the search short
+
+
+def usual_budget(space: Space, answer: Calibration) -> int:
+    return 1500 + 30 * len(Changes(space, answer).all)
+
+
+def ablation_path(space: Space, answer: Calibration, setting: Setting) -> Asking[AblationPath]:
+    search, finished = _Search(space, answer, setting), False
+    with suppress(BudgetSpent):
+        yield from search.run()
+        finished = True
+    return search.path(finished)
+
+
+class _Search:
+    """One search. `path` gives a sound outcome at any moment, so the budget may end it."""
+
+    def __init__(self, space: Space, answer: Calibration, setting: Setting) -> None:
+        self.changes, self.setting = Changes(space, answer), setting
+        self.ends, self.ranking = (space.default, answer), sorted(self.changes.all)
+        self.steps: list[Subset] = []  # what each one adds
+        self.needed: int | None = None  # how many of them the minimal calibration has, once known
+        self.group = self.changes.all  # what it has besides, until then
+        self.cut_short = False
+
+    @property
+    def current(self) -> Subset:
+        return _NONE.union(*self.steps)
+
+    @property
+    def remaining(self) -> list[int]:
+        current = self.current
+        return [i for i in self.ranking if i not in current]
+
+    def path(self, finished: bool) -> AblationPath:
+        steps, needed = self.steps, self.needed
+        if needed is None:
+            steps, needed = [*steps, self.group], len(steps) + 1
+        subsets = list(accumulate([_NONE, *steps, self.changes.all], frozenset.union))
+        # A step that would end on a forbidden calibration joins the next one.
+        found = [self.changes.calibration(subset) for subset in subsets]
+        calibrations = list(dict.fromkeys(filter(None, found)))
+        minimal = calibrations.index(next(filter(None, found[needed:])))
+        return AblationPath(calibrations, minimal, finished and not self.cut_short)
+
+    def run(self) -> Asking[None]:
+        if len(self.changes.all) < 2:
+            return
+        budget = self.setting.budget
+        self.sample = Sample(self.setting, *self.ends)
+        for instances in (max(1, budget // 32), budget // 8):  # more, if few of them show a gain
+            yield from self.sample.scout(instances)
+            self.most = int(min(self.sample.size, max(_FIRST, budget // 16)))  # pairs compared
+            clear = yield from self._measure_gain()
+            if clear or instances >= len(self.setting.instances):
+                break
+        rng = Random(self.setting.seed, "ablation", "screening")
+        self.screening = Screening(self.changes, self.sample, rng)
+        if self.gain <= 0:
+            self.needed = 0
+            return
+        if len(self.ranking) > _PAIRED:
+            yield from self._screen(self.ranking)
+        yield from self._go_forwards()
+        if self.needed is None:
+            yield from self._go_backwards()
+        yield from self._drop_needless_changes(self.needed or 0)
+        yield from self._go_beyond()
+
+    def _measure_gain(self) -> Asking[bool]:
+        """Set the answer's `gain`, and how much of it may be lost. Gives whether it is clear."""
+        for count in self._rounds(self.most):
+            costs = yield from self._table([_NONE, self.changes.all], count)
+            self.gain, error = self.sample.estimate(costs[0] - costs[1])
+            if error < 0.25 * abs(self.gain):
+                break
+        default, answer = (self.sample.estimate(row).mean for row in costs)
+        self.tolerance = NEARLY * self.gain
+        if costs.min() > 0 and answer < default:
+            self.tolerance = max(answer * ((default / answer) ** NEARLY - 1), WORTH * self.gain)
+        return self.gain > _CLEAR * error
+
+    def _screen(self, varied: Sequence[int]) -> Asking[None]:
+        count = max(2, min(self.setting.budget // 14, 16 + 2 * len(varied)))
+        self.ranking = yield from self.screening.rank(self.current, varied, count)
+
+    def _go_forwards(self) -> Asking[None]:
+        """Take steps until they keep nearly all of the gain, or no step is worth it."""
+        screened = self.current
+        while self.remaining and len(self.steps) < _STEPS:
+            if self.sample.spent > _FORWARDS * self.setting.budget:
+                self.cut_short = True
+                return
+            gap = yield from self._gain(self.current, self.changes.all, self.tolerance)
+            if self.steps and gap.mean <= self.tolerance:
+                self.needed = len(self.steps)
+                return
+            lacking = gap.mean > _CLEAR * gap.error
+            if step := (yield from self._best_step(gap.mean if lacking else 0)):
+                self.steps.append(step)
+            elif lacking and screened != self.current and len(self.remaining) > _PAIRED:
+                screened = self.current  # the steps so far may have hidden a smaller effect
+                yield from self._screen(self.remaining)
+            else:
+                return
+
+    def _best_step(self, gap: float) -> Asking[Subset | None]:
+        """One change, or else a pair if that closes the `gap` to the answer much faster."""
+        remaining = self.remaining
+        single, gain = yield from self._best_of([[i] for i in remaining[:_RACED]])
+        if gain < gap / 4 and len(remaining) > 1:
+            pair, both = yield from self._best_of(list(combinations(remaining[:_PAIRED], 2)))
+            if pair and both > 3 * gain and not (single and single <= pair):
+                return pair
+        return single
+
+    def _best_of(self, moves: Sequence[Sequence[int]]) -> Asking[tuple[Subset | None, float]]:
+        """The step that wins a race, and its gain for each change, if that is worth a step."""
+        current, worth = self.current, WORTH * self.gain
+        entrants = [self.changes.with_needs(current, move, self.ranking) for move in moves]
+        winner = yield from self._race(current, list(dict.fromkeys(entrants)))
+        gain = yield from self._gain(current, winner, worth)
+        if gain.mean > max(worth, _CLEAR * gain.error):
+            return winner - current, gain.mean
+        return None, 0
+
+    def _race(self, base: Subset, entrants: list[Subset]) -> Asking[Subset]:
+        """Successive halving on the gain for each change, which also drops clear losers."""
+        for count in self._rounds(max(_FIRST, self.most // 3)):
+            if len(entrants) == 1:
+                break
+            costs = yield from self._table([base, *entrants], count, brief=True)
+            gains = (costs[0] - costs[1:]) / np.array([[len(e - base)] for e in entrants])
+            order = np.argsort([-self.sample.estimate(row).mean for row in gains], kind="stable")
+            behind = {j: self.sample.estimate(gains[order[0]] - gains[j]) for j in order}
+            kept = order[: max(2, (len(order) + 1) // 2)]
+            entrants = [
+                entrants[j]
+                for j in kept
+                if j == order[0] or behind[j].mean < _SURE * behind[j].error
+            ]
+        return entrants[0]
+
+    def _go_backwards(self) -> Asking[None]:
+        """From the answer, undo every stretch of the ranking that it can do without."""
+        stretches = [self.remaining]
+        while stretches:
+            stretch = stretches.pop()
+            rest = self.changes.effective((self.group | self.current).difference(stretch))
+            if rest is not None and (yield from self._keeps_most(rest)):
+                self.group = rest
+            elif len(stretch) > 1:
+                stretches += [stretch[: len(stretch) // 2], stretch[len(stretch) // 2 :]]
+        if last := self.group - self.current:
+            self.steps.append(last)
+        self.needed = len(self.steps)
+
+    def _keeps_most(self, subset: Subset) -> Asking[bool]:
+        lost = yield from self._gain(subset, self.changes.all, MOST_LOST * self.gain)
+        return lost.mean <= max(MOST_LOST * self.gain, min(2 * lost.error, self.gain / 4))
+
+    def _drop_needless_changes(self, needed: int) -> Asking[None]:
+        """Luck may have chosen a change, or later steps may have made it needless."""
+        minimal = _NONE.union(*self.steps[:needed])
+        if not 1 < len(minimal) <= _STEPS:
+            return
+        self.sample.renew()
+        for i in reversed(self.ranking):
+            fewer = minimal - {i}
+            if i not in minimal or not fewer or self.changes.effective(fewer) != fewer:
+                continue
+            lost = yield from self._gain(fewer, minimal, WORTH * self.gain)
+            if lost.mean <= max(WORTH * self.gain, 2 * lost.error) and (
+                yield from self._keeps_most(fewer)
+            ):
+                minimal, self.steps = fewer, [step - {i} for step in self.steps]
+
+    def _go_beyond(self) -> Asking[None]:
+        """A brief look for further steps, which leave out changes of the answer that do harm."""
+        self.most = min(self.most, 2 * _FIRST)
+        while len(self.remaining) > 1 and len(self.steps) < _STEPS:
+            step, _ = yield from self._best_of([[i] for i in self.remaining[:_PAIRED]])
+            if step is None:
+                return
+            self.steps.append(step)
+
+    def _gain(self, before: Subset, after: Subset, threshold: float) -> Asking[Estimate]:
+        """In mean cost, on only as many pairs as show on which side of `threshold` it lies."""
+        for count in self._rounds(self.most):
+            costs = yield from self._table([before, after], count)
+            gain = self.sample.estimate(costs[0] - costs[1])
+            if abs(gain.mean - threshold) > _SURE * gain.error:
+                break
+        return gain
+
+    def _rounds(self, last: int) -> Iterator[int]:
+        count, last = _FIRST, min(last, self.most)
+        while 1.5 * count <= last:
+            yield count
+            count *= 2
+        yield last
+
+    def _table(self, subsets: Sequence[Subset], count: int, brief: bool = False) -> Asking[Floats]:
+        calibrations = [c for subset in subsets if (c := self.changes.calibration(subset))]
+        return (yield from self.sample.table(calibrations, count, brief))
