@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,10 @@ import pyarrow.parquet as pq
 from cluster_tune.job import Budget, Command, Entry, Instance, Job, Target
 from cluster_tune.space import Parameter, Space
 from cluster_tune.store.columns import Columns
+from cluster_tune.store.stages import Stage
 from cluster_tune.store.summary import Answer, Summary
 from cluster_tune.store.tables import Tables
-from cluster_tune.tuning.changes import next_manifest
+from cluster_tune.tuning.changes import first_manifest
 
 TUNERS = ("clois", "evoca", "focused-ils", "evoca-paramils", "random")
 REPETITIONS, INSTANCES, WORKERS = 4, 1000, 64
@@ -130,7 +132,8 @@ def make(path: Path, evaluations: int, parameters: int) -> None:
         REPETITIONS,
         test=test,
     )
-    next_manifest(path, job, None, extend=True).write(path)
+    stages = {entry.label: [[Stage(job.budget, {})]] * REPETITIONS for entry in job.entries}
+    replace(first_manifest(job), stages=stages).write(path)
     folder = Folder(path, job)
     answers = [folder.tune(job, tuner, i) for tuner in TUNERS for i in range(REPETITIONS)]
     folder.test(

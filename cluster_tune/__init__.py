@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cluster_tune.analysis import Results, load
     from cluster_tune.errors import ClusterTuneError
     from cluster_tune.formats import read_job, read_space
+    from cluster_tune.tuning.ablation import ablate
     from cluster_tune.tuning.api import run, test, tune
     from cluster_tune.tuning.workspace import Observer
 
@@ -15,6 +16,7 @@ __all__ = [
     "ClusterTuneError",
     "Observer",
     "Results",
+    "ablate",
     "load",
     "read_job",
     "read_space",
@@ -27,6 +29,7 @@ _MODULES = {
     "ClusterTuneError": "errors",
     "Observer": "tuning.workspace",
     "Results": "analysis",
+    "ablate": "tuning.ablation",
     "load": "analysis",
     "read_job": "formats",
     "read_space": "formats",

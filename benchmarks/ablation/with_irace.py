@@ -25,7 +25,8 @@ ends <- cbind(.ID. = 1:2, readConfigurationsFile("ends.txt", parameters), .PAREN
 tuning <- list(scenario = scenario, allConfigurations = ends, state = list(completed = "yes"),
                irace_version = irace_version)
 found <- ablation(tuning, 1, 2, type = "racing", seed = %d, ablationLogFile = NULL)
-for (id in found$trajectory) cat("STEP", unlist(found$allConfigurations[id, parameters$names]), "\\n")
+steps <- found$allConfigurations[found$trajectory, parameters$names]
+for (i in seq_len(nrow(steps))) cat("STEP", unlist(steps[i, ]), "\\n")
 """
 
 

@@ -41,6 +41,12 @@ def changes(space: Space, values: Mapping[str, Value]) -> dict[str, Value]:
     }
 
 
+def not_defaulted(space: Space, values: Mapping[str, Value]) -> dict[str, Value]:
+    """The values that a target must be given: all but those that are its stated defaults."""
+    known = (p for p in space.parameters if p.name in values)
+    return {p.name: values[p.name] for p in known if p.fixed or values[p.name] != p.default}
+
+
 def on_range_ends(space: Space, values: Mapping[str, Value]) -> list[str]:
     """A sentence for each value that a wider range might improve on, changed ones first."""
     changed = changes(space, values)

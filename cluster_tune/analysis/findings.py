@@ -7,11 +7,14 @@ from pathlib import Path
 
 from cluster_tune.analysis.search.activity import Failure, failures
 from cluster_tune.analysis.search.importance import Importance, importance
+from cluster_tune.analysis.search.spending import spending
 from cluster_tune.analysis.search.tabu import insertions
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study, studies
+from cluster_tune.analysis.tables import ablation as ablation_tables
 from cluster_tune.analysis.tables import answers as answer_tables
 from cluster_tune.analysis.tables import costs as cost_tables
+from cluster_tune.analysis.tables import goals as goal_tables
 from cluster_tune.analysis.tables import ranks as rank_tables
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table
 from cluster_tune.errors import InputError
@@ -25,6 +28,9 @@ class Findings:
         self.study = study
         self.training = Training(study)
         self.importance: Importance | None = importance(study, self.training)
+        job = study.job
+        about_time = job.target.timed or job.target.capping or job.budget.seconds
+        self.spending = spending(study) if about_time else {}
         self.tabu = insertions(study)
         found = [failures(results) for results in study.folders]
         self.failed = sum(count for count, _ in found)
@@ -39,7 +45,11 @@ class Findings:
             answer_tables.answer(study),
             answer_tables.calibrations(study),
             answer_tables.times(study, self.training),
+            answer_tables.seconds(self.spending),
             answer_tables.domains(study),
+            ablation_tables.tables(study.job, study.ablation),
+            goal_tables.tables(study),
+            cost_tables.categories(study),
             cost_tables.against_default(study),
             cost_tables.repetitions(study),
             cost_tables.means(study),
@@ -54,8 +64,9 @@ class Findings:
         effects = self.importance.effects if self.importance else []
         yield Table(
             "importance",
-            "Importance of the parameters",
-            "Each parameter's share of the variance that the parameters explain one by one.",
+            "Importance in the search",
+            "Each parameter's share of the variance in cost among all the calibrations that were "
+            "tried. It is not what the answer's changes are worth.",
             ["Parameter", "Importance (%)"],
             [[effect.parameter.name, Statistic(100 * effect.share)] for effect in effects],
         )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.space import Value
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.manifest import Manifest
@@ -26,17 +28,28 @@ class Results:
         self.job = self.manifest.job
         self.summary = Summary.read(folder)
         self.columns = Columns(self.job.space)
+        # The target, where the caller gave a Python object. No folder holds that.
+        self.function: Callable[..., Any] | None = None
 
     @property
-    def best(self) -> dict[str, Value] | None:
+    def best(self) -> dict[str, Any] | None:
         """The best answer's active parameters. None until a run has succeeded."""
         answer = self.summary.best
-        return answer.calibration if answer else None
+        return self.job.space.native(answer.calibration or {}) if answer else None
 
     @property
-    def recommended(self) -> dict[str, Value] | None:
+    def recommended(self) -> dict[str, Any] | None:
         """The values to use: `best`, or the default's if the test shows `best` to be worse."""
-        return self.job.space.named(self.job.space.default) if self.keep_default else self.best
+        values = self.values_to_use
+        return None if values is None else self.job.space.native(values)
+
+    @property
+    def values_to_use(self) -> dict[str, Value] | None:
+        """`recommended` as the space holds it, with text for values such as None."""
+        space, answer = self.job.space, self.summary.best
+        if self.keep_default:
+            return space.named(space.default)
+        return answer.calibration if answer else None
 
     @cached_property
     def keep_default(self) -> bool:
@@ -54,6 +67,29 @@ class Results:
         """The best answer's mean training cost, which is optimistic."""
         answer = self.summary.best
         return answer.cost if answer else None
+
+    @cached_property
+    def front(self) -> list[dict[str, Any]]:
+        """Each point's `calibration`, its training means (`objectives`) and its `test` means."""
+        from cluster_tune.analysis.evidence.front import front_of
+
+        native = self.job.space.native
+        return [
+            {"calibration": native(p.calibration), "objectives": p.training, "test": p.test or None}
+            for p in front_of(self)[:-1]
+        ]
+
+    @cached_property
+    def ablation(self) -> Ablation | None:
+        """What `ablate` found, unless the answer or the default has changed since."""
+        found, answer, space = Ablation.read(self.folder), self.summary.best, self.job.space
+        ends = (space.named(space.default), answer and answer.calibration)
+        return found if found and (found.default, found.answer) == ends else None
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the target's own measurements."""
+        return self._tables.metrics
 
     @cached_property
     def evaluations(self) -> pa.Table:

@@ -11,13 +11,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import baseline
+from cluster_tune.analysis.evidence.front import Point, front
 from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
-from cluster_tune.analysis.evidence.verdict import Verdict, judge
+from cluster_tune.analysis.evidence.verdict import Verdict, judge, remarks
 from cluster_tune.analysis.results import Results, load
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
 from cluster_tune.analysis.statistics.comparison import Comparison, compare
 from cluster_tune.analysis.statistics.ranks import Scores
+from cluster_tune.execution.target import same_content, target_changes
+from cluster_tune.job import Job
 from cluster_tune.store.summary import Answer, Summary
 
 
@@ -36,8 +40,13 @@ class Tested:
 
     name: str
     tuning: Tuning | None
+    results: Results
     tests: HeldOut
-    costs: Floats
+    key: str  # its calibration_id
+
+    @property
+    def costs(self) -> Floats:
+        return self.tests.costs[self.key]
 
     @property
     def by_run(self) -> Scores:
@@ -90,6 +99,30 @@ class Study:
         return [judge(results, tests, answer, self.choices, rival) for rival in rivals]
 
     @cached_property
+    def tested_pair(self) -> tuple[HeldOut, str, str] | None:
+        """The best answer's tests, its id and the default's, once both have been tested."""
+        if self.best is None:
+            return None
+        tests, own = self.tests[self.best.results], self.best.answer.calibration_id or ""
+        return (
+            (tests, own, self.default_id) if {own, self.default_id} <= tests.costs.keys() else None
+        )
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        best = self.best
+        return remarks(best.results, self.tests[best.results], best.answer) if best else []
+
+    @cached_property
+    def front(self) -> list[Point]:
+        best = self.best
+        return front(best.results, self.tests[best.results], best.answer) if best else []
+
+    @property
+    def ablation(self) -> Ablation | None:
+        return self.best.results.ablation if self.best else None
+
+    @cached_property
     def candidates(self) -> list[Tested]:
         """The answers, then the default and the named calibrations. Only those with test runs."""
         listed: list[tuple[str, Tuning | None, Results, str]] = [
@@ -103,7 +136,7 @@ class Study:
                     fixed.setdefault((name, key), results)
         listed += [(name, None, results, key) for (name, key), results in fixed.items()]
         return [
-            Tested(name, tuning, tests, tests.costs[key])
+            Tested(name, tuning, results, tests, key)
             for name, tuning, results, key in listed
             if key in (tests := self.tests[results]).costs
         ]
@@ -151,19 +184,43 @@ class Study:
 
 def studies(folders: Iterable[str | Path]) -> list[Study]:
     """Folders go together if they differ only in tuners, budget and seed."""
-    unique = {results.folder.resolve(): results for results in map(load, folders)}
-    together: dict[str, list[Results]] = defaultdict(list)
+    every = (load(home) for folder in folders for home in _results_folders(Path(folder)))
+    unique = {results.folder.resolve(): results for results in every}
+    groups: list[list[Results]] = []
     for results in unique.values():
-        together[_problem(results)].append(results)
-    return [Study(group) for group in together.values()]
+        if group := next((g for g in groups if _same_problem(g[0], results)), None):
+            group.append(results)
+        else:
+            groups.append([results])
+    return [Study(group) for group in groups]
 
 
-def _problem(results: Results) -> str:
-    prints = results.manifest.fingerprints
-    rules = {key: value for key, value in prints["job"].items() if key not in ("seed", "start")}
-    tests = [(i.name, prints["test instance"][i.name]) for i in results.job.test]
-    shared = [prints[subject] for subject in ("target", "parameter", "training instance")]
-    return json.dumps([rules, tests, *shared], sort_keys=True)
+def _results_folders(folder: Path) -> list[Path]:
+    """The folder, or else those directly within it, as a job array leaves them."""
+    folder = folder.expanduser()
+    within = [path.parent for path in folder.glob("*/summary.json")]
+    if (folder / "manifest.json").exists() or not within:
+        return [folder]
+    return sorted(within, key=lambda path: (len(path.name), path.name))
+
+
+def _same_problem(one: Results, other: Results) -> bool:
+    ours, theirs = one.manifest.fingerprints, other.manifest.fingerprints
+    rules = (ours["job"].keys() | theirs["job"].keys()) - {"seed", "start"}
+    files = [("training instance", i.name) for i in one.job.train]
+    files += [("test instance", i.name) for i in one.job.test]
+    return (
+        _names(one.job) == _names(other.job)
+        and all(ours["job"].get(rule) == theirs["job"].get(rule) for rule in rules)
+        and not target_changes(ours["target"], theirs["target"])
+        and all(same_content(ours[kind][name], theirs[kind][name]) for kind, name in files)
+    )
+
+
+def _names(job: Job) -> object:
+    """The space, and the instances apart from where their files lie."""
+    train, test = ([(i.name, i.extra, i.reference) for i in own] for own in (job.train, job.test))
+    return job.space.parameters, job.space.forbidden, sorted(train, key=str), test
 
 
 def _tunings(folders: Sequence[Results]) -> list[Tuning]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from cluster_tune.cli.ablate import ablate
 from cluster_tune.cli.best import best
 from cluster_tune.cli.check import check
 from cluster_tune.cli.init import init
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (init, space, check, try_run, run, status, best, test, report):
+for _command in (init, space, check, try_run, run, status, best, test, ablate, report):
     # Those that take a job also take the options of its scenario's own tool.
     _settings = {"ignore_unknown_options": _command in (check, try_run, run)}
     _name = "try" if _command is try_run else _command.__name__

@@ -1,15 +1,19 @@
 """`cluster-tune best`."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from cluster_tune.analysis import load
+from cluster_tune.analysis import Results, load
+from cluster_tune.analysis.calibrations import changes, not_defaulted
 from cluster_tune.cli import words
-from cluster_tune.errors import StoreError
+from cluster_tune.errors import InputError, StoreError
+from cluster_tune.space import Value, text
+from cluster_tune.store.summary import Answer
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
 
@@ -17,21 +21,75 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")
 def best(
     folder: Folder,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    changed: Annotated[
+        bool, typer.Option("--changed", help="Print only the flags that differ from the default.")
+    ] = False,
+    point: Annotated[
+        int | None, typer.Option(metavar="N", help="Take this point of the front as the answer.")
+    ] = None,
 ) -> None:
     """Show the best calibration, and a command line to paste."""
+    from cluster_tune.execution.target import flags
+
     results = load(folder)
-    summary = results.summary
-    if summary.best is None:
+    job, summary, answer = results.job, results.summary, results.summary.best
+    if answer is None:
         raise StoreError(f"{folder} has {words.no_answer(summary)}")
+    values = results.values_to_use or {} if point is None else _point(results, answer, point)
     if as_json:
-        overall = {
-            "complete": summary.complete,
-            "verdict": summary.verdict,
-            "recommended": results.recommended,
-        }
-        answers = [asdict(answer) for answer in summary.answers]
-        print(json.dumps(asdict(summary.best) | overall | {"answers": answers}))
-        return
-    if not summary.complete:
-        print("The tuning is not complete. So far:")
-    print(*words.outcome(results), *words.outputs(summary.best.outputs), sep="\n")
+        print(json.dumps(_as_json(results, answer, values, point)))
+    elif changed:
+        print(flags(job, not_defaulted(job.space, values)))
+    elif point is not None:
+        print(*_point_in_words(results, values, point), sep="\n")
+    else:
+        if not summary.complete:
+            print("The tuning is not complete. So far:")
+        notices = words.labelled("Notices", summary.notices)
+        print(*words.outcome(results), *notices, *words.outputs(answer.outputs), sep="\n")
+
+
+def _point(results: Results, answer: Answer, number: int) -> dict[str, Value]:
+    points = answer.outputs.get("front", ())
+    if not points:
+        cause = "it has no points yet" if results.job.objectives else "the job has one objective"
+        raise InputError(f"--point picks from a front, but {cause}", results.folder)
+    if not 1 <= number <= len(points):
+        raise InputError(f"--point must lie between 1 and {len(points)}, not {number}")
+    values: dict[str, Value] = points[number - 1]["calibration"]
+    return values
+
+
+def _command(results: Results, values: dict[str, Value]) -> str:
+    from cluster_tune.execution.target import command_line
+
+    return command_line(results.job, results.job.space.calibration(values))
+
+
+def _point_in_words(results: Results, values: dict[str, Value], number: int) -> Iterator[str]:
+    yield f"Point {number} of the front:"
+    yield from (f"  {name} = {text(value)}" for name, value in values.items())
+    yield from words.front(results, only=str(number))
+    yield from words.labelled("Command", [_command(results, values)])
+
+
+def _as_json(
+    results: Results, answer: Answer, values: dict[str, Value], point: int | None
+) -> dict[str, Any]:
+    summary, job = results.summary, results.job
+    found = asdict(answer) | {
+        "calibration": results.best,
+        "complete": summary.complete,
+        "verdict": summary.verdict,
+        "remarks": summary.remarks if summary.verdict else [],
+        "recommended": job.space.native(values),
+        "changed": job.space.native(changes(job.space, values)),
+    }
+    if job.objectives:
+        found["front"] = results.front
+    if job.constraints:
+        found["feasible"] = answer.outputs.get("feasible", False)
+    if point is not None:  # the answer's costs and verdict are not this point's
+        found = {key: found[key] for key in ("complete", "recommended", "changed", "front")}
+        found |= results.front[point - 1] | {"command": _command(results, values)}
+    return found | {"answers": [asdict(each) for each in summary.answers]}

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cluster_tune.analysis import Results
+from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import WIDEN, assignments, baseline, on_range_ends
+from cluster_tune.analysis.units import amount
 from cluster_tune.space import text
 from cluster_tune.store.summary import Answer, Summary
 
+_GOALS = ("front", "feasible", "constraints", "means")  # outputs that `outcome` shows
 _WIDTH = 100  # of a calibration in a table
 
 
@@ -85,8 +88,7 @@ def campaign(summary: Summary) -> Iterator[str]:
         ["tuner", "repetition", "runs", "training cost", *["test cost"] * tested, "calibration"]
     ]
     for a in summary.answers:
-        values = assignments(a.calibration or {})
-        values = values if len(values) <= _WIDTH else values[: _WIDTH - 1] + "…"
+        values = _short(assignments(a.calibration or {}))
         costs = [_cost(a.cost, a.failures), *[_cost(a.test_cost, a.test_failures)] * tested]
         spent = f"{a.spent}/{a.budget}"
         if _in_seconds(a):
@@ -108,9 +110,50 @@ def outcome(results: Results) -> Iterator[str]:
         yield f"Keep the {baseline(job.space)}: the test shows the answer to be worse."
         yield f"Command:       {command_line(job, job.space.default)}"
         yield ""
+    if summary.best and summary.best.outputs.get("feasible") is False:
+        yield "Nothing was shown to meet the constraints. This is the nearest miss."
     yield from answer(summary, rejected=results.keep_default)
-    if not results.keep_default and (ends := on_range_ends(job.space, results.best or {})):
+    if summary.best and (job.objectives or job.constraints):
+        yield from _goals(results, summary.best)
+    if not results.keep_default and (ends := on_range_ends(job.space, results.values_to_use or {})):
         yield from labelled("Ranges", [*ends, WIDEN])
+    if results.ablation:
+        yield ""
+        yield from minimal(results.ablation)
+
+
+def _goals(results: Results, best: Answer) -> Iterator[str]:
+    means = best.outputs.get("means", {}).items()
+    figures = ", ".join(f"{name} {amount(results.job, name, x)}" for name, x in means)
+    met = [
+        f"{c['text']} is {'met' if c['met'] else 'not met'} with a margin for noise"
+        for c in best.outputs.get("constraints", ())
+    ]
+    yield from labelled("In training", [*[f"mean {figures}"] * bool(means), *met])
+    if best.outputs.get("front"):
+        yield ""
+        yield "The front. `best --point N` gives a point's values and command line."
+        yield from front(results)
+
+
+def front(results: Results, only: str | None = None) -> Iterator[str]:
+    """The points of the front, or `only` one of them, beside the default."""
+    from cluster_tune.analysis.evidence.front import front_of
+    from cluster_tune.analysis.tables.goals import front_table
+
+    points = [p for p in front_of(results) if only is None or p.name in (only, "default")]
+    found = front_table(results.job, points, results.summary.best)
+    return table([found.columns, *([_short(found.shown(c)) for c in row] for row in found.rows)])
+
+
+def minimal(found: Ablation) -> Iterator[str]:
+    yield from labelled("Minimal", [assignments(found.minimal) or "no change"])
+    yield from labelled("Evidence", found.verdicts)
+    yield from labelled("Command", [found.command])
+
+
+def _short(cell: str) -> str:
+    return cell if len(cell) <= _WIDTH else cell[: _WIDTH - 1] + "…"
 
 
 def no_answer(summary: Summary) -> str:
@@ -174,7 +217,7 @@ def outputs(given: Mapping[str, Any]) -> Iterator[str]:
         elif kind == "domains":
             yield "Domains that EvoCa found for ParamILS:"
             yield from (f"  {name}: {', '.join(map(text, vs))}" for name, vs in content.items())
-        elif content:
+        elif content and kind not in _GOALS:
             yield f"{kind}: {json.dumps(content)}"
 
 

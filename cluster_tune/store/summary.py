@@ -75,17 +75,25 @@ class Summary:
 
     @property
     def best(self) -> Answer | None:
-        """By test cost once every answer has been tested, else by training cost."""
+        """By test cost once every answer has been tested, else by training cost.
+
+        One that meets the job's constraints comes before all that do not.
+        """
         answers = [answer for answer in self.answers if answer.calibration is not None]
         tested = all(answer.test_runs for answer in answers)
 
-        def score(a: Answer) -> tuple[float, float]:
+        def score(a: Answer) -> tuple[bool, float, float]:
             failures, runs, cost = (
                 (a.test_failures, a.test_runs, a.test_cost)
                 if tested
                 else (a.failures, a.runs, a.cost)
             )
-            return failures / max(runs, 1), (cost or 0) * (-1 if self.maximise else 1)
+            infeasible = a.outputs.get("feasible") is False
+            return (
+                infeasible,
+                failures / runs if runs else 1,
+                (cost or 0) * (-1 if self.maximise else 1),
+            )
 
         return min(answers, key=score, default=None)
 

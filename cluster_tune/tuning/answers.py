@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cluster_tune.analysis import load
+from cluster_tune.analysis.calibrations import not_defaulted
 from cluster_tune.engine import Driver
 from cluster_tune.execution.target import command_line
+from cluster_tune.job import Job
 from cluster_tune.space import Calibration
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.summary import Answer, Summary
@@ -14,9 +16,9 @@ from cluster_tune.tuning.testing import Candidate, Tests
 
 
 def answer_of(driver: Driver, columns: Columns) -> Answer:
-    job, account, calibration = driver.job, driver.account, _supported_answer(driver)
-    answer = Answer(*driver.id, account.spent, account.total, driver.stopped)
-    answer.seconds, answer.budget_seconds = account.seconds, account.budgets[-1].seconds
+    job, calibration = driver.job, _supported_answer(driver)
+    answer = Answer(*driver.id, driver.spent, driver.total, driver.stopped)
+    answer.seconds, answer.budget_seconds = driver.seconds, driver.limit.seconds
     if calibration is not None:
         tally = driver.tallies.get(calibration, Tally())
         answer.calibration = job.space.named(calibration)
@@ -26,14 +28,14 @@ def answer_of(driver: Driver, columns: Columns) -> Answer:
         answer.runs, answer.failures = tally.runs, tally.runs - tally.successes
         answer.capped = _only_capped(driver, calibration) if job.target.capping else 0
         answer.command = command_line(job, calibration)
-        answer.outputs = driver.tuner.outputs(driver.position.state)
+        answer.outputs = driver.outputs
     return answer
 
 
 def _supported_answer(driver: Driver) -> Calibration | None:
     """The tuner's answer, unless nothing has succeeded: failures alone cannot choose one."""
     answer, results = driver.answer, driver.log.results
-    if any(results[run].status == "ok" for run in driver.account.order):
+    if any(results[run].status == "ok" for run in driver.runs):
         return answer
     earlier = (
         result.status == "ok" for run, result in results.items() if run.calibration == answer
@@ -43,15 +45,27 @@ def _supported_answer(driver: Driver) -> Calibration | None:
 
 def _only_capped(driver: Driver, calibration: Calibration) -> int:
     """On how many pairs of instance and seed a calibration was capped, and never run to the end."""
-    own = [run for run in driver.account.order if run.calibration == calibration]
+    own = [run for run in driver.runs if run.calibration == calibration]
     ended = [run for run in own if driver.log.results[run].status != "capped"]
     return len({(r.instance, r.seed) for r in own} - {(r.instance, r.seed) for r in ended})
 
 
 def candidates_of(drivers: Sequence[Driver]) -> list[Candidate]:
     """What the tests measure beside the default and the named calibrations."""
-    answers = ((driver, _supported_answer(driver)) for driver in drivers)
-    return [Candidate(*driver.id, answer) for driver, answer in answers if answer]
+    found = []
+    for driver in drivers:
+        if answer := _supported_answer(driver):
+            found += [Candidate(*driver.id, answer), *_front(driver)]
+    return found
+
+
+def _front(driver: Driver) -> list[Candidate]:
+    (tuner, repetition), space = driver.id, driver.job.space
+    outputs = driver.outputs if driver.job.objectives else {}
+    return [
+        Candidate(f"{tuner} point {number}", repetition, space.calibration(point["calibration"]))
+        for number, point in enumerate(outputs.get("front", ()), 1)
+    ]
 
 
 def earlier_answers(folder: Path, count: int) -> list[Candidate]:
@@ -59,6 +73,12 @@ def earlier_answers(folder: Path, count: int) -> list[Candidate]:
     from cluster_tune.analysis.search.trajectory import milestones
 
     return [Candidate(*milestone) for milestone in milestones(load(folder), count)]
+
+
+def short_command(job: Job, calibration: Calibration) -> str:
+    """A command line that leaves to the target whatever is its default."""
+    only = not_defaulted(job.space, job.space.named(calibration))
+    return command_line(job, calibration, only=only)
 
 
 def record_tests(summary: Summary, drivers: Sequence[Driver], tests: Tests) -> None:

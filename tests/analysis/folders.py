@@ -2,7 +2,7 @@
 
 import math
 import random
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -51,7 +51,8 @@ def bowl(values, instance, rng):
     return scale(instance) * shape * math.exp(rng.gauss(0, 0.05))
 
 
-def tune(folder, job, cost=bowl, **options):
+@contextmanager
+def simulated(job, cost, slots=4):
     """`cost` gives a number, a `Result`, or text for the stderr of a crash."""
 
     def perform(run):
@@ -60,8 +61,27 @@ def tune(folder, job, cost=bowl, **options):
         if isinstance(found, str):
             found = Result(None, "crashed", stderr=found)
         result = found if isinstance(found, Result) else Result(found)
+        if job.target.timed:
+            return _timed(result.cost, run.cap, job.target.cutoff, 1e9 + executor.now)
         return replace(result, wall_seconds=2.0, cpu_seconds=1.5, started=1e9 + executor.now)
 
-    executor = SimulatedExecutor(perform, 4)
+    executor = SimulatedExecutor(perform, slots)
     with patch("cluster_tune.tuning.workspace.start_cluster", lambda *_: nullcontext(executor)):
+        yield
+
+
+def _timed(seconds, cap, cutoff, started):
+    took = min(seconds, cap or cutoff)
+    status = "ok" if took == seconds else "capped" if cap else "timeout"
+    return Result(seconds if status == "ok" else None, status, took, took, took, "n/0", started)
+
+
+def timed_target(cutoff, capping=True):
+    """Its cost is PAR10 CPU time."""
+    command = Command(("true", "{params}"), cost="cpu-time")
+    return Target(command, "/", cutoff=cutoff, failure_cost=10 * cutoff, capping=capping)
+
+
+def tune(folder, job, cost=bowl, **options):
+    with simulated(job, cost):
         return api.run(job, folder, **options)

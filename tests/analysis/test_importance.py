@@ -1,9 +1,7 @@
 import math
 
-import numpy as np
 import pytest
 
-from cluster_tune.analysis.search.convergence import convergence
 from cluster_tune.analysis.search.importance import importance
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study
@@ -56,15 +54,3 @@ def test_failures_maximising_and_conditions(tmp_path):
     assert effects["mode"].values[effects["mode"].percentiles.argmin()] == "b"
     assert effects["p0"].values[effects["p0"].percentiles.argmax()] > 0.8
     assert effects["child"].share < 0.03
-
-
-def test_convergence_is_corrected_for_instances(tmp_path):
-    """Each calibration meets one instance, yet its estimate is near its mean over all four."""
-    unpaired = Entry("clois", "clois", {"paired": False, "r": 1, "race": False})
-    space = Space([Parameter("x", "integer", low=10, high=60)])
-    results = tune(tmp_path, job([unpaired], 300, space, test=0), lambda v, i, _: scale(i) * v["x"])
-    study = Study([results])
-    (curves,), _ = convergence(study, Training(study))
-    assert curves.runs[-1] == 300
-    assert np.isnan(curves.costs[0, 0])
-    assert curves.costs[0, -1] == pytest.approx(results.best["x"] * 1111 / 4, rel=0.1)

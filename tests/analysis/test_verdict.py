@@ -3,7 +3,8 @@ import re
 import pytest
 
 from cluster_tune.analysis import load
-from cluster_tune.analysis.evidence.verdict import spelled, verdicts
+from cluster_tune.analysis.evidence.verdict import conclude
+from cluster_tune.analysis.evidence.wording import spelled
 from cluster_tune.analysis.statistics.intervals import Interval
 from cluster_tune.cli import words
 from cluster_tune.runs import Result
@@ -106,7 +107,7 @@ def test_earlier_answers_and_removed_instances_are_left_out(tmp_path):
             resumed.columns.identify(final.space.default),
         )
     ]
-    assert f": −{100 * (1 - means[0] / means[1]):.0f}" in verdicts(tmp_path / "a")[0]
+    assert f": −{100 * (1 - means[0] / means[1]):.0f}" in conclude(resumed).verdict
 
 
 def test_several_answers(campaign):
@@ -117,7 +118,7 @@ def test_several_answers(campaign):
 
 def test_untested(tmp_path):
     tune(tmp_path, job(test=0))
-    assert verdicts(tmp_path)[0].endswith("not tested, as the job has no test instances")
+    assert conclude(load(tmp_path)).verdict.endswith("not tested, as the job has no test instances")
     assert ": −" in tune(tmp_path, job()).summary.verdict
 
 

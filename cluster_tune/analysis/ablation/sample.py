@@ -21,7 +21,7 @@ from cluster_tune.space import Calibration, Random
 
 T = TypeVar("T")
 Cost = float | None  # lower is better; None is a failure, and a capped run costs its cap
-# Code that yields the runs that it needs, all of which can be made at once, and is sent their costs.
+# Code that yields the runs that it needs, which can all be made at once, and is sent their costs.
 Asking = Generator[list[Run], list[Cost], T]
 
 _EVEN = 0.5  # of the mean difference, which every instance is taken to have besides its own

@@ -65,4 +65,4 @@ def sparse_effects(design: Floats, outcomes: Floats) -> Floats:
         )
         variances = effects**2 + noise / len(outcomes)
         noise = max(1e-4, float(np.mean((outcomes - design @ effects) ** 2)))
-    return np.round(effects, 9)
+    return np.asarray(np.round(effects, 9), np.float64)

@@ -5,6 +5,7 @@ ranks the changes once (`screening`), and races only the most promising. Where n
 helps it tries pairs, and then works backwards from the answer.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, combinations
@@ -73,7 +74,7 @@ class _Search:
         steps, needed = self.steps, self.needed
         if needed is None:
             steps, needed = [*steps, self.group], len(steps) + 1
-        subsets = list(accumulate([_NONE, *steps, self.changes.all], frozenset.union))
+        subsets: list[Subset] = list(accumulate([_NONE, *steps, self.changes.all], operator.or_))
         # A step that would end on a forbidden calibration joins the next one.
         found = [self.changes.calibration(subset) for subset in subsets]
         calibrations = list(dict.fromkeys(filter(None, found)))
@@ -85,7 +86,7 @@ class _Search:
             return
         budget = self.setting.budget
         self.sample = Sample(self.setting, *self.ends)
-        for instances in (max(1, budget // 32), budget // 8):  # more, if few of them show a gain
+        for instances in (1 + budget // 32, 1 + budget // 8):  # more, if few show a gain
             yield from self.sample.scout(instances)
             self.most = int(min(self.sample.size, max(_FIRST, budget // 16)))  # pairs compared
             clear = yield from self._measure_gain()

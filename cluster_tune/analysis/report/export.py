@@ -9,6 +9,8 @@ from pathlib import Path
 from cluster_tune.analysis.report.page import Part
 from cluster_tune.analysis.tables.table import Cell, Table, is_number
 
+_WIDE, _LONG = 8, 30  # columns and rows that fit a page at the usual size
+_DOMAIN = 24  # characters
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[*"},  # not options of the line break
@@ -18,6 +20,8 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "−": "$-$",
+    "…": r"\dots{}",
     '"': r"\texttt{\char34}",
 }
 _GREEK = "αβγδεζηθικμνξπρστυφχψω"
@@ -51,26 +55,33 @@ def _inert(cell: Cell) -> Cell:
 
 
 def latex(table: Table) -> str:
-    """A `tabular` to `\\input`, which needs booktabs."""
+    """A `tabular` to `\\input`, which needs booktabs. One that is wider than long is turned."""
     numeric = table.numeric
 
     def written(row: int, column: int, cell: Cell) -> str:
         shown = table.shown(cell)
+        if table.columns[column] == "Domain":
+            shown = _abridged(shown)
         body = shown.replace("-", "$-$") if numeric[column] else _escaped(shown)
         return rf"\textbf{{{body}}}" if (row, column) in table.bold else body
 
-    rows = ([written(i, j, cell) for j, cell in enumerate(row)] for i, row in enumerate(table.rows))
-    lines = [
-        f"% {table.title}. {table.note}",
-        rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}",
-        r"\toprule",
-        " & ".join(map(_escaped, table.columns)) + r" \\",
-        r"\midrule",
-        *(" & ".join(row) + r" \\" for row in rows),
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    rows = [[written(i, j, cell) for j, cell in enumerate(row)] for i, row in enumerate(table.rows)]
+    grid: list[Sequence[str]] = [list(map(_escaped, table.columns)), *rows]
+    alignment = "".join("r" if right else "l" for right in numeric)
+    if len(table.columns) > max(_WIDE, len(grid)):
+        grid, alignment = list(zip(*grid, strict=True)), "l" + "r" * len(rows)
+    head, *body = (" & ".join(row) + r" \\" for row in grid)
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body]
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    if len(body) > _LONG:
+        lines = [r"{\footnotesize", *lines, "}"]
+    return "\n".join([f"% {table.title}. {table.note}", *lines]) + "\n"
+
+
+def _abridged(domain: str) -> str:
+    """A long list of values as its two ends."""
+    values = domain.split(", ")
+    return f"{values[0]}, …, {values[-1]}" if len(domain) > _DOMAIN and len(values) > 2 else domain
 
 
 def _escaped(text: str) -> str:

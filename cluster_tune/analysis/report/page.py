@@ -4,12 +4,13 @@ import io
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from cluster_tune.analysis import units
+from cluster_tune.analysis.calibrations import WIDEN, changes, on_range_ends
 from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.charts.style import Chart
 from cluster_tune.analysis.statistics.comparison import Outcome
@@ -20,7 +21,6 @@ from cluster_tune.space import text
 from cluster_tune.store.lock import in_use
 from cluster_tune.variables import for_shell
 
-_FIRST_SCREEN = 10  # parameters
 _HEADLINES = {
     "better": "The tuned calibration is better",
     "worse": "The tuned calibration is worse",
@@ -51,18 +51,23 @@ def page(parts: Sequence[Part]) -> str:
 
 
 def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
-    study = findings.study
-    comparison = study.verdicts[0].comparison
-    outcome = comparison.outcome if comparison else None
+    study, best = findings.study, findings.study.best
+    ends = on_range_ends(study.job.space, best.answer.calibration or {}) if best else []
     return {
         "findings": findings,
         "study": study,
         "tables": findings.tables,
         "charts": charts,
-        "outcome": (outcome or "untested").replace(" ", "-"),
-        "headline": _headline(study, outcome),
-        "answer": _leading(findings),
-        "command": _command(study),
+        "outcome": (_outcome(study) or "untested").replace(" ", "-"),
+        "headline": _headline(study),
+        "changed": _changed(study),
+        "ends": [*ends, WIDEN] if ends and not study.verdicts[0].keep_default else [],
+        "command": _without_secrets(study, best.answer.command if best else None),
+        "minimal_command": _without_secrets(
+            study, study.ablation.command if study.ablation else None
+        ),
+        "unit": units.unit(study.job) or "",
+        "cost": units.noun(study.job),
         "tested": list(_tested(study)),
         "unfinished": [
             (results, "it is running" if in_use(results.folder) else results.summary.reason)
@@ -72,17 +77,38 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
     }
 
 
-def _headline(study: Study, outcome: Outcome | None) -> str:
+def _outcome(study: Study) -> Outcome | None:
+    """For the colour of the verdict. Objectives have no one outcome, unless all are worse."""
+    verdict = study.verdicts[0]
+    if verdict.keep_default or _infeasible(study):
+        return "worse"
+    outcome = verdict.comparison.outcome if verdict.comparison else None
+    return "not shown" if outcome and (study.job.objectives or outcome == "worse") else outcome
+
+
+def _infeasible(study: Study) -> bool:
+    return study.best is not None and study.best.answer.outputs.get("feasible") is False
+
+
+def _headline(study: Study) -> str:
+    verdict = study.verdicts[0]
     if study.best is None:
-        return "There is no answer yet"
+        failed = any(results.summary.nothing_succeeded for results in study.folders)
+        return "There is no answer, as no run succeeded" if failed else "There is no answer yet"
+    if verdict.keep_default:
+        return f"Keep the {study.baseline}: the tuned calibration is worse"
+    if _infeasible(study):
+        return "Nothing was shown to meet the constraints"
+    if points := len(study.front[:-1]):
+        return f"A front of {points} calibration{'s' * (points > 1)}"
     if study.best.answer.calibration_id == study.default_id:
         return f"The answer is the {study.baseline}"
-    return _HEADLINES[outcome]
+    return _HEADLINES[verdict.comparison.outcome if verdict.comparison else None]
 
 
-def _command(study: Study) -> str | None:
+def _without_secrets(study: Study, line: str | None) -> str | None:
     """Without the values of its environment, which may be licence keys: reports are passed on."""
-    if study.best is None or (line := study.best.answer.command) is None:
+    if study.best is None or line is None:
         return None
     program = study.best.results.job.target.program
     for name, value in program.environment.items() if isinstance(program, Command) else ():
@@ -102,20 +128,17 @@ def _tested(study: Study) -> Iterator[tuple[str, float | None, int, int]]:
             yield name, good.mean() if len(good) else None, len(costs), len(costs) - len(good)
 
 
-def _leading(findings: Findings) -> Table | None:
-    """The answer, or its most important active parameters if it would not fit on a screen."""
-    table = findings.tables.get("answer")
-    if table is None:
+def _changed(study: Study) -> Table | None:
+    """What the answer changes, in the order of its ablation if it has one."""
+    if study.best is None:
         return None
-    rows = [row[:3] for row in table.rows]
-    if len(rows) > _FIRST_SCREEN:
-        effects = findings.importance.effects if findings.importance else []
-        shares: dict[object, float] = {effect.parameter.name: effect.share for effect in effects}
-        rows.sort(key=lambda r: (r[1] is None, -shares.get(r[0], 0), r[1] == r[2]))
-        del rows[_FIRST_SCREEN:]
-    bold = {(i, 1) for i, row in enumerate(rows) if row[1] != row[2]}
-    shown = [["inactive" if cell is None else cell for cell in row] for row in rows]
-    return replace(table, columns=table.columns[:3], rows=shown, bold=bold)
+    space, values = study.job.space, study.best.answer.calibration or {}
+    default, made = space.named(space.default), changes(space, values)
+    path = study.ablation.path if study.ablation else []
+    names = dict.fromkeys([*(name for step in path for name in step.changes), *made])
+    rows = [[n, text(default.get(n, "inactive")), text(made[n])] for n in names if n in made]
+    columns = ["Parameter", study.baseline.capitalize(), "Tuned"]
+    return Table("changed", "", "", columns, rows, {(i, 2) for i in range(len(rows))})
 
 
 def _svg(chart: Chart) -> str:

@@ -8,9 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.analysis.results import Results
-from cluster_tune.analysis.statistics.arrays import Floats, parameter_columns
+from cluster_tune.analysis.statistics.arrays import Floats, parameter_columns, positions
 from cluster_tune.space import Value
 
+PURPOSES = {
+    "evaluations": "tuning",
+    "tests": "testing",
+    "ablation": "ablation",
+    "unused": "run ahead, never used",
+}
 KINDS = 12
 _BINS = 200
 _PAUSE = 600  # seconds without any run, after which the tuning is taken to have been stopped
@@ -37,10 +43,10 @@ class Failure:
     calibration: dict[str, Value]
 
 
-def _executed(results: Results, *columns: str) -> dict[str, pa.Table]:
+def executed(results: Results, *columns: str) -> dict[str, pa.Table]:
     """Each run once, in the first table that holds it, with its row there."""
     seen, found = np.empty(0, np.int64), {}
-    for name in ("evaluations", "tests", "unused"):
+    for name in PURPOSES:
         table = results.read(name, "run_id", *columns)
         ids, rows = np.unique(np.asarray(table["run_id"]), return_index=True)
         new = ~np.isin(ids, seen)
@@ -50,7 +56,7 @@ def _executed(results: Results, *columns: str) -> dict[str, pa.Table]:
 
 
 def usage(results: Results) -> Usage | None:
-    tables = _executed(results, "started", "wall_seconds")
+    tables = executed(results, "started", "wall_seconds")
     starts = np.concatenate([np.asarray(table["started"]) for table in tables.values()])
     lengths = np.concatenate([np.asarray(table["wall_seconds"]) for table in tables.values()])
     if not lengths.any():
@@ -61,7 +67,7 @@ def usage(results: Results) -> Usage | None:
     busy = {
         name: np.diff(_elapsed(begun, edges) - _elapsed(begun + took, edges)) / edges[1]
         for name, begun, took in zip(
-            ("tuning", "testing", "run ahead, never used"),
+            PURPOSES.values(),
             np.split(starts, cuts),
             np.split(lengths, cuts),
             strict=True,
@@ -93,8 +99,8 @@ def failures(results: Results) -> tuple[int, list[Failure]]:
     A kind is a status, with the first and last lines of stderr but for their numbers.
     """
     parts = []
-    for name, table in _executed(results, "status", "instance_name", "seed", "stderr").items():
-        failed = table.filter(pc.not_equal(table["status"], "ok"))
+    for name, table in executed(results, "status", "instance_name", "seed", "stderr").items():
+        failed = table.filter(positions(table["status"], ["ok", "capped"]) < 0)
         parts.append(failed.append_column("table", pa.repeat(name, len(failed))))
     failed = pa.concat_tables(parts)
     stderr = pc.utf8_trim_whitespace(failed["stderr"].fill_null(""))

@@ -1,58 +1,150 @@
-"""How good each tuner's best calibration was as the budget went."""
+"""How good each tuner's best calibration was as the budget went.
 
+A calibration is often named best for one lucky run, so its own few runs say little of it. Only
+those with enough runs get an estimate here, and each estimate has an interval.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from cluster_tune.analysis.search.training import Training
-from cluster_tune.analysis.statistics.arrays import Floats, Integers, positions
+from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
+from cluster_tune.analysis.statistics.comparison import LEVEL, compare
+from cluster_tune.analysis.statistics.intervals import Interval
 from cluster_tune.analysis.study import Study
 
-_POINTS = 400
+ENOUGH, FEWEST = 10, 3  # runs; fewer than enough will do for a tuner that never makes more
+_MOST_CAPPED = 0.1  # of a calibration's runs: beyond it, the estimate would rest on guesses
+_UNKNOWN = Interval(math.nan, math.nan, math.nan)
 
 
-class Curves(NamedTuple):
+class Curve(NamedTuple):
+    """One tuning's successive best calibrations."""
+
     tuner: str
-    runs: Integers
-    costs: Floats  # a row for each repetition; NaN before its first best and beyond its last run
+    spent: Floats  # when each was named, in runs or seconds, and then when the tuning ended
+    costs: Floats  # a row for each: the estimate and its interval's ends, or NaN
+    finished: bool
+
+    def at(self, spent: Floats) -> Floats:
+        """The estimate for whichever was the best at those moments."""
+        current = np.searchsorted(self.spent[:-1], spent, "right") - 1
+        found = np.append(self.costs[:, 0], np.nan)[current]
+        return np.where((spent > self.spent[-1]) & (not self.finished), np.nan, found)
 
 
 class Convergence(NamedTuple):
-    curves: list[Curves]
-    default: float | None  # on the same scale, if any tuner ran it
+    curves: list[Curve]
+    default: float | None  # on the same scale, if it is known
+
+
+def in_seconds(study: Study) -> bool:
+    return all(tuning.answer.budget_seconds for tuning in study.tunings)
+
+
+def _spent(study: Study, training: Training, tuning: int) -> Floats:
+    runs = np.append(training.bests[tuning].runs, study.tunings[tuning].answer.spent)
+    return training.seconds_after(tuning, runs) if in_seconds(study) else runs.astype(float)
 
 
 def convergence(study: Study, training: Training) -> Convergence:
+    """In training cost."""
     if np.isnan(training.costs).all():
         return Convergence([], None)
-    estimates = np.append(_estimates(training, study.job.maximise), np.nan)  # −1 is unknown
-    curves = []
-    for tuner in study.tuners:
-        own = [(i, t.answer) for i, t in enumerate(study.tunings) if t.tuner == tuner]
-        last = max(answer.spent for _, answer in own)
-        runs = np.unique(np.linspace(0, last, _POINTS).round().astype(np.int64))
-        costs = np.empty((len(own), len(runs)))
-        for row, (i, answer) in zip(costs, own, strict=True):
-            named, bests = training.bests[i]
-            row[:] = estimates[np.append(bests, -1)[np.searchsorted(named, runs, "right") - 1]]
-            row[(runs > answer.spent) & (not answer.stopped)] = np.nan
+    estimator, curves = _Estimator(training, study), []
+    for i, tuning in enumerate(study.tunings):
+        bests = positions(training.bests[i].ids, training.ids)
+        enough = int(np.clip(estimator.runs[bests].max(initial=0), FEWEST, ENOUGH))
+        costs = np.array([estimator.interval(best, enough) for best in bests]).reshape(-1, 3)
         if not np.isnan(costs).all():
-            curves.append(Curves(tuner, runs, costs))
-    run = positions(training.ids, [study.default_id]) == 0
-    return Convergence(curves, float(estimates[:-1][run][0]) if run.any() else None)
+            stopped = bool(tuning.answer.stopped)
+            curves.append(Curve(tuning.tuner, _spent(study, training, i), costs, stopped))
+    position = positions([study.default_id], training.ids)[0]
+    default = estimator.interval(position, FEWEST).estimate
+    return Convergence(curves, None if math.isnan(default) else default)
 
 
-def _estimates(training: Training, maximise: bool) -> Floats:
-    """Each calibration's mean cost over all training instances, from those that it met."""
-    costs, instances, calibrations = training.costs, training.instances, training.calibrations
-    extreme = np.fmin if maximise else np.fmax
-    worst = np.full(instances.max() + 1, np.nan)
-    extreme.at(worst, instances, costs)
-    worst[np.isnan(worst)] = extreme.reduce(worst)
-    costs = np.where(np.isnan(costs), worst[instances], costs)  # a failure must not look good
-    if costs.min() > 0:
-        levels = np.exp(training.effects(np.log(costs))[1])
-        ratios = np.bincount(calibrations, costs) / np.bincount(calibrations, levels[instances])
-        return np.asarray(ratios * levels.mean())
-    effects, levels = training.effects(costs)
-    return np.asarray(np.clip(effects + levels.mean(), costs.min(), costs.max()))
+def convergence_on_tests(study: Study, training: Training) -> Convergence:
+    """In test cost, for the tunings of which an earlier answer was tested.
+
+    An interval is that of the change against the default, about the default's mean.
+    """
+    curves, default = [], None
+    for i, tuning in enumerate(study.tunings):
+        tests, ids = study.tests[tuning.results], training.bests[i].ids
+        if tests.costs.keys() & set(ids) <= {study.default_id, tuning.answer.calibration_id}:
+            continue
+        others = tests.costs[study.default_id]
+        found = {
+            key: _against(tests.costs[key], others, tests.instances)
+            for key in tests.costs.keys() & set(ids)
+        }
+        costs = np.array([found.get(key, _UNKNOWN) for key in ids])
+        curves.append(Curve(tuning.tuner, _spent(study, training, i), costs, True))
+        default = None if np.isnan(others).all() else float(np.nanmean(others))
+    return Convergence(curves, default)
+
+
+def _against(costs: Floats, others: Floats, instances: Integers) -> Interval:
+    found = compare(costs, others, instances)
+    if found.change is None:
+        return _UNKNOWN
+    base = float(others[~np.isnan(costs + others)].mean())
+    return Interval(*(base * (1 + x / 100) if found.relative else base + x for x in found.change))
+
+
+class _Estimator:
+    """A calibration's mean cost over all the training instances that any tuner ran.
+
+    Where it has no run, it is taken to stand to that instance's usual cost as it does elsewhere.
+    """
+
+    def __init__(self, training: Training, study: Study) -> None:
+        costs, self._instances = training.costs, training.instances
+        extreme = np.fmin if study.job.maximise else np.fmax
+        worst = np.full(self._instances.max() + 1, np.nan)
+        extreme.at(worst, self._instances, costs)
+        worst[np.isnan(worst)] = extreme.reduce(worst)
+        # A failure must not look good.
+        self._costs = costs = np.where(np.isnan(costs), worst[self._instances], costs)
+        self._positive = bool(costs.min() > 0)
+        levels = training.effects(np.log(costs) if self._positive else costs)[1]
+        self._levels = np.exp(levels) if self._positive else levels
+        self._order = np.argsort(training.calibrations, kind="stable")
+        counts = np.bincount(training.calibrations)
+        self._starts = np.append(0, np.cumsum(counts))
+        trusted = means_by(training.calibrations, training.capped * 1.0) <= _MOST_CAPPED
+        self.runs = np.append(counts * trusted, 0)  # the last is for position −1
+        # Where seeds do nothing, one run on each instance is all that there is to know.
+        self._exact = len(study.job.train) if study.job.target.deterministic else math.inf
+
+    def interval(self, calibration: int, enough: int) -> Interval:
+        if self.runs[calibration] < min(enough, self._exact):
+            return _UNKNOWN
+        rows = self._order[self._starts[calibration] : self._starts[calibration + 1]]
+        costs, instances, levels = self._costs[rows], self._instances[rows], self._levels
+        own = means_by(instances, costs, len(levels))
+        seen = ~np.isnan(own)
+        if self._positive:
+            usual = levels * own[seen].sum() / levels[seen].sum()
+        else:
+            usual = levels + (own - levels)[seen].mean()
+        estimate = float(np.where(seen, own, usual).mean())
+        if len(rows) >= self._exact:
+            return Interval(estimate, estimate, estimate)
+        weights = 1 / np.bincount(instances)[instances]
+        quantile = float(stdtrit(len(rows) - 1, (1 + LEVEL) / 2))
+        if not self._positive:
+            margin = quantile * _error(costs - usual[instances], weights)
+            return Interval(estimate, estimate - margin, estimate + margin)
+        # Costly instances weigh most, so the errors of their runs do.
+        margin = quantile * _error(np.log(costs / usual[instances]), weights * usual[instances])
+        return Interval(estimate, estimate * math.exp(-margin), estimate * math.exp(margin))
+
+
+def _error(residuals: Floats, weights: Floats) -> float:
+    """Of a weighted mean."""
+    return float(residuals.std(ddof=1) * np.sqrt((weights**2).sum()) / weights.sum())

@@ -1,4 +1,6 @@
-"""Which parameters matter, and how.
+"""How much the cost varied with each parameter, over all the calibrations that were tried.
+
+That is not what the answer's changes are worth, which only an ablation shows.
 
 Each run's cost becomes its percentile among the runs on its instance, which removes the instance's
 scale and ranks failures last. An additive model then explains the calibrations' mean percentiles.

@@ -7,16 +7,22 @@ import pyarrow as pa
 
 from cluster_tune.analysis.statistics.arrays import positions
 from cluster_tune.analysis.study import Study
-from cluster_tune.space import Value
+from cluster_tune.space import Space, Value
 
 Insertions = dict[str, Counter[Value]]  # by parameter, the most involved first
+
+
+def _in_space(space: Space, name: str, value: Value) -> bool:
+    """The job may have lost a parameter or a listed value since."""
+    parameter = space.parameters[space.index[name]] if name in space.index else None
+    return parameter is not None and (parameter.numeric or value in parameter.values)
 
 
 def insertions(study: Study) -> dict[str, Insertions]:
     """By tuner, summed over its repetitions."""
     found: dict[str, Insertions] = {tuner: defaultdict(Counter) for tuner in study.tuners}
     for results in study.folders:
-        events = results.read("events", "tuner", "repetition", "kind", "detail")
+        events = results.read("events", "tuner", "repetition", "kind", "detail", current=True)
         events = events.filter(positions(events["kind"], ["tabu"]) == 0)
         owned = pa.table({"owner": study.owners(results, events), "detail": events["detail"]})
         counted = owned.group_by(["owner", "detail"], use_threads=False).aggregate(
@@ -25,7 +31,8 @@ def insertions(study: Study) -> dict[str, Insertions]:
         for row in counted.to_pylist():
             if row["owner"] >= 0:
                 move, tuner = json.loads(row["detail"]), study.tunings[row["owner"]].tuner
-                found[tuner][move["parameter"]][move["value"]] += row["count_all"]
+                if _in_space(study.job.space, move["parameter"], move["value"]):
+                    found[tuner][move["parameter"]][move["value"]] += row["count_all"]
     return {
         tuner: dict(sorted(counts.items(), key=lambda item: -item[1].total()))
         for tuner, counts in found.items()

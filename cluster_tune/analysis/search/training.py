@@ -1,7 +1,11 @@
 """A study's training runs as arrays, and what they say once instances are allowed for."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.special import erfcx
 
 from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.arrays import (
@@ -14,45 +18,94 @@ from cluster_tune.analysis.statistics.arrays import (
 )
 from cluster_tune.analysis.study import Study
 
-_COLUMNS = ("tuner", "repetition", "run_id", "calibration_id", "instance_name", "cost")
+_KEPT = ("calibration_id", "instance_name", "cost", "status", "cap")
 _SECONDS = ("wall_seconds", "cpu_seconds")
-_SWEEPS = 20
+_SWEEPS, _IMPUTATIONS = 20, 4
+_LEAST_SPREAD = 0.1  # of log costs about their fit
+
+
+class Bests(NamedTuple):
+    """A tuning's successive best calibrations."""
+
+    runs: Integers  # spent when each was named
+    ids: list[str]  # empty text for one that the job's present space does not have
 
 
 class Training:
-    """Each run counts once, however many tuners asked for it. Calibrations are numbered."""
+    """Each run counts once, however many tuners asked for it. Calibrations are numbered.
+
+    A capped run has the cost that is to be expected of it, given that it is at least the cap.
+    """
 
     def __init__(self, study: Study) -> None:
         self._study, job = study, study.job
         self.seconds = np.zeros((len(study.tunings), len(_SECONDS)))  # by tuning
+        self.bests: dict[int, Bests] = {}  # by tuning
+        self._charged: dict[int, Floats] = {}  # by tuning: the target time after each run
         self._rows: list[Integers] = []  # by folder: a row of `evaluations` for each run
         runs = pa.concat_tables([self._read(results) for results in study.folders])
         self.ids = runs["calibration_id"].unique()
         self.calibrations = positions(runs["calibration_id"], self.ids)
         self.instances = positions(runs["instance_name"], runs["instance_name"].unique())
+        self.capped = positions(runs["status"], ["capped"]) == 0
         self.costs = counted_costs(runs, job)
-        # By tuning: after how many runs it named each of its bests, and which those are.
-        self.bests: dict[int, tuple[Integers, Integers]] = {}
+        if self.capped.any():
+            self.costs = self._imputed(np.asarray(runs["cap"].fill_null(np.nan)))
         for results in study.folders:
             self._read_bests(results)
 
     def _read(self, results: Results) -> pa.Table:
-        table = results.read("evaluations", *_COLUMNS, *_SECONDS)
+        charges = ("tuner", "repetition", "run_id", "target_seconds", "outdated", *_SECONDS)
+        table = results.read("evaluations", *charges, *_KEPT)
         owners = self._study.owners(results, table)
         for i, column in enumerate(_SECONDS):
             seconds = np.asarray(table[column])
             self.seconds[:, i] += np.bincount(owners + 1, seconds, len(self.seconds) + 1)[1:]
-        self._rows.append(np.unique(np.asarray(table["run_id"]), return_index=True)[1])
-        return table.select(["calibration_id", "instance_name", "cost"]).take(self._rows[-1])
+        seconds = np.asarray(table["target_seconds"])
+        for owner in np.unique(owners).tolist():
+            self._charged[owner] = np.append(0, np.cumsum(seconds[owners == owner]))
+        rows = np.unique(np.asarray(table["run_id"]), return_index=True)[1]
+        self._rows.append(rows[~np.asarray(table["outdated"].fill_null(False))[rows]])
+        return table.select(_KEPT).take(self._rows[-1])
 
     def _read_bests(self, results: Results) -> None:
-        table = results.read("events", "tuner", "repetition", "kind", "runs", "calibration_id")
+        columns = ("tuner", "repetition", "kind", "runs", "calibration_id", "outdated")
+        table = results.read("events", *columns)
         table = table.filter(positions(table["kind"], ["best"]) == 0)
-        owners, runs = self._study.owners(results, table), np.asarray(table["runs"])
-        calibrations = positions(table["calibration_id"], self.ids)
+        owners = self._study.owners(results, table)
         for i, tuning in enumerate(self._study.tunings):
             if tuning.results is results:
-                self.bests[i] = runs[owners == i], calibrations[owners == i]
+                own = table.filter(owners == i)
+                self.bests[i] = Bests(
+                    np.asarray(own["runs"]),
+                    pc.if_else(own["outdated"].is_null(), own["calibration_id"], "").to_pylist(),
+                )
+
+    def seconds_after(self, tuning: int, runs: Integers) -> Floats:
+        """The target time that a tuning had spent after some numbers of runs."""
+        return self._charged.get(tuning, np.zeros(1)).take(runs, mode="clip")
+
+    def _imputed(self, caps: Floats) -> Floats:
+        """Schmee and Hahn's method, on log costs that are a calibration's plus an instance's."""
+        capped, target = self.capped, self._study.job.target
+        costs = np.where(capped, caps, self.costs)
+        floor, top = np.min(costs, where=costs > 0, initial=1), np.nanmax(costs)
+        logs = np.log(np.maximum(np.nan_to_num(costs, nan=top), floor))
+        bounds, spread = logs[capped], 0.0
+        for _ in range(_IMPUTATIONS):
+            by_calibration, by_instance = self.effects(logs)
+            counts = np.bincount(self.calibrations)
+            shrunk = by_calibration * counts / (counts + 1)
+            fitted = shrunk[self.calibrations] + by_instance[self.instances]
+            spread = max(_LEAST_SPREAD, float((logs - fitted).std()))
+            beyond = (bounds - fitted[capped]) / spread
+            # The mean of a normal distribution above a bound.
+            logs[capped] = fitted[capped] + spread * np.sqrt(2 / np.pi) / erfcx(beyond / np.sqrt(2))
+        expected = np.exp(logs)
+        if target.most_effort:
+            late = target.failure_cost or target.most_effort
+            expected[expected >= target.most_effort] = late
+        return np.where(capped, np.maximum(expected, caps), costs)
 
     def effects(self, values: Floats) -> tuple[Floats, Floats]:
         """Fit value = calibration's effect + instance's effect, by alternating means.

@@ -19,7 +19,7 @@ class Milestone(NamedTuple):
 
 def milestones(results: Results, count: int) -> Iterator[Milestone]:
     """For each tuning, its answers at `count` even steps of its budget, without the last one."""
-    events = results.events.filter(pc.field("kind") == "best")
+    events = results.read("events", current=True).filter(pc.field("kind") == "best")
     runs = results.read("evaluations", "tuner", "repetition", "target_seconds")
     for answer in results.summary.answers:
         own = (pc.field("tuner") == answer.tuner) & (pc.field("repetition") == answer.repetition)

@@ -16,14 +16,18 @@ Integers = NDArray[np.int64]
 _AT_ONCE = 12  # whole columns of parameters in memory
 
 
-def positions(column: pa.ChunkedArray, names: Sequence[str] | pa.Array) -> Integers:
+def positions(column: pa.ChunkedArray | Sequence[str], names: Sequence[str] | pa.Array) -> Integers:
     """Where each cell stands among some names, or -1."""
-    found = pc.index_in(column, pa.array(names, pa.string()))
+    cells = column if isinstance(column, pa.ChunkedArray) else pa.array(column, pa.string())
+    found = pc.index_in(cells, pa.array(names, pa.string()))
     return np.asarray(found.fill_null(-1), np.int64)
 
 
 def counted_costs(table: pa.Table, job: Job) -> Floats:
-    """What each run counts as, in the target's sign. A failure without a set cost is NaN."""
+    """What each run counts as, in the target's sign. A failure without a set cost is NaN.
+
+    It is for runs that were not capped, as no test run is.
+    """
     penalty = job.target.failure_cost
     return np.asarray(table["cost"].fill_null(np.nan if penalty is None else float(penalty)))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cluster_tune.analysis.search.spending import ENDINGS, Spending
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Cell, Table
@@ -40,6 +41,7 @@ def calibrations(study: Study) -> Iterator[Table]:
     optional = {
         "Folder": several,
         "Training failures": failing,
+        "Only capped": any(a.capped for a in answers),
         "Test cost": tested,
         "Test failures": tested and failing,
     }
@@ -52,6 +54,7 @@ def calibrations(study: Study) -> Iterator[Table]:
             "Training cost": a.cost,
             "Training runs": a.runs,
             "Training failures": a.failures,
+            "Only capped": a.capped,
             "Test cost": a.test_cost,
             "Test failures": a.test_failures if a.test_runs else None,
         }
@@ -68,7 +71,9 @@ def calibrations(study: Study) -> Iterator[Table]:
         "calibrations",
         "Calibrations found",
         "Training costs are optimistic: they are the means of the runs that chose each "
-        "calibration, on whichever instances those met. The best is bold.",
+        "calibration, on whichever instances those met. The best is bold."
+        + " They leave out the runs that were capped, which flatters them more."
+        * optional["Only capped"],
         columns + names,
         rows,
         {(i, 0) for i, tuning in enumerate(study.tunings) if tuning is study.best},
@@ -82,7 +87,7 @@ def times(study: Study, training: Training) -> Iterator[Table]:
         own = [i for i, tuning in enumerate(study.tunings) if tuning.tuner == tuner]
         runs = np.mean([study.tunings[i].answer.spent for i in own])
         bests = (training.bests[i] for i in own)
-        named = [when[which == which[-1]][0] for when, which in bests if len(when)]
+        named = [when[which.index(which[-1])] for when, which in bests if which]
         wall, cpu = training.seconds[own].mean(axis=0).tolist()
         rows.append(
             [tuner, len(own), round(runs), round(np.mean(named)) if named else None, wall, cpu]
@@ -94,6 +99,17 @@ def times(study: Study, training: Training) -> Iterator[Table]:
         "what it would take alone on one worker, without its own computing.",
         ["Tuner", "Repetitions", "Runs", "Runs to find the answer", "Wall seconds", "CPU seconds"],
         rows,
+    )
+
+
+def seconds(spent: Spending) -> Iterator[Table]:
+    endings = [ending for ending in ENDINGS if any(own[ending] for own in spent.values())]
+    yield Table(
+        "seconds",
+        "Where the target time went",
+        "Seconds, summed over repetitions, by how the runs ended.",
+        ["Purpose", *(f"{ending.capitalize()} (s)" for ending in endings)],
+        [[purpose, *(float(own[e]) for e in endings)] for purpose, own in spent.items()],
     )
 
 

@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cluster_tune.analysis import units
+from cluster_tune.analysis.evidence.verdict import by_category
+from cluster_tune.analysis.evidence.wording import finding
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by
 from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.statistics.ranks import Scores, order
@@ -47,6 +50,20 @@ def against_default(study: Study) -> Iterator[Table]:
         ],
         rows,
         digits=study.digits,
+    )
+
+
+def categories(study: Study) -> Iterator[Table]:
+    if study.tested_pair is None or study.tested_pair[1] == study.default_id:
+        return
+    found = by_category(study.job, *study.tested_pair)
+    yield Table(
+        "verdict-by-category",
+        f"The best answer against the {study.baseline}, by category",
+        f"Each has its own {LEVEL:.0%} interval, so among many categories one may mislead.",
+        ["Category", "Instances", "Change in mean test cost", "Outcome"],
+        [[name, c.instances, finding(c, outcome=False), c.outcome] for name, c in found.items()],
+        {(i, 3) for i, comparison in enumerate(found.values()) if comparison.outcome == "worse"},
     )
 
 
@@ -139,10 +156,11 @@ def _table(
         for label, row, shares in zip(labels, costs, 100 * failures[:, failing], strict=True)
     ]
     rule = ", by share of failures and then by the mean of the rest" if failing else ""
+    unit = f" {units.heading(study.job, 'The cost is the')}." * bool(units.unit(study.job))
     return Table(
         name,
         _TITLES[name],
-        f"{note} Bold is the best of its row{rule}.",
+        f"{note}{unit} Bold is the best of its row{rule}.",
         [*heads, *(f"{heads[1 + j]}: failed (%)" for j in failing)],
         rows,
         {(i, 1 + j) for i, j in np.argwhere(best).tolist()},

@@ -3,13 +3,25 @@
 from itertools import chain
 
 from cluster_tune.analysis.findings import Findings
-from cluster_tune.analysis.report.charts import costs, parameters, progress
+from cluster_tune.analysis.report.charts import (
+    ablation,
+    costs,
+    front,
+    parameters,
+    progress,
+    running_times,
+)
 from cluster_tune.analysis.report.charts.style import Chart
 
 
 def charts(findings: Findings) -> dict[str, Chart]:
     study = findings.study
     every = chain(
+        ablation.path(study),
+        front.front(study),
+        running_times.scatter(study),
+        running_times.cactus(study),
+        running_times.seconds(findings.spending),
         costs.instances(study),
         progress.convergence_charts(study, findings.training),
         costs.against_default(study),

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cluster_tune.analysis import units
 from cluster_tune.analysis.report.charts import style
 from cluster_tune.analysis.report.charts.style import BLUE, GREY, INK, ORANGE, Chart
 from cluster_tune.analysis.statistics.arrays import means_by
 from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.study import Study
 
-_MARKERS = 1000  # more are drawn as one picture, which keeps the files small
 _ROWS = 60
 
 
@@ -29,12 +29,13 @@ def instances(study: Study) -> Iterator[Chart]:
     for chosen, colour in ((gain > 0, BLUE), (gain < 0, ORANGE), (gain == 0, GREY)):
         area = float(np.clip(300 / np.sqrt(len(x)), 4, 40))
         marks = axes.scatter(x[chosen], y[chosen], area, colour, alpha=0.7, linewidths=0)
-        marks.set_rasterized(len(x) > _MARKERS)
+        marks.set_rasterized(len(x) > style.MARKERS)
     ends = np.array([min(x.min(), y.min()), max(x.max(), y.max())])
     axes.plot(ends, ends, color=GREY, linewidth=0.8, zorder=0.9)
     for which in "xy" if style.spans_decades(ends) else "":
         style.logarithmic(axes, which)
-    axes.set(xlabel=study.baseline.capitalize(), ylabel="Tuned")
+    axes.set_xlabel(units.heading(study.job, f"{study.baseline.capitalize()}: mean"))
+    axes.set_ylabel(units.heading(study.job, "Tuned: mean"))
     axes.grid()
     note = (
         f"Tuned is better on {(gain > 0).sum()} (blue), and worse on {(gain < 0).sum()} (orange)."
@@ -62,7 +63,7 @@ def against_default(study: Study) -> Iterator[Chart]:
         axes.set_xticks(ticks, [f"{x:g}".replace("-", "−") for x in ticks])
         axes.set_xlim(left=-100)
     style.name_rows(axes, [candidate.name for candidate, _, _ in found])
-    axes.set_xlabel(style.cost_label(study, "Change in mean test cost" + ", %" * relative))
+    axes.set_xlabel(style.change_label(study, "test", relative))
     failing = any(comparison.failures[0] for _, comparison, _ in found)
     yield Chart(
         "against-default",
@@ -91,7 +92,7 @@ def boxes(study: Study) -> Iterator[Chart]:
     if style.spans_decades(np.concatenate(samples)):
         style.logarithmic(axes, "x")
     style.name_rows(axes, [name for name, _ in study.groups])
-    axes.set_xlabel(style.cost_label(study, "Test cost"))
+    axes.set_xlabel(style.cost_label(study, "Test"))
     failing = any((scores.failures > 0).any() for scores in study.by_instance)
     yield Chart(
         "test-costs",

@@ -30,8 +30,11 @@ def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
         shares.append((f"the other {len(rest)}", 100 * sum(effect.share for effect in rest)))
     yield Chart(
         "importance",
-        "Importance",
-        f"From {found.calibrations:,} calibrations. One by one, the parameters explain "
+        "Importance in the search",
+        f"How much the cost varied with each parameter among {found.calibrations:,} calibrations "
+        "that were tried, most of them poor. A parameter ranks high if a bad value does harm, so "
+        "this is not what the answer's changes are worth: `ablate` measures that. "
+        "One by one, the parameters explain "
         f"{found.explained:.0%} of the variance among calibrations that the model had not seen; "
         "the rest is noise and interactions. A share of a few per cent may be chance."
         + " That is little, so take these as hints."
@@ -44,7 +47,7 @@ def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
     for axes, effect in zip(grid, effects, strict=False):
         _effect(axes, effect, best.get(effect.parameter.name))
         axes.set_ylim(-reach, reach)
-    figure.supylabel("Percentile points", fontsize="medium")
+    figure.supylabel("Change in rank (percentile points)", fontsize="medium")
     yield Chart(
         "effects",
         "Effects",

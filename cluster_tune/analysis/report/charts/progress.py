@@ -8,82 +8,139 @@ from matplotlib.axes import Axes
 
 from cluster_tune.analysis.report.charts import style
 from cluster_tune.analysis.report.charts.style import BLUE, GREY, INK, Chart
-from cluster_tune.analysis.search.activity import usage
-from cluster_tune.analysis.search.convergence import Curves, convergence
+from cluster_tune.analysis.search.activity import PURPOSES, usage
+from cluster_tune.analysis.search.convergence import (
+    ENOUGH,
+    Convergence,
+    Curve,
+    convergence,
+    convergence_on_tests,
+    in_seconds,
+)
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.statistics.arrays import Floats
+from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.study import Study
 
-_BANDS = 2  # more would hide one another
+_BANDS = 3  # more would hide one another
+_POINTS = 400
 _FOLDERS = 6  # whose workers are drawn
-_PURPOSES = {"tuning": BLUE, "testing": "#009e73", "run ahead, never used": "#c3c9d1"}
+_PURPOSES = dict(zip(PURPOSES.values(), (BLUE, "#009e73", "#e69f00", "#c3c9d1"), strict=True))
 
 
 def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
-    curves, default = convergence(study, training)
-    if not curves:
+    tested, trained = convergence_on_tests(study, training), convergence(study, training)
+    if tested.curves:
+        note = "The mean test cost of each tuner's best calibration so far, where it was tested."
+        intervals = f"Bands are {LEVEL:.0%} intervals of the change against the {study.baseline}."
+        yield _convergence(study, tested, "test", note, intervals)
+    if not trained.curves:
         return
+    note = (
+        "The mean cost of each tuner's best calibration so far, estimated from all the runs that "
+        f"it ever had, and corrected for which instances those met. One with under {ENOUGH} runs "
+        "gets no estimate, unless the tuner never makes so many. These runs also chose it, so the "
+        "estimate is optimistic"
+        + ("." if tested.curves else "; `test --earlier N` gives one that is not.")
+        + " A capped run counts as what is expected above its cap." * bool(training.capped.any())
+        + " A failure counts as the worst cost on its instance."
+        * bool(np.isnan(training.costs).any())
+    )
+    yield _convergence(study, trained, "training", note, f"Bands are {LEVEL:.0%} intervals.")
+    if study.repeated:
+        yield _repetitions(study, trained.curves)
+
+
+def _convergence(study: Study, found: Convergence, kind: str, note: str, intervals: str) -> Chart:
     figure, axes = style.canvas(3.5)
     entries: list[tuple[Artist, str]] = []
-    bands, banded = [], study.repeated and len(curves) <= _BANDS
-    for tuner, runs, costs in curves:
-        drawn = ~np.isnan(costs).all(axis=0)
-        low, median, high = np.nanpercentile(costs[:, drawn], [25, 50, 75], axis=0)
-        colour, dashes = style.colour(study, tuner), style.dashes(study, tuner)
-        entries += [(axes.step(runs[drawn], median, dashes, where="post", c=colour)[0], tuner)]
-        bands.append((runs[drawn], low, high, colour))
-    if default is not None:
-        entries.append((axes.axhline(default, color=GREY, ls=":"), study.baseline))
-    _frame(axes, curves, np.array(axes.dataLim.intervaly))
-    axes.set_ylim(axes.get_ylim())  # the medians decide it: one wild repetition must not
-    for runs, low, high, colour in bands if banded else ():
-        axes.fill_between(runs, low, high, step="post", color=colour, alpha=0.12, linewidth=0)
-    axes.set(xlabel="Runs spent", ylabel=style.cost_label(study, "Training cost"))
+    by_tuner, bands, gaps = _by_tuner(found.curves), [], False
+    for tuner, curves in by_tuner.items():
+        spent, costs = _medians(curves) if study.repeated else _own(curves[0])
+        colour, known = style.colour(study, tuner), ~np.isnan(costs[:, 0])
+        line = _steps(axes, spent, costs[:, 0], colour, style.dashes(study, tuner))
+        if not study.repeated:
+            axes.plot(spent[:-1][known], costs[known, 0], "o", color=colour, markersize=3.5)
+        entries.append((line, tuner))
+        bands.append((spent, costs, colour))
+        gaps = gaps or not known.all()
+    if found.default is not None:
+        entries.append((axes.axhline(found.default, color=GREY, ls="--", lw=1), study.baseline))
+    if style.spans_decades(np.array(axes.dataLim.intervaly)):
+        style.logarithmic(axes, "y")
+    axes.margins(y=0.25)
+    axes.set_ylim(style.above_zero(axes))  # the estimates decide it: one wide band must not
+    for spent, costs, colour in bands if len(bands) <= _BANDS else ():
+        edges, (low, high) = np.repeat(spent, 2)[1:-1], np.repeat(costs[:, 1:], 2, axis=0).T
+        axes.fill_between(edges, low, high, color=colour, alpha=0.15, linewidth=0)
+    axes.set(xlabel=_spent_label(study), ylabel=style.cost_label(study, f"Mean {kind}"))
+    axes.set_xlim(0, 1.01 * max(curve.spent[-1] for curve in found.curves) or 1)
+    axes.grid()
     style.legend(figure, entries)
-    failing = bool(np.isnan(training.costs).any())
-    yield Chart(
-        "convergence",
-        "Convergence",
-        "The training cost of each tuner's best calibration so far, from all the runs that it ever "
-        "had, corrected for which instances those met. It is optimistic, and can get worse."
-        + " A tuner that repeats few runs is flattered most, so compare tuners by their tests."
-        * (len(curves) > 1)
-        + " Lines are medians over repetitions." * study.repeated
-        + " Bands hold their middle halves." * banded
-        + " A failure counts as the worst cost on its instance." * failing,
-        figure,
-    )
     if study.repeated:
-        yield _repetitions(study, curves)
+        note += " Lines are medians over repetitions."
+        intervals = "Bands hold their middle halves."
+    note += f" {intervals}" * (len(bands) <= _BANDS)
+    note += " Dotted lines only join the estimates." * gaps
+    name = "convergence" if kind == "training" else "convergence-on-tests"
+    return Chart(name, f"Convergence on the {kind} instances", note, figure)
 
 
-def _repetitions(study: Study, curves: Sequence[Curves]) -> Chart:
-    figure, grid = style.panels(len(curves))
-    for axes, (tuner, runs, costs) in zip(grid, curves, strict=True):
-        axes.step(runs, costs.T, where="post", c=style.colour(study, tuner), lw=1, alpha=0.8)
+def _by_tuner(curves: Sequence[Curve]) -> dict[str, list[Curve]]:
+    tuners = dict.fromkeys(curve.tuner for curve in curves)
+    return {tuner: [curve for curve in curves if curve.tuner == tuner] for tuner in tuners}
+
+
+def _own(curve: Curve) -> tuple[Floats, Floats]:
+    """Without the calibrations that were replaced before another run was spent, but the last."""
+    lasted = np.append(np.diff(curve.spent[:-1]) > 0, True)
+    return curve.spent[np.append(lasted, True)], curve.costs[lasted]
+
+
+def _medians(curves: Sequence[Curve]) -> tuple[Floats, Floats]:
+    """With the quartiles, wherever most repetitions have an estimate."""
+    spent = np.linspace(0, max(curve.spent[-1] for curve in curves), _POINTS + 1)
+    each = np.array([curve.at(spent[1:]) for curve in curves])
+    costs, most = np.full((_POINTS, 3), np.nan), np.isnan(each).mean(axis=0) < 0.5
+    costs[most] = np.nanpercentile(each[:, most], [50, 25, 75], axis=0).T.reshape(-1, 3)
+    return spent, costs
+
+
+def _steps(axes: Axes, spent: Floats, costs: Floats, colour: str, dashes: str = "-") -> Artist:
+    """Each cost lasts until the next moment of `spent`. Unknown ones are bridged by dots."""
+    x, y = np.repeat(spent, 2)[1:-1], np.repeat(costs, 2)
+    axes.plot(x[~np.isnan(y)], y[~np.isnan(y)], ":", color=colour, linewidth=1)
+    return axes.plot(x, y, dashes, color=colour)[0]
+
+
+def _spent_label(study: Study) -> str:
+    return "Target time spent (s)" if in_seconds(study) else "Runs spent"
+
+
+def _repetitions(study: Study, curves: Sequence[Curve]) -> Chart:
+    by_tuner = _by_tuner(curves)
+    figure, grid = style.panels(len(by_tuner))
+    for axes, (tuner, own) in zip(grid, by_tuner.items(), strict=True):
+        for spent, costs in map(_own, own):
+            _steps(axes, spent, costs[:, 0], style.colour(study, tuner)).set(lw=1, alpha=0.8)
         axes.set_title(style.label(tuner, 28))
         axes.sharey(grid[0])
     for axes in grid:
-        _frame(axes, curves, np.concatenate([curve.costs.ravel() for curve in curves]))
-    figure.supxlabel("Runs spent", fontsize="medium")
-    figure.supylabel("Training cost", fontsize="medium")
-    note = "The same costs, with a line for each repetition."
+        if style.spans_decades(np.concatenate([curve.costs[:, 0] for curve in curves])):
+            style.logarithmic(axes, "y")
+        axes.set_xlim(0, max(curve.spent[-1] for curve in curves) or 1)
+        axes.grid()
+    figure.supxlabel(_spent_label(study), fontsize="medium")
+    figure.supylabel(style.cost_label(study, "Training"), fontsize="medium")
+    note = "The same training costs, with a line for each repetition."
     return Chart("convergence-by-repetition", "Convergence by repetition", note, figure)
-
-
-def _frame(axes: Axes, curves: Sequence[Curves], costs: Floats) -> None:
-    if style.spans_decades(costs):
-        style.logarithmic(axes, "y")
-    axes.set_xlim(0, max(1, *(curve.runs[-1] for curve in curves)))
-    axes.grid()
 
 
 def workers(study: Study) -> Iterator[Chart]:
     for number, results in enumerate(study.folders[:_FOLDERS], 1):
         if (used := usage(results)) is None:
             continue
-        units = ((5400, 3600, "Hours"), (180, 60, "Minutes"), (-1, 1, "Seconds"))
-        length, unit = next((n, name) for least, n, name in units if used.seconds[-1] > least)
+        length, unit = style.time_unit(used.seconds[-1])
         figure, axes = style.canvas(2.2)
         entries: list[tuple[Artist, str]] = []
         floor, times = np.zeros(len(used.seconds) - 1), used.seconds / length
@@ -95,7 +152,7 @@ def workers(study: Study) -> Iterator[Chart]:
         if slots := results.summary.workers:
             entries.append((axes.axhline(slots, color=INK, lw=0.8, ls="--"), "workers at the end"))
         entries += [(axes.axvline(t / length, color=INK, ls=":"), "pause") for t in used.pauses][:1]
-        axes.set(xlabel=unit, ylabel="Busy workers", xlim=(0, times[-1]))
+        axes.set(xlabel=f"Wall time ({unit})", ylabel="Busy workers", xlim=(0, times[-1]))
         axes.set_ylim(0, 1.08 * max(slots, floor.max()))
         style.legend(figure, entries)
         several, share = len(study.folders) > 1, results.summary.utilisation

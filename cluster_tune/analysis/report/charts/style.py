@@ -13,12 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from cluster_tune.analysis import units
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.analysis.study import Study
 
-WIDTH = 9.0  # inches
+WIDTH = 7.0  # inches: across a page, so that a paper need hardly shrink the text
+MARKERS = 1000  # more are drawn as one picture, which keeps the files small
 INK, GREY, BLUE, ORANGE = "#1d2430", "#79818d", "#0072b2", "#d55e00"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
@@ -65,10 +67,10 @@ def canvas(height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
     return figure, figure.subplots()
 
 
-def panels(count: int) -> tuple[Figure, list[Axes]]:
+def panels(count: int, height: float = 2.0) -> tuple[Figure, list[Axes]]:
     across = min(count, 2 if count == 4 else 3)
     down = -(-count // across)
-    figure = Figure((min(WIDTH, 4.5 * across), 0.2 + 2.1 * down), layout="constrained")
+    figure = Figure((min(WIDTH, 4.5 * across), 0.2 + height * down), layout="constrained")
     return figure, [figure.add_subplot(down, across, i + 1) for i in range(count)]
 
 
@@ -93,7 +95,28 @@ def dashes(study: Study, tuner: str) -> str:
 
 
 def cost_label(study: Study, what: str) -> str:
-    return f"{what} ({'higher' if study.job.maximise else 'lower'} is better)"
+    return units.heading(study.job, what) + ", higher is better" * study.job.maximise
+
+
+def change_label(study: Study, instances: str, relative: bool) -> str:
+    unit = "%" if relative else units.unit(study.job)
+    words = f"Change in mean {instances} {units.noun(study.job)}" + f" ({unit})" * bool(unit)
+    return words + ", higher is better" * study.job.maximise
+
+
+def time_unit(seconds: float) -> tuple[int, str]:
+    """The unit in which to draw such a time: its seconds, and its symbol."""
+    return (3600, "h") if seconds > 5400 else (60, "min") if seconds > 600 else (1, "s")
+
+
+def whole_numbers() -> MaxNLocator:
+    return MaxNLocator(integer=True, steps=[1, 2, 5, 10])
+
+
+def above_zero(axes: Axes) -> tuple[float, float]:
+    """The limits of the y axis, without a margin below zero if nothing is drawn there."""
+    low, high = axes.get_ylim()
+    return max(low, 0) if axes.dataLim.y0 > 0 else low, high
 
 
 def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
@@ -115,13 +138,22 @@ def logarithmic(axes: Axes, which: str) -> None:
     axis: Axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_view_interval()
     if 0 < high < 300 * low:
-        axis.set_major_locator(LogLocator(subs=(1, 3)))
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high > 20 * low else (1, 2, 5)))
     axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.7g}"))
     axis.set_minor_formatter(NullFormatter())
 
 
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), [label(name) for name in names])
+def square_logarithmic(axes: Axes, ends: Floats) -> None:
+    """The same log scale on both axes."""
+    axes.set(xlim=ends, ylim=ends)
+    for which in "xy":
+        logarithmic(axes, which)
+    axes.set_box_aspect(1)
+    axes.grid()
+
+
+def name_rows(axes: Axes, names: Sequence[str], length: int = 36) -> None:
+    axes.set_yticks(range(len(names)), [label(name, length) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")

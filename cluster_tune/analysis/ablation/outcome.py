@@ -1,0 +1,74 @@
+"""The figures and sentences of an ablation, from the runs that confirm its path."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster_tune.analysis.ablation.record import Change, Step
+from cluster_tune.analysis.calibrations import changes
+from cluster_tune.analysis.evidence.goals import mean
+from cluster_tune.analysis.evidence.verdict import caveats, default_in_words
+from cluster_tune.analysis.evidence.wording import finding
+from cluster_tune.analysis.statistics.arrays import Floats, Integers
+from cluster_tune.analysis.statistics.comparison import Comparison, compare
+from cluster_tune.job import Job
+from cluster_tune.space import Calibration
+
+
+class Confirmation(NamedTuple):
+    """Every calibration of a path, run to the end on the same pairs of instance and seed."""
+
+    job: Job
+    calibrations: Sequence[Calibration]
+    costs: Sequence[Floats]  # in the target's sign, with NaN for a failure
+    instances: Integers
+    choices: int = 1  # how many answers the last one was picked from by these runs
+
+    def _compare(self, own: int, other: int, per_cent: bool = True) -> Comparison:
+        costs, maximise = self.costs, self.job.maximise
+        return compare(costs[own], costs[other], self.instances, maximise, self.choices, per_cent)
+
+    def steps(self) -> tuple[list[Step], bool]:
+        """And whether their changes are in per cent, which they all are or none."""
+        pairs = [(i, other) for i in range(1, len(self.costs)) for other in (i - 1, 0)]
+        found = {pair: self._compare(*pair) for pair in pairs}
+        relative = all(c.relative for c in found.values() if c.change)
+        if not relative:
+            found = {pair: self._compare(*pair, per_cent=False) for pair in pairs}
+        space = self.job.space
+        made = [changes(space, space.named(c)).items() for c in self.calibrations]
+        added = [{k: v for k, v in b if (k, v) not in a} for a, b in pairwise([made[0], *made])]
+        steps = [
+            Step(
+                added[i],
+                mean(costs),
+                int(np.isnan(costs).sum()),
+                *(_change(found[i, other]) if i else None for other in (i - 1, 0)),
+            )
+            for i, costs in enumerate(self.costs)
+        ]
+        return steps, relative
+
+    def verdicts(self, minimal: int) -> list[str]:
+        """The calibration at that position against the default, and against the answer."""
+        rivals = {default_in_words(self.job.space): 0, "tuned": len(self.costs) - 1}
+        return [f"minimal against {name}: {self._said(minimal, i)}" for name, i in rivals.items()]
+
+    def _said(self, own: int, other: int) -> str:
+        if own == other:
+            return "it is that same calibration"
+        found = self._compare(own, other)
+        notes = list(caveats(self.job, found))
+        if not self.job.test:
+            notes = [*(n.replace(" test ", " ") for n in notes), "on training instances"]
+        return "; ".join([finding(found), *notes])
+
+
+def _change(comparison: Comparison) -> Change | None:
+    if comparison.change is None:
+        return None
+    estimate, low, high = comparison.change
+    return (estimate, low, high) if math.isfinite(high - low) else (estimate, None, None)

@@ -1,0 +1,41 @@
+"""The front of a job with several objectives: its points, and their means in the tests."""
+
+from typing import NamedTuple
+
+from cluster_tune.analysis.evidence import goals
+from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
+from cluster_tune.analysis.results import Results
+from cluster_tune.space import Calibration, Value
+from cluster_tune.store.summary import Answer
+
+
+class Point(NamedTuple):
+    name: str  # its number from 1, or "default"
+    calibration: dict[str, Value]
+    training: dict[str, float]  # the objectives' means; empty for the default
+    test: dict[str, float | None]  # the same, and the constraints' measurements; empty if untested
+    feasible: bool | None  # on the test; None if untested, or if the job has no constraints
+
+
+def front_of(results: Results) -> list[Point]:
+    """The front of the folder's best tuning, and then the default. Empty if there is none."""
+    answer = results.summary.best
+    return front(results, held_out(results), answer) if answer and results.job.objectives else []
+
+
+def front(results: Results, tests: HeldOut, answer: Answer) -> list[Point]:
+    job, space = results.job, results.job.space
+
+    def point(name: str, calibration: Calibration, training: dict[str, float]) -> Point:
+        key, named = results.columns.identify(calibration), space.named(calibration)
+        if key not in tests.costs:
+            return Point(name, named, training, {}, None)
+        means = {n: goals.mean(runs) for n, runs in goals.goal_values(job, tests, key).items()}
+        feasible = goals.meets_constraints(job, tests, key) if job.constraints else None
+        return Point(name, named, training, means, feasible)
+
+    points = [
+        point(str(number), space.calibration(given["calibration"]), given["objectives"])
+        for number, given in enumerate(answer.outputs.get("front", ()), 1)
+    ]
+    return [*points, point("default", space.default, {})] if points else []

@@ -1,0 +1,128 @@
+"""Figures for a cost that is the effort spent: the scatter and cactus plots, and the seconds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.artist import Artist
+
+from cluster_tune.analysis import units
+from cluster_tune.analysis.report.charts import style
+from cluster_tune.analysis.report.charts.style import BLUE, GREY, INK, ORANGE, Chart
+from cluster_tune.analysis.search.spending import ENDINGS, Spending
+from cluster_tune.analysis.statistics.arrays import Floats
+from cluster_tune.analysis.study import Study
+from cluster_tune.analysis.tables.costs import leaders
+
+_ENDINGS = dict(zip(ENDINGS, (BLUE, "#9ecae6", ORANGE, GREY), strict=True))
+_ROWS = 30
+
+
+def _floor(times: Floats) -> float:
+    """Where a log scale shows the runs that took no measurable time."""
+    return float(np.min(times, where=times > 0, initial=np.inf)) if (times > 0).any() else 1.0
+
+
+def scatter(study: Study) -> Iterator[Chart]:
+    job = study.job
+    if (
+        not units.is_effort(job)
+        or not study.tested_pair
+        or study.tested_pair[1] == study.default_id
+    ):
+        return
+    tests, *keys = study.tested_pair
+    statuses = np.array([tests.statuses(key) for key in reversed(keys)])  # the default's, as x
+    solved = statuses == "ok"
+    times = np.where(solved, [tests.costs[key] for key in reversed(keys)], np.nan)
+    if not solved.any():
+        return
+    least, edge = _floor(times), job.target.most_effort or 2 * float(np.nanmax(times)) or 2
+    x, y = np.where(solved, np.maximum(times, least), edge)
+    crashed = (~solved & (statuses != "timeout")).any(axis=0)
+    late = ~solved.all(axis=0) & ~crashed
+    figure, axes = style.canvas(4.0, 4.0)
+    size = float(np.clip(250 / np.sqrt(len(x)), 4, 30))
+    kinds = [
+        (solved.all(axis=0), "both finished", "o", BLUE),
+        (late, "time-out", "^", ORANGE),
+        (crashed, "other failure", "X", INK),
+    ]
+    for chosen, name, marker, colour in kinds:
+        if chosen.any():
+            marks = axes.scatter(x[chosen], y[chosen], size, colour, marker=marker, alpha=0.7, lw=0)
+            marks.set(label=name, rasterized=len(x) > style.MARKERS)
+    ends = np.array([least / 1.5, 1.4 * max(x.max(), y.max())])
+    for factor, dashes in ((1, "-"), (10, ":"), (0.1, ":")):
+        axes.plot(ends, factor * ends, dashes, color=GREY, linewidth=0.8, zorder=0.9)
+    if not solved.all():
+        for draw in (axes.axvline, axes.axhline):
+            draw(edge, color=GREY, linewidth=0.8, linestyle="--", zorder=0.9)
+        figure.legend(loc="outside upper center", ncols=3, handletextpad=0, columnspacing=0.8)
+    style.square_logarithmic(axes, ends)
+    names = (f"{study.baseline.capitalize()}:", "Tuned:")
+    axes.set(
+        **{
+            f"{w}label": units.heading(job, n, penalised=False)
+            for w, n in zip("xy", names, strict=True)
+        }
+    )
+    missed = (~solved).sum(axis=1)
+    yield Chart(
+        "scatter",
+        f"Tuned against {study.baseline} on {len(x)} test runs",
+        "Below the diagonal the answer is faster. Dotted lines mark a factor of 10."
+        + f" Unfinished runs lie on the dashed lines: {missed[0]} of the {study.baseline}, "
+        f"and {missed[1]} of the answer." * bool(missed.any()),
+        figure,
+    )
+
+
+def cactus(study: Study) -> Iterator[Chart]:
+    job = study.job
+    chosen = leaders(study) if units.is_effort(job) else []
+    solved = [np.sort(c.costs[c.tests.statuses(c.key) == "ok"]) for c in chosen]
+    if sum(map(len, solved)) < 2:
+        return
+    figure, axes = style.canvas(3.5)
+    entries: list[tuple[Artist, str]] = []
+    least, runs = _floor(np.concatenate(solved)), max(len(c.costs) for c in chosen)
+    for number, (tested, times) in enumerate(zip(chosen, solved, strict=True)):
+        colour = style.colour(study, tested.tuning.tuner if tested.tuning else None)
+        (line,) = axes.plot(1 + np.arange(len(times)), np.maximum(times, least), c=colour)
+        line.set(marker="os^Dv"[number % 5], markersize=3.5, markevery=1 + runs // 60)
+        entries.append((line, f"{tested.name} ({len(times)})"))
+    if (cutoff := job.target.most_effort) and min(map(len, solved)) < runs:
+        entries.append((axes.axhline(cutoff, color=INK, linewidth=0.8, ls="--"), "cutoff"))
+    if style.spans_decades(np.array(axes.dataLim.intervaly)):
+        style.logarithmic(axes, "y")
+    what = "instances" if runs <= len(job.test) else "runs"
+    axes.set(xlabel=f"Test {what} solved, of {runs}", xlim=(0, 1.02 * runs))
+    axes.set_ylabel(units.heading(job, "Limit on", penalised=False))
+    axes.xaxis.set_major_locator(style.whole_numbers())
+    axes.grid()
+    style.legend(figure, entries)
+    note = f"How many test {what} each calibration solves within a limit. Further right is better."
+    best = " Each tuner has its best answer." * study.repeated
+    yield Chart("cactus", "Cactus plot", note + best, figure)
+
+
+def seconds(spent: Spending) -> Iterator[Chart]:
+    purposes = list(spent)[:_ROWS]
+    longest = max((sum(spent[purpose].values()) for purpose in purposes), default=0)
+    if not longest:
+        return
+    length, unit = style.time_unit(longest)
+    figure, axes = style.canvas(0.9 + 0.28 * max(3, len(purposes)))
+    entries: list[tuple[Artist, str]] = []
+    left = np.zeros(len(purposes))
+    for ending, colour in _ENDINGS.items():
+        widths = np.array([spent[purpose][ending] for purpose in purposes]) / length
+        if widths.any():
+            bars = axes.barh(range(len(purposes)), widths, 0.68, left, color=colour)
+            entries.append((bars[0], ending))
+            left = left + widths
+    style.name_rows(axes, purposes)
+    axes.set_xlabel(f"Target time ({unit})")
+    style.legend(figure, entries)
+    note = "By tuner and phase, then outside the budget; and by how the runs ended."
+    yield Chart("seconds", "Where the target time went", note, figure)

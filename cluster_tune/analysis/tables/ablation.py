@@ -1,0 +1,87 @@
+"""Tables of an ablation's path."""
+
+from collections.abc import Iterator, Mapping
+
+from cluster_tune.analysis import units
+from cluster_tune.analysis.ablation.record import Ablation, Change
+from cluster_tune.analysis.calibrations import assignments, baseline
+from cluster_tune.analysis.evidence.wording import spelled
+from cluster_tune.analysis.statistics.comparison import LEVEL
+from cluster_tune.analysis.statistics.intervals import Interval
+from cluster_tune.analysis.tables.table import Cell, Statistic, Table
+from cluster_tune.job import Job
+from cluster_tune.space import Value
+
+_NAMED = 4  # changes of a step; more are only counted
+
+
+def step_names(job: Job, found: Ablation) -> list[str]:
+    """Such as "default", "walk=0" and "the other 12 changes"."""
+    return [
+        baseline(job.space),
+        *(_name(step.changes, step is found.path[-1]) for step in found.path[1:]),
+    ]
+
+
+def _name(changes: Mapping[str, Value], last: bool) -> str:
+    if len(changes) <= _NAMED:
+        return assignments(changes)
+    return f"the other {len(changes)} changes" if last else f"{len(changes)} changes together"
+
+
+def basis(found: Ablation) -> str:
+    """What the figures rest on."""
+    where = f"on {found.confirming_runs} runs of each on {found.confirmed_on} instances"
+    return f"Each step adds to those above it. Means and {LEVEL:.0%} intervals rest {where}."
+
+
+def path_table(job: Job, found: Ablation) -> Table:
+    """For a reader: each change with its interval in one cell."""
+    failing = any(step.failures for step in found.path)
+    rows: list[list[Cell]] = [
+        [
+            name + " (minimal)" * (0 < i == found.minimal_step),
+            step.cost,
+            *[step.failures] * failing,
+            *(_interval(change, found.relative) for change in (step.worth, step.total)),
+        ]
+        for i, (name, step) in enumerate(zip(step_names(job, found), found.path, strict=True))
+    ]
+    heads = ["Step", units.heading(job, "Mean"), *["Failures"] * failing, "This step", "In all"]
+    note = basis(found) + " Higher is better." * job.maximise
+    bold = {(found.minimal_step, 0)}
+    return Table("ablation", "What each change was worth", note, heads, rows, bold)
+
+
+def _interval(change: Change | None, relative: bool) -> str | None:
+    if change is None:
+        return None
+    estimate, low, high = change
+    if low is None or high is None:
+        return spelled(Interval(estimate, estimate, estimate))[0] + "%" * relative
+    middle, first, last = spelled(Interval(estimate, low, high))
+    return f"{middle}{'%' * relative} ({first} to {last})"
+
+
+def tables(job: Job, found: Ablation | None) -> Iterator[Table]:
+    if found is None:
+        return
+    yield path_table(job, found)
+    unit = " (%)" * found.relative
+    heads = [
+        f"{of}: {end}{unit}" for of in ("This step", "In all") for end in ("change", "from", "to")
+    ]
+    blank = (None,) * 3
+    rows: list[list[Cell]] = [
+        [
+            *(i, assignments(step.changes), step.cost, step.failures),
+            *(
+                None if x is None else Statistic(x)
+                for c in (step.worth, step.total)
+                for x in c or blank
+            ),
+        ]
+        for i, step in enumerate(found.path)
+    ]
+    columns = ["Step", "Changes", units.heading(job, "Mean"), "Failures", *heads]
+    yield Table("ablation-figures", "The ablation's path in full", basis(found), columns, rows)

@@ -1,0 +1,63 @@
+"""Tables of the front, and of measurements other than the cost."""
+
+from collections.abc import Iterator, Sequence
+
+from cluster_tune.analysis import units
+from cluster_tune.analysis.calibrations import assignments, baseline, changes
+from cluster_tune.analysis.evidence import goals
+from cluster_tune.analysis.evidence.front import Point
+from cluster_tune.analysis.study import Study
+from cluster_tune.analysis.tables.table import Cell, Table
+from cluster_tune.job import Job
+from cluster_tune.store.summary import Answer
+
+
+def front_table(job: Job, points: Sequence[Point], answer: Answer | None) -> Table:
+    names = [objective.name for objective in job.objectives]
+    tested = list(dict.fromkeys(name for point in points for name in point.test))
+    checked = any(point.feasible is not None for point in points)
+    words = {True: "hold", False: "broken", None: None}
+    chosen = [answer is not None and point.calibration == answer.calibration for point in points]
+    rows: list[list[Cell]] = [
+        [
+            point.name + " (the answer)" * own if point.training else baseline(job.space),
+            *(point.training.get(name) for name in names),
+            *(point.test.get(name) for name in tested),
+            *[words[point.feasible]] * checked,
+            assignments(changes(job.space, point.calibration)),
+        ]
+        for point, own in zip(points, chosen, strict=True)
+        if point.training or point.test
+    ]
+    return Table(
+        "front",
+        "The front",
+        "No point beats another in every objective's training mean. The answer is the most "
+        "balanced one.",
+        [
+            "Point",
+            *(units.heading(job, "Training", name) for name in names),
+            *(units.heading(job, "Test", name) for name in tested),
+            *["Constraints on the test"] * checked,
+            "Changes",
+        ],
+        rows,
+        {(i, 0) for i, own in enumerate(chosen[:-1]) if own},
+    )
+
+
+def tables(study: Study) -> Iterator[Table]:
+    if study.best and study.front:
+        yield front_table(study.job, study.front, study.best.answer)
+    names = goals.shown_measurements(study.folders[0])
+    means = [goals.means(t.results, t.tests, t.key) for t in study.candidates] if names else []
+    yield Table(
+        "measurements",
+        "Measurements on the test instances",
+        "Means over the runs that have each measurement.",
+        ["Candidate", *(units.heading(study.job, "Mean", name) for name in names)],
+        [
+            [t.name, *map(found.get, names)]
+            for t, found in zip(study.candidates, means, strict=False)
+        ],
+    )

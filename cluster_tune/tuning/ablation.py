@@ -1,0 +1,168 @@
+"""`ablate`: a search for the changes that matter, and its confirmation, in a results folder."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cluster_tune.analysis import Results, load
+from cluster_tune.analysis.ablation import record
+from cluster_tune.analysis.ablation.outcome import Confirmation
+from cluster_tune.analysis.ablation.sample import Asking, Cost, Setting
+from cluster_tune.analysis.ablation.search import AblationPath, ablation_path, usual_budget
+from cluster_tune.analysis.calibrations import changes
+from cluster_tune.analysis.evidence import goals
+from cluster_tune.analysis.evidence.held_out import held_out
+from cluster_tune.analysis.evidence.verdict import distinct_answers
+from cluster_tune.analysis.statistics.arrays import positions
+from cluster_tune.errors import InputError
+from cluster_tune.job import Budget, Job
+from cluster_tune.runs import Result, Run
+from cluster_tune.space import Calibration, Random
+from cluster_tune.tuners.protocol import Problem
+from cluster_tune.tuning.ablation_task import AblationTask, search_cost
+from cluster_tune.tuning.answers import short_command
+from cluster_tune.tuning.api import Location, stored_job
+from cluster_tune.tuning.testing import Candidate
+from cluster_tune.tuning.workspace import Observer, Workspace, open_workspace
+
+_QUIET = Observer()
+_CONFIRMING = (30, 60)  # fewest and most runs of each step, where there are no test instances
+
+
+def ablate(
+    folder: Location | Results,
+    *,
+    budget: int | None = None,
+    budget_seconds: float | None = None,
+    target: Callable[..., Any] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    observer: Observer = _QUIET,
+) -> Results:
+    """Find which of the answer's changes give its gain. The outcome is `Results.ablation`.
+
+    The budget is for the search, and the runs that confirm its path are outside it. `target` is
+    the function that `tune` was given, which the `Results` that it returned still know. After a
+    pause, `ablation` is None and the same call carries on.
+    """
+    if isinstance(folder, Results):
+        target, folder = target or folder.function, folder.folder
+    for name, limit in (("budget", budget), ("budget_seconds", budget_seconds)):
+        if limit is not None and not 0 < limit < math.inf:
+            raise InputError(f"{name} must be above 0, not {limit}")
+    home = Path(folder).expanduser()
+    job, summary = stored_job(home, workers, scheduler, target), load(home).summary
+    if summary.best is None:
+        raise InputError("it has no answer, so there is nothing to explain", home)
+    if job.test and len(summary.answers) > 1 and not summary.best.test_runs:
+        raise InputError("the tests pick the best of its answers, so run `test` first", home)
+    with open_workspace(job, home, observer, extend=False) as workspace:
+        (home / record.FILE).unlink(missing_ok=True)  # the runs that it was made from are kept
+        if found := _ablation(workspace, Budget(budget, budget_seconds), observer.say):
+            found.write(home)
+    results = load(home)
+    results.function = target
+    return results
+
+
+def _ablation(
+    workspace: Workspace, budget: Budget, say: Callable[[str], None]
+) -> record.Ablation | None:
+    """None if it is paused."""
+    job, results = workspace.job, load(workspace.folder)
+    space, best = job.space, results.summary.best
+    answer = space.calibration((best.calibration if best else None) or {})
+    setting = _setting(results, answer, budget)
+    count = len(changes(space, space.named(answer)))
+    say(f"Ablating {count} change{'s' * (count != 1)}, with at most {setting.budget} runs")
+    asking, limit = ablation_path(space, answer, setting), Budget(setting.budget, budget.seconds)
+    search = AblationTask("Ablating", asking, job, workspace.store, limit, repeat=1)
+    search.advance()
+    if not workspace.complete([search], search.annotate) or (path := search.outcome) is None:
+        return None
+    confirm = _confirm_on_tests if job.test else _confirm_on_training
+    if (confirmed := confirm(workspace, path)) is None:
+        return None
+    confirmation, remarks = confirmed
+    steps, relative = confirmation.steps()
+    minimal = path.calibrations[path.minimal]
+    return record.Ablation(
+        steps,
+        changes(space, space.named(minimal)),
+        path.minimal,
+        confirmation.verdicts(path.minimal) + remarks,
+        short_command(job, minimal),
+        relative,
+        confirmed_on="test" if job.test else "training",
+        confirming_runs=len(confirmation.instances),
+        search_runs=search.runs,
+        search_seconds=search.seconds,
+        cut_short=not path.finished,
+        default=space.named(space.default),
+        answer=space.named(answer),
+    )
+
+
+def _setting(results: Results, answer: Calibration, budget: Budget) -> Setting:
+    """With what the tuning's own runs say of the default and the answer, and of a run's length."""
+    job = results.job
+    ends = {results.columns.identify(c): c for c in (job.space.default, answer)}
+    columns = ("calibration_id", "instance_name", "cost", "status", "target_seconds")
+    table = results.read("evaluations", *columns, current=True)
+    table = table.filter(positions(table["calibration_id"], list(ends)) >= 0)
+    known: dict[Calibration, dict[str, list[Cost]]] = {c: defaultdict(list) for c in ends.values()}
+    for key, instance, cost, status, _ in zip(*table.to_pydict().values(), strict=True):
+        if status != "capped":
+            run = Run(ends[key], instance, 1)
+            known[ends[key]][instance].append(search_cost(job, run, Result(cost, status)))
+    runs = budget.runs or usual_budget(job.space, answer)
+    if budget.seconds and (seconds := np.sum(table["target_seconds"])):
+        runs = min(runs, math.ceil(budget.seconds * len(table) / seconds))
+    target, instances = job.target, [instance.name for instance in job.train]
+    limits = (target.deterministic, target.capping, target.most_effort)
+    return Setting(instances, runs, job.seed, *limits, known)
+
+
+def _confirm_on_tests(
+    workspace: Workspace, path: AblationPath
+) -> tuple[Confirmation, list[str]] | None:
+    """With sentences on whether the minimal calibration meets the job's constraints."""
+    between = enumerate(path.calibrations[1:-1], 1)
+    if not workspace.test([Candidate(f"ablation step {i}", None, c) for i, c in between]):
+        return None
+    workspace.store.compact()
+    job, results = workspace.job, load(workspace.folder)
+    tests, keys = held_out(results), list(map(results.columns.identify, path.calibrations))
+    costs, choices = [tests.costs[key] for key in keys], distinct_answers(results)
+    remarks = list(goals.constraint_sentences(job, tests, keys[path.minimal]))
+    return Confirmation(job, path.calibrations, costs, tests.instances, choices), remarks
+
+
+def _confirm_on_training(
+    workspace: Workspace, path: AblationPath
+) -> tuple[Confirmation, list[str]] | None:
+    """On other seeds than the search's, and on instances that are drawn evenly."""
+    job = workspace.job
+    problem = Problem(job.space, tuple(i.name for i in job.train), job.target.deterministic)
+    count = int(np.clip(len(job.train), *_CONFIRMING))
+    pairs = problem.pairs(count, Random(job.seed, "ablation", "confirmation"))
+    asking = _confirmation(job, path.calibrations, pairs)
+    size = Budget(len(pairs) * len(path.calibrations))
+    task = AblationTask("Confirming", asking, job, workspace.store, size, repeat=2)
+    task.advance()
+    return (
+        (task.outcome, []) if workspace.complete([task], task.annotate) and task.outcome else None
+    )
+
+
+def _confirmation(
+    job: Job, calibrations: Sequence[Calibration], pairs: Sequence[tuple[str, int]]
+) -> Asking[Confirmation]:
+    costs = yield [Run(calibration, *pair) for pair in pairs for calibration in calibrations]
+    table = np.array(costs, float).reshape(len(pairs), -1).T * (-1 if job.maximise else 1)
+    instances = np.unique([instance for instance, _ in pairs], return_inverse=True)[1]
+    return Confirmation(job, calibrations, list(table), instances)

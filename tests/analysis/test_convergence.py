@@ -1,0 +1,96 @@
+"""The convergence figure's estimates, and capped runs in the statistics."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+from cluster_tune.analysis.findings import Findings
+from cluster_tune.analysis.search.convergence import convergence, convergence_on_tests
+from cluster_tune.analysis.search.training import Training
+from cluster_tune.analysis.study import Study
+from cluster_tune.job import Budget
+from cluster_tune.runs import Run
+from cluster_tune.space import Parameter, Space
+from cluster_tune.tuners import TUNERS
+from cluster_tune.tuners.protocol import Tuner
+from cluster_tune.tuning import api
+from tests.analysis.folders import job, scale, simulated, timed_target, tune
+
+SPACE = Space([Parameter("x", "integer", low=1, high=999, default=100)])
+MEAN_SCALE = 1111 / 4
+
+
+@dataclass(frozen=True)
+class Scripted(Tuner):
+    """Runs x = 100, 99, … in turn, and names each its best. Every tenth gets twelve runs."""
+
+    def start(self, problem, rng):
+        return problem, 100
+
+    def step(self, state, evaluate, rng):
+        problem, x = state
+        pairs = problem.pairs(1 if x % 10 else 12, rng)
+        evaluate([Run((x,), *pair) for pair in pairs])
+        evaluate.best((x,))
+        if problem.capping:  # a slow rival, stopped long before the time that the best takes
+            evaluate([Run((900 + x % 50,), i, seed, scale(i) * 30e-5) for i, seed in pairs])
+        return problem, x - 1
+
+
+@pytest.fixture(autouse=True)
+def _registered(monkeypatch):
+    monkeypatch.setitem(TUNERS, "scripted", f"{__name__}:Scripted")
+
+
+def noisy(values, instance, rng):
+    return scale(instance) * values["x"] * math.exp(rng.gauss(-0.08, 0.4))
+
+
+def curves(results, kind=convergence):
+    study = Study([results])
+    return kind(study, Training(study))
+
+
+def test_only_enough_runs_give_an_estimate_and_its_interval_holds(tmp_path):
+    held = []
+    for seed in range(4):
+        made = job(["scripted"], 180, SPACE, test=0, seed=seed)
+        (curve,), _ = curves(tune(tmp_path / str(seed), made, noisy))
+        xs = 100 - np.arange(len(curve.costs))
+        assert (~np.isnan(curve.costs[:, 0]) == (xs % 10 == 0)).all()
+        _, low, high = curve.costs[xs % 10 == 0].T
+        held += [*((low < xs[::10] * MEAN_SCALE) & (xs[::10] * MEAN_SCALE < high))]
+        assert (high < 5 * low).all()
+    assert np.mean(held) > 0.85
+
+
+def test_earlier_answers_are_measured_on_the_test_instances(tmp_path):
+    def exact(values, instance, rng):
+        return scale(instance) * values["x"]
+
+    made = job(["scripted"], 100, SPACE)
+    verdict = tune(tmp_path, made, exact).summary.verdict
+    with simulated(made, exact):
+        results = api.test(tmp_path, earlier=3)
+    (curve,), default = curves(results, convergence_on_tests)
+    known = np.flatnonzero(~np.isnan(curve.costs[:, 0]))
+    assert len(known) == 5  # with the default and the answer
+    assert curve.costs[known, 0] == pytest.approx((100 - known) * MEAN_SCALE)
+    assert (default, results.summary.verdict) == (pytest.approx(100 * MEAN_SCALE), verdict)
+
+
+def test_a_capped_run_is_a_lower_bound(tmp_path):
+    made = replace(job(["scripted"], space=SPACE), target=timed_target(10), budget=Budget(None, 15))
+    results = tune(tmp_path, made, lambda *run: noisy(*run) / 1e5)
+    findings, runs = Findings(Study([results])), results.evaluations.to_pandas()
+    capped = runs.status == "capped"
+    assert capped.sum() == results.summary.capped > 20
+    assert (findings.failed, "failures" in findings.tables) == (0, False)
+    guessed = findings.training.costs[capped]
+    assert ((runs.cap[capped] < guessed) & (guessed < made.target.cutoff)).all()
+    spent = sum(own["capped"] for own in findings.spending.values())
+    assert spent == pytest.approx(runs.target_seconds[capped].sum())
+    (curve,), _ = convergence(findings.study, findings.training)
+    assert curve.spent[-1] == pytest.approx(runs.target_seconds.sum())
