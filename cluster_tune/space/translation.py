@@ -31,7 +31,7 @@ class Translation:
     def same(self, values: Named) -> Calibration | None:
         """The allowed calibration that makes the target do the same, if there is one."""
         given = [self._held(p, values) for p in self.space.parameters]
-        found = self.space._unrepaired(given)  # a second repair might move it
+        found = self.space.unrepaired(given)  # a second repair might move it
         if found is None:
             return None
         active = self.space.named(found)
