@@ -1,7 +1,7 @@
 """Keeps an executor's slots full: needed runs first, then guesses, with short runs in chunks."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -22,7 +22,6 @@ class _Chunk:
     runs: Sequence[Run]
     sent: float
     cancelled: bool = False
-    then: Callable[[Result | None], None] | None = None  # takes the result of a run sent `aside`
 
 
 class Dispatcher:
@@ -74,28 +73,13 @@ class Dispatcher:
             sent += len(runs)
         return len(queue) - sent
 
-    def aside(
-        self, run: Run, then: Callable[[Result | None], None], node: str | None = None
-    ) -> bool:
-        """Send one run outside the queue, if a slot is free, on `node` if that is named.
-
-        The run may be under way already. It is not in `flying`, and is never stopped to make room.
-        `collect` does not yield its result but calls `then` with it, or with None if it has none.
-        """
-        if not self.free or (node is not None and not self.executor.free(node)):
-            return False
-        ticket = next(self._tickets)
-        self._chunks[ticket] = _Chunk([run], self.executor.now, then=then)
-        self.executor.submit(ticket, [run], node)
-        return True
-
     def unneeded(self, needed: Container[Run]) -> list[int]:
         """The chunks that hold only guesses, and are old enough to stop."""
         before = self.executor.now - _TOO_YOUNG
         return [
             ticket
             for ticket, chunk in self._chunks.items()
-            if not (chunk.cancelled or chunk.then)
+            if not chunk.cancelled
             and chunk.sent <= before
             and not any(run in needed for run in chunk.runs)
         ]
@@ -124,10 +108,6 @@ class Dispatcher:
         self._clock = now
         for ticket, results in finished:
             chunk = self._chunks.pop(ticket)
-            if chunk.then:
-                self.busy_seconds += sum(result.wall_seconds for result in results)
-                chunk.then(results[0] if results else None)
-                continue
             for run in chunk.runs:
                 self.flying.pop(run, None)
             self._slow.difference_update(chunk.runs[: len(results)])

@@ -19,6 +19,10 @@ class Done(NamedTuple):
     results: Sequence[Result]
 
 
+class Lost(Done):
+    """The chunk's worker died, or was given up for dead, while it held the chunk."""
+
+
 class Executor(Protocol):
     """Slots that each take one chunk of runs at a time. Every chunk ends in one `Done`.
 
@@ -28,7 +32,7 @@ class Executor(Protocol):
 
     @property
     def slots(self) -> int:
-        """How many there are now, busy or not. It changes only in `wait` and `drop`."""
+        """How many there are now, busy or not. It changes only during `wait`."""
 
     @property
     def nodes(self) -> Mapping[str, int]:
@@ -42,16 +46,13 @@ class Executor(Protocol):
         """Seconds on this executor's clock."""
 
     def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
-        """Start a chunk on a free slot, without blocking. A `node` that is named must have one."""
+        """Start a chunk on a free slot, by the next `wait`. A named `node` must have one."""
 
     def cancel(self, ticket: int) -> None:
         """Stop a chunk soon, without blocking. Its slot is busy until its `Done`."""
 
     def drop(self, node: str, why: str) -> None:
-        """Stop using a node for good, and replace it if possible. Its chunks are cancelled.
-
-        `why` completes the user's line "n2 is no longer used: …".
-        """
+        """Stop using a node for good, and replace it if possible. Its chunks are cancelled."""
 
     def wait(self, timeout: float) -> list[Done]:
         """Block until a chunk is done, `slots` changes, or `timeout` seconds pass.

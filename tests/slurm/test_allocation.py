@@ -41,7 +41,7 @@ def test_every_allocated_cpu_is_used_and_strangers_are_refused(tuning, expected,
 
 def test_a_node_that_cannot_see_an_instance_is_left_out(tuning):
     tuning.submit("--nodelist=n1,n3")
-    tuning.says("n3 joined")
+    tuning.says("joined with", 2)
     (tuning.folder / "b.instance").unlink()
     tuning.kill_worker("n3")
     tuning.says("The worker on n3 was lost")

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pyarrow.parquet as pq
 
-from cluster_tune.execution.slurm.allocation import WORKER_MODULE
+from cluster_tune.execution.slurm.steps import WORKER_MODULE
 from cluster_tune.store.journal import read_journal
 from tests.execution.cluster.support import MARK, command_line, marked, wait_until
 

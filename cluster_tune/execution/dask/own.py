@@ -2,130 +2,145 @@
 
 import asyncio
 import json
-import socket
-from collections.abc import AsyncIterator, Iterable
+import os
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from distributed import Scheduler, SchedulerPlugin
-from distributed.utils import get_ip, get_ip_interface
 
 from cluster_tune.errors import ClusterError
-from cluster_tune.execution.dask.hub import INTERFACE_ADVICE, Hub, Visit
+from cluster_tune.execution.dask.executor import DaskExecutor
 from cluster_tune.execution.dask.keys import fresh_key, security_of
+from cluster_tune.execution.dask.member import Member
 from cluster_tune.execution.dask.servers import new_scheduler, new_worker, serving
-from cluster_tune.execution.dask.service import offer_slots
 from cluster_tune.execution.dask.slots import Slots
+from cluster_tune.execution.dask.tasks import SlotsPlugin
 from cluster_tune.execution.slurm import commands as slurm
 
-# A seat is given up after this many workers in a row that finished no run.
-MAX_FRUITLESS = 3
+# A seat is given up after this many workers in a row that never joined, or that finished no run.
+# The second leaves room to find a run that kills its worker.
+MAX_ABSENT, MAX_FRUITLESS = 3, 8
+# A worker is lost when so many checks in a row find no new heartbeat.
+CHECK_SECONDS, MAX_SILENT_CHECKS = 10.0, 12
+_FATES = {
+    "coming": "ended before it joined",
+    "working": "was lost",
+    "retiring": "left before its time limit",
+    "dropped": "was dropped",
+}
 
 
 class OwnCluster(SchedulerPlugin):
-    """Hands each worker that registers with the scheduler to the hub."""
+    """Our scheduler. It hands each worker that a seat expects to the executor."""
 
-    def __init__(self, hub: Hub, host: str, dashboard: str | None) -> None:
-        self.hub, self.host = hub, host
+    def __init__(self, executor: DaskExecutor, host: str) -> None:
+        self.executor, self.host = executor, host
         self._key = fresh_key()
         self.security = security_of(*self._key)
-        self.scheduler = new_scheduler(host, self.security, dashboard)
+        self.scheduler = new_scheduler(host, self.security, executor.job.cluster.dashboard)
         self.scheduler.add_plugin(self, name="cluster-tune")
-        self.expected: dict[str, Visit] = {}
+        self.expected: dict[str, Member] = {}  # by the name under which a worker will register
+        self._present: dict[str, Member] = {}  # by address
 
-    @property
-    def invitation(self) -> str:
-        """One secret line, which is all that a worker needs to join."""
-        return json.dumps([self.scheduler.address, *self._key]) + "\n"
+    def invitation(self, with_variables: bool = False) -> str:
+        """One secret line, with all that a worker needs. Its variables are those kept from srun."""
+        spared = os.environ.keys() - slurm.clean_environment().keys() if with_variables else ()
+        variables = {name: os.environ[name] for name in spared}
+        return json.dumps([self.scheduler.address, *self._key, variables]) + "\n"
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        if visit := self.expected.pop(str(scheduler.workers[worker].name), None):
-            self.hub.attach(worker, self.security, visit)
+        if member := self.expected.pop(str(scheduler.workers[worker].name), None):
+            member.address, self._present[worker] = worker, member
+            self.executor.spawn(self.executor.attend(member))
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: object) -> None:
-        self.hub.detach(worker)
+        if member := self._present.pop(worker, None):
+            member.ended.set()
+
+    async def watch(self) -> None:
+        """Counting checks, unlike Dask's time-out, lets a suspended job or laptop keep its runs."""
+        silent: Counter[tuple[str, float]] = Counter()
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            beats = [(at, self.scheduler.workers[at].last_seen) for at in self._present]
+            silent = Counter({beat: silent[beat] + 1 for beat in beats})
+            for (address, _), checks in silent.items():
+                if checks > MAX_SILENT_CHECKS:
+                    await self.scheduler.remove_worker(address, stimulus_id="silent")
 
 
 class Seat:
     """A place that one worker after another fills: a node, or one of the queued jobs."""
 
-    def __init__(self, cluster: OwnCluster, label: str) -> None:
-        self._cluster, self._label = cluster, label
-        self._lives = self._fruitless = 0
-        self.name, self.visit = label, Visit()
-        self.given_up: str | None = None  # the reason
+    def __init__(self, cluster: OwnCluster, threads: int) -> None:
+        self.cluster, self.threads, self.member = cluster, threads, Member()
 
-    def expect(self, local: bool = False) -> None:
-        """Get ready for a new worker, which must register under `name`."""
-        self._cluster.expected.pop(self.name, None)
-        self._lives += 1
-        self.name = f"{self._label}.{self._lives}"
-        self.visit = self._cluster.expected[self.name] = Visit(local)
+    async def keep(
+        self, life: "Life", movable: bool = False, fallback: "Life | None" = None
+    ) -> str:
+        """Start workers until that is hopeless, and return why it is.
 
-    def vacated(self, who: str, last_words: str = "") -> None:
-        """Tell the user what became of the worker, and decide whether another should follow."""
-        visit, say = self.visit, self._cluster.hub.pool.say
-        self._fruitless = 0 if visit.worked else self._fruitless + 1
-        if visit.node is None:
-            news = f"{who} ended before it joined"
-        else:
-            news = f"{who} left before its time limit" if visit.node.retiring else f"{who} was lost"
-        news += f": {last_words.rstrip('.')}." if last_words else "."
-        if visit.refusal:
-            self.given_up = visit.refusal
-        elif self._fruitless >= MAX_FRUITLESS:
-            self.given_up = f"{news} That makes {MAX_FRUITLESS} in a row that finished no run."
-        say(
-            f"{self.given_up} Going on without it."
-            if self.given_up
-            else f"{news} Starting another."
-        )
+        If no worker joins, `fallback` replaces `life`. A `movable` seat is not bound to a node.
+        """
+        absent = fruitless = 0
+        while True:
+            member = self.member = Member()
+            self.cluster.expected[member.plugin] = member
+            who, last_words = await life(self)
+            self.cluster.expected.pop(member.plugin, None)
+            member.ended.set()
+            absent = absent + 1 if member.state == "coming" else 0
+            fruitless = 0 if member.worked else fruitless + 1
+            news = f"{who} {_FATES[member.state]}{last_words and ': '}{last_words.rstrip('.')}."
+            if absent >= MAX_ABSENT or fruitless >= MAX_FRUITLESS:
+                news += f" That makes {fruitless} in a row that finished no run."
+            elif absent and fallback and not member.refusal:
+                life, fallback = fallback, None
+                self.cluster.executor.post(f"{news} This node's runs get no step of their own.")
+                continue
+            elif not member.refusal and (movable or member.state != "dropped"):
+                self.cluster.executor.post(f"{news} Starting another.")
+                continue
+            self.cluster.executor.post(f"{member.refusal or news} Going on without it.")
+            return member.refusal or news
 
 
-def no_worker_left(seats: Iterable[Seat]) -> ClusterError:
-    reasons = list(dict.fromkeys(seat.given_up for seat in seats))
-    return ClusterError(f"No worker is left, and none is coming. {reasons[-1]}")
+# Runs one worker for a seat. Returns what to call that worker, and its last words.
+Life = Callable[[Seat], Awaitable[tuple[str, str]]]
 
 
 @asynccontextmanager
-async def own_cluster(hub: Hub, host: str, dashboard: str | None) -> AsyncIterator[OwnCluster]:
+async def own_cluster(executor: DaskExecutor, host: str) -> AsyncIterator[OwnCluster]:
+    dashboard = executor.job.cluster.dashboard
     async with AsyncExitStack() as stack:
         try:
-            cluster = OwnCluster(hub, host, dashboard)
+            cluster = OwnCluster(executor, host)
             await stack.enter_async_context(serving(cluster.scheduler))
         except (OSError, RuntimeError, ValueError) as error:
             where = host if dashboard is None else f"{host}, with a dashboard on '{dashboard}'"
             cause = error.__cause__ or error
             raise ClusterError(f"Dask's scheduler cannot start on {where}: {cause}") from None
-        stack.push_async_callback(hub.close)
+        await stack.enter_async_context(
+            executor.connected(cluster.scheduler.address, cluster.security)
+        )
         if dashboard is not None:
             server = cluster.scheduler.services["dashboard"]
-            hub.pool.say(f"Dask's dashboard: http://{server.address}:{server.port}/workers")
+            executor.post(f"Dask's dashboard: http://{server.address}:{server.port}/status")
         yield cluster
 
 
-async def keep_local_worker(cluster: OwnCluster, seat: Seat, cpus: int, slots: Slots) -> None:
-    """A worker in this process, which saves starting Dask twice. No user's code runs in it."""
-    while not seat.given_up:
-        seat.expect(local=True)
-        address = cluster.scheduler.address
-        worker = new_worker(address, cluster.host, cluster.security, seat.name, cpus)
-        offer_slots(worker, ready=slots)
-        async with serving(worker):
-            await seat.visit.ended.wait()
-        await asyncio.to_thread(slots.close)
-        seat.vacated("The local worker")
+async def in_process(early: list[Slots], seat: Seat) -> tuple[str, str]:
+    """One life of a worker in this process, which saves starting Dask twice.
 
-
-def host_towards(interface: str | None, nodes: str) -> str:
-    """Our address on the named interface, or else on the route to a node that sinfo selects."""
-    if interface:
-        try:
-            return str(get_ip_interface(interface))
-        except ValueError as error:
-            raise ClusterError(f"cluster.interface: {error}") from None
-    try:
-        return str(get_ip(socket.gethostbyname(slurm.node_address(nodes))))
-    except OSError as error:
-        raise ClusterError(
-            f"No route to the nodes is known ({error}). {INTERFACE_ADVICE}"
-        ) from None
+    No user's code runs in it. `early` may hold slots that have begun to load the target.
+    """
+    cluster, member = seat.cluster, seat.member
+    member.local = True
+    address = cluster.scheduler.address
+    worker = new_worker(address, cluster.host, cluster.security, member.plugin, seat.threads)
+    if early:
+        await worker.plugin_add(SlotsPlugin(early.pop(), member.plugin), name=member.plugin)
+    async with serving(worker):
+        await member.ended.wait()
+    return "The local worker", ""

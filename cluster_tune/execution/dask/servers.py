@@ -6,6 +6,7 @@ route to a public address.
 
 import asyncio
 import logging
+import os
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -18,16 +19,21 @@ from distributed.security import Security
 
 from cluster_tune.errors import ClusterError
 
+CONNECT_SECONDS = 30
+INTERFACE_ADVICE = 'Name a network that the nodes share, such as interface = "ib0" under [cluster].'
 _SETTINGS = {
     "distributed.admin.tick.interval": "1h",
     "distributed.admin.tick.cycle": "1h",
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.worker.profile.enabled": False,
-    # It would take our own suspension for the workers' silence. The hub watches them instead.
+    "distributed.diagnostics.computations.nframes": 0,
+    "distributed.scheduler.reuse-broadcast-comm": True,  # no TLS handshake for each cancel
+    # It would take our own suspension for the workers' silence. See OwnCluster.watch.
     "distributed.scheduler.worker-ttl": None,
     # The user's own Dask settings must not end a tuning, or redirect its workers.
     "distributed.worker.lifetime.duration": None,
     "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.no-workers-timeout": None,
     "distributed.scheduler.contact-address": None,
     "distributed.scheduler.http.routes": ["distributed.http.statics"],
     "distributed.worker.http.routes": [],
@@ -82,7 +88,7 @@ def new_scheduler(host: str, security: Security, dashboard: str | None) -> Sched
         return _DashboardScheduler(dashboard_address=f"{name or '127.0.0.1'}:{port}", **options)
 
 
-def new_worker(scheduler: str, host: str, security: Security, name: str, cpus: int) -> Worker:
+def new_worker(scheduler: str, host: str, security: Security, name: str, threads: int) -> Worker:
     with dask.config.set(_SETTINGS):
         return _PlainWorker(
             scheduler,
@@ -90,7 +96,7 @@ def new_worker(scheduler: str, host: str, security: Security, name: str, cpus: i
             protocol="tls",
             security=security,
             name=name,
-            nthreads=cpus,
+            nthreads=threads,
             memory_limit=0,
             data={},
             needs_workdir=False,
@@ -100,19 +106,30 @@ def new_worker(scheduler: str, host: str, security: Security, name: str, cpus: i
 
 @asynccontextmanager
 async def serving(server: Scheduler | Worker) -> AsyncIterator[None]:
-    """Unlike `async with server`, it leaves no port open if it is cancelled while starting."""
+    """Unlike `async with server`, it leaves no port open if cancelled while it starts or closes."""
     start = asyncio.ensure_future(server)
     try:
         await asyncio.shield(start)
         yield
     finally:
         await asyncio.wait([start])
-        await server.close()
+        closing = asyncio.create_task(server.close())
+        try:
+            await asyncio.shield(closing)
+        finally:
+            await asyncio.wait([closing])
+
+
+def debugging() -> bool:
+    return os.environ.get("CLUSTER_TUNE_DEBUG", "0") not in ("", "0")
 
 
 @contextmanager
 def quiet_dask() -> Iterator[None]:
     """Dask logs every connection, and a traceback for each lost one. We say what matters."""
+    if debugging():
+        yield
+        return
     loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:

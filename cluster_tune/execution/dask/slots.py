@@ -1,66 +1,88 @@
-"""A node's slots, each driven by a thread that mostly waits for its supervisor process."""
+"""The slots of one tuning on one worker. Nothing here needs Dask."""
 
 import resource
 import threading
-from collections.abc import Callable, Sequence
-from queue import SimpleQueue
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+from cluster_tune.execution.dask.hardware import Berth, Device
 from cluster_tune.execution.target import Slot, Workload
-from cluster_tune.runs import Run
+from cluster_tune.runs import Result, Run
 
-# Called with ("done", ticket, results) or ("failed", error), from a slot's thread.
-Reply = Callable[..., None]
+
+@dataclass
+class Load:
+    """What the runs of all tunings hold on one worker. Dask counts only tasks, one thread each."""
+
+    free_cpus: int
+    held: set[int | Device] = field(default_factory=set)  # slot numbers and GPUs
+    changed: threading.Condition = field(default_factory=threading.Condition)
+    # Only the first in line waits for CPUs, so that runs which need few cannot starve the others.
+    line: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Slots:
+    """Performs each chunk in the caller's thread, on the first berth that no tuning holds."""
+
     def __init__(self, workload: Workload, node: str) -> None:
-        self._workload, self._node = workload, node
-        self._drivers: list[_Driver] = []
+        self.workload, self.node = workload, node
+        self.berths: Sequence[Berth] = ()
+        self.load = Load(0)
+        self._open: dict[Berth, Slot] = {}
+        self._running: dict[int, Slot] = {}
+        self._cancelled: deque[int] = deque(maxlen=1024)
+        self._closed = False
 
-    def open(self, count: int) -> None:
-        """Have at least this many."""
-        allow_open_files(count)
-        for index in range(len(self._drivers), count):
-            self._drivers.append(_Driver(Slot(self._workload, f"{self._node}/{index}")))
+    def open(self, berth: Berth) -> Slot:
+        if berth not in self._open:
+            allow_open_files(len(self._open))
+            name = f"{self.node}/{berth.number}"
+            self._open[berth] = Slot(self.workload, name, berth.environment)
+        return self._open[berth]
 
-    def perform(self, index: int, ticket: int, runs: Sequence[Run], reply: Reply) -> None:
-        self._drivers[index].inbox.put((ticket, runs, reply))
+    def perform(self, ticket: int, runs: Sequence[Run]) -> list[Result]:
+        load, cpus = self.load, self.workload.target.cpus
+        with load.line, load.changed:
+            while not (stopped := self._closed or ticket in self._cancelled):
+                free = (b for b in self.berths if load.held.isdisjoint((b.number, *b.devices)))
+                if (load.free_cpus >= cpus or not load.held) and (berth := next(free, None)):
+                    break
+                load.changed.wait()
+            if stopped or berth is None:
+                return []
+            slot = self._running[ticket] = self.open(berth)
+            load.held.update((berth.number, *berth.devices))
+            load.free_cpus -= cpus
+        try:
+            return slot.perform(runs, ticket)
+        finally:
+            with load.changed:
+                del self._running[ticket]
+                load.held.difference_update((berth.number, *berth.devices))
+                load.free_cpus += cpus
+                load.changed.notify_all()
 
-    def cancel(self, index: int, ticket: int) -> None:
-        self._drivers[index].slot.cancel(ticket)
+    def cancel(self, tickets: Sequence[int]) -> None:
+        """Stop these chunks, whether they have started or not."""
+        with self.load.changed:
+            self._cancelled.extend(tickets)
+            for ticket in self._running.keys() & tickets:
+                self._running[ticket].cancel(ticket)
+            self.load.changed.notify_all()
 
     def close(self) -> None:
         """Stop every run, all at once, and wait until no process is left."""
-        drivers, self._drivers = self._drivers, []
-        for driver in drivers:
-            driver.slot.cancel(driver.ticket)
-            driver.inbox.put(None)
-        for driver in drivers:
-            driver.slot.close()
-            driver.join()
+        with self.load.changed:
+            self._closed = True
+            self.cancel(list(self._running))
+        for slot in self._open.values():
+            slot.close()
 
 
-class _Driver(threading.Thread):
-    def __init__(self, slot: Slot) -> None:
-        super().__init__(name=slot.name, daemon=True)
-        self.slot = slot
-        self.ticket: int | None = None
-        self.inbox: SimpleQueue[tuple[int, Sequence[Run], Reply] | None] = SimpleQueue()
-        self.start()
-
-    def run(self) -> None:
-        while chunk := self.inbox.get():
-            self.ticket, runs, reply = chunk
-            try:
-                reply("done", self.ticket, self.slot.perform(runs, self.ticket))
-            except Exception as error:
-                reply("failed", error)
-        self.slot.close()
-
-
-def allow_open_files(slots_and_nodes: int) -> None:
+def allow_open_files(slots_or_nodes: int) -> None:
     """The usual soft limit of 1024 is too low for a large node, or for hundreds of nodes."""
-    count = 512 + 8 * slots_and_nodes
+    count = 768 + 12 * slots_or_nodes
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < count:
         resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

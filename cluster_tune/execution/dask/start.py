@@ -6,9 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from cluster_tune.errors import ClusterError
-from cluster_tune.execution.dask.cpus import capacity, usable_cpus
-from cluster_tune.execution.dask.pool import Pool
 from cluster_tune.execution.executor import Executor
+from cluster_tune.execution.slurm import allocation
 from cluster_tune.execution.slurm import commands as slurm
 from cluster_tune.job import Job
 
@@ -19,30 +18,48 @@ def start_cluster(job: Job, folder: Path, say: Callable[[str], None]) -> Iterato
 
     `say` is given lines for the user, always in the caller's thread.
     """
+    from cluster_tune.execution.quarantine import Quarantine
+
+    try:
+        with _executor(job, folder, say) as dask, closing(Quarantine(dask, folder, say)) as safe:
+            yield safe
+    except slurm.SlurmError as error:
+        raise ClusterError(f"SLURM cannot be used: {error}") from None
+    except RuntimeError as error:
+        if "start new thread" not in str(error):
+            raise
+        raise ClusterError(
+            "Dask cannot start a thread. Raise the limit on processes (`ulimit -u`) or on "
+            "virtual memory (`ulimit -v`), or ask for fewer runs at once with --workers."
+        ) from None
+
+
+@contextmanager
+def _executor(job: Job, folder: Path, say: Callable[[str], None]) -> Iterator[Executor]:
+    from cluster_tune.execution.dask import hardware
     from cluster_tune.execution.dask.slots import Slots, allow_open_files
     from cluster_tune.execution.target import Workload
 
-    wish, target, here = job.cluster, job.target, slurm.node_name()
-    workload = Workload.of(job)
-    nodes = {} if wish.scheduler or wish.queue else _nodes()
-    sizes = [wish.queue.cpus] * wish.queue.jobs if wish.queue else nodes.values()
-    expected = sum(capacity(cpus, target.cpus, target.timed) for cpus in sizes)
-    allow_open_files(len(sizes) + max(sizes, default=0))
-    pool = Pool(wish.workers, expected, say)
-    with closing(Slots(workload, here)) as slots:
-        if here in nodes:  # they load the target while we import Dask
-            share = capacity(nodes[here], target.cpus, target.timed) / expected
-            slots.open(math.floor((wish.workers or expected) * share))
+    wish, target, workload = job.cluster, job.target, Workload.of(job)
+    elsewhere = wish.scheduler or wish.queue
+    shares = allocation.shares((lambda line: None) if elsewhere else say)
+    cpus = [share.cpus for share in shares] or [hardware.usable_cpus()]
+    if elsewhere and shares and sum(cpus) > 2:
+        say(f"The runs go to other workers, so none uses the {sum(cpus)} CPUs of this SLURM job.")
+    if elsewhere:
+        shares, cpus = [], [wish.queue.cpus] * wish.queue.jobs if wish.queue else []
+    if wish.workers:  # a worker has a thread for each CPU of its part of them
+        cpus = [math.ceil(wish.workers * count / sum(cpus)) * target.cpus for count in cpus]
+    allow_open_files(len(cpus))
+    with closing(Slots(workload, slurm.node_name())) as early:
+        if not (elsewhere or shares or target.gpus):  # they load the target while we import Dask
+            usable = hardware.physical_cores() if target.timed and not wish.workers else cpus[0]
+            for number in range(min(usable, cpus[0]) // target.cpus):
+                early.open(hardware.Berth(number))
 
-        from cluster_tune.execution.dask.hub import Hub
-        from cluster_tune.execution.dask.network import running
+        from cluster_tune.execution.dask.executor import DaskExecutor
+        from cluster_tune.execution.dask.supply import running, supply
 
-        with running(Hub(pool, workload, target), wish, nodes, slots, folder):
-            yield pool
-
-
-def _nodes() -> dict[str, int]:
-    try:
-        return slurm.allocated_cpus() or {slurm.node_name(): usable_cpus()}
-    except slurm.SlurmError as error:
-        raise ClusterError(f"The job's nodes cannot be listed: {error}") from None
+        executor = DaskExecutor(job, workload, say)
+        with running(executor, supply(executor, shares, cpus, early, folder)):
+            yield executor

@@ -1,92 +1,80 @@
-"""Workers on the other nodes of a SLURM allocation.
+"""Which CPUs and GPUs, on which nodes, the SLURM job around this process has."""
 
-Each node has a step of its own, so that it can fail, and be replaced, by itself.
-"""
-
-import asyncio
 import os
-import sys
-from asyncio.subprocess import PIPE, STDOUT, Process
+import re
+import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
-from cluster_tune.errors import ClusterError
-from cluster_tune.execution.dask.own import OwnCluster, Seat
+from cluster_tune.execution.slurm import commands as slurm
 
-WORKER_MODULE = "cluster_tune.execution.dask.worker"
-JOIN_SECONDS = 300  # Python can take minutes to start from a busy file system
-EXIT_SECONDS = 10
-# The job's own shape, which srun would apply to our steps.
-_SHAPE = (
-    "SLURM_NTASKS",
-    "SLURM_NPROCS",
-    "SLURM_CPUS_PER_",
-    "SRUN_CPUS_PER_",
-    "SLURM_TRES_PER_TASK",
-    "SLURM_CPU_BIND",
-    "SLURM_DISTRIBUTION",
-    "SLURM_EXACT",
-    "SLURM_LABELIO",
-)
+STEP_NAME = "cluster-tune-worker"
 
 
-async def keep_node(cluster: OwnCluster, seat: Seat, node: str, cpus: int) -> None:
-    while not seat.given_up:
-        seat.expect()
-        last_words = await _step(cluster, seat, node, cpus)
-        await asyncio.sleep(0.5)  # if SLURM is ending the whole job, the tuning stops meanwhile
-        seat.vacated(f"The worker on {node}", last_words)
+class Share(NamedTuple):
+    """What a job has on one node, and the options with which srun starts a step on all of it."""
+
+    node: str
+    cpus: int
+    options: tuple[str, ...]
 
 
-async def _step(cluster: OwnCluster, seat: Seat, node: str, cpus: int) -> str:
-    """One worker's life. The key goes through its standard input, whose end tells it to leave."""
-    try:
-        srun = await asyncio.create_subprocess_exec(
-            *("srun", f"--nodelist={node}", "--nodes=1", "--ntasks=1", "--whole", "--overlap"),
-            *("--cpu-bind=none", "--mpi=none", "--export=ALL", "--job-name=cluster-tune"),
-            *(sys.executable, "-P", "-m", WORKER_MODULE, f"--name={seat.name}", f"--cpus={cpus}"),
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=STDOUT,
-            env={name: text for name, text in os.environ.items() if not name.startswith(_SHAPE)},
-            start_new_session=True,  # Ctrl-C is for us alone
-        )
-    except OSError as error:
-        raise ClusterError(f"srun cannot be started: {error}") from None
-    assert srun.stdin and srun.stdout
-    srun.stdin.write(cluster.invitation.encode())
-    output = asyncio.create_task(srun.stdout.read())
-    left = asyncio.create_task(seat.visit.ended.wait())
-    try:
-        while not (output.done() or left.done()):
-            await asyncio.wait(
-                (output, left), timeout=JOIN_SECONDS, return_when=asyncio.FIRST_COMPLETED
-            )
-            if seat.visit.node is None:
-                break
-    finally:
-        left.cancel()
-        srun.stdin.close()
-        await _end(srun)
-    return last_words((await output).decode(errors="replace"))
+def shares(say: Callable[[str], None]) -> list[Share]:
+    """The whole allocation. It is empty outside SLURM, and where no step is to be started."""
+    job, environment = os.environ.get("SLURM_JOB_ID"), os.environ
+    # Each component of a heterogeneous job has its own variables. They may be another job's.
+    groups = {"": ""}
+    if job and environment.get("SLURM_JOB_ID_HET_GROUP_0") == job:
+        size = int(environment.get("SLURM_HET_SIZE", 1))
+        groups = {f"_HET_GROUP_{n}": f"--het-group={n}" for n in range(size)}
+    lists = [environment.get(f"SLURM_JOB_NODELIST{group}", "") for group in groups]
+    counts = [expand_counts(environment.get(f"SLURM_JOB_CPUS_PER_NODE{g}", "")) for g in groups]
+    if not (job and all(lists) and all(counts)):
+        return []
+    no_srun = None if shutil.which("srun") else "srun is not found"
+    if obstacle := no_srun or _own_step(job):
+        ours, total = environment.get("SLURM_CPUS_ON_NODE", ""), sum(map(sum, counts))
+        if ours != str(total):
+            say(f"Only {ours or 'some'} of the job's {total} CPUs are used, since {obstacle}.")
+        return []
+    found = []
+    for (group, option), nodes, cpus in zip(groups.items(), lists, counts, strict=True):
+        resources = _generic_resources(environment[f"SLURM_JOB_ID{group}"])
+        for node, number in zip(_host_names(nodes), cpus, strict=True):
+            options = (f"--jobid={job}", f"--nodelist={node}", option, resources.get(node, ""))
+            found.append(Share(node, number, tuple(filter(None, options))))
+    return found
 
 
-async def _end(srun: Process) -> None:
-    try:
-        for insist in (srun.terminate, srun.kill):
-            with suppress(TimeoutError):
-                await asyncio.wait_for(srun.wait(), EXIT_SECONDS)
-                return
-            with suppress(ProcessLookupError):
-                insist()
-    except asyncio.CancelledError:
-        with suppress(ProcessLookupError):
-            srun.terminate()
-        raise
+def expand_counts(text: str) -> list[int]:
+    """`24(x2),8` is 24, 24 and 8."""
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", text)
+    return [int(cpus) for cpus, times in groups for _ in range(int(times or 1))]
 
 
-def last_words(output: str) -> str:
-    """The worker's last line says more than what SLURM adds after it."""
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
-    own = [line for line in lines if not line.startswith("srun:")]
-    errors = [line for line in lines if line.startswith("srun: error")]
-    return (own or errors or [""])[-1]
+def _own_step(job: str) -> str | None:
+    """Says so if srun has confined us to one node. The variables may be those of another job."""
+    step = int(os.environ.get("SLURM_STEP_ID", 2**32))  # salloc's own is numbered near 2**32
+    if step < 2**31 and os.environ.get("SLURM_STEP_NUM_NODES") == "1":
+        with suppress(slurm.SlurmError):
+            found = slurm.fields(slurm.ask("scontrol", "show", "step", f"{job}.{step}"))
+            if found.get("Name", STEP_NAME) != STEP_NAME:
+                return "srun has confined this command to one step. Start it without srun"
+    return None
+
+
+def _generic_resources(job: str) -> dict[str, str]:
+    """Each node's `--gres`. Without it, a step on one node asks for the whole job's GPUs."""
+    options: dict[str, str] = {}
+    with suppress(slurm.SlurmError):  # srun will say what is wrong
+        for nodes, held in re.findall(r"Nodes=(\S+) CPU_IDs=.* GRES=(\S+)", slurm.job_record(job)):
+            counted = re.sub(r"\(CNT:(\w+)\)", r":\1", held)
+            option = "--gres=" + re.sub(r"\(.*?\)", "", counted)
+            options |= dict.fromkeys(_host_names(nodes), option)
+    return options
+
+
+def _host_names(nodes: str) -> list[str]:
+    plain = "[" not in nodes
+    return nodes.split(",") if plain else slurm.ask("scontrol", "show", "hostnames", nodes).split()

@@ -4,16 +4,33 @@ import os
 import re
 import socket
 import subprocess
+from collections.abc import Sequence
 from math import inf
+
+_OPTIONS = ("SLURM_", "SRUN_", "SALLOC_", "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_")
+# These say where the controller is, and who we are.
+_KEPT = (
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "SLURM_WORKING_CLUSTER",
+    "SLURM_JWT",
+    "SLURM_SACK_SOCKET",
+)
 
 
 class SlurmError(Exception):
     """A command failed. The message is SLURM's own."""
 
 
-def ask(*words: str) -> str:
-    # Variables such as SQUEUE_STATES would change the answer.
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SINFO_"))}
+def clean_environment() -> dict[str, str]:
+    """Ours, without the variables that SLURM's commands would take for options.
+
+    A job inherits them from the shell that submitted it, which may itself be in another job.
+    """
+    return {k: v for k, v in os.environ.items() if k in _KEPT or not k.startswith(_OPTIONS)}
+
+
+def ask(*words: str, **variables: str) -> str:
     try:
         done = subprocess.run(
             words,
@@ -22,58 +39,38 @@ def ask(*words: str) -> str:
             text=True,
             errors="replace",
             timeout=60,
-            env=environment | {"SLURM_TIME_FORMAT": "%s"},
+            env=clean_environment() | variables | {"SLURM_TIME_FORMAT": "%s"},
             start_new_session=True,  # or Ctrl-C could cost us the number of a new job
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SlurmError(str(error)) from None
     if done.returncode:
         raise SlurmError(done.stderr.strip() or f"{words[0]} ended with status {done.returncode}")
-    return done.stdout.strip()
-
-
-def own_job() -> str | None:
-    """The job that we run in. One task of an array shares its plain number with the whole array."""
-    array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
-    return f"{array}_{task}" if array and task else os.environ.get("SLURM_JOB_ID")
+    return re.sub(r"(?m)^CLUSTER: .*", "", done.stdout).strip()  # the heading of --clusters
 
 
 def node_name() -> str:
     return os.environ.get("SLURMD_NODENAME") or socket.gethostname().partition(".")[0]
 
 
-def allocated_cpus() -> dict[str, int]:
-    """Each node's CPUs, in an allocation that reaches beyond this node; else nothing."""
-    nodes = os.environ.get("SLURM_JOB_NODELIST")
-    counts = os.environ.get("SLURM_JOB_CPUS_PER_NODE")
-    # `srun --nodes=1` gave us one node of it. salloc's own step has a number near 2**32.
-    step = int(os.environ.get("SLURM_STEP_ID", 2**32))
-    confined = step < 2**31 and os.environ.get("SLURM_STEP_NUM_NODES") == "1"
-    if not nodes or not counts or nodes == node_name() or confined:
-        return {}
-    names = ask("scontrol", "show", "hostnames", nodes).split()
-    return dict(zip(names, expand_counts(counts), strict=True))
-
-
-def expand_counts(text: str) -> list[int]:
-    """`24(x2),8` is 24, 24 and 8."""
-    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", text)
-    return [int(cpus) for cpus, times in groups for _ in range(int(times or 1))]
-
-
-def node_address(preference: str) -> str:
-    """Where SLURM reaches a node: if it can be, one that this option of sinfo selects."""
-    words = ("sinfo", "--noheader", "--Node", "--format=%o")
-    addresses = (ask(*words, preference) or ask(*words, "--all")).split()
+def node_address(preference: Sequence[str], *options: str) -> str:
+    """Where SLURM reaches a node: if it can be, one that sinfo selects by `preference`."""
+    words = ("sinfo", "--noheader", "--Node", "--format=%o", *options)
+    addresses = (ask(*words, *preference) or ask(*words, "--all")).split()
     if not addresses:
         raise SlurmError("sinfo lists no node")
     return addresses[0]
 
 
-def show(kind: str, name: str) -> dict[str, str]:
-    """The fields of `scontrol show`. Free text, such as a comment, replaces no earlier field."""
-    text = ask("scontrol", "show", kind, name)
-    return dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", text.partition("\n")[2])))
+def fields(text: str) -> dict[str, str]:
+    """Of `scontrol show`. Free text, such as a name or a comment, replaces no earlier field."""
+    return dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", re.sub("JobName=.*", "", text))))
+
+
+def job_record(job: str) -> str:
+    """What the controller knows of one job. It shows an array's or a group's others as well."""
+    records = re.split(r"(?m)^(?=JobId=)", ask("scontrol", "--details", "show", "job", job))
+    return next((text for text in records if text.startswith(f"JobId={job} ")), records[-1])
 
 
 def seconds_left(job: str) -> float:

@@ -24,7 +24,7 @@ class Interruptions:
     def __init__(self) -> None:
         self._signal: signal.Signals | None = None
         self._previous: dict[signal.Signals, Any] = {}
-        self._job = slurm.own_job()
+        self._job = os.environ.get("SLURM_JOB_ID")
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -68,7 +68,9 @@ class Interruptions:
             self._signal = signal.Signals(number)
 
     def _requeue(self, job: str, progress: bool, by_hand: str) -> str:
-        fields = slurm.show("job", job)
+        fields = slurm.fields(slurm.job_record(job))
+        if "ArrayTaskId" in fields:  # one task's plain number stands for the whole array
+            job = f"{fields['ArrayJobId']}_{fields['ArrayTaskId']}"
         requeued = f"Job {job} is requeued, and will carry on in the same folder."
         restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
         if int(fields.get("Restarts", 0)) > restarts:
@@ -99,5 +101,5 @@ def _preempted(job: dict[str, str]) -> bool:
         return False
     if job.get("JobState") == "RUNNING" or not end.isdigit():
         return True
-    grace = slurm.show("partition", job["Partition"]).get("GraceTime", "0")
-    return int(end) >= int(chosen) + int(grace)
+    partition = slurm.fields(slurm.ask("scontrol", "show", "partition", job["Partition"]))
+    return int(end) >= int(chosen) + int(partition.get("GraceTime", 0))

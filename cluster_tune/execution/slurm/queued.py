@@ -1,102 +1,181 @@
-"""Workers as SLURM jobs of their own, each replaced when it ends."""
+"""Workers as SLURM jobs of their own. dask-jobqueue writes their script."""
 
 import asyncio
+import json
+import os
+import shlex
+import subprocess
+import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from cluster_tune.errors import ClusterError
 from cluster_tune.execution.dask.own import OwnCluster, Seat
 from cluster_tune.execution.slurm import commands as slurm
-from cluster_tune.execution.slurm.submission import Submitter, submitter
+from cluster_tune.execution.slurm.allocation import STEP_NAME
+from cluster_tune.execution.slurm.steps import WORKER_MODULE, last_words
 from cluster_tune.job import Queue
 
 MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.5, 30
 # Once sbatch has taken our script, a refusal is a limit or an outage. With no job, we wait so long.
 PATIENCE_SECONDS = 1800
+_NAME = "@WORKER_NAME@"
+# In a process of its own, since importing dask-jobqueue takes over Ctrl-C.
+_WRITER = (
+    "import json, sys; from dask_jobqueue.slurm import SLURMJob; "
+    "print(SLURMJob(**json.loads(sys.argv[1])).job_script())"
+)
+# Outlives us, even after kill -9: when its input ends, it removes the key and cancels the jobs.
+_JANITOR = 'trap "" TERM HUP INT; j=$(cat); rm -f -- "$0"; echo "$j" | xargs -r -L1 scancel -Q'
 
 
-async def keep_jobs(cluster: OwnCluster, seats: list[Seat], queue: Queue, folder: Path) -> None:
-    """Returns when every seat is given up."""
-    address, folder = cluster.scheduler.address, folder.absolute() / "workers"
-    with submitter(queue, address, cluster.invitation, folder) as sbatch:
-        await _Jobs(cluster, seats, sbatch).keep()
+class _Submitted(NamedTuple):
+    number: str
+    cluster: tuple[str, ...]  # the option that names its cluster, if that is not the local one
 
 
-class _Jobs:
-    def __init__(self, cluster: OwnCluster, seats: list[Seat], sbatch: Submitter) -> None:
-        self._say, self._seats, self._sbatch = cluster.hub.pool.say, seats, sbatch
-        self._jobs: dict[Seat, str] = {}
-        self._pause = MIN_POLL_SECONDS
-        self._patient_until = 0.0
+class WorkerJobs:
+    """Submits a job for each seat, and follows them all in the queue."""
+
+    def __init__(self, cluster: OwnCluster, queue: Queue, key: Path, janitor: IO[str]) -> None:
+        self._cluster, self._queue, self._key, self._janitor = cluster, queue, key, janitor
+        self._jobs: dict[Seat, _Submitted] = {}
+        self._turn = asyncio.Lock()
+        self._patient_until = self._submitted_at = 0.0
         self._shown: dict[str, str] = {}
+        self._directives: dict[str, str | int | bool] = {
+            "job-name": STEP_NAME,
+            "nodes": 1,
+            "ntasks": 1,
+            "cpus-per-task": queue.cpus,
+            "output": str(key.parent).replace("%", "%%") + "/%j.log",
+            "no-requeue": True,  # we replace it ourselves
+            **queue.directives,
+        }
+        self._script = ""
 
-    async def keep(self) -> None:
-        while not all(seat.given_up for seat in self._seats):
-            await self._fill()
-            await self._sleep()
-            states = await _states()
-            for seat, job in list(self._jobs.items()):
-                self._patient_until = time.monotonic() + PATIENCE_SECONDS
-                if seat.visit.ended.is_set() or (states is not None and job not in states):
-                    del self._jobs[seat]
-                    with suppress(slurm.SlurmError):
-                        await asyncio.to_thread(slurm.ask, "scancel", "--quiet", job)
-                    seat.vacated(f"The worker of job {job}", self._sbatch.last_words(job))
-            if states is not None:
-                ours = [states[job] for job in self._jobs.values()]
-                self._show("queue", _waiting(ours, len(self._seats)))
+    async def life(self, seat: Seat) -> tuple[str, str]:
+        """One job's, from its submission until its worker has gone."""
+        async with self._turn:
+            job = self._jobs[seat] = await self._submit(seat)
+        await seat.member.ended.wait()
+        del self._jobs[seat]
+        self._patient_until = time.monotonic() + PATIENCE_SECONDS
+        with suppress(slurm.SlurmError):
+            await asyncio.to_thread(slurm.ask, "scancel", "--quiet", *job.cluster, job.number)
+        if seat.member.state == "dropped":
+            excluded = (self._directives.get("exclude"), seat.member.offer.host)
+            self._directives["exclude"] = ",".join(str(nodes) for nodes in excluded if nodes)
+        log = self._key.with_name(f"{job.number}.log")
+        output = log.read_text(errors="replace") if log.exists() else ""
+        return f"The worker of job {job.number}", last_words(output)
 
-    async def _fill(self) -> None:
-        for seat in self._seats:
-            if seat.given_up or seat in self._jobs:
-                continue
-            seat.expect()
-            submission = asyncio.create_task(asyncio.to_thread(self._sbatch.submit, seat.name))
+    async def watch(self) -> None:
+        """Notice the jobs that have left the queue, and say why others wait."""
+        while True:  # ever less often, to spare the controller
+            quiet = time.monotonic() - self._submitted_at if self._submitted_at else 0
+            await asyncio.sleep(min(max(MIN_POLL_SECONDS, quiet / 2), MAX_POLL_SECONDS))
+            jobs, rows = dict(self._jobs), {}
+            with suppress(slurm.SlurmError):  # while the controller does not answer
+                for cluster in {job.cluster for job in jobs.values()}:
+                    words = ("squeue", *cluster, "--me", "--all", "--noheader", "--format=%i|%T|%r")
+                    for line in (await asyncio.to_thread(slurm.ask, *words)).splitlines():
+                        number, *state = line.split("|", 2)
+                        rows[number, cluster] = state
+                for seat, job in jobs.items():
+                    if job not in rows and self._jobs.get(seat) == job:
+                        seat.member.ended.set()
+                states = [rows[job] for job in jobs.values() if job in rows]
+                reasons = [reason for state, reason in states if state == "PENDING"]
+                why = ", ".join(sorted(set(reasons) - {"None"})) or "just submitted"
+                line = f"Waiting in the queue: {len(reasons)} of {self._queue.jobs} worker jobs"
+                self._show("queue", f"{line} ({why})." if reasons else "")
+
+    async def _submit(self, seat: Seat) -> _Submitted:
+        self._script = self._script or await asyncio.to_thread(self._write_script, seat.threads)
+        script = self._key.with_name("job.sh")
+        script.write_text(self._script.replace(_NAME, seat.member.plugin))
+        while True:
+            submission = asyncio.create_task(asyncio.to_thread(self._sbatch, script))
             try:
-                self._jobs[seat] = await asyncio.shield(submission)
+                return await asyncio.shield(submission)
             except slurm.SlurmError as error:
-                if self._jobs or time.monotonic() < self._patient_until:
-                    return self._show("refusal", f"A worker job will be submitted later: {error}")
-                script = self._sbatch.script
-                raise ClusterError(
-                    f"{error}\nThe job script, {script}, was:\n{script.read_text().strip()}"
-                ) from None
+                if not self._jobs and time.monotonic() > self._patient_until:
+                    text = script.read_text().strip()
+                    raise ClusterError(f"{error}\nThe job script, {script}, was:\n{text}") from None
+                self._show("refusal", f"A worker job will be submitted later: {error}")
             finally:
-                await asyncio.wait([submission])  # even in a stop, its job must be known
-            self._pause = MIN_POLL_SECONDS
+                await asyncio.wait([submission])  # even in a stop, the janitor must hear of it
+            await asyncio.sleep(MAX_POLL_SECONDS)
 
-    async def _sleep(self) -> None:
-        """For longer and longer, to spare the controller, or until a worker goes."""
-        waits = [asyncio.create_task(seat.visit.ended.wait()) for seat in self._jobs]
-        waits.append(asyncio.create_task(asyncio.sleep(self._pause, True)))
-        self._pause = min(2 * self._pause, MAX_POLL_SECONDS)
+    def _sbatch(self, script: Path) -> _Submitted:
+        """The directives are options too, as variables such as SBATCH_TIMELIMIT beat a script."""
+        options = [word for option in self._options() for word in shlex.split(option)]
+        wanted = {name: text for name, text in os.environ.items() if name == "SLURM_CLUSTERS"}
+        answer = slurm.ask("sbatch", "--parsable", *options, str(script), **wanted)
+        number, _, name = answer.splitlines()[-1].partition(";")
+        job = _Submitted(number, (f"--clusters={name}",) if name else ())
+        print(*job.cluster, number, file=self._janitor, flush=True)
+        self._submitted_at = time.monotonic()
+        return job
+
+    def _options(self) -> Iterator[str]:
+        for key, value in self._directives.items():
+            option, between = (f"-{key}", " ") if len(key) == 1 else (f"--{key}", "=")
+            if value is not False:
+                yield option if value is True else option + between + shlex.quote(str(value))
+
+    def _write_script(self, threads: int) -> str:
+        if not find_spec("dask_jobqueue"):
+            raise ClusterError(
+                "[cluster.queue] needs dask-jobqueue: pip install 'cluster-tune[jobqueue]'"
+            )
+        replaced = ("-J", "-n", "-t", "--cpus-per-task", "--mem")  # so that users can drop each
+        options = {
+            "scheduler": self._cluster.scheduler.address,
+            "name": _NAME,
+            "cores": threads,
+            "processes": 1,
+            "memory": "1GB",  # required, but never requested
+            "python": f"exec {shlex.quote(sys.executable)} -P",
+            "worker_command": WORKER_MODULE,
+            "worker_extra_args": ["--invitation", shlex.quote(str(self._key))],
+            "job_directives_skip": [f"#SBATCH {start}" for start in replaced],
+            "job_extra_directives": list(self._options()),
+            "job_script_prologue": self._queue.prologue,
+        }
         try:
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for wait in waits:
-                wait.cancel()
+            return slurm.ask(sys.executable, "-P", "-c", _WRITER, json.dumps(options)) + "\n"
+        except slurm.SlurmError as error:
+            cause = last_words(str(error))
+            raise ClusterError(f"dask-jobqueue wrote no job script: {cause}") from None
 
     def _show(self, topic: str, line: str) -> None:
         if line and line != self._shown.get(topic):
-            self._say(line)
+            self._cluster.executor.post(line)
         self._shown[topic] = line
 
 
-async def _states() -> dict[str, tuple[str, str]] | None:
-    """State and reason of the user's jobs; None while the controller does not answer."""
-    try:
-        words = ("squeue", "--me", "--all", "--noheader", "--format=%i|%T|%r")
-        text = await asyncio.to_thread(slurm.ask, *words)
-    except slurm.SlurmError:
-        return None
-    rows = (line.split("|", 2) for line in text.splitlines())
-    return {job: (state, reason) for job, state, reason in rows}
-
-
-def _waiting(states: list[tuple[str, str]], total: int) -> str:
-    reasons = [reason for state, reason in states if state == "PENDING"]
-    if not reasons:
-        return ""
-    why = ", ".join(sorted(set(reasons) - {"None"})) or "just submitted"
-    return f"Waiting in the queue: {len(reasons)} of {total} worker jobs ({why})."
+@contextmanager
+def worker_jobs(cluster: OwnCluster, queue: Queue, folder: Path) -> Iterator[WorkerJobs]:
+    """Meanwhile the cluster's key lies in `folder`, in a file that only its owner can read."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in folder.glob("key-*"):  # left by a node that lost power
+        stale.unlink(missing_ok=True)
+    key = folder / f"key-{os.urandom(4).hex()}"
+    with subprocess.Popen(
+        ["sh", "-c", _JANITOR, key],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        env=slurm.clean_environment(),
+        start_new_session=True,
+    ) as janitor:
+        assert janitor.stdin
+        key.touch(mode=0o600, exist_ok=False)
+        key.write_text(cluster.invitation())
+        yield WorkerJobs(cluster, queue, key, janitor.stdin)

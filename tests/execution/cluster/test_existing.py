@@ -1,6 +1,5 @@
 """`--scheduler`: a Dask cluster that the user runs."""
 
-import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,6 @@ from tests.execution.cluster.support import (
     run,
     sleeping_job,
     users_cluster,
-    wait_until,
 )
 
 
@@ -47,7 +45,7 @@ def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):
             worker = stack.enter_context(worker_process(job.cluster.scheduler))
             drive(executor, lambda _: executor.slots == 2)
             executor.submit(1, [run(1, 900)])
-            wait_until((tmp_path / "started-1").exists)
+            drive(executor, lambda _: (tmp_path / "started-1").exists())
             worker.kill()
             assert drive(executor, bool) == [(1, ())]
             assert executor.slots == 0
@@ -56,23 +54,10 @@ def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):
             executor.submit(2, [run(2)])
             assert drive(executor, bool)[0].results[0].cost == 2
             executor.submit(3, [run(3, 900)])
-            wait_until((tmp_path / "started-3").exists)
+            drive(executor, lambda _: (tmp_path / "started-3").exists())
         assert_no_process_is_left(tmp_path)
         with Client(cluster) as client:
             assert client.submit(abs, -1).result() == 1
-
-
-def test_a_frozen_worker_gives_its_runs_back(tmp_path, monkeypatch):
-    monkeypatch.setattr("cluster_tune.execution.dask.hub.PING_SECONDS", 0.05)
-    monkeypatch.setattr("cluster_tune.execution.dask.hub.MAX_PINGS", 10**6)
-    with users_cluster(0) as cluster, worker_process(cluster.scheduler_address) as worker:
-        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
-        with start_cluster(job, tmp_path, print) as executor:
-            drive(executor, lambda _: executor.slots)
-            executor.submit(1, [run(1, 900)])
-            worker.send_signal(signal.SIGSTOP)
-            monkeypatch.setattr("cluster_tune.execution.dask.hub.MAX_PINGS", 3)
-            assert drive(executor, bool) == [(1, ())]
 
 
 def test_a_worker_that_cannot_see_an_instance_is_diagnosed(tmp_path):

@@ -5,7 +5,8 @@ from math import inf
 import pytest
 
 from cluster_tune.execution.dask import Interruptions
-from cluster_tune.execution.slurm.commands import expand_counts, parse_duration
+from cluster_tune.execution.slurm.allocation import expand_counts
+from cluster_tune.execution.slurm.commands import parse_duration
 
 
 @pytest.fixture(autouse=True)

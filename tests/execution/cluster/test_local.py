@@ -144,7 +144,7 @@ def test_a_killed_script_leaves_no_process(tmp_path):
 
 
 def test_a_scheduler_that_is_not_there_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr("cluster_tune.execution.dask.existing.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("cluster_tune.execution.dask.executor.CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

@@ -1,0 +1,146 @@
+"""Finds the runs that take their worker down, and turns them into failures.
+
+When a worker dies, nothing shows which of its runs was the cause, if any was. So a run that has
+seen two deaths has a node to itself next time, and fails after two more deaths there. A new worker
+first repeats a run that worked before, so that a sick node cannot make a run look guilty.
+"""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count, takewhile
+from pathlib import Path
+
+from cluster_tune.execution.executor import Done, Executor, Lost
+from cluster_tune.execution.losses import Losses, key_of
+from cluster_tune.runs import Result, Run
+
+CAUSE = "it took its worker down again and again, as a run does that exhausts the node's memory"
+
+
+@dataclass
+class _Isolation:
+    """A suspect run that waits for its node to empty, or has it to itself."""
+
+    ticket: int
+    run: Run
+    everywhere: bool  # it may take the whole tuning down, so no node is to run anything else
+    deadline: float  # for the other chunks, which are then cancelled
+    control: int | None = None  # the ticket of the run that goes before it
+    cancelled: bool = False
+
+
+class Quarantine:
+    """An executor around another. While a node is kept for a suspect, it shows only one slot."""
+
+    def __init__(self, executor: Executor, folder: Path, say: Callable[[str], None]) -> None:
+        self._executor, self._losses, self._say = executor, Losses(folder), say
+        self.nodes: Mapping[str, int] = dict(executor.nodes)
+        self.slots = executor.slots
+        self._sent: dict[int, tuple[str, Sequence[Run]]] = {}  # each chunk's node and runs
+        self._isolations: dict[str, _Isolation] = {}  # by node
+        self._done: list[Done] = []
+        self._seen: set[str] = set()
+        self._proven: set[str] = set()  # the nodes whose present worker has finished a run
+        self._quickest: tuple[float, Run] | None = None  # of the runs that worked
+        self._longest = 0.0
+        self._control_tickets = count(2**62)
+        self._announced: set[str] = set()
+
+    @property
+    def now(self) -> float:
+        return self._executor.now
+
+    def free(self, node: str) -> int:
+        return 0 if self._closed(node) else self._executor.free(node)
+
+    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
+        node = node or max(self.nodes, key=lambda name: self.free(name) / self.nodes[name])
+        keys = [key_of(run) for run in runs]
+        if guilty := list(takewhile(self._losses.guilty, keys)):
+            if (calibration := keys[0].split()[0]) not in self._announced:
+                self._announced.add(calibration)
+                self._say(f"A calibration fails on {runs[0].instance}: {CAUSE}.")
+            failure = Result(None, "crashed", started=time.time(), stderr=CAUSE)
+            self._done.append(Done(ticket, [failure] * len(guilty)))
+        elif not self.free(node):
+            self._done.append(Done(ticket, ()))
+        elif suspicion := self._losses.suspect(keys[0]):
+            if suspicion.of_tuning and self._isolations:
+                return self._done.append(Done(ticket, ()))
+            deadline = self.now + 2 * self._longest + 1
+            self._isolations[node] = _Isolation(ticket, runs[0], suspicion.of_tuning, deadline)
+        else:
+            clean = list(takewhile(lambda key: not self._losses.suspect(key), keys))
+            self._send(ticket, runs[: len(clean)], clean, node)
+
+    def cancel(self, ticket: int) -> None:
+        for isolation in self._isolations.values():
+            isolation.cancelled |= isolation.ticket == ticket
+        if ticket in self._sent:
+            self._executor.cancel(ticket)
+
+    def drop(self, node: str, why: str) -> None:
+        self._executor.drop(node, why)
+
+    def wait(self, timeout: float) -> list[Done]:
+        for node, isolation in list(self._isolations.items()):
+            self._advance(node, isolation)
+        lost: dict[str, list[str]] = {}
+        for done in self._executor.wait(0 if self._done else timeout):
+            node, runs = self._sent.pop(done.ticket)
+            keys = self._losses.ended(done.ticket, len(done.results))
+            own = self._isolations.get(node)
+            if not (own and own.control == done.ticket):
+                self._done.append(done)
+                if isinstance(done, Lost):
+                    lost.setdefault(node, []).extend(keys)
+            if own and own.ticket == done.ticket:
+                del self._isolations[node]
+            self._learn(node, runs, done.results)
+        present = self._executor.nodes
+        self._seen.update(present)
+        for node, keys in lost.items():
+            self._losses.died(keys, "" if node in self._proven or len(self._seen) == 1 else node)
+        self._proven = {node for node in self._proven if node in present and node not in lost}
+        self.nodes = {n: size for n, size in present.items() if not self._closed(n)}
+        self.nodes |= {node: 1 for node in self._isolations if node in present}
+        self.slots = sum(self.nodes.values())
+        finished, self._done = self._done, []
+        return finished
+
+    def close(self) -> None:
+        self._losses.close()
+
+    def _closed(self, node: str) -> bool:
+        return any(own.everywhere or at == node for at, own in self._isolations.items())
+
+    def _send(self, ticket: int, runs: Sequence[Run], keys: list[str], node: str) -> None:
+        self._sent[ticket] = node, runs
+        self._losses.began(ticket, keys)
+        self._executor.submit(ticket, runs, node)
+
+    def _learn(self, node: str, runs: Sequence[Run], results: Sequence[Result]) -> None:
+        for run, result in zip(runs, results, strict=False):
+            self._proven.add(node)
+            self._longest = max(self._longest, seconds := result.wall_seconds)
+            if not result.failed and (not self._quickest or seconds < self._quickest[0]):
+                self._quickest = seconds, run
+
+    def _advance(self, node: str, isolation: _Isolation) -> None:
+        """Empty the node, then make the control run if one is due, then the suspect."""
+        if isolation.ticket in self._sent or isolation.control in self._sent:
+            return
+        others = [t for t, (at, _) in self._sent.items() if isolation.everywhere or at == node]
+        failed = isolation.control and node not in self._proven
+        if isolation.cancelled or failed or node not in self._executor.nodes:
+            del self._isolations[node]
+            self._done.append(Done(isolation.ticket, ()))
+        elif others:
+            for ticket in others if self.now > isolation.deadline else ():
+                self._executor.cancel(ticket)
+        elif self._quickest and node not in self._proven:
+            isolation.control = next(self._control_tickets)
+            self._send(isolation.control, self._quickest[1:], [], node)
+        else:
+            self._send(isolation.ticket, [isolation.run], [key_of(isolation.run)], node)
