@@ -3,6 +3,7 @@
 #
 #   sbatch [sbatch options] slurm/tune.sh [JOB] [options of `cluster-tune run`]
 #   sbatch --nodes=4 --exclusive --time=12:00:00 slurm/tune.sh job.toml --budget 20000
+#   sbatch [sbatch options] slurm/tune.sh test|ablate DIR [options]
 #
 # JOB defaults to jobs/ga-nk.toml. See docs/clusters.md.
 #
@@ -28,10 +29,11 @@ if ! program=$(command -v cluster-tune); then
         "Activate its environment before sbatch, or run \`make\` in ${checkout:-the checkout} to create .venv."
 fi
 
+if [[ ${1:-} =~ ^(run|test|ablate)$ && $# -gt 1 ]]; then command=$1; shift; else command=run; fi
 if [[ $# == 0 || $1 == -* ]]; then
     [[ $checkout ]] || fail "jobs/ga-nk.toml was not found. Name a job: sbatch tune.sh JOB"
     set -- "$checkout/jobs/ga-nk.toml" "$@"
 fi
 
 # With exec, SLURM's signals reach cluster-tune, and its exit status is the job's.
-exec "$program" run "$@"
+exec "$program" "$command" "$@"

@@ -3,6 +3,7 @@
 #
 #   sbatch [sbatch options] tune.sh [JOB] [options of `cluster-tune run`]
 #   sbatch --nodes=2 --exclusive --time=12:00:00 tune.sh --budget 5000
+#   sbatch [sbatch options] tune.sh test|ablate DIR [options]
 #
 # JOB defaults to the job.toml beside this script. Add your site's partition and account here:
 #
@@ -15,6 +16,7 @@ trap '' USR1 # the warning of the time limit would kill us before cluster-tune l
 
 # Load here the modules that your target needs.
 
+if [[ ${1:-} =~ ^(run|test|ablate)$ && $# -gt 1 ]]; then command=$1; shift; else command=run; fi
 if [[ $# == 0 || $1 == -* ]]; then
     # sbatch runs a copy of this script, and only SLURM knows where the original lies.
     submitted=$(scontrol show job "${SLURM_JOB_ID:-none}" 2>/dev/null | sed -n 's/^ *Command=//p') || true
@@ -25,4 +27,4 @@ if [[ $# == 0 || $1 == -* ]]; then
 fi
 
 # With exec, SLURM's signals reach cluster-tune, and its exit status is the job's.
-exec @PYTHON@ -P -m cluster_tune run "$@"
+exec @PYTHON@ -P -m cluster_tune "$command" "$@"

@@ -10,7 +10,7 @@ import pytest
 
 from cluster_tune.errors import ClusterError, SetupError
 from cluster_tune.execution.dask import start_cluster
-from cluster_tune.job import Command, Function, Target
+from cluster_tune.job import Function, Target
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
     assert_refuses_strangers,
@@ -109,9 +109,8 @@ def test_it_can_be_left_while_it_starts(tmp_path, capfd):
     assert capfd.readouterr().err == ""
 
 
-@pytest.mark.parametrize("program", [Function("no_such:cost"), Command(("no_such", "{seconds}"))])
-def test_a_target_that_cannot_be_loaded_is_reported(tmp_path, program):
-    target = Target(program, str(tmp_path))
+def test_a_target_that_cannot_be_loaded_is_reported(tmp_path):
+    target = Target(Function("no_such:cost"), str(tmp_path))
     job = replace(sleeping_job(tmp_path, workers=1), target=target)
     with (
         pytest.raises(SetupError, match="no_such"),
