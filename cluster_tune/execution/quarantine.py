@@ -6,6 +6,7 @@ first repeats a run that worked before, so that a sick node cannot make a run lo
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, takewhile
@@ -37,7 +38,9 @@ class Quarantine:
         self._executor, self._losses, self._say = executor, Losses(folder), say
         self.nodes: Mapping[str, int] = dict(executor.nodes)
         self.slots = executor.slots
-        self._sent: dict[int, tuple[str, Sequence[Run]]] = {}  # each chunk's node and runs
+        self._placed: dict[int, str] = {}  # the node of each chunk, until it is handed back
+        self._busy: Counter[str] = Counter()
+        self._sent: dict[int, tuple[str, Sequence[Run]]] = {}  # the chunks really under way
         self._isolations: dict[str, _Isolation] = {}  # by node
         self._done: list[Done] = []
         self._seen: set[str] = set()
@@ -52,18 +55,19 @@ class Quarantine:
         return self._executor.now
 
     def free(self, node: str) -> int:
-        return 0 if self._closed(node) else self._executor.free(node)
+        return max(0, self.nodes.get(node, 0) - self._busy[node])
 
     def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
         node = node or max(self.nodes, key=lambda name: self.free(name) / self.nodes[name])
-        keys = [key_of(run) for run in runs]
+        keys, self._placed[ticket] = [key_of(run) for run in runs], node
+        self._busy[node] += 1
         if guilty := list(takewhile(self._losses.guilty, keys)):
             if (calibration := keys[0].split()[0]) not in self._announced:
                 self._announced.add(calibration)
                 self._say(f"A calibration fails on {runs[0].instance}: {CAUSE}.")
             failure = Result(None, "crashed", started=time.time(), stderr=CAUSE)
             self._done.append(Done(ticket, [failure] * len(guilty)))
-        elif not self.free(node):
+        elif self._closed(node):
             self._done.append(Done(ticket, ()))
         elif suspicion := self._losses.suspect(keys[0]):
             if suspicion.of_tuning and self._isolations:
@@ -107,6 +111,7 @@ class Quarantine:
         self.nodes |= {node: 1 for node in self._isolations if node in present}
         self.slots = sum(self.nodes.values())
         finished, self._done = self._done, []
+        self._busy.subtract(self._placed.pop(done.ticket) for done in finished)
         return finished
 
     def close(self) -> None:
