@@ -68,6 +68,7 @@ class Engine:
         self._tasks: Sequence[Task] = ()  # those that are being completed
         self._live: dict[Task, LookAhead | None] = {}  # and those of them that miss runs
         self._waiting: dict[Run, dict[Task, None]] = {}  # the needed runs, and who needs them
+        self._spare: set[Run] = set()  # runs that no task needed when last seen under way
         self._order: list[Task] = []  # the live tasks, furthest behind first when last sorted
         self._advances = 0  # since then
         self._shown = Machine()  # what the drivers last saw
@@ -118,6 +119,7 @@ class Engine:
 
     def _begin(self) -> None:
         self._waiting.clear()
+        self._spare = set(self.dispatcher.flying)
         self._order, self._shown = [], Machine()
         for task in self._tasks:
             guess = self.job.look_ahead
@@ -143,6 +145,7 @@ class Engine:
                 self._waiting[run].pop(task, None)
                 if not self._waiting[run]:
                     del self._waiting[run]
+                    self._spare.add(run)
         for run in task.missing:
             self._waiting.setdefault(run, {})[task] = None
         self._advances += 1
@@ -226,7 +229,8 @@ class Engine:
             return
         missing = chain.from_iterable(task.missing for task in self._in_turn())
         needed = self._unsent(missing, slots * dispatcher.chunk_size)
-        guessing = dispatcher.unneeded(self._waiting)
+        self._spare = {run for run in self._spare if run in dispatcher.flying}
+        guessing = dispatcher.unneeded(self._waiting) if self._spare else []
         forecast: Forecast = {}
         if guessing or len(needed) < dispatcher.free * dispatcher.guess_size:
             forecast = self._forecast(slots * dispatcher.guess_size)
@@ -237,6 +241,7 @@ class Engine:
             (run for run in likeliest if run not in self._waiting), len(forecast)
         )
         left = dispatcher.fill(needed, guesses)
+        self._spare.update(guesses[: max(0, len(guesses) - left)])
         if left and guessing:
             # Even a likely guess must yield if nothing that is needed runs: it might hang.
             stalled = not any(run in self._waiting for run in dispatcher.flying)

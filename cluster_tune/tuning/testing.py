@@ -6,15 +6,13 @@ and on one node. A new candidate means a new sitting for all, and only the lates
 A run's `repeat` is the number of its sitting.
 """
 
-import math
-import statistics
 import zlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from functools import reduce
-from itertools import islice
 from typing import NamedTuple
 
+from cluster_tune.engine.controls.baseline import cost_per_second
 from cluster_tune.job import Job
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, measurement_names
 from cluster_tune.runs import Result, Run
@@ -39,17 +37,7 @@ def is_timed(job: Job, results: Iterable[Result]) -> bool:
     names = measurement_names(job.objectives, job.constraints)
     if job.target.timed or not MACHINE_MEASUREMENTS.isdisjoint(names):
         return True
-    points = [
-        (math.log(r.cost), math.log(r.wall_seconds))
-        for r in islice(results, 1000)
-        if r.cost and r.cost > 0 and r.wall_seconds > 0
-    ]
-    if len(points) < 10 or job.target.deterministic:
-        return False
-    try:
-        return abs(statistics.correlation(*zip(*points, strict=True))) > 0.8
-    except statistics.StatisticsError:  # one of them is constant
-        return False
+    return not job.target.deterministic and cost_per_second(results) is not None
 
 
 class Tests:

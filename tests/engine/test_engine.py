@@ -101,3 +101,21 @@ def test_a_failure_cost_makes_failures_comparable():
 
     assert drive(make_job("random"), target(cost)).answer[0] >= 0.5
     assert drive(make_job("random", target={"failure_cost": 20}), target(cost)).answer[0] < 0.5
+
+
+def uneven(run):
+    return Result(noisy(run), wall_seconds=40.0 if run.instance == "3" else 2.0)
+
+
+def test_the_runs_of_a_batch_that_took_longest_so_far_start_first():
+    started = []
+    job = make_job("random", budget=100, settings={"r": 10}, instances=10, look_ahead=False)
+    simulate(job, lambda run: started.append(run.instance) or uneven(run), 2, controls=False)
+    assert started[10::10] == ["3"] * 9
+
+
+@pytest.mark.parametrize(("perform", "lines"), [(uneven, 1), (steady, 0)])
+def test_an_idle_machine_is_said_once_with_what_one_answer_costs(perform, lines):
+    said = simulate(make_job("model", budget=100), perform, 8, controls=False).said
+    assert len(said) == lines
+    assert all("`reproducible = false`" in line and "times as fast" in line for line in said)

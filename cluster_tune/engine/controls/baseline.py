@@ -1,8 +1,10 @@
 """What the target has done so far: the runs that can serve as controls, and what is usual."""
 
 import math
+import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from cluster_tune.engine.controls.gate import Errand
@@ -30,19 +32,36 @@ def patience_for(seconds: float) -> float:
     return 600 + 50 * seconds
 
 
+def measured(result: Result) -> float | None:
+    """The cost as the target gave it, before it was scaled or made a gap."""
+    return result.cost if result.raw_cost is None else result.raw_cost
+
+
 def same(a: Result, b: Result) -> bool:
     """Whether two results agree, but for the rounding in which processors differ."""
-    if a.cost is None or b.cost is None:
-        return a.status == b.status
-    return math.isclose(a.cost, b.cost, rel_tol=1e-9)
+    x, y = measured(a), measured(b)
+    return a.status == b.status if x is None or y is None else math.isclose(x, y, rel_tol=1e-9)
 
 
 def tracks_the_clock(a: Result, b: Result) -> bool:
     """Whether two costs differ about as their runs' times do, as if the target timed itself."""
-    if not (a.cost and b.cost and a.cost * b.cost > 0 and a.wall_seconds and b.wall_seconds):
+    x, y = measured(a), measured(b)
+    if not (x and y and x * y > 0 and a.wall_seconds and b.wall_seconds):
         return False
-    costs, times = abs(math.log(a.cost / b.cost)), abs(math.log(a.wall_seconds / b.wall_seconds))
+    costs, times = abs(math.log(x / y)), abs(math.log(a.wall_seconds / b.wall_seconds))
     return times > 0.05 and times / 2 <= costs <= 2 * times
+
+
+def cost_per_second(results: Iterable[Result]) -> float | None:
+    """The usual ratio of cost to wall time, if the two go together so that the cost may be a time."""
+    pairs = ((measured(result) or 0, result.wall_seconds) for result in islice(results, 1000))
+    logs = [(math.log(cost), math.log(wall)) for cost, wall in pairs if cost > 0 and wall > 0]
+    try:
+        if len(logs) >= _SETTLED and statistics.correlation(*zip(*logs, strict=True)) > 0.8:
+            return math.exp(statistics.median(cost - wall for cost, wall in logs))
+    except statistics.StatisticsError:  # one of the two is constant
+        pass
+    return None
 
 
 def node_of(result: Result) -> str:

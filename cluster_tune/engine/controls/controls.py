@@ -13,7 +13,6 @@ from cluster_tune.engine.controls.symptoms import ConstantCost, SlowRuns
 from cluster_tune.engine.log import Log
 from cluster_tune.execution.executor import Executor
 from cluster_tune.job import Job
-from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import Result, Run
 
 # Given some instances' names, it says which file of theirs or of the target has changed, if any.
@@ -48,9 +47,7 @@ class Controls:
         )
         self._sameness, self._constant = Sameness(session), ConstantCost(session)
         self._speeds = Speeds(session, self._sameness.allowance, self._pass)
-        names = measurement_names(job.objectives, job.constraints)
-        release = self._speeds.admit if job.target.timed or "time" in names else self._pass
-        self._failures = Failures(session, self._sameness, release)
+        self._failures = Failures(session, self._sameness, self._speeds.admit)
         self.slow_runs = SlowRuns(session)
         gate.adapt = self._speeds.adapt
         self._passed: dict[Run, Arrival] = {}  # fit to keep, once nothing holds them back

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NoReturn
 
-from cluster_tune.engine.controls.baseline import Anchor, node_of, same, tracks_the_clock
+from cluster_tune.engine.controls.baseline import Anchor, measured, node_of, same, tracks_the_clock
 from cluster_tune.engine.controls.disturbance import Disturbance
 from cluster_tune.engine.controls.gate import Check
 from cluster_tune.engine.controls.session import Allowance, Session, outcome
@@ -24,8 +24,8 @@ _APART = 10  # times the range of its repeats, a stored cost must lie from them
 
 
 def is_odd(stored: Result, repeats: Sequence[Result]) -> bool:
-    costs = [result.cost for result in repeats if result.cost is not None]
-    distance = min(abs((stored.cost or 0) - cost) for cost in costs)
+    costs = [cost for result in repeats if (cost := measured(result)) is not None]
+    distance = min(abs((measured(stored) or 0) - cost) for cost in costs)
     return not any(same(stored, r) for r in repeats) and distance > _APART * (
         max(costs) - min(costs)
     )
@@ -81,7 +81,8 @@ class Sameness:
             return
         if same(again, result) or same(again, anchor.result):
             self.disturbance.agreed(again)
-        if is_odd(anchor.result, [result, again]):
+        timing = not same(again, result) and tracks_the_clock(anchor.result, result)
+        if is_odd(anchor.result, [result, again]) and not timing:
             with self._session.suspended():
                 if not (yield from self._investigate(anchor, node)):
                     return

@@ -3,6 +3,9 @@
 The scale is that of the node which gave the tuning's first success. Any other node, and every node
 after a resume, repeats a few stored runs. If it is clearly slower or faster, its times are divided
 by the ratio, and the caps that it is sent are multiplied by it.
+
+A target may also print its own time as a plain cost. So a cost that goes with the runs' wall time
+is treated alike. If it is really a counter, every node repeats it exactly, and nothing is scaled.
 """
 
 import math
@@ -10,14 +13,16 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from cluster_tune.engine.controls.baseline import Anchor
+from cluster_tune.engine.controls.baseline import Anchor, cost_per_second
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Request, Until
 from cluster_tune.engine.controls.session import Allowance, Session
+from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import Result, Run
 
 _PURPOSE = "a node's speed"
 _ALIKE = 0.05  # a log ratio below this is no difference
 _FEWEST, _ENOUGH, _MOST = 2, 8, 30  # controls on a node; those beyond enough wait for the allowance
+_FIRST_LOOK = 10  # successes, before it is asked whether the cost is a time
 _ANCHORS = 300  # only the first results are repeated, so that errors of scale do not add up
 
 
@@ -67,6 +72,10 @@ class Speeds:
         self._nodes: dict[str, _Speed] = {}
         self._scale: str | None = None  # the node whose times stay as they are
         self._yardsticks: list[_Yardstick] = []
+        job = session.job
+        self._active = self._timed or "time" in measurement_names(job.objectives, job.constraints)
+        self._printed: float | None = None  # the usual cost of a second, if it is an unnamed time
+        self._next_look = _FIRST_LOOK
         self.held: set[Run] = set()
 
     def adapt(self, run: Run, node: str) -> Run:
@@ -81,7 +90,10 @@ class Speeds:
         node = arrival.node
         if not self._baseline.anchors and arrival.result.status == "ok" and arrival.run.repeat <= 0:
             self._scale = node
-        if arrival.run.repeat > 0 or node == self._scale or not self._baseline.anchors:
+        if not self._active and self._next_look <= len(self._baseline.anchors):
+            self._look_at_the_cost()
+        wanted = self._active and arrival.run.repeat <= 0 and node != self._scale
+        if not (wanted and self._baseline.anchors):
             self._release(arrival)
             return
         if node not in self._nodes:
@@ -94,6 +106,13 @@ class Speeds:
             speed.held.append(arrival)
             self.held.add(arrival.run)
 
+    def _look_at_the_cost(self) -> None:
+        job, anchors = self._session.job, self._baseline.anchors
+        self._next_look = 3 * len(anchors)
+        if not (job.target.deterministic or job.maximise or job.train[0].reference):
+            self._printed = cost_per_second(anchor.result for anchor in anchors)
+            self._active = self._printed is not None
+
     def due(self) -> Check[None] | None:
         """A further control on the node that has had the fewest, if any needs one."""
         known = {
@@ -105,7 +124,7 @@ class Speeds:
         return self._refine(node) if node and known[node] < _MOST else None
 
     def _time(self, result: Result) -> float:
-        return (result.cost or 0) if self._timed else result.target_seconds
+        return (result.cost or 0) if self._timed or self._printed else result.target_seconds
 
     def _add_yardstick(self) -> None:
         """Choose a run of usual length. The quickest would be a lucky one, and bias the ratio."""
@@ -114,7 +133,8 @@ class Speeds:
         if not anchors:
             return
         usual = statistics.median_low(self._time(anchor.result) for anchor in anchors)
-        low, high = usual / 4, max(usual, min(2 * usual, self._cutoff / 4))
+        most = self._cutoff * (self._printed or 1) / 4  # it must not time out on a slow node
+        low, high = usual / 4, max(usual, min(2 * usual, most))
         anchors = [anchor for anchor in anchors if low <= self._time(anchor.result) <= high]
         used = {yardstick.anchor.run for yardstick in self._yardsticks}
         anchor = self._baseline.rng.choice([a for a in anchors if a.run not in used] or anchors)
@@ -149,6 +169,11 @@ class Speeds:
             if not speed.decided and node in self._gate.nodes:
                 yield from self._measure(node, controls)
         self._settle(node, speed)
+        if speed.slowness != 1:  # results that were kept before the cost was seen to be a time
+            early = [
+                a.run for a in self._session.kept if a.node == node and a.result.status == "ok"
+            ]
+            self._session.withdraw(early, f"{node} is not as fast as the first node")
         held, speed.held = speed.held or [], None
         for arrival in held:
             self.held.discard(arrival.run)
@@ -186,6 +211,12 @@ class Speeds:
     def _divided(self, run: Run, result: Result, slowness: float) -> Result:
         if slowness == 1:
             return result
+        if self._printed:
+            cost, most = result.cost, 3 * self._printed * result.wall_seconds
+            is_time = cost is not None and cost <= most  # and not a penalty
+            return (
+                replace(result, cost=cost / slowness, raw_cost=cost) if cost and is_time else result
+            )
         result = replace(result, target_seconds=result.target_seconds / slowness)
         if not self._timed or result.raw_cost is not None:
             return result

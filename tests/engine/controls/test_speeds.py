@@ -1,5 +1,6 @@
 import random
 from collections import OrderedDict
+from dataclasses import replace
 
 import pytest
 
@@ -7,6 +8,7 @@ from cluster_tune.engine import Engine, MemoryLog
 from cluster_tune.runs import Run
 from cluster_tune.space import Random
 from tests.engine.controls.machines import machine, timed_job, timing, tune
+from tests.simulated import make_job
 
 SLOWNESS = {"quick": 1.0, "slow": 1.8, "quicker": 0.6}
 
@@ -16,20 +18,30 @@ def ratios(log):
     return [r.cost / timing(run).cost for run, r in log.results.items() if r.cost]
 
 
-@pytest.mark.parametrize("noise", [0, 0.05])
-def test_unequal_nodes_give_times_on_one_scale(noise):
+@pytest.mark.parametrize(("job", "noise"), [(timed_job, 0), (timed_job, 0.05), (make_job, 0.05)])
+def test_unequal_nodes_give_times_on_one_scale(job, noise):
+    """Also if the job does not say that its cost is a time."""
     rng = random.Random(0)
 
     def perform(run, at):
         return timing(run, SLOWNESS[at.node] * rng.lognormvariate(0, noise))
 
-    done = tune(timed_job(budget=400), perform, dict.fromkeys(SLOWNESS, 3))
+    done = tune(job("random", budget=400), perform, dict.fromkeys(SLOWNESS, 3))
     means = []
     for node in SLOWNESS:
         own = [(run, r) for run, r in done.log.results.items() if r.worker.startswith(f"{node}/")]
         means.append(sum(r.cost / timing(run).cost for run, r in own) / len(own))
     assert max(means) / min(means) < 1.001 + 2.5 * noise
     assert len(done.said) == 2
+
+
+def test_a_counter_is_not_scaled():
+    def perform(run, at):
+        return replace(timing(run, SLOWNESS[at.node] ** 0.2), cost=round(1000 * timing(run).cost))
+
+    done = tune(make_job("random"), perform, dict.fromkeys(SLOWNESS, 3))
+    assert "a node's speed" in {purpose for *_, purpose in done.log.controls}
+    assert all(r.cost == round(1000 * timing(run).cost) for run, r in done.log.results.items())
 
 
 def test_like_nodes_are_left_as_measured():
