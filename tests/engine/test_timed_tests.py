@@ -72,7 +72,7 @@ def test_unequal_nodes_do_not_tilt_the_verdict(tmp_path):
 
 def test_a_pair_that_a_pause_has_split_is_timed_afresh(tmp_path):
     job = job_of("cpu-time", 20)
-    summary, _ = run(job, tmp_path, {"old": 1}, stop_after=8)
+    summary, _ = run(job, tmp_path, {"old": 1}, stop_after=4)
     assert 0 < summary.tested < summary.tests
     summary, made = run(job, tmp_path, {"new": 0.2})
     assert {run.repeat for run, _ in made} == {1, 2}

@@ -53,7 +53,7 @@ def tracks_the_clock(a: Result, b: Result) -> bool:
 
 
 def cost_per_second(results: Iterable[Result]) -> float | None:
-    """The usual ratio of cost to wall time, if the two go together so that the cost may be a time."""
+    """The usual ratio of cost to wall time, if they go together so that the cost may be a time."""
     pairs = ((measured(result) or 0, result.wall_seconds) for result in islice(results, 1000))
     logs = [(math.log(cost), math.log(wall)) for cost, wall in pairs if cost > 0 and wall > 0]
     try:
