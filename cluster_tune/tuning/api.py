@@ -131,7 +131,14 @@ def run(
         tuned = (not retry_failures or workspace.retry_failures()) and workspace.tune()
         if tuned and job.test and candidates_of(workspace.drivers):
             workspace.test()
-    return load(folder)
+    return _results(folder, job)
+
+
+def _results(folder: Path, job: Job) -> Results:
+    """They remember a Python target, which the folder cannot, so that `ablate` can run it."""
+    results = load(folder)
+    results.function = getattr(job.target.program, "callable", None)
+    return results
 
 
 def _folders(given: Folders) -> list[Path]:
@@ -164,7 +171,7 @@ def test(
     job = replace(job, compare={**job.compare, **named}, test_seeds=seeds or job.test_seeds)
     with open_workspace(job, folder, observer, extend=False) as workspace:
         workspace.test(earlier_answers(folder, earlier) if earlier else ())
-    return load(folder)
+    return _results(folder, job)
 
 
 def stored_job(
