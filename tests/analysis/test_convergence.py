@@ -85,6 +85,7 @@ def test_a_capped_run_is_a_lower_bound(tmp_path):
     made = replace(job(["scripted"], space=SPACE), target=timed_target(10), budget=Budget(None, 15))
     results = tune(tmp_path, made, lambda *run: noisy(*run) / 1e5)
     findings, runs = Findings(Study([results])), results.evaluations.to_pandas()
+    runs = runs.sort_values("run_id")  # as `Training` has them
     capped = runs.status == "capped"
     assert capped.sum() == results.summary.capped > 20
     assert (findings.failed, "failures" in findings.tables) == (0, False)
