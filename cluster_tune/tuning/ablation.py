@@ -17,6 +17,7 @@ from cluster_tune.analysis.calibrations import changes
 from cluster_tune.analysis.evidence import goals
 from cluster_tune.analysis.evidence.held_out import held_out
 from cluster_tune.analysis.evidence.verdict import distinct_answers
+from cluster_tune.analysis.search.trajectory import tested_milestones
 from cluster_tune.analysis.statistics.arrays import positions
 from cluster_tune.errors import InputError
 from cluster_tune.job import Budget, Job
@@ -132,7 +133,10 @@ def _confirm_on_tests(
 ) -> tuple[Confirmation, list[str]] | None:
     """With sentences on whether the minimal calibration meets the job's constraints."""
     between = enumerate(path.calibrations[1:-1], 1)
-    if not workspace.test([Candidate(f"ablation step {i}", None, c) for i, c in between]):
+    steps = [Candidate(f"ablation step {i}", None, calibration) for i, calibration in between]
+    # A timed test starts afresh, and whatever it leaves out can no longer be compared.
+    earlier = [Candidate(*found) for found in tested_milestones(load(workspace.folder))]
+    if not workspace.test(steps + earlier):
         return None
     workspace.store.compact()
     job, results = workspace.job, load(workspace.folder)

@@ -9,12 +9,15 @@ from cluster_tune.job import Budget, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.store.store import Store
 from cluster_tune.store.summary import Activity, Summary
+from cluster_tune.tuning.testing import is_timed
 
 T = TypeVar("T")
 
 
 def search_cost(job: Job, run: Run, result: Result) -> Cost:
     """What a result is to the search, for which lower is better."""
+    if result.status == "rejected":
+        return None
     cost = run.cap if result.status == "capped" else job.counted(result)
     return -cost if cost is not None and job.maximise else cost
 
@@ -30,7 +33,7 @@ class AblationTask(Generic[T]):
     ) -> None:
         """`repeat` keeps these runs apart from like ones that were timed on another day."""
         self._name, self._asking, self._job, self._store = name, asking, job, store
-        self._budget, self._repeat = budget, repeat if job.target.timed else 0
+        self._budget, self._repeat = budget, repeat * is_timed(job, store.results.values())
         self.eager = budget.seconds is not None
         self.missing: OrderedDict[Run, None] = OrderedDict()
         self.outcome: T | None = None

@@ -35,6 +35,16 @@ def milestones(results: Results, count: int) -> Iterator[Milestone]:
                 yield Milestone(name, answer.repetition, calibration)
 
 
+def tested_milestones(results: Results) -> Iterator[Milestone]:
+    """Those that have test runs."""
+    names = list(results.columns.types)
+    tests = results.read("tests", "candidate", "repetition", *names, current=True)
+    tests = tests.filter(pc.match_substring_regex(tests["candidate"], r" after \d+ runs$"))
+    for name, repetition, *cells in dict.fromkeys(zip(*tests.to_pydict().values(), strict=True)):
+        if repetition is not None:
+            yield Milestone(name, repetition, results.columns.decode(cells))
+
+
 def _whole(answer: Answer) -> float:
     return answer.seconds if answer.budget_seconds else answer.spent
 
