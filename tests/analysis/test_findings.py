@@ -2,17 +2,20 @@
 
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from cluster_tune.analysis.findings import tables
+from cluster_tune.analysis.findings import Findings, tables
 from cluster_tune.analysis.search.activity import usage
-from cluster_tune.analysis.study import studies
+from cluster_tune.analysis.search.convergence import convergence
+from cluster_tune.analysis.study import Study, studies
 from cluster_tune.errors import InputError
-from tests.analysis.folders import bowl, job, tune
+from cluster_tune.space import Space
+from tests.analysis.folders import SPACE, bowl, job, tune
 
 
 @pytest.fixture(scope="module")
@@ -113,3 +116,22 @@ def test_other_seeds_are_more_repetitions_and_copies_are_not(tmp_path):
     assert len(studies([a, d])) == 2
     with pytest.raises(InputError, match="no tables in common"):
         tables(a, d)
+
+
+def test_a_job_arrays_folders_are_pooled(tmp_path):
+    for seed in (10, 2):
+        tune(tmp_path / f"task-{seed}", job(budget=10, seed=seed))
+    (study,) = studies([tmp_path])
+    assert [(t.repetition, t.results.job.seed) for t in study.tunings] == [(0, 2), (1, 10)]
+
+
+def test_a_folder_whose_space_has_changed(tmp_path):
+    tune(tmp_path, job(["clois"], 150))
+    x, _, mode = SPACE.parameters
+    space = Space([x, replace(mode, values=("a", "c"))])
+    results = tune(tmp_path, job(["clois"], 400, space))
+    findings = Findings(Study([results]))
+    assert 0 < len(findings.training.costs) == results.evaluations["outdated"].null_count < 400
+    assert {row[2] for row in findings.tables["tabu"].rows if row[1] == "mode"} <= {"a", "c"}
+    assert findings.tables["tuning-time"].rows[0][2] == 400
+    assert convergence(findings.study, findings.training).curves[0].spent[-1] == 400

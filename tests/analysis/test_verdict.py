@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -134,3 +135,21 @@ def test_untested(tmp_path):
 )
 def test_rounding_hides_nothing(interval, expected):
     assert spelled(Interval(*interval)) == expected.split()
+
+
+def test_a_loss_on_one_category_is_seen(tmp_path):
+    def cost(values, instance, rng):
+        return 10 if not values["fast"] else 12 if int(instance[-1]) % 2 else 2
+
+    summary = tune(tmp_path, job(space=SWITCH, budget=20, test=16), cost).summary
+    assert [remark.split(" (")[0] for remark in summary.remarks] == [
+        "on c0: −80%",
+        "on c1: worse, +20%",
+    ]
+
+
+def test_a_verdict_stored_without_its_advice(tmp_path):
+    """As release 0.1.0 stored it."""
+    said(tmp_path, lambda v, i, _: 1 + (v["fast"] == i.startswith("test")))
+    replace(load(tmp_path).summary, keep_default=None).write(tmp_path)
+    assert load(tmp_path).recommended == {"fast": False}

@@ -7,13 +7,17 @@ from xml.etree import ElementTree
 
 import pytest
 
+from cluster_tune.analysis.findings import Findings, tables
 from cluster_tune.analysis.report import write_report
+from cluster_tune.analysis.report.charts import charts
+from cluster_tune.analysis.report.charts.style import drawing
 from cluster_tune.analysis.report.export import latex
+from cluster_tune.analysis.study import studies
 from cluster_tune.analysis.tables.table import Table
 from cluster_tune.job import Command, Entry, Instance, Target
 from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.tuning.workspace import Observer
-from tests.analysis.folders import job, tune
+from tests.analysis.folders import bowl, job, timed_target, tune
 
 NAMES = ["<script>a</script>", "=cmd|' /C x'!A0", r"$\bad$ & 5%"]
 STDERR = "=cmd </pre><script>alert(1)</script>\n\x1b[31m$x_1$ & \\input{/x}\x00"
@@ -99,16 +103,51 @@ def test_latex():
     ]
 
 
+def compiled(folder, body):
+    (folder / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    )
+    return subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=folder, capture_output=True)
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_latex_compiles(awkward, tmp_path):
     inputs = "".join(f"\\input{{{path}}}\n\n" for path in (awkward / "paper").glob("*.tex"))
-    (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
-    )
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True
-    )
+    done = compiled(tmp_path, inputs)
     assert done.returncode == 0, done.stdout.decode(errors="replace")[-1000:]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_forty_parameters_fit_a_page(tmp_path):
+    values = tuple(f"value{i}" for i in range(20))
+    space = Space(Parameter(f"parameter_{i}", "categorical", values) for i in range(40))
+    tune(tmp_path, job(("random", "clois"), 8, space, test=1), lambda *_: 1)
+    found = tables(tmp_path)
+    boxes = "".join(
+        rf"\setbox0\hbox{{{latex(found[name])}}}"
+        r"\ifdim\wd0>\textwidth\wide\fi\ifdim\dimexpr\ht0+\dp0>.9\textheight\tall\fi"
+        for name in ("answer", "calibrations")
+    )
+    done = compiled(tmp_path, boxes)
+    assert done.returncode == 0, done.stdout.decode(errors="replace")[-1000:]
+
+
+def test_running_times(tmp_path):
+    def seconds(values, instance, rng):
+        return bowl(values, instance, rng) / 1000
+
+    made = replace(job(budget=40), target=timed_target(3, capping=False))
+    tune(tmp_path, made, seconds)
+    with drawing():
+        found = charts(Findings(studies([tmp_path])[0]))
+    assert "4 of the default, and 0 of the answer" in found["scatter"].note
+    default, tuned = sorted(
+        len(line.get_xdata()) for line in found["cactus"].figure.axes[0].lines[:2]
+    )
+    assert (default, tuned) == (12, 16)
+    assert found["scatter"].figure.axes[0].get_ylabel() == "Tuned: CPU time (s)"
+    assert found["convergence"].figure.axes[0].get_ylabel() == "Mean training PAR10 CPU time (s)"
+    assert found["seconds"].figure.axes[0].get_xlabel() == "Target time (s)"
 
 
 def test_while_the_tuning_runs(tmp_path):
