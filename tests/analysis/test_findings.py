@@ -126,10 +126,13 @@ def test_a_job_arrays_folders_are_pooled(tmp_path):
 
 
 def test_a_folder_whose_space_has_changed(tmp_path):
-    tune(tmp_path, job(["clois"], 150))
+    def cost(values, *_):
+        return 1 + values["x"] + (values["mode"] == "a")
+
+    tune(tmp_path, job(["clois"], 150), cost)
     x, _, mode = SPACE.parameters
     space = Space([x, replace(mode, values=("a", "c"))])
-    results = tune(tmp_path, job(["clois"], 400, space))
+    results = tune(tmp_path, job(["clois"], 400, space), cost)
     findings = Findings(Study([results]))
     assert 0 < len(findings.training.costs) == results.evaluations["outdated"].null_count < 400
     assert {row[2] for row in findings.tables["tabu"].rows if row[1] == "mode"} <= {"a", "c"}

@@ -129,7 +129,7 @@ class _Estimator:
         own = means_by(instances, costs, len(levels))
         seen = ~np.isnan(own)
         if self._positive:
-            usual = levels * own[seen].sum() / levels[seen].sum()
+            usual = levels * (own[seen].sum() / levels[seen].sum())
         else:
             usual = levels + (own - levels)[seen].mean()
         estimate = float(np.where(seen, own, usual).mean())
@@ -147,4 +147,4 @@ class _Estimator:
 
 def _error(residuals: Floats, weights: Floats) -> float:
     """Of a weighted mean."""
-    return float(residuals.std(ddof=1) * np.sqrt((weights**2).sum()) / weights.sum())
+    return float(residuals.std(ddof=1) * np.linalg.norm(weights / weights.sum()))

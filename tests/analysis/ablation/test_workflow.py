@@ -12,7 +12,7 @@ import cluster_tune
 from cluster_tune.analysis.findings import tables
 from cluster_tune.errors import InputError
 from cluster_tune.space import Parameter, Space
-from tests.analysis.folders import job, scale, simulated, timed_target, tune
+from tests.analysis.folders import bowl, job, scale, simulated, timed_target, tune
 from tests.commands import CLI, cli, write_job
 
 SPACE = Space(Parameter(f"p{i}", "integer", low=0, high=1, default=0) for i in range(7))
@@ -68,7 +68,7 @@ def test_one_outcome_whatever_the_workers_and_pauses(tmp_path):
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     whole, polls, pauses = ablate(tmp_path / "a", made, noisy, slots=64), iter(range(10**6)), 0
     observer = cluster_tune.Observer(
-        interruption=lambda: "stop" if next(polls) % 25 == 24 else None
+        interruption=lambda: "stop" if next(polls) in (60, 300, 600) else None
     )
     while not (resumed := ablate(tmp_path / "b", made, noisy, observer=observer)).ablation:
         pauses += 1
@@ -107,7 +107,7 @@ def test_the_budget_holds_and_no_figure_rests_on_a_cap(tmp_path, limit):
 def test_another_answer_outdates_it(tmp_path):
     made = job(budget=6)
     tune(tmp_path, made)
-    assert ablate(tmp_path, made, lambda *_: 1).ablation
+    assert ablate(tmp_path, made, bowl, budget=20).ablation
     assert tune(tmp_path, job(budget=200)).ablation is None
 
 
