@@ -105,12 +105,13 @@ def test_two_scenarios_in_one_folder_have_their_own_names(tmp_path):
 
 
 def test_our_results_are_no_instances(tmp_path):
-    file = irace(tmp_path, **{"scenario.txt": 'trainInstancesDir = "./"', "seen": ""})
-    before = list(read_job(file).instances)
-    words = ["--tuner", "random", "--workers", "1", "--budget", "3"]
-    cli("run", "scenario.txt", *words, cwd=tmp_path)
-    assert cluster_tune.load(tmp_path / "results" / tmp_path.name).job.budget.runs == 3
-    assert list(read_job(file).instances) == before
+    file = irace(tmp_path)
+    (tmp_path / "target-runner").write_text("#!/bin/sh\necho $3\n")
+    for budget in (3, 5):
+        file.write_text(f'trainInstancesDir = "./"\nmaxExperiments = {budget}')
+        said = cli("run", "-s", file.name, "--tuner", "random", "--parallel", "1", cwd=tmp_path)
+    assert "which holds 3 runs" in said
+    assert len(cluster_tune.load(tmp_path / "results" / tmp_path.name).job.train) == 4
 
 
 def test_paramils_sorts_the_parameters(tmp_path):

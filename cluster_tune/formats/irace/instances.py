@@ -46,7 +46,7 @@ def read_instances(
             written = folder.text() if folder else _IRACE_3_FOLDER
             if not folder and not is_folder(base / written):
                 raise InputError("no instances: set 'trainInstancesDir' or 'trainInstancesFile'")
-            found = in_folder(written, base)
+            found = _in_folder(written, settings)
         else:
             return []
     if not found:
@@ -54,6 +54,14 @@ def read_instances(
         empty = f"'{inline.name}' is empty" if inline else f"{place} is missing or empty"
         raise blamed.error(f"no instances: {empty}")
     return found
+
+
+def _in_folder(written: str, settings: IraceSettings) -> list[Instance]:
+    """With "./" as the folder, the scenario's files are instances too, and may still be edited."""
+    names = (settings.file.name, settings.peek("parameterFile").value or "parameters.txt")
+    own = {str(resolve(settings.folder, name)) for name in names}
+    found = in_folder(written, settings.folder)
+    return [replace(i, file=None) if i.file in own else i for i in found]
 
 
 def _unstated_folder(rows: list[tuple[int, str]], base: Path, workdir: Path) -> str | None:
