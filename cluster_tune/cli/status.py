@@ -17,7 +17,8 @@ def status(folder: Folder) -> None:
     elif summary.complete:
         state = f"complete: {summary.reason}"
     else:
-        state = f"stopped: {summary.reason or 'it was killed'}. The same command carries on."
+        reason = (summary.reason or "it was killed").rstrip(".:")
+        state = f"stopped: {reason}. The same command carries on."
     if not running:
         summary.slow_run = None  # it ended with the tuning
     age = words.duration(max(0, time.time() - summary.updated))

@@ -130,7 +130,7 @@ class Controls:
                 self._sameness.stop(f"{change}.")
             self._next_stat = began + min(1, (time.monotonic() - began) / _STAT_SHARE)
         passed, self._passed = self._passed.values(), {}
-        kept = [arrival for arrival in passed if arrival.node not in self.session.dropped]
+        kept = [arrival for arrival in passed if arrival.node not in self._gate.dropped]
         self.session.kept += kept
         return [(arrival.run, arrival.result) for arrival in kept]
 

@@ -203,8 +203,9 @@ class Disturbance:
         session = self._session
         session.withdraw([kept.run for kept in session.kept], "runs disturbed each other")
         raise Disturbed(
-            f"Runs that are made at the same time disturb each other. This one gives {gives}:\n"
-            f"  {session.command(run)}\nThe usual cause is a file with a fixed name. Let the "
+            "Runs that are made at the same time disturb each other.\n"
+            f"This one gives {gives}:\n  {session.command(run)}\n"
+            "The usual cause is a file with a fixed name. Let the "
             "target write its files under $TMPDIR, which is each run's own, or use --workers 1. "
             "None of these results was kept."
         )

@@ -88,6 +88,7 @@ class Gate:
         """`report` hears of each errand's result, and its purpose."""
         self._executor, self._report = executor, report
         self.closed: set[str] = set()  # nodes that get errands only
+        self.dropped: set[str] = set()
         self.shut = 0  # how many checks want no other run started anywhere
         self.needed: Collection[Run] = ()  # other runs are guesses, and give way to errands
         self.adapt: Callable[[Run, str], Run] = lambda run, node: run  # a run, for a given node
@@ -117,14 +118,15 @@ class Gate:
 
     @property
     def open_nodes(self) -> list[str]:
-        return [node for node, slots in self.nodes.items() if slots and node not in self.closed]
+        barred = self.closed | self.dropped
+        return [node for node, slots in self.nodes.items() if slots and node not in barred]
 
     @property
     def vacant(self) -> int:
         """How many slots can take a tuner's or a test's runs now."""
         if self.shut:
             return 0
-        if self.closed:
+        if self.closed or self.dropped:
             return sum(map(self.free, self.open_nodes))
         return max(0, self.slots - len(self.flights))
 
@@ -132,6 +134,7 @@ class Gate:
         return self._executor.free(node)
 
     def drop(self, node: str, why: str) -> None:
+        self.dropped.add(node)
         self._executor.drop(node, why)
 
     def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
@@ -139,7 +142,7 @@ class Gate:
         assert node is not None
         if first.repeat > 0:
             node = self._homes.setdefault((first.instance, first.seed, first.repeat), node)
-            if node in self.closed or not self.free(node):
+            if node not in self.open_nodes or not self.free(node):
                 self._queued[ticket] = runs, node
                 return
         self._send(ticket, runs, node)
@@ -202,7 +205,7 @@ class Gate:
 
     def _freest(self) -> str | None:
         nodes = self.nodes
-        if len(nodes) == 1 and not self.closed:
+        if len(nodes) == 1 and not (self.closed or self.dropped):
             node: str | None = next(iter(nodes))
         else:
             node = max(self.open_nodes, key=lambda n: self.free(n) / nodes[n], default=None)

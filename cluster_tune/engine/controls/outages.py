@@ -44,7 +44,7 @@ class Outages:
     def covers(self, failure: Arrival) -> bool:
         """Whether a failed run may have met its node's trouble."""
         node = failure.node
-        closed = node in self._gate.closed or node in self._session.dropped
+        closed = node in self._gate.closed or node in self._gate.dropped
         return closed or failure.sent <= self._reopened.get(node, -1)
 
     def anchor(self, probe: Probe) -> Anchor:
@@ -113,7 +113,7 @@ class Outages:
             self._began = gate.now - min(seconds, _SICK_SECONDS)
             session.notice(
                 "outage",
-                f"Outage: a run that worked before now ends with {outcome(result)}. "
+                f"Outage: a run that worked before now fails ({outcome(result)}). "
                 "Waiting for it to work again; no run that fails meanwhile is kept.",
             )
         lasted = gate.now - self._began
@@ -129,8 +129,8 @@ class Outages:
         if lasted > patience:
             session.paused = f"an outage has lasted {lasted:.0f} s ({outcome(result)})"
             session.notices["outage"] = (
-                f"A run that worked before now ends with {outcome(result)}. No run that failed "
-                f"in this outage was kept. To see whether it is over: {session.command(anchor.run)}"
+                "No run that failed in this outage was kept. It is over when this works again: "
+                + session.command(anchor.run)
             )
 
     def _recovered(self, node: str) -> None:

@@ -137,7 +137,7 @@ class Sameness:
             )
             anchor, result = odd[0]
             self.stop(
-                f"{len(odd)} earlier runs now give other costs. This one gave "
+                f"{len(odd)} earlier runs now give other costs.\nThis one gave "
                 f"{outcome(anchor.result)}, and now gives {outcome(result)}:\n"
                 f"  {self._session.command(anchor.run)}",
                 doubtful,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cluster_tune.engine.controls.baseline import Baseline
+from cluster_tune.engine.controls.baseline import Baseline, measured
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Gate, Request
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
@@ -24,7 +24,6 @@ class Session:
     began: float
     kept: list[Arrival] = field(default_factory=list)  # this session's results
     notices: dict[str, str] = field(default_factory=dict)  # what the user should know, by topic
-    dropped: set[str] = field(default_factory=set)  # nodes
     holds: int = 0  # how many checks want no result kept until they are over
     paused: str | None = None  # why the tuning cannot go on for now
 
@@ -40,7 +39,6 @@ class Session:
 
     def drop(self, node: str, why: str) -> None:
         self.gate.drop(node, why)
-        self.dropped.add(node)
         self.notice(node, f"{node} was dropped: {why}")
 
     @contextmanager
@@ -79,7 +77,7 @@ class Allowance:
 
 def outcome(result: Result) -> str:
     """A result in a few words, on one line."""
-    if result.cost is not None:
-        return f"the cost {result.cost:.10g}"
-    cause, *rest = (result.stderr or result.status).strip().splitlines()
+    if (cost := measured(result)) is not None:
+        return f"the cost {cost:.10g}"
+    cause, *rest = (result.stderr or "").strip().splitlines() or [result.status]
     return f"{cause.partition(';')[0]}: {rest[-1].strip()}"[:200] if rest else cause[:200]

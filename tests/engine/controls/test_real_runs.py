@@ -1,8 +1,15 @@
 """The same accidents with the real command, real workers and a real solver."""
 
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
 import pytest
+from distributed import Client
 
 from tests.commands import cli, evaluations
+from tests.execution.cluster.support import users_cluster
 
 JOB = """
 budget = 80
@@ -54,4 +61,20 @@ def test_a_fixed_file_is_found_and_one_worker_then_tunes_rightly(tmp_path):
     script = f"{COST} > result; sleep 0.03; cat result"
     assert "disturb each other" in tune(tmp_path, script, "--workers", 4, status=1)
     tune(tmp_path, script, "--workers", 1, "--budget", 10)
+    assert is_right(evaluations(tmp_path / "out"))
+
+
+def test_a_node_that_lacks_a_library_is_named_and_its_runs_are_repeated(tmp_path):
+    with ExitStack() as stack:
+        cluster = stack.enter_context(users_cluster(1))
+        words = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        words += ["--nthreads=1", "--name=lacking", "--no-nanny", "--no-dashboard"]
+        words += ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+        worker = stack.enter_context(subprocess.Popen(words, env=os.environ | {"LACKING": "1"}))
+        stack.callback(worker.kill)
+        stack.enter_context(Client(cluster)).wait_for_workers(2)
+        script = f'[ "$LACKING" ] && {{ echo no libfoo >&2; exit 127; }}; sleep 0.03; {COST}'
+        said = tune(tmp_path, script, "--scheduler", cluster.scheduler_address)
+    assert "is dropped" in said
+    assert "no libfoo" in said
     assert is_right(evaluations(tmp_path / "out"))
