@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from cluster_tune.engine.driver import Driver, Position
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
-from cluster_tune.tuners.protocol import Cost, Tuner
+from cluster_tune.tuners.protocol import Capped, Cost
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ Forecast = dict[Run, float]
 
 _SURE = 0.5  # the doubt of a run that is certain, but not needed yet
 _LAST_PART = 3.75  # added in the part that ends the budget, which may depend on those before it
-_PART_RUNS = 100  # further guesses that may be made in search of a part's end
+_FEWEST_GUESSES = 10  # however few runs are wanted: it takes several to reach a part's end
 _MOST_SCOUTS = 4  # for each run wanted: behind an endless part, they would explore in vain
 _REQUESTS_PER_RUN = 20  # bounds the work on requests that are known already
 _WORST_GUESS = 1e300
@@ -35,17 +35,15 @@ class _Enough(Exception):
 
 
 class _Guessing:
-    """An `Evaluate` that guesses "the challenger loses": finite costs, ever worse."""
+    """An `Evaluate` that guesses "the challenger loses": it is capped, or worse than all before."""
 
     def __init__(self, driver: Driver, at: Position, spent: int, want: int) -> None:
         account = driver.account
         self.forecast: Forecast = {}
         self.guessed_calls: list[list[Run]] = []  # the unknown runs of each
         self.spent, self._began, self._limit = spent, at.spent, account.total
-        self.budget = account.in_runs(
-            account.stage(account.spent) or account.budgets[-1], account.spent
-        )
         self.limit = account.stage(account.spent) or account.budgets[-1]
+        self.budget = account.in_runs(self.limit, account.spent)
         self.seconds = account.seconds
         self.proposals, self.idle = at.proposals, at.free
         self._driver, self.want = driver, want
@@ -76,6 +74,9 @@ class _Guessing:
         costs: list[Cost] = []
         unknown, cut_short = [], False
         for run in runs:
+            if run.calibration in driver.rejected:
+                costs.append(None)
+                continue
             if run not in self._asked and driver.account.is_new(run, self._began):
                 if self.spent >= self._limit:
                     cut_short = True
@@ -87,7 +88,7 @@ class _Guessing:
                 continue
             if run not in self._guessed:
                 self._add(run, self.guesses)
-                self._guessed[run] = self._guess()
+                self._guessed[run] = self._guess() if run.cap is None else Capped(run.cap)
                 unknown.append(run)
             costs.append(self._guessed[run])
         hint, self._hint = self._hint, None
@@ -95,7 +96,7 @@ class _Guessing:
             if hint:
                 self._follow(*hint)
             self.guessed_calls.append(unknown)
-        if cut_short or len(self._guessed) >= self.want:
+        if cut_short or (len(self._guessed) >= self.want and self.guesses >= _FEWEST_GUESSES):
             raise _Enough
         return costs
 
@@ -197,7 +198,6 @@ class LookAhead:
         self._driver = driver
         self._scouts: dict[int, _Scout] = {}  # by part
         self._furthest = 0  # the highest part that a scout has been in
-        self._has_parts = type(driver.tuner).part is not Tuner.part
 
     def forecast(self, want: int) -> Forecast:
         """About `want` runs, or more, with the needed ones among them."""
@@ -206,8 +206,8 @@ class LookAhead:
             self._scouts.clear()  # they began from guesses at how the last part would end
         if at.part not in self._scouts or self._scouts[at.part].origin is not at:
             self._scouts[at.part] = _Scout(driver, at)
-        scout, spent, reach = self._scouts[at.part], at.spent, want + _PART_RUNS * self._has_parts
-        forecast, sure = scout.forecast(spent, reach), len(driver.missing)
+        scout, spent = self._scouts[at.part], at.spent
+        forecast, sure = scout.forecast(spent, want), len(driver.missing)
         while end := scout.end:
             enough = sure >= want or end.part - at.part > _MOST_SCOUTS * want
             if enough and end.part > self._furthest:  # runs that leave the forecast are stopped
@@ -216,7 +216,7 @@ class LookAhead:
                 self._scouts[end.part] = _Scout(driver, end._replace(proposals=sys.maxsize))
             scout, spent = self._scouts[end.part], spent + scout.runs
             self._furthest, guessed = max(self._furthest, end.part), scout.guessed
-            for run, doubt in scout.forecast(spent, reach).items():
+            for run, doubt in scout.forecast(spent, want).items():
                 forecast.setdefault(run, doubt + (_SURE if scout.end else _LAST_PART))
                 sure += doubt == 0
             if guessed and not scout.guessed and not self._scouts[max(self._scouts)].end:

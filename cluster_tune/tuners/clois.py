@@ -5,28 +5,18 @@ Comments give the lines of its Algorithm 1. `paired` and `race` are additions to
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from rpds import HashTrieMap, HashTrieSet
+from rpds import HashTrieMap, HashTrieSet, List
 
 from cluster_tune.space import Calibration, Random, Value, text
-from cluster_tune.tuners.protocol import (
-    STALE,
-    Evaluate,
-    Lazy,
-    Pair,
-    Problem,
-    Score,
-    Tuner,
-    require,
-    runs_of,
-)
-from cluster_tune.tuners.race import Race
+from cluster_tune.tuners.capping import Caps
+from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, require, runs_of
+from cluster_tune.tuners.raced import Search
 
-RACE_SHARE = 0.2
-_FIELD = 20  # restarts whose results are worth a race that costs nothing
 _FORBIDDEN_DRAWS = 100  # after so many forbidden values, a parameter is taken to have no move
 
 Move = tuple[int, Value]  # a parameter's position, and its new value
@@ -51,20 +41,19 @@ class Climb:
 @dataclass(frozen=True)
 class State:
     problem: Problem
-    race_pairs: Lazy[Pair]
+    caps: Caps
     starts: tuple[Calibration, ...] | None  # of the first restarts; None until they are ranked
-    part: int = 0  # each restart is one, and so is each race
+    part: int = 0  # each restart is one
     climb: Climb | None = None
-    results: tuple[Scored, ...] = ()  # of the restarts since the last race
-    best: Score | None = None  # of the finished restarts
+    results: List[Scored] = field(default_factory=List)  # of the finished restarts, last first
+    best: Score | None = None  # of those
     insertions: HashTrieMap[Move, int] = field(default_factory=HashTrieMap)
-    race: Race | None = None
-    champion: Race | None = None  # the race whose winner is the answer
-    search_began: int = 0  # runs spent when the last race ended
 
 
 @dataclass(frozen=True)
-class Clois(Tuner[State]):
+class Clois(Search[State]):
+    """Hill climbing with restarts, in which a value that did harm is tabu for a while."""
+
     r: int = 3
     tabu_size: int = 9
     k_nb: int = 5
@@ -77,15 +66,9 @@ class Clois(Tuner[State]):
 
     def start(self, problem: Problem, rng: Random) -> State:
         starts = problem.starts if len(problem.starts) < 2 else None
-        return State(problem, problem.common_pairs(rng), starts)
+        return State(problem, Caps.of(problem), starts)
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
-        if state.race:
-            return self._race(state, state.race, evaluate)
-        # An exhausted space never reaches the race's share of the budget.
-        exhausted = evaluate.idle > STALE and len(state.results) >= _FIELD
-        if exhausted or self._time_to_race(state, evaluate.spent, evaluate.budget):
-            return self._open_race(state)
         evaluate.phase("search")
         if state.starts is None:
             return self._rank_starts(state, evaluate, rng)
@@ -94,7 +77,7 @@ class Clois(Tuner[State]):
         else:
             state = self._move(state, state.climb, evaluate, rng)
         leads = state.climb and (state.best is None or state.climb.current.score < state.best)
-        if state.climb and leads and not state.champion:
+        if state.climb and leads:
             evaluate.best(state.climb.current.calibration)
         if state.climb and state.climb.failed_moves >= self.k_nb:  # line 14
             return self._store(state)
@@ -103,11 +86,13 @@ class Clois(Tuner[State]):
     def _rank_starts(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         """The budget may not reach a restart from each of the user's calibrations."""
         starts, pairs = state.problem.starts, state.problem.pairs(self.r, rng)
-        costs = iter(evaluate([run for start in starts for run in runs_of(start, pairs)]))
-        scored = [Scored(Score.of(list(islice(costs, len(pairs)))), start) for start in starts]
+        runs = [run for start in starts for run in runs_of(start, pairs)]
+        costs, caps = state.caps.costs(runs, [math.inf] * len(runs), evaluate)
+        each = len(pairs)
+        scored = [Scored(Score.of(costs[i * each :][:each]), x) for i, x in enumerate(starts)]
         scored.sort(key=lambda start: start.score)
         evaluate.best(scored[0].calibration)
-        return replace(state, starts=tuple(start.calibration for start in scored))
+        return replace(state, starts=tuple(start.calibration for start in scored), caps=caps)
 
     def _restart(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         problem = state.problem
@@ -117,9 +102,9 @@ class Clois(Tuner[State]):
             calibration = problem.space.sample(rng, lambda p: rng.choice(p.grid))  # line 2
         pairs = problem.pairs(self.r, rng)
         evaluate.note("restart", calibration)
-        score = Score.of(evaluate(runs_of(calibration, pairs)))  # line 3
+        score, caps = state.caps.score(runs_of(calibration, pairs), None, evaluate)  # line 3
         climb = Climb(Scored(score, calibration), pairs, HashTrieSet([calibration]))
-        return replace(state, climb=climb)
+        return replace(state, climb=climb, caps=caps)
 
     def _move(self, state: State, climb: Climb, evaluate: Evaluate, rng: Random) -> State:
         problem = state.problem
@@ -128,14 +113,15 @@ class Clois(Tuner[State]):
             return self._store(state)
         move, calibration = perturbed
         pairs = climb.pairs if self.paired else problem.pairs(self.r, rng)
-        score = Score.of(evaluate(runs_of(calibration, pairs)))  # line 6
+        runs = runs_of(calibration, pairs)
+        score, caps = state.caps.score(runs, climb.current.score, evaluate)  # line 6
         if score <= climb.current.score:  # lines 7 to 9
             # Without fresh noise, going back and forth between two ties would never end.
             circling = (self.paired or problem.deterministic) and calibration in climb.visited
             failed_moves = climb.failed_moves + 1 if circling else 0
             visited = climb.visited.insert(calibration)
             moved = Climb(Scored(score, calibration), pairs, visited, climb.tabu, failed_moves)
-            return replace(state, climb=moved)
+            return replace(state, climb=moved, caps=caps)
         tabu, insertions = climb.tabu, state.insertions
         if self.tabu_size:  # line 11
             tabu = (*tabu, move)[-self.tabu_size :]
@@ -143,7 +129,7 @@ class Clois(Tuner[State]):
             name = problem.space.parameters[move[0]].name
             evaluate.note("tabu", parameter=name, value=move[1])
         stayed = replace(climb, tabu=tabu, failed_moves=climb.failed_moves + 1)  # line 12
-        return replace(state, climb=stayed, insertions=insertions)
+        return replace(state, climb=stayed, insertions=insertions, caps=caps)
 
     def _perturb(
         self, problem: Problem, climb: Climb, rng: Random
@@ -165,38 +151,12 @@ class Clois(Tuner[State]):
             return state
         result = state.climb.current
         best = result.score if state.best is None else min(state.best, result.score)
-        results = (*state.results, result) if self.race else ()
+        results = state.results.push_front(result)
         return replace(state, part=state.part + 1, climb=None, results=results, best=best)
 
-    def _time_to_race(self, state: State, spent: int, budget: int) -> bool:
-        return self.race and budget - spent <= RACE_SHARE * (budget - state.search_began)
-
-    def _open_race(self, state: State) -> State:
-        state, space = self._store(state), state.problem.space
-        results = sorted(state.results, key=lambda result: result.score)
-        entrants = [state.champion.leader] if state.champion else []
-        entrants += [result.calibration for result in results]
-        if space.states_default and not state.champion:
-            entrants.insert(1, space.default)
-        race = Race.between(list(dict.fromkeys(entrants)), state.race_pairs)
-        return replace(state, results=(), race=race)
-
-    def _race(self, state: State, race: Race, evaluate: Evaluate) -> State:
-        evaluate.phase("race")
-        race, champion = race.step(evaluate), state.champion
-        # A race on what a small increase of the budget leaves must not undo a long one.
-        counts = race.done > 0 and (champion is None or 2 * race.done >= champion.done)
-        if counts:
-            evaluate.best(race.leader)
-        if not race.over:
-            return replace(state, race=race)
-        return replace(
-            state,
-            part=state.part + 1,
-            race=None,
-            champion=race if counts else champion,
-            search_began=evaluate.spent,
-        )
+    def finalists(self, state: State) -> list[Calibration]:
+        results = sorted(self._store(state).results, key=lambda result: result.score)
+        return [result.calibration for result in results]
 
     def outputs(self, state: State) -> dict[str, Any]:
         """The paper's statistics: tabu insertions per parameter and value."""

@@ -9,22 +9,23 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, chain, zip_longest
 from typing import Any, NamedTuple
 
 from rpds import List
 
 from cluster_tune.space import Calibration, Random, Space, Value
+from cluster_tune.tuners.capping import Caps
 from cluster_tune.tuners.protocol import (
     STALE,
     Evaluate,
     Pair,
     Problem,
     Score,
-    Tuner,
     require,
     runs_of,
 )
+from cluster_tune.tuners.raced import Search
 
 MIN_POPULATION = 10
 _CROSSOVERS = 100  # forbidden children in a row, before a parent is copied instead
@@ -32,7 +33,9 @@ _CROSSOVERS = 100  # forbidden children in a row, before a parent is copied inst
 Genes = tuple[Value, ...]  # a value for every parameter, active or not
 
 
-class Candidate(NamedTuple):
+class Offspring(NamedTuple):
+    """A calibration that is yet to be evaluated."""
+
     genes: Genes
     calibration: Calibration
     pairs: tuple[Pair, ...]
@@ -47,10 +50,11 @@ class Member(NamedTuple):
 @dataclass(frozen=True)
 class State:
     problem: Problem
-    founders: tuple[Candidate, ...]  # of the first population, and not evaluated yet
+    caps: Caps
+    founders: tuple[Offspring, ...]  # of the first population, and not evaluated yet
     # In the order of the generation's start, best first; a child has the last place.
     population: tuple[Member, ...] = ()
-    mutants: tuple[Candidate, ...] = ()  # of the child, and not tried yet
+    mutants: tuple[Offspring, ...] = ()  # of the child, and not tried yet
     evaluated: List[Member] = field(default_factory=List)
 
     @property
@@ -77,16 +81,22 @@ def _filled(space: Space, calibration: Calibration, genes: Genes) -> Genes:
 
 
 @dataclass(frozen=True)
-class Evoca(Tuner[State]):
+class Evoca(Search[State]):
+    """A steady-state evolution, with wheel crossover and a hill-climbing mutation."""
+
     r: int = 10
     max_population: int = 20
     finer: bool = False
+    race: bool = True
 
     def __post_init__(self) -> None:
         require(self, 1, 10_000, "r")
         require(self, 3, 10_000, "max_population")
 
     def start(self, problem: Problem, rng: Random) -> State:
+        return State(problem, Caps.of(problem), self._found(problem, rng))
+
+    def _found(self, problem: Problem, rng: Random) -> tuple[Offspring, ...]:
         """Line 1: each parameter's values spread evenly, and shuffled independently."""
         space = problem.space
         grids = [parameter.grid for parameter in space.parameters]
@@ -98,8 +108,11 @@ class Evoca(Tuner[State]):
             calibration = problem.starts[i] if i < len(problem.starts) else space.complete(genes)
             calibration = calibration or space.sample(rng, lambda p: rng.choice(p.grid))
             pairs = problem.pairs(self.r, rng)
-            founders.append(Candidate(_filled(space, calibration, genes), calibration, pairs))
-        return State(problem, tuple(founders))
+            founders.append(Offspring(_filled(space, calibration, genes), calibration, pairs))
+        if problem.history.hints:  # they may mislead, so the starts take turns with the others
+            given = len(problem.starts)
+            return tuple(filter(None, chain(*zip_longest(founders[:given], founders[given:]))))
+        return tuple(founders)
 
     @staticmethod
     def _spread(grid: Sequence[Value], size: int) -> list[Value]:
@@ -110,34 +123,39 @@ class Evoca(Tuner[State]):
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         if evaluate.idle > STALE and not state.founders and not state.mutants:
             # Converged, and without noise nothing new can come of it: keep only the best.
-            founders = self.start(replace(state.problem, starts=()), rng).founders
+            founders = self._found(replace(state.problem, starts=()), rng)
             return replace(state, population=state.ranked[:1], founders=founders[1:])
         if state.founders:
-            member = self._evaluate(state.founders[0], evaluate)
+            member, caps = self._evaluate(state.founders[0], None, state.caps, evaluate)
             population = (*state.population, member)
             state = replace(state, founders=state.founders[1:], population=population)
         elif state.mutants:
-            member = self._evaluate(state.mutants[0], evaluate)  # line 7
             *rest, _, child = state.population
+            mutant = state.mutants[0]
+            member, caps = self._evaluate(mutant, child.score, state.caps, evaluate)  # line 7
             if member.score < child.score:  # lines 8 and 9
                 state = replace(state, population=(*rest, member, child), mutants=())
             else:
                 state = replace(state, mutants=state.mutants[1:])
         else:
             ranked = state.ranked
-            candidate = self._cross(state.problem, ranked, rng)  # line 3
-            member = self._evaluate(candidate, evaluate)  # line 4
-            mutants = self._mutate(state.problem, candidate, len(ranked), rng)  # line 6
+            offspring = self._cross(state.problem, ranked, rng)  # line 3
+            member, caps = self._evaluate(offspring, None, state.caps, evaluate)  # line 4
+            mutants = self._mutate(state.problem, offspring, len(ranked), rng)  # line 6
             state = replace(state, population=(*ranked[:-1], member), mutants=mutants)  # line 5
         evaluate.best(min(state.population, key=lambda member: member.score).calibration)
-        return replace(state, evaluated=state.evaluated.push_front(member))
+        return replace(state, evaluated=state.evaluated.push_front(member), caps=caps)
 
     @staticmethod
-    def _evaluate(candidate: Candidate, evaluate: Evaluate) -> Member:
-        genes, calibration, pairs = candidate
-        return Member(Score.of(evaluate(runs_of(calibration, pairs))), genes, calibration)
+    def _evaluate(
+        offspring: Offspring, rival: Score | None, caps: Caps, evaluate: Evaluate
+    ) -> tuple[Member, Caps]:
+        """Only a mutant has a rival, and can be capped: the wheel needs every member's cost."""
+        genes, calibration, pairs = offspring
+        score, caps = caps.score(runs_of(calibration, pairs), rival, evaluate)
+        return Member(score, genes, calibration), caps
 
-    def _cross(self, problem: Problem, population: Sequence[Member], rng: Random) -> Candidate:
+    def _cross(self, problem: Problem, population: Sequence[Member], rng: Random) -> Offspring:
         edges = list(accumulate(wheel([member.score for member in population])))
 
         def parent() -> Member:
@@ -147,13 +165,13 @@ class Evoca(Tuner[State]):
         for _ in range(_CROSSOVERS):
             genes = tuple(parent().genes[i] for i in range(len(space)))
             if calibration := space.complete(genes):
-                return Candidate(genes, calibration, pairs)
+                return Offspring(genes, calibration, pairs)
         _, genes, calibration = parent()
-        return Candidate(genes, calibration, pairs)
+        return Offspring(genes, calibration, pairs)
 
     def _mutate(
-        self, problem: Problem, child: Candidate, size: int, rng: Random
-    ) -> tuple[Candidate, ...]:
+        self, problem: Problem, child: Offspring, size: int, rng: Random
+    ) -> tuple[Offspring, ...]:
         """Other values for one active parameter: at most min(domain size, population size)."""
         space, current = problem.space, child.calibration
         for i in rng.shuffled(range(len(space))):
@@ -166,10 +184,13 @@ class Evoca(Tuner[State]):
             for value in [value for value in values if value != current[i]][:size]:
                 genes = (*child.genes[:i], value, *child.genes[i + 1 :])
                 if calibration := space.complete(genes):
-                    mutants.append(Candidate(genes, calibration, problem.pairs(self.r, rng)))
+                    mutants.append(Offspring(genes, calibration, problem.pairs(self.r, rng)))
             if mutants:
                 return tuple(mutants)
         return ()
+
+    def finalists(self, state: State) -> list[Calibration]:
+        return [member.calibration for member in state.ranked]
 
     def outputs(self, state: State) -> dict[str, Any]:
         named = state.problem.space.named

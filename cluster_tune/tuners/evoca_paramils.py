@@ -5,11 +5,12 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from cluster_tune.space import Random, Value
+from cluster_tune.space import Calibration, Random, Value
 from cluster_tune.tuners import evoca
 from cluster_tune.tuners.paramils import search as paramils
 from cluster_tune.tuners.paramils.focused import FocusedIls
-from cluster_tune.tuners.protocol import STALE, Evaluate, Problem, Tuner, require
+from cluster_tune.tuners.protocol import STALE, Evaluate, Problem, require
+from cluster_tune.tuners.raced import Search
 
 MIN_DOMAIN = 5
 
@@ -42,7 +43,9 @@ def derive_domains(state: evoca.State) -> list[tuple[Value, ...]]:
 
 
 @dataclass(frozen=True)
-class EvocaParamIls(Tuner[State]):
+class EvocaParamIls(Search[State]):
+    """EvoCa for a share of the budget, and then FocusedILS."""
+
     share: float = 0.25  # EvoCa's, of the budget
     r: int = 10
     max_population: int = 20
@@ -51,6 +54,8 @@ class EvocaParamIls(Tuner[State]):
     initial: int = 10
     s: int = 3
     p_restart: float = 0.01
+    bm: float = 2
+    race: bool = True
 
     def __post_init__(self) -> None:
         require(self, 0, 1, "share")
@@ -62,7 +67,7 @@ class EvocaParamIls(Tuner[State]):
 
     @cached_property
     def _ils(self) -> FocusedIls:
-        return FocusedIls(self.initial, self.s, self.p_restart, n=self.n)
+        return FocusedIls(self.initial, self.s, self.p_restart, bm=self.bm, n=self.n)
 
     def start(self, problem: Problem, rng: Random) -> State:
         return State(self._evoca.start(problem, rng))
@@ -84,6 +89,10 @@ class EvocaParamIls(Tuner[State]):
         )
         evaluate.note("domains", **self.outputs(state))
         return state
+
+    def finalists(self, state: State) -> list[Calibration]:
+        found = self._ils.finalists(state.second) if state.second else []
+        return found + self._evoca.finalists(state.first)
 
     def outputs(self, state: State) -> dict[str, Any]:
         outputs = self._evoca.outputs(state.first)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from cluster_tune.space import Random
+from cluster_tune.tuners.capping import Caps
 from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, Tuner, require, runs_of
 
 
@@ -10,6 +11,7 @@ from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, Tuner, 
 class State:
     problem: Problem
     pairs: tuple[Pair, ...]
+    caps: Caps
     drawn: int = 0
     best: Score | None = None
 
@@ -22,13 +24,13 @@ class RandomSearch(Tuner[State]):
         require(self, 1, 10_000, "r")
 
     def start(self, problem: Problem, rng: Random) -> State:
-        return State(problem, problem.pairs(self.r, rng))
+        return State(problem, problem.pairs(self.r, rng), Caps.of(problem))
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         space, starts = state.problem.space, state.problem.starts
         calibration = starts[state.drawn] if state.drawn < len(starts) else space.sample(rng)
-        score = Score.of(evaluate(runs_of(calibration, state.pairs)))
+        score, caps = state.caps.score(runs_of(calibration, state.pairs), state.best, evaluate)
         if state.best is None or score < state.best:
             evaluate.best(calibration)
             state = replace(state, best=score)
-        return replace(state, drawn=state.drawn + 1)
+        return replace(state, drawn=state.drawn + 1, caps=caps)

@@ -1,7 +1,15 @@
-"""Runs a tuner's steps by hand, with costs from a script."""
+"""Runs a tuner without an engine: step by step on scripted costs, or to its end at once."""
 
+import math
+import random
+
+from cluster_tune.engine import Driver, MemoryLog
+from cluster_tune.engine.past import Past
+from cluster_tune.job import Budget
+from cluster_tune.runs import Result
 from cluster_tune.space import Random
 from cluster_tune.tuners.protocol import Problem
+from tests.simulated import quality
 
 
 class Script:
@@ -9,7 +17,7 @@ class Script:
 
     def __init__(self, tuner, space, costs, budget=10**6, instances=4, seed=0, **problem):
         self.tuner, self.budget, self.spent, self.seed = tuner, budget, 0, seed
-        self.idle = 0
+        self.idle, self.limit = 0, Budget(budget)
         self.costs = costs if callable(costs) else list(costs)
         self.calls, self.notes, self.answer, self.steps = [], [], None, 0
         self.problem = Problem(space, tuple(map(str, range(instances))), **problem)
@@ -44,6 +52,42 @@ class Script:
 
     def phase(self, name):
         pass
+
+
+class _Performing(dict):
+    """Results that are made when they are looked up, so that no step has to wait."""
+
+    def __init__(self, perform):
+        self.perform = perform
+
+    def get(self, run):
+        return self[run] if run in self else self.setdefault(run, self.perform(run))
+
+
+def tune(job, perform, past=Past):
+    log = MemoryLog()
+    log.results = _Performing(perform)
+    driver = Driver(job, job.entries[0], 0, [job.budget], log, past)
+    driver.advance()
+    return driver
+
+
+def counter(scale=100, crashes=0.0):
+    """A solver whose effort is a whole number with a heavy tail, and that obeys its cap."""
+
+    def perform(run):
+        rng = random.Random(repr(run[:3]))
+        luck = rng.gauss(0, 1)
+        effort = round(
+            scale * math.exp(2 * quality(run.calibration) + int(run.instance) / 2 + luck)
+        )
+        if run.cap is not None and effort >= run.cap:
+            return Result(None, "capped", 1, target_seconds=run.cap)
+        if rng.random() < crashes:
+            return Result(None, "crashed", 1, target_seconds=effort)
+        return Result(effort, "ok", 1, target_seconds=effort)
+
+    return perform
 
 
 def changed(a, b):

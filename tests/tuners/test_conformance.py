@@ -95,7 +95,7 @@ def test_a_larger_budget_continues(tuner):
 
 @every_tuner
 def test_a_budget_in_target_time_overshoots_by_one_run_at_most(tuner):
-    job = make_job(tuner, budget=Budget(seconds=100))
+    job = make_job(tuner, budget=Budget(seconds=100), reproducible=True)
     driver = drive(job, target(noisy), 24)
     last = driver.log.results[sequence(driver)[-1]].target_seconds
     assert driver.account.seconds - last < 100 <= driver.account.seconds
@@ -197,7 +197,7 @@ def test_a_converged_population_does_not_end_the_search(tuner):
 
 
 def test_basic_ils_sizes_n_by_a_budget_in_seconds():
-    driver = drive(make_job("basic-ils", budget=Budget(seconds=10)), target(noisy))
+    driver = drive(make_job("basic-ils", MIXED, Budget(seconds=10), {"race": False}), target(noisy))
     assert len(driver.tallies) == driver.account.spent
 
 

@@ -14,7 +14,8 @@ from tests.tuners.scripted import Script
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.75])
 def test_the_budget_is_split_and_paramils_starts_from_evocas_best(share):
     driver = drive(
-        make_job("evoca-paramils", budget=1000, settings={"share": share}), target(noisy)
+        make_job("evoca-paramils", budget=1000, settings={"share": share, "race": False}),
+        target(noisy),
     )
     phases = [phase for _, phase in driver.log.charged[driver.id]]
     split = int(1000 * share)

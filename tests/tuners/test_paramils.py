@@ -15,93 +15,93 @@ A, B, C = ("a",), ("b",), ("c",)
 
 
 def duel(**costs):
-    """A history in which `a` is the incumbent with all its listed runs; costs are by pair."""
+    """A tallies in which `a` is the incumbent with all its listed runs; costs are by pair."""
 
     def cost(run):
-        position = history.pairs.between(0, 50).index(run[1:3])
+        position = tallies.pairs.between(0, 50).index(run[1:3])
         return costs[run.calibration[0]][position]
 
     script = Script(FocusedIls(), LETTERS, cost)
-    history = script.state.history
-    history.limit = 2000
-    return script, history
+    tallies = script.state.tallies
+    tallies.limit = 2000
+    return script, tallies
 
 
 def test_a_challenger_loses_as_soon_as_it_is_worse_on_a_prefix():
-    script, history = duel(a=[5] * 6, b=[4, 6, 6, 0, 0, 0])
-    history.run_until(A, 6, script)
-    assert not script.tuner.better(history, B, A, script, True)
-    assert (history.n(A), history.n(B), history.bonus) == (6, 3, 1)  # a tie at 2 goes on
+    script, tallies = duel(a=[5] * 6, b=[4, 6, 6, 0, 0, 0])
+    tallies.run_until(A, 6, script)
+    assert not script.tuner.better(tallies, B, A, script, True)
+    assert (tallies.n(A), tallies.n(B), tallies.bonus) == (6, 3, 1)  # a tie at 2 goes on
 
 
 def test_a_challenger_wins_only_with_as_many_runs():
-    script, history = duel(a=[5] * 6, b=[4] * 6)
-    history.run_until(A, 6, script)
-    assert script.tuner.better(history, B, A, script, True)
-    assert (history.n(A), history.n(B)) == (6, 6)
-    assert history.incumbent == script.answer == B
+    script, tallies = duel(a=[5] * 6, b=[4] * 6)
+    tallies.run_until(A, 6, script)
+    assert script.tuner.better(tallies, B, A, script, True)
+    assert (tallies.n(A), tallies.n(B)) == (6, 6)
+    assert tallies.incumbent == script.answer == B
 
 
 @pytest.mark.parametrize("cost", [5, 5 + 1e-6])
 def test_a_tie_wins_but_does_not_take_the_incumbent(cost):
-    script, history = duel(a=[5] * 3, b=[cost] * 3)
-    history.run_until(A, 3, script)
-    assert script.tuner.better(history, B, A, script, True)
-    assert history.incumbent == A
+    script, tallies = duel(a=[5] * 3, b=[cost] * 3)
+    tallies.run_until(A, 3, script)
+    assert script.tuner.better(tallies, B, A, script, True)
+    assert tallies.incumbent == A
 
 
 def test_tiny_costs_do_not_all_tie():
-    script, history = duel(a=[1e-9], b=[2e-9])
-    history.run_until(A, 1, script)
-    assert not script.tuner.better(history, B, A, script, True)
+    script, tallies = duel(a=[1e-9], b=[2e-9])
+    tallies.run_until(A, 1, script)
+    assert not script.tuner.better(tallies, B, A, script, True)
 
 
 def test_level_calibrations_both_get_a_run_unless_it_is_an_acceptance():
-    script, history = duel(a=[5] * 3, b=[6] * 3)
-    history.run_until(A, 2, script)
-    history.run_until(B, 2, script)
-    assert not script.tuner.better(history, B, A, script, False)
-    assert (history.n(A), history.n(B), history.bonus) == (2, 2, 0)
-    assert not script.tuner.better(history, B, A, script, True)
-    assert (history.n(A), history.n(B), history.bonus) == (3, 3, 2)
+    script, tallies = duel(a=[5] * 3, b=[6] * 3)
+    tallies.run_until(A, 2, script)
+    tallies.run_until(B, 2, script)
+    assert not script.tuner.better(tallies, B, A, script, False)
+    assert (tallies.n(A), tallies.n(B), tallies.bonus) == (2, 2, 0)
+    assert not script.tuner.better(tallies, B, A, script, True)
+    assert (tallies.n(A), tallies.n(B), tallies.bonus) == (3, 3, 2)
 
 
 def test_the_incumbent_runs_first_and_yields_to_a_better_equal():
-    script, history = duel(a=[5, 5, 5, 5], b=[6, 6, 0, 0, 0, 0])
-    history.run_until(A, 2, script)
-    history.run_until(B, 6, script)
+    script, tallies = duel(a=[5, 5, 5, 5], b=[6, 6, 0, 0, 0, 0])
+    tallies.run_until(A, 2, script)
+    tallies.run_until(B, 6, script)
     order = "".join(run.calibration[0] for call in script.calls for run in call)
     assert order == "aa" + "bb" + "ab" + "bbb"
-    assert history.incumbent == B
+    assert tallies.incumbent == B
 
 
 def test_a_failure_loses_to_any_cost():
-    script, history = duel(a=[1e9, 1e9], b=[0, None])
-    history.run_until(A, 2, script)
-    assert not script.tuner.better(history, B, A, script, True)
+    script, tallies = duel(a=[1e9, 1e9], b=[0, None])
+    tallies.run_until(A, 2, script)
+    assert not script.tuner.better(tallies, B, A, script, True)
 
 
 def test_bonus_runs_go_to_a_move_and_to_a_local_optimum():
     script = Script(FocusedIls(initial=0), LETTERS, lambda run: 1 if run.calibration == C else 5)
     script.step()
-    history = script.state.history
-    assert (script.state.stage, history.n(A), history.bonus) == ("descent", 1, 0)
+    tallies = script.state.tallies
+    assert (script.state.stage, tallies.n(A), tallies.bonus) == ("descent", 1, 0)
     seen = set()
     while script.state.stage == "descent":
         before = script.state
         state = script.step()
-        x, history = state.current.calibration, state.history
+        x, tallies = state.current.calibration, state.tallies
         if state.stage == "perturbation":
-            assert history.n(C) == before.history.n(C) + before.history.bonus
+            assert tallies.n(C) == before.tallies.n(C) + before.tallies.bonus
         elif x != before.current.calibration:
-            assert history.n(x) == before.history.n(before.current.calibration) + (
-                before.history.bonus + 1
+            assert tallies.n(x) == before.tallies.n(before.current.calibration) + (
+                before.tallies.bonus + 1
             )
         else:
-            assert history.bonus == before.history.bonus + 1
+            assert tallies.bonus == before.tallies.bonus + 1
             seen.add("rejected")
             continue
-        assert history.bonus == 0
+        assert tallies.bonus == 0
         seen.add(state.stage)
     assert seen == {"rejected", "descent", "perturbation"}
     assert script.state.base.calibration == script.answer == C
@@ -111,8 +111,8 @@ def test_bonus_runs_go_to_a_move_and_to_a_local_optimum():
 def test_the_incumbent_always_has_the_most_runs_of_one_list(seed):
     script = Script(FocusedIls(n=25, p_restart=0.3), MIXED, noisy, seed=seed)
     for _ in range(400):
-        history = script.step().history
-        assert history.n(history.incumbent) == max(map(history.n, history.tallies)) <= 25
+        tallies = script.step().tallies
+        assert tallies.n(tallies.incumbent) == max(map(tallies.n, tallies.finished)) <= 25
     pairs = {}
     for run in (run for call in script.calls for run in call):
         pairs.setdefault(run.calibration, []).append(run[1:3])
@@ -140,7 +140,7 @@ def test_it_starts_from_the_default_and_r_random_ones_then_moves_by_one_exchange
 @pytest.mark.parametrize(("budget", "n"), [(10, 1), (1000, 20), (10**6, 100)])
 def test_basic_ils_sizes_n_by_the_budget(budget, n):
     script = Script(BasicIls(), LETTERS, lambda run: 1, budget)
-    assert script.step(2).history.n(A) == n
+    assert script.step(2).tallies.n(A) == n
 
 
 def test_inactive_values_are_kept_and_can_be_forbidden():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.paramils.search import ParamIls, State
-from cluster_tune.tuners.paramils.tallies import History
+from cluster_tune.tuners.paramils.tallies import Tallies
 from cluster_tune.tuners.protocol import Evaluate, require, runs_of
 
 
@@ -17,19 +17,20 @@ class BasicIls(ParamIls):
         require(self, 1, 100_000, "n")
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
-        if self.n is None and not evaluate.spent:  # a budget in seconds needs a timed run
-            evaluate(runs_of(state.first[0], state.history.pairs.between(0, 1)))
+        # A budget in seconds needs a timed run to size N by. One from the history is free.
+        if self.n is None and not evaluate.spent and not evaluate.idle:
+            evaluate(runs_of(state.first[0], state.tallies.pairs.between(0, 1)))
             return state
         return super().step(state, evaluate, rng)
 
     def most_runs(self, budget: int) -> int:
         return self.n or min(max(budget // 50, 1), 100)
 
-    def visit(self, history: History, x: Calibration, evaluate: Evaluate) -> None:
-        history.run_until(x, history.limit, evaluate)
+    def visit(self, tallies: Tallies, x: Calibration, evaluate: Evaluate) -> None:
+        tallies.run_until(x, tallies.limit, evaluate)
 
     def better(
-        self, history: History, new: Calibration, old: Calibration, evaluate: Evaluate, forced: bool
+        self, tallies: Tallies, new: Calibration, old: Calibration, evaluate: Evaluate, forced: bool
     ) -> bool:
-        self.visit(history, new, evaluate)
-        return not history.beats(old, new, history.limit)
+        tallies.run_until(new, tallies.limit, evaluate, old)
+        return not tallies.beats(old, new, tallies.limit, evaluate)

@@ -1,7 +1,7 @@
 """The iterated local search of ParamILS: Hutter, Hoos, Leyton-Brown and Stützle, JAIR 36, 2009.
 
-`basic_ils` and `focused_ils` each add their `better`. A step makes at most one comparison of a
-new calibration. Adaptive capping is not implemented.
+BasicILS and FocusedILS each add their `better`. A step makes at most one comparison of a new
+calibration.
 """
 
 from __future__ import annotations
@@ -15,9 +15,11 @@ from typing import Literal
 from rpds import HashTrieSet
 
 from cluster_tune.space import Calibration, Parameter, Random, Value
+from cluster_tune.tuners.capping import Caps
 from cluster_tune.tuners.paramils.neighbours import Neighbourhood, Point
-from cluster_tune.tuners.paramils.tallies import History
-from cluster_tune.tuners.protocol import Evaluate, Lazy, Problem, Tuner, require
+from cluster_tune.tuners.paramils.tallies import Tallies
+from cluster_tune.tuners.protocol import Evaluate, Lazy, Problem, require
+from cluster_tune.tuners.raced import Search
 
 MAX_GRID = 10_000
 
@@ -27,7 +29,7 @@ class State:
     """A step changes only its own copy, and every field's value is immutable."""
 
     neighbourhood: Neighbourhood
-    history: History
+    tallies: Tallies
     first: tuple[Calibration, ...]  # the default and the user's calibrations
     stage: Literal["initial", "descent", "perturbation"] = "initial"
     drawn: int = 0  # initial calibrations so far
@@ -39,29 +41,35 @@ class State:
 
 
 @dataclass(frozen=True)
-class ParamIls(Tuner[State]):
+class ParamIls(Search[State]):
+    """Descends to a local optimum, perturbs it, and descends again."""
+
     initial: int = 10  # R
     s: int = 3
     p_restart: float = 0.01
     grid: int = 10
     random_grid: bool = False
+    bm: float = 2  # the bound multiplier of aggressive capping; 0 turns that off
+    race: bool = True
 
     def __post_init__(self) -> None:
         require(self, 0, 10_000, "initial", "s")
         require(self, 0, 1, "p_restart")
         require(self, 2, MAX_GRID, "grid")
+        if self.bm:
+            require(self, 1, 10**6, "bm")
 
     @abstractmethod
     def most_runs(self, budget: int) -> int:
         """N."""
 
     @abstractmethod
-    def visit(self, history: History, x: Calibration, evaluate: Evaluate) -> None:
+    def visit(self, tallies: Tallies, x: Calibration, evaluate: Evaluate) -> None:
         """Evaluate a calibration that is compared with nothing yet."""
 
     @abstractmethod
     def better(
-        self, history: History, new: Calibration, old: Calibration, evaluate: Evaluate, forced: bool
+        self, tallies: Tallies, new: Calibration, old: Calibration, evaluate: Evaluate, forced: bool
     ) -> bool:
         """Whether `new` wins or ties. Without `forced`, runs are added only to reach a verdict."""
 
@@ -76,8 +84,8 @@ class ParamIls(Tuner[State]):
         first: Sequence[Calibration],
         rng: Random,
     ) -> State:
-        history = History(problem, problem.common_pairs(rng))
-        return State(Neighbourhood(problem.space, domains), history, tuple(dict.fromkeys(first)))
+        tallies = Tallies(problem, problem.common_pairs(rng), Caps.of(problem), self.bm)
+        return State(Neighbourhood(problem.space, domains), tallies, tuple(dict.fromkeys(first)))
 
     def _domain(self, parameter: Parameter, rng: Random) -> Sequence[Value]:
         """Listed values and steps as they are; a grid of any other range, with its default."""
@@ -95,9 +103,9 @@ class ParamIls(Tuner[State]):
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         state = copy(state)
-        state.history = copy(state.history)
-        if not state.history.limit:
-            state.history.limit = state.history.problem.most_pairs(self.most_runs(evaluate.budget))
+        state.tallies = copy(state.tallies)
+        if not state.tallies.limit:
+            state.tallies.limit = state.tallies.problem.most_pairs(self.most_runs(evaluate.budget))
         if state.stage == "initial" or state.current is None:
             self._initialise(state, evaluate, rng)
         elif state.stage == "descent":
@@ -106,19 +114,22 @@ class ParamIls(Tuner[State]):
             self._perturb(state, state.base or state.current, evaluate, rng)
         return state
 
+    def finalists(self, state: State) -> list[Calibration]:
+        return state.tallies.ranked()
+
     def _initialise(self, state: State, evaluate: Evaluate, rng: Random) -> None:
         """The default, the user's calibrations, then R random ones; each replaces if better."""
-        history, around = state.history, state.neighbourhood
+        tallies, around = state.tallies, state.neighbourhood
         given = state.drawn < len(state.first)
-        point = history.known(around.at(state.first[state.drawn]) if given else around.random(rng))
+        point = tallies.known(around.at(state.first[state.drawn]) if given else around.random(rng))
         if state.current is None:
-            self.visit(history, point.calibration, evaluate)
+            self.visit(tallies, point.calibration, evaluate)
             state.current = point
-        elif self.better(history, point.calibration, state.current.calibration, evaluate, True):
+        elif self.better(tallies, point.calibration, state.current.calibration, evaluate, True):
             state.current = point
         state.drawn += 1
         if state.drawn >= len(state.first) + self.initial:
-            history.bonus = 0
+            tallies.bonus = 0
             self._begin_descent(state, state.current, rng)
 
     def _begin_descent(self, state: State, point: Point, rng: Random) -> None:
@@ -132,36 +143,36 @@ class ParamIls(Tuner[State]):
 
     def _descend(self, state: State, current: Point, evaluate: Evaluate, rng: Random) -> None:
         """Iterative first improvement: try the next neighbour that this descent has not tried."""
-        history = state.history
+        tallies = state.tallies
         while point := state.neighbours.get(state.neighbours_seen):
             state.neighbours_seen += 1
             if point.calibration in state.tried:
                 continue
             state.tried = state.tried.insert(point.calibration)
-            point = history.known(point)
-            if self.better(history, point.calibration, current.calibration, evaluate, True):
-                history.give_bonus(point.calibration, evaluate)
+            point = tallies.known(point)
+            if self.better(tallies, point.calibration, current.calibration, evaluate, True):
+                tallies.give_bonus(point.calibration, evaluate)
                 self._move_to(state, point, rng)
             return
         self._settle(state, current, evaluate, rng)
 
     def _settle(self, state: State, optimum: Point, evaluate: Evaluate, rng: Random) -> None:
         """A local optimum challenges the incumbent, then the base; then perhaps a restart."""
-        history, x = state.history, optimum.calibration
-        history.give_bonus(x, evaluate)
+        tallies, x = state.tallies, optimum.calibration
+        tallies.give_bonus(x, evaluate)
         evaluate.note("local optimum", x)
-        if self.better(history, x, history.incumbent, evaluate, False):
-            history.crown(x, evaluate)
+        if self.better(tallies, x, tallies.incumbent, evaluate, False):
+            tallies.crown(x, evaluate)
         base, state.stage = state.base, "perturbation"
-        if base is None or self.better(history, x, base.calibration, evaluate, False):
+        if base is None or self.better(tallies, x, base.calibration, evaluate, False):
             state.base = optimum
         if base is not None and rng.uniform() < self.p_restart:
-            state.base = history.known(state.neighbourhood.random(rng))
+            state.base = tallies.known(state.neighbourhood.random(rng))
             evaluate.note("restart", state.base.calibration)
-            self.visit(history, state.base.calibration, evaluate)
+            self.visit(tallies, state.base.calibration, evaluate)
 
     def _perturb(self, state: State, point: Point, evaluate: Evaluate, rng: Random) -> None:
         for _ in range(self.s):
-            point = state.history.known(next(state.neighbourhood.neighbours(point, rng), point))
-        self.visit(state.history, point.calibration, evaluate)
+            point = state.tallies.known(next(state.neighbourhood.neighbours(point, rng), point))
+        self.visit(state.tallies, point.calibration, evaluate)
         self._begin_descent(state, point, rng)

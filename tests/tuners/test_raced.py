@@ -1,0 +1,58 @@
+import random
+from statistics import fmean
+
+import pytest
+
+from cluster_tune.runs import Result
+from cluster_tune.space import Parameter, Space
+from cluster_tune.tuners.protocol import Score
+from cluster_tune.tuners.race import Runner
+from tests.simulated import make_job, noisy, sequence, target
+from tests.tuners.scripted import tune
+
+RACED = ["clois", "evoca", "basic-ils", "evoca-paramils"]
+
+
+def distance(calibration):
+    return 1 + sum((x - 0.3) ** 2 for x in calibration)
+
+
+def uneven(run):
+    """Instances differ fortyfold, and runs by a factor of two or so."""
+    luck = random.Random(repr(run[:3])).lognormvariate(0, 0.6)
+    return Result(distance(run.calibration) * 1.5 ** int(run.instance) * luck, wall_seconds=1)
+
+
+def answers(tuner, default, **settings):
+    space = Space([Parameter(name, "real", low=0, high=1, default=default) for name in "abcd"])
+    jobs = (make_job(tuner, space, 500, settings, 10, seed=s) for s in range(10))
+    return [distance(tune(job, uneven).answer) for job in jobs]
+
+
+@pytest.mark.parametrize("tuner", RACED)
+def test_a_default_that_cannot_be_beaten_is_mostly_kept_and_a_poor_one_is_left(tuner):
+    assert answers(tuner, 0.3).count(1) >= 7 > answers(tuner, 0.3, race=False).count(1)
+    assert fmean(answers(tuner, 1.0)) < 1.8
+
+
+@pytest.mark.parametrize("tuner", RACED)
+def test_the_search_before_the_race_is_the_published_one(tuner):
+    jobs = (make_job(tuner, budget=300, settings={"race": race}) for race in (True, False))
+    raced, plain = (tune(job, target(noisy)) for job in jobs)
+    assert sequence(raced)[:240] == sequence(plain)[:240]
+    assert [phase for _, phase in raced.log.charged[raced.id]].count("race") > 45
+
+
+@pytest.mark.parametrize(
+    ("own", "clear"),
+    [
+        ((9, 90, 9, 3000), True),
+        ((9, 90, 9, 200), True),  # one time-out fewer, and no loss elsewhere
+        ((20, 200, 20, 200), False),
+        ((1, 1, 1, None), False),
+    ],
+)
+def test_a_gain_must_exceed_its_standard_error(own, clear):
+    default = (10, 100, 10, 3000)
+    runner, rival = (Runner((), costs, Score.of(costs)) for costs in (own, default))
+    assert runner.clearly_beats(rival) == clear
