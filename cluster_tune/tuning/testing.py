@@ -32,12 +32,20 @@ class Candidate(NamedTuple):
     calibration: Calibration
 
 
-def is_timed(job: Job, results: Iterable[Result]) -> bool:
+def is_timed(job: Job, store: Store) -> bool:
     """Whether the job measures time: by its own word, or with a cost that is the runs' seconds."""
     names = measurement_names(job.objectives, job.constraints)
     if job.target.timed or not MACHINE_MEASUREMENTS.isdisjoint(names):
         return True
-    return not job.target.deterministic and cost_per_second(results) is not None
+    if job.target.deterministic or cost_per_second(store.results.values()) is None:
+        return False
+    # A counter goes with the seconds too, but control runs give it again exactly.
+    stored = {(run.instance, run.seed, result.cost) for run, result in store.results.items()}
+    table = store.tables().read("controls", ["instance_name", "seed", "cost"])
+    controls = [tuple(row.values()) for row in table.to_pylist() if row["cost"] is not None]
+    if controls:
+        return not stored.issuperset(controls)
+    return not all(cost is None or cost % 1 == 0 for *_, cost in stored)
 
 
 class Tests:
@@ -58,7 +66,7 @@ class Tests:
         latest: dict[Pair, int] = defaultdict(int)
         for _, _, run in self._store.tests:
             latest[run.instance, run.seed] = max(latest[run.instance, run.seed], run.repeat)
-        self._timed = any(latest.values()) or is_timed(self._job, self._store.results.values())
+        self._timed = any(latest.values()) or is_timed(self._job, self._store)
         self._sittings = {pair: latest[pair] for pair in self._job.test_pairs}
         self._attempts: dict[Pair, int] = defaultdict(int)
         self._open = list(self._sittings)

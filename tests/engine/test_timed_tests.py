@@ -63,6 +63,17 @@ def test_a_new_answer_on_a_faster_machine_is_timed_with_the_default_again(tmp_pa
     assert not run(job, tmp_path, {"third": 0.1})[1]
 
 
+def test_a_counter_that_goes_with_the_time_is_not_tested_again(tmp_path):
+    def perform(run, at):
+        return Result(seconds(run.calibration), "ok", seconds(run.calibration) / 10)
+
+    with patch(
+        "cluster_tune.tuning.workspace.start_cluster", lambda *_: nullcontext(machine(perform, 2))
+    ):
+        tests = api.run(job_of("output", 40), tmp_path).tests
+    assert not any(tests["repeat"].to_pylist())
+
+
 def test_unequal_nodes_do_not_tilt_the_verdict(tmp_path):
     job = job_of("cpu-time", 100)
     summary, made = run(job, tmp_path, {"quick": 1, "slow": 3})

@@ -286,5 +286,7 @@ class GatedDispatcher(Dispatcher):
         return 1 if self._rivals else super().guess_size
 
     def fill(self, needed: Sequence[Run], guesses: Sequence[Run]) -> int:
-        self._rivals = bool(needed) and needed[0].repeat > 0  # each is placed with its own group
+        self._rivals = (
+            bool(needed) and needed[0].repeat > 0 and len(self._gate.nodes) > 1
+        )  # each is placed with its own group
         return super().fill(needed, guesses)
