@@ -34,6 +34,10 @@ class Model(Tuner[State]):
             from cluster_tune.tuners.model.goals import GoalModel
 
             return GoalModel(self.batch)
+        if problem.capping or problem.timed:
+            from cluster_tune.tuners.model.effort import EffortModel
+
+            return EffortModel(self.batch)
         return self
 
     def outcome(self, problem: Problem, cost: Cost, result: Result) -> Outcome:
