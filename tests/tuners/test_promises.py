@@ -52,7 +52,7 @@ def test_a_capped_run_never_passes_for_a_cheap_one(tuner):
 
     driver = tune(make_job(tuner, budget=400, target={"capping": True}), perform)
     statuses = {driver.log.results[run].status for run in sequence(driver)}
-    assert "capped" in statuses or tuner == "model"
+    assert "capped" in statuses
     assert all(run.cap is None or run.cap > 0 for run in sequence(driver))
     assert driver.answer[0] >= 0.7
 

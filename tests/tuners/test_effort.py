@@ -1,0 +1,150 @@
+"""The model tuner where the cost is a running time or a counter."""
+
+import math
+import random
+from dataclasses import replace
+
+import pytest
+
+from cluster_tune.engine import MemoryLog, simulate
+from cluster_tune.job import Budget, Function
+from cluster_tune.runs import Result
+from cluster_tune.space import Parameter, Space
+from tests.simulated import MIXED, drive, make_job, quality, sequence
+
+CUTOFF = 50
+LISTS = Space(Parameter(f"p{k}", "categorical", tuple(range(6)), default=0) for k in range(6))
+
+
+def timed(space=MIXED, budget=300, instances=30, cutoff=CUTOFF, target=None, **rest):
+    budget = budget if isinstance(budget, Budget) else Budget(seconds=budget)
+    limits = {"capping": True, "cutoff": cutoff, "failure_cost": cutoff and 10 * cutoff}
+    job = make_job("model", space, budget, None, instances, limits | (target or {}), **rest)
+    return replace(job, target=replace(job.target, program=Function("x:x", cost="cpu-time")))
+
+
+def solver(median, noise=0.3, cutoff=CUTOFF):
+    """A `perform` with log-normal times. `median` may give a status in place of a time."""
+
+    def perform(run):
+        typical = median(run.calibration, int(run.instance))
+        if isinstance(typical, str):
+            return Result(None, typical, 0.01, 0.01, 0.01)
+        seconds = typical * random.Random(repr(run[:3])).lognormvariate(0, noise)
+        if seconds < (limit := run.cap or cutoff or math.inf):
+            return Result(seconds, "ok", seconds, seconds, seconds)
+        return Result(None, "capped" if run.cap else "timeout", limit, limit, limit)
+
+    return perform
+
+
+def bowl(calibration, instance):
+    return (0.3 + instance / 30) * math.exp(2 * quality(calibration))
+
+
+@pytest.mark.parametrize("cutoff", [CUTOFF, None])
+def test_it_goes_far_from_a_poor_default_within_its_seconds(cutoff):
+    driver = drive(timed(budget=600, cutoff=cutoff), solver(bowl, cutoff=cutoff))
+    assert quality(driver.answer) < 0.1 < 1 < quality(MIXED.default)
+    assert 600 <= driver.account.seconds < 612
+    assert any(result.status == "capped" for result in driver.log.results.values())
+
+
+def test_it_finds_the_one_change_that_solves_the_hard_instances():
+    def median(calibration, instance):
+        hard = instance % 5 == 0 and calibration != (0, 0, 0, 4, 0, 0)
+        return 1000 if hard else 0.3
+
+    driver = drive(timed(LISTS, 400), solver(median))
+    assert driver.answer == (0, 0, 0, 4, 0, 0)
+
+
+def test_it_prefers_a_steady_default_to_one_that_is_usually_faster_and_sometimes_times_out():
+    def median(calibration, instance):
+        return 1 if calibration[0] == 0 else 1000 if instance % 6 == 0 else 0.5
+
+    assert drive(timed(LISTS, 800), solver(median)).answer[0] == 0
+
+
+@pytest.mark.parametrize("status", ["crashed", "rejected"])
+def test_a_quick_failure_does_not_pass_for_speed(status):
+    driver = drive(timed(), solver(lambda c, i: status if c[0] < 0.5 else bowl(c, i)))
+    assert 0.5 <= driver.answer[0] < 0.9
+
+
+def test_it_leaves_a_default_that_never_finishes():
+    driver = drive(timed(LISTS), solver(lambda c, i: 1e6 if c[0] == 0 else 1))
+    assert driver.answer[0] != 0
+
+
+def test_caps_grow_until_long_runs_finish():
+    driver = drive(timed(LISTS, 3000), solver(lambda c, i: 30 if c[0] == 0 else 15, noise=0.1))
+    assert driver.answer[0] != 0
+
+
+def test_without_capping_no_run_has_a_cap():
+    driver = drive(timed(budget=4000, target={"capping": False}), solver(bowl))
+    assert {run.cap for run in driver.log.results} == {None}
+    assert quality(driver.answer) < 0.5
+
+
+def counter(timing):
+    clock = random.Random(timing)
+    count = solver(lambda c, i: 100 * bowl(c, i), cutoff=None)
+
+    def perform(run):
+        seconds = clock.expovariate(1)
+        return replace(count(run), wall_seconds=seconds, target_seconds=seconds)
+
+    return perform
+
+
+def test_a_counter_gives_one_answer_on_any_slots_and_after_a_pause():
+    job = make_job("model", budget=120, target={"capping": True})
+    alone, log = drive(job, counter(1)), MemoryLog()
+    assert drive(job, counter(2), 9, log, pause=lambda: len(log.results) > 50).stopped is None
+    resumed = drive(job, counter(3), 24, log)
+    assert (sequence(resumed), resumed.answer) == (sequence(alone), alone.answer)
+    assert len(sequence(alone)) == 120 and any(run.cap for run in sequence(alone))
+
+
+def test_a_resume_keeps_every_run_though_their_order_was_free():
+    job, log = timed(), MemoryLog()
+    first = sequence(drive(job, solver(bowl), 7, log, pause=lambda: len(log.results) > 60))
+    resumed = drive(job, solver(bowl), 3, log)
+    assert len(first) > 50 and sequence(resumed)[: len(first)] == first
+    assert resumed.stopped == "budget spent"
+
+
+def test_slow_runs_leave_no_slot_idle():
+    perform = solver(lambda c, i: bowl(c, i) * 1.1**i, noise=0.7)
+    assert simulate(timed(budget=8000), perform, 24, controls=False).speed_up > 21
+
+
+def test_a_small_deterministic_space_is_solved_exactly():
+    space = Space([Parameter("a", "categorical", (0, 1, 2), default=0)])
+    times = {0: (1, 1, 9), 1: (3, 3, 3), 2: (2, 2, 6)}
+    job = timed(space, 1e5, instances=3, target={"deterministic": True})
+    driver = drive(job, solver(lambda c, i: times[c[0]][i], noise=0))
+    assert (driver.answer, driver.stopped) == ((1,), "space exhausted")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_small_job_ends_with_an_answer_that_ran(seed):
+    pick = random.Random(seed).choice
+    budget = pick([Budget(1), Budget(7), Budget(40, 30), Budget(seconds=0.5), Budget(seconds=25)])
+    scale, cutoff = pick([0, 0.2, 5]), pick([None, CUTOFF])
+    job = timed(
+        pick([MIXED, LISTS]),
+        budget if scale else Budget(budget.runs or 20),
+        pick([1, 3, 2000]),
+        cutoff,
+        {"deterministic": pick([True, False]), "capping": pick([True, True, False])},
+        reproducible=pick([None, True]),
+        seed=seed,
+    )
+    perform = solver(lambda c, i: scale * (1 + i % 3), cutoff=cutoff)
+    driver = drive(job, perform, pick([1, 5, 200]))
+    assert driver.stopped == "budget spent"
+    ran = {run.calibration for run in sequence(driver) if driver.log.results[run].status == "ok"}
+    assert driver.answer in ran or not ran
