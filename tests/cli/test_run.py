@@ -124,3 +124,15 @@ def test_the_commands_load_no_heavy_library():
     heavy = ("numpy", "pyarrow", "dask", "numba", "scipy", "matplotlib", "lark")
     code = f"import sys, cluster_tune.cli; print([m for m in {heavy} if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_tuning_is_finished_early_and_another_starts_from_it(tmp_path):
+    job, options = write_job(tmp_path), ("--workers", 2, "--retry-failures")
+    stop = cluster_tune.Observer(
+        interruption=lambda: "enough" if len(calls(tmp_path)) > 30 else None
+    )
+    cluster_tune.run(job, tmp_path / "a", budget=10**6, workers=1, observer=stop)
+    assert "finished on request" in cli("run", job, "--out", tmp_path / "a", "--finish", *options)
+    options += ("--from", tmp_path / "a", "--budget-seconds", 0.001)
+    assert "count as evidence" in cli("run", job, "--out", tmp_path / "b", *options)
+    assert len(evaluations(tmp_path / "b")) < 5

@@ -1,7 +1,8 @@
 """Stored folders, each with its job, that every release must open whole and carry on.
 
 Release 0.1.0 wrote those of format 1: `killed` during a larger budget, with rows in its journal,
-`finished`, and `timed`, which was killed before its first compaction.
+`finished`, and `timed`, which was killed before its first compaction. That of format 2 was killed after
+its space had changed, and holds runs from another folder.
 """
 
 import shutil
@@ -18,6 +19,7 @@ ROWS = {
     "format-1/killed": {"evaluations": 104, "tests": 16, "unused": 8, "events": 19, "proposals": 9},
     "format-1/finished": {"evaluations": 120, "tests": 16, "unused": 3},
     "format-1/timed": {"evaluations": 32, "tests": 0, "unused": 0, "events": 3, "proposals": 6},
+    "format-2": {"evaluations": 44, "inherited": 120},
 }
 
 
@@ -88,3 +90,12 @@ def test_a_timed_tuning_carries_on_under_the_new_defaults(tmp_path):
     results, _ = run(stored, budget=40)
     assert results.summary.complete and results.evaluations.to_pylist()[:32] == before
     assert results.summary.best.spent == 40
+
+
+def test_a_changed_tuning_carries_on(tmp_path):
+    stored = copy("format-2", tmp_path)
+    before = cluster_tune.load(stored / "results").evaluations.to_pylist()
+    results, said = run(stored, start_from="../finished/results")
+    assert results.summary.complete and "changed" not in said
+    assert results.evaluations.to_pylist()[: len(before)] == before
+    assert any(row["outdated"] for row in before) and results.best["x"] <= 60

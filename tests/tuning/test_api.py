@@ -184,3 +184,15 @@ def test_a_name_that_parquet_cannot_hold_is_refused_first(tmp_path):
     with pytest.raises(InputError, match="UTF-8"):
         run(tmp_path)
     assert not calls(tmp_path)
+
+
+def test_a_large_instance_may_not_change_in_its_middle(tmp_path):
+    write_job(tmp_path)
+    (tmp_path / "solver.sh").write_text("#!/bin/sh\necho $3")
+    with (tmp_path / "train/a").open("r+b", buffering=0) as file:
+        file.truncate(2**24 + 100)
+        run(tmp_path, budget=6)
+        file.seek(2**23 + 50)
+        file.write(b"!")
+    with pytest.raises(StoreError, match="'train/a': content changed"):
+        run(tmp_path)
