@@ -23,7 +23,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (init, space, check, try_run, run, status, best, test, ablate, report):
     # Those that take a job also take the options of its scenario's own tool.
@@ -53,7 +52,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="cluster-tune")
+        # As an option, -h would also be found inside ParamILS's `-approach`.
+        app(["--help" if w == "-h" else w for w in sys.argv[1:]], prog_name="cluster-tune")
     except ClusterTuneError as error:
         sys.exit(f"Error: {error}")
     except Exception as error:

@@ -1,38 +1,32 @@
 """The end of any tuner's search, on request: a race between the best that it has found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cluster_tune.space import Calibration, Random
-from cluster_tune.tuners.protocol import Evaluate, Lazy, Pair, Problem, Tuner
+from cluster_tune.space import Random
+from cluster_tune.tuners.protocol import Evaluate, Problem, Tuner
 from cluster_tune.tuners.race import Race
 from cluster_tune.tuners.ranking import ranked
 
 _MOST_FINALISTS = 8
-_RUNS_A_FINALIST = 12  # of budget: with fewer, luck would decide the first round
 
 
 @dataclass(frozen=True)
-class State:
-    finalists: tuple[Calibration, ...]  # the most promising first
-    pairs: Lazy[Pair]
-    race: Race | None = None
+class Finish(Tuner[Race]):
+    """Races the calibrations that the evidence ranks first.
 
+    The earlier answer takes the default's place in the race: it leads until it is clearly beaten.
+    """
 
-@dataclass(frozen=True)
-class Finish(Tuner[State]):
-    """Races the earlier answer against the calibrations that the evidence ranks first."""
-
-    def start(self, problem: Problem, rng: Random) -> State:
+    def start(self, problem: Problem, rng: Random) -> Race:
         known = (*problem.starts[:1], *ranked(problem.history.evidence), problem.space.default)
-        return State(tuple(dict.fromkeys(known))[:_MOST_FINALISTS], problem.common_pairs(rng))
+        finalists = list(dict.fromkeys(known))[:_MOST_FINALISTS]
+        race = Race.between(finalists, problem.common_pairs(rng), problem)
+        return replace(race, default=finalists[0])
 
-    def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
+    def step(self, state: Race, evaluate: Evaluate, rng: Random) -> Race:
         evaluate.phase("race")
-        field = max(2, evaluate.budget // _RUNS_A_FINALIST)
-        race = state.race or Race.between(list(state.finalists[:field]), state.pairs)
-        if not race.over:
-            race = race.step(evaluate)
+        race = state if state.over else state.step(evaluate)
         # The leader of an early round is a worse guess than the earlier answer.
-        if race.over or len(race.runners) == 2:
+        if race.done and (race.over or (race.places == 2 and len(race.runners) <= 3)):
             evaluate.best(race.leader)
-        return State(state.finalists, state.pairs, race)
+        return race

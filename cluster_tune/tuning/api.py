@@ -13,6 +13,7 @@ from typing import Any
 from cluster_tune.analysis import Results, load
 from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.execution.r.rules import with_r
+from cluster_tune.execution.slurm.arrays import array_task
 from cluster_tune.execution.target import Workload
 from cluster_tune.execution.target.fingerprints import CALLABLE
 from cluster_tune.formats import job_from_dict, read_job
@@ -119,6 +120,9 @@ def run(
         cluster=_cluster(job.cluster, workers, scheduler),
     )
     folder = RESULTS / job.name if out is None else Path(out).expanduser()
+    if task := array_task(job.seed, folder, seed is not None, out is not None):
+        job, folder = replace(job, seed=task.seed), task.folder
+        observer.say(f"This task of the job array has seed {task.seed}, and the folder {folder}")
     for notice in job.notices:
         observer.say(f"Note: {notice}")
     labels = ", ".join(entry.label for entry in job.entries)

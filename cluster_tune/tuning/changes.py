@@ -98,7 +98,10 @@ def _other_refusals(folder: Path, old: Manifest, job: Job, prints: Fingerprints)
     held = {entry.label: entry for entry in was.entries}
     for entry in job.entries:
         if before := entry.label in held and _settings(held[entry.label]):
-            found += differences(f"tuner '{entry.label}'", before, _settings(entry))
+            existed = old.fingerprints["tuner"][entry.label]  # a later setting may be chosen freely
+            after = {key: v for key, v in (_settings(entry) or {}).items() if key in existed}
+            before = {key: value for key, value in before.items() if key in existed}
+            found += differences(f"tuner '{entry.label}'", before, after)
     return found
 
 

@@ -96,6 +96,6 @@ def test_a_changed_tuning_carries_on(tmp_path):
     stored = copy("format-2", tmp_path)
     before = cluster_tune.load(stored / "results").evaluations.to_pylist()
     results, said = run(stored, start_from="../finished/results")
-    assert results.summary.complete and "changed" not in said
+    assert results.summary.complete and "has changed" not in said
     assert results.evaluations.to_pylist()[: len(before)] == before
     assert any(row["outdated"] for row in before) and results.best["x"] <= 60

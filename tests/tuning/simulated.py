@@ -3,6 +3,7 @@
 import random
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import cluster_tune
@@ -78,7 +79,9 @@ def tune(folder, job, cost=noisy, pause_at=None, kill_at=None, slots=3, **option
     observer = cluster_tune.Observer(say=said.append, interruption=interruption)
     # A killed process neither compacts its journal nor writes a summary.
     dying = patch("cluster_tune.tuning.workspace.Workspace.close") if kill_at else nullcontext()
-    with patch("cluster_tune.tuning.workspace.start_cluster", lambda *_: executor), dying:
+    no_files = SimpleNamespace(changed=None)  # looking at files is paced by the real clock
+    parts = {"start_cluster": lambda *_: executor, "TargetFiles": lambda job: no_files}
+    with patch.multiple("cluster_tune.tuning.workspace", **parts), dying:
         try:
             results = cluster_tune.run(job, folder, observer=observer, **options)
         except Killed:
