@@ -1,8 +1,8 @@
 """Stored folders, each with its job, that every release must open whole and carry on.
 
 Release 0.1.0 wrote those of format 1: `killed` during a larger budget, with rows in its journal,
-`finished`, and `timed`, which was killed before its first compaction. That of format 2 was killed after
-its space had changed, and holds runs from another folder.
+`finished`, and `timed`, which was killed before its first compaction. That of format 2 was
+killed after its space had changed, and holds runs from another folder.
 """
 
 import shutil
