@@ -10,8 +10,8 @@ from cluster_tune.runs import Result, Run
 
 # Needed runs share a chunk up to this much work. Guesses delay the needed runs that they travel
 # with, so they only top a chunk up to about the time of its round trip.
-_CHUNK_WORK, _GUESS_WORK = 0.1, 0.008
-_MAX_CHUNK, _MAX_GUESSES = 500, 16
+_CHUNK_WORK, _GUESS_WORK = 0.2, 0.016
+_MAX_CHUNK, _MAX_GUESSES = 500, 32
 # A chunk this old holds a slow run: it is recalled, lest finished results wait behind a hang.
 _OVERDUE = 1.0
 _TOO_YOUNG = 0.02  # to be worth stopping

@@ -73,6 +73,9 @@ def private_slurm():
         (folder / "munge.key").touch(mode=0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "slurm.conf").write_text(_configuration(folder))
+        for number, device in enumerate(("/dev/null", "/dev/zero")):  # each node's two "GPUs"
+            (folder / f"gpu{number}").symlink_to(device)
+        (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n")
         files = {"key-file": "key", "socket": "socket", "pid-file": "pid", "seed-file": "seed"}
         options = [f"--{option}={folder}/munge.{suffix}" for option, suffix in files.items()]
         start("munged", "munged", "--foreground", "--force", *options)
@@ -110,8 +113,10 @@ def _configuration(folder):
         "SlurmdParameters": "config_overrides",
         "ProctrackType": "proctrack/linuxproc",
         "SelectType": "select/cons_tres",
-        "SelectTypeParameters": "CR_CPU",
-        "SchedulerParameters": "batch_sched_delay=0,sched_interval=1",
+        "SelectTypeParameters": "CR_CPU_Memory",
+        "DefMemPerCPU": 100,
+        "GresTypes": "gpu",
+        "SchedulerParameters": "batch_sched_delay=0,sched_interval=1,bf_interval=1",
         "PreemptType": "preempt/partition_prio",
         "PreemptMode": "CANCEL",
         "MailProg": shutil.which("true"),
@@ -120,7 +125,8 @@ def _configuration(folder):
     lines = [f"{key}={value}" for key, value in settings.items()]
     for (node, cpus), port in zip(NODES.items(), ports, strict=True):
         lines.append(
-            f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} CPUs={cpus}"
+            f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} CPUs={cpus} "
+            "RealMemory=4000 Gres=gpu:2"
         )
     lines.append("PartitionName=main Nodes=ALL Default=YES PriorityTier=1")
     lines.append("PartitionName=gentle Nodes=ALL PriorityTier=1 GraceTime=600")

@@ -24,10 +24,11 @@ def test_the_main_job_runs_from_another_folder_with_no_environment_active(tuning
     (checkout / ".venv/bin").mkdir(parents=True)
     (checkout / ".venv/bin/cluster-tune").symlink_to(PROGRAM)
     tuning.environment["PATH"] = "/usr/bin:/bin"
-    tuning.submit("--cpus-per-task=2", script=checkout / "slurm/tune.sh", arguments=())
+    arguments = ("--tuner=clois", "--budget=100")
+    tuning.submit("--cpus-per-task=2", script=checkout / "slurm/tune.sh", arguments=arguments)
     assert tuning.ended() == "0:0", tuning.log
     table = pq.read_table(tuning.folder / "results/ga-nk/evaluations").to_pydict()
-    assert table["order"] == list(range(1000))
+    assert table["order"] == list(range(100))
     assert set(table["status"]) == {"ok"}
     assert {worker.partition("/")[2] for worker in table["worker"]} == {"0", "1"}
     assert {"params_cr", "params_mr", "params_ps", "instance", "seed", "cost"} <= table.keys()
@@ -49,8 +50,9 @@ def test_options_and_the_exit_status_are_passed_on(checkout, tmp_path):
     echo.write_text('#!/bin/sh\nprintf "%s\\n" "$@"; exit 7\n')
     echo.chmod(0o755)
     for given, passed in [
-        (["--budget", "5"], [f"{checkout}/jobs/ga-nk.toml", "--budget", "5"]),
-        (["my job.toml", "--seed=2"], ["my job.toml", "--seed=2"]),
+        (["--budget", "5"], ["run", f"{checkout}/jobs/ga-nk.toml", "--budget", "5"]),
+        (["my job.toml", "--seed=2"], ["run", "my job.toml", "--seed=2"]),
+        (["ablate", "results/x"], ["ablate", "results/x"]),
     ]:
         done = subprocess.run(
             [checkout / "slurm/tune.sh", *given],
@@ -58,7 +60,7 @@ def test_options_and_the_exit_status_are_passed_on(checkout, tmp_path):
             capture_output=True,
             text=True,
         )
-        assert (done.returncode, done.stdout.splitlines()) == (7, ["run", *passed])
+        assert (done.returncode, done.stdout.splitlines()) == (7, passed)
 
 
 def test_a_missing_environment_is_explained(checkout):

@@ -17,11 +17,13 @@ from cluster_tune.store.journal import read_journal
 from tests.execution.cluster.support import MARK, command_line, marked, wait_until
 
 CHECKOUT = Path(__file__).parents[2]
+SCRIPT = CHECKOUT / "slurm/tune.sh"
 PROGRAM = shutil.which("cluster-tune", path=Path(sys.executable).parent)
 
 _TARGET = """\
 cd "$(dirname "$0")"
 echo "${SLURMD_NODENAME:-local} $1 $2 $3" >> started
+[ -f hook.sh ] && . ./hook.sh
 read token < gate
 echo $(( ($1 - 400) * ($1 - 400) + $2 + $3 % 1000 ))
 """
@@ -54,8 +56,12 @@ class Tuning:
         self._gate = os.open(folder / "gate", os.O_RDWR)
         weakref.finalize(self, os.close, self._gate)
 
-    def submit(self, *options, script=CHECKOUT / "slurm/tune.sh", arguments=("job.toml",)):
-        words = ("sbatch", "--parsable", "--output=log", *options, script, *arguments)
+    def edit(self, old, new):
+        job = self.folder / "job.toml"
+        job.write_text(job.read_text().replace(old, new))
+
+    def submit(self, *options, script=SCRIPT, arguments=("job.toml",), through=()):
+        words = (*through, "sbatch", "--parsable", "--output=log", *options, script, *arguments)
         self.job = self.slurm(*words, cwd=self.folder, env=self.environment)
 
     @property

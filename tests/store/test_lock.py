@@ -2,7 +2,9 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,7 +13,7 @@ from cluster_tune.store.lock import LEASE, Lock, in_use
 
 
 def elsewhere(folder, silence, job=None):
-    path = folder / "lock" / "other.json"
+    path = folder / "lock" / "0-other.json"
     path.parent.mkdir()
     owner = {"host": "node-17", "pid": 5, "created": 0, "job": job, "restarts": 0}
     path.write_text(json.dumps(owner))
@@ -64,3 +66,41 @@ def test_an_owner_notices_that_it_was_replaced(tmp_path):
     with pytest.raises(StoreError, match="taken over"):
         lock.check()
     lock.release()
+
+
+def test_of_those_that_start_together_exactly_one_writes(tmp_path, monkeypatch):
+    """The worst case: every claim is made before any is read."""
+    monkeypatch.setattr("cluster_tune.store.lock.PATIENCE", 60)
+    together, contend = threading.Barrier(3), Lock._contend
+    monkeypatch.setattr(Lock, "_contend", lambda *both: (together.wait(60), contend(*both)))
+    for _ in range(10):
+        with ThreadPoolExecutor(3) as threads:
+            tries = [threads.submit(Lock, tmp_path) for _ in range(3)]
+        (winner,) = [each.result() for each in tries if not each.exception()]
+        assert sum("in use" in str(each.exception()) for each in tries) == 2
+        winner.release()
+
+
+def test_a_writer_whose_clock_is_ahead_keeps_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("cluster_tune.store.lock.PATIENCE", 0.05)
+    elsewhere(tmp_path, silence=0)
+    (tmp_path / "lock/0-other.json").rename(tmp_path / "lock/9-other.json")
+    with pytest.raises(StoreError, match="node-17"):
+        Lock(tmp_path)
+
+
+def test_a_writer_in_a_container_counts_exactly_while_it_lives(tmp_path):
+    container = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*container, "true"], capture_output=True).returncode:
+        pytest.skip("no process namespace can be made here")
+    code = (
+        "import os, sys, pathlib; from cluster_tune.store.lock import Lock;"
+        "lock = Lock(pathlib.Path(sys.argv[1])); print(flush=True); sys.stdin.read(); os._exit(1)"
+    )
+    words, pipe = [*container, sys.executable, "-c", code, tmp_path], subprocess.PIPE
+    with subprocess.Popen(words, stdin=pipe, stdout=pipe) as owner:
+        owner.stdout.readline()
+        with pytest.raises(StoreError, match="in use by process 1 "):
+            Lock(tmp_path)
+    assert len(list((tmp_path / "lock").iterdir())) == 1
+    Lock(tmp_path).release()

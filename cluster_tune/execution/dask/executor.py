@@ -177,6 +177,11 @@ class DaskExecutor:
             self.post(f"{member.name} joined with {slots} {note}.")
 
     async def _exchange(self, timeout: float) -> list[Done | str]:
+        # Dask holds a message back for 10 ms after another, so releases travel with new tasks.
+        if self._spent and (self._chunks or not self._placed):
+            while self._spent:
+                self._spent.pop().release()
+            await asyncio.sleep(0)
         while self._chunks:
             node, chunks = self._chunks.popitem()
             if (member := self._members.get(node)) and self.client.status == "running":
@@ -188,8 +193,6 @@ class DaskExecutor:
             node, tickets = self._cancels.popitem()
             if member := self._members.get(node):
                 self.spawn(member.tell(tasks.cancel, tickets))
-        while self._spent:  # only now, since Dask holds a message back for 10 ms after another
-            self._spent.pop().release()
         self._dismiss()
         if not (self._news or self._error):
             with suppress(TimeoutError):

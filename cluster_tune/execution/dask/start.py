@@ -61,5 +61,5 @@ def _executor(job: Job, folder: Path, say: Callable[[str], None]) -> Iterator[Ex
         from cluster_tune.execution.dask.supply import running, supply
 
         executor = DaskExecutor(job, workload, say)
-        with running(executor, supply(executor, shares, cpus, early, folder)):
+        with running(executor, lambda: supply(executor, shares, cpus, early, folder)):
             yield executor

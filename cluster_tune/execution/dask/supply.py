@@ -4,8 +4,8 @@ import asyncio
 import socket
 import sys
 import threading
-from collections.abc import Coroutine, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,20 +29,23 @@ _SWITCH_SECONDS = 0.0002
 
 
 @contextmanager
-def running(executor: DaskExecutor, work: Coroutine[Any, Any, None]) -> Iterator[None]:
+def running(
+    executor: DaskExecutor, work: Callable[[], Coroutine[Any, Any, None]]
+) -> Iterator[None]:
     """Run the executor's loop in a new thread, and `work` in it."""
     loop, stop, interval = executor.loop, asyncio.Event(), sys.getswitchinterval()
     loop.set_exception_handler(lambda *_: None)  # Dask's leftovers; ours go to the executor
 
     async def until_stopped() -> None:
-        task = executor.spawn(work)
+        task = executor.spawn(work())
         await asyncio.sleep(0)
         await stop.wait()
         task.cancel()
         await asyncio.wait([task])
 
     def main() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        # Even closing needs a thread, which may be what we lack.
+        with suppress(RuntimeError), asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(until_stopped())
 
     thread = threading.Thread(target=main, name="cluster", daemon=True)

@@ -1,10 +1,17 @@
 """What the tests of clusters share, with and without SLURM."""
 
 import os
+import select
 import socket
+import socketserver
 import ssl
+import subprocess
+import sys
+import textwrap
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -101,16 +108,86 @@ def drive(executor, condition, seconds=120):
     return done
 
 
-def users_cluster(workers):
+def keep_full(executor, runs, condition=lambda done: False):
+    """Perform runs, one to a chunk, until all are done or the condition holds."""
+    waiting, flying, done = list(enumerate(runs))[::-1], {}, []
+
+    def fill(_):
+        while waiting and len(flying) < executor.slots:
+            ticket, next_run = waiting.pop()
+            flying[ticket] = next_run
+            executor.submit(ticket, [next_run])
+        return not (waiting or flying) or condition(done)
+
+    deadline = time.monotonic() + 120
+    while not fill(done):
+        assert time.monotonic() < deadline, "waited in vain"
+        for ticket, results in executor.wait(0.05):
+            again = flying.pop(ticket)
+            done += results
+            waiting += [] if results else [(ticket + len(runs), again)]
+    return done
+
+
+def users_cluster(workers, threads=1, **options):
     """A Dask cluster that we did not start, kept to the loopback interface."""
     from distributed import LocalCluster
 
     return LocalCluster(
         n_workers=workers,
-        threads_per_worker=1,
+        threads_per_worker=threads,
         processes=False,
         host="127.0.0.1",
         protocol="tcp",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
+        **options,
     )
+
+
+def shell_job(folder, line, cluster=None, **target):
+    """Each run is this line of sh, in `folder`, with its parameter as $1 and its seed as $2."""
+    (folder / "line.sh").write_text(f'cd "$(dirname "$0")"\n{line}\necho "$2"\n')
+    program = Command(("sh", str(folder / "line.sh"), "{seconds}", "{seed}"))
+    return replace(
+        sleeping_job(folder, **cluster or {}), target=Target(program, str(folder), **target)
+    )
+
+
+def in_a_process(folder, code, *prefix):
+    """Start Python on code that has this module's names, `start_cluster` and `folder`."""
+    head = (
+        "import sys, pathlib; folder = pathlib.Path(sys.argv[1])\n"
+        "from tests.execution.cluster.support import *\n"
+        "from cluster_tune.execution.dask import start_cluster\n"
+    )
+    return subprocess.Popen(
+        [*prefix, sys.executable, "-c", head + textwrap.dedent(code), folder],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
+@contextmanager
+def relay(here, there):
+    """Pass each connection on. An address is a host and a port, or the path of a Unix socket."""
+
+    def family(address):
+        return socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
+
+    class Server(socketserver.ThreadingTCPServer):
+        address_family, daemon_threads = family(here), True
+
+        def finish_request(self, near, _):
+            with socket.socket(family(there)) as far, suppress(OSError):
+                far.connect(there)
+                while data := (source := select.select([near, far], [], [])[0][0]).recv(2**16):
+                    (far if source is near else near).sendall(data)
+
+    with Server(here, None) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

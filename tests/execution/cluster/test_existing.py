@@ -2,19 +2,30 @@
 
 import subprocess
 import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from distributed import Client
+from dask.utils import key_split
+from distributed import Client, SchedulerPlugin
 
 from cluster_tune.errors import ClusterError
 from cluster_tune.execution.dask import start_cluster
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
     drive,
+    in_a_process,
+    keep_full,
+    relay,
     run,
+    shell_job,
     sleeping_job,
     users_cluster,
+    wait_until,
 )
 
 
@@ -78,3 +89,137 @@ def test_the_end_of_the_scheduler_stops_the_tuning(tmp_path):
             cluster.close()
             with pytest.raises(ClusterError, match="has gone"):
                 drive(executor, bool)
+
+
+class Tally(SchedulerPlugin):
+    """The tasks that the scheduler saw finish: their names on the dashboard, and their workers."""
+
+    def __init__(self):
+        self.finished = Counter()
+
+    def transition(self, key, start, finish, *_, worker=None, **__):
+        if (start, finish) == ("processing", "memory"):
+            self.finished[key_split(key), worker] += 1
+
+
+def test_the_scheduler_counts_every_chunk_and_they_are_spread_over_the_workers(tmp_path):
+    with users_cluster(4, threads=2) as cluster:
+        cluster.scheduler.add_plugin(tally := Tally())
+        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address, workers=4)
+        with start_cluster(job, tmp_path, print) as executor:
+            drive(executor, lambda _: len(executor.nodes) == 4)
+            assert list(executor.nodes.values()) == [1] * 4
+            results = keep_full(executor, [run(seed) for seed in range(20)])
+        assert sorted(result.cost for result in results) == list(range(20))
+        assert len({result.worker.partition("/")[2] for result in results}) == 4  # on one machine
+        assert tally.finished.total() == 20
+        assert tally.finished.keys() == {("runs-of-sleeping", w) for w in cluster.scheduler.workers}
+        wait_until(lambda: not cluster.scheduler.tasks)
+        plugins = [name for worker in cluster.workers.values() for name in worker.plugins]
+        assert not [name for name in plugins if "cluster-tune" in name]
+
+
+def test_an_adaptive_cluster_grows_and_shrinks_with_the_work(tmp_path):
+    with users_cluster(0) as cluster:
+        cluster.adapt(minimum=0, maximum=4, interval="100ms", wait_count=3)
+        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
+        with start_cluster(job, tmp_path, print) as executor:
+            runs = [run(seed, 900) for seed in range(4)]
+            keep_full(executor, runs, lambda _: len(list(tmp_path.glob("started-*"))) == 4)
+            for ticket in (1, 2, 3):
+                executor.cancel(ticket)
+            done = drive(executor, lambda _: executor.slots < 4)
+            assert 0 not in dict(done)  # the busy worker stays
+        wait_until(lambda: not cluster.scheduler.workers)
+    assert_no_process_is_left(tmp_path)
+
+
+def test_a_scheduler_with_an_idle_time_out_lives_as_long_as_the_tuning(tmp_path):
+    with users_cluster(1) as cluster:
+        scheduler = cluster.scheduler
+        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
+        with start_cluster(job, tmp_path, print) as executor:
+            keep_full(executor, [run(1)])
+            scheduler.idle_timeout, until = 0.3, time.monotonic() + 1.5
+            drive(executor, lambda _: time.monotonic() > until)  # as while a tuner computes
+            assert [result.cost for result in keep_full(executor, [run(2)])] == [2]
+            scheduler.idle_timeout = None
+        wait_until(lambda: scheduler.idle_since)
+
+
+def test_two_tunings_never_hold_more_cpus_or_gpus_than_a_worker_has(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
+    line = """
+        held="$OMP_NUM_THREADS $CLUSTER_TUNE_SLOT $CUDA_VISIBLE_DEVICES"
+        echo "+ $held" >> ../log; sleep $1; echo "- $held" >> ../log"""
+
+    def tune(cpus):
+        (folder := tmp_path / str(cpus)).mkdir()
+        job = shell_job(folder, line, {"scheduler": cluster.scheduler_address}, cpus=cpus, gpus=1)
+        with start_cluster(job, folder, print) as executor:
+            drive(executor, lambda _: executor.slots)
+            together.wait(60)
+            return len(keep_full(executor, [run(seed, 0.05) for seed in range(12)]))
+
+    together = threading.Barrier(2)
+    with users_cluster(1, threads=4) as cluster, ThreadPoolExecutor() as threads:
+        assert list(threads.map(tune, (1, 2))) == [12, 12]
+    running = []
+    for sign, *held in map(str.split, (tmp_path / "log").read_text().splitlines()):
+        (running.append if sign == "+" else running.remove)(held)
+        assert sum(int(cpus) for cpus, _, _ in running) <= 4
+        assert len({slot for _, slot, _ in running}) == len(running)
+        assert len({gpu for _, _, gpu in running}) == len(running)
+
+
+def test_a_dropped_worker_is_not_used_again(tmp_path):
+    with users_cluster(2) as cluster:
+        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
+        with start_cluster(job, tmp_path, print) as executor:
+            drive(executor, lambda _: executor.slots == 2)
+            sick, sound = executor.nodes
+            executor.submit(1, [run(1, 900)], sick)
+            executor.drop(sick, "its runs fail")
+            assert drive(executor, bool) == [(1, ())]
+            results = keep_full(executor, [run(seed, 0.05) for seed in range(6)])
+            assert {result.worker.partition("/")[0] for result in results} == {sound}
+
+
+def test_a_killed_tuning_leaves_nothing_on_the_cluster(tmp_path):
+    with users_cluster(1, threads=2) as cluster:
+        code = f"""
+            job = sleeping_job(folder, scheduler="{cluster.scheduler_address}")
+            with start_cluster(job, folder, print) as executor:
+                keep_full(executor, [run(1, 900), run(2)])
+        """
+        with in_a_process(tmp_path, code) as client:
+            try:
+                wait_until(lambda: len(list(tmp_path.glob("started-*"))) == 2)
+            finally:
+                client.kill()
+        assert_no_process_is_left(tmp_path)
+
+
+def test_only_the_scheduler_need_be_reachable(tmp_path):
+    """The tuning has its own network. One port of it leads to the scheduler, through a file."""
+    private = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "sh"]
+    if subprocess.run([*private, "true"], capture_output=True).returncode:
+        pytest.skip("no network namespace can be made here")
+    with users_cluster(2) as cluster, tempfile.TemporaryDirectory() as short:
+        code = f"""
+            with socket.socket() as probe:
+                assert probe.connect_ex(("127.0.0.1", {cluster.workers[0].port}))
+            with relay(("127.0.0.1", 8786), "{short}/socket"):
+                job = sleeping_job(folder, scheduler="tcp://127.0.0.1:8786")
+                with start_cluster(job, folder, lambda line: None) as executor:
+                    drive(executor, lambda _: executor.slots == 2)
+                    executor.submit(100, [run(1, 900)])
+                    executor.cancel(100)
+                    assert drive(executor, bool) == [(100, [])]
+                    print(sorted(r.cost for r in keep_full(executor, [run(2), run(3)])))
+        """
+        with (
+            relay(f"{short}/socket", ("127.0.0.1", cluster.scheduler.port)),
+            in_a_process(tmp_path, code, *private) as client,
+        ):
+            assert client.stdout.read() == "[2.0, 3.0]\n"

@@ -1,8 +1,8 @@
 import asyncio
 import os
 import socket
-import subprocess
 import sys
+import threading
 from dataclasses import replace
 
 import psutil
@@ -15,9 +15,12 @@ from tests.execution.cluster.support import (
     assert_no_process_is_left,
     assert_refuses_strangers,
     drive,
+    in_a_process,
+    keep_full,
     listeners,
     marked,
     run,
+    shell_job,
     sleeping_job,
     wait_until,
 )
@@ -122,19 +125,11 @@ def test_a_target_that_cannot_be_loaded_is_reported(tmp_path):
 
 
 def test_a_killed_script_leaves_no_process(tmp_path):
-    script = tmp_path / "unguarded.py"
-    script.write_text(
-        "import sys; from pathlib import Path\n"
-        "from tests.execution.cluster.support import *\n"
-        "from cluster_tune.execution.dask import start_cluster\n"
-        "folder = Path(sys.argv[1])\n"
-        "with start_cluster(sleeping_job(folder, workers=2), folder, print) as executor:\n"
-        "    drive(executor, lambda _: executor.slots)\n"
-        "    executor.submit(1, [run(1, 900)])\n"
-        "    drive(executor, bool)\n"
-    )
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen([sys.executable, script, tmp_path], env=environment) as client:
+    code = """
+        with start_cluster(sleeping_job(folder, workers=2), folder, print) as executor:
+            keep_full(executor, [run(1, 900)])
+    """
+    with in_a_process(tmp_path, code) as client:
         try:
             wait_until((tmp_path / "started-1").exists)
         finally:
@@ -152,3 +147,74 @@ def test_a_scheduler_that_is_not_there_is_reported(tmp_path, monkeypatch):
             start_cluster(sleeping_job(tmp_path, scheduler=address), tmp_path, print) as executor,
         ):
             drive(executor, bool)
+
+
+def test_each_slot_has_its_own_number_and_gpus(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a,GPU-b,GPU-c,GPU-d,GPU-e")
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "1,2,3,4,5")
+    line = 'echo "$CLUSTER_TUNE_SLOT $CUDA_VISIBLE_DEVICES $ROCR_VISIBLE_DEVICES" >> seen; sleep $1'
+    job, said, seen = shell_job(tmp_path, line, {"workers": 4}, gpus=2), [], tmp_path / "seen"
+    seen.touch()
+    with start_cluster(job, tmp_path, said.append) as executor:
+        runs = [run(seed, 900) for seed in range(4)]
+        keep_full(executor, runs, lambda _: seen.read_text().count("\n") == 2)
+        assert executor.slots == 2
+    assert sorted(seen.read_text().splitlines()) == ["0 GPU-a,GPU-b 1,2", "1 GPU-c,GPU-d 3,4"]
+    assert "with 2 slots (a run takes 2 of its 5 GPUs)" in said[0]
+
+
+def test_a_machine_without_the_gpus_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with (
+        pytest.raises(ClusterError, match="has no GPU for a run"),
+        start_cluster(shell_job(tmp_path, "", gpus=1), tmp_path, print) as executor,
+    ):
+        drive(executor, bool)
+
+
+def test_a_silent_worker_is_replaced_and_gives_its_runs_back(tmp_path, monkeypatch):
+    async def silence(worker):
+        pass
+
+    said = []
+    monkeypatch.setattr("cluster_tune.execution.dask.own.CHECK_SECONDS", 0.02)
+    monkeypatch.setattr("cluster_tune.execution.dask.own.MAX_SILENT_CHECKS", 10**6)
+    monkeypatch.setattr("distributed.Worker.heartbeat", silence)
+    with start_cluster(sleeping_job(tmp_path, workers=1), tmp_path, said.append) as executor:
+        keep_full(executor, [run(1, 900)], lambda _: (tmp_path / "started-1").exists())
+        monkeypatch.setattr("cluster_tune.execution.dask.own.MAX_SILENT_CHECKS", 3)
+        assert drive(executor, bool) == [(0, ())]
+        monkeypatch.setattr("cluster_tune.execution.dask.own.MAX_SILENT_CHECKS", 10**6)
+        assert [result.cost for result in keep_full(executor, [run(2)])] == [2]
+    assert said == ["The local worker was lost. Starting another."]
+    assert marked(tmp_path) == []
+
+
+def test_the_debug_switch_shows_dasks_log(tmp_path):
+    code = """
+        os.dup2(1, 2)
+        with start_cluster(sleeping_job(folder, workers=1), folder, print) as executor:
+            keep_full(executor, [run(1)])
+    """
+    with in_a_process(tmp_path, code, "env", "CLUSTER_TUNE_DEBUG=1") as client:
+        assert "distributed.scheduler - INFO - Register worker" in client.stdout.read()
+
+
+@pytest.mark.parametrize("allowed", range(5))
+def test_a_lack_of_threads_is_explained(tmp_path, monkeypatch, allowed):
+    """Whichever of its threads Dask fails to start."""
+    start, left = threading.Thread.start, iter(range(allowed))
+
+    def limited(thread):
+        if next(left, None) is None:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    job = sleeping_job(tmp_path, workers=6)
+    monkeypatch.setattr(threading.Thread, "start", limited)
+    with (
+        pytest.raises(ClusterError, match="ulimit -u"),
+        start_cluster(job, tmp_path, print) as executor,
+    ):
+        keep_full(executor, [run(seed, 900) for seed in range(6)])
+    assert_no_process_is_left(tmp_path)

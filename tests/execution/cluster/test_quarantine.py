@@ -1,0 +1,130 @@
+"""Runs that take their worker down: on simulated nodes, and with a real tuning that is killed."""
+
+import random
+from contextlib import closing, suppress
+
+import pytest
+
+from cluster_tune.engine import simulate_on
+from cluster_tune.execution.executor import Lost
+from cluster_tune.execution.quarantine import CAUSE, Quarantine
+from cluster_tune.execution.simulated import SimulatedExecutor
+from cluster_tune.runs import Result, Run
+from tests.execution.cluster.support import assert_no_process_is_left, in_a_process, keep_full
+from tests.simulated import make_job, noisy
+
+
+class Killed(Exception):
+    """The tuning itself has died."""
+
+
+class Mortal(SimulatedExecutor):
+    """A node dies, and is replaced at once, when a run for which `kills(run, node)` holds ends."""
+
+    def __init__(self, nodes, kills, cost=lambda run: run.seed, takes_tuning=False):
+        def perform(run):
+            status = "memout" if kills(run, self.place.node) else "ok"
+            return Result(cost(run), status, random.Random(repr(run)).lognormvariate(0, 1))
+
+        super().__init__(perform, nodes)
+        self.deaths, self._takes_tuning, self._where = 0, takes_tuning, {}
+
+    def submit(self, ticket, runs, node=None):
+        self._where[ticket] = node
+        super().submit(ticket, runs, node)
+
+    def wait(self, timeout):
+        done = super().wait(timeout)
+        dead = {self._where[t] for t, results in done if any(r.failed for r in results)}
+        if dead and self._takes_tuning:
+            raise Killed
+        self.deaths += len(dead)
+        for ticket, node in self._where.items():
+            if node in dead:
+                self.cancel(ticket)
+        done += super().wait(0)
+        return [Lost(d.ticket, ()) if self._where.pop(d.ticket) in dead else d for d in done]
+
+
+def runs_of(calibrations, seeds):
+    return [Run((x,), "i", 100 * x + seed) for x in range(calibrations) for seed in range(seeds)]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_killers_fail_and_no_other_run_does(tmp_path, seed):
+    rng, runs = random.Random(seed), runs_of(12, 4)
+    nodes = {f"n{i}": rng.randint(1, 6) for i in range(rng.randint(1, 3))}
+    calibrations = {(x,) for x in rng.sample(range(12), 2)}
+    killers = {run for run in runs if run.calibration in calibrations or rng.random() < 0.05}
+    executor = Mortal(nodes, lambda run, node: run in killers)
+    with closing(Quarantine(executor, tmp_path, print)) as quarantine:
+        results = keep_full(quarantine, runs[::-1] if seed % 2 else runs)
+    assert {r.cost for r in results if not r.failed} == {r.seed for r in set(runs) - killers}
+    assert [r.stderr for r in results if r.failed] == [CAUSE] * len(killers)
+    assert executor.deaths <= 5 * len(killers)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_node_that_dies_whatever_it_runs_convicts_nothing(tmp_path, seed):
+    rng, runs = random.Random(seed), runs_of(10, 3)
+    executor = Mortal({"sick": rng.randint(1, 4), "sound": 2}, lambda run, node: node == "sick")
+    with closing(Quarantine(executor, tmp_path, print)) as quarantine:
+
+        def give_up(_):  # as a seat does, though this one is far more patient
+            if executor.deaths > 30:
+                quarantine.drop("sick", "its workers finish no run")
+
+        results = keep_full(quarantine, runs[seed:], give_up)
+    assert executor.deaths >= 4
+    assert sorted(result.cost for result in results) == [run.seed for run in runs[seed:]]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("slots", [1, 3, 8])
+def test_a_calibration_that_takes_the_tuning_down_costs_a_few_restarts(tmp_path, slots):
+    runs, costs, restarts = runs_of(6, 10), set(), 0
+    for restarts in range(20):  # noqa: B007
+        executor = Mortal({"n": slots}, lambda run, _: run.calibration == (2,), takes_tuning=True)
+        left = [run for run in runs if run.seed not in costs]
+        with suppress(Killed):
+            quarantine = Quarantine(executor, tmp_path, print)  # and it is never closed
+            results = keep_full(quarantine, left, lambda done: costs.update(r.cost for r in done))
+            break
+    assert 5 <= restarts <= 8
+    assert costs | {r.cost for r in results} == {None, *(r.seed for r in runs if r[0] != (2,))}
+
+
+@pytest.mark.parametrize("tuner", ["clois", "focused-ils"])
+def test_killers_leave_one_answer_whatever_the_nodes(tmp_path, tuner):
+    def evaluations(nodes):
+        (folder := tmp_path / str(len(nodes))).mkdir()
+        executor = Mortal(nodes, lambda run, _: run.calibration[0] < 0.15 and run.seed % 3, noisy)
+        done = simulate_on(make_job(tuner, budget=150), Quarantine(executor, folder, print))
+        return [(run, done.log.results[run].cost) for run in done.drivers[0].account.order]
+
+    alone = evaluations({"a": 1})
+    assert None in dict(alone).values()
+    assert evaluations({"a": 4, "b": 3}) == alone
+
+
+def test_a_damaged_record_is_ignored(tmp_path):
+    for text in ("", "[1]\n", '{"a b": {"x": 1}}\n', '{}\n[1, ["a b"]]\n[2, ["c', "\0\0\0"):
+        (tmp_path / "losses.jsonl").write_text(text)
+        executor = Mortal({"n": 2}, lambda run, node: False)
+        with closing(Quarantine(executor, tmp_path, print)) as quarantine:
+            assert len(keep_full(quarantine, runs_of(2, 2))) == 4
+
+
+def test_a_run_that_kills_the_real_tuning_fails_after_four_resumes(tmp_path):
+    code = """
+        line = f"[ $2 = 1 ] && kill -9 {os.getpid()}; sleep $1"
+        with start_cluster(shell_job(folder, line, {"workers": 2}), folder, len) as executor:
+            results = keep_full(executor, [run(1, 900), run(2, 0.2)])
+        print(sorted(result.status for result in results))
+    """
+    outputs = []
+    for _ in range(5):
+        with in_a_process(tmp_path, code) as tuning:
+            outputs.append(tuning.stdout.read())
+    assert outputs == ["", "", "", "", "['crashed', 'ok']\n"]
+    assert_no_process_is_left(tmp_path)
