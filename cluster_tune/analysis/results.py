@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cluster_tune.analysis.ablation.record import Ablation
+from cluster_tune.analysis.calibrations import WIDEN, on_range_ends
 from cluster_tune.space import Value
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.manifest import Manifest
@@ -85,6 +86,13 @@ class Results:
         found, answer, space = Ablation.read(self.folder), self.summary.best, self.job.space
         ends = (space.named(space.default), answer and answer.calibration)
         return found if found and (found.default, found.answer) == ends else None
+
+    @property
+    def range_ends(self) -> list[str]:
+        """Sentences on the answer's values that lie on an end of their range, and the remedy."""
+        values = self.ablation.minimal if self.ablation else self.values_to_use or {}
+        ends = [] if self.keep_default else on_range_ends(self.job.space, values)
+        return [*ends, WIDEN] if ends else []
 
     @property
     def metrics(self) -> list[str]:

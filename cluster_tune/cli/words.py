@@ -6,7 +6,7 @@ from typing import Any
 
 from cluster_tune.analysis import Results
 from cluster_tune.analysis.ablation.record import Ablation
-from cluster_tune.analysis.calibrations import WIDEN, assignments, baseline, on_range_ends
+from cluster_tune.analysis.calibrations import assignments, baseline
 from cluster_tune.analysis.units import amount
 from cluster_tune.space import text
 from cluster_tune.store.summary import Answer, Summary
@@ -115,8 +115,7 @@ def outcome(results: Results) -> Iterator[str]:
     yield from answer(summary, rejected=results.keep_default)
     if summary.best and (job.objectives or job.constraints):
         yield from _goals(results, summary.best)
-    if not results.keep_default and (ends := on_range_ends(job.space, results.values_to_use or {})):
-        yield from labelled("Ranges", [*ends, WIDEN])
+    yield from labelled("Ranges", results.range_ends)
     if results.ablation:
         yield ""
         yield from minimal(results.ablation)

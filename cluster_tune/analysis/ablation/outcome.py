@@ -25,11 +25,13 @@ class Confirmation(NamedTuple):
     calibrations: Sequence[Calibration]
     costs: Sequence[Floats]  # in the target's sign, with NaN for a failure
     instances: Integers
-    choices: int = 1  # how many answers the last one was picked from by these runs
+    choices: int = 1  # how many answers the last one was picked from, against the default
 
     def _compare(self, own: int, other: int, per_cent: bool = True) -> Comparison:
-        costs, maximise = self.costs, self.job.maximise
-        return compare(costs[own], costs[other], self.instances, maximise, self.choices, per_cent)
+        costs, choices = self.costs, self.choices if other == 0 else 1
+        return compare(
+            costs[own], costs[other], self.instances, self.job.maximise, choices, per_cent
+        )
 
     def steps(self) -> tuple[list[Step], bool]:
         """And whether their changes are in per cent, which they all are or none."""

@@ -10,7 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cluster_tune.analysis import units
-from cluster_tune.analysis.calibrations import WIDEN, changes, on_range_ends
+from cluster_tune.analysis.calibrations import changes
 from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.charts.style import Chart
 from cluster_tune.analysis.statistics.comparison import Outcome
@@ -52,7 +52,6 @@ def page(parts: Sequence[Part]) -> str:
 
 def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
     study, best = findings.study, findings.study.best
-    ends = on_range_ends(study.job.space, best.answer.calibration or {}) if best else []
     return {
         "findings": findings,
         "study": study,
@@ -61,7 +60,7 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
         "outcome": (_outcome(study) or "untested").replace(" ", "-"),
         "headline": _headline(study),
         "changed": _changed(study),
-        "ends": [*ends, WIDEN] if ends and not study.verdicts[0].keep_default else [],
+        "ends": best.results.range_ends if best else [],
         "command": _without_secrets(study, best.answer.command if best else None),
         "minimal_command": _without_secrets(
             study, study.ablation.command if study.ablation else None

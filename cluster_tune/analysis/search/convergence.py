@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from cluster_tune.analysis.search.training import Training
+from cluster_tune.analysis.search.trajectory import tested_milestones
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
 from cluster_tune.analysis.statistics.comparison import LEVEL, compare
 from cluster_tune.analysis.statistics.intervals import Interval
@@ -68,21 +69,22 @@ def convergence(study: Study, training: Training) -> Convergence:
 
 
 def convergence_on_tests(study: Study, training: Training) -> Convergence:
-    """In test cost, for the tunings of which an earlier answer was tested.
+    """In test cost, for the folders in which earlier answers were tested.
 
     An interval is that of the change against the default, about the default's mean.
     """
     curves, default = [], None
+    asked = [results for results in study.folders if any(tested_milestones(results))]
     for i, tuning in enumerate(study.tunings):
         tests, ids = study.tests[tuning.results], training.bests[i].ids
-        if tests.costs.keys() & set(ids) <= {study.default_id, tuning.answer.calibration_id}:
+        if tuning.results not in asked or study.default_id not in tests.costs or not ids:
             continue
         others = tests.costs[study.default_id]
         found = {
             key: _against(tests.costs[key], others, tests.instances)
             for key in tests.costs.keys() & set(ids)
         }
-        costs = np.array([found.get(key, _UNKNOWN) for key in ids])
+        costs = np.array([found.get(key, _UNKNOWN) for key in ids]).reshape(-1, 3)
         curves.append(Curve(tuning.tuner, _spent(study, training, i), costs, True))
         default = None if np.isnan(others).all() else float(np.nanmean(others))
     return Convergence(curves, default)

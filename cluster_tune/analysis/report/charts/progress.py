@@ -29,6 +29,8 @@ _PURPOSES = dict(zip(PURPOSES.values(), (BLUE, "#009e73", "#e69f00", "#c3c9d1"),
 
 
 def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
+    if study.job.objectives:  # a front has no one cost
+        return
     tested, trained = convergence_on_tests(study, training), convergence(study, training)
     if tested.curves:
         note = "The mean test cost of each tuner's best calibration so far, where it was tested."
@@ -42,6 +44,7 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
         "gets no estimate, unless the tuner never makes so many. These runs also chose it, so the "
         "estimate is optimistic"
         + ("." if tested.curves else "; `test --earlier N` gives one that is not.")
+        + " A tuner that repeats few runs is flattered most." * (len(study.tuners) > 1)
         + " A capped run counts as what is expected above its cap." * bool(training.capped.any())
         + " A failure counts as the worst cost on its instance."
         * bool(np.isnan(training.costs).any())
