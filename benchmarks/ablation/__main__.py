@@ -12,6 +12,7 @@ from cluster_tune.analysis.ablation.sample import Setting
 from cluster_tune.analysis.ablation.search import usual_budget
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.space import Random
+from cluster_tune.tuning.ablation_task import search_cost
 
 NOISES = (0, 0.1, 0.3)
 TRIED = 100  # random calibrations, of which the best stands for a tuning's answer
@@ -29,7 +30,7 @@ def planted(seeds: range) -> None:
         print(f"{name:38}", *(f"{cell:14}" for cell in cells), flush=True)
 
 
-def spear(data: Path, seeds: range, tests: list[str]) -> None:
+def spear(data: Path, seeds: range, test: str) -> None:
     from benchmarks.ablation import with_irace
     from benchmarks.measured import running_times
 
@@ -39,34 +40,30 @@ def spear(data: Path, seeds: range, tests: list[str]) -> None:
     for seed in seeds:
         rng = Random("answer", seed)
         answer = min((problem.space.sample(rng) for _ in range(TRIED)), key=problem.score)
-        found = {"cluster-tune": ours(problem, answer, seed)}
-        found |= {f"irace, {t}": with_irace.ablation(problem, answer, seed, t) for t in tests}
+        peer = with_irace.ablation(problem, answer, seed, test)
+        found = {
+            "irace, racing": peer,
+            "usual budget": ours(problem, answer, seed, usual_budget(problem.space, answer)),
+            "a third of irace's": ours(problem, answer, seed, peer[1] // 3),
+        }
         for name, (path, runs, seconds) in found.items():
             sizes = [len(changes(problem.space, problem.space.named(c))) for c in path]
             scored = list(zip(sizes, map(problem.score, path), strict=True))
             scores = [min(score for size, score in scored if size <= k) for k in CHANGES]
             rows.setdefault(name, []).append([runs, seconds / 3600, *scores])
             ending = f"of {sizes[-1]} changes, which score {scored[-1][1]:.1f}"
-            print(
-                f"seed {seed} {name:14}", *(f"{x:8.1f}" for x in rows[name][-1]), ending, flush=True
-            )
+            print(f"seed {seed:2} {name:18}", *(f"{x:8.1f}" for x in rows[name][-1]), ending)
     for name, own in rows.items():
-        print(f"g. mean {name:14}", *(f"{geometric_mean(x):8.1f}" for x in zip(*own, strict=True)))
+        print(f"g. mean {name:18}", *(f"{geometric_mean(x):8.1f}" for x in zip(*own, strict=True)))
 
 
-def ours(problem, answer, seed):
-    """The search, with no help from a tuning's runs, and then the path on every test instance."""
-    from cluster_tune.runs import Run
-
-    job, budget = problem.job(), usual_budget(problem.space, answer)
+def ours(problem, answer, seed, budget):
+    """The search, with no help from a tuning's runs. Like irace's, it has no runs to confirm it."""
+    job = problem.job()
     setting = Setting(problem.train, budget, seed, capping=True, cutoff=problem.cutoff)
-
-    def cost(run):
-        result = problem.perform(run)
-        return run.cap if result.status == "capped" else job.counted(result)
-
-    path, runs = made_up.search(problem.space, answer, setting, cost)
-    runs += [Run(c, instance, seed) for c in path.calibrations for instance in problem.test]
+    path, runs = made_up.search(
+        problem.space, answer, setting, lambda run: search_cost(job, run, problem.perform(run))
+    )
     return path.calibrations, len(runs), sum(problem.perform(run).target_seconds for run in runs)
 
 
@@ -75,10 +72,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path)
     parser.add_argument("--first", type=int, default=1, help="the first seed")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--tests", nargs="*", default=["F-test", "t-test"], help="of irace's races")
+    parser.add_argument(
+        "--test", choices=["F-test", "t-test"], default="F-test", help="of irace's races"
+    )
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.seeds)
-    spear(options.data, seeds, options.tests) if options.data else planted(seeds)
+    spear(options.data, seeds, options.test) if options.data else planted(seeds)
 
 
 main()
