@@ -50,6 +50,8 @@ def _lives(owner: dict[str, Any], descriptor: int, silence: float) -> bool:
     view = _view()
     theirs = owner.get("view", view)
     if theirs == view and owner["host"] == socket.gethostname():
+        if owner.get("inode") not in (None, os.fstat(descriptor).st_ino):
+            return False  # the claim was copied, with its folder
         try:
             process = psutil.Process(owner["pid"])
             same = abs(process.create_time() - owner["created"]) < 2
@@ -113,6 +115,7 @@ class Lock:
             "pid": os.getpid(),
             "created": psutil.Process().create_time(),
             "view": _view(),
+            "inode": os.fstat(self._file.fileno()).st_ino,
             "flock": _flock(self._file.fileno(), fcntl.LOCK_EX),
             "job": os.environ.get("SLURM_JOB_ID"),
             "restarts": _restarts(),

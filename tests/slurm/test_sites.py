@@ -29,16 +29,15 @@ RECORD = 'echo "$SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $SLURM_SCRATCH" >> seen\n
 
 
 @pytest.mark.parametrize(
-    "options",
-    [("--gpus=4", "--ntasks=4"), ("--ntasks-per-node=2", "--gpus-per-task=1")],
+    "gpus",
+    ["--gpus=4", "--gpus-per-task=1"],
 )
-def test_a_job_from_within_a_step_has_all_its_nodes_and_each_slot_a_gpu(tuning, options):
+def test_a_job_from_within_a_step_has_all_its_nodes_and_each_slot_a_gpu(tuning, gpus):
     tuning.edit("[target]", "[target]\ngpus = 1")
     (tuning.folder / "hook.sh").write_text(RECORD)
     shell = ("srun", "-Q", "-w", "n3", "env", *map("=".join, LEFTOVERS.items()))
-    tuning.submit(
-        "--nodelist=n1,n2", "-N2", "-m", "cyclic", "--mem-per-cpu=200", *options, through=shell
-    )
+    options = ("--nodelist=n1,n2", "-N2", "--ntasks-per-node=2", "--mem-per-cpu=200", gpus)
+    tuning.submit(*options, through=shell)
     tuning.wait(lambda: tuning.started_on() == {"n1": 2, "n2": 2})
     tuning.wait(lambda: len(tuning.lines("seen")) == 4)
     wanted = [f"{node} {gpu} for the target" for node in ("n1", "n2") for gpu in (0, 1)]
@@ -82,16 +81,18 @@ def test_each_task_of_an_array_has_its_seed_and_folder(tuning):
 
 
 def test_a_calibration_that_kills_its_step_fails_and_the_job_goes_on(tuning):
-    """As SLURM's OOMKillStep does. Here the default does it, on one of its instances."""
+    """As SLURM's OOMKillStep does. Here the first calibration does it, on one of its instances."""
     kill = 'scancel -s KILL "$SLURM_JOB_ID.${SLURM_STEP_ID:-batch}"; sleep 900'
-    hook = f'case "$1 $2 $4" in "900 900 "*a.instance) {kill};; esac\n'
+    hook = f'read node x y seed < started\ncase "$1 $2 $4" in "$x $y "*a.instance) {kill};; esac\n'
     (tuning.folder / "hook.sh").write_text(hook)
     tuning.edit('tuner = "clois"', 'tuner = "random"')
     tuning.submit("--nodelist=n2", "--exclusive", arguments=("job.toml", "--budget=12"))
     rows = tuning.finish()
     failed = [row for row in rows if row["status"] != "ok"]
     assert len(rows) == 12
-    assert failed and {(row["params_x"], row["params_y"]) for row in failed} == {(900, 900)}
+    killer = tuple(map(int, tuning.lines("started")[0].split()[1:3]))
+    assert {(row["params_x"], row["params_y"]) for row in failed} == {killer}
+    assert len(failed) < sum((row["params_x"], row["params_y"]) == killer for row in rows)
     assert "it took its worker down" in tuning.log
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -79,6 +80,13 @@ def test_of_those_that_start_together_exactly_one_writes(tmp_path, monkeypatch):
         (winner,) = [each.result() for each in tries if not each.exception()]
         assert sum("in use" in str(each.exception()) for each in tries) == 2
         winner.release()
+
+
+def test_a_copy_of_a_folder_in_use_is_free(tmp_path):
+    lock = Lock(tmp_path / "original")
+    shutil.copytree(tmp_path / "original", tmp_path / "copy")
+    assert (in_use(tmp_path / "original"), in_use(tmp_path / "copy")) == (True, False)
+    lock.release()
 
 
 def test_a_writer_whose_clock_is_ahead_keeps_the_folder(tmp_path, monkeypatch):
