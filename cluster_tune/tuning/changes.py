@@ -1,7 +1,6 @@
 """Whether a job may carry on in a folder, what has changed, and the manifest that results."""
 
 import platform
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -25,9 +24,9 @@ from cluster_tune.tuning.fingerprints import (
     instance_differences,
     target_differences,
 )
+from cluster_tune.tuning.news import job_news, some
 
 _PACKAGES = ("cluster-tune", "dask", "distributed", "numba", "numpy", "pyarrow", "scipy")
-_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,6 @@ class Change:
     relabelled: frozenset[str] = frozenset()
     rows: bool = False  # the tables must be translated, with the `constants`
     constants: dict[str, Value] = field(default_factory=dict)
-
-
-def some(items: list[str]) -> list[str]:
-    """The first few, for a message."""
-    return items[:_SHOWN] + [f"and {len(items) - _SHOWN} more"] * (len(items) > _SHOWN)
 
 
 def first_manifest(job: Job) -> Manifest:
@@ -83,7 +77,7 @@ def change_to(folder: Path, old: Manifest, job: Job) -> Change:
     relabelled = frozenset(e.label for e in was.entries if _meaning(e.space) != domains[e.label])
     rows = _meaning(was.space) != _meaning(job.space) or bool(relabelled)
     rows |= known[TRAINING].keys() != prints[TRAINING].keys()
-    return Change(manifest, list(_news(was, job)), relabelled, rows, constants)
+    return Change(manifest, list(job_news(was, job)), relabelled, rows, constants)
 
 
 def _other_refusals(folder: Path, old: Manifest, job: Job, prints: Fingerprints) -> list[str]:
@@ -145,30 +139,3 @@ def _moved(entry: Entry, old: Space, space: Space) -> Entry:
         return replace(entry, space=space.with_parameters(own.get(p, p) for p in space.parameters))
     except SpaceError:
         return replace(entry, space=None)
-
-
-def _news(was: Job, job: Job) -> Iterator[str]:
-    before, after = ({p.name: p for p in each.space.parameters} for each in (was, job))
-    for name, p in after.items():
-        if name not in before:
-            yield f"{name} is new"
-        elif p.describe() != before[name].describe():
-            yield f"{name} now takes {p.describe()}"
-        elif p != before[name]:
-            yield f"{'the default of ' * (p == replace(before[name], default=p.default))}{name}"
-    yield from (f"{name} is gone" for name in before if name not in after)
-    names = [[instance.name for instance in each.train] for each in (was, job)]
-    if added := len(set(names[1]) - set(names[0])):
-        yield f"{added} more training instance{'s' * (added > 1)}"
-    if lost := len(set(names[0]) - set(names[1])):
-        yield f"{lost} training instance{'s' * (lost > 1)} gone"
-    others = {
-        "the order of the parameters": before.keys() == after.keys() and [*before] != [*after],
-        "the order of the instances": not (added or lost) and names[0] != names[1],
-        "the forbidden combinations": was.space.forbidden != job.space.forbidden,
-        "the starts": [*map(was.space.named, was.starts)] != [*map(job.space.named, job.starts)],
-        "the cost of a failure": was.target.failure_cost != job.target.failure_cost,
-        "the features": {i.features for i in was.train} != {i.features for i in job.train}
-        and not (added or lost),
-    }
-    yield from (what for what, changed in others.items() if changed)

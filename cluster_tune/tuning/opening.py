@@ -10,26 +10,23 @@ from typing import TYPE_CHECKING
 from cluster_tune.engine import Driver
 from cluster_tune.errors import InputError, StoreError
 from cluster_tune.job import Job
-from cluster_tune.runs import RepetitionId, Run
+from cluster_tune.runs import RepetitionId
 from cluster_tune.store.files import move_into_place
 from cluster_tune.store.folder import clear, holds_results
 from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.stages import Place, Stage, Why, since_start
+from cluster_tune.store.stages import Place, Stage, since_start
 from cluster_tune.store.store import Diverged, Store
 from cluster_tune.store.summary import Summary
-from cluster_tune.tuning.changes import Change, change_to, first_manifest, some
+from cluster_tune.tuning.changes import Change, change_to, first_manifest
 from cluster_tune.tuning.fingerprints import FORMER
 from cluster_tune.tuning.history import Pasts, standings
-from cluster_tune.tuning.stages import Repetition, Standing, describe
+from cluster_tune.tuning.news import starts_afresh, what_follows, what_is_kept
+from cluster_tune.tuning.stages import Repetition, Standing
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _NOTHING = Standing(Place(), 0, [], None, {})
-_CAUSES: dict[Why, str] = {
-    "release": "cannot be replayed with this release and these settings",
-    "budget": "has another budget",
-}
 
 
 @dataclass(frozen=True)
@@ -105,7 +102,8 @@ class Opening:
         if change.news or change.relabelled:
             self._say_what_is_kept(change)
         named = [who for who in before if self.is_named(who) and before[who].stages]
-        self._say_what_follows([(before[who], after[who]) for who in named])
+        for line in dict.fromkeys(what_follows((before[who], after[who]) for who in named)):
+            self._say(line)
 
     def _take_in(self, named: Sequence[Path]) -> list["pa.Table"]:
         from cluster_tune.tuning.origins import new_origins, take_in
@@ -148,35 +146,10 @@ class Opening:
     def _say_what_is_kept(self, change: Change) -> None:
         news = [*change.news, *(f"the domains of {label}" for label in sorted(change.relabelled))]
         runs = [run for who in self._standings for run, _ in self.store.charged(who)]
-        kept = sum(isinstance(run, Run) for run in runs)
-        rest = f" The other {len(runs) - kept} no longer count, but stay stored and charged."
-        self._say(
-            f"The job has changed ({'; '.join(some(news))}). Kept {kept} of {len(runs)} earlier "
-            f"runs, which still mean the same and are not run again.{rest * (kept < len(runs))}"
-        )
+        self._say(what_is_kept(news, runs))
         former = self.manifest.fingerprints[FORMER]
         if leaked := [instance.name for instance in self._job.test if instance.name in former]:
             self._say(f"Note: the test instance {leaked[0]} was tuned on, so the test may flatter")
-
-    def _say_what_follows(self, repetitions: list[tuple[Repetition, Repetition]]) -> None:
-        lines = []
-        for was, now in repetitions:
-            label, start = now.entry.label, now.start
-            if now.finishing and was.finishing and now.standing.stopped:
-                lines.append(
-                    f"{label} was finished on request. Another --budget makes it search on."
-                )
-            elif start is None or start == was.start:
-                continue
-            elif now.finishing:
-                lines.append(f"{label} stops searching, and races its finalists")
-            elif not now.goes_on and start.why != "release":
-                budget = describe(now.budget)
-                lines.append(f"{label} has spent its budget of {budget}. Raise it to search on.")
-            elif now.goes_on and start.why in _CAUSES:
-                lines.append(_starts_afresh(label, start.why))
-        for line in dict.fromkeys(lines):
-            self._say(line)
 
     def replay(
         self, pause: Callable[[], object], ready: Mapping[RepetitionId, Driver] | None = None
@@ -193,7 +166,7 @@ class Opening:
                 self._restage(who, now.stages)
                 self.store.adopt(self.manifest)
                 if now.goes_on:
-                    self._say(_starts_afresh(who.tuner, "release"))
+                    self._say(starts_afresh(who.tuner, "release"))
                 driver = self._replayed(who, now, pasts, pause)
             elif driver is None:  # it only gives its answer, and the folder keeps its stages
                 past = pasts.of(now.entry, who.repetition, now.stages, now.standing.outputs)
@@ -225,7 +198,3 @@ class Opening:
         """After runs were withdrawn."""
         self.manifest = self.store.manifest
         self._standings = standings(self.store, self.summary)
-
-
-def _starts_afresh(label: str, why: Why) -> str:
-    return f"{label} {_CAUSES[why]}, so it starts afresh from what its earlier runs show"

@@ -65,7 +65,8 @@ class Repetition:
             start = replace(start, finishing=FINISHED, overruled=self.start.overruled)
         if self.finishing or why == "release":  # a new release alone is no cause to spend more
             start = replace(start, stopped=self.standing.stopped)
-        return self._with(self.budget, start)
+        standing = replace(self.standing, stopped=start.stopped)
+        return replace(self._with(self.budget, start), standing=standing)
 
     def under_todays_code(self) -> "Repetition":
         """History, if a replay is known not to work. One that might is tried, and checked."""

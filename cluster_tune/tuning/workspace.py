@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cluster_tune.engine import Driver, Engine
 from cluster_tune.engine.engine import Task
-from cluster_tune.errors import ClusterTuneError
+from cluster_tune.errors import ClusterTuneError, StoreError
 from cluster_tune.execution.dask import start_cluster
 from cluster_tune.execution.target import TargetFiles
 from cluster_tune.job import Job
@@ -68,6 +68,11 @@ class Workspace:
     def _named(self) -> list[Driver]:
         return [driver for driver in self.drivers if self._opening.is_named(driver.id)]
 
+    @property
+    def _halted(self) -> bool:
+        """Whether the engine has paused of its own accord, as in an outage."""
+        return bool(self._engine and self._engine.paused)
+
     def _replay(self) -> None:
         """Make a driver of every repetition that the folder holds. Only those of the job go on."""
         patient_until = time.monotonic() + _BRIEF_REPLAY
@@ -85,6 +90,7 @@ class Workspace:
     def _follow_withdrawals(self) -> None:
         if self._edition != self.manifest.edition:
             self._edition = self.manifest.edition
+            self._before = replace(self._before, complete=False)
             self._opening.reread()
             driven = {driver.id: driver for driver in self._driven}
             self.drivers = self._opening.replay(lambda: False, driven)
@@ -195,9 +201,9 @@ class Workspace:
             since, share = self._pace
             if (gained := self._share() - share) > 0:
                 summary.seconds_left = (1 - self._share()) * (now - since) / gained
-        if tests and not tests.missing:
+        if tests and not (tests.missing or self._halted):
             record_tests(summary, self.drivers, tests)
-        if not self._extend and not (tests and not tests.missing):
+        elif not self._extend:
             self._keep_findings(summary)
         if self._annotate:
             self._annotate(summary)
@@ -220,13 +226,14 @@ class Workspace:
         self.store.compact()
         if self._half_replayed:  # the drivers know less than the last summary
             if self._extend:
+                with suppress(StoreError):  # a change to the tables has removed its answers
+                    self._before = Summary.read(self.folder)
                 replace(self._before, complete=False, reason=self._reason).write(self.folder)
             return
         self.summary = summary = self._summarise()
         reasons = sorted({driver.stopped for driver in self._named if driver.stopped})
         summary.reason = failure or self._reason or " and ".join(reasons) or "paused"
-        outage = self._engine and self._engine.paused
-        finished = not (failure or outage or any(task.missing for task in self._tasks))
+        finished = not (failure or self._halted or any(task.missing for task in self._tasks))
         summary.complete = finished and all(driver.stopped for driver in self._named)
         summary.seconds_left = summary.activity = summary.slow_run = None
         if not self._extend and finished and self._tests:

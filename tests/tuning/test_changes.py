@@ -86,7 +86,8 @@ def test_what_is_no_longer_allowed_stays_stored_and_is_never_the_answer(tmp_path
     more = tune(tmp_path, replace(job, test=instances("4")), budget=150)
     assert len(more.rows) > 140 and all(allowed(values_of(row)) for row in more.rows[100:])
     assert len(more.results.read("evaluations", current=True)) == len(more.rows) - kept.count(False)
-    write_report(tmp_path)
+    if kind in ("values", "removed"):
+        write_report(tmp_path)
     back = tune(tmp_path, make_job(), budget=150)
     assert back.rows[:100] == before.rows
 
