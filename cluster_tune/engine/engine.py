@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Protocol
@@ -107,6 +107,9 @@ class Engine:
                     break
                 self._dispatch()
                 self._collect()
+            for run, result in self._controls.flush():
+                self._keep(run, result)
+            self.settle()
             return not self._live and not self.paused
         finally:
             self._live.clear()
@@ -196,14 +199,14 @@ class Engine:
         self._proposing = {d: None for d in self._proposing if d.proposal and d not in ready}
         return ready
 
-    def _keep(self, run: Run, result: Result) -> Iterator[Task]:
+    def _keep(self, run: Run, result: Result) -> list[Task]:
         """Log a result, and name the tasks that can go on."""
         if run not in self.log.results:
             self.log.record(run, result)
-        for task in self._waiting.pop(run, ()):
+        tasks = self._waiting.pop(run, {})
+        for task in tasks:
             del task.missing[run]
-            if task.eager or not task.missing:
-                yield task
+        return [task for task in tasks if task.eager or not task.missing]
 
     def _unsent(self, runs: Iterable[Run], most: int) -> list[Run]:
         flying, controls = self.dispatcher.flying, self._controls

@@ -33,7 +33,7 @@ class AblationTask(Generic[T]):
     ) -> None:
         """`repeat` keeps these runs apart from like ones that were timed on another day."""
         self._name, self._asking, self._job, self._store = name, asking, job, store
-        self._budget, self._repeat = budget, repeat * is_timed(job, store.results.values())
+        self._budget, self._repeat = budget, repeat * is_timed(job, store)
         self.eager = budget.seconds is not None
         self.missing: OrderedDict[Run, None] = OrderedDict()
         self.outcome: T | None = None

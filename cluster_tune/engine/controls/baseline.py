@@ -12,6 +12,7 @@ from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Random
 
+APART = 10  # times the spread of its repeats, a cost must lie from them to be more than noise
 _SETTLED = 10  # successes, before any other is called strange
 _SAMPLE = 8  # a control is the quickest of this many runs
 
@@ -23,8 +24,9 @@ class Anchor(NamedTuple):
     result: Result
 
     def errand(self, node: str | None = None) -> Errand:
-        """A control. It has no cap, and it must not hang for ever."""
-        return Errand(self.run._replace(cap=None), node, patience_for(self.result.wall_seconds))
+        """A control. That of a success has no cap, and none may hang for ever."""
+        run = self.run._replace(cap=None) if self.result.status == "ok" else self.run
+        return Errand(run, node, patience_for(self.result.wall_seconds))
 
 
 def patience_for(seconds: float) -> float:
@@ -41,6 +43,12 @@ def same(a: Result, b: Result) -> bool:
     """Whether two results agree, but for the rounding in which processors differ."""
     x, y = measured(a), measured(b)
     return a.status == b.status if x is None or y is None else math.isclose(x, y, rel_tol=1e-9)
+
+
+def spread(results: Iterable[Result]) -> float:
+    """From the lowest cost to the highest."""
+    costs = [cost for result in results if (cost := measured(result)) is not None]
+    return max(costs, default=0) - min(costs, default=0)
 
 
 def tracks_the_clock(a: Result, b: Result) -> bool:
@@ -64,6 +72,10 @@ def cost_per_second(results: Iterable[Result]) -> float | None:
     return None
 
 
+def crashed(result: Result) -> bool:
+    return result.status in ("crashed", "unreadable")
+
+
 def node_of(result: Result) -> str:
     return result.worker.rpartition("/")[0]
 
@@ -73,6 +85,7 @@ class Baseline:
 
     def __init__(self, job: Job) -> None:
         self.job, self.rng = job, Random(job.seed, "controls")
+        self.stopped: Anchor | None = None  # a run that timed out or was capped
         self.forget()
 
     def forget(self) -> None:
@@ -96,6 +109,8 @@ class Baseline:
         self._instance_runs[run.instance] += 1
         self._instance_seconds[run.instance] += wall
         self.longest = max(self.longest, wall)
+        if result.status in ("timeout", "capped") and run.instance in self.job.instances:
+            self.stopped = self.stopped or Anchor(run, result)
         if result.failed:
             self.unreliable.add(run.calibration)
         elif cost is not None and run.instance in self.job.instances:
@@ -110,6 +125,11 @@ class Baseline:
     def usual(self) -> float:
         """The mean wall time of a run."""
         return self.seconds / max(1, self.results)
+
+    @property
+    def span(self) -> float:
+        """From the lowest cost to the highest."""
+        return max(0, self._highest - self._lowest)
 
     def expected_seconds(self, run: Run) -> float:
         """The mean time of the runs on its instance; infinite while there is none."""
@@ -139,15 +159,17 @@ class Baseline:
         worked longer for it, or with a cost that `streak` runs had while costs otherwise differ.
         """
         wall, cost = result.wall_seconds, result.cost
-        if cost is None or len(self.anchors) < _SETTLED:
+        if cost is None or not self.anchors:
             return False
-        if wall < self._shortest / 5 and self._shortest > 0.02:
+        settled = len(self.anchors) >= _SETTLED  # until then, only the most glaring is strange
+        if wall < self._shortest / (5 if settled else 30) and self._shortest > 0.02:
             return True
         if not self._lowest <= cost <= self._highest:
-            span = self._highest - self._lowest
+            far = self.span if settled else 100 * max(self.span, abs(self._highest))
             beyond = max(self._lowest - cost, cost - self._highest)
-            return beyond > span and wall <= 2 * self.usual and not self.job.target.timed
-        return self._costs[cost] == streak and len(self._costs) > 0.8 * (len(self.anchors) - streak)
+            return beyond > far > 0 and wall <= self.longest and not self.job.target.timed
+        varied = settled and len(self._costs) > 0.8 * (len(self.anchors) - streak)
+        return varied and self._costs[cost] == streak
 
     def is_stalled(self, result: Result) -> bool:
         """Whether a run that was stopped had been asleep, where runs usually compute."""

@@ -1,6 +1,7 @@
 """The engine's one view of the control runs."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from cluster_tune.engine.controls.baseline import Anchor, Baseline
@@ -53,6 +54,7 @@ class Controls:
         self._passed: dict[Run, Arrival] = {}  # fit to keep, once nothing holds them back
         self._routines = 0  # checks under way that must end before the work is finished
         self._next_routine = self._next_stat = 0.0
+        self._stat_seconds = deque([0.0], maxlen=5)  # the least of them leaves out hiccups
         self._turn = 0
         self._closed_at = -1  # the results of this session, when the last checks were begun
         self._learn()
@@ -92,10 +94,15 @@ class Controls:
             return [(arrival.run, arrival.result) for arrival in arrivals]
         for arrival in arrivals:
             self._sameness.allowance.earn(arrival.result.wall_seconds)
-            self._failures.allowance.earn(arrival.result.wall_seconds)
+            self._failures.audits.earn(arrival.result.wall_seconds)
             self._sameness.disturbance.watch(arrival)
             self._failures.admit(arrival)
         gate.tend()
+        return self._keep() if self._passed and not self.session.holds else []
+
+    def flush(self) -> list[tuple[Run, Result]]:
+        """The results that wait only for the next look at the target's files."""
+        self._next_stat = 0
         return self._keep() if self._passed and not self.session.holds else []
 
     def finish(self) -> bool:
@@ -124,11 +131,12 @@ class Controls:
         """The results that have passed, if the target's files are still what they were."""
         if self._changed:
             began = time.monotonic()
-            if began < self._next_stat:
+            if began < self._next_stat and self._gate.flights:  # an idle machine must not wait
                 return []
             if change := self._changed({run.instance for run in self._passed}):
                 self._sameness.stop(f"{change}.")
-            self._next_stat = began + min(1, (time.monotonic() - began) / _STAT_SHARE)
+            self._stat_seconds.append(time.monotonic() - began)
+            self._next_stat = began + min(_BETWEEN, min(self._stat_seconds) / _STAT_SHARE)
         passed, self._passed = self._passed.values(), {}
         kept = [arrival for arrival in passed if arrival.node not in self._gate.dropped]
         self.session.kept += kept
@@ -199,6 +207,7 @@ class Controls:
         self._constant.tell(closing=True)
         self._failures.outages.name_the_closed()
         self.slow_runs.sentence = None
+        yield from self._failures.last_look()
         if self.baseline.anchors and not session.job.target.timed:
             anchor = self._sameness.anchor()
             worth = len(session.kept) - sameness.vouched > 3

@@ -9,7 +9,13 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import NoReturn
 
-from cluster_tune.engine.controls.baseline import patience_for, same, tracks_the_clock
+from cluster_tune.engine.controls.baseline import (
+    APART,
+    patience_for,
+    same,
+    spread,
+    tracks_the_clock,
+)
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
 from cluster_tune.engine.controls.session import Allowance, Session, outcome
 from cluster_tune.errors import Disturbed
@@ -24,6 +30,16 @@ _WATCHED = 2000  # results; a disturbance that has not shown by then is left to 
 _BRIEF = 1.5  # seconds for which the machine may idle, whatever the allowance
 
 
+def _is_disturbed(alone: Result, company: Result, noise: float) -> bool:
+    """A run that is merely slower in company is not."""
+    if same(alone, company) or "timeout" in (alone.status, company.status):
+        return False
+    if alone.status != company.status:
+        return True
+    slowed = company.wall_seconds > alone.wall_seconds and tracks_the_clock(alone, company)
+    return not slowed and spread([alone, company]) > APART * noise
+
+
 class Disturbance:
     """Watches for signs of runs that disturb each other, and raises Disturbed if they do."""
 
@@ -33,6 +49,7 @@ class Disturbance:
         self._suspect: Run | None = None  # its repeats differed
         self._sure = session.job.target.deterministic  # whether to test it at any price
         self._agreed = self._tested = False
+        self._spread = 0.0  # the most by which they did
         self._seen = 0
         self._last: dict[float, Arrival] = {}  # the latest result with each cost
         self._twins: dict[float, tuple[Arrival, Arrival]] = {}
@@ -40,10 +57,10 @@ class Disturbance:
         self._testing = False
         self._watching = session.job.target.program.cost not in ("cpu-time", "wall-time")
 
-    def differed(self, run: Run) -> None:
+    def differed(self, run: Run, results: Sequence[Result]) -> None:
         """Note that the repeats of a run gave different costs."""
         if not self._tested:
-            self._suspect = run
+            self._suspect, self._spread = run, max(self._spread, spread(results))
 
     def agreed(self, result: Result) -> None:
         """Note that two repeats gave one cost. Noise seldom does, if the cost has many digits."""
@@ -73,7 +90,10 @@ class Disturbance:
         if ripe and len(self._twins) >= max(_TWINS, 2 * len(self._echoes)):
             self._watching = False
             return self._follow_twins()
-        if self._suspect and (self._sure or (closing and self._agreed) or self._is_cheap()):
+        # Repeats that differ as much as any two runs do may be other runs' costs.
+        wild = self._spread > self._baseline.span / 4
+        worth = self._agreed or (wild and self._baseline.usual < self._session.elapsed / 40)
+        if self._suspect and (self._sure or (closing and worth) or self._is_cheap()):
             run, self._suspect, self._tested = self._suspect, None, True
             return self.test([run])
         return None
@@ -125,7 +145,7 @@ class Disturbance:
             return
         with self._session.suspended():
             yield from self._drain()
-            noisy = self._session.job.target.timed or (yield from self._test_exact(errands))
+            noisy = self._session.job.target.timed or (yield from self._test_steady(errands))
             if noisy and twins:
                 yield from self._test_noisy(errands)
         self._testing = False
@@ -140,29 +160,37 @@ class Disturbance:
             gate.cancel(ticket)
         yield Until(math.inf, lambda: not gate.flights)
 
-    def _test_exact(self, errands: Sequence[Errand]) -> Check[bool]:
-        """Whether results vary even alone. If they vary only in company, it raises."""
-        own: dict[Run, Result] = {}
-        alone = together = disturbed = 0
+    def _test_steady(self, errands: Sequence[Errand]) -> Check[bool]:
+        """Whether results vary as much alone. If they vary far more in company, it raises."""
+        own: dict[Run, list[Result]] = {errand.run: [] for errand in errands}
+        company: list[tuple[Run, Result]] = []
+        noise = 0.0
         for round_ in range(_ROUNDS):
             for errand in [*errands[: round_ == 0], *errands]:
                 result = yield from self._allowance.make_one(errand, _PURPOSE)
-                alone += errand.run in own
-                if result is None or not same(own.setdefault(errand.run, result), result):
+                if result is None:
                     return True
+                repeats = own[errand.run]
+                repeats.append(result)
+                if not same(repeats[0], result):
+                    noise = max(noise, spread(repeats))
+                    if result.status != repeats[0].status or APART * noise >= self._spread:
+                        return True
             size = min(max(self._gate.slots, len(errands)), _MOST_TOGETHER)
-            company = yield from self._together(list(islice(cycle(errands), round_, round_ + size)))
+            company += yield from self._together([*islice(cycle(errands), round_, round_ + size)])
             wrong = [
-                (run, result) for run, result in company if self._is_disturbed(own[run], result)
+                (own[run][0], run, r) for run, r in company if _is_disturbed(own[run][0], r, noise)
             ]
-            together, disturbed = together + len(company), disturbed + len(wrong)
-            if round_ > disturbed:
+            if round_ > len(wrong):
                 break
-            chance = math.comb(together, disturbed) / math.comb(together + alone, disturbed)
-            if wrong and chance < _CHANCE:
-                run, result = wrong[0]
-                self._stop(run, f"{outcome(own[run])} alone, and {outcome(result)} among others")
-        return False
+            alone, together = sum(map(len, own.values())) - len(own), len(company)
+            chance = math.comb(together, len(wrong)) / math.comb(together + alone, len(wrong))
+            # A busy machine may shift a noisy cost too, but always the same way.
+            ways = {(first.cost or 0) < (r.cost or 0) for first, _, r in wrong}
+            if chance < _CHANCE and (not noise or len(ways) > 1):
+                first, run, result = wrong[-1]
+                self._stop(run, f"{outcome(first)} alone, and {outcome(result)} among others")
+        return noise > 0
 
     def _together(self, errands: Sequence[Errand]) -> Check[list[tuple[Run, Result]]]:
         """Make runs on all nodes at once. Gives the results of the node that `errands` name."""
@@ -173,12 +201,6 @@ class Disturbance:
         return [
             (e.run, result) for e, result in zip(errands[:here], results, strict=False) if result
         ]
-
-    @staticmethod
-    def _is_disturbed(alone: Result, company: Result) -> bool:
-        """A run that is merely slower in company is not."""
-        slowed = company.wall_seconds > alone.wall_seconds and tracks_the_clock(alone, company)
-        return not (same(alone, company) or slowed or "timeout" in (alone.status, company.status))
 
     def _test_noisy(self, errands: Sequence[Errand]) -> Check[None]:
         """Raise if no two costs are equal alone, and yet some are in every round together."""

@@ -11,28 +11,32 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from cluster_tune.engine.controls.baseline import same
+from cluster_tune.engine.controls.baseline import crashed, same
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
 from cluster_tune.engine.controls.kinds import Kind, Kinds
 from cluster_tune.engine.controls.opening import Opening
 from cluster_tune.engine.controls.outages import Outages, Probe
 from cluster_tune.engine.controls.sameness import REPEAT, Sameness
 from cluster_tune.engine.controls.session import Allowance, Session, outcome
+from cluster_tune.engine.controls.streaks import Streaks
 from cluster_tune.runs import Result, Run
 
-_SHARE = 0.005  # of the time goes into repeating failures that were kept at once
+_SHARE = 0.004  # of the time goes into repeating failures that were kept at once
 _FLAPS = 4  # outages, after which it is tested whether runs cause each other's failures
 _STRIKES = 2  # runs that fail on one node only, before it is dropped
 
 
 @dataclass
 class _Node:
-    """The failures of one node."""
+    """What is known of one node."""
 
     doubts: list[Arrival] = field(default_factory=list)  # held, and under examination
-    failed: dict[int, Arrival] = field(default_factory=dict)  # the recent failures, by serial
     worked: int = 0  # when the last run that worked was sent
     strikes: int = 0
+
+
+def _costs(doubts: Sequence[Arrival]) -> frozenset[float]:
+    return frozenset(doubt.result.cost for doubt in doubts if doubt.result.cost is not None)
 
 
 class Failures:
@@ -45,21 +49,21 @@ class Failures:
         self._gate, self._baseline = session.gate, session.baseline
         self.held: set[Run] = set()
         self.opening, self.outages = Opening(session, self.held, release), Outages(session)
-        self.allowance = Allowance(_SHARE)
+        self._examinations = Allowance(0)  # a doubt is examined whatever that costs
         self._nodes: dict[str, _Node] = defaultdict(_Node)
-        self._kinds = Kinds(session.baseline)
+        self._kinds = Kinds(session)
         self._judging: dict[str, set[Kind]] = {}  # by node
-        self._unlikely = 1e-3  # the chance below which a streak of failures is examined
-        self._streak = 3  # runs with one cost, after which another is strange
+        self._streaks, self.audits = Streaks(session, self._kinds), Allowance(_SHARE)
+        self._alike = 3  # runs with one cost, after which another is strange
         self._unverified: deque[Arrival] = deque(maxlen=50)
+        self._last_blip = 0  # as a reading of `Gate.tick`
         self.auditing = False
+        sameness.outage = lambda node, cost: self._look_into(Probe(node, (), frozenset([cost])))
 
     def admit(self, arrival: Arrival) -> None:
         result, baseline = arrival.result, self._baseline
         if result.status == "ok":
-            doubtful = baseline.is_strange(result, self._streak) and not self._kinds.is_known(
-                result
-            )
+            doubtful = baseline.is_strange(result, self._alike) and not self._kinds.is_known(result)
         else:
             doubtful = result.status != "rejected" and (
                 result.failed or baseline.is_stalled(result)
@@ -67,7 +71,9 @@ class Failures:
         if not doubtful:
             self.opening.answered.add(arrival.node)
             self._release(arrival)
-            if result.status == "ok":
+            if result.status == "ok" and self._kinds.was_strange(result):
+                self._streaks.add(arrival)  # so it is no proof that its node works
+            elif result.status == "ok":
                 self._worked(arrival)
         elif not self.outages.covers(arrival):
             self._doubt(arrival, self._nodes[arrival.node])
@@ -81,12 +87,14 @@ class Failures:
             self._gate.start(self._audit())
 
     def _doubt(self, arrival: Arrival, node: _Node) -> None:
-        node.failed[arrival.serial] = arrival
-        if len(node.failed) > 1000:
-            del node.failed[next(iter(node.failed))]
+        self._streaks.add(arrival)
         if arrival.result.status == "timeout":
             self.opening.answered.add(arrival.node)
-        if node.doubts or not self._kinds.is_known(arrival.result) or self._is_burst(arrival):
+        if (
+            node.doubts
+            or not self._kinds.is_known(arrival.result)
+            or self._streaks.is_burst(arrival)
+        ):
             if not node.doubts:
                 self._gate.start(self._examine(arrival.node))
             node.doubts.append(arrival)
@@ -94,23 +102,6 @@ class Failures:
         else:
             self._unverified.append(arrival)
             self._release(arrival)
-
-    def _streak_of(self, arrival: Arrival) -> list[Arrival]:
-        """The failures that were sent to its node with no other run between them."""
-        failed, streak = self._nodes[arrival.node].failed, [arrival]
-        for step in (-1, 1):
-            serial = arrival.serial + step
-            while serial in failed and len(streak) < 200:
-                streak.append(failed[serial])
-                serial += step
-        return streak
-
-    def _is_burst(self, arrival: Arrival) -> bool:
-        streak, baseline = self._streak_of(arrival), self._baseline
-        calibrations = len({failure.run.calibration for failure in streak})
-        chances = calibrations + math.log2(len(streak) / calibrations)  # a bad one fails often
-        rate = (baseline.failures + 1) / (baseline.results + 2)
-        return len(streak) > 2 and rate**chances < self._unlikely
 
     def _examine(self, name: str) -> Check[None]:
         """Settle all the doubts about one node's results. Runs that are let go are sent again."""
@@ -120,28 +111,34 @@ class Failures:
         while node.doubts:
             yield Until(math.inf, lambda: not self._can_wait(node.doubts[-1]))
             stand = doubts = list(node.doubts)
-            if not any(not self._kinds.is_known(d.result) or self._is_burst(d) for d in doubts):
+            if not any(
+                not self._kinds.is_known(d.result) or self._streaks.is_burst(d) for d in doubts
+            ):
                 self._unverified.extend(doubts)
-            elif self._baseline.anchors:  # otherwise there is nothing to compare with
+            elif self._baseline.anchors or self._can_be_told_by_a_stop(doubts):
                 self._judging[name] = {self._kinds.of(doubt.result) for doubt in doubts}
                 stand = yield from self._judge(name, doubts)
                 del self._judging[name]
             for doubt in stand:
-                self._release(doubt)
+                if not self.outages.covers(doubt):
+                    self._release(doubt)
             settled = node.doubts if self.outages.covers(doubts[-1]) else doubts
             self.held.difference_update(doubt.run for doubt in settled)
             del node.doubts[: len(settled)]
 
+    def _can_be_told_by_a_stop(self, doubts: Sequence[Arrival]) -> bool:
+        """Before any success, a run that went on until it was stopped is a control for crashes."""
+        return bool(self._baseline.stopped) and any(crashed(d.result) for d in doubts)
+
     def _can_wait(self, doubt: Arrival) -> bool:
         """Whether another node's examination will settle this doubt too."""
-        if not self._judging or self._gate.closed or self._is_burst(doubt):
+        if not self._judging or self._gate.closed or self._streaks.is_burst(doubt):
             return False
         return self._kinds.of(doubt.result) in set().union(*self._judging.values())
 
     def _judge(self, name: str, doubts: Sequence[Arrival]) -> Check[list[Arrival]]:
         """The doubts that stand."""
-        wrong = frozenset(d.result.cost for d in doubts if d.result.cost is not None)
-        probe = Probe(name, self._baseline.sure_on(doubts[-1].run.instance), wrong)
+        probe = Probe(name, self._baseline.sure_on(doubts[-1].run.instance), _costs(doubts))
         if (yield from self._is_down(probe, doubts)):
             return []
         kinds: dict[Kind, list[Arrival]] = defaultdict(list)
@@ -156,18 +153,20 @@ class Failures:
     def _is_down(self, probe: Probe, doubts: Sequence[Arrival]) -> Check[bool]:
         """Make a control. If it fails, close the node, and take back the failures before it."""
         for _ in range(8 if self._kinds.random else 1):
-            if not self._baseline.anchors or probe.node not in self._gate.nodes:
-                return True
             anchor = self.outages.anchor(probe)
-            result = yield from self.allowance.make_one(anchor.errand(probe.node), "a failure")
+            if anchor is None or probe.node not in self._gate.nodes:
+                return True
+            result = yield from self._examinations.make_one(anchor.errand(probe.node), "a failure")
             if result is None:
                 return True
+            symptom = result
             if not self.outages.fails(probe, anchor, result):
                 if probe.wrong:
                     yield from self._sameness.weigh(anchor, result, probe.node)
-                return False
-        self._withdraw_around(doubts, "they were made during an outage")
+                return any(map(self.outages.covers, doubts))
+        self._streaks.withdraw(doubts, "they were made during an outage")
         if probe.node not in self._gate.closed:
+            self._kinds.distrust(symptom)
             self._gate.closed.add(probe.node)
             self._gate.start(self._wait_out(probe, doubts))
         return True
@@ -180,7 +179,10 @@ class Failures:
 
     def _is_real(self, kind: Kind, alike: Sequence[Arrival]) -> Check[bool]:
         """Whether failures of one kind recur, now that their node is known to work."""
-        burst, known = any(map(self._is_burst, alike)), self._kinds.is_known(alike[0].result)
+        burst, known = (
+            any(map(self._streaks.is_burst, alike)),
+            self._kinds.is_known(alike[0].result),
+        )
         sample = min(alike, key=lambda doubt: doubt.result.wall_seconds)
         # A time-out takes a whole cutoff to repeat, and where time is tuned, some are expected.
         affordable = max(10, 5 * self._baseline.usual, self._baseline.seconds / 50)
@@ -188,25 +190,28 @@ class Failures:
             self._session.job.target.timed or sample.result.wall_seconds > affordable
         )
         if burst or not (known or dear):
-            errand = Errand(sample.run, sample.node)
-            again = yield from self.allowance.make_one(errand, "a failure")
-            if again is None:
-                return False
-            if not self._recurs(sample.result, again) and kind.cause not in self._kinds.random:
-                self._withdraw_around(alike, "they did not recur")
-                yield from self._count_blip(alike)
-                return kind.cause in self._kinds.random
+            # A second outage could strike one repeat, and so make a whole burst look real.
+            for doubt in (sample, alike[-1])[: 1 + (burst and not known and not dear)]:
+                errand = Errand(doubt.run, doubt.node)
+                again = yield from self._examinations.make_one(errand, "a failure")
+                if again is None:
+                    return False
+                if not self._recurs(doubt.result, again) and kind.cause not in self._kinds.random:
+                    self._streaks.withdraw(alike, "they did not recur")
+                    yield from self._count_blip(alike)
+                    return kind.cause in self._kinds.random
             if not known and (yield from self._is_the_node_s(sample)):
                 return False
-            self._unlikely /= 30 if burst else 1
+            if burst:
+                self._streaks.was_real()
         self._kinds.confirm(kind)
-        self._streak *= 4 if kind.cause == "ok" else 1
-        self._unverified.extend(doubt for doubt in alike if doubt is not sample)
+        self._alike *= 4 if kind.cause == "ok" else 1
+        self._unverified.extend(alike)
         return True
 
     def _recurs(self, first: Result, again: Result) -> bool:
         if first.status != "ok":
-            return again.status != "ok"
+            return self._kinds.of(again).cause == self._kinds.of(first).cause
         noisy = self._session.job.target.timed or self._sameness.noisy
         return same(first, again) or (noisy and again.wall_seconds < 5 * first.wall_seconds)
 
@@ -216,10 +221,12 @@ class Failures:
         if not others or failure.result.status in ("ok", "timeout", "capped"):
             return False
         other = max(others, key=lambda node: self._nodes[node].worked)
-        there = yield from self.allowance.make_one(Errand(failure.run, other), "a failure")
+        there = yield from self._examinations.make_one(Errand(failure.run, other), "a failure")
         if there is None or there.failed:
             return False
-        here = yield from self.allowance.make([Errand(failure.run, failure.node)] * 3, "a failure")
+        here = yield from self._examinations.make(
+            [Errand(failure.run, failure.node)] * 3, "a failure"
+        )
         if not all(result and result.failed for result in here):
             yield from self._count_blip([failure])
             return False
@@ -232,25 +239,14 @@ class Failures:
     def _count_blip(self, failures: Sequence[Arrival]) -> Check[None]:
         """Note that failures went away by themselves, which a target's own may do too."""
         cause = self._kinds.of(failures[0].result).cause
-        if self._kinds.count_blip(cause):
+        if failures[0].sent <= self._last_blip:  # it is the same one, on another slot or node
+            return
+        self._last_blip = self._gate.tick
+        if self._kinds.count_blip(failures[0].result):
             if self._kinds.is_frequent(cause) and cause != "timeout":
-                recent = [*self._nodes[failures[0].node].failed.values()][-4:]
+                recent = self._streaks.on(failures[0].node)[-4:]
                 yield from self._sameness.disturbance.test([f.run for f in recent or failures])
             self._kinds.random.add(cause)
-
-    def _withdraw_around(self, doubts: Sequence[Arrival], why: str) -> None:
-        """Take back what was kept of a streak before it had grown long enough to be noticed."""
-        if not doubts:
-            return
-        first = min(doubts, key=lambda doubt: doubt.serial)
-        streak = self._streak_of(first)
-        runs = [failure.run for failure in streak]
-        wrong = {doubt.result.cost for doubt in doubts} - {None}
-        recent = self._baseline.anchors[-self._streak - 2 * self._gate.slots :]
-        runs += [anchor.run for anchor in recent if anchor.result.cost in wrong]
-        for failure in (*streak, *doubts):
-            self._nodes[first.node].failed.pop(failure.serial, None)
-        self._session.withdraw(runs, why)
 
     def _can_audit(self, failure: Arrival) -> bool:
         gone = failure.node not in self._gate.nodes
@@ -264,11 +260,12 @@ class Failures:
         while self._unverified and self._can_audit(self._unverified[0]):
             failure = self._unverified.popleft()
             result, node = failure.result, failure.node
-            cheap = result.wall_seconds <= min(self.allowance.left, self._baseline.usual / 10)
-            if cheap and result.failed and self._kinds.of(result).cause not in self._kinds.random:
-                again = yield from self.allowance.make_one(Errand(failure.run, node), "a failure")
-                if again and not again.failed:
-                    self._withdraw_around([failure], "they did not recur")
+            cheap = result.wall_seconds <= min(self.audits.left, self._baseline.usual / 10)
+            if cheap and self._kinds.of(result).cause not in self._kinds.random:
+                again = yield from self.audits.make_one(Errand(failure.run, node), "a failure")
+                if again and not again.failed and not self._recurs(result, again):
+                    self._streaks.withdraw([failure], "they did not recur")
+                    self._kinds.distrust(result)
                     yield from self._count_blip([failure])
         self.auditing = False
 
@@ -278,8 +275,16 @@ class Failures:
         if control.result.status == "ok":
             self._worked(control)
         elif purpose == REPEAT and not node.doubts and control.node not in self._gate.closed:
-            recent = [failure for failure in node.failed.values() if failure.sent > node.worked]
-            self._gate.start(self._look_into(control.node, recent))
+            self._gate.start(self._look_into(Probe(control.node)))
 
-    def _look_into(self, node: str, failures: Sequence[Arrival]) -> Check[None]:
-        yield from self._is_down(Probe(node), failures)
+    def _look_into(self, probe: Probe) -> Check[None]:
+        yield from self._is_down(probe, self._since_it_worked(probe.node))
+
+    def _since_it_worked(self, node: str) -> list[Arrival]:
+        return [f for f in self._streaks.on(node) if f.sent > self._nodes[node].worked]
+
+    def last_look(self) -> Check[None]:
+        """Test the nodes whose last runs failed: no later success will show that they worked."""
+        for node in self._gate.open_nodes:
+            if len(last := self._since_it_worked(node)) > 2 and self._baseline.anchors:
+                yield from self._look_into(Probe(node, (), _costs(last)))

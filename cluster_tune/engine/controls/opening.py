@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from itertools import cycle, islice
 
-from cluster_tune.engine.controls.baseline import node_of
+from cluster_tune.engine.controls.baseline import crashed, node_of
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Request, Until
 from cluster_tune.engine.controls.session import Session
 from cluster_tune.errors import Broken
@@ -77,7 +77,7 @@ class Opening:
             (result,) = yield Request([errand], "the set-up")
             while result is None and node is None:
                 (result,) = yield Request([errand], "the set-up")
-            if result and result.status in ("crashed", "unreadable"):
+            if result and crashed(result):
                 self._crashes[errand.run] = result
             elif result:
                 node = node_of(result)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from cluster_tune.engine.controls.baseline import Anchor, same
+from cluster_tune.engine.controls.baseline import Anchor, crashed, same
 from cluster_tune.engine.controls.gate import Arrival, Check, Request, Until
 from cluster_tune.engine.controls.session import Session, outcome
 from cluster_tune.errors import Broken
@@ -47,28 +47,35 @@ class Outages:
         closed = node in self._gate.closed or node in self._gate.dropped
         return closed or failure.sent <= self._reopened.get(node, -1)
 
-    def anchor(self, probe: Probe) -> Anchor:
+    def anchor(self, probe: Probe) -> Anchor | None:
         """A run to test a node with. One whose stored cost is in doubt could not tell."""
         baseline = self._session.baseline
+        if not baseline.anchors:
+            return baseline.stopped
         for anchors in (probe.anchors, baseline.anchors[:1000]) if probe.wrong else ():
             if sound := [anchor for anchor in anchors if anchor.result.cost not in probe.wrong]:
                 return baseline.quick(sound)
         return baseline.quick(probe.anchors)
 
     def fails(self, probe: Probe, anchor: Anchor, result: Result) -> bool:
+        if anchor.result.status != "ok":
+            return crashed(result)
         if result.failed or not probe.wrong:
             return result.failed
         if self._session.job.target.timed:
             return result.wall_seconds < anchor.result.wall_seconds / 20
-        return result.cost in probe.wrong and not same(result, anchor.result)
+        strange = (
+            result.cost in probe.wrong or result.wall_seconds < anchor.result.wall_seconds / 50
+        )
+        return strange and not same(result, anchor.result)
 
     def wait_out(self, probe: Probe) -> Check[bool]:
         """Make controls on a closed node until one works. False if that was almost at once."""
         gate, node, closed = self._gate, probe.node, self._gate.now
         for failed in count(1):
-            if node not in gate.nodes or not self._session.baseline.anchors:
-                break
             anchor = self.anchor(probe)
+            if anchor is None or node not in gate.nodes:
+                break
             working = [n for n, since in self.worked.items() if since > closed + _SICK_SECONDS]
             (result,) = yield Request([anchor.errand(node)], "an outage")
             if result and not self.fails(probe, anchor, result):
@@ -117,7 +124,7 @@ class Outages:
                 "Waiting for it to work again; no run that fails meanwhile is kept.",
             )
         lasted = gate.now - self._began
-        if not self.worked and lasted > _FIRST_PATIENCE:
+        if not (self.worked or session.kept) and lasted > _FIRST_PATIENCE:
             raise Broken(
                 "Runs that worked before now fail, so the set-up looks broken. "
                 f"None of these failures was kept.\nCommand: {session.command(anchor.run)}\n"

@@ -6,11 +6,18 @@ stored cost is the odd one out for run after run, and no run's repeats speak aga
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NoReturn
 
-from cluster_tune.engine.controls.baseline import Anchor, measured, node_of, same, tracks_the_clock
+from cluster_tune.engine.controls.baseline import (
+    APART,
+    Anchor,
+    node_of,
+    same,
+    spread,
+    tracks_the_clock,
+)
 from cluster_tune.engine.controls.disturbance import Disturbance
 from cluster_tune.engine.controls.gate import Check
 from cluster_tune.engine.controls.session import Allowance, Session, outcome
@@ -20,15 +27,12 @@ from cluster_tune.runs import Result, Run
 REPEAT = "a change"  # the purpose of these controls, as the log gives it
 _SHARE = 0.008  # of the time goes into controls that nothing prompted
 _ODD = 8  # runs that prove a change; three do if they are all that there are
-_APART = 10  # times the range of its repeats, a stored cost must lie from them
 
 
 def is_odd(stored: Result, repeats: Sequence[Result]) -> bool:
-    costs = [cost for result in repeats if (cost := measured(result)) is not None]
-    distance = min(abs((measured(stored) or 0) - cost) for cost in costs)
-    return not any(same(stored, r) for r in repeats) and distance > _APART * (
-        max(costs) - min(costs)
-    )
+    """Whether a stored result is the odd one out among its run's repeats."""
+    distance = min(spread([stored, repeat]) for repeat in repeats)
+    return not any(same(stored, r) for r in repeats) and distance > APART * spread(repeats)
 
 
 class Sameness:
@@ -38,6 +42,8 @@ class Sameness:
         self._session, self._gate, self._baseline = session, session.gate, session.baseline
         self.allowance = Allowance(_SHARE)
         self.disturbance = Disturbance(session, self.allowance)
+        # Looks into a node on which every run has one cost. `Failures` sets it.
+        self.outage: Callable[[str, float], Check[None]]
         self.noisy = False  # whether repeats of one run have differed
         # How many of this session's results, and of all anchors, came before a control that agreed.
         self.vouched = self.trusted = 0
@@ -87,7 +93,7 @@ class Sameness:
                 if not (yield from self._investigate(anchor, node)):
                     return
         self.noisy = True
-        self.disturbance.differed(anchor.run)
+        self.disturbance.differed(anchor.run, [anchor.result, result, again])
 
     def _neighbours(self, anchor: Anchor) -> Iterator[Anchor]:
         """The anchors most likely to share its fate: on its instance, or made at about its time."""
@@ -129,7 +135,12 @@ class Sameness:
         alike = sum(anchor.run.instance == first.run.instance for anchor, _ in odd)
         if len(odd) < _ODD and not (len(odd) >= 3 and (not agreed or (whole and alike >= 3))):
             return len(odd) < 2  # more may be a change, which a later control can prove
-        if len({result.cost for _, result in odd}) <= len(odd) / 2:
+        costs = {result.cost or 0 for _, result in odd}
+        if len(costs) == 1 and len({anchor.result.cost for anchor, _ in odd}) > 1:
+            yield from self.outage(node, *costs)
+            if node in self._gate.closed:
+                return False
+        if len(costs) <= len(odd) / 2:
             yield from self.disturbance.test([anchor.run for anchor, _ in odd])
         if not (yield from self._drop_dissenters(*odd[0])):
             doubtful = yield from self._made_since_the_change(

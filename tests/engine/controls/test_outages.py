@@ -62,6 +62,22 @@ def test_crashes_whose_messages_all_differ_cost_few_controls():
     assert len(simulate(make_job("evoca", budget=300), perform, 2).log.controls) < 30
 
 
+def test_an_outage_is_told_by_time_outs_while_no_run_has_succeeded():
+    job = make_job("clois", budget=60)
+
+    def works(run):
+        return SHOWS_AS["time-out"] if run.calibration[0] > 0.8 else healthy(run)
+
+    assert evaluations(tune(job, during([(5, 30)], NO_LICENCE, works), 3)) == expected(job, works)
+
+
+@pytest.mark.parametrize("shown", ["crash", "wrong cost"])
+def test_a_second_outage_does_not_make_the_first_look_real(shown):
+    job = make_job("random", budget=100)
+    spans = [(60 + 3 * i, 62.5 + 3 * i) for i in range(4)]
+    assert evaluations(tune(job, during(spans, SHOWS_AS[shown]), 2)) == expected(job)
+
+
 def test_the_user_hears_of_an_outage_and_of_its_end():
     began, ended = tune(make_job("random"), during([(20, 30)], NO_LICENCE)).said
     assert "no licence" in began

@@ -1,4 +1,5 @@
 import random
+import time
 from dataclasses import replace
 
 import pytest
@@ -89,6 +90,14 @@ def test_a_changed_file_stops_the_tuning_before_another_result_is_kept():
     with pytest.raises(TargetChanged, match="x is new"):
         engine.complete([Driver(job, job.entries[0], 0, [job.budget], log)])
     assert is_old(log)
+
+
+def test_a_pause_keeps_the_results_that_wait_for_a_slow_look_at_the_files():
+    job, log, made = make_job("random", look_ahead=False), MemoryLog(), []
+    executor = machine(lambda run, at: made.append(run) or healthy(run), 4)
+    engine = Engine(job, log, executor, changed=lambda names: time.sleep(0.01))
+    engine.complete([Driver(job, job.entries[0], 0, [job.budget], log)], lambda: len(made) > 30)
+    assert len(set(made)) - len(log.results) <= 4
 
 
 @pytest.mark.parametrize("odd", ["a", "c"])
@@ -184,11 +193,15 @@ def test_runs_that_disturb_each_other_stop_the_tuning_and_none_is_kept(slots, ef
     assert not log.results
 
 
-@pytest.mark.parametrize("timed", [False, True])
-def test_noisy_runs_that_read_each_other_s_costs_are_found_too(timed):
-    job = make_job("random")
-    if timed:
-        target = timed_job().target
-        job = replace(job, target=replace(target, program=replace(target.program, cost="runtime")))
+def test_noisy_runs_that_read_each_other_s_costs_are_found_too():
+    executor = SharedFile(8, EFFECTS["another's cost"], noise=0.01).executor
     with pytest.raises(Disturbed):
-        simulate_on(job, SharedFile(8, EFFECTS["another's cost"], noise=0.05).executor)
+        simulate_on(make_job("random", budget=500), executor)
+
+
+def test_so_are_runs_that_read_each_other_s_times():
+    target = timed_job().target
+    target = replace(target, program=replace(target.program, cost="runtime"))
+    executor = SharedFile(8, EFFECTS["another's cost"], noise=0.05).executor
+    with pytest.raises(Disturbed):
+        simulate_on(replace(make_job("random"), target=target), executor)
