@@ -158,6 +158,8 @@ def _short(cell: str) -> str:
 def no_answer(summary: Summary) -> str:
     if summary.nothing_succeeded:
         spent = sum(answer.spent for answer in summary.answers)
+        if summary.failed + summary.capped < spent:
+            return "no answer: no run that succeeded lies in the present space. Raise the budget."
         return f"no answer: none of its {spent} runs succeeded. `cluster-tune report` shows why."
     return "no answer yet: no run has been charged."
 

@@ -81,6 +81,19 @@ def test_earlier_answers_are_measured_on_the_test_instances(tmp_path):
     assert (default, results.summary.verdict) == (pytest.approx(100 * MEAN_SCALE), verdict)
 
 
+def test_a_capped_run_that_was_made_again_counts_once(tmp_path, monkeypatch):
+    def step(self, state, evaluate, rng):
+        pairs = state[0].pairs(4, rng)
+        for cap in (1e-5, 2e-5, None):
+            evaluate([Run((100,), *pair, cap) for pair in pairs])
+        return state
+
+    monkeypatch.setattr(Scripted, "step", step)
+    made = replace(job(["scripted"], 20, SPACE, test=0), target=timed_target(10))
+    training = Training(Study([tune(tmp_path, made, lambda *_: 0.5)]))
+    assert training.capped.tolist() == [False] * 4 + [True] * 4
+
+
 def test_a_capped_run_is_a_lower_bound(tmp_path):
     made = replace(job(["scripted"], space=SPACE), target=timed_target(10), budget=Budget(None, 15))
     results = tune(tmp_path, made, lambda *run: noisy(*run) / 1e5)

@@ -31,6 +31,15 @@ class Bests(NamedTuple):
     ids: list[str]  # empty text for one that the job's present space does not have
 
 
+def _not_superseded(runs: pa.Table) -> Integers:
+    """The rows, without the capped runs that were made again and got further."""
+    reach = pc.if_else(pc.equal(runs["status"], "capped"), runs["cap"], np.inf)
+    runs = runs.append_column("row", pa.array(np.arange(len(runs))))
+    runs = runs.take(np.argsort(np.asarray(reach), kind="stable"))
+    groups = runs.group_by(["calibration_id", "instance_name", "seed"], use_threads=False)
+    return np.sort(np.asarray(groups.aggregate([("row", "last")])["row_last"]))
+
+
 class Training:
     """Each run counts once, however many tuners asked for it. Calibrations are numbered.
 
@@ -55,7 +64,7 @@ class Training:
             self._read_bests(results)
 
     def _read(self, results: Results) -> pa.Table:
-        charges = ("tuner", "repetition", "run_id", "target_seconds", "outdated", *_SECONDS)
+        charges = ("tuner", "repetition", "run_id", "seed", "target_seconds", "outdated", *_SECONDS)
         table = results.read("evaluations", *charges, *_KEPT)
         owners = self._study.owners(results, table)
         for i, column in enumerate(_SECONDS):
@@ -65,8 +74,11 @@ class Training:
         for owner in np.unique(owners).tolist():
             self._charged[owner] = np.append(0, np.cumsum(seconds[owners == owner]))
         rows = np.unique(np.asarray(table["run_id"]), return_index=True)[1]
-        self._rows.append(rows[~np.asarray(table["outdated"].fill_null(False))[rows]])
-        return table.select(_KEPT).take(self._rows[-1])
+        rows = rows[~np.asarray(table["outdated"].fill_null(False))[rows]]
+        if table["cap"].null_count < len(table):
+            rows = rows[_not_superseded(table.take(rows))]
+        self._rows.append(rows)
+        return table.select(_KEPT).take(rows)
 
     def _read_bests(self, results: Results) -> None:
         columns = ("tuner", "repetition", "kind", "runs", "calibration_id", "outdated")

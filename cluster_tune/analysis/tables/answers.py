@@ -106,7 +106,7 @@ def seconds(spent: Spending) -> Iterator[Table]:
     endings = [ending for ending in ENDINGS if any(own[ending] for own in spent.values())]
     yield Table(
         "seconds",
-        "Where the target time went",
+        "Target time by purpose",
         "Seconds, summed over repetitions, by how the runs ended.",
         ["Purpose", *(f"{ending.capitalize()} (s)" for ending in endings)],
         [[purpose, *(float(own[e]) for e in endings)] for purpose, own in spent.items()],

@@ -32,7 +32,7 @@ def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
         "importance",
         "Importance in the search",
         f"How much the cost varied with each parameter among {found.calibrations:,} calibrations "
-        "that were tried, most of them poor. A parameter ranks high if a bad value does harm, so "
+        "that were tried. A parameter ranks high if a bad value does harm, so "
         "this is not what the answer's changes are worth: `ablate` measures that. "
         "One by one, the parameters explain "
         f"{found.explained:.0%} of the variance among calibrations that the model had not seen; "

@@ -69,13 +69,13 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
         gaps = gaps or not known.all()
     if found.default is not None:
         entries.append((axes.axhline(found.default, color=GREY, ls="--", lw=1), study.baseline))
-    if style.spans_decades(np.array(axes.dataLim.intervaly)):
-        style.logarithmic(axes, "y")
-    axes.margins(y=0.25)
-    axes.set_ylim(style.above_zero(axes))  # the estimates decide it: one wide band must not
+    least, most = axes.dataLim.intervaly
+    reach = max(most - least, abs(most))  # beyond the estimates: one wide band must not hide them
     for spent, costs, colour in bands if len(bands) <= _BANDS else ():
-        edges, (low, high) = np.repeat(spent, 2)[1:-1], np.repeat(costs[:, 1:], 2, axis=0).T
-        axes.fill_between(edges, low, high, color=colour, alpha=0.15, linewidth=0)
+        ends = np.repeat(costs[:, 1:], 2, axis=0).clip(least - reach, most + reach)
+        axes.fill_between(np.repeat(spent, 2)[1:-1], *ends.T, color=colour, alpha=0.15, linewidth=0)
+    if style.spans_decades(np.array([least, most])):
+        style.logarithmic(axes, "y")
     axes.set(xlabel=_spent_label(study), ylabel=style.cost_label(study, f"Mean {kind}"))
     axes.set_xlim(0, 1.01 * max(curve.spent[-1] for curve in found.curves) or 1)
     axes.grid()

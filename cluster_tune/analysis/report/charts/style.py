@@ -113,12 +113,6 @@ def whole_numbers() -> MaxNLocator:
     return MaxNLocator(integer=True, steps=[1, 2, 5, 10])
 
 
-def above_zero(axes: Axes) -> tuple[float, float]:
-    """The limits of the y axis, without a margin below zero if nothing is drawn there."""
-    low, high = axes.get_ylim()
-    return max(low, 0) if axes.dataLim.y0 > 0 else low, high
-
-
 def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
     # Labels are set afterwards, as Matplotlib hides those that begin with an underscore.
     handles = [handle for handle, _ in entries]
