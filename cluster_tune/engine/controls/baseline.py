@@ -14,6 +14,7 @@ from cluster_tune.space import Calibration, Random
 
 APART = 10  # times the spread of its repeats, a cost must lie from them to be more than noise
 _SETTLED = 10  # successes, before any other is called strange
+_ALIKE = 3  # runs with one cost, after which another is strange
 _SAMPLE = 8  # a control is the quickest of this many runs
 
 
@@ -152,11 +153,12 @@ class Baseline:
             if anchor.result.wall_seconds <= most and anchor.run.calibration not in self.unreliable
         ]
 
-    def is_strange(self, result: Result, streak: int) -> bool:
+    def is_strange(self, result: Result, bar: int) -> bool:
         """Whether a success looks like a target that printed some number without doing its work.
 
         That is one far quicker than any before, or far outside the costs so far without having
-        worked longer for it, or with a cost that `streak` runs had while costs otherwise differ.
+        worked longer for it, or with a cost that several runs had while costs otherwise differ.
+        A `bar` above 1 asks that many times as much of the last two.
         """
         wall, cost = result.wall_seconds, result.cost
         if cost is None or not self.anchors:
@@ -167,7 +169,8 @@ class Baseline:
         if not self._lowest <= cost <= self._highest:
             far = self.span if settled else 100 * max(self.span, abs(self._highest))
             beyond = max(self._lowest - cost, cost - self._highest)
-            return beyond > far > 0 and wall <= self.longest and not self.job.target.timed
+            return beyond > bar * far > 0 and wall <= self.longest and not self.job.target.timed
+        streak = _ALIKE * bar
         varied = settled and len(self._costs) > 0.8 * (len(self.anchors) - streak)
         return varied and self._costs[cost] == streak
 

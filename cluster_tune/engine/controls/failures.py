@@ -54,7 +54,7 @@ class Failures:
         self._kinds = Kinds(session)
         self._judging: dict[str, set[Kind]] = {}  # by node
         self._streaks, self.audits = Streaks(session, self._kinds), Allowance(_SHARE)
-        self._alike = 3  # runs with one cost, after which another is strange
+        self._bar = 1  # of strangeness; each false alarm raises it
         self._unverified: deque[Arrival] = deque(maxlen=50)
         self._last_blip = 0  # as a reading of `Gate.tick`
         self.auditing = False
@@ -63,11 +63,10 @@ class Failures:
     def admit(self, arrival: Arrival) -> None:
         result, baseline = arrival.result, self._baseline
         if result.status == "ok":
-            doubtful = baseline.is_strange(result, self._alike) and not self._kinds.is_known(result)
+            doubtful = baseline.is_strange(result, self._bar) and not self._kinds.is_known(result)
         else:
-            doubtful = result.status != "rejected" and (
-                result.failed or baseline.is_stalled(result)
-            )
+            failed = result.failed and result.status != "rejected"
+            doubtful = failed or baseline.is_stalled(result)
         if not doubtful:
             self.opening.answered.add(arrival.node)
             self._release(arrival)
@@ -205,7 +204,7 @@ class Failures:
             if burst:
                 self._streaks.was_real()
         self._kinds.confirm(kind)
-        self._alike *= 4 if kind.cause == "ok" else 1
+        self._bar *= 4 if kind.cause == "ok" else 1
         self._unverified.extend(alike)
         return True
 

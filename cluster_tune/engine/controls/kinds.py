@@ -44,7 +44,7 @@ class Kinds:
         """Whether failures like this one have been shown to be real."""
         cause, wording = self.of(result)
         wordings = self._real.get(cause, set())
-        many = len(wordings) >= _WORDINGS or (len(self._real) >= _CAUSES and result.failed)
+        many = result.failed and (len(wordings) >= _WORDINGS or len(self._real) >= _CAUSES)
         return wording in wordings or many or cause in self.random
 
     def was_strange(self, success: Result) -> bool:
