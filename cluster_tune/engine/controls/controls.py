@@ -73,11 +73,11 @@ class Controls:
     def tend(self, needed: Collection[Run], share: float) -> None:
         """Give the controls their slots. `share` is how much of the work is done."""
         self._gate.needed = needed
-        if self._enabled and not self._routines and self._gate.now >= self._next_routine:
+        if self._enabled and self._gate.now >= self._next_routine:
             self._next_routine = self._gate.now + _BETWEEN
             self.slow_runs.look()
             self._constant.tell()
-            if self.baseline.anchors and self._gate.open_nodes:
+            if self.baseline.anchors and self._gate.open_nodes and not self._routines:
                 self._begin(self._sameness.disturbance.due(closing=False) or self._routine(share))
         self._gate.tend()
 
@@ -147,6 +147,9 @@ class Controls:
         logged = [run for run in dict.fromkeys(runs) if run in self._log.results]
         if logged:
             self._on_withdrawal(logged, why)
+            self.session.kept = [a for a in self.session.kept if a.run in self._log.results]
+            sameness = self._sameness
+            sameness.vouched = max(0, sameness.vouched - len(logged))
         if logged or unkept:
             self._learn()
             for arrival in self._passed.values():

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from cluster_tune.engine import Driver, Engine, MemoryLog, simulate
 from cluster_tune.execution.simulated import SimulatedExecutor
 from tests.engine.controls.machines import healthy
@@ -35,10 +37,11 @@ def test_the_notice_goes_when_the_cost_changes_after_all():
     assert not engine.notices
 
 
-def test_a_run_that_takes_far_longer_than_all_others_is_named():
+@pytest.mark.parametrize("slots", [1, 2])
+def test_a_run_that_takes_far_longer_than_all_others_is_named(slots):
     slow = list(simulate(make_job("random"), healthy).log.results)[50]
     engine, said, shown = follow(
-        lambda r: replace(healthy(r), wall_seconds=200 if r == slow else 2)
+        lambda r: replace(healthy(r), wall_seconds=200 if r == slow else 2), slots
     )
     [(_, line)] = said
     assert f"on instance {slow.instance} with seed {slow.seed}" in line
