@@ -4,8 +4,10 @@ Libraries reserve address space and start a thread for each core as they load. W
 some of them crash with no message, so it has to be prevented before they are imported.
 """
 
+import contextlib
 import os
 import resource
+from pathlib import Path
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor.surroundings import ulimit_advice
@@ -13,12 +15,18 @@ from cluster_tune.execution.supervisor.surroundings import ulimit_advice
 _LEAST_BYTES = 750 * 2**20  # a small tuning needs 600 MB, most of it for libraries
 _AMPLE_BYTES = 2**35
 _M_ARENA_MAX = -8
+# Processes and threads: those of the client and Dask, and for each slot a thread, a keeper, a
+# supervisor and a run that may be a wrapper with its solver.
+_TASKS, _TASKS_PER_SLOT = 32, 6
 
 
 def economise() -> None:
     """Under a tight limit, have the libraries that are not yet loaded reserve little."""
     address_space = _limit(resource.RLIMIT_AS)
-    if address_space < _AMPLE_BYTES or _limit(resource.RLIMIT_NPROC) < 8 * (os.cpu_count() or 1) + 64:
+    if (
+        address_space < _AMPLE_BYTES
+        or _limit(resource.RLIMIT_NPROC) < 8 * (os.cpu_count() or 1) + 64
+    ):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if address_space < _AMPLE_BYTES:
         import ctypes
@@ -34,6 +42,26 @@ def require_address_space() -> None:
     if _limit(resource.RLIMIT_AS) < _LEAST_BYTES:
         needed = f"a tuning needs {_LEAST_BYTES >> 20} MB to load its libraries"
         raise SetupError(f"{needed}. {ulimit_advice('MemoryError')}")
+
+
+def require_processes(slots: int) -> None:
+    """Refuse to start slots that `ulimit -u` has no room for, since Dask would hang half way."""
+    limit, user = _limit(resource.RLIMIT_NPROC), os.getuid()
+    if limit == float("inf") or user == 0:  # the limit does not bind root
+        return
+    in_use = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if process.stat().st_uid == user and process.name != str(os.getpid()):
+                in_use += len(list((process / "task").iterdir()))
+    room = int(limit - in_use - _TASKS) // _TASKS_PER_SLOT
+    if room < slots:
+        fewer = f"use --workers {room}, " if room > 0 else ""
+        raise SetupError(
+            f"`ulimit -u` allows you {limit} processes and threads, and {in_use} are in use. "
+            f"This needs about {_TASKS + _TASKS_PER_SLOT * slots} more: "
+            f"{fewer}raise that limit, or run on a compute node."
+        )
 
 
 def _limit(which: int) -> float:

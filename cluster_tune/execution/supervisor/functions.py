@@ -31,7 +31,7 @@ from cluster_tune.execution.supervisor.messages import (
 )
 from cluster_tune.execution.supervisor.output import Stream
 from cluster_tune.execution.supervisor.runner import MAX_RUNS, Runner, SharedFigures
-from cluster_tune.execution.supervisor.surroundings import blamed, not_started
+from cluster_tune.execution.supervisor.surroundings import not_started
 from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch, death
 
 # A cancelled run may take this long to finish, which saves the fork and whatever it has cached.
@@ -89,7 +89,7 @@ class Functions:
         try:
             channel = self._start_runner() if self._channel is None else self._channel
         except OSError as error:
-            return [blamed(not_started(error), self._scratch)]
+            return [not_started(error)]
         with contextlib.suppress(ConnectionError):  # its death is seen below
             send(channel, (runs, until))
         breach, judged = self._await_answer([run[4] or self._limits for run in runs])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cluster_tune.errors import ClusterTuneError, SetupError
-from cluster_tune.execution.supervisor.messages import FunctionPlan
+from cluster_tune.execution.supervisor.messages import NOT_STARTED, FunctionPlan
 from cluster_tune.execution.supervisor.output import TAIL_BYTES
 
 ENTRY_POINTS = "cluster_tune.targets"
@@ -80,9 +80,10 @@ def load(plan: FunctionPlan) -> Loaded:
             raise SetupError("to be stopped at a count, it needs a parameter `cap`")
         return Loaded(run, prepare, options, cap)
     except (Exception, SystemExit) as error:
-        raise SetupError(
-            f"the target {plan.reference} cannot be loaded: {explain(error)}"
-        ) from None
+        # Ours are mistakes in the job. Any other may be this node's, such as a missing library.
+        start = "" if isinstance(error, SetupError) else NOT_STARTED
+        cause = f"the target {plan.reference} cannot be loaded: {explain(error)}"
+        raise SetupError(start + cause) from None
 
 
 def _import(reference: str, folder: str) -> Any:
@@ -92,7 +93,7 @@ def _import(reference: str, folder: str) -> Any:
         sys.modules.pop(module, None)  # the job's folder comes first, even for a name in use
     found: Any = importlib.import_module(module)
     for attribute in name.split("."):
-        found = getattr(found, attribute)
+        found = getattr(found, attribute, None)
     if not callable(found):
         raise SetupError(f"'{name}' is not a function")
     return found
@@ -111,7 +112,10 @@ def prepare(target: Loaded, instance: str) -> None:
         if target.prepare:
             target.prepare(instance, **target.options)
     except (Exception, SystemExit) as error:
-        raise SetupError(f"the target cannot prepare {instance}: {explain(error)}") from None
+        # A missing library may be this node's fault. `ctypes` reports one with no error number.
+        library = isinstance(error, ImportError) or (type(error) is OSError and not error.errno)
+        cause = f"the target cannot prepare {instance}: {explain(error)}"
+        raise SetupError(NOT_STARTED * library + cause) from None
 
 
 def explain(error: BaseException) -> str:

@@ -13,17 +13,25 @@ _NO_MEMORY = r"(?i)MemoryError|alloc|out of memory|failed to map"
 
 
 def not_started(error: Exception | str) -> Outcome:
-    return Outcome("crashed", detail=f"{NOT_STARTED}{error}")
+    return _advised(Outcome("crashed", detail=f"{NOT_STARTED}{error}"))
 
 
 def blamed(failure: Outcome, scratch: str) -> Outcome:
-    """A failure, with what the machine did to it added to its cause, which is the first line."""
+    """A failure, with what the machine did to it added to its cause."""
+    if failure.detail.startswith(NOT_STARTED):
+        return failure
+    if not os.access(scratch.rpartition("/")[0], os.W_OK):
+        failure = failure._replace(
+            detail=f"{NOT_STARTED}its scratch folder vanished, and {failure.detail}"
+        )
+    return _advised(failure)
+
+
+def _advised(failure: Outcome) -> Outcome:
+    """The first line of a failure's detail is its cause, so any remedy goes there."""
     cause, end, rest = failure.detail.partition("\n")
-    if not cause.startswith(NOT_STARTED) and not os.access(scratch.rpartition("/")[0], os.W_OK):
-        cause = f"{NOT_STARTED}its scratch folder vanished, and {cause}"
-    if advice := ulimit_advice(failure.detail):
-        cause = f"{cause}. {advice}"
-    return failure._replace(detail=cause + end + rest)
+    advice = ulimit_advice(failure.detail)
+    return failure._replace(detail=f"{cause}. {advice}{end}{rest}") if advice else failure
 
 
 def ulimit_advice(message: str) -> str:

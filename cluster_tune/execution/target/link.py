@@ -16,7 +16,6 @@ from typing import Any
 
 from cluster_tune.execution.supervisor.messages import HEADER_BYTES, encode
 from cluster_tune.execution.supervisor.output import TAIL_BYTES, describe_exit
-from cluster_tune.execution.supervisor.surroundings import ulimit_advice
 from cluster_tune.execution.target.workload import Workload
 from cluster_tune.job import Command
 
@@ -76,9 +75,7 @@ class Link:
         except OSError as error:
             if self.scratch:
                 shutil.rmtree(self.scratch, ignore_errors=True)
-            raise OSError(
-                f"its supervisor cannot start: {error}. {ulimit_advice(str(error))}".strip()
-            ) from error
+            raise OSError(f"its supervisor cannot start: {error}") from error
         self._channel.setblocking(False)
 
     def post(self, message: object) -> None:

@@ -8,8 +8,8 @@ from collections import Counter, deque
 from collections.abc import Hashable, Mapping, Sequence
 
 from cluster_tune.errors import SetupError
-from cluster_tune.execution.supervisor.messages import Outcome, UnforkableError
-from cluster_tune.execution.supervisor.surroundings import not_started, ulimit_advice
+from cluster_tune.execution.supervisor.messages import NOT_STARTED, Outcome, UnforkableError
+from cluster_tune.execution.supervisor.surroundings import not_started
 from cluster_tune.execution.target.link import Link
 from cluster_tune.execution.target.stopping import CapLimits
 from cluster_tune.execution.target.workload import Workload
@@ -51,7 +51,7 @@ class Slot:
         """The results of the chunk's first runs; perhaps of none, if it was stopped.
 
         A run that could not start is a crash whose cause begins with NOT_STARTED. Raises
-        SetupError if the target cannot be loaded or asks to abort.
+        SetupError for a mistake in the job that loading reveals, or if the target asks to abort.
         """
         with self._busy:
             if not runs or self._stopped(ticket):
@@ -101,19 +101,18 @@ class Slot:
             last_words = supervisor.end()
             if not supervisor.loading:
                 return self._count_loss(runs[0], last_words)
-            if advice := ulimit_advice(last_words):
-                return [not_started(f"its supervisor cannot start. {advice}")]
             self._failed_loads += 1
-            if self._failed_loads >= MAX_LOSSES:
-                raise SetupError(f"the target cannot be loaded: {last_words}") from None
-            return []
+            if self._failed_loads < MAX_LOSSES:
+                return []
+            self._failed_loads = 0
+            return [not_started(f"the target cannot be loaded: {last_words}")]
         except SetupError as error:
-            if not self._workload.unseen():
-                raise SetupError(f"{error}\n{ulimit_advice(str(error))}".strip()) from None
-            # The target's files have gone, and may come back.
+            # If the target's files have gone, they may come back.
+            if not str(error).startswith(NOT_STARTED) and not self._workload.unseen():
+                raise
             self._supervisor = None
             supervisor.end()
-            return [not_started(error)]
+            return [not_started(str(error).removeprefix(NOT_STARTED))]
         except UnforkableError:
             self._supervisor = None
             supervisor.end()

@@ -10,6 +10,7 @@ from cluster_tune.errors import SetupError
 from cluster_tune.execution.target import Workload, command_line
 from cluster_tune.job import Function, Instance
 from cluster_tune.runs import Run
+from cluster_tune.tuning.trial import try_run
 from tests.execution.target.jobs import (
     alive,
     finish,
@@ -122,7 +123,7 @@ def solve(calibration, instance, seed):
 )
 def test_a_target_that_cannot_load_is_a_set_up_error(tmp_path, source, message):
     with pytest.raises(SetupError, match=message):
-        results_of(module(tmp_path, source), tmp_path, 1)
+        try_run(job_of(module(tmp_path, source), tmp_path))
 
 
 def test_a_closure_runs_elsewhere_and_the_worker_never_unpickles_it(tmp_path):

@@ -1,11 +1,14 @@
 """What goes missing in mid-tuning gives a result that says so, and the slot carries on."""
 
+import os
 import resource
 import shutil
 import tempfile
 
 import pytest
 
+from cluster_tune.errors import SetupError
+from cluster_tune.execution import ulimits
 from cluster_tune.execution.supervisor import surroundings
 from cluster_tune.execution.target import NOT_STARTED
 from cluster_tune.job import Instance
@@ -86,3 +89,24 @@ def test_a_ulimit_is_named_only_where_it_is_in_force(monkeypatch, limit, message
     limits[limit] = 2**30
     assert named in surroundings.ulimit_advice(message)
     assert not surroundings.ulimit_advice("no such file")
+
+
+@pytest.mark.parametrize(
+    "source", ["import lacking", "solve.prepare = lambda i: __import__('lacking')"]
+)
+def test_a_missing_library_may_be_this_nodes_and_may_come_back(tmp_path, source):
+    with slot_of(module(tmp_path, f"def solve(c, i, s): return 5\n{source}"), tmp_path) as slot:
+        assert not_started(slot)
+        (tmp_path / "lacking.py").touch()
+        assert finish(slot, runs_of(2))[0].cost == 5
+
+
+def test_a_tuning_that_cannot_fit_a_ulimit_is_refused_with_the_remedy(monkeypatch):
+    limits = {resource.RLIMIT_NPROC: 50, resource.RLIMIT_AS: 2**29}
+    monkeypatch.setattr(resource, "getrlimit", lambda which: (limits[which], 0))
+    monkeypatch.setattr(os, "getuid", lambda: 2**31 - 7)  # a user who has no process
+    ulimits.require_processes(3)
+    with pytest.raises(SetupError, match="use --workers 3"):
+        ulimits.require_processes(4)
+    with pytest.raises(SetupError, match="ulimit -v"):
+        ulimits.require_address_space()
