@@ -93,7 +93,9 @@ def _import(reference: str, folder: str) -> Any:
         sys.modules.pop(module, None)  # the job's folder comes first, even for a name in use
     found: Any = importlib.import_module(module)
     for attribute in name.split("."):
-        found = getattr(found, attribute, None)
+        if not hasattr(found, attribute):
+            raise SetupError(f"'{module}' has no attribute '{name}'")
+        found = getattr(found, attribute)
     if not callable(found):
         raise SetupError(f"'{name}' is not a function")
     return found

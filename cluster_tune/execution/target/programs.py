@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -30,6 +31,8 @@ _COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export +)?(\w+)=["']?([\w./~${}+-]+)["']?\s*$""")
 _JOINED = re.compile(r"""["']\s*[,/]\s*["']""")  # as in join("bin", "solver")
+_DOCSTRING = re.compile(r'(?ms)^\s*""".*?"""')
+_QUOTED = re.compile(r"""(?:(?:"[^"\n]*"|'[^'\n]*')[ ,/)]*)+""")
 _NAME = re.compile(r"[\w./~+-]+")
 # What a run writes is no part of the target, even if it is a program.
 _WRITTEN = re.compile(r"""(?:>|\s-o\s)\s*["']?([^\s"']+)|([\w.+-]+)["']\)?\s*,\s*["'][wa]""")
@@ -57,9 +60,12 @@ def with_called(
     found = list(dict.fromkeys(files))
     for script in found:
         if text := _script(script):
-            more = [*named_code(text, [str(script.parent), *folders], environment)]
+            places, more = [str(script.parent), *folders], []
             if script.suffix == ".py" or "python" in text.partition("\n")[0]:
-                more += with_imports(script, [str(script.parent), *folders], environment)
+                more += with_imports(script, places, environment)
+                # Python names a program only in quotation marks, and never in a docstring.
+                text = "\n".join(_QUOTED.findall(_DOCSTRING.sub("", _COMMENT.sub("", text))))
+            more += named_code(text, places, environment)
             found += [path for path in dict.fromkeys(more) if path not in found]
             del found[_MAX_FILES:]
     return found
@@ -88,7 +94,9 @@ def named_code(
         places += [f"{folder}/{name}" for folder in folders]
         places += [f"{folder}/{name}" for folder in search_path if "/" not in name]
         paths = (Path(os.path.normpath(place)) for place in places)
-        if path := next(filter(is_code, paths), None):
+        path = next(filter(is_code, paths), None)
+        # The launcher of an installed Python package holds only the path of its interpreter.
+        if path and not (path.parent == Path(sys.executable).parent and _script(path)):
             yield path
 
 

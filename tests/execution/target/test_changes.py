@@ -148,3 +148,11 @@ def test_files_are_watched_while_a_tuning_runs(tmp_path):
     assert "conf.ini" in files.changed([])
     program(tmp_path / "solver", "rebuilt")
     assert "solver" in files.changed([])
+
+
+def test_python_names_a_program_only_in_a_text(tmp_path):
+    source = '"""Start it with go.sh."""\ndef solve(c, i, s): return run(join("bin", "solver"))'
+    target = Target(module(tmp_path, source), str(tmp_path))
+    for name, seen in (("go.sh", False), ("run", False), ("bin/solver", True)):
+        program(path := tmp_path / name)
+        assert sees(target, lambda path=path: program(path, "edited")) == seen
