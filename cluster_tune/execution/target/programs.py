@@ -60,7 +60,8 @@ def with_called(
     found = list(dict.fromkeys(files))
     for script in found:
         if text := _script(script):
-            places, more = [str(script.parent), *folders], []
+            places = [str(script.parent), *folders]
+            more: list[Path] = []
             if script.suffix == ".py" or "python" in text.partition("\n")[0]:
                 more += with_imports(script, places, environment)
                 # Python names a program only in quotation marks, and never in a docstring.
