@@ -54,6 +54,8 @@ def fingerprint(target: Target) -> dict[str, str]:
 def target_changes(stored: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """How two fingerprints differ, in phrases; none if they are of the same target."""
     old, new = _current(stored), _current(new)
+    if "command" in new and old.get("command") == os.path.expandvars(new["command"]):
+        old["command"] = new["command"]  # 0.1.0 stored the values of a scenario's variables
     names = [name for name in old | new if not name.endswith(INFERRED) or name in old.keys() & new]
     changes = []
     for name in (name for name in names if old.get(name) != new.get(name)):
@@ -96,7 +98,7 @@ def _examine(target: Target) -> _Found:
 
 
 def _command(command: Command, folder: str) -> _Found:
-    typed = shell.split(command.words[0]) if command.shell else command.words
+    typed = _shell_words(command) if command.shell else command.words
     anchored = Anchored(replace(command, words=tuple(typed), shell=False), folder)
     files = (
         anchored.files
@@ -137,6 +139,15 @@ def _command(command: Command, folder: str) -> _Found:
     for flag, module in pairwise(typed):
         used += sources.own_modules(f"{module}.__main__", folders) if flag == "-m" else ()
     return _Found(facts, named, programs.with_called([*named, *used], folders, environment))
+
+
+def _shell_words(command: Command) -> list[str]:
+    """A shell's call as words. Only paths are expanded, since another variable may be secret."""
+    words = shell.split(command.words[0])
+    if not CONVENTIONS[command.convention].of_irace:
+        expanded = (os.path.expanduser(os.path.expandvars(word)) for word in words)  # noqa: PTH111
+        words = [new if new[:1] == "/" else old for old, new in zip(words, expanded, strict=True)]
+    return ["env", *words] if re.match(r"\w+=", words[0]) else words
 
 
 def _function(function: Function, folder: str) -> _Found:

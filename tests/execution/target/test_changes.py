@@ -156,3 +156,12 @@ def test_python_names_a_program_only_in_a_text(tmp_path):
     for name, seen in (("go.sh", False), ("run", False), ("bin/solver", True)):
         program(path := tmp_path / name)
         assert sees(target, lambda path=path: program(path, "edited")) == seen
+
+
+def test_a_shell_call_is_known_by_its_files_and_keeps_its_secrets(tmp_path, monkeypatch):
+    monkeypatch.setenv("HERE", str(tmp_path))
+    monkeypatch.setenv("KEY", "secret")
+    program(tmp_path / "w")
+    facts = fingerprint(Target(Command(("$HERE/w $KEY",), "smac", shell=True), str(tmp_path)))
+    assert facts["command"] == "w $KEY" and "content of w" in facts
+    assert target_changes(facts | {"command": "w secret"}, facts) == []
