@@ -1,12 +1,13 @@
 import argparse
-import shutil
 
 from benchmarks.speed import client, real, scaling
 
 PARTS = {
     "workers": real.workers,
-    "campaign": real.campaign,
+    "uneven": real.uneven,
     "instant": real.instant,
+    "limit": client.limit,
+    "campaign": real.campaign,
     "ga-nk": real.ga_nk,
     "scaling": scaling.curves,
     "wide": client.wide,
@@ -14,11 +15,12 @@ PARTS = {
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed")
-parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all by default")
-parser.add_argument("--rscript", default=shutil.which("Rscript"), help="an Rscript that has irace")
-parser.add_argument("--seeds", type=int, default=3, help="tunings for each figure of `workers`")
+parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default the first four")
+parser.add_argument("--rscript", help="an Rscript that has irace")
+parser.add_argument("--seeds", type=int, default=1, help="tunings for each speed-up")
+parser.add_argument("--beside", metavar="PROGRAM", help="the cluster-tune of another release")
 options = parser.parse_args()
-for part in options.parts or PARTS:
+for part in options.parts or list(PARTS)[:4]:
     if part not in PARTS:
         parser.error(f"no part '{part}'")
     print(f"\n## {part}: {PARTS[part].__doc__}", flush=True)

@@ -11,7 +11,7 @@ import cluster_tune
 from benchmarks.speed.problems import five, job, sleeper, wide_space
 from cluster_tune.engine import Driver, Engine
 from cluster_tune.execution.simulated import SimulatedExecutor
-from cluster_tune.job import Function
+from cluster_tune.job import Command, Function
 from cluster_tune.store.store import Store
 from cluster_tune.tuners import TUNERS
 
@@ -30,6 +30,33 @@ def wide(options):
                 each = (time.process_time() - began) / driver.account.spent
             cells.append(f"{each * 1000:.2f} ms on {slots}")
         yield f"{tuner}: {', '.join(cells)} slots"
+
+
+def limit(options):
+    """the runs a second that one core of the client can carry, from its CPU time for each run"""
+    cases = {
+        "one run to a task, 96 slots": ("echo $0; exec sleep 0.25", 96, 2000),
+        "short runs in chunks, 2 slots": ("echo $0", 2, 4000),
+    }
+    for name, (line, slots, budget) in cases.items():
+        program = Command(("sh", "-c", line, "{x0}", "{params}"))
+        readings = []
+
+        def progress(summary, readings=readings):
+            if summary.executed:  # which leaves out the start
+                readings.append((summary.executed, time.process_time(), time.perf_counter()))
+
+        with TemporaryDirectory() as folder:
+            observer = cluster_tune.Observer(progress=progress)
+            case = job(["random"], budget, program=program)
+            cluster_tune.run(case, folder, workers=slots, observer=observer)
+        runs, cpu, wall = (
+            last - first for first, last in zip(readings[0], readings[-1], strict=True)
+        )
+        yield (
+            f"{name}: {1000 * cpu / runs:.2f} ms a run, so {runs / cpu:.0f} runs a second; "
+            f"{runs / wall:.0f} were reached"
+        )
 
 
 def _tune(folder, budget):

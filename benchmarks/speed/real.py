@@ -1,5 +1,8 @@
-"""Whole commands on real Dask workers, start-up and shutdown included, beside irace."""
+"""Whole commands on real Dask workers, start-up and shutdown included, beside irace and
+another release of cluster-tune.
+"""
 
+import math
 import os
 import statistics
 import subprocess
@@ -39,31 +42,55 @@ trainInstancesDir = "instances"
 targetRunner = "./runner"
 maxExperiments = 1000
 """
+# A solver's running time, which it sleeps for, up to its bound: log-normal with σ 1 between
+# instances and 0.8 between runs, around 0.25 s at the optimum and five times that at the centre.
+UNEVEN_RUNNER = """#!/usr/bin/awk -f
+function normal() { rand(); return sqrt(-2 * log(1 - rand())) * cos(6.2831853 * rand()) }
+BEGIN {
+    key = ARGV[3]; n = split(ARGV[4], path, "/")
+    for (i = 1; i <= 5; i++) {
+        x = ARGV[5 + 2 * i]
+        excess += 2.7 * i * (x - 0.3) ^ 2
+        key = (key * 31 + int(x * 1e4)) % 2147483647
+    }
+    srand(1009 * path[n] + 17); excess += normal()
+    srand(key); seconds = 0.25 * exp(excess + 0.8 * normal())
+    if (seconds > ARGV[5] + 0) seconds = ARGV[5]
+    system("exec sleep " seconds)
+    print seconds, seconds
+}
+"""
+UNEVEN_SCENARIO = SCENARIO.replace(
+    "maxExperiments = 1000", "maxTime = 900\ncapping = 1\nboundMax = 8\nboundDigits = 2"
+)
 JOB = """
 parameters = "parameters.txt"
 target = { wrapper = "./runner", convention = "irace" }
 instances = { train = "instances" }
 budget = 1000
 """
-TUNERS = {
-    "clois": 'name = "clois"',
-    "focused-ils": 'name = "focused-ils"',
-    "evoca, r = 3": 'name = "evoca"\nr = 3',
-    "evoca": 'name = "evoca"',
-    "model": 'name = "model"',
-}
+TUNERS = ("clois", "focused-ils", "model")
+THIS = (sys.executable, "-m", "cluster_tune")
+
+
+def _programs(options):
+    return {"this": THIS} | ({"other": (options.beside,)} if options.beside else {})
+
+
+def _sleeping(median):
+    return _set_up(RUNNER.replace("MEDIAN", str(median)))
 
 
 @contextmanager
-def _set_up(median):
+def _set_up(runner, scenario=SCENARIO, instances=10):
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "instances").mkdir()
-        for i in range(10):
+        for i in range(instances):
             (folder / "instances" / str(i)).touch()
-        (folder / "runner").write_text(RUNNER.replace("MEDIAN", str(median)))
+        (folder / "runner").write_text(runner)
         (folder / "runner").chmod(0o755)
-        (folder / "scenario.txt").write_text(SCENARIO)
+        (folder / "scenario.txt").write_text(scenario)
         lines = (f'x{i} "--x{i} " r (0, 1)\n' for i in range(5))
         (folder / "parameters.txt").write_text("".join(lines))
         yield folder
@@ -75,66 +102,83 @@ def _timed(command, folder):
     return time.perf_counter() - began
 
 
-def _ours(median, tuners, *options, repetitions=1):
+def _tune(program, folder, job, *options):
     """The wall time, the charged runs' sleep, and the summary."""
-    with _set_up(median) as folder:
-        entries = "".join(f"[[tuners]]\n{TUNERS[tuner]}\n" for tuner in tuners)
+    wall = _timed([*program, "run", job, "--out", "out", *options], folder)
+    results = cluster_tune.load(folder / "out")
+    return wall, sum(results.evaluations["target_seconds"].to_pylist()), results.summary
+
+
+def _ours(program, median, tuners, *options, repetitions=1):
+    with _sleeping(median) as folder:
+        entries = "".join(f'[[tuners]]\nname = "{tuner}"\n' for tuner in tuners)
         (folder / "job.toml").write_text(f"repetitions = {repetitions}{JOB}{entries}")
-        run = [sys.executable, "-m", "cluster_tune", "run", "job.toml", "--out", "out"]
-        wall = _timed([*run, *options], folder)
-        results = cluster_tune.load(folder / "out")
-        return wall, sum(results.evaluations["target_seconds"].to_pylist()), results.summary
+        return _tune(program, folder, "job.toml", *options)
 
 
 def _irace(rscript, median, parallel, seed):
     """The wall time, and the runs' sleep."""
-    with _set_up(median) as folder:
+    with _sleeping(median) as folder:
         call = f"irace::irace_cmdline(c('--parallel', '{parallel}', '--seed', '{seed}'))"
         wall = _timed([rscript, "-e", call], folder)
         return wall, sum(map(float, (folder / "slept").read_text().split())) if median else 0
 
 
 def _spread(values, unit):
-    return f"{statistics.median(values):.1f}{unit} ({min(values):.1f} to {max(values):.1f})"
+    extremes = f" ({min(values):.1f} to {max(values):.1f})" if len(values) > 1 else ""
+    return f"{statistics.median(values):.1f}{unit}{extremes}"
 
 
 def workers(options):
-    """speed-up on 24 workers, with runs that sleep 0.5 s"""
+    """speed-up on 24 slots, with 1000 runs that sleep about 0.5 s"""
     seeds = range(1, options.seeds + 1)
     for tuner in TUNERS:
-        on = [_ours(0.5, [tuner], "--workers", 24, "--seed", seed) for seed in seeds]
-        executed = statistics.median(summary.executed for *_, summary in on)
-        # Without look-ahead a tuning takes minutes, so it gets a fifth of the budget where that
-        # leaves its pattern of requests as it is.
-        budget = 1000 if tuner in ("model", "evoca") else 200
-        wall, slept, _ = _ours(0.5, [tuner], "--workers", 24, "--no-look-ahead", "--budget", budget)
-        yield (
-            f"{tuner}: {_spread([slept / wall for wall, slept, _ in on], '×')}, "
-            f"{executed:.0f} runs executed; look-ahead off {slept / wall:.1f}× at budget {budget}"
-        )
+        for name, program in _programs(options).items():
+            done = [_ours(program, 0.5, [tuner], "--workers", 24, "--seed", s) for s in seeds]
+            executed = statistics.median(summary.executed for *_, summary in done)
+            speed_up = _spread([slept / wall for wall, slept, _ in done], "×")
+            yield f"{tuner}, {name} release: {speed_up}, {executed:.0f} runs executed"
     if options.rscript:
         timings = [_irace(options.rscript, 0.5, 24, seed) for seed in seeds]
         yield f"irace: {_spread([slept / wall for wall, slept in timings], '×')}"
 
 
+def uneven(options):
+    """speed-up of `model` on 24 slots, tuning a running time under a budget of 900 s"""
+    for name, program in _programs(options).items():
+        speed_ups, excesses = [], []
+        for seed in range(1, options.seeds + 1):
+            with _set_up(UNEVEN_RUNNER, UNEVEN_SCENARIO, instances=60) as folder:
+                wall, slept, _ = _tune(
+                    program, folder, "scenario.txt", "--workers", 24, "--seed", seed
+                )
+                best = cluster_tune.load(folder / "out").best
+            speed_ups.append(slept / wall)
+            excess = sum(2.7 * (i + 1) * (best[f"x{i}"] - 0.3) ** 2 for i in range(5))
+            excesses.append(math.exp(excess))
+        quality = f"its answer takes {_spread(excesses, '')} times the optimum's time"
+        yield f"{name} release: {_spread(speed_ups, '×')}; {quality}"
+
+
 def campaign(options):
-    """the same for CLOIS, EvoCa and FocusedILS, five repetitions each"""
+    """speed-up on 24 slots for CLOIS, EvoCa and FocusedILS, five repetitions each"""
     tuners = ["clois", "evoca", "focused-ils"]
-    wall, slept, summary = _ours(0.5, tuners, "--workers", 24, repetitions=5)
+    wall, slept, summary = _ours(THIS, 0.5, tuners, "--workers", 24, repetitions=5)
     yield f"{slept / wall:.1f}× in {wall:.0f} s, {summary.executed} runs executed"
 
 
 def instant(options):
-    """1000 runs of a command that returns at once, on 2 workers"""
-    seeds, peer = range(1, options.seeds + 1), None
+    """1000 runs of a command that returns at once, on 2 slots"""
+    seeds, peer = range(1, max(3, options.seeds) + 1), None
     if options.rscript:
         walls = [_irace(options.rscript, 0, 2, seed)[0] for seed in seeds]
         peer = statistics.median(walls)
         yield f"irace: {_spread(walls, ' s')}"
     for tuner in TUNERS:
-        walls = [_ours(0, [tuner], "--workers", 2, "--seed", seed)[0] for seed in seeds]
-        ratio = f", {statistics.median(walls) / peer:.2f} of irace's" if peer else ""
-        yield f"{tuner}: {_spread(walls, ' s')}{ratio}"
+        for name, program in _programs(options).items():
+            walls = [_ours(program, 0, [tuner], "--workers", 2, "--seed", s)[0] for s in seeds]
+            ratio = f", {statistics.median(walls) / peer:.2f} of irace's" if peer else ""
+            yield f"{tuner}, {name} release: {_spread(walls, ' s')}{ratio}"
 
 
 def ga_nk(options):

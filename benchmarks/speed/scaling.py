@@ -1,12 +1,11 @@
-"""Speed-up on a simulated clock, and the client's CPU time that it takes."""
-
-import time
+"""Speed-up on a simulated clock, on which the client's own CPU time passes too."""
 
 from benchmarks.speed.problems import job, sleeper
-from cluster_tune.engine import simulate
+from cluster_tune.engine import simulate_on
+from cluster_tune.execution.simulated import SimulatedExecutor
 
-SLOTS = (1, 4, 24, 64, 256, 1024)
-LATENCY = 0.01
+SLOTS = (4, 24, 64, 256)
+LATENCY = 0.015
 CASES = {
     "clois": job(["clois"]),
     "clois, budget 10,000": job(["clois"], 10_000),
@@ -18,13 +17,11 @@ CASES = {
 
 
 def curves(options):
-    """simulated speed-up (and the engine's CPU time as a share of the tuning's) by slots"""
+    """simulated speed-up by slots"""
     yield f"| Slots | {' | '.join(map(str, SLOTS))} |"
     for name, case in CASES.items():
         cells = []
         for slots in SLOTS:
-            began = time.process_time()
-            done = simulate(case, sleeper(slots), slots, LATENCY)
-            load = (time.process_time() - began) / done.seconds
-            cells.append(f"{done.speed_up:.1f}× ({load:.0%})")
+            executor = SimulatedExecutor(sleeper(slots), slots, LATENCY, count_cpu=True)
+            cells.append(f"{simulate_on(case, executor).speed_up:.1f}×")
         yield f"| {name} | {' | '.join(cells)} |"
