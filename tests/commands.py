@@ -63,8 +63,9 @@ def calls(folder):
 def runs_made(folder):
     """The distinct calls of the solver. Only control runs repeat one, and a few are not kept."""
     controls = cluster_tune.load(folder / "out").read("controls")
-    assert len(calls(folder)) - len(set(calls(folder))) <= len(controls) + 3
-    return len(set(calls(folder)))
+    distinct = {call.rpartition("/")[2] for call in calls(folder)}  # the job may have moved
+    assert len(calls(folder)) - len(distinct) <= len(controls) + 3
+    return len(distinct)
 
 
 def wait_until(condition, seconds=90):
