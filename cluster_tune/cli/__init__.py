@@ -16,6 +16,7 @@ from cluster_tune.cli.space import space
 from cluster_tune.cli.status import status
 from cluster_tune.cli.try_run import try_run
 from cluster_tune.errors import ClusterTuneError
+from cluster_tune.execution import ulimits
 from cluster_tune.execution.supervisor.surroundings import ulimit_advice
 
 app = typer.Typer(
@@ -49,9 +50,12 @@ def _options(
 
 
 def main() -> None:
+    ulimits.economise()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        if sys.argv[1:2] in (["run"], ["test"], ["ablate"]):
+            ulimits.require_address_space()
         # As an option, -h would also be found inside ParamILS's `-approach`.
         app(["--help" if w == "-h" else w for w in sys.argv[1:]], prog_name="cluster-tune")
     except ClusterTuneError as error:
