@@ -92,7 +92,7 @@ class Baseline:
     def forget(self) -> None:
         self.anchors: list[Anchor] = []  # oldest first
         self.by_instance: dict[str, list[Anchor]] = defaultdict(list)
-        self.results = self.failures = 0
+        self.results = self.failures = 0  # here, capped runs are among the failures
         self.seconds = self.longest = 0.0  # of wall time
         self._shortest, self._cpu_seconds = math.inf, 0.0
         self._lowest, self._highest = math.inf, -math.inf
@@ -104,7 +104,7 @@ class Baseline:
     def add(self, run: Run, result: Result) -> None:
         wall, cost = result.wall_seconds, result.cost
         self.results += 1
-        self.failures += result.failed
+        self.failures += result.status != "ok"
         self.seconds += wall
         self._cpu_seconds += result.cpu_seconds
         self._instance_runs[run.instance] += 1

@@ -67,6 +67,9 @@ class Failures:
         else:
             failed = result.failed and result.status != "rejected"
             doubtful = failed or baseline.is_stalled(result)
+            if result.status == "capped" and baseline.anchors:  # no failure, unless all runs hang
+                self._streaks.add(arrival)
+                doubtful = doubtful or self._streaks.is_burst(arrival)
         if not doubtful:
             self.opening.answered.add(arrival.node)
             self._release(arrival)
@@ -188,6 +191,9 @@ class Failures:
         dear = kind.cause == "timeout" and (
             self._session.job.target.timed or sample.result.wall_seconds > affordable
         )
+        if kind.cause == "capped":  # its repeat may just as well finish
+            self._streaks.was_real()
+            return True
         if burst or not (known or dear):
             # A second outage could strike one repeat, and so make a whole burst look real.
             for doubt in (sample, alike[-1])[: 1 + (burst and not known and not dear)]:
@@ -285,5 +291,6 @@ class Failures:
     def last_look(self) -> Check[None]:
         """Test the nodes whose last runs failed: no later success will show that they worked."""
         for node in self._gate.open_nodes:
-            if len(last := self._since_it_worked(node)) > 2 and self._baseline.anchors:
+            last = [f for f in self._since_it_worked(node) if f.result.status != "capped"]
+            if len(last) > 2 and self._baseline.anchors:
                 yield from self._look_into(Probe(node, (), _costs(last)))

@@ -35,7 +35,7 @@ class Kinds:
         if result.status == "ok":
             return Kind("ok", f"{result.cost:.3g}")
         if result.status in ("timeout", "capped"):
-            return Kind("stalled" if self._baseline.is_stalled(result) else "timeout", "")
+            return Kind("stalled" if self._baseline.is_stalled(result) else result.status, "")
         lines = (result.stderr or "").strip().splitlines() or [""]
         cause, wording = (_PARTICULARS.sub("", line[:200]) for line in (lines[0], lines[-1]))
         return Kind(f"{result.status} {cause}", wording)
@@ -43,6 +43,8 @@ class Kinds:
     def is_known(self, result: Result) -> bool:
         """Whether failures like this one have been shown to be real."""
         cause, wording = self.of(result)
+        if cause == "capped":
+            return True
         wordings = self._real.get(cause, set())
         many = result.failed and (len(wordings) >= _WORDINGS or len(self._real) >= _CAUSES)
         return wording in wordings or many or cause in self.random

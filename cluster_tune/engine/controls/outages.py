@@ -19,6 +19,7 @@ _MOST_PATIENCE, _PATIENCE_SHARE = 1800.0, 0.05
 _FIRST_PATIENCE = 12.0  # where nothing has worked since the tuning carried on
 _SICK_SECONDS = 20.0  # a node may recover so much later than another
 _FIRST_DELAY, _LAST_DELAY = 0.02, 2.0  # between controls; the delay doubles
+_OTHER_SPEED = 20  # no machine is so many times as fast or as slow
 _SURE = 6  # failed controls in a row, after which the user is told
 
 
@@ -60,13 +61,17 @@ class Outages:
     def fails(self, probe: Probe, anchor: Anchor, result: Result) -> bool:
         if anchor.result.status != "ok":
             return crashed(result)
+        before, now = anchor.result.wall_seconds, result.wall_seconds
+        if self._session.job.target.timed:
+            instant = bool(probe.wrong) and now < before / _OTHER_SPEED
+            return (
+                result.failed
+                or instant
+                or result.target_seconds > _OTHER_SPEED * (anchor.result.target_seconds + 0.1)
+            )
         if result.failed or not probe.wrong:
             return result.failed
-        if self._session.job.target.timed:
-            return result.wall_seconds < anchor.result.wall_seconds / 20
-        strange = (
-            result.cost in probe.wrong or result.wall_seconds < anchor.result.wall_seconds / 50
-        )
+        strange = result.cost in probe.wrong or now < before / _OTHER_SPEED
         return strange and not same(result, anchor.result)
 
     def wait_out(self, probe: Probe) -> Check[bool]:

@@ -1,6 +1,7 @@
 """Simulated machines on which things go wrong."""
 
 import random
+from collections import OrderedDict
 from dataclasses import replace
 
 from cluster_tune.engine import simulate_on
@@ -60,3 +61,15 @@ def evaluations(done):
     """What one answer is about: the charged runs in order, and what came of them."""
     results = done.log.results
     return [(r, results[r].status, results[r].cost) for d in done.drivers for r in d.runs]
+
+
+class Runs:
+    """A task that wants some runs made."""
+
+    share, eager = 0, False
+
+    def __init__(self, runs, log):
+        self.runs, self.log, self.missing = runs, log, OrderedDict()
+
+    def advance(self):
+        self.missing = OrderedDict.fromkeys(run for run in self.runs if run not in self.log.results)

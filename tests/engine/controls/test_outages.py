@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import MemoryLog, simulate, simulate_on
+from cluster_tune.engine import Engine, MemoryLog, simulate, simulate_on
 from cluster_tune.errors import Broken
-from cluster_tune.runs import Result
+from cluster_tune.runs import Result, Run
+from cluster_tune.space import Random
 from tests.engine.controls.machines import (
     NO_LICENCE,
+    Runs,
     during,
     evaluations,
     healthy,
@@ -106,7 +108,7 @@ def test_one_instance_that_is_away_is_waited_for():
     assert evaluations(tune(job, perform)) == expected(job)
 
 
-def test_a_hang_that_shows_as_capped_or_instant_runs_is_not_kept():
+def test_where_time_is_tuned_runs_that_sleep_or_end_at_once_are_not_kept():
     asleep, instant = Result(None, "timeout", 20, 0.0), Result(0.001, "ok", 0.001)
     for broken in (asleep, instant):
         done = tune(timed_job(cutoff=20), during([(30, 60)], broken, timing))
@@ -151,9 +153,18 @@ def test_crashes_that_strike_at_random_still_count():
     assert not done.said
 
 
-def test_capped_runs_prompt_no_control():
-    capped = Result(None, "capped", 1, 1, 1)
-    assert not simulate(timed_job(), lambda run: capped, 4).log.controls
+@pytest.mark.parametrize("hangs", [(), (100, 160)])
+def test_capped_runs_are_no_failures_unless_every_run_hangs(hangs):
+    job, log, rng = timed_job(cutoff=100), MemoryLog(), Random(0)
+    runs = [Run(job.space.sample(rng), "0", seed, 1.8) for seed in range(600)]
+
+    def perform(run, at):
+        return timing(run, 50 if hangs and hangs[0] < at.time < hangs[1] else 1, 100)
+
+    assert Engine(job, log, machine(perform, 4)).complete([Runs(runs, log)])
+    assert [log.results[run].status for run in runs] == [timing(run).status for run in runs]
+    assert sum(result.status == "capped" for result in log.results.values()) > 200
+    assert len(log.controls) < 8
 
 
 @pytest.mark.parametrize("slots", [1, 24, {"a": 1, "b": 3}])

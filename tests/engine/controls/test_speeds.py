@@ -1,5 +1,4 @@
 import random
-from collections import OrderedDict
 from dataclasses import replace
 
 import pytest
@@ -7,7 +6,7 @@ import pytest
 from cluster_tune.engine import Engine, MemoryLog
 from cluster_tune.runs import Run
 from cluster_tune.space import Random
-from tests.engine.controls.machines import machine, timed_job, timing, tune
+from tests.engine.controls.machines import Runs, machine, timed_job, timing, tune
 from tests.simulated import make_job
 
 SLOWNESS = {"quick": 1.0, "slow": 1.8, "quicker": 0.6}
@@ -61,18 +60,6 @@ def test_a_resume_on_another_machine_keeps_the_first_one_s_scale(slowness):
     tune(timed_job(), lambda run, at: timing(run, slowness), log=log)
     assert ratios(log) == pytest.approx([1] * len(log.results))
     assert {round(r.raw_cost / r.cost, 6) for r in log.results.values() if r.raw_cost} == {slowness}
-
-
-class Runs:
-    """A task that wants some runs made."""
-
-    share, eager = 0, False
-
-    def __init__(self, runs, log):
-        self.runs, self.log, self.missing = runs, log, OrderedDict()
-
-    def advance(self):
-        self.missing = OrderedDict.fromkeys(run for run in self.runs if run not in self.log.results)
 
 
 def test_caps_and_the_cutoff_mean_the_same_on_every_node():
