@@ -12,6 +12,7 @@ from cluster_tune.space import text
 from cluster_tune.store.summary import Answer, Summary
 
 _GOALS = ("front", "feasible", "constraints", "means")  # outputs that `outcome` shows
+_FEW = 5  # runs, whose mean may be mostly luck
 _WIDTH = 100  # of a calibration in a table
 
 
@@ -72,6 +73,8 @@ def outlook(summary: Summary) -> str:
     best, left = summary.best, summary.seconds_left
     tuning = not (summary.tests or summary.activity)
     parts = [f"best training cost {number(best.cost)}"] if best and tuning else []
+    if best and tuning and 0 < best.runs < _FEW:
+        parts[0] += f" (of only {best.runs} run{'s' * (best.runs > 1)})"
     parts += [f"{summary.failed} failed"] if summary.failed else []
     parts.append(f"{summary.workers} worker{'s' * (summary.workers != 1)}")
     return ", ".join(parts + ([f"{duration(left)} left"] if left is not None else []))

@@ -1,5 +1,6 @@
 """`summary.json`: the answers and the progress, for whoever cannot wait for the tables."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -32,6 +33,9 @@ class Answer:
     capped: int = 0  # pairs of instance and seed on which it has only a capped run
     seconds: float = 0  # of target time spent
     budget_seconds: float | None = None
+    # Where untested answers compete: the worse end of an interval for its mean cost over all
+    # training instances, which neither easy instances nor a few lucky runs can flatter.
+    cautious_cost: float | None = None
 
 
 @dataclass
@@ -75,12 +79,13 @@ class Summary:
 
     @property
     def best(self) -> Answer | None:
-        """By test cost once every answer has been tested, else by training cost.
+        """By test cost once every answer has been tested, else by training runs.
 
         One that meets the job's constraints comes before all that do not.
         """
         answers = [answer for answer in self.answers if answer.calibration is not None]
         tested = all(answer.test_runs for answer in answers)
+        unknown = -math.inf if self.maximise else math.inf
 
         def score(a: Answer) -> tuple[bool, float, float]:
             failures, runs, cost = (
@@ -88,6 +93,8 @@ class Summary:
                 if tested
                 else (a.failures, a.runs, a.cost)
             )
+            if not tested and any(other.cautious_cost is not None for other in answers):
+                cost = unknown if a.cautious_cost is None else a.cautious_cost
             infeasible = a.outputs.get("feasible") is False
             return (
                 infeasible,

@@ -95,3 +95,18 @@ def record_verdicts(summary: Summary, folder: Path) -> None:
 
     found = conclude(load(folder))
     summary.verdict, summary.comparisons, summary.remarks, summary.keep_default = found
+
+
+def record_cautious_costs(summary: Summary, folder: Path) -> None:
+    """Make untested answers comparable, though each met other instances and numbers of runs.
+
+    The folder must already hold their runs, and this summary.
+    """
+    from cluster_tune.analysis.search.convergence import cautious_costs
+    from cluster_tune.analysis.study import Study
+
+    study = Study([load(folder)])
+    tunings = ((tuning.answer.tuner, tuning.answer.repetition) for tuning in study.tunings)
+    found = dict(zip(tunings, cautious_costs(study), strict=True))
+    for answer in summary.answers:
+        answer.cautious_cost = found.get((answer.tuner, answer.repetition))

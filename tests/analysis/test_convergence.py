@@ -16,6 +16,7 @@ from cluster_tune.space import Parameter, Space
 from cluster_tune.tuners import TUNERS
 from cluster_tune.tuners.protocol import Tuner
 from cluster_tune.tuning import api
+from cluster_tune.tuning.answers import record_cautious_costs
 from tests.analysis.folders import job, scale, simulated, timed_target, tune
 
 SPACE = Space([Parameter("x", "integer", low=1, high=999, default=100)])
@@ -104,7 +105,27 @@ def test_a_capped_run_is_a_lower_bound(tmp_path):
     assert (findings.failed, "failures" in findings.tables) == (0, False)
     guessed = findings.training.costs[capped]
     assert ((runs.cap[capped] < guessed) & (guessed < made.target.cutoff)).all()
-    spent = sum(own["capped"] for own in findings.spending.values())
+    spent = findings.spending["scripted"]["capped"]
     assert spent == pytest.approx(runs.target_seconds[capped].sum())
     (curve,), _ = convergence(findings.study, findings.training)
     assert curve.spent[-1] == pytest.approx(runs.target_seconds.sum())
+
+
+@dataclass(frozen=True)
+class Lucky(Tuner):
+    """Its answer is poor, and has run only on the easiest instance."""
+
+    def start(self, problem, rng):
+        return None
+
+    def step(self, state, evaluate, rng):
+        evaluate.best((300,))
+        evaluate([Run((300,), "train0", rng.seed())])
+
+
+def test_easy_instances_do_not_pick_the_best_untested_answer(tmp_path, monkeypatch):
+    monkeypatch.setitem(TUNERS, "lucky", f"{__name__}:Lucky")
+    summary = tune(tmp_path, job(["lucky", "scripted"], 33, SPACE, test=0), noisy).summary
+    record_cautious_costs(summary, tmp_path)
+    assert summary.answers[0].cost < summary.answers[1].cost
+    assert summary.best.tuner == "scripted"

@@ -68,6 +68,18 @@ def convergence(study: Study, training: Training) -> Convergence:
     return Convergence(curves, None if math.isnan(default) else default)
 
 
+def cautious_costs(study: Study) -> list[float | None]:
+    """For each tuning's answer, the worse end of the interval for its mean training cost."""
+    training = Training(study)
+    if np.isnan(training.costs).all():
+        return [None] * len(study.tunings)
+    estimator = _Estimator(training, study)
+    answers = positions([t.answer.calibration_id or "" for t in study.tunings], training.ids)
+    found = (estimator.interval(answer, FEWEST) for answer in answers)
+    ends = (interval.low if study.job.maximise else interval.high for interval in found)
+    return [end if math.isfinite(end) else None for end in ends]
+
+
 def convergence_on_tests(study: Study, training: Training) -> Convergence:
     """In test cost, for the folders in which earlier answers were tested.
 

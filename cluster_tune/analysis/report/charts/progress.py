@@ -34,7 +34,7 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
     tested, trained = convergence_on_tests(study, training), convergence(study, training)
     if tested.curves:
         note = "The mean test cost of each tuner's best calibration so far, where it was tested."
-        intervals = f"Bands are {LEVEL:.0%} intervals of the change against the {study.baseline}."
+        intervals = f"Bars are {LEVEL:.0%} intervals of the change against the {study.baseline}."
         yield _convergence(study, tested, "test", note, intervals)
     if not trained.curves:
         return
@@ -49,7 +49,7 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
         + " A failure counts as the worst cost on its instance."
         * bool(np.isnan(training.costs).any())
     )
-    yield _convergence(study, trained, "training", note, f"Bands are {LEVEL:.0%} intervals.")
+    yield _convergence(study, trained, "training", note, f"Bars are {LEVEL:.0%} intervals.")
     if study.repeated:
         yield _repetitions(study, trained.curves)
 
@@ -62,8 +62,6 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
         spent, costs = _medians(curves) if study.repeated else _own(curves[0])
         colour, known = style.colour(study, tuner), ~np.isnan(costs[:, 0])
         line = _steps(axes, spent, costs[:, 0], colour, style.dashes(study, tuner))
-        if not study.repeated:
-            axes.plot(spent[:-1][known], costs[known, 0], "o", color=colour, markersize=3.5)
         entries.append((line, tuner))
         bands.append((spent, costs, colour))
         gaps = gaps or not known.all()
@@ -72,12 +70,14 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
     least, most = axes.dataLim.intervaly
     reach = max(most - least, abs(most))  # beyond the estimates: one wide band must not hide them
     for spent, costs, colour in bands if len(bands) <= _BANDS else ():
-        ends = np.repeat(costs[:, 1:], 2, axis=0).clip(least - reach, most + reach)
-        axes.fill_between(np.repeat(spent, 2)[1:-1], *ends.T, color=colour, alpha=0.15, linewidth=0)
+        draw = _band if study.repeated else _bars
+        draw(axes, spent, costs.clip(least - reach, most + reach), colour)
     if style.spans_decades(np.array([least, most])):
         style.logarithmic(axes, "y")
     axes.set(xlabel=_spent_label(study), ylabel=style.cost_label(study, f"Mean {kind}"))
-    axes.set_xlim(0, 1.01 * max(curve.spent[-1] for curve in found.curves) or 1)
+    axes.margins(x=0.015)
+    axes.update_datalim([(0, least)])
+    axes.autoscale_view()
     axes.grid()
     style.legend(figure, entries)
     if study.repeated:
@@ -114,6 +114,20 @@ def _steps(axes: Axes, spent: Floats, costs: Floats, colour: str, dashes: str = 
     x, y = np.repeat(spent, 2)[1:-1], np.repeat(costs, 2)
     axes.plot(x[~np.isnan(y)], y[~np.isnan(y)], ":", color=colour, linewidth=1)
     return axes.plot(x, y, dashes, color=colour)[0]
+
+
+def _band(axes: Axes, spent: Floats, costs: Floats, colour: str) -> None:
+    low, high = np.repeat(costs[:, 1:], 2, axis=0).T
+    axes.fill_between(np.repeat(spent, 2)[1:-1], low, high, color=colour, alpha=0.15, linewidth=0)
+
+
+def _bars(axes: Axes, spent: Floats, costs: Floats, colour: str) -> None:
+    """One for each calibration, where it first became the best."""
+    known = np.flatnonzero(~np.isnan(costs[:, 0]))
+    first = known[np.unique(costs[known], axis=0, return_index=True)[1]]
+    estimate, low, high = costs[first].T
+    axes.vlines(spent[first], low, high, colors=colour, linewidth=1, alpha=0.6)
+    axes.plot(spent[first], estimate, "o", color=colour, markersize=4)
 
 
 def _spent_label(study: Study) -> str:
