@@ -195,7 +195,8 @@ class Sameness:
         slots: Counter[bool] = Counter()
         for node, side in sides.items():
             slots[side] += self._gate.nodes.get(node, 0)
-        most = slots[True] >= slots[False]
+        earlier = all(arrival.run != anchor.run for arrival in session.kept)
+        most = earlier or slots[True] >= slots[False]  # an earlier session's target is the target
         there, here = (result, anchor.result) if most else (anchor.result, result)
         for node in (node for node, side in sides.items() if side != most):
             why = (

@@ -191,12 +191,8 @@ class Speeds:
                 f"Runs on {node} take {slowness:.2f} times as long as where the tuning began, "
                 "so its training times are divided by that."
             )
-            if (
-                self._timed
-                and self._cutoff < math.inf
-                and slowness > 1
-                and not self._quickest(slowness)
-            ):
+            cut_short = self._timed and self._cutoff < math.inf and slowness > 1
+            if cut_short and not self._quickest(slowness):
                 sentence += " The cutoff is not extended, so more runs may time out."
             topic = f"speed of {node}"
             if topic not in self._session.notices:
