@@ -16,6 +16,8 @@ _RUNS_AN_ENTRANT = 12  # of budget: with fewer, luck would decide the first roun
 
 
 class Runner(NamedTuple):
+    """A calibration in a race."""
+
     calibration: Calibration
     costs: tuple[Cost, ...] = ()  # one for each pair so far
     score: Score = LOST
@@ -41,13 +43,13 @@ class Runner(NamedTuple):
 class Race:
     """Each round gets an equal share of the budget left, and drops the worse half.
 
-    A `default` is never dropped, and stays the leader until the best runner clearly beats it.
+    The `holder` is never dropped, and stays the leader until the best runner clearly beats it.
     """
 
     runners: tuple[Runner, ...]  # best first
     pairs: Lazy[Pair]
     caps: Caps
-    default: Calibration | None
+    holder: Calibration | None
     done: int = 0  # pairs that every runner has run
     round_end: int = 0
     places: int = 0  # in the next round
@@ -55,28 +57,34 @@ class Race:
 
     @classmethod
     def between(
-        cls, entrants: Sequence[Calibration], pairs: Lazy[Pair], problem: Problem | None = None
+        cls,
+        entrants: Sequence[Calibration],
+        pairs: Lazy[Pair],
+        problem: Problem | None = None,
+        holder: Calibration | None = None,
     ) -> Race:
         """`entrants` are in order of promise: a small budget races only the first.
 
-        With a `problem`, its stated default takes part, and runs are capped where it allows.
+        With a `problem`, runs are capped where it allows, and the holder is its stated default
+        unless another is named.
         """
-        default = problem.space.default if problem and problem.space.states_default else None
-        runners = tuple(map(Runner, dict.fromkeys([*entrants, default] if default else entrants)))
-        return cls(runners, pairs, Caps.of(problem) if problem else Caps(0), default)
+        if not holder and problem and problem.space.states_default:
+            holder = problem.space.default
+        runners = tuple(map(Runner, dict.fromkeys([*entrants, holder] if holder else entrants)))
+        return cls(runners, pairs, Caps.of(problem) if problem else Caps(0), holder)
 
     @property
     def leader(self) -> Calibration:
         best = self.runners[0]
-        default = next((r for r in self.runners if r.calibration == self.default), best)
+        holder = next((r for r in self.runners if r.calibration == self.holder), best)
         exact = self.pairs.get(self.done) is None  # every run that exists has been made
-        return (best if exact or best.clearly_beats(default) else default).calibration
+        return (best if exact or best.clearly_beats(holder) else holder).calibration
 
     def _split(self, places: int) -> tuple[list[Runner], list[Runner]]:
-        """So many of the best runners, with the default; and the others."""
+        """So many of the best runners, with the holder; and the others."""
         first, rest = self.runners[:places], self.runners[places:]
-        others = [runner for runner in rest if runner.calibration != self.default]
-        return [*first, *(r for r in rest if r.calibration == self.default)], others
+        others = [runner for runner in rest if runner.calibration != self.holder]
+        return [*first, *(r for r in rest if r.calibration == self.holder)], others
 
     def step(self, evaluate: Evaluate) -> Race:
         if len(self.runners) < 2:

@@ -78,14 +78,22 @@ class Raced(Tuner[State]):
         exhausted = evaluate.idle > 3 * STALE and spent > began
         due = exhausted or budget - spent <= RACE_SHARE * (budget - began)
         if due and (finalists := self.search.finalists(state.search)):
-            first = [state.champion.leader] if state.champion else []
-            entrants = [*first, finalists[0], *state.problem.starts[:1], *finalists[1:]]
-            race = Race.between(entrants, state.pairs, state.problem)
-            return replace(state, race=race, turns=state.turns + 1)
+            return replace(state, race=self._open_race(state, finalists), turns=state.turns + 1)
         evaluate.phase("search")
         if state.champion:
             evaluate = cast(Evaluate, _WithoutAnswer(evaluate))
         return replace(state, search=self.search.step(state.search, evaluate, rng))
+
+    @staticmethod
+    def _open_race(state: State, finalists: list[Calibration]) -> Race:
+        """An earlier answer on this very problem holds the title in the default's place."""
+        problem = state.problem
+        start = problem.starts[:1]
+        earlier = start[0] if start and problem.history.evidence else None
+        holder = state.champion.leader if state.champion else earlier
+        default = [problem.space.default] if holder and problem.space.states_default else []
+        entrants = [finalists[0], *start, *default, *finalists[1:]]
+        return Race.between(entrants, state.pairs, problem, holder)
 
     def _race(self, state: State, race: Race, evaluate: Evaluate) -> State:
         evaluate.phase("race")

@@ -1,8 +1,11 @@
 import random
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
 
+from cluster_tune.engine.past import Source, recall
+from cluster_tune.job import Budget
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
 from cluster_tune.tuners.protocol import Score
@@ -56,3 +59,16 @@ def test_a_gain_must_exceed_its_standard_error(own, clear):
     default = (10, 100, 10, 3000)
     runner, rival = (Runner((), costs, Score.of(costs)) for costs in (own, default))
     assert runner.clearly_beats(rival) == clear
+
+
+@pytest.mark.parametrize("tuner", RACED)
+def test_a_small_increase_does_not_give_up_an_answer_for_the_default(tuner):
+    space = Space([Parameter(name, "real", low=0, high=1, default=0.7) for name in "abcd"])
+    for seed in range(4):
+        job = make_job(tuner, space, 500, instances=10, seed=seed)
+        first = tune(job, uneven)
+        past = recall(
+            job, job.entries[0], [Source.of(job, first.log.results, [first.answer], job.instances)]
+        )
+        later = tune(replace(job, budget=Budget(60), seed=seed + 10), uneven, past)
+        assert distance(later.answer) < distance(space.default) or first.answer == space.default
