@@ -208,7 +208,7 @@ class LookAhead:
             self._scouts[at.part] = _Scout(driver, at)
         scout, spent = self._scouts[at.part], at.spent
         forecast, sure = scout.forecast(spent, want), len(driver.missing)
-        while end := scout.end:
+        while (end := scout.end) and end.part > scout.origin.part:
             enough = sure >= want or end.part - at.part > _MOST_SCOUTS * want
             if enough and end.part > self._furthest:  # runs that leave the forecast are stopped
                 break

@@ -143,7 +143,7 @@ def runs_of(calibration: Calibration, pairs: Iterable[Pair]) -> list[Run]:
 
 
 class Evaluate(Protocol):
-    """A step's only window on the world.
+    """What a step asks for runs through, and reports its progress to.
 
     A step may be executed many times, with guessed costs, and is abandoned by an exception
     where the budget ends. So it must have no effect other than through this object.

@@ -18,6 +18,8 @@ class State:
 
 @dataclass(frozen=True)
 class RandomSearch(Tuner[State]):
+    """Tries the starts and then random calibrations, and keeps the best mean."""
+
     r: int = 5
 
     def __post_init__(self) -> None:

@@ -10,6 +10,8 @@ from cluster_tune.tuners.protocol import Evaluate, require, runs_of
 
 @dataclass(frozen=True)
 class BasicIls(ParamIls):
+    """Without `n`, it takes a fiftieth of the budget, and at most 100."""
+
     n: int | None = None
 
     def __post_init__(self) -> None:

@@ -10,6 +10,8 @@ from cluster_tune.tuners.protocol import Evaluate, require
 
 @dataclass(frozen=True)
 class FocusedIls(ParamIls):
+    """One calibration dominates another if it has as many runs, and is no worse on those."""
+
     n: int = 2000
     race: bool = False  # its comparisons are races already
 

@@ -11,11 +11,15 @@ _DRAWS = 100  # forbidden draws in a row, before inactive values stop counting
 
 
 class Point(NamedTuple):
-    calibration: Calibration  # its identity
-    values: tuple[Value, ...]  # inactive parameters' too
+    """A calibration, with the values that its inactive parameters would take up again."""
+
+    calibration: Calibration
+    values: tuple[Value, ...]
 
 
 class Neighbourhood:
+    """The points over finite domains. Neighbours differ in one active parameter."""
+
     def __init__(self, space: Space, domains: Sequence[Sequence[Value]]) -> None:
         self.space, self.domains = space, domains
 

@@ -33,7 +33,7 @@ def _sum(tally: Tally) -> float:
 
 @dataclass
 class Tallies:
-    """Every field's value is immutable, so a shallow copy is a snapshot."""
+    """The runs so far. Every field's value is immutable, so a shallow copy is a snapshot."""
 
     problem: Problem
     pairs: Lazy[Pair]
