@@ -1,6 +1,6 @@
 """The end of any tuner's search, on request: a race between the best that it has found."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cluster_tune.space import Random
 from cluster_tune.tuners.protocol import Evaluate, Problem, Tuner
@@ -20,8 +20,7 @@ class Finish(Tuner[Race]):
     def start(self, problem: Problem, rng: Random) -> Race:
         known = (*problem.starts[:1], *ranked(problem.history.evidence), problem.space.default)
         finalists = list(dict.fromkeys(known))[:_MOST_FINALISTS]
-        race = Race.between(finalists, problem.common_pairs(rng), problem)
-        return replace(race, default=finalists[0])
+        return Race.between(finalists, problem.common_pairs(rng), problem, holder=finalists[0])
 
     def step(self, state: Race, evaluate: Evaluate, rng: Random) -> Race:
         evaluate.phase("race")
