@@ -9,8 +9,8 @@ from cluster_tune.execution.executor import Executor
 from cluster_tune.runs import Result, Run
 
 # Needed runs share a chunk up to this much work. Guesses delay the needed runs that they travel
-# with, so they only top a chunk up to about the time of its round trip.
-_CHUNK_WORK, _GUESS_WORK = 0.2, 0.016
+# with, so they only top a chunk up to about the time of its round trip, within these bounds.
+_CHUNK_WORK, _MIN_GUESS_WORK, _MAX_GUESS_WORK = 0.2, 0.008, 0.15
 _MAX_CHUNK, _MAX_GUESSES = 500, 32
 # A chunk this old holds a slow run: it is recalled, lest finished results wait behind a hang.
 _OVERDUE = 1.0
@@ -35,6 +35,7 @@ class Dispatcher:
         self._tickets = count()
         self._slow: set[Run] = set()  # they travel alone
         self._timed, self._run_seconds = 0, math.inf
+        self._round_trip = _MIN_GUESS_WORK  # what a chunk has lately taken beyond its runs
         self._clock = executor.now
 
     @property
@@ -54,7 +55,7 @@ class Dispatcher:
 
     @property
     def guess_size(self) -> int:
-        return self._runs_in(_GUESS_WORK, _MAX_GUESSES)
+        return self._runs_in(max(_MIN_GUESS_WORK, self._round_trip), _MAX_GUESSES)
 
     def fill(self, needed: Sequence[Run], guesses: Sequence[Run]) -> int:
         """Send runs to the free slots. Returns how many runs are left waiting."""
@@ -110,6 +111,9 @@ class Dispatcher:
             chunk = self._chunks.pop(ticket)
             for run in chunk.runs:
                 self.flying.pop(run, None)
+            if len(results) == len(chunk.runs):
+                trip = now - chunk.sent - sum(result.wall_seconds for result in results)
+                self._round_trip += (min(trip, _MAX_GUESS_WORK) - self._round_trip) / 8
             self._slow.difference_update(chunk.runs[: len(results)])
             if len(chunk.runs) > 1 and chunk.cancelled and now > chunk.sent + _OVERDUE:
                 self._slow.update(chunk.runs[len(results) :][:1])

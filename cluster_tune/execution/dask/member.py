@@ -59,7 +59,7 @@ class Member:
         another worker idles, and Dask repeats none that the engine has not asked for again.
         """
         return self._client.map(
-            tasks.perform,
+            tasks.chunk_task(),
             [self.plugin] * len(chunks),
             list(chunks),
             [pickle.dumps(runs) for runs in chunks.values()],

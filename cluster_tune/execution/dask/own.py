@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import dask.config
 from distributed import Scheduler, SchedulerPlugin
 
 from cluster_tune.errors import ClusterError
@@ -93,17 +94,17 @@ class Seat:
             absent = absent + 1 if member.state == "coming" else 0
             fruitless = 0 if member.worked else fruitless + 1
             news = f"{who} {_FATES[member.state]}{last_words and ': '}{last_words.rstrip('.')}."
-            if absent >= MAX_ABSENT or fruitless >= MAX_FRUITLESS:
+            if hopeless := absent >= MAX_ABSENT or fruitless >= MAX_FRUITLESS:
                 news += f" That makes {fruitless} in a row that finished no run."
-            elif absent and fallback and not member.refusal:
+            news, say = member.refusal or news, self.cluster.executor.post
+            if absent and fallback:
                 life, fallback = fallback, None
-                self.cluster.executor.post(f"{news} This node's runs get no step of their own.")
-                continue
-            elif not member.refusal and (movable or member.state != "dropped"):
-                self.cluster.executor.post(f"{news} Starting another.")
-                continue
-            self.cluster.executor.post(f"{member.refusal or news} Going on without it.")
-            return member.refusal or news
+                say(f"{news} This node's runs get no step of their own.")
+            elif hopeless or member.refusal or (member.state == "dropped" and not movable):
+                say(f"{news} Going on without it.")
+                return news
+            else:
+                say(f"{news} Starting another.")
 
 
 # Runs one worker for a seat. Returns what to call that worker, and its last words.
@@ -114,6 +115,8 @@ Life = Callable[[Seat], Awaitable[tuple[str, str]]]
 async def own_cluster(executor: DaskExecutor, host: str) -> AsyncIterator[OwnCluster]:
     dashboard = executor.job.cluster.dashboard
     async with AsyncExitStack() as stack:
+        # Without this, each cancelled chunk would cost a TLS handshake.
+        stack.enter_context(dask.config.set({"distributed.scheduler.reuse-broadcast-comm": True}))
         try:
             cluster = OwnCluster(executor, host)
             await stack.enter_async_context(serving(cluster.scheduler))

@@ -26,8 +26,6 @@ _SETTINGS = {
     "distributed.admin.tick.cycle": "1h",
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.worker.profile.enabled": False,
-    "distributed.diagnostics.computations.nframes": 0,
-    "distributed.scheduler.reuse-broadcast-comm": True,  # no TLS handshake for each cancel
     # It would take our own suspension for the workers' silence. See OwnCluster.watch.
     "distributed.scheduler.worker-ttl": None,
     # The user's own Dask settings must not end a tuning, or redirect its workers.

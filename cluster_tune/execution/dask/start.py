@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from cluster_tune.errors import ClusterError
+from cluster_tune.execution import ulimits
 from cluster_tune.execution.executor import Executor
 from cluster_tune.execution.slurm import allocation
 from cluster_tune.execution.slurm import commands as slurm
@@ -54,7 +55,8 @@ def _executor(job: Job, folder: Path, say: Callable[[str], None]) -> Iterator[Ex
     with closing(Slots(workload, slurm.node_name())) as early:
         if not (elsewhere or shares or target.gpus):  # they load the target while we import Dask
             usable = hardware.physical_cores() if target.timed and not wish.workers else cpus[0]
-            for number in range(min(usable, cpus[0]) // target.cpus):
+            ulimits.require_processes(slots := min(usable, cpus[0]) // target.cpus)
+            for number in range(slots):
                 early.open(hardware.Berth(number))
 
         from cluster_tune.execution.dask.executor import DaskExecutor

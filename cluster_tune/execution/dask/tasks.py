@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pickle
+from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 from typing import Any, cast
@@ -60,11 +61,15 @@ def settle(tuning: str, node: str, berths: list[Berth], dask_worker: Worker) -> 
     slots.node, slots.berths = node, berths
 
 
-def perform(tuning: str, ticket: int, runs: bytes) -> bytes | None:
+def chunk_task() -> Callable[[str, int, bytes], bytes | None]:
     """The task of one chunk. Runs and results travel pickled, or Dask would search through them."""
-    if tuning not in (worker := get_worker()).plugins:
-        return None
-    return pickle.dumps(_slots(tuning, worker).perform(ticket, pickle.loads(runs)))
+
+    def perform(tuning: str, ticket: int, runs: bytes) -> bytes | None:
+        """As a local function, it is sent whole. So a scheduler need not have this package."""
+        plugin: Any = get_worker().plugins.get(tuning)
+        return pickle.dumps(plugin.slots.perform(ticket, pickle.loads(runs))) if plugin else None
+
+    return perform
 
 
 def cancel(tuning: str, tickets: list[int], dask_worker: Worker) -> None:

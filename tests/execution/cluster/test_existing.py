@@ -185,6 +185,42 @@ def test_a_dropped_worker_is_not_used_again(tmp_path):
             assert {result.worker.partition("/")[0] for result in results} == {sound}
 
 
+def test_a_worker_starts_no_run_that_its_time_limit_would_cut_short(tmp_path):
+    with users_cluster(1, threads=2) as cluster:
+        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
+        with start_cluster(job, tmp_path, print) as executor:
+            drive(executor, lambda _: executor.slots)
+            (member,) = executor._executor._members.values()
+            member.ends = time.monotonic() + 1  # which only a queued job reports
+            executor.submit(1, [run(1, 900)])
+            executor.submit(2, [run(2)])
+            assert [done.ticket for done in drive(executor, lambda _: not executor.slots)] == [2]
+            assert not member.ended.is_set()
+            executor.cancel(1)
+            assert drive(executor, bool) == [(1, [])]
+            drive(executor, lambda _: member.ended.is_set())
+
+
+def test_the_scheduler_need_not_have_this_package(tmp_path):
+    code = """
+        import asyncio, distributed
+        for name in [name for name in sys.modules if name.startswith("cluster_tune")]:
+            sys.modules[name] = None
+        async def serve():
+            loopback = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}
+            async with distributed.Scheduler(dashboard=False, **loopback) as scheduler:
+                print(scheduler.address, flush=True)
+                await scheduler.finished()
+        asyncio.run(serve())
+    """
+    with in_a_process(tmp_path, code) as scheduler, ExitStack() as stack:
+        stack.callback(scheduler.kill)
+        address = scheduler.stdout.readline().strip()
+        stack.enter_context(worker_process(address))
+        with start_cluster(sleeping_job(tmp_path, scheduler=address), tmp_path, print) as executor:
+            assert [result.cost for result in keep_full(executor, [run(7)])] == [7]
+
+
 def test_a_killed_tuning_leaves_nothing_on_the_cluster(tmp_path):
     with users_cluster(1, threads=2) as cluster:
         code = f"""
