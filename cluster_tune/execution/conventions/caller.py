@@ -111,11 +111,13 @@ class Caller:
             return self._template.flag(name, value)
         return self.convention.spell(self._setting(name, value), (self._command.workdir, {}))
 
-    def with_only(self, calibration: Calibration, names: Collection[str]) -> Calibration:
-        """Without the other parameters, apart from those that a template names one by one."""
-        kept = {*names, *(self._template.names if self._template else ())}
+    def keep_only(self, calibration: Calibration, names: Collection[str]) -> Calibration:
+        """From now on, leave out the other parameters where that is possible."""
+        if self._template:
+            self._template.keep_only(names)
+            return calibration
         pairs = zip(self._space.parameters, calibration, strict=True)
-        return tuple(value if parameter.name in kept else None for parameter, value in pairs)
+        return tuple(value if parameter.name in names else None for parameter, value in pairs)
 
 
 def optional_limits(target: Target) -> list[str]:

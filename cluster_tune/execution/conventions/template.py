@@ -32,11 +32,16 @@ class _Word(NamedTuple):
     # It drops out when one of these is missing: a parameter by its position, or a limit by name.
     needs: tuple[int | str, ...]
     is_switch: bool  # it spells a flag rather than a flag's value, and drops out when empty
+    left_out: bool = False
 
     @property
     def literal(self) -> str:
         """Its text, with {} for each placeholder."""
         return "".join(part if isinstance(part, str) else "{}" for part in self.parts)
+
+    @property
+    def is_flag(self) -> bool:
+        return bool(_FLAG.fullmatch(self.literal)) and "{" not in self.literal
 
 
 def check_template(words: Sequence[str], space: Space, optional: Collection[str] = ()) -> None:
@@ -90,6 +95,19 @@ class Template:
             arguments.append("".join(spelled))
         return ["env", *variables, *arguments] if variables else arguments
 
+    def keep_only(self, names: Collection[str]) -> None:
+        """Leave out the other parameters' flags. A value that has no flag of its own must stay."""
+        self._others = [(i, p) for i, p in self._others if p.name in names]
+        for words in (self._outer, self._script):
+            for i, (before, word) in enumerate(pairwise([*words])):
+                fields = [part for part in word.parts if isinstance(part, _Field)]
+                if not fields or any(f.position is None or f.name in names for f in fields):
+                    continue
+                has_flag = not word.is_switch and before.is_flag and not word.gap.strip()
+                if has_flag:
+                    words[i] = before._replace(left_out=True)
+                words[i + 1] = word._replace(left_out=word.is_switch or has_flag)
+
     def flag(self, name: str, value: Value) -> list[str]:
         """The arguments that pass one parameter; `name=value` where no flag of its own does."""
         position = self._space.index[name]
@@ -101,7 +119,7 @@ class Template:
                 spelled = _spell(word, calibration, {}, None)
                 if word.is_switch or any(isinstance(part, str) for part in word.parts):
                     return spelled
-                if _FLAG.fullmatch(before.literal) and "{" not in before.literal:
+                if before.is_flag:
                     return [before.literal, *spelled]
         return [f"{name}={text(value)}"]
 
@@ -221,6 +239,8 @@ def _spell(
     variables: list[str] | None,
 ) -> list[str]:
     """The arguments that a word becomes. `variables` is None outside a script."""
+    if word.left_out:
+        return []
     for need in word.needs:
         if not facts[need] if isinstance(need, str) else calibration[need] is None:
             return []

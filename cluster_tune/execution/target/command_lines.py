@@ -32,7 +32,7 @@ def command_line(
     if isinstance(program, Command):
         caller = Caller(program, job.target, job.space, {**job.instances, instance.name: instance})
         if only is not None:
-            run = run._replace(calibration=caller.with_only(calibration, only))
+            run = run._replace(calibration=caller.keep_only(calibration, only))
         return _in_shell(program, caller.arguments(run, instance, "."))
     values = job.space.named(calibration)
     if not job.file:

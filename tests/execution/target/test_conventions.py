@@ -243,3 +243,5 @@ def test_a_command_line_of_only_some_parameters():
     space = Space(Parameter(name, "integer", low=0, high=9) for name in "abc")
     job = job_of(command("p {a} {params}"), "/", space)
     assert command_line(job, (1, 2, 3), only=["c"]) == "p 1 --c 3"
+    job = job_of(command("p -v -a={a} --b {b} -c {c} -s {seed}"), "/", space)
+    assert command_line(job, (1, 2, 3), only=["c"]) == "p -v -c 3 -s 1"
