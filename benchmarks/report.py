@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +28,7 @@ from cluster_tune.space import Parameter, Space
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.stages import Stage
 from cluster_tune.store.summary import Answer, Summary
-from cluster_tune.store.tables import Tables
+from cluster_tune.store.tables import schema_of
 from cluster_tune.tuning.changes import first_manifest
 
 TUNERS = ("clois", "evoca", "focused-ils", "evoca-paramils", "random")
@@ -38,10 +39,10 @@ class Folder:
     def __init__(self, path: Path, job: Job) -> None:
         self.path, self.columns = path, Columns(job.space)
         self.rng, self.runs = np.random.default_rng(1), 0
-        self.pairs = job.test_pairs
+        self.pairs, self.rows = job.test_pairs, Counter[str]()
 
     def add(self, table: str, **cells: object) -> None:
-        schema = Tables(self.path, self.columns).schema(table)
+        schema = schema_of(table, self.columns, [])
         size = len(cells["calibration_id"])
         arrays = [
             pa.array(value, field.type)
@@ -52,6 +53,7 @@ class Folder:
         (self.path / table).mkdir(exist_ok=True)
         part = self.path / table / f"part-{len(list((self.path / table).iterdir())):05}.parquet"
         written = pa.table(arrays, schema=schema.with_metadata({"segment": "0"}))
+        self.rows[table] += size
         pq.write_table(written, part, compression="zstd", write_page_checksum=True)
 
     def run(self, table: str, values: np.ndarray, instances: np.ndarray, **cells: object) -> float:
@@ -75,6 +77,7 @@ class Folder:
             started=1e9 + ids / WORKERS,
             wall_seconds=self.rng.uniform(0.8, 1, size),
             cpu_seconds=0.8,
+            target_seconds=0.8,
             run_id=ids,
         )
         return float(costs.mean())
@@ -139,6 +142,7 @@ def make(path: Path, evaluations: int, parameters: int) -> None:
     folder.test(
         np.array(space.default), folder.columns.identify(space.default), candidate="default"
     )
+    (path / "contents.json").write_text(json.dumps({"segment": 0, "rows": folder.rows}))
     Summary(job.name, False, answers, complete=True, workers=WORKERS).write(path)
 
 

@@ -41,6 +41,14 @@ TARGETS = {
     "50 changes of which 3 matter": Planted(
         50, lambda x: 0.6 ** x[8] * 0.75 ** x[21] * 0.85 ** x[44], {8, 21, 44}
     ),
+    "gains of 20, 10 and 2 times": Planted(
+        12, lambda x: 0.05 ** x[1] * 0.1 ** x[5] * 0.5 ** x[9], {1, 5, 9}
+    ),
+    "3 large gains and 47 tiny ones": Planted(
+        50,
+        lambda x: 1e-6 + sum((1 if i < 3 else 0.001) for i, made in enumerate(x) if not made),
+        {0, 1, 2},
+    ),
     "a change that is forbidden alone": Planted(
         12, lambda x: 0.5 ** x[3], {3, 10}, forbidden=((3, 10),)
     ),

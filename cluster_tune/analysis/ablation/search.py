@@ -20,8 +20,8 @@ from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.space import Calibration, Random, Space
 
 # Shares of the answer's gain.
-WORTH = 0.01  # the least that a step must be worth
 NEARLY = 0.05  # what the minimal calibration may lose, on a log scale where costs are positive
+WORTH = 0.01  # what a step must gain, unless it gains NEARLY on that log scale
 MOST_LOST = 0.10  # what it may lose where no further change is worth a step
 
 _STEPS = 10
@@ -113,9 +113,8 @@ class _Search:
             if error < 0.25 * abs(self.gain):
                 break
         default, answer = (self.sample.estimate(row).mean for row in costs)
-        self.tolerance = NEARLY * self.gain
-        if costs.min() > 0 and answer < default:
-            self.tolerance = max(answer * ((default / answer) ** NEARLY - 1), WORTH * self.gain)
+        self.factor = (default / answer) ** NEARLY if costs.min() > 0 else None
+        self.tolerance = answer * (self.factor - 1) if self.factor else NEARLY * self.gain
         return self.gain > _CLEAR * error
 
     def _screen(self, varied: Sequence[int]) -> Asking[None]:
@@ -154,7 +153,8 @@ class _Search:
 
     def _best_of(self, moves: Sequence[Sequence[int]]) -> Asking[tuple[Subset | None, float]]:
         """The step that wins a race, and its gain for each change, if that is worth a step."""
-        current, worth = self.current, WORTH * self.gain
+        current = self.current
+        worth = yield from self._worth(current)
         entrants = [self.changes.with_needs(current, move, self.ranking) for move in moves]
         winner = yield from self._race(current, list(dict.fromkeys(entrants)))
         gain = yield from self._gain(current, winner, worth)
@@ -207,10 +207,9 @@ class _Search:
             fewer = minimal - {i}
             if i not in minimal or not fewer or self.changes.effective(fewer) != fewer:
                 continue
-            lost = yield from self._gain(fewer, minimal, WORTH * self.gain)
-            if lost.mean <= max(WORTH * self.gain, 2 * lost.error) and (
-                yield from self._keeps_most(fewer)
-            ):
+            worth = yield from self._worth(fewer)
+            lost = yield from self._gain(fewer, minimal, worth)
+            if lost.mean <= max(worth, 2 * lost.error) and (yield from self._keeps_most(fewer)):
                 minimal, self.steps = fewer, [step - {i} for step in self.steps]
 
     def _go_beyond(self) -> Asking[None]:
@@ -221,6 +220,13 @@ class _Search:
             if step is None:
                 return
             self.steps.append(step)
+
+    def _worth(self, subset: Subset) -> Asking[float]:
+        """The least that a step from there must gain."""
+        if self.factor is None:
+            return WORTH * self.gain
+        (costs,) = yield from self._table([subset], min(_FIRST, self.most))
+        return min(WORTH * self.gain, abs(self.sample.estimate(costs).mean) * (1 - 1 / self.factor))
 
     def _gain(self, before: Subset, after: Subset, threshold: float) -> Asking[Estimate]:
         """In mean cost, on only as many pairs as show on which side of `threshold` it lies."""
