@@ -3,13 +3,14 @@
     python benchmarks/controls.py [TUNINGS_FOR_EACH_TARGET]
 
 One tuning in five is interrupted, so that the checks on carrying on are included. A false alarm
-is any error, pause, notice or withdrawn result. The cost is the controls' share of the time that
+is any error, pause or notice; withdrawals are counted apart. The cost is the controls' share of the time that
 all runs took; the delay is how much longer the tuning took than the same one without controls.
 """
 
 import random
 import statistics
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -104,9 +105,16 @@ def tune(perform: Perform, number: int, controls: bool) -> Outcome:
     job = Job(
         "healthy", target, SPACE, instances, Budget(budget), (Entry(tuner, tuner),), seed=number
     )
-    luck, log, alarms, clock = random.Random(number), WatchedLog(), [], 0.0
+    job = replace(job, look_ahead=budget < max(BUDGETS))  # it would take most of the CPU time
+    log, alarms, clock, made = WatchedLog(), [], 0.0, Counter()
+
+    def make(run: Run) -> Result:
+        """A run's first result is the same with and without controls."""
+        made[run] += 1
+        return perform(run, random.Random(repr((run, made[run]))))
+
     for stop in (budget // 2, None) if number % 5 == 0 else (None,):
-        executor = SimulatedExecutor(lambda run: perform(run, luck), nodes)
+        executor = SimulatedExecutor(make, nodes)
         try:
             done = simulate_on(
                 job, executor, log, controls, lambda n=stop: bool(n) and len(log.results) >= n
@@ -126,21 +134,31 @@ def share(outcomes: Sequence[Outcome]) -> str:
 
 
 def main(each: int) -> None:
-    print("| Target | False alarms |", *(f"Cost, {b} runs |" for b in BUDGETS), "Median delay |")
-    print("| --- " * (3 + len(BUDGETS)) + "|")
+    print(
+        "| Target | False alarms | Withdrew |",
+        *(f"Cost, {b} runs |" for b in BUDGETS),
+        f"Delay, {BUDGETS[1]} runs |",
+    )
+    print("| --- " * (4 + len(BUDGETS)) + "|")
     for perform in TARGETS:
         outcomes = [tune(perform, number, True) for number in range(each)]
-        delay = statistics.median(
+        delay = statistics.fmean(
             outcome.clock / tune(perform, number, False).clock - 1
-            for number, outcome in enumerate(outcomes)
+            for number, outcome in list(enumerate(outcomes))[1 :: len(BUDGETS)]
         )
-        alarms = [o for o in outcomes if o.alarms or o.withdrawals]
+        alarms = [o for o in outcomes if o.alarms]
+        withdrew = sum(o.withdrawals > 0 for o in outcomes)
         costs = (f"{share(outcomes[i :: len(BUDGETS)])} |" for i in range(len(BUDGETS)))
         name = perform.__name__.replace("_", " ")
-        print(f"| {name} | {len(alarms)} of {each} |", *costs, f"{delay:.1%} |", flush=True)
+        print(
+            f"| {name} | {len(alarms)} of {each} | {withdrew} |",
+            *costs,
+            f"{delay:.1%} |",
+            flush=True,
+        )
         for outcome in alarms:
-            print(outcomes.index(outcome), outcome.withdrawals, *outcome.alarms, file=sys.stderr)
+            print(outcomes.index(outcome), *outcome.alarms, file=sys.stderr)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 54)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 36)

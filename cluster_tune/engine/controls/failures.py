@@ -161,20 +161,19 @@ class Failures:
             result = yield from self._examinations.make_one(anchor.errand(probe.node), "a failure")
             if result is None:
                 return True
-            symptom = result
             if not self.outages.fails(probe, anchor, result):
                 if probe.wrong:
                     yield from self._sameness.weigh(anchor, result, probe.node)
                 return any(map(self.outages.covers, doubts))
         self._streaks.withdraw(doubts, "they were made during an outage")
         if probe.node not in self._gate.closed:
-            self._kinds.distrust(symptom)
             self._gate.closed.add(probe.node)
             self._gate.start(self._wait_out(probe, doubts))
         return True
 
     def _wait_out(self, probe: Probe, doubts: Sequence[Arrival]) -> Check[None]:
-        if not (yield from self.outages.wait_out(probe)) and doubts:
+        doubt = 3 if self._kinds.random else 1
+        if not (yield from self.outages.wait_out(probe, self._kinds.distrust, doubt)) and doubts:
             yield from self._count_blip(doubts)
         elif self.outages.count == _FLAPS:
             yield from self._sameness.disturbance.test(())
@@ -269,8 +268,9 @@ class Failures:
             if cheap and self._kinds.of(result).cause not in self._kinds.random:
                 again = yield from self.audits.make_one(Errand(failure.run, node), "a failure")
                 if again and not again.failed and not self._recurs(result, again):
+                    if not result.failed or len(self._streaks.around(failure)) > 3:
+                        self._kinds.distrust(result)
                     self._streaks.withdraw([failure], "they did not recur")
-                    self._kinds.distrust(result)
                     yield from self._count_blip([failure])
         self.auditing = False
 

@@ -4,7 +4,7 @@ If other nodes go on working, the node is sick, and is dropped. If none does, th
 and the tuning pauses should it last.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -74,8 +74,14 @@ class Outages:
         strange = result.cost in probe.wrong or now < before / _OTHER_SPEED
         return strange and not same(result, anchor.result)
 
-    def wait_out(self, probe: Probe) -> Check[bool]:
-        """Make controls on a closed node until one works. False if that was almost at once."""
+    def wait_out(
+        self, probe: Probe, confirmed: Callable[[Result], None], doubt: int = 1
+    ) -> Check[bool]:
+        """Make controls on a closed node until one works. False if that was almost at once.
+
+        `confirmed` gets the result of the third that fails in a row. `doubt` multiplies the number
+        that must fail before the user is told.
+        """
         gate, node, closed = self._gate, probe.node, self._gate.now
         for failed in count(1):
             anchor = self.anchor(probe)
@@ -88,9 +94,12 @@ class Outages:
                 break
             if result:
                 self._causes[node] = outcome(result)
-                if any(other in gate.open_nodes for other in working):
+                sure = failed >= (_SURE / 2 if result.status == "timeout" else _SURE) * doubt
+                if failed == 2:
+                    confirmed(result)
+                if sure and any(other in gate.open_nodes for other in working):
                     self.drop(node, outcome(result))
-                elif failed >= _SURE or gate.now > closed + _SICK_SECONDS:
+                elif sure:
                     self._persists(anchor, result, node, gate.now - closed)
             yield Until(gate.now + min(_LAST_DELAY, _FIRST_DELAY * 2 ** min(failed, 20)))
         gate.closed.discard(node)

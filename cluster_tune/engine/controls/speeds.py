@@ -50,8 +50,10 @@ class _Speed:
         if n < _FEWEST:
             return False
         error = statistics.stdev(self.ratios) / math.sqrt(n)
-        student = 3 + 12 / (n - 1) ** 1.5  # about the 99.5% quantile of t, from three controls on
-        return abs(statistics.fmean(self.ratios)) > max(_ALIKE, student * error)
+        student: float = (
+            3 + 12 / (n - 1) ** 1.5
+        )  # about the 99.5% quantile of t, from three controls on
+        return abs(statistics.fmean(self.ratios)) > _ALIKE + student * error
 
     @property
     def decided(self) -> bool:
