@@ -3,8 +3,8 @@
     python benchmarks/controls.py [TUNINGS_FOR_EACH_TARGET]
 
 One tuning in five is interrupted, so that the checks on carrying on are included. A false alarm
-is any error, pause or notice; withdrawals are counted apart. The cost is the controls' share of the time that
-all runs took; the delay is how much longer the tuning took than the same one without controls.
+is any error, pause or notice; withdrawals are counted apart. The cost is the controls' share of
+the time that all runs took. The delay is how much longer a tuning took than without controls.
 """
 
 import random

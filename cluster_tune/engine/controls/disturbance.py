@@ -104,12 +104,13 @@ class Disturbance:
         return idle <= _BRIEF or idle * self._gate.slots <= self._allowance.left
 
     def _differ_often(self, errands: Sequence[Errand]) -> Check[bool]:
-        """A first test, which idles no slot: whether half of these runs differ in company."""
+        """A first test, which idles no slot: whether most of these runs differ in company."""
         anywhere = [errand._replace(node=None) for errand in errands]
         results = yield from self._allowance.make(anywhere, _PURPOSE)
         stored = (self._session.results.get(errand.run) for errand in errands)
+        share = 0.5 if self._sure else 0.75  # coarse costs that are noisy often differ by chance
         pairs = zip(stored, results, strict=True)
-        return sum(not (a and b and same(a, b)) for a, b in pairs) >= len(errands) / 2
+        return sum(not (a and b and same(a, b)) for a, b in pairs) >= len(errands) * share
 
     def _follow_twins(self) -> Check[None]:
         """One of two runs with one cost has the other's, unless both repeat it."""

@@ -89,9 +89,13 @@ class Sameness:
             self.disturbance.agreed(again)
         timing = not same(again, result) and tracks_the_clock(anchor.result, result)
         if is_odd(anchor.result, [result, again]) and not timing:
-            with self._session.suspended():
-                if not (yield from self._investigate(anchor, node)):
-                    return
+            odd = yield from self._odd_ones(anchor, node)
+            if odd is None:
+                return
+            if odd:
+                with self._session.suspended():
+                    yield from self._act_on(odd, node)
+                return
         self.noisy = True
         self.disturbance.differed(anchor.run, [anchor.result, result, again])
 
@@ -107,8 +111,11 @@ class Sameness:
         ordered = (other for other in (anchor, *alike, *near) if other)
         return iter({other.run._replace(cap=None): other for other in ordered}.values())
 
-    def _investigate(self, first: Anchor, node: str) -> Check[bool]:
-        """Repeat more runs, until they prove a change or give up. True if the target is noisy."""
+    def _odd_ones(self, first: Anchor, node: str) -> Check[list[tuple[Anchor, Result]] | None]:
+        """Repeat more runs. Gives those that prove a change, with their new results.
+
+        That is none if the target is merely noisy, and None if a later control must decide.
+        """
         odd: list[tuple[Anchor, Result]] = []
         agreed: list[Anchor] = []
         others, seen = self._neighbours(first), 0
@@ -122,24 +129,28 @@ class Sameness:
             agreed += [a for a, r in pairs if same(a.result, r)]
             differ = [(a, r) for a, r in pairs if not same(a.result, r)]
             if not odd and agreed:  # the first one gave its stored cost after all
-                return True
+                return []
             more = yield from self.allowance.make([a.errand(node) for a, _ in differ] * 2, REPEAT)
             for i, (anchor, result) in enumerate(differ):
                 repeats = [result, *(r for r in more[i :: len(differ)] if r and not r.failed)]
                 if len(repeats) > 1 and not is_odd(anchor.result, repeats):
-                    return True
+                    return []
                 exact = all(same(result, repeat) for repeat in repeats)
                 if len(repeats) > 1 and (exact or not tracks_the_clock(anchor.result, result)):
                     odd.append((anchor, result))
         whole = not any(anchor.run.instance == first.run.instance for anchor in agreed)
         alike = sum(anchor.run.instance == first.run.instance for anchor, _ in odd)
         if len(odd) < _ODD and not (len(odd) >= 3 and (not agreed or (whole and alike >= 3))):
-            return len(odd) < 2  # more may be a change, which a later control can prove
+            return [] if len(odd) < 2 else None
+        return odd
+
+    def _act_on(self, odd: Sequence[tuple[Anchor, Result]], node: str) -> Check[None]:
+        """Stop the tuning, unless an outage or one node explains the change."""
         costs = {result.cost or 0 for _, result in odd}
         if len(costs) == 1 and len({anchor.result.cost for anchor, _ in odd}) > 1:
             yield from self.outage(node, *costs)
             if node in self._gate.closed:
-                return False
+                return
         if len(costs) <= len(odd) / 2:
             yield from self.disturbance.test([anchor.run for anchor, _ in odd])
         if not (yield from self._drop_dissenters(*odd[0])):
@@ -153,7 +164,6 @@ class Sameness:
                 f"  {self._session.command(anchor.run)}",
                 doubtful,
             )
-        return False
 
     def _made_since_the_change(self, node: str, instances: set[str]) -> Check[list[Run]]:
         """The runs whose results may be the new target's.
