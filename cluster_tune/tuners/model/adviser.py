@@ -5,12 +5,15 @@ import numpy as np
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.fitting import Fitting
 from cluster_tune.tuners.model.planner import Verdict
-from cluster_tune.tuners.model.referee import Referee
+from cluster_tune.tuners.model.referee import TO_ELIMINATE, TO_OVERRULE, Referee
 from cluster_tune.tuners.model.search import boldnesses, propose
 from cluster_tune.tuners.model.state import State
 
 # The race's share of the budget, and its share while the default is not clearly beaten.
 RACE_SHARE, CLOSE_RACE_SHARE = 0.08, 0.16
+# While the default is not even probably beaten, the race becomes a duel with one rival. A small
+# budget then gives it up to this share, to bring it to so many runs.
+DUEL_SHARE, DUEL_RUNS = 0.26, 80
 MAX_FINALISTS, OBSERVATIONS_PER_FINALIST = 4, 8
 
 
@@ -28,8 +31,11 @@ class CostAdviser:
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
         return propose(self._model, boldnesses(self._model, count, budget), strangers)
 
-    def race_share(self) -> float:
-        return CLOSE_RACE_SHARE if self._state.finalists or self._referee.is_close() else RACE_SHARE
+    def race_runs(self, budget: float) -> float:
+        """A race that has begun is not called off because the default has fallen behind."""
+        lead = 0 if self._state.finalists else self._referee.lead_over_default()
+        duel = min(DUEL_SHARE * budget, DUEL_RUNS) if lead < TO_OVERRULE else 0
+        return max(duel, budget * (CLOSE_RACE_SHARE if lead < TO_ELIMINATE else RACE_SHARE))
 
     def nominees(self, left: int, repeats: int) -> list[Calibration]:
         """The model's optimum, the best that were run, some plausible optima, and the holders."""
@@ -39,7 +45,8 @@ class CostAdviser:
         return [*[c for c in found if c not in holders][: _field(left, repeats)], *holders]
 
     def survivors(self, left: int, repeats: int) -> list[Calibration]:
-        return self._referee.survivors(_field(left, repeats))
+        duel = self._referee.lead_over_default() < TO_OVERRULE
+        return self._referee.survivors(1 if duel else _field(left, repeats))
 
 
 def _field(left: int, repeats: int) -> int:

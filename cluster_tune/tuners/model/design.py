@@ -42,9 +42,17 @@ class RunArrays:
         self.costs = np.array(
             [cost for observation in observations for cost in observation.costs], float
         )
-        self._pairs = _numbered(pair for observation in observations for pair in observation.pairs)
+        self.pairs = [pair for observation in observations for pair in observation.pairs]
+        self._pairs = _numbered(self.pairs)
         self._same = _numbered(self.calibrations)
         self._features = encoding.features(encoding.points(self.calibrations))
+
+    def of(self, observation: int) -> list[int]:
+        """The numbers of all the runs of an observation's calibration."""
+        runs: list[int] = np.flatnonzero(
+            self._same[self.owners] == self._same[observation]
+        ).tolist()
+        return runs
 
     def means(self, values: Array) -> Array:
         """From a value for each run to one for each observation."""

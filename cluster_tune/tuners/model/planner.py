@@ -39,8 +39,8 @@ class Adviser(Protocol):
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
         """Calibrations worth a run. The search for them may also set out from `strangers`."""
 
-    def race_share(self) -> float:
-        """The share of the budget that the final race should have."""
+    def race_runs(self, budget: float) -> float:
+        """How many runs of a budget the final race should have."""
 
     def nominees(self, left: int, repeats: int) -> list[Calibration]:
         """The finalists with which a race begins."""
@@ -110,7 +110,7 @@ class _Planner:
     def _racing(self, adviser: Adviser) -> bool:
         own, left, _, size = self.allowed
         # After much earlier work the race is longer than the new budget alone would make it.
-        runs = adviser.race_share() * math.sqrt(own * self.budget)
+        runs = adviser.race_runs(math.sqrt(own * self.budget))
         runs = min(runs, MAX_RACE_OBSERVATIONS * self.repeats)
         return not self.untried and left <= max(runs + size / 2, 1.5 * size)
 

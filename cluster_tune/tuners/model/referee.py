@@ -9,9 +9,17 @@ from cluster_tune.tuners.model.surrogate import Surrogate
 from cluster_tune.tuners.protocol import Cost, Pair, Score
 
 # Leads, in standard deviations.
-TO_UNSEAT = 0.6
+TO_UNSEAT = 0.5
 TO_OVERRULE = 2.0
 TO_ELIMINATE = 4.0
+
+
+def _standard_lead(gains: list[float]) -> float:
+    """Their mean in standard errors, taken about zero so that a few lucky pairs are not certain."""
+    if len(gains) < 3 or not (largest := max(map(abs, gains))):
+        return 0
+    gains = [gain / largest for gain in gains]
+    return sum(gains) / math.hypot(*gains)
 
 
 class Referee:
@@ -39,12 +47,7 @@ class Referee:
         fewer = [(y is None) - (x is None) for x, y in both if (x is None) != (y is None)]
         if fewer and abs(lead := sum(fewer) / math.sqrt(len(fewer))) > TO_OVERRULE:
             return lead
-        gains = [y / 2 - x / 2 for x, y in both if x is not None and y is not None]
-        if len(gains) < 3 or not (largest := max(map(abs, gains))):
-            return 0
-        gains = [gain / largest for gain in gains]
-        # The spread is taken about zero, which keeps a few lucky pairs from looking certain.
-        return sum(gains) / math.hypot(*gains)
+        return _standard_lead([y / 2 - x / 2 for x, y in both if x is not None and y is not None])
 
     def _exact(self, calibration: Calibration) -> Score | None:
         problem, costs = self._state.problem, self._costs[calibration]
@@ -68,15 +71,22 @@ class Referee:
                 best = holder
         return best
 
-    def _unseats(self, rival: Calibration, holder: Calibration) -> bool:
-        lead = self._lead(rival, holder)
-        sure = self._surrogate.lead(rival, holder) + min(lead, 0) > TO_UNSEAT
-        return lead > TO_OVERRULE or (sure and lead > -TO_OVERRULE)
+    def _scaled_lead(self, a: Calibration, b: Calibration) -> float:
+        """As `_lead`, on the model's scale, where a few costly instances cannot drown the rest."""
+        ours, theirs = self._surrogate.scaled(a), self._surrogate.scaled(b)
+        return _standard_lead([theirs[pair] - ours[pair] for pair in ours if pair in theirs])
 
-    def is_close(self) -> bool:
-        """Whether there is a default that the model does not think clearly beaten."""
+    def _unseats(self, rival: Calibration, holder: Calibration) -> bool:
+        """The model knows their neighbours, and their common pairs show a peak that it smooths."""
+        plain, modelled = self._lead(rival, holder), self._surrogate.lead(rival, holder)
+        if abs(plain) > TO_OVERRULE:
+            return plain > 0
+        return modelled > 0 and modelled + self._scaled_lead(rival, holder) > TO_UNSEAT
+
+    def lead_over_default(self) -> float:
+        """That of the model's favourite. It is infinite if there is no default to beat."""
         model, default = self._surrogate, self._state.default
-        return default is not None and model.lead(model.ranked()[0], default) < TO_ELIMINATE
+        return math.inf if default is None else model.lead(model.ranked()[0], default)
 
     def survivors(self, most: int) -> list[Calibration]:
         """The best `most` finalists, and the holders unless they are clearly beaten."""

@@ -35,8 +35,8 @@ class GoalAdviser:
     def verdict(self) -> Verdict:
         return self._standings.verdict()
 
-    def race_share(self) -> float:
-        return RACE_SHARE
+    def race_runs(self, budget: float) -> float:
+        return RACE_SHARE * budget
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
         """They lie about as far within the limits as the finalists will."""

@@ -1,7 +1,6 @@
 """Estimates of a measurement's mean over the training instances, in the measurement's own unit."""
 
 import math
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +42,6 @@ class Means:
         self.model, self._problem, runs = model, problem, model.runs
         self._scores = model.scores[runs.owners]
         self._width = NEARBY * (self._scores.std() or 1)
-        self._own: defaultdict[Calibration, list[int]] = defaultdict(list)
-        for run, owner in enumerate(runs.owners.tolist()):
-            self._own[runs.calibrations[owner]].append(run)
         # Working in units of the largest value keeps squares finite.
         self._unit = float(np.abs(runs.costs).max()) or 1
         self._costs = runs.costs / self._unit
@@ -94,7 +90,7 @@ class Means:
 
     def estimate(self, calibration: Calibration) -> Estimate:
         """From its own runs. Other calibrations only tell how its missing instances compare."""
-        own, problem = self._own[calibration], self._problem
+        own, problem = self.model.own_runs(calibration), self._problem
         costs, instances = self._costs[own], self.model.runs.instances[own]
         level = self._level(self.model.score(calibration), without=own)
         counts = np.bincount(instances, minlength=len(level.by_instance))
