@@ -23,7 +23,7 @@ from cluster_tune.engine import simulate
 from cluster_tune.formats import read_space
 from cluster_tune.job import Budget, Objective
 from cluster_tune.runs import Result, Run
-from cluster_tune.space import Calibration, Parameter, Random, Space
+from cluster_tune.space import Calibration, Parameter, Random, Space, Value
 from cluster_tune.tuners import make_tuner
 
 # Optuna's entries name a sampler, and the number of runs whose means make one of its trials.
@@ -69,7 +69,8 @@ def ours(problem: Measured, other: str, budget: int, seed: int) -> list[Calibrat
 
     job = replace(problem, cutoff=None, budget=Budget(budget)).job(seed=seed)
     objectives = (Objective("cost"), Objective(other))
-    (driver,) = simulate(replace(job, objectives=objectives, reproducible=True), perform).drivers
+    job = replace(job, objectives=objectives, reproducible=True, look_ahead=False)
+    (driver,) = simulate(job, perform, controls=False).drivers
     front = driver.tuner.outputs(driver.position.state)["front"]
     return [problem.space.calibration(point["calibration"]) for point in front]
 
@@ -87,7 +88,16 @@ def theirs(
     return outside.ask(problem.space, problem.train, costs, command, budget)[0]
 
 
-def by_evolution(problem: Measured, other: str, evaluations: int = 4000) -> list[Calibration]:
+def _nudged(parameter: Parameter, value: Value | None, rng: Random) -> Value | None:
+    """Mostly the same value, sometimes one near it, and sometimes None, which is drawn anew."""
+    if value is None or rng.uniform() < 0.1:
+        return None
+    if not parameter.numeric or rng.uniform() < 0.75:
+        return value
+    return parameter.from_unit(np.clip(parameter.to_unit(value) + 0.4 * rng.uniform() - 0.2, 0, 1))
+
+
+def by_evolution(problem: Measured, other: str, evaluations: int = 6000) -> list[Calibration]:
     """A front that is searched for on the true costs themselves."""
     space, rng = problem.space, Random("front")
     front: dict[Calibration, tuple[float, float]] = {}
@@ -95,7 +105,7 @@ def by_evolution(problem: Measured, other: str, evaluations: int = 4000) -> list
         drawn = space.sample(rng)
         if k > evaluations / 10:
             parent = rng.choice(list(front))
-            values = [old if rng.uniform() < 0.85 else None for old in parent]
+            values = [_nudged(p, v, rng) for p, v in zip(space.parameters, parent, strict=True)]
             drawn = space.complete(values, lambda parameter: parameter.sample(rng)) or drawn
         means = problem.means(drawn)
         x, y = means["cost"], means[other]

@@ -39,7 +39,7 @@ def speed_up(seed: int) -> float:
     def perform(run: Run) -> Result:
         return Result(scenario.perform(run).cost, wall_seconds=0.5 * rng.lognormvariate(0, 0.25))
 
-    return simulate(scenario.job("model", 1000, seed), perform, slots=24).speed_up
+    return simulate(scenario.job("model", 1000, seed), perform, slots=24, controls=False).speed_up
 
 
 def main() -> None:

@@ -40,6 +40,6 @@ class Scenario:
     def tune(self, tuner: str, budget: int, seed: int) -> tuple[Calibration, int]:
         """The answer of one of this package's tuners, and the runs that it spent."""
         job = replace(self.job(tuner, budget, seed), look_ahead=False)
-        (driver,) = simulate(job, self.perform).drivers
+        (driver,) = simulate(job, self.perform, controls=False).drivers
         assert driver.answer is not None
         return driver.answer, driver.account.spent

@@ -150,7 +150,7 @@ def test_a_large_budget_repeats_calibrations_and_forgets_old_observations(monkey
     monkeypatch.setattr(state, "LATEST_KEPT", 80)
     driver = tune(MIXED, noisy, 2500, settings={"batch": 200})
     assert driver.account.spent == 2500 and quality(driver.answer) < 0.05
-    assert len(driver.position.state.observations) <= 120
+    assert len(driver.position.state.finished) <= 120
     assert median(tally.runs for tally in driver.tallies.values()) == 4
 
 

@@ -25,15 +25,14 @@ def _standard_lead(gains: list[float]) -> float:
 class Referee:
     """Judges the race.
 
-    A holder stays the answer until a rival unseats it by a clear lead. The holders are the best
-    start that came with evidence, such as an earlier answer, and the stated default.
+    A holder stays the answer until a rival unseats it by a clear lead. The holders are the answer
+    of earlier work, if there is evidence for it, and the stated default.
     """
 
     def __init__(self, state: State, surrogate: Surrogate) -> None:
         self._state, self._surrogate = state, surrogate
-        proven = [c for c in state.proven if c != state.default and surrogate.score(c) < math.inf]
-        earlier = min(proven, key=surrogate.score, default=None)
-        self.holders = [c for c in (earlier, state.default) if c]
+        holders = dict.fromkeys((*state.proven[:1], state.default))
+        self.holders = [c for c in holders if c and c not in state.rejected]
         self._costs: defaultdict[Calibration, dict[Pair, Cost]] = defaultdict(dict)
         for observation in state.observations:
             self._costs[observation.calibration].update(
@@ -93,12 +92,8 @@ class Referee:
         model, finalists = self._surrogate, self._state.finalists
         if not all(self._costs[c] for c in finalists):
             return list(finalists)
-        answer, best = self.answer(), model.ranked()[0]
+        answer = self.answer()
         rivals = sorted((c for c in finalists if c not in self.holders), key=model.score)
-        holding = [
-            c
-            for c in self.holders
-            if c in finalists
-            and (model.lead(best, c) < TO_ELIMINATE or self._lead(answer, c) <= TO_OVERRULE)
-        ]
+        leads = {c: model.lead(answer, c) + self._scaled_lead(answer, c) for c in self.holders}
+        holding = [c for c, lead in leads.items() if c in finalists and lead < TO_ELIMINATE]
         return list(dict.fromkeys([answer, *rivals[:most], *holding]))

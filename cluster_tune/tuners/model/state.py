@@ -83,7 +83,7 @@ class State:
     made: int = 0  # the tuner's own runs that have ended
     hints: tuple[tuple[Observation, ...], ...] = ()  # a group for each source
     guides: dict[str, Any] = field(default_factory=dict)  # a cache for the hints' models
-    proven: tuple[Calibration, ...] = ()  # the starts that have evidence, such as an earlier answer
+    proven: tuple[Calibration, ...] = ()  # the starts that have evidence, an earlier answer first
     untried: tuple[Calibration, ...] = ()  # of the starts and the default
     rejected: frozenset[Calibration] = frozenset()
     finalists: tuple[Calibration, ...] = ()  # empty outside the race

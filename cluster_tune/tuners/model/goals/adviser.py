@@ -1,6 +1,7 @@
 """What the models advise for a job with several objectives, or with constraints."""
 
 import math
+from itertools import islice
 
 import numpy as np
 
@@ -20,6 +21,8 @@ RACE_SHARE = 0.3
 # they will need. The bold ones are better if they pass, and the careful ones are there if not.
 CAUTIONS = (1.0, 1.5, 2.5, 4.0)
 FRONT_CAUTIONS = (1.0, 1.5)
+SAFE = 1.7  # margins; a finalist so far within the limits will hardly fail after more runs
+ENDS = 0.25  # the share of proposals that pursue one objective alone
 OPTIMA = 48  # directions in which the models' optimum is a possible finalist for the front
 DOUBT = 0.7  # the boldness of the functions on which possible finalists are compared
 
@@ -33,7 +36,12 @@ class GoalAdviser:
         self._standings = Standings(state, self._models)
 
     def verdict(self) -> Verdict:
-        return self._standings.verdict()
+        return self._standings.verdict(self._favourite)
+
+    def _favourite(self) -> Calibration:
+        """The best that has been run, of those that the models think well within the limits."""
+        blend = Blend(self._models, np.array(CAUTIONS[1:2]), 4 * ENOUGH_RUNS)
+        return blend.ranked()[0]
 
     def race_runs(self, budget: float) -> float:
         return RACE_SHARE * budget
@@ -41,7 +49,7 @@ class GoalAdviser:
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
         """They lie about as far within the limits as the finalists will."""
         runs = self._runs_each(int(RACE_SHARE * budget))
-        blend = Blend(self._models, self._models.rng.uniform(0, 1.5, count), runs)
+        blend = Blend(self._models, self._models.rng.uniform(0, 1.5, count), runs, ENDS)
         return propose(blend, boldnesses(blend, count, budget), strangers)
 
     def _runs_each(self, left: int) -> int:
@@ -66,7 +74,7 @@ class GoalAdviser:
     def _spread(self, count: int, runs: int) -> list[Calibration]:
         """Finalists whose hypervolume is expected to be large."""
         models, count = self._models, max(1, min(count, MOST_POINTS))
-        blend = Blend(models, np.resize(FRONT_CAUTIONS, OPTIMA), runs)
+        blend = Blend(models, np.resize(FRONT_CAUTIONS, OPTIMA), runs, ENDS)
         pool = list(dict.fromkeys(propose(blend, np.zeros(OPTIMA), []) + blend.ranked()[:OPTIMA]))
         blend = Blend(models, np.resize(FRONT_CAUTIONS, front.DIRECTIONS), runs)
         losses = blend.functions(np.full(front.DIRECTIONS, DOUBT))(models.encoding.points(pool))
@@ -79,7 +87,7 @@ class GoalAdviser:
         return runs > 0 and self._standings.feasible(calibration, share)
 
     def survivors(self, left: int, repeats: int) -> list[Calibration]:
-        """Under constraints alone, the runs go to the best finalist in doubt, and to a fallback."""
+        """Without a front, the runs go to the best finalists that may pass, and a safe one."""
         state, standings = self._state, self._standings
         tried = {seen.calibration for seen in state.observations}
         finalists = [c for c in state.finalists if standings.runs[c] or c not in tried]
@@ -87,12 +95,14 @@ class GoalAdviser:
             return finalists
         enough = state.problem.most_pairs(ENOUGH_RUNS)
         fresh = [c for c in finalists if standings.runs[c] < enough]
-        judged = standings.by_cost([c for c in finalists if c not in fresh])
-        sure = [c for c in judged if standings.feasible(c)]
-        better = judged[: judged.index(sure[0])] if sure else judged
-        hopeful = [c for c in better if self._hopeful(c, left)]
-        fallback = sure[:1] or sorted(judged, key=standings.shortfall)[:1]
-        kept = list(dict.fromkeys([*hopeful[:2], *fallback, *fresh]))
-        if not hopeful and not fresh and left >= 4 * enough:
-            kept += self.nominees(left, repeats)[:2]
+        judged = standings.by_cost([c for c, runs in standings.runs.items() if runs >= enough])
+        hopeful = list(islice((c for c in judged if self._hopeful(c, left // 2)), 2))
+        kept = [*fresh, *hopeful]
+        if not any(standings.feasible(c, SAFE) for c in judged):
+            kept += sorted(judged, key=standings.shortfall)[:1]
+        if not fresh and left >= 4 * enough:
+            if not hopeful:
+                kept += self.nominees(left, repeats)[1:3]
+            elif standings.feasible(hopeful[0], SAFE):  # so a bolder one may pass too
+                kept += self.nominees(left, repeats)[:1]
         return list(dict.fromkeys(kept))

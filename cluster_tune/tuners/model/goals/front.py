@@ -58,9 +58,13 @@ def directions(count: int, objectives: int, rng: np.random.Generator) -> Array:
 
 
 def reach(framed: Array, towards: Array) -> Array:
-    """How far each point dominates in each direction. The axes: point, direction, objective."""
+    """How far each point dominates in each direction. The axes: point, direction, objective.
+
+    A direction ignores the objectives in which it is 0, even beyond the reference.
+    """
     room = REFERENCE - framed
-    result: Array = (room / towards).min(-1) + BLEND * room.sum(-1)
+    along = np.divide(room, towards, out=np.full((room * towards).shape, np.inf), where=towards > 0)
+    result: Array = along.min(-1) + BLEND * room.sum(-1)
     return result
 
 

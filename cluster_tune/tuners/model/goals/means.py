@@ -1,6 +1,7 @@
 """Estimates of a measurement's mean over the training instances, in the measurement's own unit."""
 
 import math
+from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
@@ -92,21 +93,19 @@ class Means:
         """From its own runs. Other calibrations only tell how its missing instances compare."""
         own, problem = self.model.own_runs(calibration), self._problem
         costs, instances = self._costs[own], self.model.runs.instances[own]
+        counts = np.bincount(instances, minlength=len(self._floor))
+        met, complete = counts > 0, bool(np.count_nonzero(counts) == len(problem.instances))
+        constant = len(own) >= FEWEST_RUNS and not np.ptp(costs)  # as a model's size may be
+        if constant or (complete and problem.deterministic):
+            return Estimate(mean(self.model.runs.costs[own].tolist()), 0, complete)
         level = self._level(self.model.score(calibration), without=own)
-        counts = np.bincount(instances, minlength=len(level.by_instance))
-        met, complete = counts > 0, np.count_nonzero(counts) == len(problem.instances)
         means = np.bincount(instances, costs, len(counts)) / np.maximum(counts, 1)
-        if not np.ptp(costs):  # such as a size that depends on the parameters alone
-            enough = len(own) >= FEWEST_RUNS or (complete and problem.deterministic)
-            return Estimate(float(self._unit * costs[0]), 0 if enough else math.inf, complete)
         gaps = (means - level.by_instance)[met]
         gaps = gaps[~np.isnan(gaps)]
         values = np.where(met, means, level.by_instance + (gaps.mean() if len(gaps) else 0))
-        mean = float(self._unit * values.mean())
-        if complete and problem.deterministic:
-            return Estimate(mean, 0, complete)
+        overall = float(self._unit * values.mean())
         if len(own) < FEWEST_RUNS:
-            return Estimate(mean, math.inf, complete)
+            return Estimate(overall, math.inf, complete)
 
         def guarded(variance: float) -> float:
             """A few runs that happen to miss a skewed tail understate the scatter."""
@@ -121,7 +120,7 @@ class Means:
         total = within * (1 / counts[met]).sum() + between * missing * (1 + missing / known)
         total += 2 * within * (1 / counts[met]).mean() * missing
         variance = total / len(values) ** 2 + self._unseen_variance(values)
-        return Estimate(mean, self._unit * _quantile(len(own)) * math.sqrt(variance), complete)
+        return Estimate(overall, self._unit * _quantile(len(own)) * math.sqrt(variance), complete)
 
 
 def _quantile(runs: int) -> float:

@@ -97,11 +97,16 @@ def _typical(excesses: Array) -> float:
 class Blend:
     """A `Searchable` whose every function has a direction along the front, and a caution."""
 
-    def __init__(self, models: Models, caution: Array, runs: int) -> None:
-        """There is a function for each caution. `Models.charges` explains it and `runs`."""
+    def __init__(self, models: Models, caution: Array, runs: int, ends: float = 0) -> None:
+        """There is a function for each caution. `Models.charges` explains it and `runs`.
+
+        About the share `ends` of them pursue a single objective, and so lengthen the front.
+        """
         self._models, self._caution, self._runs = models, caution, runs
         self.encoding, self.rng = models.encoding, models.rng
-        self._towards = front.directions(len(caution), len(models.objectives), self.rng)
+        towards = front.directions(len(caution), len(models.objectives), self.rng)
+        single = self.rng.random((len(caution), 1)) < ends
+        self._towards = np.where(single, towards == towards.max(1, keepdims=True), towards)
         self.relevance = np.mean([means.model.relevance for means in models.means.values()], 0)
 
     def _losses(self, scores: Scores, dangers: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from statistics import median_low
 from typing import Any
@@ -12,7 +13,7 @@ from cluster_tune.job import Constraint
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.goals import front
 from cluster_tune.tuners.model.goals.limits import excess
-from cluster_tune.tuners.model.goals.means import Estimate
+from cluster_tune.tuners.model.goals.means import FEWEST_RUNS, Estimate
 from cluster_tune.tuners.model.goals.models import Models
 from cluster_tune.tuners.model.planner import Verdict
 from cluster_tune.tuners.model.referee import TO_UNSEAT
@@ -34,15 +35,15 @@ class Standings:
             self.runs[seen.calibration] += len(seen.pairs)
         raced = median_low(self.runs[c] for c in state.finalists) if state.finalists else 1
         needed = min(problem.most_pairs(ENOUGH_RUNS), raced)
+        self._raced = bool(state.finalists) and needed >= problem.most_pairs(FEWEST_RUNS)
         safe = [c for c, danger in zip(models.known, models.dangers, strict=True) if not danger]
         self._contenders = [c for c in safe if self.runs[c] >= needed] or safe or models.known
 
     def _estimated(self, calibration: Calibration, name: str) -> Estimate:
         """Negated if it is maximised. An objective alone needs no margin, so the model may help."""
-        means = self._models.means[name]
-        if name in self._constrained or self.runs[calibration] >= len(
-            self._state.problem.instances
-        ):
+        means, problem = self._models.means[name], self._state.problem
+        enough = max(len(problem.instances), problem.most_pairs(ENOUGH_RUNS))
+        if name in self._constrained or self.runs[calibration] >= enough:
             estimate = means.estimate(calibration)
             if name in self._constrained or estimate.complete:
                 return estimate
@@ -60,6 +61,8 @@ class Standings:
         return float(excess(constraint, self.means(calibration), scaled))
 
     def _meets(self, calibration: Calibration, constraint: Constraint, share: float = 1) -> bool:
+        if share and self.runs[calibration] < self._state.problem.most_pairs(FEWEST_RUNS):
+            return False
         holds = constraint.holds(self.means(calibration))
         return holds and self._excess(calibration, constraint, share) <= 0
 
@@ -98,12 +101,15 @@ class Standings:
         kept = [row for row in rows.tolist() if row in chosen or len(rows) <= MOST_POINTS]
         return [feasible[row] for row in kept], feasible[chosen[0]]
 
-    def verdict(self) -> Verdict:
-        """If nothing is shown to be feasible, the answer is the contender that comes nearest."""
+    def verdict(self, favourite: Callable[[], Calibration]) -> Verdict:
+        """If nothing is shown to be feasible, the answer is the contender that comes nearest.
+
+        Before the race, single runs would decide that, so it is the models' `favourite`.
+        """
         problem, points = self._state.problem, list[Calibration]()
         feasible = [c for c in self._contenders if self.feasible(c)]
         if not feasible:
-            answer = min(self._contenders, key=self.shortfall)
+            answer = min(self._contenders, key=self.shortfall) if self._raced else favourite()
         elif problem.objectives:
             points, answer = self._front(feasible)
         else:
