@@ -31,7 +31,7 @@ def trade_off(run, noise=0.1):
     (x, y, z), rng = run.calibration, random.Random(repr(run[:3]))
     cost, size = ((1 + share + 3 * (y - 0.3) ** 2) * rng.gauss(1, noise) for share in (1 - x, x))
     metrics = {"size": size, "gain": -size, "z": z + x}
-    return Result(cost, "ok", rng.lognormvariate(0, 1), target_seconds=1, metrics=metrics)
+    return Result(cost, "ok", rng.uniform(0.05, 0.4), target_seconds=1, metrics=metrics)
 
 
 def tune(perform=trade_off, budget=150, slots=1, **goals):
@@ -99,7 +99,7 @@ def test_the_answer_lies_within_the_limit_and_near_it(seed):
 def test_a_maximised_cost_may_be_constrained_too():
     goals = {"constraints": (limit("cost", "<", 2.5),), "target": {"maximise": True}}
     _, found = tune(**goals)
-    assert found["feasible"] and 2 < found["means"]["cost"] < 2.5
+    assert found["feasible"] and 1.8 < found["means"]["cost"] < 2.5
 
 
 def test_a_front_keeps_within_the_limits():

@@ -77,6 +77,7 @@ class Pairs:
 
         The instances that they have met least come first, from the whole training set.
         """
+        entrants = sorted(entrants, key=lambda c: len(self._met[c]))  # in case the runs give out
         met = Counter(instance for c in entrants for instance, _ in self._met[c])
         order = sorted(self._rng.shuffled(self._problem.instances), key=met.__getitem__)
         if self._problem.deterministic:

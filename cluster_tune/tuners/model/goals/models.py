@@ -1,10 +1,11 @@
 """A model for each measurement, joined into one score for the search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from cluster_tune.job import Constraint
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array
@@ -56,6 +57,7 @@ class Models:
             for name, means in self.means.items()
         }
         self.dangers = np.array([self.risk.dangers[c] if self.risk else 0 for c in self.known])
+        self._leeways = [self._leeway(constraint) for constraint in self._constraints]
         self.typical_excess = [_typical(row) for row in self._excesses(self.scores, 0, 1)]
         charges = self.charges(self.scores, 0, 1)[:, 0] + FAILURE_COST * self.dangers
         allowed = charges <= np.quantile(charges, 0.1)
@@ -65,11 +67,35 @@ class Models:
         """The objectives' means, negated where they are maximised, along a new last axis."""
         return np.stack([self.means[name].of(scores[name]) for name in self.objectives], -1)
 
-    def _excesses(self, scores: Scores, caution: Array | float, runs: int) -> list[Array]:
-        named = {name for constraint in self._constraints for name in constraint.names}
-        means = {name: self.signs[name] * self.means[name].of(scores[name]) for name in named}
-        margins = {n: caution * self.means[n].expected_margin(scores[n], runs) for n in named}
-        return [excess(constraint, means, margins) for constraint in self._constraints]
+    def _signed_means(self, constraint: Constraint, scores: Scores) -> dict[str, Array]:
+        return {n: self.signs[n] * self.means[n].of(scores[n]) for n in constraint.names}
+
+    def _leeway(self, constraint: Constraint) -> float | None:
+        """For a limit such as `errors <= 0`, which runs can reach but never get within.
+
+        A smooth model predicts some excess even where there is none. This is how much it
+        predicts for most runs that are right on the limit. None for any other constraint.
+        """
+        models = {name: self.means[name].model for name in constraint.names}
+        actual = excess(
+            constraint, {n: self.signs[n] * m.runs.costs for n, m in models.items()}, {}
+        )
+        if actual.min() != 0:
+            return None
+        scores = {name: model.scores[model.runs.owners] for name, model in models.items()}
+        predicted = excess(constraint, self._signed_means(constraint, scores), {})
+        return float(np.quantile(predicted[actual == 0], 0.9))
+
+    def _excesses(self, scores: Scores, caution: Array | float, runs: int) -> Iterator[Array]:
+        for constraint, leeway in zip(self._constraints, self._leeways, strict=True):
+            means = self._signed_means(constraint, scores)
+            if leeway is None:
+                margins = {
+                    n: caution * self.means[n].expected_margin(scores[n], runs) for n in means
+                }
+                yield excess(constraint, means, margins)
+            else:
+                yield excess(constraint, means, {}) - leeway / np.maximum(caution, 1)
 
     def charges(self, scores: Scores, caution: Array | float, runs: int) -> Array:
         """For breaking constraints, with `caution` times the margins that `runs` runs leave."""

@@ -34,7 +34,7 @@ class Standings:
         for seen in successes(state.observations):
             self.runs[seen.calibration] += len(seen.pairs)
         raced = median_low(self.runs[c] for c in state.finalists) if state.finalists else 1
-        needed = min(problem.most_pairs(ENOUGH_RUNS), raced)
+        needed = min(problem.most_pairs(ENOUGH_RUNS), max(1, raced))
         self._raced = bool(state.finalists) and needed >= problem.most_pairs(FEWEST_RUNS)
         safe = [c for c, danger in zip(models.known, models.dangers, strict=True) if not danger]
         self._contenders = [c for c in safe if self.runs[c] >= needed] or safe or models.known
