@@ -90,16 +90,25 @@ class Standings:
             return best if lead > TO_UNSEAT else default
         return best
 
+    def _point(self, calibration: Calibration) -> list[float]:
+        return [self._estimate(calibration, name).mean for name in self._models.objectives]
+
     def _front(self, feasible: list[Calibration]) -> tuple[list[Calibration], Calibration]:
-        """The front, and its knee: the point that has the largest hypervolume on its own."""
-        names = self._models.objectives
-        points = np.array([[self._estimate(c, name).mean for name in names] for c in feasible])
+        """The front, and its knee: the point that has the largest hypervolume on its own.
+
+        The knee is one of the points that dominate the default, if there are any.
+        """
+        names, default = self._models.objectives, self._state.default
+        points = np.array([self._point(c) for c in feasible])
         rows = front.undominated(points)
         towards = front.directions(front.DIRECTIONS, len(names), np.random.default_rng(0))
         reaches = front.reach(front.Frame(points[rows])(points[rows])[:, None], towards)
         chosen = rows[front.widest(reaches, MOST_POINTS, len(names))].tolist()
         kept = [row for row in rows.tolist() if row in chosen or len(rows) <= MOST_POINTS]
-        return [feasible[row] for row in kept], feasible[chosen[0]]
+        bar = self._point(default) if default and self.runs[default] else -np.inf
+        knees = [row for row in kept if (points[row] <= bar).all()] or kept
+        knee = knees[front.widest(reaches[np.isin(rows, knees)], 1, len(names))[0]]
+        return [feasible[row] for row in kept], feasible[knee]
 
     def verdict(self, favourite: Callable[[], Calibration]) -> Verdict:
         """If nothing is shown to be feasible, the answer is the contender that comes nearest.
