@@ -19,7 +19,7 @@ from cluster_tune.tuners.model.state import State
 RACE_SHARE = 0.3
 # Under constraints the finalists keep away from the limits by these multiples of the margin that
 # they will need. The bold ones are better if they pass, and the careful ones are there if not.
-CAUTIONS = (1.0, 1.5, 2.5, 4.0)
+CAUTIONS = (1.3, 2.4, 5.0)
 FRONT_CAUTIONS = (1.0, 1.5)
 SAFE = 1.7  # margins; a finalist so far within the limits will hardly fail after more runs
 ENDS = 0.25  # the share of proposals that pursue one objective alone
@@ -34,6 +34,10 @@ class GoalAdviser:
         fitting = Fitting(state, seed)
         self._state, self._models, self.fits = state, Models(state, fitting), fitting.fits
         self._standings = Standings(state, self._models)
+
+    def weights(self) -> dict[str, float]:
+        each = [means.model.weights() for means in self._models.means.values()]
+        return {instance: max(weights[instance] for weights in each) for instance in each[0]}
 
     def verdict(self) -> Verdict:
         return self._standings.verdict(self._favourite)
@@ -57,7 +61,7 @@ class GoalAdviser:
         problem = self._state.problem
         each = max(ENOUGH_RUNS, 0.8 * math.sqrt(left), left / MOST_POINTS)
         if problem.constraints:
-            each = 1.5 * each if problem.objectives else left / 2
+            each = 1.5 * each if problem.objectives else left / 2.5
         return problem.most_pairs(max(1, min(int(each), left // 2)))
 
     def nominees(self, left: int, repeats: int) -> list[Calibration]:
@@ -102,7 +106,7 @@ class GoalAdviser:
             kept += sorted(judged, key=standings.shortfall)[:1]
         if not fresh and left >= 4 * enough:
             if not hopeful:
-                kept += self.nominees(left, repeats)[1:3]
+                kept += self.nominees(left, repeats)[1:]
             elif standings.feasible(hopeful[0], SAFE):  # so a bolder one may pass too
                 kept += self.nominees(left, repeats)[:1]
         return list(dict.fromkeys(kept))
