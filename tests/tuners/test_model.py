@@ -105,7 +105,9 @@ def test_a_default_that_is_best_stays_the_answer():
     def cost(run):
         return (1 + 0.3 * (run.calibration != space.default)) * luck(run).lognormvariate(0, 0.3)
 
-    assert [tune(space, cost, 150, seed=seed).answer for seed in (1, 2, 3)] == [space.default] * 3
+    # The gap is one standard deviation of a run, so a rival is now and then lucky enough.
+    answers = [tune(space, cost, 150, seed=seed).answer for seed in range(1, 6)]
+    assert answers.count(space.default) >= 4
 
 
 def test_the_race_runs_the_finalists_and_the_default_on_common_pairs():

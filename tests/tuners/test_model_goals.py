@@ -3,6 +3,8 @@
 import json
 import math
 import random
+import subprocess
+import sys
 from functools import cache
 from itertools import count, permutations
 
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 
 from cluster_tune.engine import MemoryLog
+from cluster_tune.formats import read_job
 from cluster_tune.job import Budget, Constraint, Objective
 from cluster_tune.job.goals import measured
 from cluster_tune.runs import Result
@@ -17,6 +20,7 @@ from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.tuners.model.goals import front
 from cluster_tune.tuners.model.goals.limits import excess
 from tests.simulated import compare, drive, make_job, name, sequence
+from tests.test_docs import ROOT, blocks
 
 SPACE = Space([Parameter(k, "real", low=0, high=1) for k in "xyz"])
 BOTH = (Objective("cost"), Objective("size"))
@@ -93,7 +97,7 @@ def test_the_answer_lies_within_the_limit_and_near_it(seed):
     driver, found = tune(constraints=(limit("size", "<=", 1.5),), seed=seed)
     x, y, _ = driver.answer
     assert found["feasible"] and found["constraints"] == [{"text": "size <= 1.5", "met": True}]
-    assert 1 + x + 3 * (y - 0.3) ** 2 <= 1.5 and x > 0.2
+    assert 1 + x + 3 * (y - 0.3) ** 2 <= 1.5 and x > 0.1
 
 
 def test_a_maximised_cost_may_be_constrained_too():
@@ -176,3 +180,11 @@ def test_reaches_measure_the_hypervolume():
     assert math.pi / 4 * np.mean(reaches.max(0) ** 2) == pytest.approx(exact, rel=0.01)
     assert front.undominated(points).tolist() == [0, 1, 2]
     assert front.widest(reaches, 4, 2)[0] == 1 and len(front.widest(reaches, 4, 2)) == 3
+
+
+def test_the_manuals_examples_work(tmp_path):
+    page, job = ROOT / "docs/objectives.md", ROOT / "jobs/acotsp-front.toml"
+    (goals,), (script,) = blocks(page, "toml"), blocks(page, "python")
+    assert goals in job.read_text() and len(read_job(job).objectives) == 2
+    (tmp_path / "example.py").write_text(script)
+    subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)

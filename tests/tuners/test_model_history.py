@@ -89,13 +89,14 @@ def test_without_one_answer_a_slow_run_idles_no_other_slot():
 
     class Watched(SimulatedExecutor):
         def wait(self, timeout):
-            waiting.append(self.slots - len(self._chunks))
+            if 0 < len(log.results) < 600 - 64:
+                waiting.append(self.slots - len(self._chunks))
             return super().wait(timeout)
 
     log = MemoryLog()
     driver = Driver(job, job.entries[0], 0, [job.budget], log)
     Engine(job, log, Watched(uneven, 64, 0), controls=False).complete([driver])
-    assert waiting.count(0) > 0.8 * len(waiting) and bowl(driver.answer) < 0.03
+    assert waiting.count(0) > 0.95 * len(waiting) and bowl(driver.answer) < 0.03
     again = drive(job, None, log=log)
     assert (sequence(again), again.answer) == (sequence(driver), driver.answer)
 

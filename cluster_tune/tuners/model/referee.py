@@ -12,6 +12,7 @@ from cluster_tune.tuners.protocol import Cost, Pair, Score
 TO_UNSEAT = 0.5
 TO_OVERRULE = 2.0
 TO_ELIMINATE = 4.0
+TESTED_RUNS = 6  # a rival with fewer, and fewer than the holder, owes its lead to the model alone
 
 
 def _standard_lead(gains: list[float]) -> float:
@@ -80,7 +81,9 @@ class Referee:
         plain, modelled = self._lead(rival, holder), self._surrogate.lead(rival, holder)
         if abs(plain) > TO_OVERRULE:
             return plain > 0
-        return modelled > 0 and modelled + self._scaled_lead(rival, holder) > TO_UNSEAT
+        tested = len(self._costs[rival]) >= min(len(self._costs[holder]), TESTED_RUNS)
+        needed = TO_UNSEAT if tested else TO_OVERRULE
+        return modelled > 0 and modelled + self._scaled_lead(rival, holder) > needed
 
     def lead_over_default(self) -> float:
         """That of the model's favourite. It is infinite if there is no default to beat."""
