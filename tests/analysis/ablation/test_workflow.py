@@ -139,7 +139,7 @@ def test_the_commands(tmp_path):
         [*CLI, "ablate", tmp_path / "out", "--json", "--budget", "200"], capture_output=True
     )
     found = json.loads(done.stdout)
-    assert list(found["minimal"]) == ["x"]
+    assert list(found["path"][1]["changes"]) == ["x"]
     assert found["path"][0]["cost"] > 3000 > found["path"][-1]["cost"]
     assert b"minimal against default: " in done.stderr
     assert f"Minimal:       x={found['minimal']['x']}" in cli("best", tmp_path / "out")
