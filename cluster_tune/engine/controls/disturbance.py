@@ -104,13 +104,14 @@ class Disturbance:
         return idle <= _BRIEF or idle * self._gate.slots <= self._allowance.left
 
     def _differ_often(self, errands: Sequence[Errand]) -> Check[bool]:
-        """A first test, which idles no slot: whether most of these runs differ in company."""
+        """A first test that idles no slot: whether most of these runs fail or differ in company."""
         anywhere = [errand._replace(node=None) for errand in errands]
         results = yield from self._allowance.make(anywhere, _PURPOSE)
         stored = (self._session.results.get(errand.run) for errand in errands)
+        failed = sum(bool(result and result.failed) for result in results)
+        differ = sum(bool(a and b and not same(a, b)) for a, b in zip(stored, results, strict=True))
         share = 0.5 if self._sure else 0.75  # coarse costs that are noisy often differ by chance
-        pairs = zip(stored, results, strict=True)
-        return sum(not (a and b and same(a, b)) for a, b in pairs) >= len(errands) * share
+        return failed >= len(errands) / 2 or differ >= len(errands) * share
 
     def _follow_twins(self) -> Check[None]:
         """One of two runs with one cost has the other's, unless both repeat it."""

@@ -22,7 +22,9 @@ from cluster_tune.engine.controls.streaks import Streaks
 from cluster_tune.runs import Result, Run
 
 _SHARE = 0.004  # of the time goes into repeating failures that were kept at once
-_FLAPS = 4  # outages, after which it is tested whether runs cause each other's failures
+# After so many closures of a node, it is tested whether runs cause each other's failures. The first
+# number holds only where many runs have failed.
+_FLAPS = (2, 4, 8)
 _STRIKES = 2  # runs that fail on one node only, before it is dropped
 
 
@@ -56,6 +58,7 @@ class Failures:
         self._streaks, self.audits = Streaks(session, self._kinds), Allowance(_SHARE)
         self._bar = 1  # of strangeness; each false alarm raises it
         self._unverified: deque[Arrival] = deque(maxlen=50)
+        self._closures = 0
         self._last_blip = 0  # as a reading of `Gate.tick`
         self.auditing = False
         sameness.outage = lambda node, cost: self._look_into(Probe(node, (), frozenset([cost])))
@@ -173,10 +176,14 @@ class Failures:
 
     def _wait_out(self, probe: Probe, doubts: Sequence[Arrival]) -> Check[None]:
         doubt = 3 if self._kinds.random else 1
-        if not (yield from self.outages.wait_out(probe, self._kinds.distrust, doubt)) and doubts:
-            yield from self._count_blip(doubts)
-        elif self.outages.count == _FLAPS:
+        lasted = yield from self.outages.wait_out(probe, self._kinds.distrust, doubt)
+        # Failures that stop whenever the node empties may be caused by the other runs.
+        self._closures += 1
+        many = self._baseline.failures > self._baseline.results / 4
+        if self._closures in _FLAPS[not many :]:
             yield from self._sameness.disturbance.test(())
+        if doubts and not lasted:
+            yield from self._count_blip(doubts)
 
     def _is_real(self, kind: Kind, alike: Sequence[Arrival]) -> Check[bool]:
         """Whether failures of one kind recur, now that their node is known to work."""

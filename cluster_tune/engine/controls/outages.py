@@ -37,7 +37,6 @@ class Outages:
     def __init__(self, session: Session) -> None:
         self._session, self._gate = session, session.gate
         self.worked: dict[str, float] = {}  # when each node's latest success started
-        self.count = 0  # of outages that have ended
         self._reopened: dict[str, int] = {}  # by node, as a reading of `Gate.tick`
         self._causes: dict[str, str] = {}  # why each closed node's controls fail
         self._began: float | None = None  # an outage of every node, that the user was told of
@@ -104,7 +103,6 @@ class Outages:
             yield Until(gate.now + min(_LAST_DELAY, _FIRST_DELAY * 2 ** min(failed, 20)))
         gate.closed.discard(node)
         self._reopened[node] = gate.tick
-        self.count += failed > 2
         return failed > 2 or node not in gate.nodes
 
     def drop(self, node: str, cause: str) -> None:

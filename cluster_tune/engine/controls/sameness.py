@@ -119,7 +119,7 @@ class Sameness:
         odd: list[tuple[Anchor, Result]] = []
         agreed: list[Anchor] = []
         others, seen = self._neighbours(first), 0
-        while len(odd) < _ODD and seen < _ODD * (len(odd) + 1):
+        while len(odd) < _ODD and seen < _ODD * max(1, len(odd)):
             batch = list(islice(others, min(max(1, seen), _ODD)))
             if not batch:
                 break

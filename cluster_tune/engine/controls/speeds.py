@@ -21,6 +21,7 @@ from cluster_tune.runs import Result, Run
 
 _PURPOSE = "a node's speed"
 _ALIKE = 0.05  # a log ratio below this is no difference
+_LEAST_NOISE = 0.03  # two or three log ratios may agree more closely by chance
 _FEWEST, _ENOUGH, _MOST = 2, 8, 30  # controls on a node; those beyond enough wait for the allowance
 _FIRST_LOOK = 10  # successes, before it is asked whether the cost is a time
 _ANCHORS = 300  # only the first results are repeated, so that errors of scale do not add up
@@ -49,7 +50,7 @@ class _Speed:
         n = len(self.ratios)
         if n < _FEWEST:
             return False
-        error = statistics.stdev(self.ratios) / math.sqrt(n)
+        error = max(statistics.stdev(self.ratios), _LEAST_NOISE) / math.sqrt(n)
         student: float = (
             3 + 12 / (n - 1) ** 1.5
         )  # about the 99.5% quantile of t, from three controls on
