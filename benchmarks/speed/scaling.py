@@ -12,7 +12,6 @@ CASES = {
     "evoca": job(["evoca"]),
     "focused-ils": job(["focused-ils"]),
     "model": job(["model"]),
-    "campaign": job(["clois", "evoca", "focused-ils"], repetitions=5),
 }
 
 

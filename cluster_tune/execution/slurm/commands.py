@@ -7,7 +7,10 @@ import subprocess
 from collections.abc import Sequence
 from math import inf
 
-_OPTIONS = ("SLURM_", "SRUN_", "SALLOC_", "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_")
+_OPTIONS = (
+    *("SLURM_", "SRUN_", "SALLOC_", "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_"),
+    *("SBATCH_WAIT", "SBATCH_ARRAY"),  # sbatch's others, such as the account, are meant for us too
+)
 # These say where the controller is, and who we are.
 _KEPT = (
     "SLURM_CONF",
