@@ -214,6 +214,9 @@ class Controls:
         if self.baseline.anchors and not session.job.target.timed:
             anchor = self._sameness.anchor()
             worth = len(session.kept) - sameness.vouched > 3
-            if worth and self._price(anchor) <= max(_BRIEF, session.elapsed / 50):
+            # Made alone, it also shows whether repeats that differed did so only in company.
+            doubt = sameness.disturbance.suspect is not None and self._gate.slots > 1
+            most = max(_BRIEF, session.elapsed / (10 if doubt else 50))
+            if (worth or doubt) and self._price(anchor) <= most:
                 yield from sameness.compare([anchor])
         yield from sameness.disturbance.due(closing=True) or ()

@@ -46,9 +46,10 @@ class Disturbance:
     def __init__(self, session: Session, allowance: Allowance) -> None:
         self._session, self._gate, self._allowance = session, session.gate, allowance
         self._baseline = session.baseline
-        self._suspect: Run | None = None  # its repeats differed
+        self.suspect: Run | None = None  # its repeats differed
         self._sure = session.job.target.deterministic  # whether to test it at any price
         self._agreed = self._tested = False
+        self._cleared = False  # whether a whole test has found nothing
         self._spread = 0.0  # the most by which they did
         self._seen = 0
         self._last: dict[float, Arrival] = {}  # the latest result with each cost
@@ -59,8 +60,7 @@ class Disturbance:
 
     def differed(self, run: Run, results: Sequence[Result]) -> None:
         """Note that the repeats of a run gave different costs."""
-        if not self._tested:
-            self._suspect, self._spread = run, max(self._spread, spread(results))
+        self.suspect, self._spread = run, max(self._spread, spread(results))
 
     def agreed(self, result: Result) -> None:
         """Note that two repeats gave one cost. Noise seldom does, if the cost has many digits."""
@@ -90,12 +90,15 @@ class Disturbance:
         if ripe and len(self._twins) >= max(_TWINS, 2 * len(self._echoes)):
             self._watching = False
             return self._follow_twins()
+        if self.suspect and closing and self._sure and not self._cleared:
+            return self.test([self.suspect], at_once=True)
         # Repeats that differ as much as any two runs do may be other runs' costs.
         wild = self._spread > self._baseline.span / 4
         worth = self._agreed or (wild and self._baseline.usual < self._session.elapsed / 40)
-        if self._suspect and (self._sure or (closing and worth) or self._is_cheap()):
-            run, self._suspect, self._tested = self._suspect, None, True
-            return self.test([run])
+        wanted = self._sure or (closing and worth) or self._is_cheap()
+        if self.suspect and wanted and not self._tested:
+            self._tested = True
+            return self.test([self.suspect])
         return None
 
     def _is_cheap(self) -> bool:
@@ -121,12 +124,17 @@ class Disturbance:
                 Errand(twin.run._replace(cap=None)), _PURPOSE
             )
             if again and not same(again, twin.result):
-                self._suspect, self._tested = None, True
+                self._tested = True
                 yield from self.test([twin.run for twin in twins], twins=True)
                 return
 
-    def test(self, suspects: Sequence[Run], twins: bool = False) -> Check[None]:
-        """Make some runs alone and together. With `twins`, noise does not end the test."""
+    def test(
+        self, suspects: Sequence[Run], twins: bool = False, at_once: bool = False
+    ) -> Check[None]:
+        """Make some runs alone and together, after a cheaper test unless `at_once`.
+
+        With `twins`, noise does not end the test.
+        """
         baseline = self._baseline
         if (
             self._gate.slots < 2
@@ -142,15 +150,16 @@ class Disturbance:
         node = max(self._gate.open_nodes, key=self._gate.nodes.__getitem__)  # nodes may differ
         errands = [Errand(run, node, limit) for run in islice(distinct, _RUNS)]
         self._testing = True
-        if not self._is_cheap() and not (yield from self._differ_often(errands)):
+        if not (at_once or self._is_cheap()) and not (yield from self._differ_often(errands)):
             self._testing = False
             return
         with self._session.suspended():
+            self._gate.only = _PURPOSE
             yield from self._drain()
             noisy = self._session.job.target.timed or (yield from self._test_steady(errands))
             if noisy and twins:
                 yield from self._test_noisy(errands)
-        self._testing = False
+        self._testing, self._cleared, self._gate.only = False, True, None
 
     def _drain(self) -> Check[None]:
         gate = self._gate

@@ -301,3 +301,5 @@ class Failures:
             last = [f for f in self._since_it_worked(node) if f.result.status != "capped"]
             if len(last) > 2 and self._baseline.anchors:
                 yield from self._look_into(Probe(node, (), _costs(last)))
+        if self._closures and self._baseline.failures > self._baseline.results / 3:
+            yield from self._sameness.disturbance.test((), at_once=bool(self._kinds.random))

@@ -90,6 +90,7 @@ class Gate:
         self.closed: set[str] = set()  # nodes that get errands only
         self.dropped: set[str] = set()
         self.shut = 0  # how many checks want no other run started anywhere
+        self.only: str | None = None  # while runs are made alone, the purpose of their errands
         self.needed: Collection[Run] = ()  # other runs are guesses, and give way to errands
         self.adapt: Callable[[Run, str], Run] = lambda run, node: run  # a run, for a given node
         self.tick = 0  # counts the chunks sent, which orders events more finely than a clock
@@ -223,7 +224,9 @@ class Gate:
         assert isinstance(waiter.wait, Request)
         run, wanted, limit = waiter.wait.errands[i]
         node = wanted or self._freest()
-        if wanted and not self.nodes.get(wanted):
+        if self.only not in (None, waiter.wait.purpose):
+            self._unsent.append((waiter, i))
+        elif wanted and not self.nodes.get(wanted):
             waiter.left -= 1
         elif node and self.free(node):
             ticket = next(self._tickets)
