@@ -23,9 +23,8 @@ from cluster_tune.tuners.protocol import Problem
 
 SLACK = 1.0  # a proposal's cap lies this many standard deviations above a good run
 LONG = 4  # times the horizon, for the caps of duels and of the race
-DEEP = 0.02  # of the budget, for the cap of a run that finds out how long a straggler takes
 PROPOSALS = 20  # in a batch; a larger one runs each on more instances
-BOLDNESS = (0.5, 1.5)  # plain Thompson sampling has 1
+BOLDNESS = (0.4, 1.2)  # plain Thompson sampling has 1
 
 Prices = Iterator[float]
 
@@ -88,7 +87,8 @@ class Activities:
         The cap may lie far below the answer's time there: a large gain then shows at a low price.
         """
         space, batch, ranking = self._problem.space, self._batch, self._ranking
-        offer = self._offer(SLACK / 2, self._stakes, unsolved_share=0.5)
+        behind = max(self._fit.slowness[self._fit.rows[ranking.best]], 0)
+        offer = self._offer(SLACK / 2, self._stakes, unsolved_share=0.5, slowness=behind)
         if first_pass:
             offer = offer._replace(chances=ranking.burden / ranking.burden.sum())
         starts = [start for start in self._problem.starts if not batch.met[start]]
@@ -134,13 +134,16 @@ class Activities:
         result: Array = np.maximum(effort / self._batch.budget, self._batch.least_price)
         return result
 
-    def _offer(self, slack: float, stakes: Array | float, unsolved_share: float) -> Offer:
+    def _offer(
+        self, slack: float, stakes: Array | float, unsolved_share: float, slowness: float = 0
+    ) -> Offer:
         """Short runs. At most `unsolved_share` go where no run has finished within such a cap."""
         fit, table = self._fit, self._table
-        caps = np.minimum(1.3 * np.exp(fit.level + slack * self._spread), self._horizon)
+        level = fit.level + slowness
+        caps = np.minimum(1.3 * np.exp(level + slack * self._spread), self._horizon)
         limit = np.minimum(caps if self._problem.capping else np.inf, table.cutoff)
-        prices = self._prices(fit.level, caps)
-        telling = 0.1 + np.minimum(0.9, 2 * ndtr((np.log(limit) - fit.level) / self._spread))
+        prices = self._prices(level, caps)
+        telling = 0.1 + np.minimum(0.9, 2 * ndtr((np.log(limit) - level) / self._spread))
         worth = stakes * fit.weights * telling / prices * table.seen
         within = table.fastest < 1.5 * limit
         chances, rest = worth * within, worth * ~within
@@ -181,7 +184,7 @@ class Activities:
     def _deepen(self) -> Prices:
         """The answer's stragglers again, under a cap long enough to tell them from time-outs."""
         table, batch, answer = self._table, self._batch, self._ranking.answer
-        cap = min(DEEP * batch.budget, table.cutoff)
+        cap = batch.deep_cap
         own = (table.owner == table.numbers[answer]) & self._ranking.straggled[table.instance]
         for row in np.flatnonzero(own & table.capped).tolist():
             if batch.add(answer, table.instance[row], cap, table.past[row].run.seed):

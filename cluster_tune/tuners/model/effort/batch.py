@@ -8,6 +8,7 @@ from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.model.effort.state import Situation
 from cluster_tune.tuners.model.effort.table import Table
 
+DEEP = 0.02  # of the budget, for the cap of a run that finds out how long a straggler takes
 MOST_RUNS = 300  # in a batch, unless the slots are many, or the runs so far ten times as many
 
 
@@ -30,6 +31,7 @@ class Batch:
         per_cost = table.seconds_per_cost
         self.budget = seconds / per_cost if seconds and per_cost else math.inf
         self.least_price = 1 / runs if runs else 1e-6
+        self.deep_cap = min(DEEP * self.budget, table.cutoff)
         self._longest = self.budget * max(1 - situation.progress, 0.005)
         self.pending = Counter(run.calibration for run in under_way)
         self.met: dict[Calibration, Counter[int]] = defaultdict(Counter)  # runs on each instance

@@ -26,7 +26,7 @@ FIRST_NOISE, LEAST_NOISE = 0.7, 0.03
 OUTLIER = 2.5  # standard deviations, beyond which a run adds no more to the estimate of the noise
 # Instances differ in how much a calibration's slowness shows on them, by about this share of it.
 UNEVENNESS = 0.4
-MINOR = 0.2  # an instance that costs this share of the average one counts half
+MINOR = 0.1  # an instance that costs this share of the average one counts half
 
 
 class Fit:

@@ -26,7 +26,7 @@ ONE_PASS = 1 / 12  # over the neighbours at the first horizon, which this sets
 FIRST_PASS_UNTIL, FIRST_PASS_DUELS = 0.25, 0.02  # its latest end, and the duels that follow it
 # The next are given without upsets, and where upsets decide the mean.
 RACE = (0.1, 0.15)
-CONFIRM, DUEL, SWEEP = (0.03, 0.18), (0.15, 0.3), (0.05, 0.25)
+CONFIRM, DUEL, SWEEP = (0.03, 0.18), (0.08, 0.3), (0.05, 0.25)
 SURVEY, FEW_SEEN = 0.05, 40  # three times as much while fewer instances than this have been seen
 HORIZON_GROWTH = 3  # times its first length, by the end of the budget
 
@@ -92,7 +92,9 @@ class Planner:
         kept += map(tuple, notes.get("former", ()))
         self._fit = fit = Fit(problem, self._table, kept, notes, self._rng)
         last, heaviness = situation.progress >= 1, notes.get("heaviness", 0)
-        self._ranking = Ranking(fit, self.answer, default, problem.deterministic, heaviness, last)
+        self._ranking = Ranking(
+            fit, self.answer, default, problem.deterministic, heaviness, last, self.batch.deep_cap
+        )
         if self._ranking.answer != self.answer:
             notes["former"] = [self.answer, *notes.get("former", ())][:5]
         self.answer = self._ranking.answer
@@ -133,13 +135,17 @@ class Planner:
         # Under a budget in runs, a pass over many neighbours would take too much of it.
         affordable = self._moves * batch.least_price < 0.6 * FIRST_PASS_UNTIL
         first_pass = affordable and notes.get("swept", 0) < self._moves
-        if first_pass := first_pass and progress < FIRST_PASS_UNTIL:
+        judging = self._ranking.outclassed and progress < FIRST_PASS_UNTIL
+        first_pass = first_pass and progress < FIRST_PASS_UNTIL
+        if first_pass or (
+            judging and progress <= notes.get("sweeping at", -1) + 2 * FIRST_PASS_DUELS
+        ):
             notes["sweeping at"] = progress
         # Until the neighbours have been judged the model waits: it would leave a good region for
         # one that is usually a little faster, and far more often very slow.
         shares: dict[str, float]
         if progress <= notes.get("sweeping at", -1) + FIRST_PASS_DUELS:
-            shares = {"survey": SURVEY, "confirm": CONFIRM[0], "duel": 0.25}
+            shares = {"survey": SURVEY, "confirm": CONFIRM[0], "duel": 1.0 if judging else 0.15}
             shares["sweep"] = 0.7 if first_pass else 0.1
         else:
             seen = self._table.seen

@@ -14,12 +14,13 @@ from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.effort.fit import Fit
 from cluster_tune.tuners.model.encoding import Array
 
-UPSET_RATIO, UPSET_DEVIATIONS = 5, 2.8  # an upset exceeds both
+# An upset exceeds both this log of a ratio, and so many of the usual deviations between two runs.
+LEAST_BAR, UPSET_DEVIATIONS = math.log(5), 2.8
 CAUTION = 0.5  # standard deviations by which a new answer must lead, unless it is the default
 MARGIN = 0.1  # and a further lead in log mean cost, where upsets decide the mean
 # The share of the answer's instances that a rival must meet, without upsets and where they decide.
-COVER, HEAVY_COVER = 0.4, 0.9
-MEMORY = 0.9  # `heaviness` falls at most to this share of the last batch's
+COVER, HEAVY_COVER = 0.7, 0.9
+MEMORY = 0.97  # `heaviness` falls at most to this share of the last batch's
 
 
 class Ranking:
@@ -34,8 +35,12 @@ class Ranking:
         exact: bool,
         heaviness: float,
         last: bool,
+        deep: float,
     ) -> None:
-        """`exact` says that a run always gives the same cost, and `last` that none will follow."""
+        """`exact` says that a run always gives the same cost, and `last` that none will follow.
+
+        `deep` is the cap under which the answer's stragglers are made again.
+        """
         table, rows = fit.table, fit.rows
         self._fit = fit
         self.calibrations: list[Calibration] = [table.calibrations[i] for i in rows]
@@ -43,22 +48,27 @@ class Ranking:
         slowness, known = fit.slowness[rows], answer in table.numbers
         old = self.calibrations.index(answer) if known else int(np.argmin(slowness))
         met, finished, logs, costs = self._cells()
+        exact = exact and met.mean() > 0.9  # otherwise single runs would be fitted, luck and all
         others = np.arange(len(rows)) != old
         both, ratios = met & met[old], logs - logs[old]
         plain = both & finished & finished[old] & others[:, None]
         gaps = np.abs(ratios - (slowness - slowness[old])[:, None])[plain]
         deviation = 1.5 * np.median(gaps) if len(gaps) > 10 else 1.0
-        bar = max(math.log(UPSET_RATIO), UPSET_DEVIATIONS * deviation)
+        bar = max(LEAST_BAR, UPSET_DEVIATIONS * deviation)
         likely = (
             logs[old] + ~finished[old]
         )  # a capped run would probably have lasted e times longer
-        losses = both & finished[old] & (ratios > bar)
+        losses = both & finished[old] & (ratios > np.where(finished, bar, max(bar - 1, LEAST_BAR)))
         wins = both & finished & (logs - likely < -bar)
         straggled = met[old] & (likely > np.log(table.fastest[columns]) + 1.3 * bar)
 
         guesses = fit.cost(fit.level[columns] + slowness[:, None])
         unsolved = ~table.solved[columns]
-        guesses[:, unsolved] = guesses[old, unsolved]
+        pessimistic = np.where(met[old] & ~finished[old], costs[old], guesses[old])
+        guesses[:, unsolved] = guesses[old, ~unsolved].mean() / 10  # they tell no two apart
+        # The answer has the benefit of the doubt until its straggler has had a long cap.
+        doubtful = met[old] & ~finished[old] & (logs[old] < math.log(deep / 2))
+        costs[old] = np.where(doubtful, np.minimum(np.exp(likely), costs[old]), costs[old])
         own = np.where(straggled | wins.any(0), np.maximum(costs[old], guesses[old]), guesses[old])
         own = np.where(exact & finished[old], costs[old], own)
         # A rival is taken to share the answer's troubles, until its own runs show otherwise.
@@ -67,9 +77,14 @@ class Ranking:
         totals = np.where(direct, costs, guesses * np.minimum(own / guesses[old], 1) + trouble)
         self._scores = np.log(totals.sum(1) / totals[old].sum())
         body = guesses[old].sum()
-        slope = (fit.cost(fit.level[columns] + slowness[old] + 0.1).sum() - body) / 0.1
+        # A rival that finishes far more of the instances need not wait for those long caps.
+        more = (both & finished & ~finished[old] & (ratios < -0.4)).sum(1) > 2 * losses.sum(1) + 1
+        modelled = np.log(guesses.sum(1) / body)
+        self._scores[more] = np.minimum(self._scores, modelled)[more]
+        level = fit.level[table.solved] + slowness[old]
+        slope = np.log(fit.cost(level + 0.1).sum() / fit.cost(level).sum()) / 0.1
         unsure = fit.variance[rows] * (1 - (exact & finished).sum(1) / table.instances)
-        self._doubts = np.sqrt(unsure) * abs(slope) / totals[old].sum()
+        self._doubts = np.sqrt(unsure) * slope * np.minimum(guesses.sum(1) / totals.sum(1), 1)
 
         near = slowness < slowness[old] + 0.3
         meetings = both[near].sum(0) + 1
@@ -84,7 +99,7 @@ class Ranking:
         stopped = (table.by_instance(table.cost * ~table.finished) / table.attempts.clip(1))[
             columns
         ]
-        mass = np.minimum(own, 20 * typical) + 10 * danger * typical + 3 * stopped * self.heaviness
+        mass = np.minimum(own, 20 * typical) + 10 * danger * typical + 3 * stopped
         self.mass: Array = mass * promise  # how much a rival's run on each instance would tell
         level = fit.level[columns]
         reference = np.where(finished[old], np.maximum(logs[old], level - 0.5), level)
@@ -93,23 +108,33 @@ class Ranking:
         self.cover: Array = self.covered @ weights / max(weights.sum(), 1e-300)
         self.needed = HEAVY_COVER * self.heaviness + COVER * (1 - self.heaviness) * (not last)
 
-        caution = CAUTION * self._doubts + MARGIN * self.heaviness * others
-        self._cautious = self._scores + caution * [c != default for c in self.calibrations]
+        caution = CAUTION * self._doubts * [c != default for c in self.calibrations]
+        # While the search goes on, two near equals must not take turns at being the answer.
+        margin = MARGIN * self.heaviness + CAUTION * self._doubts[old] * (not last)
+        self._cautious = self._scores + caution + margin * others
         qualified = ((self.cover >= self.needed) | ~others) & finished.any(1)
         qualified = qualified if qualified.any() else finished.any(1)
         self.best = int(np.argmin(np.where(qualified, self._cautious, np.inf)))
 
         # By instance: what the answer costs beyond the model's guess, and where it straggled; its
         # cost where it was capped; the chance of a rival's upset, and a cap that would show one.
-        self.trouble, self.straggled = self._spread(trouble), self._spread(straggled) > 0
-        pessimistic = np.where(met[old] & ~finished[old], costs[old], own)
-        self.burden = self._spread(pessimistic * np.minimum(3 * promise, 1))
+        self.trouble, self.straggled = (
+            self._spread(trouble),
+            self._spread(straggled | wins[near].any(0)) > 0,
+        )
+        self.burden = self._spread(np.maximum(pessimistic, own))
         self.danger = self._spread(danger)
         self.upset_caps = 1.5 * np.exp(fit.level + self._spread(reference - level) + bar)
 
     @property
     def answer(self) -> Calibration:
         return self.calibrations[self.best]
+
+    @property
+    def outclassed(self) -> bool:
+        """Whether a rival seems far better than the answer, and has yet to be tested."""
+        slowness = (self._fit.slowness + np.sqrt(self._fit.variance))[self._fit.rows]
+        return bool(((slowness < slowness[self.best] - 0.7) & (self._scores < -0.3)).any())
 
     def rivals(self) -> list[int]:
         """Rows, by turns the one that leads in the model and the one that leads in mean cost.
