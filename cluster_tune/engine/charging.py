@@ -134,8 +134,11 @@ class Charging:
             ended = [i for i, r in enumerate(runs) if r in results or self._rejected(r.calibration)]
             now = driver.machine.slots or slots
             if runs and not ended and now == slots:
-                driver.takes_any = True
-                raise self._waiting(runs)
+                waiting = self._waiting(runs)
+                # A step looks at every missing run, so on many slots it waits for several ends.
+                missing = len(driver.missing)
+                driver.goes_on_at = missing - max(1, min(missing, slots) // 8)
+                raise waiting
             return ended, now
 
         ended, slots = self.once(news)

@@ -91,7 +91,8 @@ class Driver:
         """Go back to the tuner's start. The next `advance` replays the log from there."""
         self.past = past = self._past if isinstance(self._past, Past) else self._past()
         self._open_account(past)
-        self.takes_any = False  # the tuner goes on as soon as any missing run ends
+        # For a tuner that takes runs as they end: it goes on once no more than these are missing.
+        self.goes_on_at: int | None = None
         self.proposal: Future[Any] | None = None  # being computed in the background
         self.tallies: dict[Calibration, Tally] = defaultdict(Tally)
         self.lowest, self.highest = float("inf"), float("-inf")  # of the costs in the tallies
@@ -161,7 +162,9 @@ class Driver:
     @property
     def eager(self) -> bool:
         """Target time can run out at any result, so each one is charged as soon as it can be."""
-        return self.takes_any or self.limit.seconds is not None
+        if self.goes_on_at is not None:
+            return len(self.missing) <= self.goes_on_at
+        return self.limit.seconds is not None and not self.proposal
 
     @property
     def answer(self) -> Calibration | None:
@@ -196,7 +199,7 @@ class Driver:
     def show(self, machine: Machine) -> bool:
         """Returns whether the tuner can now go on, though none of its runs has ended."""
         changed, self.machine = machine.slots != self.machine.slots, machine
-        return self.proposal.done() if self.proposal else changed and self.takes_any
+        return self.proposal.done() if self.proposal else changed and self.goes_on_at is not None
 
     def cost(self, run: Run, result: Result) -> Cost:
         return cost_of(run, result, self.job.maximise, self.job.target.failure_cost)
@@ -210,7 +213,7 @@ class Driver:
     def advance(self, pause: Callable[[], object] = lambda: False) -> None:
         """Go as far as the known results allow, or until `pause`, asked between steps, says so."""
         self.missing.clear()
-        self.takes_any = False
+        self.goes_on_at = None
         try:
             while not self.stopped and not pause():
                 self.position = Charging(self, self.position).finish()

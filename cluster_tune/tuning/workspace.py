@@ -15,7 +15,13 @@ from cluster_tune.job import Job
 from cluster_tune.store.lock import Lock
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.summary import Summary
-from cluster_tune.tuning.answers import answer_of, candidates_of, record_tests, record_verdicts
+from cluster_tune.tuning.answers import (
+    answer_of,
+    candidates_of,
+    record_cautious_costs,
+    record_tests,
+    record_verdicts,
+)
 from cluster_tune.tuning.opening import Opening, Request
 from cluster_tune.tuning.retrying import Retries
 from cluster_tune.tuning.testing import Candidate, Tests
@@ -243,6 +249,9 @@ class Workspace:
         summary.write(self.folder)
         if finished and self._tests:
             record_verdicts(summary, self.folder)
+            summary.write(self.folder)
+        elif finished and len(summary.answers) > 1:
+            record_cautious_costs(summary, self.folder)
             summary.write(self.folder)
 
 

@@ -10,7 +10,7 @@ from cluster_tune.tuners.protocol import Evaluate
 
 T = TypeVar("T")
 
-_AHEAD = 4  # runs for each slot that the engine is told of; it looks at them all at every result
+_AHEAD = 2  # runs for each slot that the engine is told of; it looks at them all at every result
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Backlog:
             evaluate.expect([run for batch in later for run in batch])
             evaluate(first)
             return replace(self, batches=tuple(later)), list(first)
-        ended, slots = evaluate.first(self.runs[: _AHEAD * (self.slots + 4)], self.slots)
+        ended, slots = evaluate.first(self.runs[: _AHEAD * (self.slots + 16)], self.slots)
         gone = set(ended)
         rest = (tuple(filterfalse(gone.__contains__, batch)) for batch in self.batches)
         return Backlog(False, tuple(filter(None, rest)), slots), ended

@@ -30,7 +30,7 @@ class Batch:
         # The whole budget in the cost's unit, and the least share of it that any run takes.
         per_cost = table.seconds_per_cost
         self.budget = seconds / per_cost if seconds and per_cost else math.inf
-        self.least_price = 1 / runs if runs else 1e-6
+        self.least_price = 1 / runs if runs else 1e-5
         self.deep_cap = min(DEEP * self.budget, table.cutoff)
         self._longest = self.budget * max(1 - situation.progress, 0.005)
         self.pending = Counter(run.calibration for run in under_way)

@@ -112,7 +112,9 @@ class Ranking:
         # While the search goes on, two near equals must not take turns at being the answer.
         margin = MARGIN * self.heaviness + CAUTION * self._doubts[old] * (not last)
         self._cautious = self._scores + caution + margin * others
-        qualified = ((self.cover >= self.needed) | ~others) & finished.any(1)
+        qualified = ((self.cover >= self.needed * np.where(more, 0.6, 1)) | ~others) & finished.any(
+            1
+        )
         qualified = qualified if qualified.any() else finished.any(1)
         self.best = int(np.argmin(np.where(qualified, self._cautious, np.inf)))
 
