@@ -64,6 +64,13 @@ def test_a_fixed_file_is_found_and_one_worker_then_tunes_rightly(tmp_path):
     assert is_right(evaluations(tmp_path / "out"))
 
 
+def test_a_solver_that_gives_up_with_exit_code_0_has_failed(tmp_path):
+    (tmp_path / "job.toml").write_text(JOB.replace("workdir", "exit_codes = [10, 20]\nworkdir"))
+    (tmp_path / "solver.sh").write_text("#!/bin/sh\necho 1\n")
+    (tmp_path / "solver.sh").chmod(0o755)
+    assert '"crashed"' in cli("try", tmp_path / "job.toml", "--json", status=1)
+
+
 def test_a_node_that_lacks_a_library_is_named_and_its_runs_are_repeated(tmp_path):
     with ExitStack() as stack:
         cluster = stack.enter_context(users_cluster(1))

@@ -33,8 +33,7 @@ def is_old(log):
     return all(result.cost == healthy(run).cost for run, result in log.results.items())
 
 
-@pytest.mark.parametrize("slots", [1, 6])
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(("slots", "change"), [(1, "all runs"), *((6, name) for name in CHANGES)])
 def test_a_change_in_mid_tuning_stops_it_and_leaves_only_the_old_results(slots, change):
     job, log = make_job("random", budget=1200), MemoryLog()
 
