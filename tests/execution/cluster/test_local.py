@@ -112,8 +112,9 @@ def test_it_can_be_left_while_it_starts(tmp_path, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_target_that_cannot_be_loaded_is_reported(tmp_path):
-    target = Target(Function("no_such:cost"), str(tmp_path))
+def test_a_mistake_that_the_worker_finds_in_the_job_is_reported(tmp_path):
+    (tmp_path / "solver.py").write_text("def cost(calibration, instance, seed): return 1")
+    target = Target(Function("solver:no_such"), str(tmp_path))
     job = replace(sleeping_job(tmp_path, workers=1), target=target)
     with (
         pytest.raises(SetupError, match="no_such"),
