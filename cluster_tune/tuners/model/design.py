@@ -15,7 +15,7 @@ class Design(NamedTuple):
 
     positions: Array
     effects: Array
-    calibrations: Array  # a number for each observation's
+    calibrations: Array  # a number that identifies each observation's calibration
     # The share of instances that two observations have in common, centred so that the model's other
     # terms stand for the weighted mean over the instances.
     contrast: Array
@@ -36,22 +36,17 @@ class RunArrays:
         self.calibrations = [observation.calibration for observation in observations]
         self.sizes = np.array([len(observation.pairs) for observation in observations])
         self.owners = np.repeat(np.arange(len(observations)), self.sizes)  # each run's observation
-        self.instances = _numbered(
-            instance for observation in observations for instance, _ in observation.pairs
-        )
-        self.costs = np.array(
-            [cost for observation in observations for cost in observation.costs], float
-        )
         self.pairs = [pair for observation in observations for pair in observation.pairs]
+        self.instances = _numbered(instance for instance, _ in self.pairs)
+        self.costs = np.array([cost for seen in observations for cost in seen.costs], float)
         self._pairs = _numbered(self.pairs)
         self._same = _numbered(self.calibrations)
         self._features = encoding.features(encoding.points(self.calibrations))
 
     def of(self, observation: int) -> list[int]:
         """The numbers of all the runs of an observation's calibration."""
-        runs: list[int] = np.flatnonzero(
-            self._same[self.owners] == self._same[observation]
-        ).tolist()
+        alike = self._same == self._same[observation]
+        runs: list[int] = np.flatnonzero(alike[self.owners]).tolist()
         return runs
 
     def means(self, values: Array) -> Array:

@@ -60,7 +60,7 @@ class Pairs:
         return Observation(calibration, tuple(pairs)) if pairs else None
 
     def weigh(self, weights: Mapping[str, float]) -> None:
-        """From now on, use each instance in proportion to how much it counts in the mean."""
+        """From now on, use each instance in proportion to its weight in the mean."""
         usual = fmean(weights.values())
         self._shares = {
             instance: min(max(weight / usual, 1 / MOST_UNEVEN), MOST_UNEVEN)

@@ -21,6 +21,8 @@ SPARE_DRAWS = 100  # random calibrations that may turn out to be known before a 
 
 
 class Verdict(NamedTuple):
+    """The result of a tuning, as it stands."""
+
     answer: Calibration
     outputs: dict[str, Any]  # as `Tuner.outputs` gives them
 
@@ -82,6 +84,8 @@ def _neighbour(space: Space, centre: Calibration, rng: Random) -> Calibration:
 
 
 class _Planner:
+    """Fills one batch: with the race's runs, with proposals, or with random calibrations."""
+
     def __init__(self, state: State, allowed: Allowance, rng: Random) -> None:
         self.state, self.allowed, self.rng = state, allowed, rng
         self.budget = state.inherited + allowed.own

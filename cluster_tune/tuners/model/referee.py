@@ -8,7 +8,8 @@ from cluster_tune.tuners.model.state import State
 from cluster_tune.tuners.model.surrogate import Surrogate
 from cluster_tune.tuners.protocol import Cost, Pair, Score
 
-# Leads, in standard deviations.
+# Leads, in standard deviations: that a rival needs over a holder, that plain paired costs need to
+# overrule the model, and that takes a holder out of the race.
 TO_UNSEAT = 0.5
 TO_OVERRULE = 2.0
 TO_ELIMINATE = 4.0
@@ -77,7 +78,9 @@ class Referee:
         return _standard_lead([theirs[pair] - ours[pair] for pair in ours if pair in theirs])
 
     def _unseats(self, rival: Calibration, holder: Calibration) -> bool:
-        """The model knows their neighbours, and their common pairs show a peak that it smooths."""
+        """Two leads are added: the model's, which draws on similar calibrations, and that on
+        common pairs, which can show a narrow optimum that the model smooths away.
+        """
         plain, modelled = self._lead(rival, holder), self._surrogate.lead(rival, holder)
         if abs(plain) > TO_OVERRULE:
             return plain > 0
