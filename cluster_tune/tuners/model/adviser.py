@@ -25,9 +25,6 @@ class CostAdviser:
         self._state, self._model, self.fits = state, fitting.surrogate("cost"), fitting.fits
         self._referee = Referee(state, self._model)
 
-    def weights(self) -> dict[str, float]:
-        return self._model.weights()
-
     def verdict(self) -> Verdict:
         return Verdict(self._referee.answer(), {})
 

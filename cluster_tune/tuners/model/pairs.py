@@ -1,12 +1,9 @@
 """Which instances and seeds an observation runs on."""
 
 import math
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, chain, islice
-from operator import itemgetter
-from statistics import fmean
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.model.state import Observation
@@ -16,7 +13,6 @@ SEED_USES = 6  # calibrations that share a seed, so that the luck of a pair can 
 # The pool has the runs to this power. A constraint is about the level of a mean, where objectives
 # are only about differences, and the level depends on which instances are in the pool.
 POOL_GROWTH, WIDE_POOL_GROWTH = 0.7, 0.8
-MOST_UNEVEN = 4  # an instance is used at most so many times more, or less, than is usual
 
 
 class Pairs:
@@ -42,7 +38,7 @@ class Pairs:
         if (missing := math.ceil(runs**growth) - len(self._pool)) > 0:
             unused = (i for i in rng.shuffled(problem.instances) if i not in self._uses)
             self._pool += islice(unused, missing)
-        self._shares: dict[str, float] = {}
+        self._turns: list[str] = []
 
     def _record(self, calibration: Calibration, pairs: Sequence[Pair]) -> None:
         self._met[calibration].update(pairs)
@@ -59,22 +55,12 @@ class Pairs:
             self._record(calibration, [pair])
         return Observation(calibration, tuple(pairs)) if pairs else None
 
-    def weigh(self, weights: Mapping[str, float]) -> None:
-        """From now on, use each instance in proportion to its weight in the mean."""
-        usual = fmean(weights.values())
-        self._shares = {
-            instance: min(max(weight / usual, 1 / MOST_UNEVEN), MOST_UNEVEN)
-            for instance, weight in weights.items()
-        }
-
     def _next_instance(self) -> str:
-        """By turns the instance furthest behind its share, and one drawn by its share."""
-        shares = [self._shares.get(instance, 1) for instance in self._pool]
+        """By turns the least used instance, and the next of a shuffled pass."""
         if self._rng.uniform() < 0.5:
-            behind = (self._uses[i] / share for i, share in zip(self._pool, shares, strict=True))
-            return min(zip(behind, self._pool, strict=True), key=itemgetter(0))[1]
-        ends = list(accumulate(shares))
-        return self._pool[bisect_left(ends, self._rng.uniform() * ends[-1])]
+            return min(self._pool, key=self._uses.__getitem__)
+        self._turns = self._turns or list(self._rng.shuffled(self._pool))
+        return self._turns.pop()
 
     def _next_pair(self, calibration: Calibration) -> Pair | None:
         instance, met = self._next_instance(), self._met[calibration]

@@ -35,9 +35,6 @@ class Adviser(Protocol):
 
     fits: Any  # the hyperparameters, as JSON
 
-    def weights(self) -> dict[str, float]:
-        """How much each instance that has been run counts in a comparison of means."""
-
     def verdict(self) -> Verdict:
         """The result if the budget ended now."""
 
@@ -106,7 +103,6 @@ class _Planner:
         verdict, size = adviser.verdict(), self.allowed.size
         if not size:
             return Decision((), self.state.finalists, *verdict, adviser.fits)
-        self.pairs.weigh(adviser.weights())
         self.repeats = max(self.repeats, math.ceil(size / MAX_PROPOSALS))
         finalists, batch = self._race(adviser) if self._racing(adviser) else ([], [])
         if runs := size - count_runs(batch):

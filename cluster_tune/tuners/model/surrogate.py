@@ -94,11 +94,6 @@ class Surrogate:
         """Infinite for one that has never succeeded."""
         return float(self.scores[self._rows[calibration]]) if calibration in self._rows else np.inf
 
-    def weights(self) -> dict[str, float]:
-        """How much each instance counts in the mean cost, relative to the average instance."""
-        names = dict.fromkeys(instance for instance, _ in self.runs.pairs)
-        return dict(zip(names, self.scale.weights / self.scale.weights.mean(), strict=True))
-
     def own_runs(self, calibration: Calibration) -> list[int]:
         """The numbers, in `runs`, of a calibration's successful runs."""
         return self.runs.of(self._rows[calibration]) if calibration in self._rows else []

@@ -35,10 +35,6 @@ class GoalAdviser:
         self._state, self._models, self.fits = state, Models(state, fitting), fitting.fits
         self._standings = Standings(state, self._models)
 
-    def weights(self) -> dict[str, float]:
-        each = [means.model.weights() for means in self._models.means.values()]
-        return {instance: max(weights[instance] for weights in each) for instance in each[0]}
-
     def verdict(self) -> Verdict:
         return self._standings.verdict(self._favourite)
 
