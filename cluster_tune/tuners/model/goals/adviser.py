@@ -19,10 +19,11 @@ from cluster_tune.tuners.model.state import State
 RACE_SHARE = 0.3
 # Under constraints the finalists keep away from the limits by these multiples of the margin that
 # they will need. The bold ones are better if they pass, and the careful ones are there if not.
-CAUTIONS = (1.3, 2.4, 5.0)
+CAUTIONS = (1.3, 3.0, 16.0)
 FRONT_CAUTIONS = (1.0, 1.5)
 SAFE = 1.7  # margins; a finalist so far within the limits will hardly fail after more runs
 ENDS = 0.25  # the share of proposals that pursue one objective alone
+CONFIRMED = 3  # runs, after which a good result is no longer taken for luck
 OPTIMA = 48  # directions in which the models' optimum is a possible finalist for the front
 DOUBT = 0.7  # the boldness of the functions on which possible finalists are compared
 
@@ -48,9 +49,21 @@ class GoalAdviser:
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
         """They lie about as far within the limits as the finalists will."""
-        runs = self._runs_each(int(RACE_SHARE * budget))
+        runs, again = self._runs_each(int(RACE_SHARE * budget)), self._unconfirmed(count // 8)
+        count -= len(again)
         blend = Blend(self._models, self._models.rng.uniform(0, 1.5, count), runs, ENDS)
-        return propose(blend, boldnesses(blend, count, budget), strangers)
+        return again + propose(blend, boldnesses(blend, count, budget), strangers)
+
+    def _unconfirmed(self, most: int) -> list[Calibration]:
+        """Calibrations whose few runs put them on the front, to be run again.
+
+        A smooth model takes a narrow optimum for luck until it has been seen several times.
+        """
+        problem, runs = self._state.problem, self._standings.runs
+        waiting = {seen.calibration for seen in self._state.running}
+        found = self._models.luckiest() if problem.objectives else []
+        found = [c for c in found if runs[c] < problem.most_pairs(CONFIRMED) and c not in waiting]
+        return [found[i] for i in self._models.rng.permutation(len(found))[:most]]
 
     def _runs_each(self, left: int) -> int:
         """How often each finalist that stays in the race can be run."""
@@ -78,6 +91,10 @@ class GoalAdviser:
         pool = list(dict.fromkeys(propose(blend, np.zeros(OPTIMA), []) + blend.ranked()[:OPTIMA]))
         blend = Blend(models, np.resize(FRONT_CAUTIONS, front.DIRECTIONS), runs)
         losses = blend.functions(np.full(front.DIRECTIONS, DOUBT))(models.encoding.points(pool))
+        runs_of = self._standings.runs
+        confirmed = [row for row, c in enumerate(models.known) if runs_of[c] >= CONFIRMED]
+        pool += [models.known[row] for row in confirmed]
+        losses = np.vstack([losses, blend.known_losses()[confirmed]])
         return [pool[row] for row in front.widest(-losses, count, len(models.objectives))]
 
     def _hopeful(self, calibration: Calibration, more: int) -> bool:

@@ -67,6 +67,18 @@ class Models:
         """The objectives' means, negated where they are maximised, along a new last axis."""
         return np.stack([self.means[name].of(scores[name]) for name in self.objectives], -1)
 
+    def luckiest(self) -> list[Calibration]:
+        """The front of the known calibrations if their own runs are taken at face value."""
+        rows = {calibration: row for row, calibration in enumerate(self.known)}
+        scores = {}
+        for name, means in self.means.items():
+            runs = means.model.runs
+            owners = np.array([rows[c] for c in runs.calibrations])[runs.owners]
+            scores[name] = np.bincount(owners, means.model.scale.values) / np.bincount(owners)
+        allowed = np.flatnonzero((self.charges(scores, 0, 1) == 0) & (self.dangers == 0))
+        points = np.column_stack([scores[name][allowed] for name in self.objectives])
+        return [self.known[allowed[row]] for row in front.undominated(points)]
+
     def _signed_means(self, constraint: Constraint, scores: Scores) -> dict[str, Array]:
         return {n: self.signs[n] * self.means[n].of(scores[n]) for n in constraint.names}
 
@@ -140,12 +152,16 @@ class Blend:
         result: Array = charges - self._models.reaches(scores, self._towards)
         return result
 
-    def ranked(self) -> list[Calibration]:
-        """By their best rank under any of the functions."""
+    def known_losses(self) -> Array:
+        """Of the known calibrations. Unlike `functions`, it heeds what is peculiar to each."""
         models, width = self._models, len(self._caution)
         scores = {name: column.repeat(width, 1) for name, column in models.scores.items()}
-        ranks = self._losses(scores, models.dangers[:, None]).argsort(0).argsort(0).min(1)
-        return [models.known[i] for i in ranks.argsort()]
+        return self._losses(scores, models.dangers[:, None])
+
+    def ranked(self) -> list[Calibration]:
+        """By their best rank under any of the functions."""
+        ranks = self.known_losses().argsort(0).argsort(0).min(1)
+        return [self._models.known[i] for i in ranks.argsort()]
 
     def functions(self, boldness: Array) -> Callable[[Array], Array]:
         models = self._models
