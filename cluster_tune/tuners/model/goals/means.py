@@ -55,6 +55,8 @@ class Means:
         self._knots = np.array([inner[0] - reach, inner[0] - reach / 4, *inner, inner[-1] + reach])
         levels = [self._level(score) for score in self._knots]
         self._means = np.maximum.accumulate([level.by_instance.mean() for level in levels])
+        if not np.ptp(self._costs):  # the scale of a constant is arbitrary
+            self._means[:] = self._costs[0]
         self._variances = np.array([level.variance for level in levels])
         self._unseen = np.array([self._unseen_variance(level.by_instance) for level in levels])
 
