@@ -148,3 +148,24 @@ def test_any_small_job_ends_with_an_answer_that_ran(seed):
     assert driver.stopped == "budget spent"
     ran = {run.calibration for run in sequence(driver) if driver.log.results[run].status == "ok"}
     assert driver.answer in ran or not ran
+
+
+@pytest.mark.parametrize(
+    ("budget", "instances", "median"),
+    [
+        (1000, 1, lambda c, i: (20, 10, 30)[c[0]]),  # every first cap is too short
+        (1e6, 20, lambda c, i: 1 if c[0] == 1 and i < 2 else 1e4),  # hardly any run finishes
+    ],
+)
+def test_a_small_space_is_not_given_up_in_the_opening(budget, instances, median):
+    space = Space([Parameter("a", "categorical", (0, 1, 2), default=0)])
+    job = timed(space, budget, instances, target={"deterministic": True})
+    assert drive(job, solver(median, noise=0)).answer == (1,)
+
+
+def test_a_raised_budget_goes_back_to_searching():
+    job, log = timed(budget=100), MemoryLog()
+    first = drive(job, solver(bowl), 4, log)
+    drive(job, solver(bowl), 4, log, [job.budget, Budget(seconds=180)])
+    phases = [phase for _, phase in log.charged[first.id][first.spent :]]
+    assert phases.count("search") > len(phases) / 2

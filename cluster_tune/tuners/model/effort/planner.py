@@ -39,6 +39,8 @@ def plan(situation: Situation) -> tuple[list[Any], Calibration, dict[str, Any]]:
             planner.advise()
         else:
             planner.open()
+            if not (planner.batch.size or situation.under_way):
+                planner.leave_the_opening()
     return list(planner.batch.runs.items()), planner.answer, planner.notes
 
 
@@ -64,11 +66,11 @@ class Planner:
         solved, seen = self._table.solved.sum(), self._table.seen.sum()
         return solved > 0 and (solved >= 0.15 * seen or self._situation.progress > LONGEST_OPENING)
 
-    def open(self) -> None:
+    def open(self, enough: int = 4) -> None:
         """The first answer on some instances; while few runs finish, others too, for longer."""
         table, batch, situation = self._table, self.batch, self._situation
         capped = table.cost[table.capped]
-        cap = max(self._horizon, 4 * capped.max() if len(capped) >= 4 else 0)
+        cap = max(self._horizon, 4 * capped.max() if len(capped) >= enough else 0)
         price = max(batch.least_price, cap / batch.budget if batch.budget < math.inf else 0)
         wanted = max(situation.width, min(max(8, int(OPENING / price)), 30))
         waiting = len(situation.under_way)
@@ -85,11 +87,20 @@ class Planner:
             if not batch.full and (stranger or not batch.add(self.answer, i, cap)):
                 batch.add(next(others), i, cap)
 
+    def leave_the_opening(self) -> None:
+        """A small space has no new run left: judge those that finished, or lengthen the caps."""
+        if self._table.solved.any():
+            self.advise()
+        else:
+            self.open(enough=1)
+
     def advise(self) -> None:
         problem, situation, notes = self._problem, self._situation, self.notes
         default = problem.space.default if problem.space.states_default else None
         kept = [self.answer, problem.space.default, *map(tuple, notes.get("finalists", ()))]
         kept += map(tuple, notes.get("former", ()))
+        if notes.get("limit") != list(situation.limit):  # a raised budget reopens the search
+            notes |= {"limit": list(situation.limit), "finalists": []}
         self._fit = fit = Fit(problem, self._table, kept, notes, self._rng)
         last, heaviness = situation.progress >= 1, notes.get("heaviness", 0)
         self._ranking = Ranking(
