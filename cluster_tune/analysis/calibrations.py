@@ -62,7 +62,11 @@ def on_range_ends(space: Space, values: Mapping[str, Value]) -> list[str]:
 def _end(parameter: Parameter, value: Any) -> str | None:
     if not parameter.numeric or len(parameter.spread(_FEWEST)) < _FEWEST:
         return None
+    if value == parameter.default == 0:  # a feature that was off, and has stayed off
+        return None
+    # The search did not move an unchanged default towards an end, so being near one says nothing.
+    near = 0 if value == parameter.default else _NEAR
     place = parameter.to_unit(value)
-    if value == parameter.snap(parameter.low) or place < _NEAR:
+    if value == parameter.snap(parameter.low) or place < near:
         return "bottom"
-    return "top" if value == parameter.snap(parameter.high) or place > 1 - _NEAR else None
+    return "top" if value == parameter.snap(parameter.high) or place > 1 - near else None

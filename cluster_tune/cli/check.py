@@ -4,6 +4,7 @@ from collections import Counter
 
 import typer
 
+from cluster_tune.analysis.units import noun
 from cluster_tune.cli.try_run import JobWords, describe
 from cluster_tune.errors import SetupError
 
@@ -21,7 +22,8 @@ def check(words: JobWords) -> None:
     conditional = sum(p.condition is not None for p in job.space.parameters)
     repeated = f", {job.repetitions} times" if job.repetitions > 1 else ""
     typer.echo(
-        f"Job:      {job.name}, {'maximising' if job.maximise else 'minimising'} the cost\n"
+        f"Job:      {job.name}, {'maximising' if job.maximise else 'minimising'} "
+        f"the {noun(job, penalised=False)}\n"
         f"Space:    {len(job.space)} parameter{'s' * (len(job.space) != 1)} ({listed}), "
         f"{conditional} conditional\n"
         f"Data:     {len(job.train)} training and {len(job.test)} test instances\n"

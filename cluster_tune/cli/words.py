@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from cluster_tune.analysis import Results
+from cluster_tune.analysis import Results, units
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import assignments, baseline
-from cluster_tune.analysis.units import amount
 from cluster_tune.space import text
 from cluster_tune.store.summary import Answer, Summary
 
@@ -100,8 +99,9 @@ def campaign(summary: Summary) -> Iterator[str]:
     return table(rows)
 
 
-def _cost(mean: float | None, failures: int) -> str:
-    return number(mean) + (f" ({failures} failed)" if failures else "")
+def _cost(mean: float | None, failures: int, cost_unit: str | None = None) -> str:
+    named = f" {cost_unit}" if cost_unit and mean is not None else ""
+    return number(mean) + named + (f" ({failures} failed)" if failures else "")
 
 
 def outcome(results: Results) -> Iterator[str]:
@@ -115,7 +115,7 @@ def outcome(results: Results) -> Iterator[str]:
         yield ""
     if summary.best and summary.best.outputs.get("feasible") is False:
         yield "Nothing was shown to meet the constraints. This is the nearest miss."
-    yield from answer(summary, rejected=results.keep_default)
+    yield from answer(summary, results.keep_default, units.unit(job))
     if summary.best and (job.objectives or job.constraints):
         yield from _goals(results, summary.best)
     yield from labelled("Ranges", results.range_ends)
@@ -126,7 +126,7 @@ def outcome(results: Results) -> Iterator[str]:
 
 def _goals(results: Results, best: Answer) -> Iterator[str]:
     means = best.outputs.get("means", {}).items()
-    figures = ", ".join(f"{name} {amount(results.job, name, x)}" for name, x in means)
+    figures = ", ".join(f"{name} {units.amount(results.job, name, x)}" for name, x in means)
     met = [
         f"{c['text']} is {'met' if c['met'] else 'not met'} with a margin for noise"
         for c in best.outputs.get("constraints", ())
@@ -167,7 +167,7 @@ def no_answer(summary: Summary) -> str:
     return "no answer yet: no run has been charged."
 
 
-def answer(summary: Summary, rejected: bool = False) -> Iterator[str]:
+def answer(summary: Summary, rejected: bool = False, cost_unit: str | None = None) -> Iterator[str]:
     """Every tuner's answer if there are several, then the best one in full."""
     best = summary.best
     if best is None or best.calibration is None:
@@ -182,7 +182,7 @@ def answer(summary: Summary, rejected: bool = False) -> Iterator[str]:
     else:
         yield f"{title} ({best.tuner}):"
     yield from (f"  {name} = {text(value)}" for name, value in best.calibration.items())
-    yield from _costs(best)
+    yield from _costs(best, cost_unit)
     yield from evidence(summary)
     if not rejected:
         yield f"Command:       {best.command}"
@@ -193,17 +193,17 @@ def evidence(summary: Summary) -> Iterator[str]:
         yield from labelled("Evidence", [summary.verdict, *summary.remarks, *summary.comparisons])
 
 
-def _costs(best: Answer) -> Iterator[str]:
-    capped = f"; {best.capped} more were capped, and are left out" * bool(best.capped)
+def _costs(best: Answer, cost_unit: str | None) -> Iterator[str]:
+    capped = f", leaving out {best.capped} capped run{'s' * (best.capped > 1)}" * bool(best.capped)
     if not best.runs:
         yield "Training cost: none. It has not finished a run in this budget."
     elif best.cost is None:
         yield f"Training cost: none. All its {best.runs} runs failed; `report` shows why."
     else:
-        mean = _cost(best.cost, best.failures)
+        mean = _cost(best.cost, best.failures, cost_unit)
         yield f"Training cost: {mean}, the mean of {best.runs} runs (optimistic){capped}"
     if best.test_runs:
-        mean = _cost(best.test_cost, best.test_failures)
+        mean = _cost(best.test_cost, best.test_failures, cost_unit)
         yield f"Test cost:     {mean}, the mean of {best.test_runs} runs"
 
 

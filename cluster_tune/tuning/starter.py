@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from cluster_tune.store.files import writing
 
 _INSTANCES, _CITIES = 10, 40
 _HELP_SECONDS = 60
+_USE = re.compile(r"(?<![a-z])(train|test)", re.IGNORECASE)  # at the start of a word in a path
 
 
 def write_starter(folder: Path) -> list[str]:
@@ -84,10 +86,24 @@ def _instance_lists(pattern: str, folder: Path) -> dict[str, str]:
     found = (in_folder if is_folder(Path(pattern)) else matching)(pattern, Path.cwd())
     if not found:
         raise InputError(f"no instances: no file matches {pattern}")
-    paths = [os.path.relpath(instance.given, folder.resolve()) + "\n" for instance in found]
+    halves = zip(("train.txt", "test.txt"), _split([each.given for each in found]), strict=True)
+    return {
+        name: "".join(sorted(os.path.relpath(path, folder.resolve()) + "\n" for path in half))
+        for name, half in halves
+        if half
+    }
+
+
+def _split(paths: list[str]) -> tuple[list[str], list[str]]:
+    """For training and for testing: as the user's folders or names say, or else at random."""
+    shared = len(Path(os.path.commonpath(paths)).parts)
+    found = {path: _USE.search("/".join(Path(path).parts[shared:])) for path in paths}
+    uses = {path: match[0].lower() for path, match in found.items() if match}
+    if len(set(uses.values())) == 2:
+        test = {path for path, use in uses.items() if use == "test"}
+        return [path for path in paths if path not in test], list(test)
     paths = list(Random("init").shuffled(paths))  # names often sort by size, or alternate in kind
-    halves = {"train.txt": paths[::2], "test.txt": paths[1::2]}
-    return {name: "".join(sorted(half)) for name, half in halves.items() if half}
+    return paths[::2], paths[1::2]
 
 
 def _template(name: str, python: str) -> str:

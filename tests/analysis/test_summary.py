@@ -48,3 +48,12 @@ def test_ends_of_ranges():
         "rate = 0.0011 is at the bottom of its range, 0.001 to 10.",
     ]
     assert not on_range_ends(space, {"rate": 0.01})
+
+
+@pytest.mark.parametrize(
+    ("default", "value", "named"),
+    [(0.0, 0.0, False), (0.999, 0.999, False), (1.0, 1.0, True), (0.5, 0.999, True)],
+)
+def test_an_unchanged_default_is_named_only_on_the_very_end(default, value, named):
+    space = Space([Parameter("x", "real", low=0.0, high=1.0, default=default)])
+    assert bool(on_range_ends(space, {"x": value})) == named

@@ -7,9 +7,11 @@ import pytest
 from cluster_tune.formats import read_job, read_space
 from cluster_tune.formats.help_text.job import draft_job
 from cluster_tune.space import Random
+from cluster_tune.tuning.starter import write_draft
 from tests.commands import cli
 from tests.formats.samples import tried, write
 
+USES = ("train", "test")
 LIKE_MINISAT = """\
 USAGE: solve [options] <input-file>, in DIMACS
 
@@ -101,6 +103,14 @@ def test_a_real_solver_accepts_its_draft(tmp_path, solver):
     job = read_job(tmp_path / "new/job.toml")
     assert (len(job.train), len(job.test), job.target.capping) == (2, 1, True)
     assert tried(job, **job.space.named(job.space.sample(Random(1)))) < job.target.cutoff
+
+
+@pytest.mark.parametrize("form", ["{use}/test{i}.cnf", "a/{use}ing/{i}.cnf", "sat_{use}{i}.cnf"])
+def test_a_draft_keeps_the_users_own_split(tmp_path, form):
+    names = {use: {f"test/{form.format(use=use, i=i)}" for i in range(6)} for use in USES}
+    write(tmp_path, dict.fromkeys(set().union(*names.values()), "") | {"help": LIKE_MINISAT})
+    write_draft(tmp_path, "true", tmp_path / "help", str(tmp_path / "test"))
+    assert {use: set((tmp_path / f"{use}.txt").read_text().split()) for use in USES} == names
 
 
 def test_a_help_text_without_options_is_refused(tmp_path):

@@ -116,7 +116,7 @@ def _domain(option: Option) -> tuple[dict[str, Any], list[str]]:
     if option.default is not None and high - low > _WIDEST * max(abs(default), 1):
         stated = f"{option.low:g} to {option.high:g}"
         known = math.isfinite(option.low) or math.isfinite(option.high)
-        guesses.append(f"the range, of {stated} allowed" if known else "the range")
+        guesses.append(f"the range, within the solver's {stated}" if known else "the range")
         low, high = _around(default, low, high, option.kind == "real", known)
     low, high = min(low, default), max(high, default)
     if not option.typed:
