@@ -157,7 +157,7 @@ class Engine:
         elif isinstance(task, Driver):
             if task.proposal:
                 self._proposing[task] = None
-            if not task.eager and self.dispatcher.chunk_size == 1:
+            elif task.goes_on_at is None and not task.eager and self.dispatcher.chunk_size == 1:
                 self._longest_first(task)
 
     def _longest_first(self, driver: Driver) -> None:

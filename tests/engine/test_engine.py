@@ -119,3 +119,17 @@ def test_an_idle_machine_is_said_once_with_what_one_answer_costs(perform, lines)
     said = simulate(make_job("model", budget=100), perform, 8, controls=False).said
     assert len(said) == lines
     assert all("`reproducible = false`" in line and "times as fast" in line for line in said)
+
+
+def test_runs_that_are_taken_as_they_end_keep_their_order():
+    """Otherwise each new batch would overtake the runs on quick instances, for ever."""
+    job = make_job("model", budget=120, instances=10, reproducible=False)
+    executor, log = SimulatedExecutor(uneven, 3), MemoryLog()
+    driver, orders = Driver(job, job.entries[0], 0, [job.budget], log), []
+
+    def look():
+        asked = [run for run in driver.position.state.backlog.runs if run in driver.missing]
+        orders.append(asked == list(driver.missing))
+
+    Engine(job, log, executor, controls=False).complete([driver], look)
+    assert len(orders) > 50 and all(orders)
