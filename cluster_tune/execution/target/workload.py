@@ -28,6 +28,11 @@ from cluster_tune.job import Command, Function, Instance, Job, Target
 from cluster_tune.runs import Result, Run, Status
 from cluster_tune.space import Space, text
 
+_NEGATIVE_COUNT = (
+    "the cost is {:g}, but a target that takes a cap must give the work that it did, which cannot "
+    "be negative. If its cost is something else, set `capping = false`"
+)
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -132,6 +137,8 @@ class Workload:
             raw, cost = cost, 100 * (excess / abs(reference))
         if status == "ok" and (cost is None or not math.isfinite(cost)):
             status, detail = "unreadable", f"the cost is {cost}, which is not a finite number"
+        if status == "ok" and (cost or 0) < 0 and target.capping and not target.timed:
+            status, detail = "unreadable", _NEGATIVE_COUNT.format(cost)
         used, megabytes = (wall, cpu, seconds, worker, started), (memory or 0) / 2**20
         if status == "ok":
             return Result(cost, "ok", *used, raw, None, megabytes, metrics or {})

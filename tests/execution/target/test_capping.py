@@ -198,3 +198,11 @@ def test_capping_that_cannot_work_is_refused(tmp_path, table, cause):
 def test_capping_is_no_part_of_the_fingerprint(tmp_path):
     on, off = (target_of(tmp_path, command="p {x} {cap}", capping=flag) for flag in (True, False))
     assert on != off and fingerprint(on) == fingerprint(off)
+
+
+@pytest.mark.parametrize(("capping", "status"), [(True, "unreadable"), (False, "ok")])
+def test_a_count_cannot_be_negative(tmp_path, capping, status):
+    program = module(tmp_path, "def solve(calibration, instance, seed, cap=None): return -5")
+    (result,) = capped(program, tmp_path, (0, None), capping=capping)
+    assert result.status == status
+    assert ("`capping = false`" in (result.stderr or "")) == capping
