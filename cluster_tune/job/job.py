@@ -3,17 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from cluster_tune.job.cluster import Cluster
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, Constraint, Objective, measurement_names
 from cluster_tune.job.target import Command, Target
 from cluster_tune.runs import Result
 from cluster_tune.space import Calibration, Random, Space
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
 
 DEFAULT_TUNER = "model"
 _TEST_RUNS = 30  # for each candidate, where the job does not say how many seeds
@@ -121,21 +118,3 @@ class Job:
         if result.status == "rejected":  # worse than any penalty
             return None
         return self.target.failure_cost if result.failed else result.cost
-
-    def to_json(self) -> dict[str, Any]:
-        """Plain data. A Python caller's function is left out."""
-        hidden = {"target": {"program": {"callable"}}}
-        stored: dict[str, Any] = _stored_form().dump_python(self, exclude=hidden, warnings=False)
-        return stored
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Job":
-        """Fields that are missing take their defaults. Raises ValueError for damaged data."""
-        return _stored_form().validate_python(stored)
-
-
-@cache
-def _stored_form() -> "TypeAdapter[Job]":
-    from pydantic import TypeAdapter  # not at the top: workers never need it
-
-    return TypeAdapter(Job)

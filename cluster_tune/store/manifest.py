@@ -1,8 +1,9 @@
 """`manifest.json`: what a folder's results belong to."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cluster_tune.errors import StoreError
 from cluster_tune.job import Budget, Job
@@ -10,6 +11,9 @@ from cluster_tune.space import Value
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.files import exists, located, read_json, write_json
 from cluster_tune.store.stages import Stage
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 FORMAT = 2
 
@@ -50,13 +54,10 @@ class Manifest:
         }
 
     def write(self, folder: Path) -> None:
-        stages = {
-            label: [[asdict(stage) for stage in stages] for stages in repetitions]
-            for label, repetitions in self.stages.items()
-        }
-        origins = [asdict(origin) for origin in self.origins]
-        nested = {"job": self.job.to_json(), "stages": stages, "origins": origins}
-        write_json(folder / "manifest.json", {"format": FORMAT} | vars(self) | nested)
+        """A Python caller's function is left out."""
+        hidden = {"job": {"target": {"program": {"callable"}}}}
+        stored = _adapter().dump_python(self, exclude=hidden, warnings=False)
+        write_json(folder / "manifest.json", {"format": FORMAT} | stored)
 
     @classmethod
     def find(cls, folder: Path) -> "Manifest | None":
@@ -82,15 +83,17 @@ class Manifest:
                     f"{folder} has format version {stored['format']}, and this cluster-tune "
                     f"reads versions up to {FORMAT}. Upgrade cluster-tune."
                 )
-            stages = {
-                label: [[Stage.from_json(stage) for stage in stages] for stages in repetitions]
-                for label, repetitions in stored["stages"].items()
-            }
-            origins = [Origin(**origin) for origin in stored["origins"]]
-            plain = {k: stored[k] for k in ("fingerprints", "versions", "removed", "edition")}
-            return cls(Job.from_json(stored["job"]), stages=stages, origins=origins, **plain)
+            # Only the nested fields may be missing, and they then take their defaults.
+            return _adapter().validate_python({f.name: stored[f.name] for f in fields(cls)})
         except (KeyError, TypeError, ValueError):
             raise StoreError(f"{path} is damaged, or is not cluster-tune's") from None
+
+
+@cache
+def _adapter() -> "TypeAdapter[Manifest]":
+    from pydantic import TypeAdapter  # not at the top: workers never need it
+
+    return TypeAdapter(Manifest)
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

@@ -40,13 +40,6 @@ class Stage:
     code: dict[str, Any]
     start: Start | None = None
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Stage":
-        if start := stored["start"]:
-            overruled = [Budget(*budget) for budget in start["overruled"]]
-            start = Start(**start | {"place": Place(*start["place"]), "overruled": overruled})
-        return cls(Budget(*stored["budget"]), stored["code"], start)
-
 
 def since_start(stages: list[Stage]) -> list[Stage]:
     """The stages that are replayed: those from the tuner's last start on."""

@@ -1,10 +1,9 @@
-import json
-
 import pytest
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats import job_from_dict
-from cluster_tune.job import Job, Objective
+from cluster_tune.job import Objective
+from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import TUNERS
 from cluster_tune.tuners.random_search import RandomSearch
 from tests.formats.samples import write
@@ -33,9 +32,10 @@ def test_objectives_are_minimised_unless_they_say_otherwise(job):
     assert job(objectives=["cost"]).objectives == ()
 
 
-def test_constraints_speak_of_means_and_are_stored(job):
+def test_constraints_speak_of_means_and_are_stored(job, tmp_path):
     read = job(constraints=["10 >= time", "error / size < 1e-3"], objectives=["cost", "size"])
-    stored = Job.from_json(json.loads(json.dumps(read.to_json())))
+    Manifest(read).write(tmp_path)
+    stored = Manifest.read(tmp_path).job
     assert (stored.constraints, stored.objectives) == (read.constraints, read.objectives)
     means = {"time": 9, "error": 1, "size": 100}
     assert [constraint.holds(means) for constraint in stored.constraints] == [True, False]

@@ -1,6 +1,5 @@
 """R code in irace's files, which the user's own Rscript evaluates."""
 
-import json
 import shutil
 from dataclasses import replace
 
@@ -13,10 +12,11 @@ from cluster_tune.execution.r.rules import described, with_r
 from cluster_tune.execution.r.session import Session
 from cluster_tune.formats import read_job, read_space
 from cluster_tune.formats.rules.expressions import Vocabulary
-from cluster_tune.job import Budget, Entry, Job
+from cluster_tune.job import Budget, Entry
 from cluster_tune.runs import Result
 from cluster_tune.space import Random
 from cluster_tune.space.expression import compile_expression, truth
+from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuning.trial import try_run
 from tests.commands import cli
 from tests.formats.samples import IRACE_SETUP, setup, tried
@@ -102,10 +102,10 @@ def test_every_tuner_runs_only_repaired_calibrations(tmp_path, tuner):
 @needs_r
 def test_a_stored_space_opens_without_r(tmp_path, monkeypatch):
     job = read_job(irace(tmp_path, REPAIR, ORDERED + 'x "" i (1, 3) | log2(low) > 2.5'))
-    stored = json.dumps(job.to_json())
+    Manifest(job).write(tmp_path)
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "")
-        space = Job.from_json(json.loads(stored)).space
+        space = Manifest.read(tmp_path).job.space
         assert space.default == job.space.default == (6, 6, 2)
     assert samples(with_r(space)) == samples(job.space)
 

@@ -1,13 +1,14 @@
-import json
 import shutil
 import subprocess
 import sys
 
 import pytest
+from pydantic import TypeAdapter
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats import job_from_dict, read_job, read_space
 from cluster_tune.job import Job
+from cluster_tune.store.manifest import Manifest
 from tests.formats.samples import JOB, refusal, write
 
 TRAIN, COMMAND = 'train = "données/*.tsp"', JOB.splitlines()[5]
@@ -39,7 +40,9 @@ def test_a_job_is_resolved(folder):
     assert [p.kind for p in job.space.parameters] == ["real", "integer", "categorical", "real"]
     assert job.entries[0].settings == {"tabu_size": 0}
     assert job.target.failure_cost is None
-    assert Job.from_json(json.loads(json.dumps(job.to_json()))).to_json() == job.to_json()
+    Manifest(job).write(folder)
+    dump = TypeAdapter(Job).dump_python
+    assert dump(Manifest.read(folder).job) == dump(job)
 
 
 @pytest.mark.parametrize(
@@ -237,7 +240,8 @@ def test_none_tuples_and_lists_are_values(folder):
         "z": None,
     }
     job = bare(folder, parameters=parameters, start=[{"x": (64, 32)}])
-    space = Job.from_json(json.loads(json.dumps(job.to_json()))).space
+    Manifest(job).write(folder)
+    space = Manifest.read(folder).job.space
     assert [space.parameters[0].native(value) for value in space.parameters[0].values] == listed
     assert space.native(space.named(space.default)) == {"x": None, "z": None}
     assert repr(space.native(space.named(job.starts[0]))) == "{'x': (64, 32), 'y': 1, 'z': None}"
