@@ -83,6 +83,12 @@ class Target:
     failure_cost: float | None = None
 
     @property
+    def template(self) -> Command | None:
+        """The program, unless it is a wrapper or a function."""
+        program = self.program
+        return program if isinstance(program, Command) and not program.is_wrapper else None
+
+    @property
     def timed(self) -> bool:
         return self.program.cost in ("cpu-time", "wall-time", "runtime")
 

@@ -8,10 +8,9 @@ from cluster_tune.execution.conventions.convention import Convention, EvoCa
 from cluster_tune.execution.conventions.irace import Irace, IraceAClib
 from cluster_tune.execution.conventions.paramils import AClib, ParamIls, Smac, Smac3
 
-__all__ = ["CONVENTIONS", "Convention"]
+__all__ = ["CONVENTIONS", "WRAPPERS", "Convention"]
 
-CONVENTIONS: dict[str, Convention] = {
-    "template": Convention(),
+WRAPPERS: dict[str, Convention] = {
     "irace": Irace(),
     "irace-aclib": IraceAClib(),
     "paramils": ParamIls(),
@@ -20,3 +19,4 @@ CONVENTIONS: dict[str, Convention] = {
     "smac3": Smac3(),
     "evoca": EvoCa(),
 }
+CONVENTIONS = {"template": Convention()} | WRAPPERS

@@ -29,9 +29,8 @@ class Caller:
         self.words, self._evaluator = anchored.words, evaluator.words
         self.program = "sh" if command.shell else self.words[0]
         self.files = anchored.files | evaluator.files
-        self._template = (
-            None if command.is_wrapper else Template(self.words, space, optional_limits(target))
-        )
+        located = replace(command, words=self.words)
+        self._template = None if command.is_wrapper else template_of(located, target, space)
         self._instance_numbers = {name: i for i, name in enumerate(instances, 1)}
         self._depths = _depths(space)
         self._passes_cap = command.has_placeholder("cap") and "cap" not in space.index
@@ -41,8 +40,6 @@ class Caller:
             or command.has_placeholder("cutoff")
             or (self._timed and self._passes_cap)
         )
-        if self._template and self.passes_cutoff and not (target.cutoff or target.timed):
-            raise InputError("the command has {cutoff}, but the job sets no cutoff")
 
     def told(self, cap: float | None) -> Told:
         """The limits that a run's arguments hold. A cap is rounded up to what they can say."""
@@ -120,10 +117,12 @@ class Caller:
         return tuple(value if parameter.name in names else None for parameter, value in pairs)
 
 
-def optional_limits(target: Target) -> list[str]:
-    """The placeholders of limits that an uncapped run has no value for."""
+def template_of(command: Command, target: Target, space: Space) -> Template:
+    """A command's template, in which the limits that an uncapped run lacks may drop out."""
+    if command.has_placeholder("cutoff") and not (target.cutoff or target.timed):
+        raise InputError("the command has {cutoff}, but the job sets no cutoff")
     limits = {"cutoff": target.cutoff, "cap": target.most_effort}
-    return [name for name, limit in limits.items() if limit is None]
+    return Template(command.words, space, [name for name in limits if limits[name] is None])
 
 
 def _depths(space: Space) -> dict[str, int]:

@@ -66,6 +66,7 @@ class Convention:
     sought = "there is no number"
     states_status = False  # it says how the run went, whatever its exit code
     of_irace = False  # its time limit is irace's bound
+    has_evaluator = False  # a job may name a second program, which gives the cost
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         """Whether the wrapper is told its cutoff, and so is expected to stop by itself."""

@@ -31,12 +31,13 @@ class Irace(Convention):
     costs = (*Convention.costs, "runtime")
     sought = "there is not just 'cost' or 'cost time'"
     of_irace = True
+    has_evaluator = True
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return "bound" in (_FIELD.findall(" ".join(words)) or _ORDER)
 
     def spell(self, setting: Setting, place: shell.Place) -> list[str]:
-        return shell.expand(_switch(setting) + shortest(setting.value, setting.text), *place)
+        return shell.expand(_spelled(setting), *place)
 
     def arguments(self, call: Call) -> list[str]:
         fields = self._fields(call)
@@ -53,7 +54,7 @@ class Irace(Convention):
 
     def _fields(self, call: Call) -> dict[str, Sequence[str]]:
         # One parameter's switch may open a quotation that a later one closes.
-        switches = " ".join(_switch(s) + shortest(s.value, s.text) for s in call.settings)
+        switches = " ".join(map(_spelled, call.settings))
         return {
             "configurationID": [configuration_id(call.identifying)],
             "instanceID": [str(call.instance_number)],
@@ -118,8 +119,9 @@ class IraceAClib(AClib):
         return outcome
 
 
-def _switch(setting: Setting) -> str:
-    return f"--{setting.name} " if setting.switch is None else setting.switch
+def _spelled(setting: Setting) -> str:
+    switch = f"--{setting.name} " if setting.switch is None else setting.switch
+    return switch + shortest(setting.value, setting.text)
 
 
 def _numbers(output: str) -> list[float]:

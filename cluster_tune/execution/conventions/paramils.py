@@ -28,7 +28,6 @@ _STATUSES = {
 }
 _SOURCE = r"(?:ParamILS|SMAC|HAL|[Tt]his [Ww]rapper|(?:this *)?[Aa]lgorithm *[Rr]un)"
 _LINE = rf"[Rr]esult +(?:[Ff]or|[Oo]f) +{_SOURCE}[ \t]*:[ \t]*(.*)"
-_PAIR = r"(\w+)[ \t]*=[ \t]*([^;\s]+)"
 
 
 class Smac(Convention):
@@ -153,9 +152,8 @@ class Smac3(AClib):
 
     def opening(self, call: Call) -> list[str]:
         features = f"--instance_features=[{','.join(map(str, call.features))}]"
-        return [f"--instance={call.instance[0]}", f"--seed={call.seed}", features][
-            : 3 if call.features else 2
-        ]
+        opening = [f"--instance={call.instance[0]}", f"--seed={call.seed}"]
+        return [*opening, features] if call.features else opening
 
     def reader(self, plan: CommandPlan) -> Stream:
         """After a semicolon, the answer may go on in the next line."""
@@ -172,7 +170,7 @@ def _seed(call: Call) -> str:
 
 def _pairs(extra: str) -> dict[str, object]:
     """The `name=value` pairs in a wrapper's further text."""
-    return dict(re.findall(rf"\b{_PAIR}", extra))
+    return dict(re.findall(r"\b(\w+)[ \t]*=[ \t]*([^;\s]+)", extra))
 
 
 def _metrics(fields: dict[str, object]) -> dict[str, float]:

@@ -44,11 +44,6 @@ class _Word(NamedTuple):
         return bool(_FLAG.fullmatch(self.literal)) and "{" not in self.literal
 
 
-def check_template(words: Sequence[str], space: Space, optional: Collection[str] = ()) -> None:
-    """Raise InputError unless the words make a command that gives the program every parameter."""
-    Template(words, space, optional)
-
-
 def switch_words(parameter: Parameter, value: Value) -> list[str]:
     """A parameter as `{params}` spells it. A boolean's switch may be "--on|--off"."""
     switch = f"--{parameter.name} " if parameter.switch is None else parameter.switch
@@ -60,7 +55,10 @@ def switch_words(parameter: Parameter, value: Value) -> list[str]:
 
 
 class Template:
-    """A command with placeholders. `optional` names the limits that a run may be without."""
+    """A command with placeholders. `optional` names the limits that a run may be without.
+
+    Raises InputError unless the words make a command that gives the program every parameter.
+    """
 
     def __init__(self, words: Sequence[str], space: Space, optional: Collection[str] = ()) -> None:
         self._space, self._optional = space, optional

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.formats.source import shown, suggestion
-from cluster_tune.job import Command, Constraint, Objective, Target
+from cluster_tune.job import Constraint, Objective, Target
 from cluster_tune.runs import MEASUREMENTS
 from cluster_tune.space import Parameter
 
@@ -68,7 +68,4 @@ def _require_measurement(name: str, node: Node, target: Target) -> None:
 
 def _measurements(target: Target) -> Collection[str] | None:
     """None for a function or a wrapper, which names its measurements only when it has run."""
-    program = target.program
-    if isinstance(program, Command) and program.convention == "template":
-        return {**MEASUREMENTS, **program.metrics}
-    return None
+    return {**MEASUREMENTS, **target.template.metrics} if target.template else None

@@ -10,7 +10,7 @@ from cluster_tune.formats.source import shown
 from cluster_tune.formats.toml.goals import read_constraints, read_objectives
 from cluster_tune.formats.toml.instances import read_instances
 from cluster_tune.formats.toml.space import read_calibration, read_domains, read_parameters
-from cluster_tune.formats.toml.target import ignores_instance, read_target
+from cluster_tune.formats.toml.target import read_target
 from cluster_tune.job import DEFAULT_TUNER, Budget, Cluster, Entry, Job, Queue
 from cluster_tune.space import Calibration, Space
 from cluster_tune.tuners import TUNERS, make_tuner
@@ -46,7 +46,8 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
         space = with_r(read_toml_space(job, folder, notices))
     train, test = read_instances(job["instances"], folder, notices)
     target = read_target(job["target"], folder, space, train)
-    if len(train) + len(test) > 1 and ignores_instance(target):
+    template = target.template
+    if len(train) + len(test) > 1 and template and not template.has_placeholder("instance"):
         notices.append("The command has no {instance}, so every instance gives the same problem.")
     job["test"].only("seeds", "compare")
     seeds, compare = job["test"]["seeds"], job["test"]["compare"].entries()

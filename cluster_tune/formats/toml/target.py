@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from cluster_tune.execution.conventions import CONVENTIONS
-from cluster_tune.execution.conventions.caller import optional_limits
+from cluster_tune.execution.conventions import WRAPPERS
+from cluster_tune.execution.conventions.caller import template_of
 from cluster_tune.execution.conventions.files import is_output
 from cluster_tune.execution.conventions.shell import needs_shell
-from cluster_tune.execution.conventions.template import check_template
 from cluster_tune.execution.supervisor.numbers import MAX_METRICS
 from cluster_tune.execution.target.capping import counts_to_a_limit
 from cluster_tune.formats.node import Node
@@ -68,8 +67,9 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
     )
     if target.timed and target.maximise:
         raise table["maximise"].error("a running time cannot be maximised")
-    if isinstance(program, Command) and kind == "command":
-        _check_command(table["command"], program, target, space)
+    if template := target.template:
+        with table["command"].blame():
+            template_of(template, target, space)  # only to report its mistakes
     if length and kind != "wrapper" and (target.timed or target.maximise):
         raise table["cutoff_length"].error("'cutoff_length' needs a count to minimise as the cost")
     return replace(
@@ -77,13 +77,6 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
         capping=_capping(table, target, space, train),
         failure_cost=_failure_cost(table, target),
     )
-
-
-def _check_command(node: Node, command: Command, target: Target, space: Space) -> None:
-    if command.has_placeholder("cutoff") and not (target.cutoff or target.timed):
-        raise node.error("the command has {cutoff}, but the job sets no cutoff")
-    with node.blame():
-        check_template(command.words, space, optional_limits(target))
 
 
 def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance]) -> bool:
@@ -111,13 +104,6 @@ def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance
         if table[key].value and not (key == "cutoff_length" and table["wrapper"]):
             raise table[key].error(f"'{key}' cannot work here, since {obstacle}")
     return False
-
-
-def ignores_instance(target: Target) -> bool:
-    program = target.program
-    if not isinstance(program, Command) or program.is_wrapper:
-        return False
-    return not program.has_placeholder("instance")
 
 
 def _failure_cost(table: Node, target: Target) -> float | None:
@@ -226,13 +212,13 @@ def read_pattern(node: Node) -> re.Pattern[str]:
 
 
 def _wrapper(table: Node, folder: Path) -> Command:
-    convention: Any = table["convention"].choice(*[*CONVENTIONS][1:])
-    call, costs = table["wrapper"], CONVENTIONS[convention].costs
+    convention: Any = table["convention"].choice(*WRAPPERS)
+    call, costs = table["wrapper"], WRAPPERS[convention].costs
     shell = not call.is_list and needs_shell(call.text().replace("\\\n", " ").strip())
     words = (call.text().strip(),) if shell else _words(call, command_words)
     cost: Any = table["cost"].choice(*costs) if table["cost"] else "reported"
     fields = _process(table, folder, str(folder))
-    if table["evaluator"] and convention != "irace":
+    if table["evaluator"] and not WRAPPERS[convention].has_evaluator:
         raise table["evaluator"].error("'evaluator' goes only with convention = \"irace\"")
     evaluator = _words(table["evaluator"], command_words) if table["evaluator"] else ()
     return Command(words, convention, cost=cost, evaluator=evaluator, shell=shell, **fields)

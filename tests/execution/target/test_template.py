@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster_tune.errors import InputError
-from cluster_tune.execution.conventions.template import Template, check_template
+from cluster_tune.execution.conventions.template import Template
 from cluster_tune.execution.target import Workload, command_line
 from cluster_tune.space import Expression, Parameter, Space
 from tests.execution.target.jobs import command, job_of
@@ -81,7 +81,7 @@ def test_params_follows_each_switch():
 )
 def test_mistakes_are_named(line, message):
     with pytest.raises(InputError, match=message):
-        check_template(command(line).words, SPACE)
+        Template(command(line).words, SPACE)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
