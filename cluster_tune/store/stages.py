@@ -9,7 +9,7 @@ from cluster_tune.space import Value
 Why = Literal["job", "budget", "release", "retry", "finish"]
 
 
-class Place(NamedTuple):
+class LogPlace(NamedTuple):
     """A point in a repetition's log: the runs charged, and the events and proposals, before it."""
 
     spent: int = 0
@@ -22,7 +22,7 @@ class Start:
     """A tuner started afresh. What the log holds before `place` is history, and is not replayed."""
 
     why: Why
-    place: Place
+    place: LogPlace
     answers: list[dict[str, Value]] = field(default_factory=list)  # at that time, the best first
     stopped: str | None = None  # why the tuner had ended, if it has no cause to go on
     finishing: str | None = None  # if only a final race was left: the reason to give after it

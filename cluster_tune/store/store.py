@@ -18,7 +18,7 @@ from cluster_tune.store.folder import holds_rows, tables_of
 from cluster_tune.store.journal import Journal, Row, segment_files
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.rows import RunReader, cells, row_of
-from cluster_tune.store.stages import Place
+from cluster_tune.store.stages import LogPlace
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -111,9 +111,9 @@ class Store:
     def unused(self) -> int:
         return self.executed - len(self._asked)
 
-    def end(self, who: RepetitionId) -> Place:
+    def end(self, who: RepetitionId) -> LogPlace:
         """How much the log holds of a repetition."""
-        return Place(len(self._charged[who]), self._events[who], len(self._proposals[who]))
+        return LogPlace(len(self._charged[who]), self._events[who], len(self._proposals[who]))
 
     def charged(self, who: RepetitionId) -> list[tuple[Run | EarlierRun, Result]]:
         """A repetition's runs in order, with an `EarlierRun` for each that is outdated."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from cluster_tune.runs import RepetitionId
 from cluster_tune.store.layout import ASKED, TABLES
 from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.stages import Place, Stage, since_start
+from cluster_tune.store.stages import LogPlace, Stage, since_start
 from cluster_tune.store.tables import Tables
 
 
@@ -23,7 +23,7 @@ class _Cut:
 
     def __init__(self, charged: Sequence[int], gone: Collection[int], stages: list[Stage]) -> None:
         start = since_start(stages)[0].start if stages else None
-        began = start.place if start else Place()
+        began = start.place if start else LogPlace()
         self._orders = [order for order, run_id in enumerate(charged) if run_id in gone]
         first = self._orders[0] if self._orders else None
         self._in_history = first is not None and first < began.spent

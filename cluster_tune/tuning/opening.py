@@ -14,7 +14,7 @@ from cluster_tune.runs import RepetitionId
 from cluster_tune.store.files import move_into_place
 from cluster_tune.store.folder import clear, holds_results
 from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.stages import Place, Stage, since_start
+from cluster_tune.store.stages import LogPlace, Stage, since_start
 from cluster_tune.store.store import Diverged, Store
 from cluster_tune.store.summary import Summary
 from cluster_tune.tuning.changes import Change, change_to, first_manifest
@@ -26,7 +26,7 @@ from cluster_tune.tuning.stages import Repetition, Standing
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_NOTHING = Standing(Place(), 0, [], None, {})
+_NOTHING = Standing(LogPlace(), 0, [], None, {})
 
 
 @dataclass(frozen=True)

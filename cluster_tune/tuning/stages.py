@@ -8,7 +8,7 @@ from cluster_tune.engine.account import left_of
 from cluster_tune.engine.driver import tuner_of
 from cluster_tune.job import Budget, Entry, Job
 from cluster_tune.space import Value
-from cluster_tune.store.stages import Place, Stage, Start, Why, since_start
+from cluster_tune.store.stages import LogPlace, Stage, Start, Why, since_start
 
 FINISHED = "finished on request"
 # A race on request gets this share of what was spent, or up to half if that is under so many runs.
@@ -19,7 +19,7 @@ _RACE_SHARE, _RACE_RUNS = 0.15, 96
 class Standing:
     """Where a repetition stands, by its log and the last summary."""
 
-    end: Place
+    end: LogPlace
     seconds: float
     answers: list[dict[str, Value]]  # its answer, then the rest of its front
     stopped: str | None  # why it has ended with budget left

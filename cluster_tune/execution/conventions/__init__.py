@@ -6,14 +6,14 @@ imports `caller`, `files` and `template`.
 
 from cluster_tune.execution.conventions.convention import Convention, EvoCa
 from cluster_tune.execution.conventions.irace import Irace, IraceAClib
-from cluster_tune.execution.conventions.paramils import AClib, ParamIls, Smac, Smac3
+from cluster_tune.execution.conventions.paramils import AClib, ParamIlsWrapper, Smac, Smac3
 
 __all__ = ["CONVENTIONS", "WRAPPERS", "Convention"]
 
 WRAPPERS: dict[str, Convention] = {
     "irace": Irace(),
     "irace-aclib": IraceAClib(),
-    "paramils": ParamIls(),
+    "paramils": ParamIlsWrapper(),
     "smac": Smac(),
     "aclib": AClib(),
     "smac3": Smac3(),

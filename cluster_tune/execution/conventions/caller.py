@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import CONVENTIONS
-from cluster_tune.execution.conventions.convention import Call, Setting, Told, shortest
+from cluster_tune.execution.conventions.convention import Assignment, Call, Told, shortest
 from cluster_tune.execution.conventions.files import Anchored
 from cluster_tune.execution.conventions.template import Template
 from cluster_tune.job import Command, Instance, Target
@@ -77,7 +77,7 @@ class Caller:
         call = Call(
             self.words,
             [
-                self._setting(name, value)
+                self._assignment(name, value)
                 for name, value in self._space.named(run.calibration).items()
             ],
             (instance.given, *instance.extra),
@@ -98,15 +98,15 @@ class Caller:
         )
         return self.convention.arguments(call), list(evaluator)
 
-    def _setting(self, name: str, value: Value) -> Setting:
+    def _assignment(self, name: str, value: Value) -> Assignment:
         switch = self._space.parameters[self._space.index[name]].switch
-        return Setting(name, switch, value, text(value), self._depths[name])
+        return Assignment(name, switch, value, text(value), self._depths[name])
 
     def flag(self, name: str, value: Value) -> list[str]:
         """The arguments that pass one parameter."""
         if self._template:
             return self._template.flag(name, value)
-        return self.convention.spell(self._setting(name, value), (self._command.workdir, {}))
+        return self.convention.spell(self._assignment(name, value), (self._command.workdir, {}))
 
     def keep_only(self, calibration: Calibration, names: Collection[str]) -> Calibration:
         """From now on, leave out the other parameters where that is possible."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cluster_tune.execution.conventions.shell import Place
+from cluster_tune.execution.conventions.shell import Surroundings
 from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import number, why_unreadable
 from cluster_tune.execution.supervisor.output import FirstNumber, LastNumber, Match, Stream
@@ -20,8 +20,8 @@ class Told(NamedTuple):
     length: int | None = None  # of a counter
 
 
-class Setting(NamedTuple):
-    """An active parameter."""
+class Assignment(NamedTuple):
+    """An active parameter, with its value in one run."""
 
     name: str
     switch: str | None
@@ -34,7 +34,7 @@ class Call(NamedTuple):
     """All that a wrapper's arguments are made from."""
 
     words: Sequence[str]  # the wrapper's own
-    settings: Sequence[Setting]
+    assignments: Sequence[Assignment]
     instance: Sequence[str]  # its name, then any further words of its line
     instance_number: int
     seed: int
@@ -45,7 +45,7 @@ class Call(NamedTuple):
     identifying: Sequence[str | None]  # every parameter's text, active or not, and any cap
     features: Sequence[float]  # the instance's
     shell: bool  # `words` is one text, for a shell to read
-    place: Place
+    place: Surroundings
 
     def followed_by(self, arguments: Sequence[str]) -> list[str]:
         """The wrapper's own call, and then these."""
@@ -73,19 +73,21 @@ class Convention:
         return False
 
     def arguments(self, call: Call) -> list[str]:
-        spelled = (self.spell(setting, call.place) for setting in self.ordered(call.settings))
+        spelled = (
+            self.spell(assignment, call.place) for assignment in self.ordered(call.assignments)
+        )
         return call.followed_by([*self.opening(call), *(w for words in spelled for w in words)])
 
     def opening(self, call: Call) -> list[str]:
         """The arguments before the parameters."""
         return []
 
-    def ordered(self, settings: Sequence[Setting]) -> Sequence[Setting]:
-        return settings
+    def ordered(self, assignments: Sequence[Assignment]) -> Sequence[Assignment]:
+        return assignments
 
-    def spell(self, setting: Setting, place: Place) -> list[str]:
+    def spell(self, assignment: Assignment, place: Surroundings) -> list[str]:
         """The arguments that pass one parameter."""
-        return [f"{setting.name}={setting.text}"]
+        return [f"{assignment.name}={assignment.text}"]
 
     def evaluator_arguments(self, call: Call) -> list[str]:
         """Those of a second program, which gives the cost once the run has ended."""
@@ -122,10 +124,10 @@ class EvoCa(Convention):
     def opening(self, call: Call) -> list[str]:
         return [call.instance[0], f"{call.scratch}/{self.cost_file}", str(call.seed)]
 
-    def spell(self, setting: Setting, place: Place) -> list[str]:
+    def spell(self, assignment: Assignment, place: Surroundings) -> list[str]:
         """Reals have four decimals, unless that would change them."""
-        short = isinstance(value := setting.value, float) and round(value, 4) == value
-        return [f"-{setting.name}", f"{value:.4f}" if short else setting.text]
+        short = isinstance(value := assignment.value, float) and round(value, 4) == value
+        return [f"-{assignment.name}", f"{value:.4f}" if short else assignment.text]
 
     def reader(self, plan: CommandPlan) -> Stream:
         return FirstNumber()

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.convention import (
     MEASURED,
+    Assignment,
     Call,
     Convention,
-    Setting,
     cost_of,
     effort_of,
     shortest,
@@ -36,8 +36,8 @@ class Irace(Convention):
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return "bound" in (_FIELD.findall(" ".join(words)) or _ORDER)
 
-    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
-        return shell.expand(_spelled(setting), *place)
+    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+        return shell.expand(_spelled(assignment), *place)
 
     def arguments(self, call: Call) -> list[str]:
         fields = self._fields(call)
@@ -54,7 +54,7 @@ class Irace(Convention):
 
     def _fields(self, call: Call) -> dict[str, Sequence[str]]:
         # One parameter's switch may open a quotation that a later one closes.
-        switches = " ".join(map(_spelled, call.settings))
+        switches = " ".join(map(_spelled, call.assignments))
         return {
             "configurationID": [configuration_id(call.identifying)],
             "instanceID": [str(call.instance_number)],
@@ -97,12 +97,12 @@ class IraceAClib(AClib):
 
     of_irace = True
 
-    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
-        switch = setting.name if setting.switch is None else setting.switch
-        return shell.expand(f"-{switch} {shortest(setting.value, setting.text)}", *place)
+    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+        switch = assignment.name if assignment.switch is None else assignment.switch
+        return shell.expand(f"-{switch} {shortest(assignment.value, assignment.text)}", *place)
 
-    def ordered(self, settings: Sequence[Setting]) -> Sequence[Setting]:
-        return settings
+    def ordered(self, assignments: Sequence[Assignment]) -> Sequence[Assignment]:
+        return assignments
 
     def opening(self, call: Call) -> list[str]:
         cutoff = ["--cutoff", call.seconds.removesuffix(".0")] if call.seconds else []
@@ -119,9 +119,9 @@ class IraceAClib(AClib):
         return outcome
 
 
-def _spelled(setting: Setting) -> str:
-    switch = f"--{setting.name} " if setting.switch is None else setting.switch
-    return switch + shortest(setting.value, setting.text)
+def _spelled(assignment: Assignment) -> str:
+    switch = f"--{assignment.name} " if assignment.switch is None else assignment.switch
+    return switch + shortest(assignment.value, assignment.text)
 
 
 def _numbers(output: str) -> list[float]:

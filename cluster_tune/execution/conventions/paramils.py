@@ -8,9 +8,9 @@ from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.convention import (
     MEASURED,
     UNLIMITED,
+    Assignment,
     Call,
     Convention,
-    Setting,
     cost_of,
     effort_of,
     unreadable,
@@ -46,11 +46,11 @@ class Smac(Convention):
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return True
 
-    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
-        return [f"-{setting.name}", setting.text]
+    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+        return [f"-{assignment.name}", assignment.text]
 
-    def ordered(self, settings: Sequence[Setting]) -> Sequence[Setting]:
-        return sorted(settings, key=lambda setting: setting.name)
+    def ordered(self, assignments: Sequence[Assignment]) -> Sequence[Assignment]:
+        return sorted(assignments, key=lambda assignment: assignment.name)
 
     def opening(self, call: Call) -> list[str]:
         information = " ".join(call.instance[1:]) or self.no_information
@@ -102,14 +102,14 @@ class Smac(Convention):
         return outcome._replace(reported_seconds=seconds, metrics=_metrics(fields))
 
 
-class ParamIls(Smac):
+class ParamIlsWrapper(Smac):
     """As SMAC 2, but through a shell. Its first result line counts, and any status word."""
 
     no_information, no_cutoff = "", "1000000000.0"
     other_status = "ok"
 
-    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
-        return [f"-{setting.name}", *shell.expand(setting.text, *place)]
+    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+        return [f"-{assignment.name}", *shell.expand(assignment.text, *place)]
 
     def reader(self, plan: CommandPlan) -> Stream:
         return FirstOf(Match("Result for (?:ParamILS|SMAC): (.*)", first=True), Match(_LINE))
@@ -124,9 +124,9 @@ class AClib(Smac):
 
     costs = (*Convention.costs, "runtime")
 
-    def ordered(self, settings: Sequence[Setting]) -> Sequence[Setting]:
+    def ordered(self, assignments: Sequence[Assignment]) -> Sequence[Assignment]:
         """ConfigSpace's order: parents before their children, and otherwise by name."""
-        return sorted(settings, key=lambda setting: (setting.depth, setting.name))
+        return sorted(assignments, key=lambda assignment: (assignment.depth, assignment.name))
 
     def opening(self, call: Call) -> list[str]:
         cutoff = ["--cutoff", call.seconds] if call.seconds else []
@@ -146,9 +146,9 @@ class Smac3(AClib):
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return False
 
-    def spell(self, setting: Setting, place: shell.Place) -> list[str]:
-        text = str(setting.value) if isinstance(setting.value, bool) else setting.text
-        return [f"--{setting.name}={text.replace(' ', '')}"]
+    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+        text = str(assignment.value) if isinstance(assignment.value, bool) else assignment.text
+        return [f"--{assignment.name}={text.replace(' ', '')}"]
 
     def opening(self, call: Call) -> list[str]:
         features = f"--instance_features=[{','.join(map(str, call.features))}]"

@@ -18,7 +18,7 @@ _PIECE = (
     rf"""|{_VARIABLE}|~[\w.-]*|[^'"\\$~]+|."""
 )
 
-Place = tuple[str | None, Mapping[str, str]]  # where a wrapper runs, and its own variables
+Surroundings = tuple[str | None, Mapping[str, str]]  # where a wrapper runs, and its own variables
 
 
 def script_position(words: Sequence[str]) -> int | None:
