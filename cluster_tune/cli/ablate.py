@@ -46,6 +46,7 @@ def ablate(
             ),
             finished=lambda results: results.ablation is not None,
             describe=_described,
+            ending="the ablation is complete",
         )
     if as_json and (found := load(folder).ablation):
         print(json.dumps(asdict(found)))

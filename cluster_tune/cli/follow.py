@@ -37,8 +37,12 @@ def follow(
     work: Callable[["Observer"], "Results"],
     finished: Callable[["Results"], bool],
     describe: Callable[["Results"], Iterable[str]] = words.outcome,
+    ending: str | None = None,
 ) -> None:
-    """Show the work's progress and outcome; on a signal, pause it and see that it carries on."""
+    """Show the work's progress and outcome; on a signal, pause it and see that it carries on.
+
+    `ending` says why finished work stopped, where that is not why the tuning did.
+    """
     from cluster_tune.execution.dask import Interruptions
     from cluster_tune.tuning.workspace import Observer
 
@@ -55,7 +59,7 @@ def follow(
         print("", *describe(results), "", *words.work(summary), sep="\n")
         # With no progress shown, a signal came while the log was being replayed.
         paused = not finished(results) or bool(interruptions.reason and not executed)
-        reason = (paused and interruptions.reason) or summary.reason
+        reason = (interruptions.reason if paused else ending) or summary.reason
         print(f"Stopped:       {reason}", f"Results:       {results.folder}", sep="\n")
         if paused:
             sys.stdout.flush()  # a requeue ends this process

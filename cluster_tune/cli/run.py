@@ -108,6 +108,7 @@ def test(
             observer=observer,
         ),
         finished=lambda results: results.summary.tested == results.summary.tests,
+        ending="the tests are complete",
     )
 
 

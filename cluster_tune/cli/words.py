@@ -201,10 +201,14 @@ def _costs(best: Answer, cost_unit: str | None) -> Iterator[str]:
         yield f"Training cost: none. All its {best.runs} runs failed; `report` shows why."
     else:
         mean = _cost(best.cost, best.failures, cost_unit)
-        yield f"Training cost: {mean}, the mean of {best.runs} runs (optimistic){capped}"
+        yield f"Training cost: {mean}, {_mean_of(best.runs)} (optimistic){capped}"
     if best.test_runs:
         mean = _cost(best.test_cost, best.test_failures, cost_unit)
-        yield f"Test cost:     {mean}, the mean of {best.test_runs} runs"
+        yield f"Test cost:     {mean}, {_mean_of(best.test_runs)}"
+
+
+def _mean_of(runs: int) -> str:
+    return "from one run" if runs == 1 else f"the mean of {runs} runs"
 
 
 def outputs(given: Mapping[str, Any]) -> Iterator[str]:

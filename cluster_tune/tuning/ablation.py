@@ -89,6 +89,8 @@ def _ablation(
     if (confirmed := confirm(workspace, path)) is None:
         return None
     confirmation, remarks = confirmed
+    if job.objectives:
+        remarks.append("the ablation follows the cost alone, and not the job's other objectives")
     steps, relative = confirmation.steps()
     minimal = path.calibrations[path.minimal]
     return record.Ablation(

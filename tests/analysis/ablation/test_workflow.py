@@ -133,6 +133,16 @@ def test_a_python_function(tmp_path):
     assert cluster_tune.ablate(results, workers=1).ablation.minimal == {"b": 1}
 
 
+def test_it_says_that_it_follows_one_of_several_objectives(tmp_path):
+    def target(values, *_):
+        return {"cost": 2 - values["a"], "size": 2 - values["a"]}
+
+    parameters = {"a": {"values": [0, 1], "default": 0}}
+    options = {"workers": 1, "out": tmp_path, "objectives": ["cost", "size"]}
+    results = cluster_tune.tune(target, parameters, [1], 10, **options)
+    assert "the cost alone" in cluster_tune.ablate(results, workers=1).ablation.verdicts[-1]
+
+
 def test_the_commands(tmp_path):
     cli("run", write_job(tmp_path), "--out", tmp_path / "out", "--workers", 1)
     done = subprocess.run(
@@ -142,4 +152,5 @@ def test_the_commands(tmp_path):
     assert list(found["path"][1]["changes"]) == ["x"]
     assert found["path"][0]["cost"] > 3000 > found["path"][-1]["cost"]
     assert b"minimal against default: " in done.stderr
+    assert b"Stopped:       the ablation is complete" in done.stderr
     assert f"Minimal:       x={found['minimal']['x']}" in cli("best", tmp_path / "out")
