@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import baseline
-from cluster_tune.analysis.evidence.front import Point, front
+from cluster_tune.analysis.evidence.front import FrontPoint, front
 from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
 from cluster_tune.analysis.evidence.verdict import Verdict, judge, remarks
 from cluster_tune.analysis.results import Results, load
@@ -114,7 +114,7 @@ class Study:
         return remarks(best.results, self.tests[best.results], best.answer) if best else []
 
     @cached_property
-    def front(self) -> list[Point]:
+    def front(self) -> list[FrontPoint]:
         best = self.best
         return front(best.results, self.tests[best.results], best.answer) if best else []
 

@@ -46,7 +46,7 @@ class Setting:
     known: Mapping[Calibration, Mapping[str, Sequence[Cost]]] = field(default_factory=dict)
 
 
-class Estimate(NamedTuple):
+class SampleMean(NamedTuple):
     mean: float
     error: float  # its standard error
 
@@ -140,7 +140,7 @@ class Sample:
         costs = yield from self.costs([(c, j) for j in range(count) for c in calibrations], brief)
         return costs.reshape(count, -1).T
 
-    def estimate(self, values: Floats) -> Estimate:
+    def estimate(self, values: Floats) -> SampleMean:
         """The mean over all instances, from values on the first pairs."""
         self._draw(len(values) + 1)
         until = self._drawn[len(values)][0] if len(values) < len(self._drawn) else math.inf
@@ -151,4 +151,4 @@ class Sample:
         # Where seeds do nothing, an instance that was sure to be drawn adds no doubt.
         doubt = 1 - chances if self._setting.deterministic else np.ones(len(values))
         spread = doubt @ (terms - terms.mean()) ** 2 * len(values) / max(1, len(values) - 1)
-        return Estimate(float(terms.sum()), math.sqrt(spread))
+        return SampleMean(float(terms.sum()), math.sqrt(spread))

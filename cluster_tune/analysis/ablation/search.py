@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cluster_tune.analysis.ablation.changes import Changes, Subset
-from cluster_tune.analysis.ablation.sample import Asking, BudgetSpent, Estimate, Sample, Setting
+from cluster_tune.analysis.ablation.sample import Asking, BudgetSpent, Sample, SampleMean, Setting
 from cluster_tune.analysis.ablation.screening import Screening
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.space import Calibration, Random, Space
@@ -228,7 +228,7 @@ class _Search:
         (costs,) = yield from self._table([subset], min(_FIRST, self.most))
         return min(WORTH * self.gain, abs(self.sample.estimate(costs).mean) * (1 - 1 / self.factor))
 
-    def _gain(self, before: Subset, after: Subset, threshold: float) -> Asking[Estimate]:
+    def _gain(self, before: Subset, after: Subset, threshold: float) -> Asking[SampleMean]:
         """In mean cost, on only as many pairs as show on which side of `threshold` it lies."""
         for count in self._rounds(self.most):
             costs = yield from self._table([before, after], count)

@@ -9,7 +9,7 @@ from cluster_tune.space import Calibration, Value
 from cluster_tune.store.summary import Answer
 
 
-class Point(NamedTuple):
+class FrontPoint(NamedTuple):
     name: str  # its number from 1, or "default"
     calibration: dict[str, Value]
     training: dict[str, float]  # the objectives' means; empty for the default
@@ -17,22 +17,22 @@ class Point(NamedTuple):
     feasible: bool | None  # on the test; None if untested, or if the job has no constraints
 
 
-def front_of(results: Results) -> list[Point]:
+def front_of(results: Results) -> list[FrontPoint]:
     """The front of the folder's best tuning, and then the default. Empty if there is none."""
     answer = results.summary.best
     return front(results, held_out(results), answer) if answer and results.job.objectives else []
 
 
-def front(results: Results, tests: HeldOut, answer: Answer) -> list[Point]:
+def front(results: Results, tests: HeldOut, answer: Answer) -> list[FrontPoint]:
     job, space = results.job, results.job.space
 
-    def point(name: str, calibration: Calibration, training: dict[str, float]) -> Point:
+    def point(name: str, calibration: Calibration, training: dict[str, float]) -> FrontPoint:
         key, named = results.columns.identify(calibration), space.named(calibration)
         if key not in tests.costs:
-            return Point(name, named, training, {}, None)
+            return FrontPoint(name, named, training, {}, None)
         means = {n: goals.mean(runs) for n, runs in goals.goal_values(job, tests, key).items()}
         feasible = goals.meets_constraints(job, tests, key) if job.constraints else None
-        return Point(name, named, training, means, feasible)
+        return FrontPoint(name, named, training, means, feasible)
 
     points = [
         point(str(number), space.calibration(given["calibration"]), given["objectives"])

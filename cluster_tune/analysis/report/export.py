@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from cluster_tune.analysis.report.page import Part
+from cluster_tune.analysis.report.page import ProblemSection
 from cluster_tune.analysis.tables.table import Cell, Table, is_number
 
 _WIDE, _LONG = 8, 30  # columns and rows that fit a page at the usual size
@@ -29,7 +29,7 @@ _LATEX |= {c: rf"$\{unicodedata.name(c).split()[-1].lower()}$" for c in _GREEK}
 _LATEX["λ"] = r"$\lambda$"  # Unicode spells it otherwise
 
 
-def export_files(parts: Sequence[Part], folder: Path) -> None:
+def export_files(parts: Sequence[ProblemSection], folder: Path) -> None:
     """Different problems get a folder each, numbered as in the report."""
     for number, (findings, charts) in enumerate(parts, 1):
         job = re.sub(r"[^\w-]+", "-", findings.study.job.name)[:60]

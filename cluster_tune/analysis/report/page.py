@@ -29,14 +29,14 @@ _HEADLINES = {
 }
 
 
-class Part(NamedTuple):
+class ProblemSection(NamedTuple):
     """What the page says of one problem."""
 
     findings: Findings
     charts: dict[str, Chart]
 
 
-def page(parts: Sequence[Part]) -> str:
+def page(parts: Sequence[ProblemSection]) -> str:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from cluster_tune.analysis import units
 from cluster_tune.analysis.calibrations import assignments, baseline, changes
 from cluster_tune.analysis.evidence import goals
-from cluster_tune.analysis.evidence.front import Point
+from cluster_tune.analysis.evidence.front import FrontPoint
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Cell, Table
 from cluster_tune.job import Job
 from cluster_tune.store.summary import Answer
 
 
-def front_table(job: Job, points: Sequence[Point], answer: Answer | None) -> Table:
+def front_table(job: Job, points: Sequence[FrontPoint], answer: Answer | None) -> Table:
     names = [objective.name for objective in job.objectives]
     tested = list(dict.fromkeys(name for point in points for name in point.test))
     checked = any(point.feasible is not None for point in points)

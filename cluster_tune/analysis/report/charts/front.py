@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cluster_tune.analysis import units
-from cluster_tune.analysis.evidence.front import Point
+from cluster_tune.analysis.evidence.front import FrontPoint
 from cluster_tune.analysis.report.charts import style
 from cluster_tune.analysis.report.charts.style import BLUE, INK, ORANGE, Chart
 from cluster_tune.analysis.study import Study
@@ -32,7 +32,7 @@ def front(study: Study) -> Iterator[Chart]:
 
 
 def _panel(axes: Axes, study: Study, pair: Sequence[Objective], tested: bool) -> None:
-    def place(point: Point) -> list[float | None]:
+    def place(point: FrontPoint) -> list[float | None]:
         return [(point.test if tested else point.training).get(name) for name, _ in pair]
 
     places = np.array([place(point) for point in study.front], float)
