@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.errors import InputError, StoreError
-from cluster_tune.job import Budget
+from cluster_tune.job import Budget, Job
+from cluster_tune.job.goals import measurement_names
+from cluster_tune.runs import MEASUREMENTS
 from cluster_tune.store.folder import tables_of
 from cluster_tune.store.manifest import Manifest, Origin
 from cluster_tune.store.summary import Summary
@@ -55,17 +57,25 @@ def take_in(
     if not any(len(rows) for _, rows in groups):
         raise InputError("--from: it holds no run of a tuner yet", path)
     differences, constants = target_differences(other, job)
-    by_clock = not replace(job, budget=Budget(1), reproducible=None).one_answer
+    why = "its target is another" if differences else _why_no_evidence(job, tables.metrics)
     changed = instance_differences(other.fingerprints, manifest.fingerprints)
-    same = [] if differences or by_clock else [name for name in changed if not changed[name]]
+    same = [] if why else [name for name in changed if not changed[name]]
     translate, made = Translator(other.columns, job, constants), []
     for number, (_, rows) in enumerate(groups, len(manifest.origins)):
         made.append(_inherited(translate(rows, manifest.fingerprints[TRAINING]), number, same))
-    why = "its target is another" if differences else "times are measured anew" * by_clock
     say(_line(path, made, why))
     if leaked := [i.name for i in job.test if i.name in other.fingerprints[TRAINING]]:
         say(f"Note: {path} was tuned on the test instance {leaked[0]}, so the test may flatter")
     return replace(manifest, origins=manifest.origins + [origin for origin, _ in groups]), made
+
+
+def _why_no_evidence(job: Job, metrics: Sequence[str]) -> str:
+    """Why runs of the same target, which gave these `metrics`, cannot stand for the job's own."""
+    if not replace(job, budget=Budget(1), reproducible=None).one_answer:
+        return "times are measured anew"
+    names = measurement_names(job.objectives, job.constraints)
+    lacking = [name for name in names if name not in MEASUREMENTS and name not in metrics]
+    return f"they lack '{lacking[0]}'" if lacking else ""
 
 
 def _inherited(rows: pa.Table, origin: int, same_instances: list[str]) -> pa.Table:

@@ -8,7 +8,7 @@ import pytest
 
 import cluster_tune
 from cluster_tune.errors import InputError
-from cluster_tune.job import Budget
+from cluster_tune.job import Budget, Objective
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter
 from cluster_tune.tuners.random_search import RandomSearch
@@ -182,3 +182,19 @@ def test_a_long_replay_can_be_interrupted(tmp_path, monkeypatch):
     assert (summary.complete, summary.reason, summary.best) == (False, "enough", before.answer)
     assert next(asked) == 4
     assert tune(tmp_path, make_job(budget=400)).rows[:300] == before.rows
+
+
+def test_runs_that_lack_a_goal_s_measurement_only_guide_the_search(tmp_path):
+    """As evidence they would count as failures, and never be made again."""
+    job = make_job(MODE, tuner="model", budget=12)
+    job = replace(job, target=replace(job.target, deterministic=True))
+    costs = {"a": 1.0, "b": 2.0, "c": 3.0}
+    tune(tmp_path / "cost", job, lambda values, *_: costs[values["mode"]])
+
+    def measured(values, instance, seed):
+        return Result(costs[values["mode"]], metrics={"size": -costs[values["mode"]]})
+
+    job = replace(job, objectives=(Objective("cost"), Objective("size")))
+    both = tune(tmp_path / "both", job, measured, start_from=tmp_path / "cost")
+    assert len(both.answer.outputs["front"]) == 3
+    assert "only guide the search, since they lack 'size'" in both.said
