@@ -131,7 +131,8 @@ def run(
     request = Request(_folders(start_from), finish)
     with open_workspace(job, folder, observer, request=request) as workspace:
         if workspace.replayed:
-            observer.say(f"Carrying on in {folder}, which holds {workspace.replayed} runs")
+            tests = ", tests included" * bool(workspace.store.tests)
+            observer.say(f"Carrying on in {folder}, which holds {workspace.replayed} runs{tests}")
         tuned = (not retry_failures or workspace.retry_failures()) and workspace.tune()
         if tuned and job.test and candidates_of(workspace.drivers):
             workspace.test()
@@ -190,8 +191,8 @@ def stored_job(
     if CALLABLE in manifest.fingerprints["target"] and isinstance(job.target.program, Function):
         if function is None:
             raise InputError(
-                "its target was a Python object, which is not stored. Give it as `target=`. "
-                "Call tune() again with this folder as `out` to add `test_instances`.",
+                "its target was a Python object, which is not stored. In Python, give it to test() "
+                "or ablate() as `target=`, or call tune() again with this folder as `out`.",
                 folder,
             )
         program = replace(job.target.program, callable=function)
