@@ -18,7 +18,7 @@ _TOO_YOUNG = 0.02  # to be worth stopping
 
 
 @dataclass
-class _Chunk:
+class _SentChunk:
     runs: Sequence[Run]
     sent: float
     cancelled: bool = False
@@ -31,7 +31,7 @@ class Dispatcher:
         self.executor = executor
         self.flying: dict[Run, float] = {}  # the runs under way, and when each was sent
         self.busy_seconds = self.slot_seconds = 0.0
-        self._chunks: dict[int, _Chunk] = {}
+        self._chunks: dict[int, _SentChunk] = {}
         self._tickets = count()
         self._slow: set[Run] = set()  # they travel alone
         self._timed, self._run_seconds = 0, math.inf
@@ -68,7 +68,7 @@ class Dispatcher:
             if self._slow:
                 runs = runs[: next((i or 1 for i, r in enumerate(runs) if r in self._slow), None)]
             ticket = next(self._tickets)
-            self._chunks[ticket] = _Chunk(runs, self.executor.now)
+            self._chunks[ticket] = _SentChunk(runs, self.executor.now)
             self.flying.update(dict.fromkeys(runs, self.executor.now))
             self.executor.submit(ticket, runs)
             sent += len(runs)

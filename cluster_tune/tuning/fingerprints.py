@@ -121,7 +121,7 @@ def target_differences(old: Manifest, job: Job) -> tuple[list[str], dict[str, Va
     was, program = old.job.target.program, target.program
     if isinstance(was, Command) and isinstance(program, Command) and was.words != program.words:
         spelled = untuned_values(was.words, before, program.words, job.space)
-        if spelled is not None and program.convention == "template":
+        if spelled is not None and not program.is_wrapper:
             constants |= spelled
             target = replace(target, program=replace(program, words=was.words))
     found = target_changes(old.fingerprints["target"], fingerprint(target))

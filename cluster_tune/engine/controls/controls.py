@@ -8,7 +8,7 @@ from cluster_tune.engine.controls.baseline import Anchor, Baseline
 from cluster_tune.engine.controls.failures import Failures
 from cluster_tune.engine.controls.gate import Arrival, Check, Gate, GatedDispatcher, Until
 from cluster_tune.engine.controls.sameness import Sameness
-from cluster_tune.engine.controls.session import Session
+from cluster_tune.engine.controls.session import WorkerSession
 from cluster_tune.engine.controls.speeds import Speeds
 from cluster_tune.engine.controls.symptoms import ConstantCost, SlowRuns
 from cluster_tune.engine.log import Log
@@ -43,7 +43,7 @@ class Controls:
         self._enabled = enabled
         self._gate = gate = Gate(executor, self._control_ended)
         self.dispatcher, self.baseline = GatedDispatcher(gate), Baseline(job)
-        self.session = session = Session(
+        self.session = session = WorkerSession(
             job, log.results, gate, self.baseline, say, self._withdraw, gate.now
         )
         self._sameness, self._constant = Sameness(session), ConstantCost(session)

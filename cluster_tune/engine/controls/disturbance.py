@@ -17,7 +17,7 @@ from cluster_tune.engine.controls.baseline import (
     tracks_the_clock,
 )
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
-from cluster_tune.engine.controls.session import Allowance, Session, outcome
+from cluster_tune.engine.controls.session import TimeShare, WorkerSession, outcome
 from cluster_tune.errors import Disturbed
 from cluster_tune.runs import Result, Run
 
@@ -43,7 +43,7 @@ def _is_disturbed(alone: Result, company: Result, noise: float) -> bool:
 class Disturbance:
     """Watches for signs of runs that disturb each other, and raises Disturbed if they do."""
 
-    def __init__(self, session: Session, allowance: Allowance) -> None:
+    def __init__(self, session: WorkerSession, allowance: TimeShare) -> None:
         self._session, self._gate, self._allowance = session, session.gate, allowance
         self._baseline = session.baseline
         self.suspect: Run | None = None  # its repeats differed

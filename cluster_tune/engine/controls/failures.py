@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from cluster_tune.engine.controls.baseline import crashed, same
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
 from cluster_tune.engine.controls.kinds import Kind, Kinds
-from cluster_tune.engine.controls.opening import Opening
 from cluster_tune.engine.controls.outages import Outages, Probe
 from cluster_tune.engine.controls.sameness import REPEAT, Sameness
-from cluster_tune.engine.controls.session import Allowance, Session, outcome
+from cluster_tune.engine.controls.session import TimeShare, WorkerSession, outcome
+from cluster_tune.engine.controls.set_up import SetUpCheck
 from cluster_tune.engine.controls.streaks import Streaks
 from cluster_tune.runs import Result, Run
 
@@ -45,17 +45,17 @@ class Failures:
     """Sees every result first. It passes on those that the machine is not to blame for."""
 
     def __init__(
-        self, session: Session, sameness: Sameness, release: Callable[[Arrival], None]
+        self, session: WorkerSession, sameness: Sameness, release: Callable[[Arrival], None]
     ) -> None:
         self._session, self._sameness, self._release = session, sameness, release
         self._gate, self._baseline = session.gate, session.baseline
         self.held: set[Run] = set()
-        self.opening, self.outages = Opening(session, self.held, release), Outages(session)
-        self._examinations = Allowance(0)  # a doubt is examined whatever that costs
+        self.set_up, self.outages = SetUpCheck(session, self.held, release), Outages(session)
+        self._examinations = TimeShare(0)  # a doubt is examined whatever that costs
         self._nodes: dict[str, _Node] = defaultdict(_Node)
         self._kinds = Kinds(session)
         self._judging: dict[str, set[Kind]] = {}  # by node
-        self._streaks, self.audits = Streaks(session, self._kinds), Allowance(_SHARE)
+        self._streaks, self.audits = Streaks(session, self._kinds), TimeShare(_SHARE)
         self._bar = 1  # of strangeness; each false alarm raises it
         self._unverified: deque[Arrival] = deque(maxlen=50)
         self._closures = 0
@@ -74,7 +74,7 @@ class Failures:
                 self._streaks.add(arrival)
                 doubtful = doubtful or self._streaks.is_burst(arrival)
         if not doubtful:
-            self.opening.answered.add(arrival.node)
+            self.set_up.answered.add(arrival.node)
             self._release(arrival)
             if result.status == "ok" and self._kinds.was_strange(result):
                 self._streaks.add(arrival)  # so it is no proof that its node works
@@ -94,7 +94,7 @@ class Failures:
     def _doubt(self, arrival: Arrival, node: _Node) -> None:
         self._streaks.add(arrival)
         if arrival.result.status == "timeout":
-            self.opening.answered.add(arrival.node)
+            self.set_up.answered.add(arrival.node)
         if (
             node.doubts
             or not self._kinds.is_known(arrival.result)
@@ -112,7 +112,7 @@ class Failures:
         """Settle all the doubts about one node's results. Runs that are let go are sent again."""
         node = self._nodes[name]
         if not self._baseline.anchors:
-            yield from self.opening.await_a_sign(name)
+            yield from self.set_up.await_a_sign(name)
         while node.doubts:
             yield Until(math.inf, lambda: not self._can_wait(node.doubts[-1]))
             stand = doubts = list(node.doubts)

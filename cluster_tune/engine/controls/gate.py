@@ -25,7 +25,7 @@ class Errand(NamedTuple):
     limit: float = float("inf")  # seconds after which it is stopped, and counts as a time-out
 
 
-class Request(NamedTuple):
+class Errands(NamedTuple):
     """Errands to make side by side. An errand that is lost, as with its node, gives None."""
 
     errands: Sequence[Errand]
@@ -40,7 +40,7 @@ class Until(NamedTuple):
 
 
 Results: TypeAlias = list[Result | None]
-Check: TypeAlias = Generator[Request | Until, Results, T]
+Check: TypeAlias = Generator[Errands | Until, Results, T]
 
 
 class Arrival(NamedTuple):
@@ -72,7 +72,7 @@ class _Waiter:
     """A check, and what it waits for."""
 
     check: Check[None]
-    wait: Request | Until = field(default_factory=lambda: Until(0))
+    wait: Errands | Until = field(default_factory=lambda: Until(0))
     results: Results = field(default_factory=list)
     left: int = 0
 
@@ -194,13 +194,13 @@ class Gate:
             if isinstance(wait, Until) and self.now < wait.deadline and not wait.condition():
                 return
             try:
-                started = waiter.results or isinstance(wait, Request)
+                started = waiter.results or isinstance(wait, Errands)
                 wait = waiter.check.send(waiter.results) if started else next(waiter.check)
             except StopIteration:
                 waiter.left = -1
                 return
             waiter.wait = wait
-            waiter.left = len(wait.errands) if isinstance(wait, Request) else 0
+            waiter.left = len(wait.errands) if isinstance(wait, Errands) else 0
             waiter.results = [None] * waiter.left
             self._unsent.extend((waiter, i) for i in range(waiter.left))
 
@@ -221,7 +221,7 @@ class Gate:
         return flight
 
     def _send_errand(self, waiter: _Waiter, i: int) -> None:
-        assert isinstance(waiter.wait, Request)
+        assert isinstance(waiter.wait, Errands)
         run, wanted, limit = waiter.wait.errands[i]
         node = wanted or self._freest()
         if self.only not in (None, waiter.wait.purpose):
@@ -248,7 +248,7 @@ class Gate:
     def _finish(
         self, ticket: int, flight: Flight, waiter: _Waiter, i: int, result: Result | None
     ) -> None:
-        assert isinstance(waiter.wait, Request)
+        assert isinstance(waiter.wait, Errands)
         if self._errands.pop(ticket) <= self.now and result is None:
             took = self.now - flight.since
             result = Result(None, "timeout", took, stderr=f"it had not ended after {took:.0f} s")

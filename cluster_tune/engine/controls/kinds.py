@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from cluster_tune.engine.controls.session import Session
+from cluster_tune.engine.controls.session import WorkerSession
 from cluster_tune.runs import Result
 
 # So many causes, and wordings of one cause, are examined. Beyond that, they vary from run to run.
@@ -24,7 +24,7 @@ class Kind(NamedTuple):
 class Kinds:
     """The kinds of failure that this session has met."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: WorkerSession) -> None:
         self._session, self._baseline = session, session.baseline
         self._real: dict[str, set[str]] = {}  # the wordings of each cause that has recurred
         self._blips: Counter[str] = Counter()  # by cause

@@ -9,8 +9,8 @@ from itertools import count
 from typing import NamedTuple
 
 from cluster_tune.engine.controls.baseline import Anchor, crashed, same
-from cluster_tune.engine.controls.gate import Arrival, Check, Request, Until
-from cluster_tune.engine.controls.session import Session, outcome
+from cluster_tune.engine.controls.gate import Arrival, Check, Errands, Until
+from cluster_tune.engine.controls.session import WorkerSession, outcome
 from cluster_tune.errors import Broken
 from cluster_tune.runs import Result
 
@@ -34,7 +34,7 @@ class Probe(NamedTuple):
 class Outages:
     """Reopens or drops the nodes that have been closed."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: WorkerSession) -> None:
         self._session, self._gate = session, session.gate
         self.worked: dict[str, float] = {}  # when each node's latest success started
         self._reopened: dict[str, int] = {}  # by node, as a reading of `Gate.tick`
@@ -87,7 +87,7 @@ class Outages:
             if anchor is None or node not in gate.nodes:
                 break
             working = [n for n, since in self.worked.items() if since > closed + _SICK_SECONDS]
-            (result,) = yield Request([anchor.errand(node)], "an outage")
+            (result,) = yield Errands([anchor.errand(node)], "an outage")
             if result and not self.fails(probe, anchor, result):
                 self._recovered(node)
                 break

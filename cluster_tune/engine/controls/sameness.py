@@ -20,7 +20,7 @@ from cluster_tune.engine.controls.baseline import (
 )
 from cluster_tune.engine.controls.disturbance import Disturbance
 from cluster_tune.engine.controls.gate import Check
-from cluster_tune.engine.controls.session import Allowance, Session, outcome
+from cluster_tune.engine.controls.session import TimeShare, WorkerSession, outcome
 from cluster_tune.errors import TargetChanged
 from cluster_tune.runs import Result, Run
 
@@ -38,9 +38,9 @@ def is_odd(stored: Result, repeats: Sequence[Result]) -> bool:
 class Sameness:
     """Compares controls with their anchors, and learns whether the target repeats exactly."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: WorkerSession) -> None:
         self._session, self._gate, self._baseline = session, session.gate, session.baseline
-        self.allowance = Allowance(_SHARE)
+        self.allowance = TimeShare(_SHARE)
         self.disturbance = Disturbance(session, self.allowance)
         # Looks into a node on which every run has one cost. `Failures` sets it.
         self.outage: Callable[[str, float], Check[None]]

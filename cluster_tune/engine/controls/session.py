@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cluster_tune.engine.controls.baseline import Baseline, measured
-from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Gate, Request
+from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Errands, Gate
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
 
 
 @dataclass
-class Session:
+class WorkerSession:
     """A session lasts from one start of the workers to their end."""
 
     job: Job
@@ -56,7 +56,7 @@ class Session:
         return command_line(self.job, run.calibration, run.instance, run.seed)
 
 
-class Allowance:
+class TimeShare:
     """The slots' time that some checks may use: a share of the time that runs have taken."""
 
     def __init__(self, share: float) -> None:
@@ -67,7 +67,7 @@ class Allowance:
 
     def make(self, errands: Iterable[Errand], purpose: str) -> Check[list[Result | None]]:
         """Make some runs side by side, and pay for them, on credit if need be."""
-        results = yield Request(list(errands), purpose)
+        results = yield Errands(list(errands), purpose)
         self.left -= sum(result.wall_seconds for result in results if result)
         return results
 

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from cluster_tune.engine.controls.baseline import Anchor, cost_per_second
-from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Request, Until
-from cluster_tune.engine.controls.session import Allowance, Session
+from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Errands, Until
+from cluster_tune.engine.controls.session import TimeShare, WorkerSession
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import Result, Run
 
@@ -67,7 +67,7 @@ class Speeds:
     """Measures the nodes, and scales their results. Timed tests keep the seconds as measured."""
 
     def __init__(
-        self, session: Session, allowance: Allowance, release: Callable[[Arrival], None]
+        self, session: WorkerSession, allowance: TimeShare, release: Callable[[Arrival], None]
     ) -> None:
         self._session, self._gate, self._baseline = session, session.gate, session.baseline
         self._allowance, self._release = allowance, release
@@ -248,7 +248,7 @@ class Speeds:
     def _retry(self, arrival: Arrival, node: str) -> Check[None]:
         """A run that met the cutoff on a slow node gets its full time on a quicker one."""
         run = arrival.run
-        (result,) = yield Request([Errand(run, node)], _PURPOSE)
+        (result,) = yield Errands([Errand(run, node)], _PURPOSE)
         self.held.discard(run)
         if result and (not result.failed or result.status == "timeout"):
             slowness = self._nodes[node].slowness if node in self._nodes else 1.0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cluster_tune.engine.controls.gate import Arrival
 from cluster_tune.engine.controls.kinds import Kinds
-from cluster_tune.engine.controls.session import Session
+from cluster_tune.engine.controls.session import WorkerSession
 
 _REMEMBERED = 1000  # failures for each node
 _LONGEST = 64  # a streak is followed no further in judging it
@@ -15,7 +15,7 @@ _LONGEST = 64  # a streak is followed no further in judging it
 class Streaks:
     """A streak is the failures that were sent to one node with no other run between them."""
 
-    def __init__(self, session: Session, kinds: Kinds) -> None:
+    def __init__(self, session: WorkerSession, kinds: Kinds) -> None:
         self._session, self._baseline, self._kinds = session, session.baseline, kinds
         self._failed: dict[str, dict[int, Arrival]] = defaultdict(dict)  # by node and serial
         # A burst is less likely than this, or has this many runs. A false alarm raises both bars.

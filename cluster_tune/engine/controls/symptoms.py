@@ -3,7 +3,7 @@
 import math
 
 from cluster_tune.engine.controls.baseline import measured
-from cluster_tune.engine.controls.session import Session
+from cluster_tune.engine.controls.session import WorkerSession
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, text
 
@@ -15,7 +15,7 @@ _FAR_LONGER, _NOTICEABLE = 10, 5.0  # times the longest run so far; seconds
 class ConstantCost:
     """Says so if no calibration has made a difference to the cost, and takes that back later."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: WorkerSession) -> None:
         self._session = session
         self._varies = False
         self._first: dict[tuple[str, int], tuple[Calibration, float]] = {}  # by instance and seed
@@ -63,7 +63,7 @@ class ConstantCost:
 class SlowRuns:
     """Names a needed run that has taken far longer than every finished one."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: WorkerSession) -> None:
         self._session = session
         self._named_at = 0.0  # the age of the last one that was named in the log
         self.sentence: str | None = None  # about the one that is under way now

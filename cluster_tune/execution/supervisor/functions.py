@@ -30,7 +30,7 @@ from cluster_tune.execution.supervisor.messages import (
     send,
 )
 from cluster_tune.execution.supervisor.output import Stream
-from cluster_tune.execution.supervisor.runner import MAX_RUNS, Runner, SharedFigures
+from cluster_tune.execution.supervisor.runner import MAX_RUNS, FunctionRunner, SharedFigures
 from cluster_tune.execution.supervisor.surroundings import not_started
 from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch, death
 
@@ -195,7 +195,9 @@ class Functions:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             os.dup2(output, 1)
             os.dup2(output, 2)
-            runner = Runner(self._target, self._plan, self._limits, self._shared, self._scratch)
+            runner = FunctionRunner(
+                self._target, self._plan, self._limits, self._shared, self._scratch
+            )
             runner.serve(channel)
         except BaseException:
             traceback.print_exc()

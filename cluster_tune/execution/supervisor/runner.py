@@ -62,7 +62,7 @@ class SharedFigures:
         return outcomes
 
 
-class Runner:
+class FunctionRunner:
     """Calls the function for one chunk of runs after another."""
 
     def __init__(

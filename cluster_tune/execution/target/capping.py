@@ -15,11 +15,6 @@ _NEARLY = 0.9
 _LAST_ORDINARY_EXIT = 124  # GNU `timeout` ends with this; higher codes are a shell's errors
 
 
-def can_cap(target: Target) -> bool:
-    """Whether the cost is the effort spent, and a run can be stopped at a given cost."""
-    return not target.maximise and (target.timed or counts_to_a_limit(target))
-
-
 def counts_to_a_limit(target: Target) -> bool:
     """Whether the target can be told the count at which to give up."""
     program = target.program

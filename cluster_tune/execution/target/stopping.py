@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from cluster_tune.execution.supervisor.messages import Limits
-from cluster_tune.job import Command, Target
+from cluster_tune.job import Target
 from cluster_tune.runs import Result, Run
 
 
@@ -17,7 +17,7 @@ def job_limits(target: Target, stops_itself: bool) -> Limits:
     if not stops_itself or program.cost == "wall-time":
         return Limits(cutoff, math.inf, memory)
     lenient = 1.1 * cutoff + 1
-    if isinstance(program, Command) and not program.is_wrapper:
+    if target.template:
         return Limits(lenient, math.inf, memory)
     # Where the time is not the cost, a late answer is still an answer.
     cpu = lenient + 1 if target.timed else math.inf

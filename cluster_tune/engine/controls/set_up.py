@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import cycle, islice
 
 from cluster_tune.engine.controls.baseline import crashed, node_of
-from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Request, Until
-from cluster_tune.engine.controls.session import Session
+from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Errands, Until
+from cluster_tune.engine.controls.session import WorkerSession
 from cluster_tune.errors import Broken
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
@@ -27,11 +27,11 @@ def first_runs(job: Job) -> list[Run]:
     return list(dict.fromkeys(Run(calibration, *next(pairs)) for calibration in calibrations))
 
 
-class Opening:
+class SetUpCheck:
     """Crashes are held until some run shows that the target can work. If none does, it raises."""
 
     def __init__(
-        self, session: Session, held: Collection[Run], release: Callable[[Arrival], None]
+        self, session: WorkerSession, held: Collection[Run], release: Callable[[Arrival], None]
     ) -> None:
         self._session, self._gate, self._held, self._release = session, session.gate, held, release
         self.answered: set[str] = set()  # nodes on which some run did not crash
@@ -74,9 +74,9 @@ class Opening:
     def _search(self, errands: Iterator[Errand], found: Callable[[], bool]) -> Check[None]:
         while not found() and (errand := next(errands, None)):
             node = errand.node
-            (result,) = yield Request([errand], "the set-up")
+            (result,) = yield Errands([errand], "the set-up")
             while result is None and node is None:
-                (result,) = yield Request([errand], "the set-up")
+                (result,) = yield Errands([errand], "the set-up")
             if result and crashed(result):
                 self._crashes[errand.run] = result
             elif result:
