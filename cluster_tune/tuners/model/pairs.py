@@ -12,7 +12,7 @@ from cluster_tune.tuners.protocol import Pair, Problem
 SEED_USES = 6  # calibrations that share a seed, so that the luck of a pair can be told apart
 # The pool has the runs to this power. A constraint is about the level of a mean, where objectives
 # are only about differences, and the level depends on which instances are in the pool.
-POOL_GROWTH, WIDE_POOL_GROWTH = 0.7, 0.8
+POOL_GROWTH, WIDE_POOL_GROWTH = 0.6, 0.8
 
 
 class Pairs:
