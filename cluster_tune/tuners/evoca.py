@@ -41,7 +41,7 @@ class Offspring(NamedTuple):
     pairs: tuple[Pair, ...]
 
 
-class Member(NamedTuple):
+class Individual(NamedTuple):
     score: Score
     genes: Genes
     calibration: Calibration
@@ -53,12 +53,12 @@ class State:
     caps: Caps
     founders: tuple[Offspring, ...]  # of the first population, and not evaluated yet
     # In the order of the generation's start, best first; a child has the last place.
-    population: tuple[Member, ...] = ()
+    population: tuple[Individual, ...] = ()
     mutants: tuple[Offspring, ...] = ()  # of the child, and not tried yet
-    evaluated: List[Member] = field(default_factory=List)
+    evaluated: List[Individual] = field(default_factory=List)
 
     @property
-    def ranked(self) -> tuple[Member, ...]:
+    def ranked(self) -> tuple[Individual, ...]:
         return tuple(sorted(self.population, key=lambda member: member.score))
 
 
@@ -149,16 +149,16 @@ class Evoca(Search[State]):
     @staticmethod
     def _evaluate(
         offspring: Offspring, rival: Score | None, caps: Caps, evaluate: Evaluate
-    ) -> tuple[Member, Caps]:
+    ) -> tuple[Individual, Caps]:
         """Only a mutant has a rival, and can be capped: the wheel needs every member's cost."""
         genes, calibration, pairs = offspring
         score, caps = caps.score(runs_of(calibration, pairs), rival, evaluate)
-        return Member(score, genes, calibration), caps
+        return Individual(score, genes, calibration), caps
 
-    def _cross(self, problem: Problem, population: Sequence[Member], rng: Random) -> Offspring:
+    def _cross(self, problem: Problem, population: Sequence[Individual], rng: Random) -> Offspring:
         edges = list(accumulate(wheel([member.score for member in population])))
 
-        def parent() -> Member:
+        def parent() -> Individual:
             return population[bisect_right(edges, rng.uniform() * edges[-1], hi=len(edges) - 1)]
 
         space, pairs = problem.space, problem.pairs(self.r, rng)

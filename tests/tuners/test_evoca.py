@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from cluster_tune.space import Parameter, Random, Space
-from cluster_tune.tuners.evoca import Evoca, Member, wheel
+from cluster_tune.tuners.evoca import Evoca, Individual, wheel
 from cluster_tune.tuners.protocol import Score
 from tests.simulated import MIXED, noisy
 from tests.tuners.scripted import Script, changed
@@ -32,7 +32,7 @@ def test_the_wheel_with_ties_and_failures():
 
 def test_each_parameter_comes_from_a_fresh_spin():
     script = Script(Evoca(), SPACE, [])
-    members = [Member(Score(0, cost), (cost, cost), (cost, cost)) for cost in (0, 1, 2, 4)]
+    members = [Individual(Score(0, cost), (cost, cost), (cost, cost)) for cost in (0, 1, 2, 4)]
     rng = Random(1)
     children = [Evoca()._cross(script.problem, members, rng).genes for _ in range(4000)]
     counts = Counter(a for a, _ in children)

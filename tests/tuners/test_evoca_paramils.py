@@ -4,7 +4,7 @@ import pytest
 from rpds import List
 
 from cluster_tune.space import Parameter, Space
-from cluster_tune.tuners.evoca import Evoca, Member
+from cluster_tune.tuners.evoca import Evoca, Individual
 from cluster_tune.tuners.evoca_paramils import derive_domains
 from cluster_tune.tuners.protocol import Score
 from tests.simulated import drive, make_job, noisy, sequence, target
@@ -33,7 +33,7 @@ def test_a_converged_population_is_topped_up_from_the_best_evaluated():
     )
 
     def member(a):
-        return Member(Score(0, a), (a, "x"), (a, "x"))
+        return Individual(Score(0, a), (a, "x"), (a, "x"))
 
     state = replace(
         Script(Evoca(), space, []).state,

@@ -6,7 +6,7 @@ from cluster_tune.tuners.model.design import RunArrays
 from cluster_tune.tuners.model.encoding import Encoding
 from cluster_tune.tuners.model.process import Process, fit, prior
 from cluster_tune.tuners.model.scales import scales
-from cluster_tune.tuners.model.state import Observation, Outcome
+from cluster_tune.tuners.model.state import Observation, Reading
 from cluster_tune.tuners.model.surrogate import COST_MEDIANS
 from tests.simulated import MIXED, quality
 
@@ -18,7 +18,7 @@ def data():
     observations = []
     for calibration in calibrations:
         pairs = tuple((str(rng.below(4)), rng.below(3)) for _ in range(1 + rng.below(2)))
-        costs = tuple(Outcome(quality(calibration) + rng.uniform()) for _ in pairs)
+        costs = tuple(Reading(quality(calibration) + rng.uniform()) for _ in pairs)
         observations.append(Observation(calibration, pairs, costs))
     encoding = Encoding(MIXED, calibrations)
     runs = RunArrays(encoding, observations)

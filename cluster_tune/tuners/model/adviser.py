@@ -4,7 +4,7 @@ import numpy as np
 
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.fitting import Fitting
-from cluster_tune.tuners.model.planner import Verdict
+from cluster_tune.tuners.model.planner import Conclusion
 from cluster_tune.tuners.model.referee import TO_ELIMINATE, TO_OVERRULE, Referee
 from cluster_tune.tuners.model.search import boldnesses, propose
 from cluster_tune.tuners.model.state import State
@@ -25,8 +25,8 @@ class CostAdviser:
         self._state, self._model, self.fits = state, fitting.surrogate("cost"), fitting.fits
         self._referee = Referee(state, self._model)
 
-    def verdict(self) -> Verdict:
-        return Verdict(self._referee.answer(), {})
+    def verdict(self) -> Conclusion:
+        return Conclusion(self._referee.answer(), {})
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
         return propose(self._model, boldnesses(self._model, count, budget), strangers)

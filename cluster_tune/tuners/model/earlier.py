@@ -8,10 +8,10 @@ from cluster_tune.runs import Result
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model import state
 from cluster_tune.tuners.model.backlog import Backlog
-from cluster_tune.tuners.model.state import Observation, Outcome, State, count_runs, thinned
+from cluster_tune.tuners.model.state import Observation, Reading, State, count_runs, thinned
 from cluster_tune.tuners.protocol import Capped, Cost, PastRun, Problem
 
-Reader = Callable[[Cost, Result], Outcome]
+Reader = Callable[[Cost, Result], Reading]
 
 
 def first_state(problem: Problem, read: Reader) -> State:

@@ -20,7 +20,7 @@ STRANGERS = 6  # random calibrations from which the search for proposals may als
 SPARE_DRAWS = 100  # random calibrations that may turn out to be known before a batch is left short
 
 
-class Verdict(NamedTuple):
+class Conclusion(NamedTuple):
     """The result of a tuning, as it stands."""
 
     answer: Calibration
@@ -35,7 +35,7 @@ class Adviser(Protocol):
 
     fits: Any  # the hyperparameters, as JSON
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Conclusion:
         """The result if the budget ended now."""
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:

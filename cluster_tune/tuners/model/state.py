@@ -15,7 +15,7 @@ from cluster_tune.tuners.protocol import Cost, Pair, Problem, runs_of
 FIRST_KEPT, LATEST_KEPT = 120, 880
 
 
-class Outcome(NamedTuple):
+class Reading(NamedTuple):
     """What the tuner keeps of one run's result."""
 
     cost: Cost
@@ -29,7 +29,7 @@ class Observation(NamedTuple):
 
     calibration: Calibration
     pairs: tuple[Pair, ...]
-    outcomes: tuple[Outcome, ...] = ()  # empty until its runs have ended
+    outcomes: tuple[Reading, ...] = ()  # empty until its runs have ended
 
     @property
     def runs(self) -> list[Run]:
@@ -39,7 +39,7 @@ class Observation(NamedTuple):
     def costs(self) -> list[Cost]:
         return [outcome.cost for outcome in self.outcomes]
 
-    def with_outcomes(self, outcomes: Iterable[Outcome | None]) -> "Observation":
+    def with_outcomes(self, outcomes: Iterable[Reading | None]) -> "Observation":
         """With an outcome for each pair. The pairs that get None are left out."""
         kept = [(p, outcome) for p, outcome in zip(self.pairs, outcomes, strict=True) if outcome]
         return Observation(self.calibration, tuple(p for p, _ in kept), tuple(o for _, o in kept))
@@ -77,7 +77,7 @@ class State:
     backlog: Backlog
     finished: tuple[Observation, ...] = ()  # the history's evidence, then the tuner's own
     running: tuple[Observation, ...] = ()  # the backlog's runs, as they were planned
-    ended: Mapping[Run, Outcome] = field(default_factory=dict)  # the runs of those that have ended
+    ended: Mapping[Run, Reading] = field(default_factory=dict)  # the runs of those that have ended
     racing: frozenset[Run] = frozenset()  # the backlog's runs that belong to the race
     inherited: int = 0  # runs of evidence
     made: int = 0  # the tuner's own runs that have ended
@@ -119,7 +119,7 @@ class State:
             self.observations, key=lambda o: (o.calibration in self.rejected, None in o.costs)
         ).calibration
 
-    def after(self, outcomes: Mapping[Run, Outcome]) -> "State":
+    def after(self, outcomes: Mapping[Run, Reading]) -> "State":
         """The state once some of the running observations' runs have ended."""
         ended, finished, running = {**self.ended, **outcomes}, list(self.finished), []
         tried = {run.calibration for run in outcomes}

@@ -9,7 +9,7 @@ from cluster_tune.space import Random
 from cluster_tune.tuners.model.allowance import Allowance, allowance, is_spent
 from cluster_tune.tuners.model.earlier import first_state
 from cluster_tune.tuners.model.planner import Decision, plan
-from cluster_tune.tuners.model.state import Observation, Outcome, State
+from cluster_tune.tuners.model.state import Observation, Reading, State
 from cluster_tune.tuners.protocol import Cost, Evaluate, Problem, Tuner, require
 
 MAX_FRUITLESS = 5  # attempts without a new run, after which the space is taken to be exhausted
@@ -40,8 +40,8 @@ class Model(Tuner[State]):
             return EffortModel(self.batch)
         return self
 
-    def outcome(self, problem: Problem, cost: Cost, result: Result) -> Outcome:
-        return Outcome(cost, result.target_seconds, result.status == "rejected")
+    def outcome(self, problem: Problem, cost: Cost, result: Result) -> Reading:
+        return Reading(cost, result.target_seconds, result.status == "rejected")
 
     def start(self, problem: Problem, rng: Random) -> State:
         return first_state(problem, partial(self.outcome, problem))

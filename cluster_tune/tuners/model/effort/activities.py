@@ -29,7 +29,7 @@ BOLDNESS = (0.4, 1.2)  # plain Thompson sampling has 1
 Prices = Iterator[float]
 
 
-class Offer(NamedTuple):
+class Terms(NamedTuple):
     """For each instance: a run's cap, the chance of picking it, and its price."""
 
     caps: Array
@@ -64,7 +64,7 @@ class Activities:
         self._stakes = self._usual_stakes + ranking.trouble
         # With a budget in runs, a short cap saves nothing of it, and only hides the cost.
         slack = SLACK if batch.budget < math.inf else 2.5 * SLACK
-        self.offer = self._offer(slack, 1.0, unsolved_share=0.15)
+        self.terms = self._terms(slack, 1.0, unsolved_share=0.15)
 
     def survey(self, due: float) -> Prices:
         """The answer on instances that no run has met. Those expected to be slow come first."""
@@ -88,25 +88,25 @@ class Activities:
         """
         space, batch, ranking = self._problem.space, self._batch, self._ranking
         behind = max(self._fit.slowness[self._fit.rows[ranking.best]], 0)
-        offer = self._offer(SLACK / 2, self._stakes, unsolved_share=0.5, slowness=behind)
+        terms = self._terms(SLACK / 2, self._stakes, unsolved_share=0.5, slowness=behind)
         if first_pass:
-            offer = offer._replace(chances=ranking.burden / ranking.burden.sum())
+            terms = terms._replace(chances=ranking.burden / ranking.burden.sum())
         starts = [start for start in self._problem.starts if not batch.met[start]]
         around = moves.neighbours(space, ranking.answer, list(batch.met), self._random)
-        wanted = min(due / offer.typical, batch.room - batch.size)
+        wanted = min(due / terms.typical, batch.room - batch.size)
         repeats = max(1, math.ceil(wanted / max(moves.count(space), 30)))
-        return chain(self._each(starts, 3, self.offer), self._each(around, repeats, offer))
+        return chain(self._each(starts, 3, self.terms), self._each(around, repeats, terms))
 
     def explore(self, due: float) -> Prices:
         """Calibrations that the model proposes, on the instances that tell most for their price."""
-        wanted = min(math.ceil(1.1 * due / self.offer.typical), self._batch.room - self._batch.size)
+        wanted = min(math.ceil(1.1 * due / self.terms.typical), self._batch.room - self._batch.size)
         if wanted > 0:
             repeats = math.ceil(wanted / PROPOSALS)
             strangers = [self._problem.space.sample(self._random) for _ in range(6)]
             boldness = self._rng.uniform(*BOLDNESS, math.ceil(wanted / repeats))
             boldness[0] *= self._rng.uniform() < 0.7  # now and then, the model's own optimum
             proposals = propose(self._fit, boldness, strangers)
-            yield from self._each([*proposals, *strangers], repeats, self.offer)
+            yield from self._each([*proposals, *strangers], repeats, self.terms)
 
     def duel(self, due: float) -> Prices:
         """The rivals that seem better than the answer, each with about twice its runs so far."""
@@ -134,9 +134,9 @@ class Activities:
         result: Array = np.maximum(effort / self._batch.budget, self._batch.least_price)
         return result
 
-    def _offer(
+    def _terms(
         self, slack: float, stakes: Array | float, unsolved_share: float, slowness: float = 0
-    ) -> Offer:
+    ) -> Terms:
         """Short runs. At most `unsolved_share` go where no run has finished within such a cap."""
         fit, table = self._fit, self._table
         level = fit.level + slowness
@@ -150,19 +150,19 @@ class Activities:
         if rest.any():
             most = chances.sum() * unsolved_share / (1 - unsolved_share)
             chances += rest * (min(1, most / rest.sum()) or 1)
-        return Offer(caps, chances / chances.sum(), prices)
+        return Terms(caps, chances / chances.sum(), prices)
 
-    def _each(self, calibrations: Iterable[Calibration], runs: int, offer: Offer) -> Prices:
+    def _each(self, calibrations: Iterable[Calibration], runs: int, terms: Terms) -> Prices:
         batch, again = self._batch, 1000 if self._problem.deterministic else 0.3
         for calibration in calibrations:
             if batch.full:
                 return
-            chances = offer.chances.copy()
+            chances = terms.chances.copy()
             for i, made in batch.met[calibration].items():
                 chances[i] /= 1 + again * made
             picked = self._rng.choice(len(chances), runs, p=chances / chances.sum()).tolist()
-            if made_on := [i for i in picked if batch.add(calibration, i, offer.caps[i])]:
-                yield float(offer.prices[made_on].sum())
+            if made_on := [i for i in picked if batch.add(calibration, i, terms.caps[i])]:
+                yield float(terms.prices[made_on].sum())
 
     def _challenge(self, row: int, runs: int) -> Prices:
         """A rival on the answer's instances, under caps long enough to show an upset."""

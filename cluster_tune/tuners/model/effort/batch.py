@@ -6,7 +6,7 @@ from typing import Any
 
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.model.effort.state import Situation
-from cluster_tune.tuners.model.effort.table import Table
+from cluster_tune.tuners.model.effort.table import RunTable
 
 DEEP = 0.02  # of the budget, for the cap of a run that finds out how long a straggler takes
 MOST_RUNS = 300  # in a batch, unless the slots are many, or the runs so far ten times as many
@@ -15,7 +15,7 @@ MOST_RUNS = 300  # in a batch, unless the slots are many, or the runs so far ten
 class Batch:
     """Runs by calibration, as an instance, a seed and a cap. It knows the earlier runs too."""
 
-    def __init__(self, situation: Situation, table: Table, random: Random) -> None:
+    def __init__(self, situation: Situation, table: RunTable, random: Random) -> None:
         self._problem, self._rejected, self._random = (
             situation.state.problem,
             table.rejected,

@@ -16,7 +16,7 @@ from scipy.special import erfcx, ndtr
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.effort.features import Hardness
 from cluster_tune.tuners.model.effort.slowness import SlownessProcess, Variances
-from cluster_tune.tuners.model.effort.table import Table
+from cluster_tune.tuners.model.effort.table import RunTable
 from cluster_tune.tuners.model.encoding import Array, Encoding
 from cluster_tune.tuners.protocol import Problem
 
@@ -35,7 +35,7 @@ class Fit:
     def __init__(
         self,
         problem: Problem,
-        table: Table,
+        table: RunTable,
         kept: Sequence[Calibration],
         notes: Mapping[str, Any],
         rng: np.random.Generator,

@@ -15,7 +15,7 @@ from cluster_tune.tuners.model.effort.batch import Batch
 from cluster_tune.tuners.model.effort.fit import Fit
 from cluster_tune.tuners.model.effort.ranking import Ranking
 from cluster_tune.tuners.model.effort.state import Situation
-from cluster_tune.tuners.model.effort.table import Table
+from cluster_tune.tuners.model.effort.table import RunTable
 from cluster_tune.tuners.model.fitting import one_thread
 from cluster_tune.tuners.model.search import propose
 
@@ -53,7 +53,7 @@ class Planner:
     def __init__(self, situation: Situation) -> None:
         self._situation, self._problem = situation, situation.state.problem
         self._rng, self._random = np.random.default_rng(situation.seed), Random(situation.seed)
-        self._table = Table(situation)
+        self._table = RunTable(situation)
         self.batch = Batch(situation, self._table, self._random)
         self.answer, self.notes = situation.state.answer, dict(situation.state.notes)
         self._moves = moves.count(self._problem.space)
@@ -115,7 +115,7 @@ class Planner:
         activities = Activities(
             problem, fit, self._ranking, self.batch, self._horizon, self._random
         )
-        typical = activities.offer.typical
+        typical = activities.terms.typical
         amount = max(situation.width, 2) * typical
         if problem.reproducible:  # the square root of the runs in all, as the slots are unknown
             amount = max(amount, math.sqrt(typical))

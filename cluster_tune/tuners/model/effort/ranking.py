@@ -20,6 +20,7 @@ CAUTION = 0.5  # standard deviations by which a new answer must lead, unless it 
 MARGIN = 0.1  # and a further lead in log mean cost, where upsets decide the mean
 # The share of the answer's instances that a rival must meet, without upsets and where they decide.
 COVER, HEAVY_COVER = 0.7, 0.9
+VETO, VETO_INSTANCES = 0.7, 8  # standard errors of the plain costs, and the instances that it needs
 MEMORY = 0.97  # `heaviness` falls at most to this share of the last batch's
 
 
@@ -81,6 +82,12 @@ class Ranking:
         more = (both & finished & ~finished[old] & (ratios < -0.4)).sum(1) > 2 * losses.sum(1) + 1
         modelled = np.log(guesses.sum(1) / body)
         self._scores[more] = np.minimum(self._scores, modelled)[more]
+        # Now and then a very quick run flatters a logarithm, so the plain costs have a veto.
+        paired = (both & finished & finished[old]) | losses | wins
+        extra, enough = paired * (costs - costs[old]), paired.sum(1) >= VETO_INSTANCES
+        least = extra.sum(1) - VETO * np.sqrt((extra**2).sum(1))
+        floor = np.log1p((least[enough] / (paired @ costs[old])[enough]).clip(-0.999))
+        self._scores[enough] = np.maximum(self._scores[enough], floor)
         level = fit.level[table.solved] + slowness[old]
         slope = np.log(fit.cost(level + 0.1).sum() / fit.cost(level).sum()) / 0.1
         unsure = fit.variance[rows] * (1 - (exact & finished).sum(1) / table.instances)

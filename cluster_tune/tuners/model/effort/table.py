@@ -16,7 +16,7 @@ LATEST_RUNS = 30_000  # earlier ones are forgotten, so that the time for each ru
 START_SECONDS = 0.25  # of a run's age may have gone into starting it
 
 
-class Table:
+class RunTable:
     """A row for each run. One that is under way counts as capped at what it has spent so far.
 
     Instances are numbered as in the problem, and calibrations as in `calibrations`.

@@ -10,7 +10,7 @@ from cluster_tune.tuners.model.fitting import Fitting
 from cluster_tune.tuners.model.goals import front
 from cluster_tune.tuners.model.goals.models import Blend, Models
 from cluster_tune.tuners.model.goals.standings import ENOUGH_RUNS, MOST_POINTS, Standings
-from cluster_tune.tuners.model.planner import Verdict
+from cluster_tune.tuners.model.planner import Conclusion
 from cluster_tune.tuners.model.search import boldnesses, propose
 from cluster_tune.tuners.model.state import State
 
@@ -36,7 +36,7 @@ class GoalAdviser:
         self._state, self._models, self.fits = state, Models(state, fitting), fitting.fits
         self._standings = Standings(state, self._models)
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Conclusion:
         return self._standings.verdict(self._favourite)
 
     def _favourite(self) -> Calibration:

@@ -15,7 +15,7 @@ from cluster_tune.tuners.model.goals import front
 from cluster_tune.tuners.model.goals.limits import excess
 from cluster_tune.tuners.model.goals.means import FEWEST_RUNS, Estimate
 from cluster_tune.tuners.model.goals.models import Models
-from cluster_tune.tuners.model.planner import Verdict
+from cluster_tune.tuners.model.planner import Conclusion
 from cluster_tune.tuners.model.referee import TO_UNSEAT
 from cluster_tune.tuners.model.state import State, successes
 
@@ -110,7 +110,7 @@ class Standings:
         knee = knees[front.widest(reaches[np.isin(rows, knees)], 1, len(names))[0]]
         return [feasible[row] for row in kept], feasible[knee]
 
-    def verdict(self, favourite: Callable[[], Calibration]) -> Verdict:
+    def verdict(self, favourite: Callable[[], Calibration]) -> Conclusion:
         """If nothing is shown to be feasible, the answer is the contender that comes nearest.
 
         Before the race, single runs would decide that, so it is the models' `favourite`.
@@ -129,7 +129,7 @@ class Standings:
         if problem.constraints:
             met = [{"text": c.text, "met": self._meets(answer, c)} for c in problem.constraints]
             outputs |= {"feasible": bool(feasible), "constraints": met}
-        return Verdict(answer, outputs)
+        return Conclusion(answer, outputs)
 
     def _described(self, calibration: Calibration) -> dict[str, Any]:
         means = self.means(calibration)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from cluster_tune.job import Objective
 from cluster_tune.job.goals import measured, measurement_names
 from cluster_tune.runs import Result
-from cluster_tune.tuners.model.state import Outcome, State
+from cluster_tune.tuners.model.state import Reading, State
 from cluster_tune.tuners.model.tuner import Model
 from cluster_tune.tuners.protocol import Cost, Problem
 
@@ -21,7 +21,7 @@ class GoalModel(Model):
 
     adviser: ClassVar[str] = "cluster_tune.tuners.model.goals.adviser:GoalAdviser"
 
-    def outcome(self, problem: Problem, cost: Cost, result: Result) -> Outcome:
+    def outcome(self, problem: Problem, cost: Cost, result: Result) -> Reading:
         """Its cost only tells whether the run counts. Measurements keep their own signs."""
         penalty = problem.failure_cost and problem.failure_cost * (-1 if problem.maximise else 1)
         values = measured(
