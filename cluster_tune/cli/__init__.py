@@ -1,5 +1,7 @@
 """The `cluster-tune` command. Each command imports what it needs, so that `best` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -51,6 +53,9 @@ def _options(
 
 def main() -> None:
     ulimits.economise()
+    # Imports make many objects that last, and collecting among them slows the start and the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,11 +1,13 @@
 """The engine's log on disk. The caller holds the folder's lock."""
 
 import json
+import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +29,19 @@ if TYPE_CHECKING:
 
 _SYNC_SECONDS = 1
 _COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
+
+
+@cache
+def _load_arrow_meanwhile() -> None:
+    """Import pyarrow while runs are under way, so that a compaction need not wait for it."""
+
+    def load() -> None:
+        import pyarrow.parquet
+
+        pyarrow.array([0])  # its first array imports pandas too, where that is installed
+
+    with suppress(RuntimeError):  # no thread is to be had, and the compaction will import it
+        threading.Thread(target=load, name="imports").start()
 
 
 class Diverged(StoreError):
@@ -243,6 +258,8 @@ class Store:
         elif now > self._synced + _SYNC_SECONDS:
             self._journal.sync()
             self._synced = now
+            if self._rows:
+                _load_arrow_meanwhile()
 
     def compact(self) -> None:
         self._journal.close()

@@ -109,4 +109,6 @@ def record_cautious_costs(summary: Summary, folder: Path) -> None:
     tunings = ((tuning.answer.tuner, tuning.answer.repetition) for tuning in study.tunings)
     found = dict(zip(tunings, cautious_costs(study), strict=True))
     for answer in summary.answers:
-        answer.cautious_cost = found.get((answer.tuner, answer.repetition))
+        # The last digits depend on the order in which the runs happened to be stored.
+        cost = found.get((answer.tuner, answer.repetition))
+        answer.cautious_cost = None if cost is None else float(f"{cost:.8g}")

@@ -62,14 +62,20 @@ def test_every_tuner_answers_the_same_on_any_workers_and_after_kills(tmp_path):
     assert len(logged & set(calls(tmp_path))) <= CONTROLS
     assert evaluations(out) == evaluations(tmp_path / "one")
     one, killed = (json.loads(cli("best", f, "--json"))["answers"] for f in (tmp_path / "one", out))
-    assert one == killed
+    assert [a | {"seconds": 0} for a in one] == [a | {"seconds": 0} for a in killed]
     assert [answer["tuner"] for answer in one] == list(TUNERS)
 
 
 def test_a_folder_in_use_is_refused_and_ctrl_c_pauses(tmp_path):
     job, out = write_job(tmp_path, sleep=0.1), tmp_path / "out"
     command = [*CLI, "run", job, "--out", out, "--budget", "9999", "--workers", "1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as client:
+
+    def hear_ctrl_c():  # a shell's background jobs, and so perhaps these tests, ignore it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
+    ) as client:
         try:
             wait_until(lambda: len(calls(tmp_path)) > 4)
             assert f"in use by process {client.pid}" in cli("run", job, "--out", out, status=1)

@@ -15,7 +15,9 @@ TESTED = JOB.replace('train = "train/*"', 'train = "train/*"\ntest = "test/*"')
 
 
 def run(folder, **options):
-    return cluster_tune.run(folder / "job.toml", folder / "out", **{"workers": 1} | options)
+    """Without look-ahead, whose guesses would be counted among the solver's calls."""
+    options = {"workers": 1, "look_ahead": False} | options
+    return cluster_tune.run(folder / "job.toml", folder / "out", **options)
 
 
 @pytest.fixture(scope="module")
