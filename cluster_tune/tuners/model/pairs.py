@@ -10,9 +10,9 @@ from cluster_tune.tuners.model.state import Observation
 from cluster_tune.tuners.protocol import Pair, Problem
 
 SEED_USES = 6  # calibrations that share a seed, so that the luck of a pair can be told apart
-# The pool has the runs to this power. A constraint is about the level of a mean, where objectives
-# are only about differences, and the level depends on which instances are in the pool.
-POOL_GROWTH, WIDE_POOL_GROWTH = 0.6, 0.8
+# The pool has the runs to this power. One objective needs only the order of the means. Trade-offs
+# and constraints need their sizes too, which depend more on which instances are in the pool.
+POOL_GROWTH, WIDE_POOL_GROWTH = 0.6, 0.7
 
 
 class Pairs:
@@ -34,7 +34,7 @@ class Pairs:
         for observation in observations:
             self._record(observation.calibration, observation.pairs)
         self._pool = list(self._uses)
-        growth = WIDE_POOL_GROWTH if problem.constraints else POOL_GROWTH
+        growth = WIDE_POOL_GROWTH if problem.objectives or problem.constraints else POOL_GROWTH
         if (missing := math.ceil(runs**growth) - len(self._pool)) > 0:
             unused = (i for i in rng.shuffled(problem.instances) if i not in self._uses)
             self._pool += islice(unused, missing)
