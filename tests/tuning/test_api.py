@@ -50,7 +50,7 @@ def test_tune_takes_a_closure_and_returns_the_answer(tmp_path, monkeypatch):
     assert results.tests.num_rows == 60
     assert results.summary.best.test_cost == pytest.approx(8.5)
     assert results.folder.resolve().parent == tmp_path / "results"
-    with pytest.raises(InputError, match=r"Call tune\(\) again"):
+    with pytest.raises(InputError, match=r"call tune\(\) again"):
         cluster_tune.test(results.folder)
 
 
