@@ -127,9 +127,13 @@ class Activities:
                 yield from self._challenge(row, 2 * int(fit.runs[fit.rows[row]]) + 3)
         yield from self._together(finalists)
 
+    def _limit(self, caps: Array | float) -> Array:
+        """Where runs really stop: at their caps if the target is capped, and at the cutoff."""
+        return np.asarray(np.minimum(caps if self._problem.capping else np.inf, self._table.cutoff))
+
     def _prices(self, level: Array, caps: Array | float, danger: Array | float = 0.0) -> Array:
         """`danger` is the chance that a run lasts until its cap, whatever its level."""
-        limit = np.minimum(caps if self._problem.capping else np.inf, self._table.cutoff)
+        limit = self._limit(caps)
         effort = self._fit.spent(level, limit) + danger * limit
         result: Array = np.maximum(effort / self._batch.budget, self._batch.least_price)
         return result
@@ -141,7 +145,7 @@ class Activities:
         fit, table = self._fit, self._table
         level = fit.level + slowness
         caps = np.minimum(1.3 * np.exp(level + slack * self._spread), self._horizon)
-        limit = np.minimum(caps if self._problem.capping else np.inf, table.cutoff)
+        limit = self._limit(caps)
         prices = self._prices(level, caps)
         telling = 0.1 + np.minimum(0.9, 2 * ndtr((np.log(limit) - level) / self._spread))
         worth = stakes * fit.weights * telling / prices * table.seen

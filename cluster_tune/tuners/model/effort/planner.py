@@ -145,9 +145,9 @@ class Planner:
         batch, notes, progress = self.batch, self.notes, self._situation.progress
         # Under a budget in runs, a pass over many neighbours would take too much of it.
         affordable = self._moves * batch.least_price < 0.6 * FIRST_PASS_UNTIL
-        first_pass = affordable and notes.get("swept", 0) < self._moves
-        judging = self._ranking.outclassed and progress < FIRST_PASS_UNTIL
-        first_pass = first_pass and progress < FIRST_PASS_UNTIL
+        early = progress < FIRST_PASS_UNTIL
+        first_pass = early and affordable and notes.get("swept", 0) < self._moves
+        judging = early and self._ranking.outclassed
         if first_pass or (
             judging and progress <= notes.get("sweeping at", -1) + 2 * FIRST_PASS_DUELS
         ):
