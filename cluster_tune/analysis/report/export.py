@@ -23,6 +23,8 @@ _LATEX = {
     "−": "$-$",
     "…": r"\dots{}",
     '"': r"\texttt{\char34}",
+    "'": r"\textquotesingle{}",
+    "`": r"\textasciigrave{}",
 }
 _GREEK = "αβγδεζηθικμνξπρστυφχψω"
 _LATEX |= {c: rf"$\{unicodedata.name(c).split()[-1].lower()}$" for c in _GREEK}
@@ -86,4 +88,4 @@ def _abridged(domain: str) -> str:
 
 def _escaped(text: str) -> str:
     escaped = "".join(_LATEX.get(c, c) if c.isprintable() else " " for c in text)
-    return re.sub("-(?=-)", "-{}", escaped)  # two hyphens are no dash
+    return re.sub(r"([-,])(?=\1)", r"\1{}", escaped)  # LaTeX would make one character of two

@@ -111,7 +111,7 @@ def _without_secrets(study: Study, line: str | None) -> str | None:
         return None
     program = study.best.results.job.target.program
     for name, value in program.environment.items() if isinstance(program, Command) else ():
-        line = line.replace(f" {shlex.quote(name)}={for_shell(value)} ", f" {name}=… ", 1)
+        line = line.replace(f" {shlex.quote(name)}={for_shell(value)} ", f" {name}=… ")
     return line
 
 

@@ -20,7 +20,7 @@ from cluster_tune.tuning.workspace import Observer
 from tests.analysis.folders import bowl, job, timed_target, tune
 
 NAMES = ["<script>a</script>", "=cmd|' /C x'!A0", r"$\bad$ & 5%"]
-STDERR = "=cmd </pre><script>alert(1)</script>\n\x1b[31m$x_1$ & \\input{/x}\x00"
+STDERR = "=cmd </pre><script>alert(1)</script>\n\x1b[31m$x_1$ & \\input{/x} `it's`\x00"
 
 
 class Page(HTMLParser):
@@ -101,6 +101,12 @@ def test_latex():
         r"{[}\$5 \& \textbackslash{}x\textasciicircum{}\textasciitilde{}] & \textbf{$-$1.500} \\",
         r"-{}-\textless{}\#\%\{\} & 2 \\",
     ]
+
+
+def test_latex_joins_no_characters():
+    table = Table("t", "T", "N", ["a"], [["!`x'',,"]])
+    written = r"!\textasciigrave{}x\textquotesingle{}\textquotesingle{},{}, \\"
+    assert written in latex(table).splitlines()
 
 
 def compiled(folder, body):
@@ -198,8 +204,11 @@ def test_every_kind_of_parameter(tmp_path):
         assert expected in text
 
 
-def test_the_targets_environment_is_not_passed_on(tmp_path):
-    command = Command(("true", "{params}"), environment={"KEY": "it's secret", "PIN": "secret"})
+@pytest.mark.parametrize(
+    "command", [Command(("true", "{params}")), Command(("true",), "irace", evaluator=("true",))]
+)
+def test_the_targets_environment_is_not_passed_on(tmp_path, command):
+    command = replace(command, environment={"KEY": "it's secret", "PIN": "secret"})
     results = tune(tmp_path, replace(job(budget=5, test=0), target=Target(command, "/")))
     assert "secret" in results.summary.best.command
     page = write_report(tmp_path).read_text("utf-8")
