@@ -129,3 +129,48 @@ def test_easy_instances_do_not_pick_the_best_untested_answer(tmp_path, monkeypat
     record_cautious_costs(summary, tmp_path)
     assert summary.answers[0].cost < summary.answers[1].cost
     assert summary.best.tuner == "scripted"
+
+
+def test_a_capped_run_is_no_time_out(tmp_path, monkeypatch):
+    """Though the other runs on its instance are, and it was capped just short of the cutoff."""
+
+    def step(self, state, evaluate, rng):
+        problem, x = state
+        cap = 9.9 if x == 95 else None
+        evaluate([Run((x,), *pair, cap) for pair in problem.pairs(4, rng)])
+        return problem, x - 1
+
+    def cost(values, instance, rng):
+        return 11 if values["x"] % 2 else 5
+
+    monkeypatch.setattr(Scripted, "step", step)
+    made = replace(job(["scripted"], 40, SPACE, test=0), target=timed_target(10))
+    training = Training(Study([tune(tmp_path, made, cost)]))
+    guessed = training.costs[training.capped]
+    assert len(guessed) == 4
+    assert ((guessed > 9.9) & (guessed < made.target.failure_cost)).all()
+
+
+def test_capped_runs_do_not_put_an_untested_answer_last(tmp_path, monkeypatch):
+    def step(self, state, evaluate, rng):
+        evaluate.best((1,))
+        evaluate([Run((1,), "train0", rng.seed(), 1e-7)])
+        evaluate([Run((1,), f"train{i}", rng.seed()) for i in range(4)])
+
+    monkeypatch.setattr(Lucky, "step", step)
+    monkeypatch.setitem(TUNERS, "lucky", f"{__name__}:Lucky")
+    made = replace(job(["scripted", "lucky"], 66, SPACE, test=0), target=timed_target(10))
+    assert tune(tmp_path, made, lambda *run: noisy(*run) / 1e5).summary.best.calibration == {"x": 1}
+
+
+def test_runs_that_two_folders_share_make_no_estimate_exact(tmp_path, monkeypatch):
+    def step(self, state, evaluate, rng):
+        evaluate.best((100,))
+        evaluate([Run((x,), f"train{i}", 1) for x, n in ((100, 3), (99, 4)) for i in range(n)])
+        return state
+
+    monkeypatch.setattr(Scripted, "step", step)
+    made = job(["scripted"], 7, SPACE, test=0, target={"deterministic": True})
+    study = Study([tune(tmp_path / str(seed), replace(made, seed=seed), noisy) for seed in (1, 2)])
+    estimate, low, high = convergence(study, Training(study)).curves[0].costs[-1]
+    assert low < estimate < high

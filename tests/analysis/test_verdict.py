@@ -90,6 +90,15 @@ def test_failures(tmp_path):
     assert "+40%" in said(tmp_path / "b", cost, target={"failure_cost": 5000})
 
 
+def test_a_rejected_run_is_worse_than_any_penalty(tmp_path):
+    def cost(values, instance, rng):
+        rejected = values["fast"] and instance == "test3"
+        return Result(None, "rejected") if rejected else halving(values, instance, rng)
+
+    found = said(tmp_path, cost, target={"failure_cost": 1})
+    assert "no difference was shown, as 2 against 0 of 16 runs failed" in found
+
+
 def test_a_default_that_always_fails(tmp_path):
     found = said(tmp_path, lambda v, *_: 1 if v["fast"] else "crash")
     assert found == "tuned against default: better, as 0 against 16 of 16 runs failed"

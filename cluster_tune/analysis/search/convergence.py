@@ -73,7 +73,7 @@ def cautious_costs(study: Study) -> list[float | None]:
     training = Training(study)
     if np.isnan(training.costs).all():
         return [None] * len(study.tunings)
-    estimator = _Estimator(training, study)
+    estimator = _Estimator(training, study, most_capped=1)  # no estimate would put an answer last
     answers = positions([t.answer.calibration_id or "" for t in study.tunings], training.ids)
     found = (estimator.interval(answer, FEWEST) for answer in answers)
     ends = (interval.low if study.job.maximise else interval.high for interval in found)
@@ -116,7 +116,7 @@ class _Estimator:
     Where it has no run, it is taken to stand to that instance's usual cost as it does elsewhere.
     """
 
-    def __init__(self, training: Training, study: Study) -> None:
+    def __init__(self, training: Training, study: Study, most_capped: float = _MOST_CAPPED) -> None:
         costs, self._instances = training.costs, training.instances
         extreme = np.fmin if study.job.maximise else np.fmax
         worst = np.full(self._instances.max() + 1, np.nan)
@@ -130,7 +130,7 @@ class _Estimator:
         self._order = np.argsort(training.calibrations, kind="stable")
         counts = np.bincount(training.calibrations)
         self._starts = np.append(0, np.cumsum(counts))
-        trusted = means_by(training.calibrations, training.capped * 1.0) <= _MOST_CAPPED
+        trusted = means_by(training.calibrations, training.capped * 1.0) <= most_capped
         self.runs = np.append(counts * trusted, 0)  # the last is for position −1
         # Where seeds do nothing, one run on each instance is all that there is to know.
         self._exact = len(study.job.train) if study.job.target.deterministic else math.inf
@@ -147,7 +147,7 @@ class _Estimator:
         else:
             usual = levels + (own - levels)[seen].mean()
         estimate = float(np.where(seen, own, usual).mean())
-        if len(rows) >= self._exact:
+        if seen.sum() >= self._exact:
             return Interval(estimate, estimate, estimate)
         weights = 1 / np.bincount(instances)[instances]
         quantile = float(stdtrit(len(rows) - 1, (1 + LEVEL) / 2))

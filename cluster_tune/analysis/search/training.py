@@ -113,10 +113,8 @@ class Training:
             beyond = (bounds - fitted[capped]) / spread
             # The mean of a normal distribution above a bound.
             logs[capped] = fitted[capped] + spread * np.sqrt(2 / np.pi) / erfcx(beyond / np.sqrt(2))
-        expected = np.exp(logs)
-        if target.most_effort:
-            late = target.failure_cost or target.most_effort
-            expected[expected >= target.most_effort] = late
+        # The costs include penalties, so one above the cutoff stands for some risk of a time-out.
+        expected = np.minimum(np.exp(logs), target.failure_cost or target.most_effort or np.inf)
         return np.where(capped, np.maximum(expected, caps), costs)
 
     def effects(self, values: Floats) -> tuple[Floats, Floats]:

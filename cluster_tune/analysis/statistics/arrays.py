@@ -24,12 +24,10 @@ def positions(column: pa.ChunkedArray | Sequence[str], names: Sequence[str] | pa
 
 
 def counted_costs(table: pa.Table, job: Job) -> Floats:
-    """What each run counts as, in the target's sign. A failure without a set cost is NaN.
-
-    It is for runs that were not capped, as no test run is.
-    """
+    """`Job.counted` for each row, with NaN for None. It has no meaning for a capped run."""
     penalty = job.target.failure_cost
-    return np.asarray(table["cost"].fill_null(np.nan if penalty is None else float(penalty)))
+    costs = np.asarray(table["cost"].fill_null(np.nan if penalty is None else float(penalty)))
+    return np.where(positions(table["status"], ["rejected"]) == 0, np.nan, costs)
 
 
 def parameter_columns(results: Results, table: str, rows: Integers) -> pa.Table:
