@@ -11,6 +11,7 @@ from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import WIDEN, on_range_ends
 from cluster_tune.space import Value
 from cluster_tune.store.columns import Columns
+from cluster_tune.store.files import exists
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.summary import Summary
 
@@ -144,3 +145,12 @@ class Results:
 def load(folder: str | Path) -> Results:
     """Open a results folder, finished or not. It takes no lock and writes nothing."""
     return Results(Path(folder).expanduser())
+
+
+def results_in(folder: str | Path) -> list[Path]:
+    """A results folder itself, or else those directly within a folder, in a job array's order."""
+    home = Path(folder).expanduser()
+    if exists(home / "manifest.json"):
+        return [home]
+    within = (path.parent for path in home.glob("*/summary.json"))
+    return sorted(within, key=lambda path: (len(path.name), path.name))

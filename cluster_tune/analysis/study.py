@@ -16,7 +16,7 @@ from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.evidence.front import FrontPoint, front
 from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
 from cluster_tune.analysis.evidence.verdict import Verdict, judge, remarks
-from cluster_tune.analysis.results import Results, load
+from cluster_tune.analysis.results import Results, load, results_in
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
 from cluster_tune.analysis.statistics.comparison import Comparison, compare
 from cluster_tune.analysis.statistics.ranks import Scores
@@ -184,7 +184,7 @@ class Study:
 
 def studies(folders: Iterable[str | Path]) -> list[Study]:
     """Folders go together if they differ only in tuners, budget and seed."""
-    every = (load(home) for folder in folders for home in _results_folders(Path(folder)))
+    every = (load(home) for folder in folders for home in results_in(folder) or [folder])
     unique = {results.folder.resolve(): results for results in every}
     groups: list[list[Results]] = []
     for results in unique.values():
@@ -193,15 +193,6 @@ def studies(folders: Iterable[str | Path]) -> list[Study]:
         else:
             groups.append([results])
     return [Study(group) for group in groups]
-
-
-def _results_folders(folder: Path) -> list[Path]:
-    """The folder, or else those directly within it, as a job array leaves them."""
-    folder = folder.expanduser()
-    within = [path.parent for path in folder.glob("*/summary.json")]
-    if (folder / "manifest.json").exists() or not within:
-        return [folder]
-    return sorted(within, key=lambda path: (len(path.name), path.name))
 
 
 def _same_problem(one: Results, other: Results) -> bool:

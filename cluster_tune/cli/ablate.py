@@ -13,7 +13,7 @@ from cluster_tune.analysis import Results, load
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.cli import words
 from cluster_tune.cli.best import Folder
-from cluster_tune.cli.follow import Scheduler, Workers, follow
+from cluster_tune.cli.follow import Debug, Scheduler, Workers, follow
 
 
 def ablate(
@@ -27,6 +27,7 @@ def ablate(
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    debug: Debug = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON, and the progress on stderr.")
     ] = False,

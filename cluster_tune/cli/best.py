@@ -10,12 +10,28 @@ import typer
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.analysis.calibrations import changes, not_defaulted
+from cluster_tune.analysis.results import results_in
 from cluster_tune.cli import words
 from cluster_tune.errors import InputError, StoreError
 from cluster_tune.space import Value, text
 from cluster_tune.store.summary import Answer
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
+_SUGGESTED = 3  # folders
+
+
+def _suggest(typed: Path) -> Path:
+    """Where a job or a folder above its results is typed, say which folder holds them."""
+    places = (typed, typed / "results", Path("results", typed.stem))
+    meant = next(filter(None, map(results_in, places)), [])
+    if meant and meant != [typed.expanduser()]:
+        names = " or ".join(map(str, meant[:_SUGGESTED])) + " or another" * (
+            len(meant) > _SUGGESTED
+        )
+        raise StoreError(f"{typed} holds no results of cluster-tune. Did you mean {names}?")
+    return typed
+
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", callback=_suggest, help="A results folder.")]
 
 
 def best(

@@ -177,7 +177,8 @@ def answer(summary: Summary, rejected: bool = False, cost_unit: str | None = Non
     if len(summary.answers) > 1:
         yield from campaign(summary)
         yield ""
-        basis = "test" if best.test_runs else "training"
+        tested = all(a.test_runs for a in summary.answers if a.calibration is not None)
+        basis = "test" if tested else "training"
         yield f"{title}, by {basis} cost ({best.tuner}, repetition {best.repetition}):"
     else:
         yield f"{title} ({best.tuner}):"

@@ -39,3 +39,13 @@ def test_mistakes(results, tmp_path):
         report(results.folder, "--out", results.folder / "summary.json")
     with pytest.raises(ClusterTuneError, match="cannot write"):
         report(results.folder, "--out", results.folder / "summary.json" / "report.html")
+
+
+@pytest.mark.parametrize("command", ["best", "status", "test", "ablate"])
+@pytest.mark.parametrize("typed", ["results", ".", "job", "jobs/job.toml"])
+def test_a_near_miss_names_the_results_folder(results, tmp_path, monkeypatch, command, typed):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results" / "job").symlink_to(results.folder)
+    with pytest.raises(ClusterTuneError, match=r"holds no results.*Did you mean results/job\?$"):
+        CliRunner().invoke(app, [command, typed], catch_exceptions=False)
