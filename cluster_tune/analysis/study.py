@@ -184,7 +184,7 @@ class Study:
 
 def studies(folders: Iterable[str | Path]) -> list[Study]:
     """Folders go together if they differ only in tuners, budget and seed."""
-    every = (load(home) for folder in folders for home in results_in(folder) or [folder])
+    every = (load(home) for folder in folders for home in results_in(folder) or [Path(folder)])
     unique = {results.folder.resolve(): results for results in every}
     groups: list[list[Results]] = []
     for results in unique.values():
