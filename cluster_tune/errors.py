@@ -1,5 +1,7 @@
 """The errors that users see: one message each, and no traceback."""
 
+from collections.abc import Iterable
+
 
 class ClusterTuneError(Exception):
     """Root of every error that a user can mend."""
@@ -12,6 +14,14 @@ class InputError(ClusterTuneError, ValueError):
         self.message, self.file, self.line = message, file, line
         place = "" if file is None else f"{file}: " if line is None else f"{file}:{line}: "
         super().__init__(place + message)
+
+
+class KeyedError(InputError):
+    """A mistake within a table or list. A reader finds its line from the `keys` that lead there."""
+
+    def __init__(self, message: str, *keys: str | int) -> None:
+        self.keys = keys
+        super().__init__(message)
 
 
 class SpaceError(InputError):
@@ -44,3 +54,18 @@ class StoreError(ClusterTuneError):
 
 class ClusterError(ClusterTuneError):
     """No worker is left, or none can start. The same command carries on."""
+
+
+def shown(value: object) -> str:
+    """A user's text, quoted and short enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """The end of a message, if one of the known words is close to a mistyped one."""
+    from difflib import get_close_matches
+
+    folded = {name.casefold(): name for name in known}
+    close = get_close_matches(word[:80].casefold(), folded, 1, cutoff)
+    return f"; did you mean '{folded[close[0]]}'?" if close else ""

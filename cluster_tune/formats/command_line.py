@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown, suggestion
 from cluster_tune.formats.settings import folded
-from cluster_tune.formats.source import shown, suggestion
 
 _NAMES_THE_SCENARIO = ("s", "scenario", "scenariofile")
 _WITHOUT_VALUE = ("q", "quiet")

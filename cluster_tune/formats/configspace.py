@@ -1,7 +1,6 @@
 """ConfigSpace's JSON, as versions 0.4 to 1.2 write it."""
 
 from pathlib import Path
-from typing import Any
 
 from cluster_tune.formats.documents import parse_json
 from cluster_tune.formats.draft import Draft
@@ -9,6 +8,7 @@ from cluster_tune.formats.instances import some
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary, joined, name
 from cluster_tune.space import Expression, Kind, Parameter, Space
+from cluster_tune.validation import Number
 
 _RANGES = [
     f"{prior}_{kind}" for prior in ("uniform", "normal", "beta") for kind in ("float", "int")
@@ -23,7 +23,7 @@ _PREFIXED = [f"{form}_{order}" for form in ("CLAUSE", "RELATION") for order in _
 def parse_configspace(text: str, file: Path, notices: list[str]) -> Space:
     top, draft = parse_json(text, file), Draft(file)
     if not top["hyperparameters"].is_list:
-        raise top["hyperparameters"].must("be a list, as ConfigSpace writes it")
+        raise top.error("it has no list of 'hyperparameters', as ConfigSpace writes it")
     nodes = top["hyperparameters"].items()
     for node in nodes:
         with node.blame():
@@ -53,11 +53,9 @@ def _parameter(node: Node) -> Parameter:
         whole = kind.endswith("int")
         low, high = (node[end].number() for end in ("lower", "upper"))
         low, high = (int(x) if whole and x % 1 == 0 else float(x) for x in (low, high))
-        fields: dict[str, Any] = {"low": low, "high": high, "log": node["log"].flag()}
-        step = node["q"].number() if node["q"] else None
-        return Parameter(
-            title, "integer" if whole else "real", step=step, default=default, **fields
-        )
+        form: Kind = "integer" if whole else "real"
+        log, step = node["log"].read(bool, False), node["q"].read(Number, None)
+        return Parameter(title, form, low=low, high=high, log=log, step=step, default=default)
     fixed = kind in ("constant", "unparametrized")
     listed = node["sequence" if kind == "ordinal" else "choices"]
     items = [node["value"]] if fixed else listed.items()
@@ -69,7 +67,7 @@ def _parameter(node: Node) -> Parameter:
         default = "None"
     if values and all(isinstance(value, bool) for value in values):
         return Parameter(title, "boolean", values, default=default)
-    form: Kind = "ordinal" if kind == "ordinal" else "categorical"
+    form = "ordinal" if kind == "ordinal" else "categorical"
     return Parameter(title, form, values, default=default, literals=literals)
 
 

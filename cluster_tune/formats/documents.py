@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from cluster_tune.errors import InputError
-from cluster_tune.formats.node import Document, Keys, Node
+from cluster_tune.formats.node import Document, Node
 from cluster_tune.formats.source import MAX_NESTING
+from cluster_tune.validation import Keys
 
 # Texts and comments are tokens too, so that the brackets in them do not count.
 _TOKEN = re.compile(

@@ -3,11 +3,11 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown
 
 MAX_BYTES = 16 * 2**20
 MAX_WORDS_LENGTH = 100_000  # characters of one command or instance line
@@ -51,20 +51,6 @@ def located(file: object, line: int | None = None) -> Iterator[None]:
         if error.file is not None:
             raise
         raise InputError(error.message, file, line) from None
-
-
-def shown(value: object) -> str:
-    """A user's text, quoted and short enough for a message."""
-    text = str(value)
-    return repr(text if len(text) <= 80 else text[:77] + "...")
-
-
-def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    from difflib import get_close_matches
-
-    folded = {name.casefold(): name for name in known}
-    close = get_close_matches(word[:80].casefold(), folded, 1, cutoff)
-    return f"; did you mean '{folded[close[0]]}'?" if close else ""
 
 
 def spelled_number(text: str) -> int | float | None:

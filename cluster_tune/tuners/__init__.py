@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from pkgutil import resolve_name
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_type_hints
 
 from cluster_tune.errors import InputError
 from cluster_tune.tuners.protocol import Tuner
+from cluster_tune.validation import table, validated
 
 TUNERS = {
     "clois": "cluster_tune.tuners.clois:Clois",
@@ -24,14 +25,7 @@ def make_tuner(name: str, settings: Mapping[str, Any] | None = None) -> Tuner[An
     if name not in TUNERS:
         raise InputError(f"unknown tuner '{name}'; the tuners are {', '.join(TUNERS)}")
     kind = resolve_name(TUNERS[name])
-    types, known = get_type_hints(kind), [field.name for field in fields(kind)]
-    for key, value in (settings or {}).items():
-        if key not in known:
-            raise InputError(
-                f"{name} has no setting '{key}'; its settings are {', '.join(known) or 'none'}"
-            )
-        allowed = get_args(types[key]) or (types[key],)
-        if type(value) not in allowed and not (type(value) is int and float in allowed):
-            raise InputError(f"{name}'s setting '{key}' must be of type {allowed[0].__name__}")
-    tuner: Tuner[Any] = kind(**settings or {})
+    hints = get_type_hints(kind, include_extras=True)
+    types = {field.name: hints[field.name] for field in fields(kind)}
+    tuner: Tuner[Any] = kind(**validated(table(**types), settings, (name,)) if settings else {})
     return tuner

@@ -14,8 +14,9 @@ from rpds import HashTrieMap, HashTrieSet, List
 
 from cluster_tune.space import Calibration, Random, Value, text
 from cluster_tune.tuners.capping import Caps
-from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, require, runs_of
+from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, runs_of
 from cluster_tune.tuners.raced import Search
+from cluster_tune.tuners.settings import Count, CountOrZero
 
 _FORBIDDEN_DRAWS = 100  # after so many forbidden values, a parameter is taken to have no move
 
@@ -54,15 +55,11 @@ class State:
 class Clois(Search[State]):
     """Hill climbing with restarts, in which a value that did harm is tabu for a while."""
 
-    r: int = 3
-    tabu_size: int = 9
-    k_nb: int = 5
+    r: Count = 3
+    tabu_size: CountOrZero = 9
+    k_nb: Count = 5
     paired: bool = True
     race: bool = True
-
-    def __post_init__(self) -> None:
-        require(self, 1, 10_000, "r", "k_nb")
-        require(self, 0, 10_000, "tabu_size")
 
     def start(self, problem: Problem, rng: Random) -> State:
         starts = problem.starts if len(problem.starts) < 2 else None

@@ -16,16 +16,9 @@ from rpds import List
 
 from cluster_tune.space import Calibration, Random, Space, Value
 from cluster_tune.tuners.capping import Caps
-from cluster_tune.tuners.protocol import (
-    STALE,
-    Evaluate,
-    Pair,
-    Problem,
-    Score,
-    require,
-    runs_of,
-)
+from cluster_tune.tuners.protocol import STALE, Evaluate, Pair, Problem, Score, runs_of
 from cluster_tune.tuners.raced import Search
+from cluster_tune.tuners.settings import Count, PopulationSize
 
 MIN_POPULATION = 10
 _CROSSOVERS = 100  # forbidden children in a row, before a parent is copied instead
@@ -84,14 +77,10 @@ def _filled(space: Space, calibration: Calibration, genes: Genes) -> Genes:
 class Evoca(Search[State]):
     """A steady-state evolution, with wheel crossover and a hill-climbing mutation."""
 
-    r: int = 10
-    max_population: int = 20
+    r: Count = 10
+    max_population: PopulationSize = 20
     finer: bool = False
     race: bool = True
-
-    def __post_init__(self) -> None:
-        require(self, 1, 10_000, "r")
-        require(self, 3, 10_000, "max_population")
 
     def start(self, problem: Problem, rng: Random) -> State:
         return State(problem, Caps.of(problem), self._found(problem, rng))

@@ -9,8 +9,16 @@ from cluster_tune.space import Calibration, Random, Value
 from cluster_tune.tuners import evoca
 from cluster_tune.tuners.paramils import search as paramils
 from cluster_tune.tuners.paramils.focused import FocusedIls
-from cluster_tune.tuners.protocol import STALE, Evaluate, Problem, require
+from cluster_tune.tuners.protocol import STALE, Evaluate, Problem
 from cluster_tune.tuners.raced import Search
+from cluster_tune.tuners.settings import (
+    Count,
+    CountOrZero,
+    Multiplier,
+    PopulationSize,
+    RunCount,
+    Share,
+)
 
 MIN_DOMAIN = 5
 
@@ -46,20 +54,16 @@ def derive_domains(state: evoca.State) -> list[tuple[Value, ...]]:
 class EvocaParamIls(Search[State]):
     """EvoCa for a share of the budget, and then FocusedILS."""
 
-    share: float = 0.25  # EvoCa's, of the budget
-    r: int = 10
-    max_population: int = 20
+    share: Share = 0.25  # EvoCa's, of the budget
+    r: Count = 10
+    max_population: PopulationSize = 20
     finer: bool = False
-    n: int = 2000
-    initial: int = 10
-    s: int = 3
-    p_restart: float = 0.01
-    bm: float = 2
+    n: RunCount = 2000
+    initial: CountOrZero = 10
+    s: CountOrZero = 3
+    p_restart: Share = 0.01
+    bm: Multiplier = 2
     race: bool = True
-
-    def __post_init__(self) -> None:
-        require(self, 0, 1, "share")
-        _ = self._evoca, self._ils  # they check their own settings
 
     @cached_property
     def _evoca(self) -> evoca.Evoca:

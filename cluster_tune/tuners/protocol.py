@@ -243,11 +243,3 @@ class Tuner(ABC, Generic[State]):
         before it ended: idle workers start on several parts at once.
         """
         return 0
-
-
-def require(settings: object, low: float, high: float, *names: str) -> None:
-    """Check the range of some settings; None means that the tuner chooses."""
-    for name in names:
-        value = getattr(settings, name)
-        if value is not None and not low <= value <= high:
-            raise InputError(f"the setting '{name}' must lie between {low} and {high}, not {value}")

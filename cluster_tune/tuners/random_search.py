@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from cluster_tune.space import Random
 from cluster_tune.tuners.capping import Caps
-from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, Tuner, require, runs_of
+from cluster_tune.tuners.protocol import Evaluate, Pair, Problem, Score, Tuner, runs_of
+from cluster_tune.tuners.settings import Count
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,7 @@ class State:
 class RandomSearch(Tuner[State]):
     """Tries the starts and then random calibrations, and keeps the best mean."""
 
-    r: int = 5
-
-    def __post_init__(self) -> None:
-        require(self, 1, 10_000, "r")
+    r: Count = 5
 
     def start(self, problem: Problem, rng: Random) -> State:
         return State(problem, problem.pairs(self.r, rng), Caps.of(problem))

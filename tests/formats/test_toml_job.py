@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
@@ -50,7 +51,7 @@ def test_a_job_is_resolved(folder):
     [
         ("budget", "bugdet", 1, "did you mean 'budget'"),
         ("100\n", "0\n", 1, "whole number from 1"),
-        ("100\n", '"100"\n', 1, "must be a number"),
+        ("100\n", '"100"\n', 1, "not the text '100'"),
         ("100\n", "\n", 1, "not valid TOML"),
         ("budget = 100", "", None, "needs 'budget'"),
         ("alpha == 0", "alpah == 0", 2, "did you mean 'alpha'"),
@@ -79,7 +80,12 @@ def test_a_job_is_resolved(folder):
         ('== "acs"', '= "acs"', 19, "equality is written =="),
         ("\n[[tuners]]", "repetitions = 5\n[[tuners]]", 20, "belongs at the top"),
         ('"clois"', '"cloys"', 22, "must be one of clois"),
-        ("tabu_size", "taboo", 23, "no setting 'taboo'"),
+        ("tabu_size", "tabu", 23, "did you mean 'tabu_size'"),
+        ("tabu_size = 0", "r = 2\ntabu_size = -1", 24, "'clois.tabu_size' must be a whole number"),
+        ("tabu_size = 0", "seed = 3", 23, "belongs at the top"),
+        ("tabu_size = 0", "[cluster.queue]\njobs = 2\ncpu = 1", 25, "did you mean 'cpus'"),
+        ("cutoff = 10", "exit_codes = [\n0,\n256]", 10, "'target.exit_codes[2]' must be a whole"),
+        ("cutoff = 10", "[target.metrics]\ncost = 'a(.)'", 9, "a name of its own"),
         ("tabu_size = 0", '[[tuners]]\nname = "clois"', 23, "two tuners have the label"),
         ("tabu_size = 0", 'parameters.algorithm.values = ["x"]', 23, "outside its domain"),
         ("tabu_size = 0", "parameters.ants.values = [7.5]", 23, "whole number"),
@@ -183,6 +189,12 @@ def test_python_callers_give_functions_and_plain_instances(folder):
         ("3", 3),
         (f"{folder}/other/e.tsp", None),
     ]
+
+
+def test_numpys_values_are_made_plain(folder):
+    parameters = {"x": {"range": np.array([1, 9])}, "y": np.True_, "z": {"values": np.array(["a"])}}
+    job = bare(folder, parameters=parameters, seed=np.int8(3), look_ahead=np.False_)
+    assert repr((job.space.default, job.seed, job.look_ahead)) == "((5, True, 'a'), 3, False)"
 
 
 def test_names_may_differ_only_in_case(folder):

@@ -213,11 +213,12 @@ def test_a_tuner_answers_the_same_alone_and_in_a_campaign():
     ("tuner", "settings", "message"),
     [
         ("irace", {}, "unknown tuner"),
-        ("clois", {"tabu": 3}, "no setting 'tabu'"),
-        ("clois", {"r": 0}, "between 1 and"),
-        ("clois", {"r": True}, "type int"),
+        ("clois", {"tabu": 3}, "did you mean 'tabu_size'"),
+        ("clois", {"r": 0}, "from 1 to"),
+        ("clois", {"r": True}, "whole number"),
         ("evoca-paramils", {"share": 25}, "between 0 and 1"),
-        ("evoca-paramils", {"r": -1}, "between 1 and"),
+        ("evoca-paramils", {"r": -1}, "from 1 to"),
+        ("evoca-paramils", {"bm": 0.5}, "be 0, or from 1"),
     ],
 )
 def test_bad_settings_are_named(tuner, settings, message):

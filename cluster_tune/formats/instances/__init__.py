@@ -9,13 +9,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from cluster_tune.errors import InputError
-from cluster_tune.formats.source import (
-    is_file,
-    is_folder,
-    resolve,
-    shown,
-)
+from cluster_tune.errors import InputError, shown
+from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.job import Instance
 
 MAX_INSTANCES = 200_000

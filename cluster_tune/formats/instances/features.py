@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.instances.tables import NAME_COLUMNS, NUMERIC, cells, row_names
-from cluster_tune.formats.source import lines, located, read_text, shown, spelled_number
+from cluster_tune.formats.source import lines, located, read_text, spelled_number
 from cluster_tune.job import Instance
 
 Features = tuple[float, ...]

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.instances import at_path, limited
-from cluster_tune.formats.source import is_file, is_folder, resolve, shown
+from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.job import Instance
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.instances import MAX_INSTANCES, some
 from cluster_tune.formats.instances.folders import require_readable
 from cluster_tune.formats.source import (
@@ -17,7 +17,6 @@ from cluster_tune.formats.source import (
     located,
     read_text,
     resolve,
-    shown,
     split_words,
 )
 from cluster_tune.job import Instance

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.instances import some
 from cluster_tune.formats.instances.tables import NAME_COLUMNS, NUMERIC, cells, row_names
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.source import lines, located, read_text, shown, spelled_number
+from cluster_tune.formats.source import lines, located, read_text, spelled_number
 from cluster_tune.job import Instance
 
 _VALUE_COLUMNS = ("reference", "best_known", "best", "optimum", "optimal", "opt", "bks", "value")

@@ -5,8 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 
-from cluster_tune.errors import InputError
-from cluster_tune.formats.source import shown
+from cluster_tune.errors import InputError, shown
 from cluster_tune.job import Instance
 
 NAME_COLUMNS = ("instance", "name", "file")

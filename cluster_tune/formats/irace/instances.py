@@ -13,6 +13,7 @@ from cluster_tune.formats.instances.lists import Listed, check_paths, find, list
 from cluster_tune.formats.irace.settings import IraceSettings
 from cluster_tune.formats.source import is_folder, located, resolve
 from cluster_tune.job import Instance
+from cluster_tune.validation import Scalar
 
 _IRACE_3_FOLDER = "Instances"
 
@@ -27,7 +28,7 @@ def read_instances(
     whole = settings.code("targetRunner") is not None
     with blamed.blame():
         if inline:
-            texts = (item.scalar() for item in inline.items())
+            texts = (item.read(Scalar) for item in inline.items())
             lines = (f"{text:.15g}" if isinstance(text, float) else str(text) for text in texts)
             listed = [_listed(None, line, None, base, workdir, whole) for line in lines if line]
             check_paths(listed, None, [workdir], strict=False)

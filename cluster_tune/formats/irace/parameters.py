@@ -8,12 +8,12 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.errors import InputError, SpaceError, shown
 from cluster_tune.formats.draft import Draft
 from cluster_tune.formats.irace.rules import parse_rule
 from cluster_tune.formats.rules.bounds import interval
 from cluster_tune.formats.rules.expressions import Vocabulary, literal
-from cluster_tune.formats.source import lines, located, read_text, shown, spelled_number
+from cluster_tune.formats.source import lines, located, read_text, spelled_number
 from cluster_tune.space import Expression, Kind, Parameter, Space
 from cluster_tune.space.grid import decimals
 

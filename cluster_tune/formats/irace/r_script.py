@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.rules.expressions import Vocabulary
-from cluster_tune.formats.source import MAX_WORDS_LENGTH, shown, spelled_number
+from cluster_tune.formats.source import MAX_WORDS_LENGTH, spelled_number
 from cluster_tune.space.expression import compile_expression
 
 _TEXT = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'"""

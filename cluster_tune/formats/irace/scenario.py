@@ -43,7 +43,7 @@ class IraceScenario:
             file = settings.named_file("parameterFile", "parameters.txt")
             text = read_text(file)
         digits = _ACLIB_DIGITS if settings.count("aclib") else DEFAULT_DIGITS
-        digits = settings["digits"].whole(0, 15) if settings["digits"] else digits
+        digits = settings["digits"].whole(0, 15, digits)
         listed = settings.named_file("forbiddenFile") if settings["forbiddenFile"] else None
         space = parse_irace_parameters(text, file, digits, listed)
         vocabulary, more = Vocabulary(space.parameters, "irace"), settings["forbiddenExps"]
@@ -53,7 +53,7 @@ class IraceScenario:
         repair = settings["repairConfiguration"]
         source = settings.code("repairConfiguration") or repair.value
         if repair and settings.session and not settings.code("repairConfiguration"):
-            raise repair.must("be a function")
+            raise repair.error("'repairConfiguration' must be a function")
         script = settings.session.script if settings.session else None
         return Space(space.parameters, forbidden, RCode(script, source))
 
@@ -88,7 +88,7 @@ class IraceScenario:
             space,
             train,
             scenario_budget(runs or None, settings.seconds("maxTime"), notices),
-            seed=settings["seed"].whole(0) if settings["seed"] else 1,
+            seed=settings["seed"].whole(0, default=1),
             starts=starts,
             test=test,
             cluster=Cluster((settings.count("parallel") or 1) if typed else None),

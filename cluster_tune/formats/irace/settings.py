@@ -5,18 +5,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown, suggestion
 from cluster_tune.execution.r.session import Session, require_r
 from cluster_tune.formats.irace.r_script import Code, assignments
 from cluster_tune.formats.settings import Settings, folded
-from cluster_tune.formats.source import (
-    is_file,
-    located,
-    resolve,
-    shown,
-    spelled_number,
-    suggestion,
-)
+from cluster_tune.formats.source import is_file, located, resolve, spelled_number
 
 _IRACE_1 = "it is irace 1's, which calls its runner otherwise; write '{}' as in irace 4"
 REFUSED = {
@@ -127,7 +120,7 @@ class IraceSettings(Settings):
 
     def count(self, key: str) -> int | None:
         """irace writes 0 for a setting that is off."""
-        return (self[key].whole(0) or None) if self[key] else None
+        return self[key].whole(0, default=0) or None
 
     def seconds(self, key: str) -> float | None:
         return None if self[key].value == 0 else self[key].positive()

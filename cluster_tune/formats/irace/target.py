@@ -6,10 +6,11 @@ import shlex
 import shutil
 from pathlib import Path
 
+from cluster_tune.errors import shown, suggestion
 from cluster_tune.execution.conventions.shell import needs_shell
 from cluster_tune.execution.r.rules import described
 from cluster_tune.formats.irace.settings import IraceSettings
-from cluster_tune.formats.source import is_file, resolve, shown, split_words, suggestion
+from cluster_tune.formats.source import is_file, resolve, split_words
 from cluster_tune.job import Command, Function, Target
 from cluster_tune.space import Space
 

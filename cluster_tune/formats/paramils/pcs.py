@@ -6,10 +6,10 @@ Listed values stay texts, so that a wrapper gets `1e-08` or `1.950` as it was ty
 import re
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.draft import Draft
 from cluster_tune.formats.rules.expressions import Vocabulary, joined
-from cluster_tune.formats.source import lines, located, number, shown
+from cluster_tune.formats.source import lines, located, number
 from cluster_tune.space import Expression, Parameter, Space
 
 _DECLARATION = re.compile(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from cluster_tune.errors import shown
 from cluster_tune.execution.conventions.shell import needs_shell
 from cluster_tune.execution.r.rules import with_r
 from cluster_tune.formats import instances
@@ -15,7 +16,7 @@ from cluster_tune.formats.parameter_files import parse_parameter_file
 from cluster_tune.formats.paramils.instances import InstanceReader
 from cluster_tune.formats.paramils.settings import PATHS, REFUSED, ParamIlsSettings
 from cluster_tune.formats.settings import scenario_budget
-from cluster_tune.formats.source import is_folder, read_text, resolve, shown, split_words
+from cluster_tune.formats.source import is_folder, read_text, resolve, split_words
 from cluster_tune.job import Budget, Command, Instance, Job, Target
 from cluster_tune.space import Calibration, Space
 
@@ -89,7 +90,7 @@ class ParamIlsScenario:
             space,
             train or self._stand_in(needed=paramils or bool(test)),
             self._budget(),
-            seed=settings["seed"].whole(0) if settings["seed"] else 1,
+            seed=settings["seed"].whole(0, default=1),
             starts=self._starts(space),
             test=test,
             notices=(*notices, *settings.notices()),
@@ -149,8 +150,7 @@ class ParamIlsScenario:
 
     def _target(self, workdir: Path, paramils: bool, deterministic: bool) -> Target:
         settings = self.settings
-        objective = settings["run_obj"]
-        cost: Any = _OBJECTIVES[objective.choice(*_OBJECTIVES)] if objective else "runtime"
+        cost: Any = _OBJECTIVES[settings["run_obj"].choice(*_OBJECTIVES, default="runtime")]
         cutoff, length = settings.limit("cutoff_time"), settings.limit("cutoff_length")
         if paramils and not settings["cutoff_time"]:
             cutoff = _PARAMILS_CUTOFF
@@ -162,7 +162,7 @@ class ParamIlsScenario:
             workdir=str(workdir),
             cost=cost,
             cutoff_length=int(length) if length else None,
-            retries=settings["retries"].whole(0) if settings["retries"] else 0,
+            retries=settings["retries"].whole(0, default=0),
             shell=shell,
         )
         penalty = self._penalty(cost, paramils)

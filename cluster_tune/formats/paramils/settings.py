@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown, suggestion
 from cluster_tune.formats.settings import Settings, folded
-from cluster_tune.formats.source import lines, shown, spelled_number, suggestion
+from cluster_tune.formats.source import lines, spelled_number
 
 # Each setting's spellings, folded.
 _SPELLINGS = {

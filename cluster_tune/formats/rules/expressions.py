@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
-from cluster_tune.errors import InputError, SpaceError
-from cluster_tune.formats.source import shown, spelled_number, suggestion
+from cluster_tune.errors import InputError, SpaceError, shown, suggestion
+from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Expression, Parameter, Value, text
 from cluster_tune.space.expression import COMPARISONS
 

@@ -12,8 +12,8 @@ from typing import Any
 from lark import Lark, Token, Transformer, UnexpectedInput
 from lark.lexer import Lexer
 
-from cluster_tune.errors import InputError
-from cluster_tune.formats.source import shown, spelled_number
+from cluster_tune.errors import InputError, shown
+from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Expression
 
 MAX_TOKENS = 50_000

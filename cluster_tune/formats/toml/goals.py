@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection
 
+from cluster_tune.errors import shown, suggestion
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary
-from cluster_tune.formats.source import shown, suggestion
 from cluster_tune.job import Constraint, Objective, Target
 from cluster_tune.runs import MEASUREMENTS
 from cluster_tune.space import Parameter
@@ -21,7 +21,7 @@ def read_objectives(node: Node, target: Target, cost_maximised: bool) -> tuple[O
     for item in node.items():
         match = _OBJECTIVE.fullmatch(item.text().strip())
         if match is None:
-            raise item.must('be a measurement, such as "time" or "max accuracy"')
+            raise item.error('an objective is a measurement, such as "time" or "max accuracy"')
         direction, name = (match[1] or "").lower(), match[2]
         _require_measurement(name, item, target)
         if name == "cost" and direction and (direction == "max") != cost_maximised:

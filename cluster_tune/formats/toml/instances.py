@@ -7,19 +7,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import Annotated
 
+from cluster_tune.errors import shown
 from cluster_tune.formats import instances
 from cluster_tune.formats.instances.features import read_features, with_features
 from cluster_tune.formats.instances.folders import in_folder, matching
 from cluster_tune.formats.instances.lists import Listed, check_paths, listed_lines, words_of
 from cluster_tune.formats.instances.references import with_references
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.source import is_file, is_folder, located, resolve, shown
-from cluster_tune.formats.toml.target import read_pattern
+from cluster_tune.formats.source import is_file, is_folder, located, resolve
+from cluster_tune.formats.toml.target import Pattern
 from cluster_tune.job import Instance
+from cluster_tune.validation import must
 from cluster_tune.variables import expand_variables
 
 Instances = tuple[Instance, ...]
+_Numbered = Annotated[int | float, must("be a text, a path or a number", lambda x: abs(x) < 1e308)]
 
 _SPAN = re.compile(r"\{(\d{1,18})\.\.(\d{1,18})\}")
 
@@ -28,7 +32,7 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
     """The training and test instances."""
     if table and not table.is_table:
         table = Node({"train": table.value}, table.document, table.keys)
-    table.only("train", "test", "folder", "category", "references", "features")
+    table.fields("train", "test", "folder", "category", "references", "features")
     base = table["folder"].path(folder) if table["folder"] else folder
     if table["folder"] and not is_folder(base):
         raise table["folder"].error(f"'instances.folder': there is no folder {base}")
@@ -110,13 +114,12 @@ def _name(item: Node) -> str:
 
 
 def _from_number(item: Node) -> Instance:
-    if isinstance(item.value, bool) or not hasattr(item.value, "real"):
-        raise item.must("be a text, a path or a number")
-    return Instance(str(item.number()), str(item.number()), number=item.number())
+    number = item.read(_Numbered)
+    return Instance(str(number), str(number), number=number)
 
 
 def _from_table(table: Node, folder: Path, base: Path, notices: list[str]) -> Iterator[Instance]:
-    table.only("names", "list")
+    table.fields("names", "list")
     if table.one_of("names", "list") == "list":
         file = table["list"].file(_home(table["list"], folder, base))
         listed = []
@@ -165,7 +168,7 @@ def _from_path(item: Node, base: Path) -> Iterator[Instance]:
 
 
 def _categorised(both: list[Instance], node: Node) -> list[Instance]:
-    pattern, result = read_pattern(node), []
+    pattern, result = re.compile(node.read(Pattern)), []
     for instance in both:
         match = pattern.search(instance.name)
         if match is None:

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from cluster_tune.errors import SpaceError
+from cluster_tune.errors import SpaceError, shown, suggestion
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary
-from cluster_tune.formats.source import read_text, shown, suggestion
+from cluster_tune.formats.source import read_text
 from cluster_tune.space import Calibration, Kind, Parameter, Space, Value
 from cluster_tune.space.space import MAX_PARAMETERS
+from cluster_tune.validation import Line, Many, Number, Text
 
-_KINDS: tuple[Kind, ...] = ("real", "integer", "categorical", "ordinal", "boolean")
 _DOMAIN_KEYS = ("range", "values", "value", "type", "log", "step", "ordered", "default")
 
 
@@ -44,21 +44,17 @@ def _checked(build: Callable[[], Space], table: Node, rest: Node) -> Space:
 
 
 def _inline(table: Node) -> list[Parameter]:
-    nodes = table.entries()
+    nodes = {name: _as_table(table[name]) for name in table.read(dict[Line, Any], {})}
     if not 0 < len(nodes) <= MAX_PARAMETERS:
         raise table.error(f"a job needs 1 to {MAX_PARAMETERS} entries under [parameters]")
     parameters = []
     for name, node in nodes.items():
-        if not name.strip() or not name.isprintable():
-            raise node.error(f"{shown(name)} cannot be a parameter's name")
-        node = _as_table(node)
-        node.only(*_DOMAIN_KEYS, "when", "switch")
-        switch = node["switch"].text() if node["switch"] else None
+        switch = node.fields(*_DOMAIN_KEYS, "when", switch=Text)
         with node.blame():
-            parameters.append(Parameter(name, switch=switch, **_domain(node)))
+            parameters.append(Parameter(name, **switch, **_domain(node)))
     vocabulary = Vocabulary(parameters, "job")
     for i, node in enumerate(nodes.values()):
-        if node.is_table and (when := node["when"]):
+        if when := node["when"]:
             with when.blame():
                 parameters[i] = replace(parameters[i], condition=vocabulary.parse(when.text()))
     return parameters
@@ -70,15 +66,13 @@ def _as_table(node: Node) -> Node:
             f"'{node.name}' could be a range or a list: "
             "write { range = [low, high] } or { values = [...] }"
         )
-    if node.is_table:
-        return node
-    return Node({"value": node.scalar() if node else None}, node.document, node.keys)
+    return node if node.is_table else Node({"value": node.value}, node.document, node.keys)
 
 
 def _domain(node: Node, numbers: Kind | None = None) -> dict[str, Any]:
     """The fields of a Parameter. `numbers` is the kind that a range has unless it says so."""
-    kind = node["type"].choice(*_KINDS) if node["type"] else None
-    form = node.one_of("range", "values", "value") or ("value" if node.states("value") else None)
+    kind = node["type"].choice(*get_args(Kind), default=None)
+    form = node.one_of("range", "values", "value") or ("value" if "value" in node.value else None)
     default = node["default"]
     fields: dict[str, Any] = {"default": default.listed_value() if default else None}
     for key in ("ordered",) if form == "range" else ("log", "step"):
@@ -96,7 +90,7 @@ def _domain(node: Node, numbers: Kind | None = None) -> dict[str, Any]:
     items = node["values"].items() if form == "values" else [node["value"]]
     values = tuple(item.listed_value() for item in items)
     fields["literals"] = tuple(item.listed_value() for item in items if item.is_object)
-    if node.states("default") and not default and "None" in fields["literals"]:
+    if "default" in node.value and not default and "None" in fields["literals"]:
         fields["default"] = "None"
     if values and all(isinstance(value, bool) for value in values):
         return fields | {"kind": "boolean", "values": values}
@@ -106,7 +100,7 @@ def _domain(node: Node, numbers: Kind | None = None) -> dict[str, Any]:
         values = tuple(_typed_number(item, kind) for item in items)
     elif node.document and {type(value) for value in values} == {int, float}:
         values = tuple(map(float, values))  # a Python caller's 1 stays 1, which may not mean 1.0
-    ordered = node["ordered"].flag(kind in ("ordinal", "real", "integer"))
+    ordered = node["ordered"].read(bool, kind in ("ordinal", "real", "integer"))
     return fields | {"kind": "ordinal" if ordered else "categorical", "values": values}
 
 
@@ -115,12 +109,12 @@ def _typed_number(node: Node, kind: Kind) -> Value:
 
 
 def _range(node: Node, kind: Kind | None) -> dict[str, Any]:
-    ends = [end.number() for end in node["range"].items()]
+    ends = node["range"].read(Many[Number])
     if len(ends) != 2:
         raise node["range"].error(f"'{node['range'].name}' must be two numbers: [low, high]")
     if kind not in (None, "real", "integer"):
         raise node["type"].error(f"'{node.name}' has a range, so its type is real or integer")
-    step = node["step"].number() if node["step"] else None
+    step = node["step"].read(Number, None)
     stated = node["default"].value if isinstance(node["default"].value, float) else 0
     whole = all(isinstance(x, int) for x in (*ends, step or 1, stated))
     if whole and not (kind or step or node["default"]) and _may_be_real(*ends):
@@ -131,7 +125,13 @@ def _range(node: Node, kind: Kind | None) -> dict[str, Any]:
         )
     kind = kind or ("integer" if whole else "real")
     low, high = (float(x) if kind == "real" else int(x) if x == int(x) else x for x in ends)
-    return {"kind": kind, "low": low, "high": high, "step": step, "log": node["log"].flag()}
+    return {
+        "kind": kind,
+        "low": low,
+        "high": high,
+        "step": step,
+        "log": node["log"].read(bool, False),
+    }
 
 
 def _may_be_real(low: float, high: float) -> bool:
@@ -145,7 +145,7 @@ def read_domains(table: Node, space: Space) -> Space:
     for name, node in table.entries().items():
         _require_parameter(name, node, space)
         node = _as_table(node)
-        node.only(*_DOMAIN_KEYS)
+        node.fields(*_DOMAIN_KEYS)
         with node.blame():
             parameters[space.index[name]] = _narrowed(parameters[space.index[name]], node)
     return _checked(lambda: space.with_parameters(parameters), table, table)
@@ -161,13 +161,15 @@ def _narrowed(parent: Parameter, node: Node) -> Parameter:
         if fields["kind"] != numbers:
             needed = f"stay {numbers}" if numbers else "be a list of some of the job's values"
             raise SpaceError(f"a tuner's own domain must {needed}", parent.name)
-        fields["log"] = node["log"].flag(parent.log and fields["low"] > 0)
+        fields["log"] = node["log"].read(bool, parent.log and fields["low"] > 0)
         fields |= {"low_bound": parent.low_bound, "high_bound": parent.high_bound}
         fields["digits"] = parent.digits
     elif numbers:
         items = (node["values"] or node["value"]).items()
         fields["values"] = tuple(_typed_number(item, numbers) for item in items)
-        fields["kind"] = "ordinal" if node["ordered"].flag(not node["type"]) else fields["kind"]
+        fields["kind"] = (
+            "ordinal" if node["ordered"].read(bool, not node["type"]) else fields["kind"]
+        )
     else:
         fields["values"] = tuple(map(parent.convert, fields.get("values", (False, True))))
         fields["literals"] = tuple(v for v in parent.literals if v in fields["values"])

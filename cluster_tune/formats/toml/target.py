@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from cluster_tune.execution.conventions import WRAPPERS
 from cluster_tune.execution.conventions.caller import template_of
@@ -19,33 +21,68 @@ from cluster_tune.formats.source import (
     is_file,
     is_folder,
     resolve,
-    shown,
     split_words,
 )
 from cluster_tune.job import Command, Function, Instance, Target
 from cluster_tune.space import Space
+from cluster_tune.validation import Many, Positive, Scalar, Text, must, whole
 from cluster_tune.variables import expand_variables
 
 DEFAULT_PAR = 10
 
-_TIMES: tuple[Literal["cpu-time", "wall-time"], ...] = ("cpu-time", "wall-time")
-_COST_KEYS = ("cost", "maximise", "deterministic", "par", "failure_cost", "capping")
-_LIMIT_KEYS = ("cutoff", "cutoff_length", "memory_mb", "cpus", "gpus")
+_TIMES = ("cpu-time", "wall-time")
+# Each kind of target, with the keys that some of the others do not take.
 _OWN_KEYS = {
-    "command": ("cost_file", "exit_codes", "workdir", "environment", "metrics"),
-    "wrapper": ("convention", "exit_codes", "workdir", "environment", "metrics", "evaluator"),
-    "function": ("options", "workdir"),
-    "builtin": ("options", "workdir"),
+    "command": ("cost_file", "exit_codes", "environment", "metrics"),
+    "wrapper": ("convention", "exit_codes", "environment", "metrics", "evaluator"),
+    "function": ("options",),
+    "builtin": ("options",),
+}
+_SPECIFIC = dict.fromkeys(key for keys in _OWN_KEYS.values() for key in keys)
+_OTHERS = ("cost", "par", "failure_cost", "capping", "cutoff_length", "workdir")
+
+
+def _compiles(text: str) -> str:
+    try:
+        return re.compile(text).pattern
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+
+
+_is_plain = re.compile(r"[\w -]*").fullmatch
+Cpus = Annotated[int, whole(1, 100_000)]
+Pattern = Annotated[Text, AfterValidator(_compiles)]
+_NumberPattern = Annotated[
+    Pattern,
+    must("be a pattern such as 'steps: (\\S+)'", lambda text: not _is_plain(text)),
+    must("have one group, the number; write others as (?:...)", lambda s: re.compile(s).groups < 2),
+]
+_MetricName = Annotated[
+    str,
+    must("be named in letters, digits and underscores", str.isidentifier),
+    must("have a name of its own", lambda name: name != "cost"),
+]
+_VariableName = Annotated[Text, must("have a variable's name", re.compile("[^=]+").fullmatch)]
+_Reference = Annotated[
+    Text, must('have the form "module:function"', re.compile(r"[^:]+:[\w.]+\s*").fullmatch)
+]
+# The keys that are fields of a Target as they stand.
+_FIELDS: dict[str, Any] = {
+    "maximise": bool,
+    "deterministic": bool,
+    "cutoff": Positive,
+    "memory_mb": Positive,
+    "cpus": Cpus,
+    "gpus": Annotated[int, whole(0, 1000)],
 }
 
 
-def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instance] = ()) -> Target:
-    specific = dict.fromkeys(key for keys in _OWN_KEYS.values() for key in keys)
-    table.only(*_OWN_KEYS, *_COST_KEYS, *_LIMIT_KEYS, *specific)
+def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instance]) -> Target:
+    fields = table.fields(*_OWN_KEYS, *_OTHERS, *_SPECIFIC, **_FIELDS)
     kind = table.one_of(*_OWN_KEYS)
     if kind is None:
         raise table.error("[target] needs 'command', 'function', 'builtin' or 'wrapper'")
-    for key in specific:
+    for key in _SPECIFIC:
         if table[key] and key not in _OWN_KEYS[kind]:
             raise table[key].error(f"'target.{key}' does not go with '{kind}'")
     program: Command | Function
@@ -53,18 +90,9 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
         program = _template(table, folder)
     else:
         program = _wrapper(table, folder) if kind == "wrapper" else _function(table, kind, folder)
-    length = table["cutoff_length"].whole() if table["cutoff_length"] else None
-    target = Target(
-        replace(program, cutoff_length=length),
-        str(folder),
-        maximise=table["maximise"].flag(),
-        deterministic=table["deterministic"].flag(),
-        cutoff=table["cutoff"].positive(),
-        memory_mb=table["memory_mb"].positive(),
-        cpus=table["cpus"].whole(1, 100_000) if table["cpus"] else 1,
-        states_cpus=bool(table["cpus"]),
-        gpus=table["gpus"].whole(0, 1000) if table["gpus"] else 0,
-    )
+    length = table["cutoff_length"].whole(default=None)
+    program = replace(program, cutoff_length=length)
+    target = Target(program, str(folder), states_cpus="cpus" in fields, **fields)
     if target.timed and target.maximise:
         raise table["maximise"].error("a running time cannot be maximised")
     if template := target.template:
@@ -81,7 +109,7 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
 
 def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance]) -> bool:
     """On wherever it can work, unless the job says otherwise."""
-    program, asked = target.program, table["capping"].flag()
+    program, asked = target.program, table["capping"].read(bool, False)
     if isinstance(program, Function):
         # Its source need not show the parameter. If it has none, loading it will say so.
         obeys = counts_to_a_limit(target) or asked or bool(program.cutoff_length)
@@ -97,7 +125,7 @@ def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance
     elif any(instance.reference is not None for instance in train):
         obstacle = "the cost is a gap to a reference"
     elif target.timed or obeys:
-        return table["capping"].flag(True)
+        return asked or not table["capping"]
     else:
         obstacle = f"the cost is not a time. If it is a count of work done, {remedy}"
     for key in ("capping", "cutoff_length"):
@@ -115,7 +143,7 @@ def _failure_cost(table: Node, target: Target) -> float | None:
             "'par' needs a cutoff, and a running time as the cost; or a count and a 'cutoff_length'"
         )
     if par and par < 1:
-        raise table["par"].must("be at least 1, or a time-out would beat a slow success")
+        raise table.error("'par' must be at least 1, or a time-out would beat a success", "par")
     if not cutoff or (target.program.cost == "runlength" and not par):
         return None
     return float(par or DEFAULT_PAR) * cutoff
@@ -142,81 +170,47 @@ def _workdir(node: Node, folder: Path) -> str | None:
 
 def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
     """The fields that templates and wrappers share."""
-    codes = tuple(code.whole(0, 255) for code in table["exit_codes"].items())
-    if table["exit_codes"] and not codes:
+    codes = table["exit_codes"].read(Many[Annotated[int, whole(0, 255)]], (0,))
+    if not codes:
         raise table["exit_codes"].error("'target.exit_codes' is empty, so every run would fail")
-    environment = {}
-    for name, node in table["environment"].entries().items():
-        if not re.fullmatch(r"[^=\0]+", name):
-            raise node.error(f"{shown(name)} cannot be an environment variable's name")
-        with node.blame():
-            environment[name] = str(node.scalar())
-            expand_variables(environment[name])  # only to report one that is unset
-    workdir = _workdir(table["workdir"], folder) or workdir
+    variables = table["environment"].read(dict[_VariableName, Scalar], {})
+    for name, value in variables.items():
+        with table["environment"][name].blame():
+            expand_variables(str(value))  # only to report one that is unset
+    metrics = table["metrics"].read(dict[_MetricName, _NumberPattern], {})
+    if len(metrics) > MAX_METRICS:
+        raise table["metrics"].error(f"there are more than {MAX_METRICS} metrics")
     return {
-        "workdir": workdir,
-        "exit_codes": codes or (0,),
-        "environment": environment,
-        "metrics": _metrics(table["metrics"]),
+        "workdir": _workdir(table["workdir"], folder) or workdir,
+        "exit_codes": codes,
+        "environment": {name: str(value) for name, value in variables.items()},
+        "metrics": metrics,
     }
 
 
-def _metrics(table: Node) -> dict[str, str]:
-    nodes = table.entries()
-    if len(nodes) > MAX_METRICS:
-        raise table.error(f"there are more than {MAX_METRICS} metrics")
-    for name, node in nodes.items():
-        if name == "cost" or not name.isidentifier():
-            raise node.error(
-                f"{shown(name)} cannot be a metric's name: use letters, digits and underscores, "
-                "and any name but 'cost'"
-            )
-    return {name: _number_pattern(node) for name, node in nodes.items()}
-
-
-def _number_pattern(node: Node) -> str:
-    if re.fullmatch(r"[\w -]*", node.text()):
-        raise node.must("be a pattern such as 'steps: (\\S+)'")
-    if read_pattern(node).groups > 1:
-        raise node.error(
-            f"the pattern of '{node.keys[-1]}' must have one group, around the number; "
-            "write the others as (?:...)"
-        )
-    return node.text()
-
-
 def _template(table: Node, folder: Path) -> Command:
-    words = _words(table["command"], split_words)
-    fields = _process(table, folder, None)
-    cost = table["cost"].text() if table["cost"] else "last-number"
-    keyword = cost.lower()
-    if keyword in _TIMES:
-        if table["cost_file"]:
-            raise table["cost_file"].error(f"'cost_file' does not go with cost = \"{keyword}\"")
-        return Command(words, cost=table["cost"].choice(*_TIMES), **fields)
-    if keyword != "last-number":
-        if re.fullmatch(r"[\w -]*", cost):
-            raise table["cost"].must(
-                "be last-number, cpu-time, wall-time or a pattern such as 'cost: (\\S+)'"
-            )
-        fields["pattern"] = _number_pattern(table["cost"])
-    cost_file = table["cost_file"].text() if table["cost_file"] else None
-    return Command(words, cost_file=cost_file, **fields)
-
-
-def read_pattern(node: Node) -> re.Pattern[str]:
-    try:
-        return re.compile(node.text())
-    except (re.error, RecursionError, OverflowError) as error:
-        raise node.error(f"'{node.name}' is not a regular expression: {error}") from None
+    words, fields = _words(table["command"], split_words), _process(table, folder, None)
+    cost = table["cost"].read(Text, "last-number").lower()
+    if cost in _TIMES and table["cost_file"]:
+        raise table["cost_file"].error(f"'cost_file' does not go with cost = \"{cost}\"")
+    if cost in _TIMES:
+        fields["cost"] = cost
+    elif not _is_plain(cost):
+        fields["pattern"] = table["cost"].read(_NumberPattern)
+    elif cost != "last-number":
+        raise table["cost"].error(
+            "'target.cost' must be last-number, cpu-time, wall-time or a pattern such as "
+            f"'cost: (\\S+)', not '{cost}'"
+        )
+    return Command(words, cost_file=table["cost_file"].read(Text, None), **fields)
 
 
 def _wrapper(table: Node, folder: Path) -> Command:
-    convention: Any = table["convention"].choice(*WRAPPERS)
+    convention = table["convention"].choice(*WRAPPERS)
     call, costs = table["wrapper"], WRAPPERS[convention].costs
     shell = not call.is_list and needs_shell(call.text().replace("\\\n", " ").strip())
     words = (call.text().strip(),) if shell else _words(call, command_words)
-    cost: Any = table["cost"].choice(*costs) if table["cost"] else "reported"
+    cost = table["cost"].choice(*costs, default="reported")
     fields = _process(table, folder, str(folder))
     if table["evaluator"] and not WRAPPERS[convention].has_evaluator:
         raise table["evaluator"].error("'evaluator' goes only with convention = \"irace\"")
@@ -226,9 +220,7 @@ def _wrapper(table: Node, folder: Path) -> Command:
 
 def _function(table: Node, kind: str, folder: Path) -> Function:
     node = table[kind]
-    cost: Any = (
-        table["cost"].choice("returned", "runtime", *_TIMES) if table["cost"] else "returned"
-    )
+    cost = table["cost"].choice("returned", "runtime", *_TIMES, default="returned")
     workdir = _workdir(table["workdir"], folder)
     options = {
         key: _option(value, None if is_output(key) else Path(workdir or folder))
@@ -240,20 +232,13 @@ def _function(table: Node, kind: str, folder: Path) -> Function:
         return Function(
             f"{named.__module__}:{named.__qualname__}", options, cost, function, workdir
         )
-    reference = node.text().strip()
     if kind == "builtin":
-        _require_builtin(node, reference)
-    elif not re.fullmatch(r"[^:]+:[\w.]+", reference):
-        raise node.must('have the form "module:function"')
+        from importlib.metadata import entry_points
+
+        reference = node.choice(*sorted(entry_points(group="cluster_tune.targets").names))
+    else:
+        reference = node.read(_Reference).strip()
     return Function(reference, options, cost, workdir=workdir)
-
-
-def _require_builtin(node: Node, reference: str) -> None:
-    from importlib.metadata import entry_points
-
-    known = sorted(entry_points(group="cluster_tune.targets").names)
-    if reference not in known:
-        raise node.must(f"be one of {', '.join(known)}")
 
 
 def _option(node: Node, base: Path | None) -> Any:
@@ -266,7 +251,7 @@ def _option(node: Node, base: Path | None) -> Any:
         return [_option(item, base) for item in node.items()]
     if isinstance(node.value, Path):
         return str(node.value.absolute())
-    value = node.scalar() if node else None
+    value = node.read(Scalar, None)
     if not isinstance(value, str):
         return value
     with node.blame():

@@ -10,7 +10,8 @@ from cluster_tune.tuners.model.allowance import Allowance, allowance, is_spent
 from cluster_tune.tuners.model.earlier import first_state
 from cluster_tune.tuners.model.planner import Decision, plan
 from cluster_tune.tuners.model.state import Observation, Reading, State
-from cluster_tune.tuners.protocol import Cost, Evaluate, Problem, Tuner, require
+from cluster_tune.tuners.protocol import Cost, Evaluate, Problem, Tuner
+from cluster_tune.tuners.settings import RunCount
 
 MAX_FRUITLESS = 5  # attempts without a new run, after which the space is taken to be exhausted
 
@@ -24,10 +25,7 @@ class Model(Tuner[State]):
     # that NumPy and SciPy load while the first batches run.
     adviser: ClassVar[str] = "cluster_tune.tuners.model.adviser:CostAdviser"
 
-    batch: int | None = None  # runs proposed at a time; None is the square root of the budget
-
-    def __post_init__(self) -> None:
-        require(self, 1, 100_000, "batch")
+    batch: RunCount | None = None  # runs proposed at a time; None is the square root of the budget
 
     def suited_to(self, problem: Problem) -> Tuner[Any]:
         if problem.objectives or problem.constraints:

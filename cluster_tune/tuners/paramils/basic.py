@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.paramils.search import ParamIls, State
 from cluster_tune.tuners.paramils.tallies import Tallies
-from cluster_tune.tuners.protocol import Evaluate, require, runs_of
+from cluster_tune.tuners.protocol import Evaluate, runs_of
+from cluster_tune.tuners.settings import RunCount
 
 
 @dataclass(frozen=True)
 class BasicIls(ParamIls):
     """Without `n`, it takes a fiftieth of the budget, and at most 100."""
 
-    n: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self, 1, 100_000, "n")
+    n: RunCount | None = None
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         # A budget in seconds needs a timed run to size N by. One from the history is free.

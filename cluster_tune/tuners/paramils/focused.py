@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.paramils.search import ParamIls
 from cluster_tune.tuners.paramils.tallies import DOUBT, Tallies
-from cluster_tune.tuners.protocol import Evaluate, require
+from cluster_tune.tuners.protocol import Evaluate
+from cluster_tune.tuners.settings import RunCount
 
 
 @dataclass(frozen=True)
 class FocusedIls(ParamIls):
     """One calibration dominates another if it has as many runs, and is no worse on those."""
 
-    n: int = 2000
+    n: RunCount = 2000
     race: bool = False  # its comparisons are races already
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self, 1, 100_000, "n")
 
     def most_runs(self, budget: int) -> int:
         return self.n

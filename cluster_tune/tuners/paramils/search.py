@@ -18,10 +18,9 @@ from cluster_tune.space import Calibration, Parameter, Random, Value
 from cluster_tune.tuners.capping import Caps
 from cluster_tune.tuners.paramils.neighbours import Neighbourhood, Point
 from cluster_tune.tuners.paramils.tallies import Tallies
-from cluster_tune.tuners.protocol import Evaluate, Lazy, Problem, require
+from cluster_tune.tuners.protocol import Evaluate, Lazy, Problem
 from cluster_tune.tuners.raced import Search
-
-MAX_GRID = 10_000
+from cluster_tune.tuners.settings import MAX_GRID, CountOrZero, GridSize, Multiplier, Share
 
 
 @dataclass
@@ -44,20 +43,13 @@ class State:
 class ParamIls(Search[State]):
     """Descends to a local optimum, perturbs it, and descends again."""
 
-    initial: int = 10  # R
-    s: int = 3
-    p_restart: float = 0.01
-    grid: int = 10
+    initial: CountOrZero = 10  # R
+    s: CountOrZero = 3
+    p_restart: Share = 0.01
+    grid: GridSize = 10
     random_grid: bool = False
-    bm: float = 2  # the bound multiplier of aggressive capping; 0 turns that off
+    bm: Multiplier = 2  # the bound multiplier of aggressive capping; 0 turns that off
     race: bool = True
-
-    def __post_init__(self) -> None:
-        require(self, 0, 10_000, "initial", "s")
-        require(self, 0, 1, "p_restart")
-        require(self, 2, MAX_GRID, "grid")
-        if self.bm:
-            require(self, 1, 10**6, "bm")
 
     @abstractmethod
     def most_runs(self, budget: int) -> int:
