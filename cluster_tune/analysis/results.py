@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import WIDEN, on_range_ends
 from cluster_tune.space import Value
-from cluster_tune.store.columns import Columns
 from cluster_tune.store.files import exists
+from cluster_tune.store.folder import tables_of
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.summary import Summary
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from cluster_tune.analysis.study import Study
     from cluster_tune.store.tables import Tables
 
 
@@ -29,7 +30,7 @@ class Results:
         self.manifest = Manifest.read(folder)
         self.job = self.manifest.job
         self.summary = Summary.read(folder)
-        self.columns = Columns(self.job.space)
+        self.columns = self.manifest.columns
         # The target, where the caller gave a Python object. No folder holds that.
         self.function: Callable[..., Any] | None = None
 
@@ -59,9 +60,7 @@ class Results:
         if self.summary.verdict is None:
             return False
         if self.summary.keep_default is None:
-            from cluster_tune.analysis.evidence.verdict import conclude
-
-            return conclude(self).keep_default
+            return self.study().verdicts[0].keep_default  # release 0.1.0 did not record it
         return self.summary.keep_default
 
     @property
@@ -73,12 +72,10 @@ class Results:
     @cached_property
     def front(self) -> list[dict[str, Any]]:
         """Each point's `calibration`, its training means (`objectives`) and its `test` means."""
-        from cluster_tune.analysis.evidence.front import front_of
-
         native = self.job.space.native
         return [
             {"calibration": native(p.calibration), "objectives": p.training, "test": p.test or None}
-            for p in front_of(self)[:-1]
+            for p in (self.study().front[:-1] if self.job.objectives else ())
         ]
 
     @cached_property
@@ -126,15 +123,19 @@ class Results:
         """
         return self._tables.read(table, columns or None, current)
 
+    def study(self) -> Study:
+        """The analysis of this folder alone."""
+        from cluster_tune.analysis.study import Study  # NumPy, which `best` seldom needs
+
+        return Study([self])
+
     def _in_order(self, table: str) -> pa.Table:
         keys = [(column, "ascending") for column in ("tuner", "repetition", "order")]
         return self.read(table).sort_by(keys)
 
     @cached_property
     def _tables(self) -> Tables:
-        from cluster_tune.store.tables import Tables
-
-        return Tables(self.folder, self.columns, self.manifest.edition)
+        return tables_of(self.folder, self.manifest)
 
     def __repr__(self) -> str:
         state = "" if self.summary.complete else ", unfinished"

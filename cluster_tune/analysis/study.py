@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +17,8 @@ from cluster_tune.analysis.evidence.front import FrontPoint, front
 from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
 from cluster_tune.analysis.evidence.verdict import Verdict, judge, remarks
 from cluster_tune.analysis.results import Results, load, results_in
-from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
-from cluster_tune.analysis.statistics.comparison import Comparison, compare
-from cluster_tune.analysis.statistics.ranks import Scores
+from cluster_tune.analysis.statistics.arrays import Floats, Integers, Scores, mean, positions
+from cluster_tune.analysis.statistics.comparison import Comparison, in_one_unit
 from cluster_tune.execution.target import same_content, target_changes
 from cluster_tune.job import Job
 from cluster_tune.store.summary import Answer, Summary
@@ -49,15 +48,22 @@ class Tested:
         return self.tests.costs[self.key]
 
     @property
+    def tuner(self) -> str | None:
+        return self.tuning.tuner if self.tuning else None
+
+    @property
+    def mean(self) -> float | None:
+        return mean(self.costs)
+
+    @property
     def by_run(self) -> Scores:
         return Scores(np.isnan(self.costs).astype(float), self.costs)
 
 
 def pooled_by_instance(members: Sequence[Tested], size: int) -> Scores:
     """For each test instance: the mean over seeds, then over the candidates."""
-    each = [[means_by(c.tests.instances, x, size) for x in c.by_run] for c in members]
-    instances = np.tile(np.arange(size), len(members))
-    return Scores(*(means_by(instances, np.concatenate(x)) for x in zip(*each, strict=True)))
+    each = Scores.joined(c.by_run.by(c.tests.instances, size) for c in members)
+    return each.by(np.tile(np.arange(size), len(members)))
 
 
 class Study:
@@ -69,7 +75,7 @@ class Study:
         self.tuners = list(dict.fromkeys(tuning.tuner for tuning in self.tunings))
         self.repeated = len(self.tunings) > len(self.tuners)
         self.tests = {results: held_out(results) for results in folders}
-        answers = [tuning.answer for tuning in self.tunings]
+        answers = [answer for results in folders for answer in results.summary.answers]
         self.choices = len({answer.calibration_id for answer in answers} - {None})
         best = Summary(self.job.name, self.job.maximise, answers).best
         self.best = next((tuning for tuning in self.tunings if tuning.answer is best), None)
@@ -99,23 +105,30 @@ class Study:
         return [judge(results, tests, answer, self.choices, rival) for rival in rivals]
 
     @cached_property
-    def tested_pair(self) -> tuple[HeldOut, str, str] | None:
-        """The best answer's tests, its id and the default's, once both have been tested."""
-        if self.best is None:
+    def tested_pair(self) -> tuple[Tested, Tested] | None:
+        """The best answer and the default on the same runs, once both have been tested."""
+        own = next((c for c in self.candidates if c.tuning and c.tuning is self.best), None)
+        if own is None or self.default_id not in own.tests.costs:
             return None
-        tests, own = self.tests[self.best.results], self.best.answer.calibration_id or ""
-        return (
-            (tests, own, self.default_id) if {own, self.default_id} <= tests.costs.keys() else None
-        )
+        return own, replace(own, name=self.baseline, tuning=None, key=self.default_id)
+
+    @property
+    def changed_pair(self) -> tuple[Tested, Tested] | None:
+        """`tested_pair`, unless the answer is the default."""
+        pair = self.tested_pair
+        return pair if pair and pair[0].key != self.default_id else None
 
     @cached_property
     def remarks(self) -> list[str]:
-        best = self.best
-        return remarks(best.results, self.tests[best.results], best.answer) if best else []
+        if self.tested_pair is None:
+            return []
+        own, default = self.tested_pair
+        return remarks(own.results, own.tests, own.key, default.key)
 
     @cached_property
     def front(self) -> list[FrontPoint]:
-        best = self.best
+        """The best tuning's front, and then the default. Empty if there is no front."""
+        best = self.best if self.job.objectives else None
         return front(best.results, self.tests[best.results], best.answer) if best else []
 
     @property
@@ -157,26 +170,21 @@ class Study:
 
     @cached_property
     def against_default(self) -> list[tuple[Tested, Comparison]]:
-        """Every other candidate, all in per cent or all as differences."""
-        found = self._against_default(per_cent=True)
-        mixed = len({c.relative for _, c in found if c.change}) > 1
-        return self._against_default(per_cent=False) if mixed else found
-
-    def _against_default(self, per_cent: bool) -> list[tuple[Tested, Comparison]]:
-        default = self.default_id
-        rules = (self.job.maximise, max(1, self.choices), per_cent)
-        return [
-            (c, compare(c.costs, c.tests.costs[default], c.tests.instances, *rules))
+        """Every other candidate that shares test runs with the default."""
+        default, rules = self.default_id, (self.job.maximise, max(1, self.choices))
+        others = [
+            c
             for c in self.candidates
             if default in c.tests.costs and (c.tuning or c.name != self.baseline)
         ]
+        pairings = [(c.costs, c.tests.costs[default], c.tests.instances, *rules) for c in others]
+        return list(zip(others, in_one_unit(pairings), strict=True))
 
     @cached_property
     def digits(self) -> int:
         """Significant digits that tell the study's costs apart."""
-        answers = [tuning.answer for tuning in self.tunings]
-        costs = [float(np.nanmean(c.costs)) for c in self.candidates if np.isfinite(c.costs).any()]
-        costs = costs or [answer.cost for answer in answers if answer.cost is not None]
+        tested = [c.mean for c in self.candidates if c.mean is not None]
+        costs = tested or [t.answer.cost for t in self.tunings if t.answer.cost is not None]
         if not costs or not (spread := max(costs) - min(costs)):
             return 4
         return int(np.clip(3 + np.log10(max(map(abs, costs)) / spread), 4, 10))
@@ -216,7 +224,7 @@ def _names(job: Job) -> object:
 
 def _tunings(folders: Sequence[Results]) -> list[Tuning]:
     """The same tuner under another seed is more repetitions. Other namesakes are told apart."""
-    pools: dict[tuple[str, str, int], list[tuple[Results, Answer]]] = defaultdict(list)
+    alike: dict[tuple[str, str, int], list[tuple[Results, Answer]]] = defaultdict(list)
     seen: Counter[tuple[str, str, int]] = Counter()
     for results in folders:
         manifest, job = results.manifest, results.job
@@ -224,14 +232,14 @@ def _tunings(folders: Sequence[Results]) -> list[Tuning]:
             settings = [manifest.fingerprints["tuner"][label], budgets[0][-1], job.starts]
             setting = json.dumps(settings, sort_keys=True)
             answers = [answer for answer in results.summary.answers if answer.tuner == label]
-            pools[label, setting, seen[label, setting, job.seed]] += [(results, a) for a in answers]
+            alike[label, setting, seen[label, setting, job.seed]] += [(results, a) for a in answers]
             seen[label, setting, job.seed] += 1
-    labels = Counter(label for label, _, _ in pools)
+    labels = Counter(label for label, _, _ in alike)
     short = len({results.folder.name for results in folders}) == len(folders)
     found = []
-    for (label, _, _), pool in pools.items():
-        for repetition, (results, answer) in enumerate(pool):
-            home = pool[0][0].folder
+    for (label, _, _), members in alike.items():
+        for repetition, (results, answer) in enumerate(members):
+            home = members[0][0].folder
             name = f"{label} ({home.name if short else home})" if labels[label] > 1 else label
             found.append(Tuning(name, repetition, results, answer))
     return found

@@ -140,10 +140,9 @@ def _goals(results: Results, best: Answer) -> Iterator[str]:
 
 def front(results: Results, only: str | None = None) -> Iterator[str]:
     """The points of the front, or `only` one of them, beside the default."""
-    from cluster_tune.analysis.evidence.front import front_of
     from cluster_tune.analysis.tables.goals import front_table
 
-    points = [p for p in front_of(results) if only is None or p.name in (only, "default")]
+    points = [p for p in results.study().front if only is None or p.name in (only, "default")]
     found = front_table(results.job, points, results.summary.best)
     return table([found.columns, *([_short(found.shown(c)) for c in row] for row in found.rows)])
 

@@ -15,8 +15,6 @@ from cluster_tune.analysis.ablation.sample import Asking, Cost, Setting
 from cluster_tune.analysis.ablation.search import AblationPath, ablation_path, usual_budget
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.analysis.evidence import goals
-from cluster_tune.analysis.evidence.held_out import held_out
-from cluster_tune.analysis.evidence.verdict import distinct_answers
 from cluster_tune.analysis.search.trajectory import tested_milestones
 from cluster_tune.analysis.statistics.arrays import positions
 from cluster_tune.errors import InputError
@@ -142,10 +140,11 @@ def _confirm_on_tests(
         return None
     workspace.store.compact()
     job, results = workspace.job, load(workspace.folder)
-    tests, keys = held_out(results), list(map(results.columns.identify, path.calibrations))
-    costs, choices = [tests.costs[key] for key in keys], distinct_answers(results)
+    study, keys = results.study(), list(map(results.columns.identify, path.calibrations))
+    tests = study.tests[results]
+    costs = [tests.costs[key] for key in keys]
     remarks = list(goals.constraint_sentences(job, tests, keys[path.minimal]))
-    return Confirmation(job, path.calibrations, costs, tests.instances, choices), remarks
+    return Confirmation(job, path.calibrations, costs, tests.instances, study.choices), remarks
 
 
 def _confirm_on_training(

@@ -91,10 +91,10 @@ def record_tests(summary: Summary, drivers: Sequence[Driver], tests: Tests) -> N
 
 def record_verdicts(summary: Summary, folder: Path) -> None:
     """Add what the tests show. The folder must already hold their runs, and this summary."""
-    from cluster_tune.analysis.evidence.verdict import conclude
-
-    found = conclude(load(folder))
-    summary.verdict, summary.comparisons, summary.remarks, summary.keep_default = found
+    study = load(folder).study()
+    first, *rest = study.verdicts
+    summary.verdict, summary.keep_default = first.sentence, first.keep_default
+    summary.comparisons, summary.remarks = [verdict.sentence for verdict in rest], study.remarks
 
 
 def record_cautious_costs(summary: Summary, folder: Path) -> None:
@@ -103,9 +103,8 @@ def record_cautious_costs(summary: Summary, folder: Path) -> None:
     The folder must already hold their runs, and this summary.
     """
     from cluster_tune.analysis.search.convergence import cautious_costs
-    from cluster_tune.analysis.study import Study
 
-    study = Study([load(folder)])
+    study = load(folder).study()
     tunings = ((tuning.answer.tuner, tuning.answer.repetition) for tuning in study.tunings)
     found = dict(zip(tunings, cautious_costs(study), strict=True))
     for answer in summary.answers:

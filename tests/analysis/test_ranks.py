@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
+from cluster_tune.analysis.statistics.arrays import Scores
 from cluster_tune.analysis.statistics.ranks import (
-    Scores,
     bonferroni,
     friedman,
     mann_whitney,

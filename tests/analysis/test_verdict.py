@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from cluster_tune.analysis import load
-from cluster_tune.analysis.evidence.verdict import conclude
 from cluster_tune.analysis.evidence.wording import spelled
 from cluster_tune.analysis.statistics.intervals import Interval
 from cluster_tune.cli import words
@@ -117,7 +116,7 @@ def test_earlier_answers_and_removed_instances_are_left_out(tmp_path):
             resumed.columns.identify(final.space.default),
         )
     ]
-    assert f": −{100 * (1 - means[0] / means[1]):.0f}" in conclude(resumed).verdict
+    assert f": −{100 * (1 - means[0] / means[1]):.0f}" in resumed.study().verdicts[0].sentence
 
 
 def test_several_answers(campaign):
@@ -127,8 +126,8 @@ def test_several_answers(campaign):
 
 
 def test_untested(tmp_path):
-    tune(tmp_path, job(test=0))
-    assert conclude(load(tmp_path)).verdict.endswith("not tested, as the job has no test instances")
+    (verdict,) = tune(tmp_path, job(test=0)).study().verdicts
+    assert verdict.sentence.endswith("not tested, as the job has no test instances")
     assert ": −" in tune(tmp_path, job()).summary.verdict
 
 

@@ -9,11 +9,10 @@ import numpy as np
 
 from cluster_tune.analysis.ablation.record import Change, Step
 from cluster_tune.analysis.calibrations import changes
-from cluster_tune.analysis.evidence.goals import mean
 from cluster_tune.analysis.evidence.verdict import caveats, default_in_words
 from cluster_tune.analysis.evidence.wording import finding
-from cluster_tune.analysis.statistics.arrays import Floats, Integers
-from cluster_tune.analysis.statistics.comparison import Comparison, compare
+from cluster_tune.analysis.statistics.arrays import Floats, Integers, mean
+from cluster_tune.analysis.statistics.comparison import Comparison, Pairing, compare, in_one_unit
 from cluster_tune.job import Job
 from cluster_tune.space import Calibration
 
@@ -27,19 +26,14 @@ class Confirmation(NamedTuple):
     instances: Integers
     choices: int = 1  # how many answers the last one was picked from, against the default
 
-    def _compare(self, own: int, other: int, per_cent: bool = True) -> Comparison:
-        costs, choices = self.costs, self.choices if other == 0 else 1
-        return compare(
-            costs[own], costs[other], self.instances, self.job.maximise, choices, per_cent
-        )
+    def _pairing(self, own: int, other: int) -> Pairing:
+        choices = self.choices if other == 0 else 1
+        return self.costs[own], self.costs[other], self.instances, self.job.maximise, choices
 
     def steps(self) -> tuple[list[Step], bool]:
         """And whether their changes are in per cent, which they all are or none."""
         pairs = [(i, other) for i in range(1, len(self.costs)) for other in (i - 1, 0)]
-        found = {pair: self._compare(*pair) for pair in pairs}
-        relative = all(c.relative for c in found.values() if c.change)
-        if not relative:
-            found = {pair: self._compare(*pair, per_cent=False) for pair in pairs}
+        found = dict(zip(pairs, in_one_unit([self._pairing(*p) for p in pairs]), strict=True))
         space = self.job.space
         made = [changes(space, space.named(c)).items() for c in self.calibrations]
         added = [{k: v for k, v in b if (k, v) not in a} for a, b in pairwise([made[0], *made])]
@@ -52,7 +46,7 @@ class Confirmation(NamedTuple):
             )
             for i, costs in enumerate(self.costs)
         ]
-        return steps, relative
+        return steps, all(c.relative for c in found.values() if c.change)
 
     def verdicts(self, minimal: int) -> list[str]:
         """The calibration at that position against the default, and against the answer."""
@@ -62,7 +56,7 @@ class Confirmation(NamedTuple):
     def _said(self, own: int, other: int) -> str:
         if own == other:
             return "it is that same calibration"
-        found = self._compare(own, other)
+        found = compare(*self._pairing(own, other))
         notes = list(caveats(self.job, found))
         if not self.job.test:
             notes = [*(n.replace(" test ", " ") for n in notes), "on training instances"]

@@ -3,24 +3,20 @@
 from typing import NamedTuple
 
 from cluster_tune.analysis.evidence import goals
-from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
+from cluster_tune.analysis.evidence.held_out import HeldOut
 from cluster_tune.analysis.results import Results
 from cluster_tune.space import Calibration, Value
 from cluster_tune.store.summary import Answer
 
 
 class FrontPoint(NamedTuple):
+    """A calibration of the front, or the default beside them."""
+
     name: str  # its number from 1, or "default"
     calibration: dict[str, Value]
     training: dict[str, float]  # the objectives' means; empty for the default
     test: dict[str, float | None]  # the same, and the constraints' measurements; empty if untested
     feasible: bool | None  # on the test; None if untested, or if the job has no constraints
-
-
-def front_of(results: Results) -> list[FrontPoint]:
-    """The front of the folder's best tuning, and then the default. Empty if there is none."""
-    answer = results.summary.best
-    return front(results, held_out(results), answer) if answer and results.job.objectives else []
 
 
 def front(results: Results, tests: HeldOut, answer: Answer) -> list[FrontPoint]:
@@ -30,8 +26,8 @@ def front(results: Results, tests: HeldOut, answer: Answer) -> list[FrontPoint]:
         key, named = results.columns.identify(calibration), space.named(calibration)
         if key not in tests.costs:
             return FrontPoint(name, named, training, {}, None)
-        means = {n: goals.mean(runs) for n, runs in goals.goal_values(job, tests, key).items()}
-        feasible = goals.meets_constraints(job, tests, key) if job.constraints else None
+        means = goals.goal_means(job, tests, key)
+        feasible = goals.meets_constraints(job, means) if job.constraints else None
         return FrontPoint(name, named, training, means, feasible)
 
     points = [

@@ -1,49 +1,49 @@
 """What the tests show of a job's objectives, constraints and other measurements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.evidence.held_out import HeldOut
 from cluster_tune.analysis.results import Results
-from cluster_tune.analysis.statistics.arrays import Floats, means_by
+from cluster_tune.analysis.statistics.arrays import Floats, mean, means_by
 from cluster_tune.analysis.statistics.comparison import LEVEL, Comparison, compare
 from cluster_tune.analysis.units import amount
 from cluster_tune.job import Constraint, Job
 from cluster_tune.job.goals import measured, measurement_names
+from cluster_tune.runs import Result
 
 _RESAMPLES = 1000
 
 
 def shown_measurements(results: Results) -> list[str]:
-    """None for a job that has only a cost: its user need not read about more."""
+    """Empty for a job that has only a cost: its user need not read about more."""
     job = results.job
     names = [*measurement_names(job.objectives, job.constraints), *results.metrics]
     return list(dict.fromkeys([*names, "time", "memory"])) if names != ["cost"] else []
 
 
-def values(job: Job, tests: HeldOut, key: str, names: Sequence[str]) -> Floats:
-    """A row for each of a calibration's test runs. It is NaN if the run counts as failed."""
-    rows = (measured(result, names, job.target.failure_cost) for result in tests.results(key))
-    return np.array([row or [np.nan] * len(names) for row in rows], float)
+def _values(job: Job, runs: Sequence[Result], names: Sequence[str]) -> Floats:
+    """A row for each name. A run that lacks any of them counts as failed, and is NaN in all."""
+    rows = (measured(run, names, job.target.failure_cost) for run in runs)
+    return np.array([row or [np.nan] * len(names) for row in rows], float).T
 
 
 def goal_values(job: Job, tests: HeldOut, key: str) -> dict[str, Floats]:
     """The runs' values of each measurement that an objective or a constraint names."""
     names = measurement_names(job.objectives, job.constraints)
-    return dict(zip(names, values(job, tests, key, names).T, strict=True))
+    return dict(zip(names, _values(job, tests.results(key), names), strict=True))
 
 
-def mean(runs: Floats) -> float | None:
-    return None if np.isnan(runs).all() else float(np.nanmean(runs))
+def goal_means(job: Job, tests: HeldOut, key: str) -> dict[str, float | None]:
+    return {name: mean(runs) for name, runs in goal_values(job, tests, key).items()}
 
 
 def means(results: Results, tests: HeldOut, key: str) -> dict[str, float | None]:
     """Of each of `shown_measurements`, over the runs that have it."""
-    runs, penalty = tests.results(key), results.job.target.failure_cost
-    each = {n: [measured(run, [n], penalty) for run in runs] for n in shown_measurements(results)}
-    return {n: mean(np.array([row[0] for row in rows if row])) for n, rows in each.items()}
+    runs = tests.results(key)
+    return {name: mean(_values(results.job, runs, [name])) for name in shown_measurements(results)}
 
 
 def by_objective(
@@ -56,16 +56,10 @@ def by_objective(
     }
 
 
-def directions(job: Job) -> list[str]:
-    return [f"higher {name} is better" for name, maximise in job.objectives if maximise]
-
-
-def meets_constraints(job: Job, tests: HeldOut, key: str) -> bool:
-    if not job.constraints:
-        return True
-    found = {name: mean(runs) for name, runs in goal_values(job, tests, key).items()}
+def meets_constraints(job: Job, found: Mapping[str, float | None]) -> bool:
+    """`found` is from `goal_means`."""
     known = {name: x for name, x in found.items() if x is not None}
-    return len(known) == len(found) and all(c.holds(known) for c in job.constraints)
+    return all(len(known) == len(found) and c.holds(known) for c in job.constraints)
 
 
 def constraint_sentences(job: Job, tests: HeldOut, key: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cluster_tune.analysis.calibrations import assignments, assumed_defaults, baseline
 from cluster_tune.analysis.evidence import goals
-from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
+from cluster_tune.analysis.evidence.held_out import HeldOut
 from cluster_tune.analysis.evidence.wording import finding
 from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.comparison import Comparison, compare
@@ -20,30 +20,11 @@ _NAMED = 10  # assumed defaults, or categories
 
 
 class Verdict(NamedTuple):
+    """What the tests say of the best answer against one other calibration."""
+
     sentence: str  # such as "tuned against default: −31% (95% interval −36 to −25)"
     comparison: Comparison | None = None  # None if there is nothing to compare
     keep_default: bool = False
-
-
-class Conclusions(NamedTuple):
-    """What the tests say of a folder's best answer, as the summary keeps it."""
-
-    verdict: str
-    comparisons: list[str]  # against each named calibration
-    remarks: list[str]
-    keep_default: bool
-
-
-def conclude(results: Results) -> Conclusions:
-    tests, best = held_out(results), results.summary.best
-    choices = distinct_answers(results)
-    first, *rest = (judge(results, tests, best, choices, r) for r in (None, *results.job.compare))
-    others = [verdict.sentence for verdict in rest]
-    return Conclusions(first.sentence, others, remarks(results, tests, best), first.keep_default)
-
-
-def distinct_answers(results: Results) -> int:
-    return len({answer.calibration_id for answer in results.summary.answers} - {None})
 
 
 def judge(
@@ -74,10 +55,10 @@ def judge(
         each = goals.by_objective(job, tests, own, other, choices)
         findings = [f"in {name}, {finding(c, name)}" for name, c in each.items()]
         worse = all(comparison.outcome == "worse" for comparison in each.values())
-        notes += goals.directions(job)
+        notes += [f"higher {name} is better" for name, maximise in job.objectives if maximise]
     else:
         findings, worse = [finding(found)], found.outcome == "worse"
-    if worse and not goals.meets_constraints(job, tests, other):
+    if worse and not goals.meets_constraints(job, goals.goal_means(job, tests, other)):
         worse, notes = False, [*notes, f"but the {rival or 'default'} breaks a constraint"]
     keep = worse and rival is None
     sentence = f"keep the {baseline(job.space)}; " * keep + lead + "; ".join(findings + notes)
@@ -118,12 +99,9 @@ def by_category(job: Job, tests: HeldOut, own: str, other: str) -> dict[str, Com
     }
 
 
-def remarks(results: Results, tests: HeldOut, answer: Answer | None) -> list[str]:
+def remarks(results: Results, tests: HeldOut, own: str, default: str) -> list[str]:
     """What the verdict's one figure would hide: categories, constraints and measurements."""
-    job, default = results.job, results.columns.identify(results.job.space.default)
-    own = answer.calibration_id if answer else None
-    if own not in tests.costs or default not in tests.costs:
-        return []
+    job = results.job
     each = by_category(job, tests, own, default) if own != default else {}
     shown = sorted(each, key=lambda name: each[name].outcome != "worse")[:_NAMED]
     rest = len(each) - len(shown)

@@ -3,20 +3,19 @@
 import io
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cluster_tune.analysis import units
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.charts.style import Chart
-from cluster_tune.analysis.statistics.comparison import Outcome
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Table, number
-from cluster_tune.job import Command
+from cluster_tune.job import Command, Job
 from cluster_tune.space import text
 from cluster_tune.store.lock import in_use
 from cluster_tune.variables import for_shell
@@ -53,6 +52,7 @@ def page(parts: Sequence[ProblemSection]) -> str:
 def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
     study, best = findings.study, findings.study.best
     return {
+        "without_secrets": partial(_without_secrets, best.results.job if best else study.job),
         "findings": findings,
         "study": study,
         "tables": findings.tables,
@@ -61,13 +61,8 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
         "headline": _headline(study),
         "changed": _changed(study),
         "ends": best.results.range_ends if best else [],
-        "command": _without_secrets(study, best.answer.command if best else None),
-        "minimal_command": _without_secrets(
-            study, study.ablation.command if study.ablation else None
-        ),
         "unit": units.unit(study.job) or "",
         "cost": units.noun(study.job),
-        "tested": list(_tested(study)),
         "unfinished": [
             (results, "it is running" if in_use(results.folder) else results.summary.reason)
             for results in study.folders
@@ -76,7 +71,7 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
     }
 
 
-def _outcome(study: Study) -> Outcome | None:
+def _outcome(study: Study) -> str | None:
     """For the colour of the verdict. Objectives have no one outcome, unless all are worse."""
     verdict = study.verdicts[0]
     if verdict.keep_default or _infeasible(study):
@@ -105,26 +100,12 @@ def _headline(study: Study) -> str:
     return _HEADLINES[verdict.comparison.outcome if verdict.comparison else None]
 
 
-def _without_secrets(study: Study, line: str | None) -> str | None:
+def _without_secrets(job: Job, line: str) -> str:
     """Without the values of its environment, which may be licence keys: reports are passed on."""
-    if study.best is None or line is None:
-        return None
-    program = study.best.results.job.target.program
+    program = job.target.program
     for name, value in program.environment.items() if isinstance(program, Command) else ():
         line = line.replace(f" {shlex.quote(name)}={for_shell(value)} ", f" {name}=… ")
     return line
-
-
-def _tested(study: Study) -> Iterator[tuple[str, float | None, int, int]]:
-    """The mean cost, runs and failures of the best answer, then of the default."""
-    if study.best is None:
-        return
-    tested, own = study.tests[study.best.results].costs, study.best.answer.calibration_id
-    if own in tested and study.default_id in tested:
-        for name, key in (("Test cost", own), (study.baseline.capitalize(), study.default_id)):
-            costs = tested[key]
-            good = costs[~np.isnan(costs)]
-            yield name, good.mean() if len(good) else None, len(costs), len(costs) - len(good)
 
 
 def _changed(study: Study) -> Table | None:

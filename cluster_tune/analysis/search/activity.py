@@ -1,6 +1,5 @@
 """What the workers did: how many were busy, and which runs failed."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.analysis.results import Results
-from cluster_tune.analysis.statistics.arrays import Floats, parameter_columns, positions
+from cluster_tune.analysis.search.training import parameter_columns
+from cluster_tune.analysis.statistics.arrays import Floats, positions
 from cluster_tune.space import Value
 
-PURPOSES = {
+PURPOSES = {  # by table
     "evaluations": "tuning",
     "tests": "testing",
     "ablation": "ablation",
-    "unused": "run ahead, never used",
+    "unused": "made ahead, never used",
 }
-KINDS = 12
+_KINDS = 12  # of failure that are shown
 _BINS = 200
 _PAUSE = 600  # seconds without any run, after which the tuning is taken to have been stopped
 _CAUSE = 200  # characters of stderr that say what kind it is
@@ -31,8 +31,7 @@ class Usage(NamedTuple):
     pauses: list[float]
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
     """Failed runs of one kind, and the first of them."""
 
     runs: int
@@ -43,36 +42,29 @@ class Failure:
     calibration: dict[str, Value]
 
 
-def executed(results: Results, *columns: str) -> dict[str, pa.Table]:
-    """Each run once, in the first table that holds it, with its row there."""
-    seen, found = np.empty(0, np.int64), {}
+def executed(results: Results, *columns: str) -> pa.Table:
+    """Each run once, with the first `table` that holds it and its `row` there."""
+    tables = []
     for name in PURPOSES:
         table = results.read(name, "run_id", *columns)
-        ids, rows = np.unique(np.asarray(table["run_id"]), return_index=True)
-        new = ~np.isin(ids, seen)
-        found[name] = table.take(rows[new]).append_column("row", pa.array(rows[new]))
-        seen = np.concatenate([seen, ids[new]])
-    return found
+        table = table.append_column("row", pa.array(np.arange(len(table))))
+        tables.append(table.append_column("table", pa.repeat(name, len(table))))
+    runs = pa.concat_tables(tables)
+    return runs.take(np.sort(np.unique(np.asarray(runs["run_id"]), return_index=True)[1]))
 
 
 def usage(results: Results) -> Usage | None:
-    tables = executed(results, "started", "wall_seconds")
-    starts = np.concatenate([np.asarray(table["started"]) for table in tables.values()])
-    lengths = np.concatenate([np.asarray(table["wall_seconds"]) for table in tables.values()])
+    runs = executed(results, "started", "wall_seconds")
+    starts, lengths = np.asarray(runs["started"]), np.asarray(runs["wall_seconds"])
     if not lengths.any():
         return None
     starts, pauses = _without_pauses(starts - starts.min(), lengths)
-    edges = np.linspace(0, (starts + lengths).max(), _BINS + 1)
-    cuts = np.cumsum([len(table) for table in tables.values()])[:-1]
+    ends = starts + lengths
+    edges = np.linspace(0, ends.max(), _BINS + 1)
     busy = {
-        name: np.diff(_elapsed(begun, edges) - _elapsed(begun + took, edges)) / edges[1]
-        for name, begun, took in zip(
-            PURPOSES.values(),
-            np.split(starts, cuts),
-            np.split(lengths, cuts),
-            strict=True,
-        )
-        if len(begun)
+        purpose: np.diff(_elapsed(starts[own], edges) - _elapsed(ends[own], edges)) / edges[1]
+        for name, purpose in PURPOSES.items()
+        if (own := positions(runs["table"], [name]) == 0).any()
     }
     return Usage(edges, busy, pauses)
 
@@ -98,18 +90,15 @@ def failures(results: Results) -> tuple[int, list[Failure]]:
 
     A kind is a status, with the first and last lines of stderr but for their numbers.
     """
-    parts = []
-    for name, table in executed(results, "status", "instance_name", "seed", "stderr").items():
-        failed = table.filter(positions(table["status"], ["ok", "capped"]) < 0)
-        parts.append(failed.append_column("table", pa.repeat(name, len(failed))))
-    failed = pa.concat_tables(parts)
+    runs = executed(results, "status", "instance_name", "seed", "stderr")
+    failed = runs.filter(positions(runs["status"], ["ok", "capped"]) < 0)
     stderr = pc.utf8_trim_whitespace(failed["stderr"].fill_null(""))
     ends = pc.replace_substring_regex(stderr, r"(?s)\n.*\n", "\n")
     causes = pc.utf8_slice_codeunits(pc.replace_substring_regex(ends, r"[0-9.]+", "0"), 0, _CAUSE)
     kinds = pa.table({"status": failed["status"], "cause": causes, "at": np.arange(len(failed))})
     counted = kinds.group_by(["status", "cause"]).aggregate([("at", "min"), ("at", "count")])
     counted = counted.sort_by([("at_count", "descending"), ("at_min", "ascending")])
-    examples = failed.take(counted["at_min"][:KINDS]).to_pylist()
+    examples = failed.take(counted["at_min"][:_KINDS]).to_pylist()
     for name in {example["table"] for example in examples}:
         own = [example for example in examples if example["table"] == name]
         cells = parameter_columns(results, name, np.array([example["row"] for example in own]))
@@ -117,5 +106,5 @@ def failures(results: Results) -> tuple[int, list[Failure]]:
             example["values"] = results.job.space.named(results.columns.decode(row.values()))
     return len(failed), [
         Failure(n, e["status"], e["instance_name"], e["seed"], e["stderr"] or "", e["values"])
-        for n, e in zip(counted["at_count"][:KINDS].to_pylist(), examples, strict=True)
+        for n, e in zip(counted["at_count"][:_KINDS].to_pylist(), examples, strict=True)
     ]

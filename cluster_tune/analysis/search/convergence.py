@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.search.trajectory import tested_milestones
-from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
+from cluster_tune.analysis.statistics.arrays import Floats, Integers, mean, means_by, positions
 from cluster_tune.analysis.statistics.comparison import LEVEL, compare
 from cluster_tune.analysis.statistics.intervals import Interval
 from cluster_tune.analysis.study import Study
@@ -38,6 +38,8 @@ class Curve(NamedTuple):
 
 
 class Convergence(NamedTuple):
+    """What a convergence figure draws."""
+
     curves: list[Curve]
     default: float | None  # on the same scale, if it is known
 
@@ -98,7 +100,7 @@ def convergence_on_tests(study: Study, training: Training) -> Convergence:
         }
         costs = np.array([found.get(key, _UNKNOWN) for key in ids]).reshape(-1, 3)
         curves.append(Curve(tuning.tuner, _spent(study, training, i), costs, True))
-        default = None if np.isnan(others).all() else float(np.nanmean(others))
+        default = mean(others)
     return Convergence(curves, default)
 
 

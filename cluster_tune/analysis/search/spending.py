@@ -5,12 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from cluster_tune.analysis.search.activity import executed
+from cluster_tune.analysis.search.activity import PURPOSES, executed
 from cluster_tune.analysis.study import Study
 
 ENDINGS = ("finished", "capped", "timed out", "failed otherwise")
 _BY_STATUS = dict(zip(("ok", "capped", "timeout"), ENDINGS, strict=False))
-_OUTSIDE = {"tests": "tests", "ablation": "ablation", "unused": "made ahead, never used"}
 
 Spending = dict[str, Counter[str]]  # seconds by purpose, and then by one of ENDINGS
 
@@ -28,9 +27,9 @@ def spending(study: Study) -> Spending:
                 purpose = ": ".join(filter(None, (study.tunings[row["owner"]].tuner, row["phase"])))
                 found[purpose][_BY_STATUS.get(row["status"], ENDINGS[-1])] += row["seconds"]
     for results in study.folders:
-        tables = executed(results, "status", "target_seconds")
-        for name, purpose in _OUTSIDE.items():
-            for row in _summed(tables[name]):
+        for row in _summed(executed(results, "status", "target_seconds"), "table"):
+            if row["table"] != "evaluations":
+                purpose = PURPOSES[row["table"]]
                 found[purpose][_BY_STATUS.get(row["status"], ENDINGS[-1])] += row["seconds"]
     return dict(found)
 

@@ -3,8 +3,6 @@
 import json
 from collections import Counter, defaultdict
 
-import pyarrow as pa
-
 from cluster_tune.analysis.statistics.arrays import positions
 from cluster_tune.analysis.study import Study
 from cluster_tune.space import Space, Value
@@ -24,15 +22,11 @@ def insertions(study: Study) -> dict[str, Insertions]:
     for results in study.folders:
         events = results.read("events", "tuner", "repetition", "kind", "detail", current=True)
         events = events.filter(positions(events["kind"], ["tabu"]) == 0)
-        owned = pa.table({"owner": study.owners(results, events), "detail": events["detail"]})
-        counted = owned.group_by(["owner", "detail"], use_threads=False).aggregate(
-            [([], "count_all")]
-        )
-        for row in counted.to_pylist():
-            if row["owner"] >= 0:
-                move, tuner = json.loads(row["detail"]), study.tunings[row["owner"]].tuner
-                if _in_space(study.job.space, move["parameter"], move["value"]):
-                    found[tuner][move["parameter"]][move["value"]] += row["count_all"]
+        owners, details = study.owners(results, events).tolist(), events["detail"].to_pylist()
+        for (owner, detail), count in Counter(zip(owners, details, strict=True)).items():
+            move = json.loads(detail)
+            if owner >= 0 and _in_space(study.job.space, move["parameter"], move["value"]):
+                found[study.tunings[owner].tuner][move["parameter"]][move["value"]] += count
     return {
         tuner: dict(sorted(counts.items(), key=lambda item: -item[1].total()))
         for tuner, counts in found.items()

@@ -13,7 +13,6 @@ from cluster_tune.analysis.statistics.arrays import (
     Integers,
     counted_costs,
     means_by,
-    parameter_columns,
     positions,
 )
 from cluster_tune.analysis.study import Study
@@ -22,6 +21,7 @@ _KEPT = ("calibration_id", "instance_name", "cost", "status", "cap")
 _SECONDS = ("wall_seconds", "cpu_seconds")
 _SWEEPS, _IMPUTATIONS = 20, 4
 _LEAST_SPREAD = 0.1  # of log costs about their fit
+_AT_ONCE = 12  # whole columns of parameters in memory
 
 
 class Bests(NamedTuple):
@@ -29,6 +29,14 @@ class Bests(NamedTuple):
 
     runs: Integers  # spent when each was named
     ids: list[str]  # empty text for one that the job's present space does not have
+
+
+def parameter_columns(results: Results, table: str, rows: Integers) -> pa.Table:
+    """The parameters' columns at some rows of a table that may be too large to hold."""
+    names, columns = list(results.columns.types), []
+    for start in range(0, len(names), _AT_ONCE):
+        columns += results.read(table, *names[start : start + _AT_ONCE]).take(rows).columns
+    return pa.table(columns, names)
 
 
 def _not_superseded(runs: pa.Table) -> Integers:
@@ -103,10 +111,9 @@ class Training:
         costs = np.where(capped, caps, self.costs)
         floor, top = np.min(costs, where=costs > 0, initial=1), np.nanmax(costs)
         logs = np.log(np.maximum(np.nan_to_num(costs, nan=top), floor))
-        bounds, spread = logs[capped], 0.0
+        bounds, counts = logs[capped], np.bincount(self.calibrations)
         for _ in range(_IMPUTATIONS):
             by_calibration, by_instance = self.effects(logs)
-            counts = np.bincount(self.calibrations)
             shrunk = by_calibration * counts / (counts + 1)
             fitted = shrunk[self.calibrations] + by_instance[self.instances]
             spread = max(_LEAST_SPREAD, float((logs - fitted).std()))

@@ -1,1 +1,1 @@
-"""Statistical methods on plain arrays. They know nothing of results folders."""
+"""Statistical methods on arrays. They know nothing of results folders."""

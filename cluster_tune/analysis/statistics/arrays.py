@@ -1,19 +1,17 @@
 """From Arrow's columns to NumPy's arrays, and sums by group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cluster_tune.analysis.results import Results
 from cluster_tune.job import Job
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-
-_AT_ONCE = 12  # whole columns of parameters in memory
 
 
 def positions(column: pa.ChunkedArray | Sequence[str], names: Sequence[str] | pa.Array) -> Integers:
@@ -30,12 +28,9 @@ def counted_costs(table: pa.Table, job: Job) -> Floats:
     return np.where(positions(table["status"], ["rejected"]) == 0, np.nan, costs)
 
 
-def parameter_columns(results: Results, table: str, rows: Integers) -> pa.Table:
-    """The parameters' columns at some rows of a table that may be too large to hold."""
-    names, columns = list(results.columns.types), []
-    for start in range(0, len(names), _AT_ONCE):
-        columns += results.read(table, *names[start : start + _AT_ONCE]).take(rows).columns
-    return pa.table(columns, names)
+def mean(values: Floats) -> float | None:
+    """Without the NaNs. None if nothing is left."""
+    return None if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def means_by(groups: Integers, values: Floats, size: int = 0) -> Floats:
@@ -44,3 +39,21 @@ def means_by(groups: Integers, values: Floats, size: int = 0) -> Floats:
     with np.errstate(invalid="ignore"):
         sums = np.bincount(groups, np.where(known, values, 0), size)
         return np.asarray(sums / np.bincount(groups, known, size), np.float64)
+
+
+class Scores(NamedTuple):
+    """Cells compare by their share of failures, then by the mean of the rest (NaN if none)."""
+
+    failures: Floats
+    costs: Floats
+
+    @classmethod
+    def joined(cls, parts: Iterable["Scores"]) -> "Scores":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def by(self, groups: Integers, size: int = 0) -> "Scores":
+        """The means of groups of cells."""
+        return Scores(*(means_by(groups, x, size) for x in self))
+
+    def at(self, cells: np.ndarray) -> "Scores":
+        return Scores(self.failures[cells], self.costs[cells])

@@ -1,7 +1,7 @@
 """One calibration against another, on the same test runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -10,18 +10,24 @@ from cluster_tune.analysis.statistics.intervals import Interval, paired_interval
 
 LEVEL = 0.95
 
-Outcome = Literal["better", "worse", "not shown"]
+Pairing = tuple[Floats, Floats, Integers, bool, int]  # the arguments of `compare`
 
 
 @dataclass(frozen=True)
 class Comparison:
-    outcome: Outcome
+    """How a calibration did against another."""
+
+    worse: int  # 1 if it was shown to be worse, −1 if better, and else 0
     change: Interval | None  # in mean cost, over the pairs on which both succeeded, if any
     relative: bool  # the change is in per cent of the other's mean, not in the cost's unit
     instances: int  # behind the change
     runs: int  # of each calibration
     failures: tuple[int, int]  # runs without a cost: its own, and the other's
     by_failures: bool  # they decide the outcome, whatever the change
+
+    @property
+    def outcome(self) -> str:
+        return {1: "worse", -1: "better", 0: "not shown"}[self.worse]
 
 
 def compare(
@@ -50,9 +56,15 @@ def compare(
         # Whichever fails more cannot win on the runs that it survived.
         by_failures = bool(more.sign) or worse * (failures[0] - failures[1]) < 0
         worse = more.sign if by_failures else worse
-    outcome: Outcome = "worse" if worse > 0 else "better" if worse < 0 else "not shown"
     used = len(np.unique(instances[both]))
-    return Comparison(outcome, change, relative, used, len(costs), failures, by_failures)
+    return Comparison(worse, change, relative, used, len(costs), failures, by_failures)
+
+
+def in_one_unit(pairings: Sequence[Pairing]) -> list[Comparison]:
+    """Comparisons for one table or figure: all in per cent, or else all as differences."""
+    found = [compare(*pairing) for pairing in pairings]
+    mixed = len({comparison.relative for comparison in found if comparison.change}) > 1
+    return [compare(*pairing, per_cent=False) for pairing in pairings] if mixed else found
 
 
 def _change(

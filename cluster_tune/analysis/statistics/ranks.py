@@ -6,16 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from cluster_tune.analysis.statistics.arrays import Floats
+from cluster_tune.analysis.statistics.arrays import Floats, Scores
 
 _DIGITS = 12  # beyond these, costs differ only by the rounding of sums
-
-
-class Scores(NamedTuple):
-    """Cells compare by their share of failures, then by the mean of the rest (NaN if none)."""
-
-    failures: Floats
-    costs: Floats
 
 
 class Wilcoxon(NamedTuple):
@@ -48,8 +41,8 @@ def wilcoxon(first: Scores, second: Scores, maximise: bool = False) -> Wilcoxon:
 
 def friedman(samples: Sequence[Scores], maximise: bool = False) -> Friedman:
     """For three samples or more."""
-    joined = Scores(*(np.concatenate(x) for x in zip(*samples, strict=True)))
-    ranks = stats.rankdata(order(joined, maximise).reshape(len(samples), -1), axis=0)
+    places = order(Scores.joined(samples), maximise).reshape(len(samples), -1)
+    ranks = stats.rankdata(places, axis=0)
     means = ranks.mean(axis=1).tolist()
     if (ranks == ranks[0]).all():
         return Friedman(means, 0.0, 1.0)
@@ -59,10 +52,10 @@ def friedman(samples: Sequence[Scores], maximise: bool = False) -> Friedman:
 
 def mann_whitney(first: Scores, second: Scores, maximise: bool = False) -> tuple[float, float]:
     """The share of pairs that the first wins, with ties as halves, and the two-sided p-value."""
-    joined = Scores(*(np.concatenate(x) for x in zip(first, second, strict=True)))
-    a, b = np.split(order(joined, maximise), [len(first.costs)])
+    places = order(Scores.joined([first, second]), maximise)
+    a, b = np.split(places, [len(first.costs)])
     found = stats.mannwhitneyu(b, a)
-    p = 1.0 if np.ptp(np.concatenate([a, b])) == 0 else float(found.pvalue)
+    p = 1.0 if np.ptp(places) == 0 else float(found.pvalue)
     return float(found.statistic) / (len(a) * len(b)), p
 
 

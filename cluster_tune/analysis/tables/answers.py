@@ -1,6 +1,6 @@
 """Tables of what the tuners found, and what it took them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from cluster_tune.analysis.tables.table import Cell, Table
 from cluster_tune.space import Value, text
 
 
-def spelled(value: Value | None) -> str | None:
+def _cell(value: Value | None) -> str | None:
     return None if value is None else text(value)
 
 
@@ -20,7 +20,7 @@ def answer(study: Study) -> Iterator[Table]:
         return
     space, values = study.job.space, study.best.answer.calibration or {}
     rows = [
-        [p.name, spelled(values.get(p.name)), spelled(default), p.describe()]
+        [p.name, _cell(values.get(p.name)), _cell(default), p.describe()]
         for p, default in zip(space.parameters, space.default, strict=True)
     ]
     yield Table(
@@ -34,49 +34,35 @@ def answer(study: Study) -> Iterator[Table]:
 
 
 def calibrations(study: Study) -> Iterator[Table]:
-    names = [p.name for p in study.job.space.parameters if not p.fixed]
-    answers = [tuning.answer for tuning in study.tunings]
-    several, tested = len(study.folders) > 1, any(a.test_runs for a in answers)
+    tunings, answers = study.tunings, [tuning.answer for tuning in study.tunings]
+    tested, capped = any(a.test_runs for a in answers), any(a.capped for a in answers)
     failing = any(a.failures or a.test_failures for a in answers)
-    optional = {
-        "Folder": several,
-        "Training failures": failing,
-        "Only capped": any(a.capped for a in answers),
-        "Test cost": tested,
-        "Test failures": tested and failing,
-    }
-    records: list[dict[str, Cell]] = [
-        {
-            "Tuner": tuning.tuner,
-            "Repetition": tuning.repetition,
-            "Folder": tuning.results.folder.name,
-            "Runs spent": a.spent,
-            "Training cost": a.cost,
-            "Training runs": a.runs,
-            "Training failures": a.failures,
-            "Only capped": a.capped,
-            "Test cost": a.test_cost,
-            "Test failures": a.test_failures if a.test_runs else None,
-        }
-        for tuning, a in zip(study.tunings, answers, strict=True)
+    test_failures = [a.test_failures if a.test_runs else None for a in answers]
+    every: list[tuple[str, bool, Sequence[Cell]]] = [  # heading, whether it is shown, and cells
+        ("Tuner", True, [tuning.tuner for tuning in tunings]),
+        ("Repetition", True, [tuning.repetition for tuning in tunings]),
+        ("Folder", len(study.folders) > 1, [tuning.results.folder.name for tuning in tunings]),
+        ("Runs spent", True, [a.spent for a in answers]),
+        ("Training cost", True, [a.cost for a in answers]),
+        ("Training runs", True, [a.runs for a in answers]),
+        ("Training failures", failing, [a.failures for a in answers]),
+        ("Only capped", capped, [a.capped for a in answers]),
+        ("Test cost", tested, [a.test_cost for a in answers]),
+        ("Test failures", tested and failing, test_failures),
     ]
-    if not records:
-        return
-    columns = [column for column in records[0] if optional.get(column, True)]
-    rows = [
-        [record[c] for c in columns] + [spelled((a.calibration or {}).get(n)) for n in names]
-        for record, a in zip(records, answers, strict=True)
-    ]
+    for p in study.job.space.parameters:
+        values = [_cell((a.calibration or {}).get(p.name)) for a in answers]
+        every.append((p.name, not p.fixed, values))
     yield Table(
         "calibrations",
         "Calibrations found",
         "Training costs are optimistic: they are the means of the runs that chose each "
         "calibration, on whichever instances those met. The best is bold."
         + " They leave out the runs that were capped, which flatters them more."
-        * optional["Only capped"],
-        columns + names,
-        rows,
-        {(i, 0) for i, tuning in enumerate(study.tunings) if tuning is study.best},
+        * capped,
+        [heading for heading, shown, _ in every if shown],
+        list(zip(*(cells for _, shown, cells in every if shown), strict=True)),
+        {(i, 0) for i, tuning in enumerate(tunings) if tuning is study.best},
         study.digits,
     )
 

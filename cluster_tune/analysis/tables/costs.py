@@ -7,9 +7,9 @@ import numpy as np
 from cluster_tune.analysis import units
 from cluster_tune.analysis.evidence.verdict import by_category
 from cluster_tune.analysis.evidence.wording import finding
-from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by
+from cluster_tune.analysis.statistics.arrays import Scores
 from cluster_tune.analysis.statistics.comparison import LEVEL
-from cluster_tune.analysis.statistics.ranks import Scores, order
+from cluster_tune.analysis.statistics.ranks import order
 from cluster_tune.analysis.study import Study, Tested, pooled_by_instance
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table, known
 
@@ -32,7 +32,7 @@ def against_default(study: Study) -> Iterator[Table]:
         rows.append(
             [
                 candidate.name,
-                known(overall([candidate]).costs[0]),
+                candidate.mean,
                 *[comparison.failures[0]] * failing,
                 *(None if x is None else Statistic(x) for x in change),
                 comparison.outcome,
@@ -54,9 +54,10 @@ def against_default(study: Study) -> Iterator[Table]:
 
 
 def categories(study: Study) -> Iterator[Table]:
-    if study.tested_pair is None or study.tested_pair[1] == study.default_id:
+    if study.changed_pair is None:
         return
-    found = by_category(study.job, *study.tested_pair)
+    own, default = study.changed_pair
+    found = by_category(study.job, own.tests, own.key, default.key)
     yield Table(
         "verdict-by-category",
         f"The best answer against the {study.baseline}, by category",
@@ -70,8 +71,7 @@ def categories(study: Study) -> Iterator[Table]:
 def overall(members: Sequence[Tested]) -> Scores:
     """Each candidate's share of failures and mean cost, over all its test runs."""
     owners = np.repeat(np.arange(len(members)), [len(member.costs) for member in members])
-    runs = zip(*(member.by_run for member in members), strict=True)
-    return Scores(*(means_by(owners, np.concatenate(x)) for x in runs))
+    return Scores.joined(member.by_run for member in members).by(owners)
 
 
 def leaders(study: Study) -> list[Tested]:
@@ -88,16 +88,14 @@ def means(study: Study) -> Iterator[Table]:
         listed = [instance.category or "(none)" for instance in test]
         categories = {category: i for i, category in enumerate(dict.fromkeys(listed))}
         groups = np.array([categories[category] for category in listed])
-        columns = [_grouped(scores, groups) for scores in study.by_instance]
+        columns = [scores.by(groups) for scores in study.by_instance]
         heads = ["Category", *names]
         yield _table(study, "mean-by-category", pooled, heads, list(categories), columns)
     instances, heads = [instance.name for instance in test], ["Instance", *names]
     yield _table(study, "mean-by-instance", pooled, heads, instances, study.by_instance)
     chosen = leaders(study)
-    heads, whose = (
-        ["Instance", *(c.name for c in chosen)],
-        "of each tuner's best answer by test cost",
-    )
+    heads = ["Instance", *(c.name for c in chosen)]
+    whose = "of each tuner's best answer by test cost"
     if len(chosen) < len(study.candidates):
         columns = [pooled_by_instance([candidate], len(test)) for candidate in chosen]
         note = f"Means over seeds, {whose}."
@@ -116,19 +114,11 @@ def repetitions(study: Study) -> Iterator[Table]:
     columns = []
     for _, members in tuned:
         numbers = np.array([member.tuning.repetition for member in members if member.tuning])
-        each = (means_by(numbers, x, size) for x in overall(members))
-        columns.append(Scores(*(np.append(x, _mean(x)) for x in each)))
+        each = overall(members).by(numbers, size)
+        columns.append(Scores.joined([each, each.by(np.zeros(size, np.int64))]))
     heads, labels = ["Repetition", *(name for name, _ in tuned)], [*map(str, range(size)), "Mean"]
     note = "The mean test cost of each repetition's answer."
     yield _table(study, "mean-by-repetition", note, heads, labels, columns)
-
-
-def _mean(values: Floats) -> float:
-    return float(means_by(np.zeros(len(values), np.int64), values)[0])
-
-
-def _grouped(scores: Scores, groups: Integers) -> Scores:
-    return Scores(*(means_by(groups, x) for x in scores))
 
 
 def _best(study: Study, candidate: Tested) -> Scores:

@@ -50,14 +50,11 @@ def tables(study: Study) -> Iterator[Table]:
     if study.best and study.front:
         yield front_table(study.job, study.front, study.best.answer)
     names = goals.shown_measurements(study.folders[0])
-    means = [goals.means(t.results, t.tests, t.key) for t in study.candidates] if names else []
+    shown = study.candidates if names else []
     yield Table(
         "measurements",
         "Measurements on the test instances",
         "Means over the runs that have each measurement.",
         ["Candidate", *(units.heading(study.job, "Mean", name) for name in names)],
-        [
-            [t.name, *map(found.get, names)]
-            for t, found in zip(study.candidates, means, strict=False)
-        ],
+        [[c.name, *map(goals.means(c.results, c.tests, c.key).get, names)] for c in shown],
     )

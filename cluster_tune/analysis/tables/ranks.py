@@ -6,19 +6,15 @@ from itertools import combinations, product
 
 import numpy as np
 
-from cluster_tune.analysis.statistics.ranks import (
-    Scores,
-    bonferroni,
-    friedman,
-    mann_whitney,
-    wilcoxon,
-)
+from cluster_tune.analysis.statistics.arrays import Scores
+from cluster_tune.analysis.statistics.ranks import bonferroni, friedman, mann_whitney, wilcoxon
 from cluster_tune.analysis.study import Study, pooled_by_instance
 from cluster_tune.analysis.tables.costs import leaders, overall
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table
 
 Samples = Sequence[tuple[str, Scores]]
 
+_RISK = 0.05  # p-values below it are bold
 _COUNTS = ("Positive ranks", "Negative ranks", "Ties")
 _WILCOXON_COLUMNS = ("First", "Second", *_COUNTS, "Favours", "p", "Bonferroni p")
 
@@ -32,10 +28,7 @@ def by_instance(study: Study) -> Iterator[Table]:
         return
     every = [pooled_by_instance(members[:pooled], len(study.job.test)) for _, members in groups]
     run = np.all([~np.isnan(scores.failures) for scores in every], axis=0)
-    samples = [
-        (name, Scores(*(x[run] for x in scores)))
-        for (name, _), scores in zip(groups, every, strict=True)
-    ]
+    samples = [(name, scores.at(run)) for (name, _), scores in zip(groups, every, strict=True)]
     note = f"Paired by instance (n = {run.sum()}), on means over seeds"
     if any(len(members) > pooled for _, members in tuned):
         note += f" and over the first {pooled} of each tuner's repetitions"
@@ -55,10 +48,7 @@ def by_run(study: Study) -> Iterator[Table]:
     same = len(chosen) == len(study.candidates) and len(pairs) <= len(study.job.test)
     if same or not len(pairs):  # as by instance, or folders whose seeds differ
         return
-    samples = [
-        (c.name, Scores(*(x[np.searchsorted(c.tests.pairs, pairs)] for x in c.by_run)))
-        for c in chosen
-    ]
+    samples = [(c.name, c.by_run.at(np.searchsorted(c.tests.pairs, pairs))) for c in chosen]
     note = (
         f"Paired by instance and seed (n = {len(pairs)}), with each tuner's best answer by test "
         "cost. The p-values allow neither for that choice nor for seeds that share an instance."
@@ -83,7 +73,7 @@ def _tests(study: Study, unit: str, note: str, samples: Samples, tuners: int) ->
         f"{note} Positive ranks count the pairs in which the first has the higher cost, and so "
         f"is {'better' if maximise else 'worse'}; a failure is the worst cost. The test weighs "
         "pairs by the rank of their difference, so it can favour the one that wins fewer. "
-        f"Two-sided, and bold below 0.05.{families}",
+        f"Two-sided, and bold below {_RISK}.{families}",
         _WILCOXON_COLUMNS,
         rows,
         _significant(rows),
@@ -122,4 +112,4 @@ def by_repetition(study: Study) -> Iterator[Table]:
 
 def _significant(rows: Sequence[Sequence[Cell]]) -> set[tuple[int, int]]:
     ends = ((i, len(row) - 1, row[-1]) for i, row in enumerate(rows))
-    return {(i, j) for i, j, p in ends if isinstance(p, float) and p < 0.05}
+    return {(i, j) for i, j, p in ends if isinstance(p, float) and p < _RISK}

@@ -15,12 +15,11 @@ _ROWS = 60
 
 
 def instances(study: Study) -> Iterator[Chart]:
-    tuned = next((c for c in study.candidates if c.tuning and c.tuning is study.best), None)
-    default = tuned.tests.costs.get(study.default_id) if tuned else None
-    if tuned is None or default is None or tuned.costs is default:
+    if study.changed_pair is None:
         return
-    size, both = len(study.job.test), ~np.isnan(tuned.costs + default)
-    x, y = (means_by(tuned.tests.instances[both], c[both], size) for c in (default, tuned.costs))
+    tuned, default = study.changed_pair
+    both = ~np.isnan(tuned.costs + default.costs)
+    x, y = (means_by(c.tests.instances[both], c.costs[both]) for c in (default, tuned))
     x, y = x[~np.isnan(x)], y[~np.isnan(y)]
     if len(x) < 2:
         return
@@ -50,7 +49,7 @@ def against_default(study: Study) -> Iterator[Chart]:
         return
     figure, axes = style.canvas(0.8 + 0.21 * len(found))
     for row, (candidate, comparison, change) in enumerate(found):
-        colour = style.colour(study, candidate.tuning.tuner if candidate.tuning else None)
+        colour = style.colour(study, candidate.tuner)
         if change.bounded:
             axes.plot([change.low, change.high], [row, row], color=colour)
         face = "white" if comparison.failures[0] else colour
@@ -81,11 +80,11 @@ def boxes(study: Study) -> Iterator[Chart]:
         return
     figure, axes = style.canvas(0.8 + 0.34 * len(samples))
     for row, (sample, (_, members)) in enumerate(zip(samples, study.groups, strict=True)):
-        colour = style.colour(study, members[0].tuning.tuner if members[0].tuning else None)
+        colour = style.colour(study, members[0].tuner)
         if len(sample):
             low, first, median, third, high = np.percentile(sample, [0, 25, 50, 75, 100])
-            axes.plot([low, high], [row, row], "|-", color=colour, linewidth=1, zorder=1)
-            axes.barh(row, third - first, 0.56, first, color=style.pale(colour), edgecolor=colour)
+            axes.plot([low, first, np.nan, third, high], [row] * 5, "|-", color=colour, linewidth=1)
+            axes.barh(row, third - first, 0.56, first, color=(colour, 0.25), edgecolor=colour)
             axes.plot([median] * 2, [row - 0.26, row + 0.26], color=colour, linewidth=2)
             axes.plot(sample.mean(), row, "D", color=INK, markersize=3.5)
     axes.use_sticky_edges = False

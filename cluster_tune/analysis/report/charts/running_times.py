@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.ticker import MaxNLocator
 
 from cluster_tune.analysis import units
 from cluster_tune.analysis.report.charts import style
@@ -24,16 +25,12 @@ def _floor(times: Floats) -> float:
 
 def scatter(study: Study) -> Iterator[Chart]:
     job = study.job
-    if (
-        not units.is_effort(job)
-        or not study.tested_pair
-        or study.tested_pair[1] == study.default_id
-    ):
+    if not units.is_effort(job) or study.changed_pair is None:
         return
-    tests, *keys = study.tested_pair
-    statuses = np.array([tests.statuses(key) for key in reversed(keys)])  # the default's, as x
+    pair = study.changed_pair[::-1]  # the default first, as x
+    statuses = np.array([c.tests.statuses(c.key) for c in pair])
     solved = statuses == "ok"
-    times = np.where(solved, [tests.costs[key] for key in reversed(keys)], np.nan)
+    times = np.where(solved, [c.costs for c in pair], np.nan)
     if not solved.any():
         return
     least, edge = _floor(times), job.target.most_effort or 2 * float(np.nanmax(times)) or 2
@@ -59,13 +56,8 @@ def scatter(study: Study) -> Iterator[Chart]:
             draw(edge, color=GREY, linewidth=0.8, linestyle="--", zorder=0.9)
         figure.legend(loc="outside upper center", ncols=3, handletextpad=0, columnspacing=0.8)
     style.square_logarithmic(axes, ends)
-    names = (f"{study.baseline.capitalize()}:", "Tuned:")
-    axes.set(
-        **{
-            f"{w}label": units.heading(job, n, penalised=False)
-            for w, n in zip("xy", names, strict=True)
-        }
-    )
+    axes.set_xlabel(units.heading(job, f"{study.baseline.capitalize()}:", penalised=False))
+    axes.set_ylabel(units.heading(job, "Tuned:", penalised=False))
     missed = (~solved).sum(axis=1)
     yield Chart(
         "scatter",
@@ -87,7 +79,7 @@ def cactus(study: Study) -> Iterator[Chart]:
     entries: list[tuple[Artist, str]] = []
     least, runs = _floor(np.concatenate(solved)), max(len(c.costs) for c in chosen)
     for number, (tested, times) in enumerate(zip(chosen, solved, strict=True)):
-        colour = style.colour(study, tested.tuning.tuner if tested.tuning else None)
+        colour = style.colour(study, tested.tuner)
         (line,) = axes.plot(1 + np.arange(len(times)), np.maximum(times, least), c=colour)
         line.set(marker="os^Dv"[number % 5], markersize=3.5, markevery=1 + runs // 60)
         entries.append((line, f"{tested.name} ({len(times)})"))
@@ -98,7 +90,7 @@ def cactus(study: Study) -> Iterator[Chart]:
     what = "instances" if runs <= len(job.test) else "runs"
     axes.set(xlabel=f"Test {what} solved, of {runs}", xlim=(0, 1.02 * runs))
     axes.set_ylabel(units.heading(job, "Limit on", penalised=False))
-    axes.xaxis.set_major_locator(style.whole_numbers())
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.grid()
     style.legend(figure, entries)
     note = f"How many test {what} each calibration solves within a limit. Further right is better."

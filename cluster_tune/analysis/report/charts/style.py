@@ -11,9 +11,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from cluster_tune.analysis import units
 from cluster_tune.analysis.statistics.arrays import Floats
@@ -48,6 +47,8 @@ _SETTINGS: dict[str, Any] = {
 
 
 class Chart(NamedTuple):
+    """A figure with its caption."""
+
     name: str  # of its files
     title: str
     note: str
@@ -85,11 +86,6 @@ def colour(study: Study, tuner: str | None) -> str:
     return GREY if tuner is None else _COLOURS[study.tuners.index(tuner) % len(_COLOURS)]
 
 
-def pale(shade: str) -> str:
-    red, green, blue = (0.75 + 0.25 * part for part in to_rgb(shade))
-    return to_hex((red, green, blue))
-
-
 def dashes(study: Study, tuner: str) -> str:
     return _DASHES[study.tuners.index(tuner) // len(_COLOURS) % len(_DASHES)]
 
@@ -107,10 +103,6 @@ def change_label(study: Study, instances: str, relative: bool) -> str:
 def time_unit(seconds: float) -> tuple[int, str]:
     """The unit in which to draw such a time: its seconds, and its symbol."""
     return (3600, "h") if seconds > 5400 else (60, "min") if seconds > 600 else (1, "s")
-
-
-def whole_numbers() -> MaxNLocator:
-    return MaxNLocator(integer=True, steps=[1, 2, 5, 10])
 
 
 def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
