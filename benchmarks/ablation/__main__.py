@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean, geometric_mean
 
 from benchmarks.ablation import made_up
-from cluster_tune.analysis.ablation.sample import Setting
+from cluster_tune.analysis.ablation.sample import AblationProblem
 from cluster_tune.analysis.ablation.search import usual_budget
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.space import Random
@@ -60,7 +60,7 @@ def spear(data: Path, seeds: range, test: str) -> None:
 def ours(problem, answer, seed, budget):
     """The search, with no help from a tuning's runs. Like irace's, it has no runs to confirm it."""
     job = problem.job()
-    setting = Setting(problem.train, budget, seed, capping=True, cutoff=problem.cutoff)
+    setting = AblationProblem(problem.train, budget, seed, capping=True, cutoff=problem.cutoff)
     path, runs = made_up.search(
         problem.space, answer, setting, lambda run: search_cost(job, run, problem.perform(run))
     )

@@ -8,11 +8,12 @@ import random
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from cluster_tune.analysis.ablation.sample import Cost, Setting
+from cluster_tune.analysis.ablation.sample import AblationProblem
 from cluster_tune.analysis.ablation.search import AblationPath, ablation_path, usual_budget
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration, Expression, Parameter, Space, Value
+from cluster_tune.tuners.protocol import Cost
 
 INSTANCES = tuple(map(str, range(30)))
 
@@ -77,7 +78,7 @@ def space_of(target: Planted) -> Space:
 
 
 def search(
-    space: Space, answer: Calibration, setting: Setting, cost: Callable[[Run], Cost]
+    space: Space, answer: Calibration, setting: AblationProblem, cost: Callable[[Run], Cost]
 ) -> tuple[AblationPath, list[Run]]:
     """An ablation's path, and the runs that it took."""
     asking, made = ablation_path(space, answer, setting), dict[Run, Cost]()
@@ -99,7 +100,7 @@ def minimal(target: Planted, seed: int, noise: float) -> tuple[dict[str, Value],
         usual = scales[run.instance] * target.cost([value == 1 for value in run.calibration])
         return usual * math.exp(rng.gauss(0, noise))
 
-    setting = Setting(INSTANCES, usual_budget(space, answer), seed, deterministic=not noise)
+    setting = AblationProblem(INSTANCES, usual_budget(space, answer), seed, deterministic=not noise)
     path, runs = search(space, answer, setting, cost)
     return changes(space, space.named(path.calibrations[path.minimal])), len(runs)
 

@@ -159,8 +159,8 @@ class Study:
         """The candidates by tuner. The others stand alone."""
         tuned: dict[str, list[Tested]] = defaultdict(list)
         for candidate in self.candidates:
-            if candidate.tuning:
-                tuned[candidate.tuning.tuner].append(candidate)
+            if candidate.tuner:
+                tuned[candidate.tuner].append(candidate)
         return [*tuned.items(), *((c.name, [c]) for c in self.candidates if not c.tuning)]
 
     @cached_property

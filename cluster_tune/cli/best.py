@@ -76,17 +76,11 @@ def _point(results: Results, answer: Answer, number: int) -> dict[str, Value]:
     return values
 
 
-def _command(results: Results, values: dict[str, Value]) -> str:
-    from cluster_tune.execution.target import command_line
-
-    return command_line(results.job, results.job.space.calibration(values))
-
-
 def _point_in_words(results: Results, values: dict[str, Value], number: int) -> Iterator[str]:
     yield f"Point {number} of the front:"
     yield from (f"  {name} = {text(value)}" for name, value in values.items())
     yield from words.front(results, only=str(number))
-    yield from words.labelled("Command", [_command(results, values)])
+    yield from words.labelled("Command", [words.command(results, values)])
 
 
 def _as_json(
@@ -107,5 +101,5 @@ def _as_json(
         found["feasible"] = answer.outputs.get("feasible", False)
     if point is not None:  # the answer's costs and verdict are not this point's
         found = {key: found[key] for key in ("complete", "recommended", "changed", "front")}
-        found |= results.front[point - 1] | {"command": _command(results, values)}
+        found |= results.front[point - 1] | {"command": words.command(results, values)}
     return found | {"answers": [asdict(each) for each in summary.answers]}

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from cluster_tune.cli import words
 from cluster_tune.store.summary import Summary
@@ -49,7 +49,5 @@ def _bar() -> Iterator[Display]:
         yield lambda line: bar.console.out(line, highlight=False), progress
 
 
-@contextmanager
-def display() -> Iterator[Display]:
-    with _bar() if sys.stdout.isatty() else _lines() as shown:
-        yield shown
+def display() -> AbstractContextManager[Display]:
+    return _bar() if sys.stdout.isatty() else _lines()

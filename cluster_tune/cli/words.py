@@ -7,7 +7,7 @@ from typing import Any
 from cluster_tune.analysis import Results, units
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import assignments, baseline
-from cluster_tune.space import text
+from cluster_tune.space import Value, text
 from cluster_tune.store.summary import Answer, Summary
 
 _GOALS = ("front", "feasible", "constraints", "means")  # outputs that `outcome` shows
@@ -104,14 +104,18 @@ def _cost(mean: float | None, failures: int, cost_unit: str | None = None) -> st
     return number(mean) + named + (f" ({failures} failed)" if failures else "")
 
 
-def outcome(results: Results) -> Iterator[str]:
-    """What to use, and why: the end of `run` and `test`, and all of `best`."""
+def command(results: Results, values: Mapping[str, Value]) -> str:
     from cluster_tune.execution.target import command_line
 
+    return command_line(results.job, results.job.space.calibration(values))
+
+
+def outcome(results: Results) -> Iterator[str]:
+    """What to use, and why: the end of `run` and `test`, and all of `best`."""
     job, summary = results.job, results.summary
     if results.keep_default:
         yield f"Keep the {baseline(job.space)}: the test shows the answer to be worse."
-        yield f"Command:       {command_line(job, job.space.default)}"
+        yield f"Command:       {command(results, job.space.named(job.space.default))}"
         yield ""
     if summary.best and summary.best.outputs.get("feasible") is False:
         yield "Nothing was shown to meet the constraints. This is the nearest miss."

@@ -60,18 +60,17 @@ class Race:
         cls,
         entrants: Sequence[Calibration],
         pairs: Lazy[Pair],
-        problem: Problem | None = None,
-        holder: Calibration | None = None,
+        problem: Problem,
+        holder: Calibration | None,
     ) -> Race:
         """`entrants` are in order of promise: a small budget races only the first.
 
-        With a `problem`, runs are capped where it allows, and the holder is its stated default
-        unless another is named.
+        Without a `holder`, the stated default is one.
         """
-        if not holder and problem and problem.space.states_default:
+        if not holder and problem.space.states_default:
             holder = problem.space.default
         runners = tuple(map(Runner, dict.fromkeys([*entrants, holder] if holder else entrants)))
-        return cls(runners, pairs, Caps.of(problem) if problem else Caps(0), holder)
+        return cls(runners, pairs, Caps.of(problem), holder)
 
     @property
     def leader(self) -> Calibration:

@@ -10,8 +10,8 @@ import numpy as np
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.analysis.ablation import record
-from cluster_tune.analysis.ablation.outcome import Confirmation
-from cluster_tune.analysis.ablation.sample import Asking, Cost, Setting
+from cluster_tune.analysis.ablation.confirmation import Confirmation
+from cluster_tune.analysis.ablation.sample import AblationProblem, Asking
 from cluster_tune.analysis.ablation.search import AblationPath, ablation_path, usual_budget
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.analysis.evidence import goals
@@ -21,7 +21,7 @@ from cluster_tune.errors import InputError
 from cluster_tune.job import Budget, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Random
-from cluster_tune.tuners.protocol import Problem
+from cluster_tune.tuners.protocol import Cost, Problem
 from cluster_tune.tuning.ablation_task import AblationTask, search_cost
 from cluster_tune.tuning.answers import short_command
 from cluster_tune.tuning.api import Location, stored_job
@@ -75,10 +75,10 @@ def _ablation(
     job, results = workspace.job, load(workspace.folder)
     space, best = job.space, results.summary.best
     answer = space.calibration((best.calibration if best else None) or {})
-    setting = _setting(results, answer, budget)
+    problem = _problem(results, answer, budget)
     count = len(changes(space, space.named(answer)))
-    say(f"Ablating {count} change{'s' * (count != 1)}, with at most {setting.budget} runs")
-    asking, limit = ablation_path(space, answer, setting), Budget(setting.budget, budget.seconds)
+    say(f"Ablating {count} change{'s' * (count != 1)}, with at most {problem.budget} runs")
+    asking, limit = ablation_path(space, answer, problem), Budget(problem.budget, budget.seconds)
     search = AblationTask("Ablating", asking, job, workspace.store, limit, repeat=1)
     search.advance()
     if not workspace.complete([search], search.annotate) or (path := search.outcome) is None:
@@ -108,7 +108,7 @@ def _ablation(
     )
 
 
-def _setting(results: Results, answer: Calibration, budget: Budget) -> Setting:
+def _problem(results: Results, answer: Calibration, budget: Budget) -> AblationProblem:
     """With what the tuning's own runs say of the default and the answer, and of a run's length."""
     job = results.job
     ends = {results.columns.identify(c): c for c in (job.space.default, answer)}
@@ -125,7 +125,7 @@ def _setting(results: Results, answer: Calibration, budget: Budget) -> Setting:
         runs = min(runs, math.ceil(budget.seconds * len(table) / seconds))
     target, instances = job.target, [instance.name for instance in job.train]
     limits = (target.deterministic, target.capping, target.most_effort)
-    return Setting(instances, runs, job.seed, *limits, known)
+    return AblationProblem(instances, runs, job.seed, *limits, known)
 
 
 def _confirm_on_tests(

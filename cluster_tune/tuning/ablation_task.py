@@ -4,11 +4,12 @@ import math
 from collections import OrderedDict
 from typing import Generic, TypeVar
 
-from cluster_tune.analysis.ablation.sample import Asking, BudgetSpent, Cost
+from cluster_tune.analysis.ablation.sample import Asking, BudgetSpent
 from cluster_tune.job import Budget, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.store.store import Store
 from cluster_tune.store.summary import Activity, Summary
+from cluster_tune.tuners.protocol import Capped, Cost
 from cluster_tune.tuning.testing import is_timed
 
 T = TypeVar("T")
@@ -16,9 +17,9 @@ T = TypeVar("T")
 
 def search_cost(job: Job, run: Run, result: Result) -> Cost:
     """What a result is to the search, for which lower is better."""
-    if result.status == "rejected":
-        return None
-    cost = run.cap if result.status == "capped" else job.counted(result)
+    if run.cap and result.status == "capped":
+        return Capped(run.cap)
+    cost = job.counted(result)
     return -cost if cost is not None and job.maximise else cost
 
 

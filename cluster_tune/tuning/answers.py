@@ -104,10 +104,8 @@ def record_cautious_costs(summary: Summary, folder: Path) -> None:
     """
     from cluster_tune.analysis.search.convergence import cautious_costs
 
-    study = load(folder).study()
-    tunings = ((tuning.answer.tuner, tuning.answer.repetition) for tuning in study.tunings)
-    found = dict(zip(tunings, cautious_costs(study), strict=True))
+    found = cautious_costs(load(folder).study())
     for answer in summary.answers:
         # The last digits depend on the order in which the runs happened to be stored.
-        cost = found.get((answer.tuner, answer.repetition))
+        cost = found.get(answer.calibration_id or "")
         answer.cautious_cost = None if cost is None else float(f"{cost:.8g}")

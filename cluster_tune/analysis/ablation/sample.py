@@ -18,9 +18,9 @@ import numpy as np
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration, Random
+from cluster_tune.tuners.protocol import Capped, Cost
 
 T = TypeVar("T")
-Cost = float | None  # lower is better; None is a failure, and a capped run costs its cap
 # Code that yields the runs that it needs, which can all be made at once, and is sent their costs.
 Asking = Generator[list[Run], list[Cost], T]
 
@@ -33,7 +33,7 @@ class BudgetSpent(Exception):
 
 
 @dataclass(frozen=True)
-class Setting:
+class AblationProblem:
     """All that an ablation is told of a job, besides its space."""
 
     instances: Sequence[str]
@@ -54,10 +54,10 @@ class SampleMean(NamedTuple):
 class Sample:
     """An endless sequence of pairs of instance and seed; a finite one if seeds do nothing."""
 
-    def __init__(self, setting: Setting, default: Calibration, answer: Calibration) -> None:
-        self._setting, self._rng = setting, Random(setting.seed, "ablation", "sample")
-        self._instances = list(self._rng.shuffled(setting.instances))
-        self._seen = {c: dict(setting.known.get(c, {})) for c in (default, answer)}
+    def __init__(self, problem: AblationProblem, default: Calibration, answer: Calibration) -> None:
+        self._problem, self._rng = problem, Random(problem.seed, "ablation", "sample")
+        self._instances = list(self._rng.shuffled(problem.instances))
+        self._seen = {c: dict(problem.known.get(c, {})) for c in (default, answer)}
         self._made: dict[Run, float] = {}
         self.spent = 0  # runs
 
@@ -77,7 +77,7 @@ class Sample:
         gaps = {i: abs(default - answer) for i, (default, answer) in self._ends.items()}
         even = _EVEN * fmean(gaps.values()) or 1
         self._rates = {i: gap + even for i, gap in gaps.items()}
-        self.size = len(instances) if self._setting.deterministic else math.inf
+        self.size = len(instances) if self._problem.deterministic else math.inf
         self.renew()
 
     def renew(self) -> None:
@@ -88,26 +88,26 @@ class Sample:
         self._drawn: list[tuple[float, str, int]] = []
 
     def _ask(self, runs: list[Run]) -> Asking[list[Cost]]:
-        if self.spent + len(runs) > self._setting.budget:
+        if self.spent + len(runs) > self._problem.budget:
             raise BudgetSpent
         self.spent += len(runs)
         return (yield runs)
 
     def _seed(self) -> int:
-        return 1 if self._setting.deterministic else self._rng.seed()
+        return 1 if self._problem.deterministic else self._rng.seed()
 
     def _number(self, cost: Cost) -> float:
         return self._failure if cost is None else cost
 
     def _cap(self, limit: float) -> float | None:
         cap = float(f"{limit:.3g}")
-        return cap if 0 < cap < (self._setting.cutoff or math.inf) else None
+        return cap if 0 < cap < (self._problem.cutoff or math.inf) else None
 
     def _draw(self, count: int) -> None:
         while len(self._drawn) < count and self._due:
             time, instance = heapq.heappop(self._due)
             self._drawn.append((time, instance, self._seed()))
-            if not self._setting.deterministic:
+            if not self._problem.deterministic:
                 heapq.heappush(self._due, (time + 1 / self._rates[instance], instance))
 
     def costs(self, wanted: Sequence[tuple[Calibration, int]], brief: bool) -> Asking[Floats]:
@@ -120,14 +120,14 @@ class Sample:
         runs = [self._run(c, *self._drawn[position][1:], brief) for c, position in wanted]
         new = [run for run in dict.fromkeys(runs) if run not in self._made]
         for run, cost in zip(new, (yield from self._ask(new)), strict=True):
-            if run.cap and cost == run.cap:
-                self._made[run] = max(run.cap, self._ends[run.instance][0])
+            if isinstance(cost, Capped):
+                self._made[run] = max(cost, self._ends[run.instance][0])
             else:  # it ended by itself, as it would under the longer cap
                 self._made[run] = self._made[self._run(*run[:3], False)] = self._number(cost)
         return np.array([self._made[run] for run in runs])
 
     def _run(self, calibration: Calibration, instance: str, seed: int, brief: bool) -> Run:
-        if not self._setting.capping:
+        if not self._problem.capping:
             return Run(calibration, instance, seed)
         default, answer = self._ends[instance]
         limit = _HOPELESS * max(default, answer, self._usual)
@@ -149,6 +149,6 @@ class Sample:
         chances = np.array([min(1, until * self._rates[i]) for i in instances])
         terms = values / chances / np.array([counts[i] for i in instances]) / len(self._rates)
         # Where seeds do nothing, an instance that was sure to be drawn adds no doubt.
-        doubt = 1 - chances if self._setting.deterministic else np.ones(len(values))
+        doubt = 1 - chances if self._problem.deterministic else np.ones(len(values))
         spread = doubt @ (terms - terms.mean()) ** 2 * len(values) / max(1, len(values) - 1)
         return SampleMean(float(terms.sum()), math.sqrt(spread))

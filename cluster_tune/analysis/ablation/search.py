@@ -7,14 +7,19 @@ helps it tries pairs, and then works backwards from the answer.
 
 import operator
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import accumulate, combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from cluster_tune.analysis.ablation.changes import Changes, Subset
-from cluster_tune.analysis.ablation.sample import Asking, BudgetSpent, Sample, SampleMean, Setting
+from cluster_tune.analysis.ablation.sample import (
+    AblationProblem,
+    Asking,
+    BudgetSpent,
+    Sample,
+    SampleMean,
+)
 from cluster_tune.analysis.ablation.screening import Screening
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.space import Calibration, Random, Space
@@ -42,19 +47,22 @@ def usual_budget(space: Space, answer: Calibration) -> int:
     return 1500 + 30 * len(Changes(space, answer).all)
 
 
-def ablation_path(space: Space, answer: Calibration, setting: Setting) -> Asking[AblationPath]:
-    search, finished = _Search(space, answer, setting), False
-    with suppress(BudgetSpent):
+def ablation_path(
+    space: Space, answer: Calibration, problem: AblationProblem
+) -> Asking[AblationPath]:
+    search = _Search(space, answer, problem)
+    try:
         yield from search.run()
-        finished = True
-    return search.path(finished)
+    except BudgetSpent:
+        search.cut_short = True
+    return search.path()
 
 
 class _Search:
     """One search. `path` gives a sound outcome at any moment, so the budget may end it."""
 
-    def __init__(self, space: Space, answer: Calibration, setting: Setting) -> None:
-        self.changes, self.setting = Changes(space, answer), setting
+    def __init__(self, space: Space, answer: Calibration, problem: AblationProblem) -> None:
+        self.changes, self.problem = Changes(space, answer), problem
         self.ends, self.ranking = (space.default, answer), sorted(self.changes.all)
         self.steps: list[Subset] = []  # what each one adds
         self.needed: int | None = None  # how many of them the minimal calibration has, once known
@@ -70,7 +78,7 @@ class _Search:
         current = self.current
         return [i for i in self.ranking if i not in current]
 
-    def path(self, finished: bool) -> AblationPath:
+    def path(self) -> AblationPath:
         steps, needed = self.steps, self.needed
         if needed is None:
             steps, needed = [*steps, self.group], len(steps) + 1
@@ -79,20 +87,20 @@ class _Search:
         found = [self.changes.calibration(subset) for subset in subsets]
         calibrations = list(dict.fromkeys(filter(None, found)))
         minimal = calibrations.index(next(filter(None, found[needed:])))
-        return AblationPath(calibrations, minimal, finished and not self.cut_short)
+        return AblationPath(calibrations, minimal, not self.cut_short)
 
     def run(self) -> Asking[None]:
         if len(self.changes.all) < 2:
             return
-        budget = self.setting.budget
-        self.sample = Sample(self.setting, *self.ends)
+        budget = self.problem.budget
+        self.sample = Sample(self.problem, *self.ends)
         for instances in (1 + budget // 32, 1 + budget // 8):  # more, if few show a gain
             yield from self.sample.scout(instances)
             self.most = int(min(self.sample.size, max(_FIRST, budget // 16)))  # pairs compared
             clear = yield from self._measure_gain()
-            if clear or instances >= len(self.setting.instances):
+            if clear or instances >= len(self.problem.instances):
                 break
-        rng = Random(self.setting.seed, "ablation", "screening")
+        rng = Random(self.problem.seed, "ablation", "screening")
         self.screening = Screening(self.changes, self.sample, rng)
         if self.gain <= 0:
             self.needed = 0
@@ -118,14 +126,14 @@ class _Search:
         return self.gain > _CLEAR * error
 
     def _screen(self, varied: Sequence[int]) -> Asking[None]:
-        count = max(2, min(self.setting.budget // 14, 16 + 2 * len(varied)))
+        count = max(2, min(self.problem.budget // 14, 16 + 2 * len(varied)))
         self.ranking = yield from self.screening.rank(self.current, varied, count)
 
     def _go_forwards(self) -> Asking[None]:
         """Take steps until they keep nearly all of the gain, or no step is worth it."""
         screened = self.current
         while self.remaining and len(self.steps) < _STEPS:
-            if self.sample.spent > _FORWARDS * self.setting.budget:
+            if self.sample.spent > _FORWARDS * self.problem.budget:
                 self.cut_short = True
                 return
             gap = yield from self._gain(self.current, self.changes.all, self.tolerance)

@@ -57,7 +57,7 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
         "study": study,
         "tables": findings.tables,
         "charts": charts,
-        "outcome": (_outcome(study) or "untested").replace(" ", "-"),
+        "outcome": _outcome(study),
         "headline": _headline(study),
         "changed": _changed(study),
         "ends": best.results.range_ends if best else [],
@@ -71,13 +71,14 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
     }
 
 
-def _outcome(study: Study) -> str | None:
-    """For the colour of the verdict. Objectives have no one outcome, unless all are worse."""
+def _outcome(study: Study) -> str:
+    """The verdict's colour. Objectives have no one outcome, unless all are worse."""
     verdict = study.verdicts[0]
     if verdict.keep_default or _infeasible(study):
         return "worse"
-    outcome = verdict.comparison.outcome if verdict.comparison else None
-    return "not shown" if outcome and (study.job.objectives or outcome == "worse") else outcome
+    if verdict.comparison is None:
+        return "untested"
+    return "better" if verdict.comparison.worse < 0 and not study.job.objectives else "not-shown"
 
 
 def _infeasible(study: Study) -> bool:

@@ -70,16 +70,16 @@ def convergence(study: Study, training: Training) -> Convergence:
     return Convergence(curves, None if math.isnan(default) else default)
 
 
-def cautious_costs(study: Study) -> list[float | None]:
-    """For each tuning's answer, the worse end of the interval for its mean training cost."""
+def cautious_costs(study: Study) -> dict[str, float]:
+    """By answer's calibration_id: the worse end of the interval for its mean training cost."""
     training = Training(study)
     if np.isnan(training.costs).all():
-        return [None] * len(study.tunings)
+        return {}
     estimator = _Estimator(training, study, most_capped=1)  # no estimate would put an answer last
-    answers = positions([t.answer.calibration_id or "" for t in study.tunings], training.ids)
-    found = (estimator.interval(answer, FEWEST) for answer in answers)
+    ids = [tuning.answer.calibration_id or "" for tuning in study.tunings]
+    found = (estimator.interval(answer, FEWEST) for answer in positions(ids, training.ids))
     ends = (interval.low if study.job.maximise else interval.high for interval in found)
-    return [end if math.isfinite(end) else None for end in ends]
+    return {key: end for key, end in zip(ids, ends, strict=True) if math.isfinite(end)}
 
 
 def convergence_on_tests(study: Study, training: Training) -> Convergence:

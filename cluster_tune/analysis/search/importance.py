@@ -6,7 +6,6 @@ Each run's cost becomes its percentile among the runs on its instance, which rem
 scale and ranks failures last. An additive model then explains the calibrations' mean percentiles.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,16 +29,14 @@ class Levels(NamedTuple):
     values: list[Any]  # each group's mean if they are numbers, else its name
 
 
-@dataclass(frozen=True)
-class Effect:
+class Effect(NamedTuple):
     parameter: Parameter
     share: float  # of all the parameters' importance
     values: list[Any]
     percentiles: Floats  # the change that each value brings; lower is better
 
 
-@dataclass(frozen=True)
-class Importance:
+class Importance(NamedTuple):
     effects: list[Effect]  # the most important first
     calibrations: int
     explained: float  # the share of variance, among calibrations that the model had not seen

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from cluster_tune.analysis import units
-from cluster_tune.analysis.ablation.record import Ablation, Change
+from cluster_tune.analysis.ablation.record import Ablation, Estimate
 from cluster_tune.analysis.calibrations import assignments, baseline
 from cluster_tune.analysis.evidence.wording import spelled
 from cluster_tune.analysis.statistics.comparison import LEVEL
@@ -53,7 +53,7 @@ def path_table(job: Job, found: Ablation) -> Table:
     return Table("ablation", "What each change was worth", note, heads, rows, bold)
 
 
-def _interval(change: Change | None, relative: bool) -> str | None:
+def _interval(change: Estimate | None, relative: bool) -> str | None:
     if change is None:
         return None
     estimate, low, high = change
@@ -61,6 +61,10 @@ def _interval(change: Change | None, relative: bool) -> str | None:
         return spelled(Interval(estimate, estimate, estimate))[0] + "%" * relative
     middle, first, last = spelled(Interval(estimate, low, high))
     return f"{middle}{'%' * relative} ({first} to {last})"
+
+
+def _figures(change: Estimate | None) -> list[Cell]:
+    return [None if x is None else Statistic(x) for x in change or (None,) * 3]
 
 
 def tables(job: Job, found: Ablation | None) -> Iterator[Table]:
@@ -71,17 +75,9 @@ def tables(job: Job, found: Ablation | None) -> Iterator[Table]:
     heads = [
         f"{of}: {end}{unit}" for of in ("This step", "In all") for end in ("change", "from", "to")
     ]
-    blank = (None,) * 3
     rows: list[list[Cell]] = [
-        [
-            *(i, assignments(step.changes), step.cost, step.failures),
-            *(
-                None if x is None else Statistic(x)
-                for c in (step.worth, step.total)
-                for x in c or blank
-            ),
-        ]
-        for i, step in enumerate(found.path)
+        [i, assignments(s.changes), s.cost, s.failures, *_figures(s.worth), *_figures(s.total)]
+        for i, s in enumerate(found.path)
     ]
     columns = ["Step", "Changes", units.heading(job, "Mean"), "Failures", *heads]
     yield Table("ablation-figures", "The ablation's path in full", basis(found), columns, rows)

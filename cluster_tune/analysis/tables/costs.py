@@ -13,6 +13,7 @@ from cluster_tune.analysis.statistics.ranks import order
 from cluster_tune.analysis.study import Study, Tested, pooled_by_instance
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table, known
 
+_NO_CHANGE = (np.nan,) * 3
 _TITLES = {
     "mean-by-category": "Mean test cost by category",
     "mean-by-instance": "Mean test cost by instance",
@@ -28,16 +29,9 @@ def against_default(study: Study) -> Iterator[Table]:
     unit = " (%)" if any(comparison.relative for _, comparison in found) else ""
     rows: list[list[Cell]] = []
     for candidate, comparison in found:
-        change = [known(x) for x in comparison.change or (np.nan,) * 3]
-        rows.append(
-            [
-                candidate.name,
-                candidate.mean,
-                *[comparison.failures[0]] * failing,
-                *(None if x is None else Statistic(x) for x in change),
-                comparison.outcome,
-            ]
-        )
+        change = [Statistic(x) if np.isfinite(x) else None for x in comparison.change or _NO_CHANGE]
+        failures = [comparison.failures[0]] * failing
+        rows.append([candidate.name, candidate.mean, *failures, *change, comparison.outcome])
     yield Table(
         "against-default",
         f"Changes against the {study.baseline}",

@@ -8,9 +8,10 @@ import pytest
 
 from benchmarks.ablation import made_up
 from cluster_tune.analysis.ablation.changes import Changes
-from cluster_tune.analysis.ablation.sample import Sample, Setting
+from cluster_tune.analysis.ablation.sample import AblationProblem, Sample
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.space import Expression, Parameter, Space
+from cluster_tune.tuners.protocol import Capped
 
 
 def name(parameter):
@@ -30,7 +31,7 @@ def test_the_minimal_calibration(kind, noise):
 
 def searched(target, budget=2000, cost=None, **setting):
     space = made_up.space_of(target)
-    setting = Setting(made_up.INSTANCES, budget, **setting)
+    setting = AblationProblem(made_up.INSTANCES, budget, **setting)
     cost = cost or (lambda run: target.cost([value == 1 for value in run.calibration]))
     return space, *made_up.search(space, (1,) * target.size, setting, cost)
 
@@ -64,7 +65,7 @@ def test_a_gain_on_few_instances_is_found():
 
     space = made_up.space_of(made_up.Planted(10, None, {3}))
     for seed in range(5):
-        setting = Setting(list(map(str, range(200))), 1800, seed)
+        setting = AblationProblem(list(map(str, range(200))), 1800, seed)
         path, _ = made_up.search(space, (1,) * 10, setting, cost)
         assert changed(space, path.calibrations[path.minimal]) == {"p3": 1}
 
@@ -72,7 +73,7 @@ def test_a_gain_on_few_instances_is_found():
 def test_hopeless_steps_are_capped():
     def cost(run):
         true = 1e9 if run.calibration[0] and not run.calibration[1] else 10 - 8 * run.calibration[2]
-        return min(true, run.cap or true)
+        return Capped(run.cap) if run.cap and true > run.cap else true
 
     space, path, runs = searched(made_up.Planted(8, None, {2}), cost=cost, capping=True)
     assert changed(space, path.calibrations[path.minimal]) == {"p2": 1}
@@ -123,7 +124,9 @@ def test_the_uneven_sample_estimates_the_even_mean(deterministic):
     known = {(0,): {i: [cost] for i, cost in costs.items()}, (1,): {i: [0] for i in costs}}
 
     def estimate(seed):
-        sample = Sample(Setting(list(costs), 99, seed, deterministic, known=known), (0,), (1,))
+        sample = Sample(
+            AblationProblem(list(costs), 99, seed, deterministic, known=known), (0,), (1,)
+        )
         scouting = sample.scout(40)
         assert next(scouting) == []  # the tuning knows enough
         with pytest.raises(StopIteration):

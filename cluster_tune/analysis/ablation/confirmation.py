@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cluster_tune.analysis.ablation.record import Change, Step
+from cluster_tune.analysis.ablation.record import Estimate, Step
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.analysis.evidence.verdict import caveats, default_in_words
 from cluster_tune.analysis.evidence.wording import finding
@@ -37,15 +37,10 @@ class Confirmation(NamedTuple):
         space = self.job.space
         made = [changes(space, space.named(c)).items() for c in self.calibrations]
         added = [{k: v for k, v in b if (k, v) not in a} for a, b in pairwise([made[0], *made])]
-        steps = [
-            Step(
-                added[i],
-                mean(costs),
-                int(np.isnan(costs).sum()),
-                *(_change(found[i, other]) if i else None for other in (i - 1, 0)),
-            )
-            for i, costs in enumerate(self.costs)
-        ]
+        steps = []
+        for i, costs in enumerate(self.costs):
+            worth, total = (_estimate(found.get((i, other))) for other in (i - 1, 0))
+            steps.append(Step(added[i], mean(costs), int(np.isnan(costs).sum()), worth, total))
         return steps, all(c.relative for c in found.values() if c.change)
 
     def verdicts(self, minimal: int) -> list[str]:
@@ -63,8 +58,8 @@ class Confirmation(NamedTuple):
         return "; ".join([finding(found), *notes])
 
 
-def _change(comparison: Comparison) -> Change | None:
-    if comparison.change is None:
+def _estimate(comparison: Comparison | None) -> Estimate | None:
+    if comparison is None or comparison.change is None:
         return None
     estimate, low, high = comparison.change
     return (estimate, low, high) if math.isfinite(high - low) else (estimate, None, None)
