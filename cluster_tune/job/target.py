@@ -63,6 +63,8 @@ class Function:
     workdir: str | None = None  # None is the run's scratch folder
     cutoff_length: int | None = None  # the count at which a run gives up
 
+    is_wrapper = False
+
 
 @dataclass(frozen=True)
 class Target:

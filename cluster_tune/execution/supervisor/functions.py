@@ -72,12 +72,12 @@ class Functions:
 
     @contextlib.contextmanager
     def _loading(self) -> Iterator[None]:
-        send(self._watch.channel, ("loading", True))
+        send(self._watch.channel, True)
         try:
             yield
         finally:
             self._watch.catch_signals()
-            send(self._watch.channel, ("loading", False))
+            send(self._watch.channel, False)
 
     def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
         """The outcomes of the first runs, up to the first that fails."""
@@ -96,8 +96,8 @@ class Functions:
         last, spent = None, True
         if self._answered():
             answer = pickle.loads(self._answer[HEADER_BYTES:])
-            if isinstance(answer, str):
-                raise SetupError(answer)
+            if isinstance(answer, SetupError):
+                raise answer
             last, spent = answer
         elif watch.exit_code is not None:
             last = death(watch.exit_code)

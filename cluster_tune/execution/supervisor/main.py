@@ -57,8 +57,11 @@ def main() -> NoReturn:
     plan = receive(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if os.getppid() == keeper:
-        with contextlib.suppress(EOFError, ConnectionError):
-            _serve(plan, channel, scratch)
+        with contextlib.suppress(EOFError, ConnectionError):  # the slot has gone
+            try:
+                _serve(plan, channel, scratch)
+            except (SetupError, UnforkableError) as error:
+                send(channel, error)
     _leave(scratch, 0)
 
 
@@ -88,31 +91,17 @@ def _keep(supervisor: int, worker: int, channel: int, scratch: str) -> NoReturn:
 
 def _serve(plan: Plan, channel: int, scratch: str) -> NoReturn:
     watch = Watch(channel, plan.limits)
-    performer: Performer | str
-    try:
-        if isinstance(plan.program, CommandPlan):
-            performer = Commands(plan.program, watch)
-        else:
-            from cluster_tune.execution.supervisor.functions import Functions
+    performer: Performer
+    if isinstance(plan.program, CommandPlan):
+        performer = Commands(plan.program, watch)
+    else:
+        from cluster_tune.execution.supervisor.functions import Functions
 
-            performer = Functions(plan.program, watch, scratch, plan.chunk_seconds)
-    except SetupError as error:
-        performer = str(error)
-    send(channel, ("loading", False))
+        performer = Functions(plan.program, watch, scratch, plan.chunk_seconds)
+    send(channel, ([], False))
     while True:
-        if (chunk := receive(channel)) is None:
-            continue
-        number, runs = chunk
-        try:
-            if isinstance(performer, str):
-                raise SetupError(performer)
-            outcomes = _perform(performer, runs, watch, plan.chunk_seconds)
-        except SetupError as error:
-            send(channel, ("broken", number, str(error)))
-        except UnforkableError:
-            send(channel, ("unforkable", number))
-        else:
-            send(channel, ("done", number, outcomes, watch.signalled))
+        if runs := receive(channel):  # not a stop, which came too late
+            send(channel, (_perform(performer, runs, watch, plan.chunk_seconds), watch.signalled))
 
 
 def _perform(

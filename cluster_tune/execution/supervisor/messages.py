@@ -1,9 +1,9 @@
 """What a slot and its supervisor tell each other: plain data, pickled behind its length.
 
-The slot starts a chunk with `(number, runs)`. Whatever follows stops that chunk, and `None` does
-only that. The supervisor answers `("done", number, outcomes, signalled)` or
-`("broken", number, why)`, and says `("loading", bool)` around work that cannot be interrupted.
-`("unforkable", number)` asks to be replaced by a supervisor that does not load the target.
+The supervisor gives one `Answer` once it has loaded the target, and then one for each chunk of
+runs. The slot sends a chunk only when no answer is due, so neither waits to write. `None` from the
+slot stops the chunk. The supervisor says `True` and `False` around further loading, which cannot
+be stopped. If it cannot go on, its last message is the exception.
 """
 
 import os
@@ -91,13 +91,12 @@ class UnforkableError(Exception):
     """Loading the target started threads or processes, which a fork would lack."""
 
 
-def encode(message: object) -> bytes:
-    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    return len(body).to_bytes(HEADER_BYTES) + body
+Answer = tuple[list[Outcome], bool]  # of a chunk's first runs, and whether a signal ended it
 
 
 def send(descriptor: int, message: object) -> None:
-    rest = memoryview(encode(message))
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    rest = memoryview(len(body).to_bytes(HEADER_BYTES) + body)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
 

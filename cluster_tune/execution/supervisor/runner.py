@@ -98,7 +98,7 @@ class FunctionRunner:
                 self._target = self._target or loading.load(self._plan)
                 answer: object = self._perform(self._target, runs, until)
             except SetupError as error:
-                answer = str(error)
+                answer = error
             except OSError as error:  # with its folders; the function's own errors end in `_call`
                 answer = (not_started(error), True)
             with contextlib.suppress(OSError, ValueError):

@@ -8,7 +8,7 @@ from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.supervisor import loading
 from cluster_tune.execution.supervisor.messages import Outcome
 from cluster_tune.execution.target import sources
-from cluster_tune.job import Command, Function, Target
+from cluster_tune.job import Function, Target
 
 # A target that stops itself may do so a little early, by its own clock or its own count.
 _NEARLY = 0.9
@@ -52,8 +52,7 @@ def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
         return spent or _timed_out_at_limit(target, outcome)
     if outcome.status == "ok" and spent:
         return True
-    program = target.program
-    if outcome.status == "memout" or (isinstance(program, Command) and program.is_wrapper):
+    if outcome.status == "memout" or target.program.is_wrapper:
         return False  # a wrapper says TIMEOUT when it gives up
     if target.timed:
         return told.seconds is not None and (spent or _ran_out(told.seconds, outcome))

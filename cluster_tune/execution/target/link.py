@@ -1,8 +1,6 @@
 """A slot's end of its supervisor: the process, and the channel to it."""
 
-import contextlib
 import os
-import pickle
 import select
 import shutil
 import signal
@@ -10,14 +8,12 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from cluster_tune.execution.supervisor.messages import HEADER_BYTES, encode
+from cluster_tune.execution.supervisor.messages import Answer, receive, send
 from cluster_tune.execution.supervisor.output import TAIL_BYTES, describe_exit
 from cluster_tune.execution.target.workload import Workload
-from cluster_tune.job import Command
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -37,30 +33,28 @@ _START = (
 
 
 class Link:
-    """Starts a supervisor, or raises OSError. Nothing here blocks on one that is busy loading."""
+    """Starts a supervisor, or raises OSError, and hands it one chunk at a time."""
 
     def __init__(self, workload: Workload, variables: Mapping[str, str]) -> None:
         self.loading, self.scratch = True, ""
-        self._outbox, self._inbox = bytearray(), bytearray()
+        self._answer_is_due = self._told_to_stop = True  # as after a stopped chunk
         target, environment = workload.target, dict(os.environ)
         # Other configurators leave a wrapper's threads alone.
-        is_wrapper = isinstance(target.program, Command) and target.program.is_wrapper
-        if not is_wrapper or target.states_cpus or target.cpus > 1:
+        if not target.program.is_wrapper or target.states_cpus or target.cpus > 1:
             environment |= dict.fromkeys(_THREAD_VARIABLES, str(target.cpus))
         environment.update(variables)
-        # A command's supervisor needs no installed package. A function's sets must iterate alike.
-        options = ["-P", "-S"] if workload.caller else ["-P"]
         if not workload.caller:
-            environment["PYTHONHASHSEED"] = "0"
+            environment["PYTHONHASHSEED"] = "0"  # so that sets iterate alike in every slot
             environment.setdefault("NUMBA_THREADING_LAYER", "forksafe")
+        options = ["-P", "-S"] if workload.caller else ["-P"]  # a command needs no package
         root = str(Path(__file__).parents[3])
         try:
             Path(tempfile.gettempdir()).mkdir(0o700, parents=True, exist_ok=True)
             self.scratch = tempfile.mkdtemp(prefix="cluster-tune-run-")
             self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `end`)
             self._channel, theirs = socket.socketpair()
-            with theirs, tempfile.TemporaryFile() as plan:
-                plan.write(encode(workload.plan))
+            with theirs, tempfile.TemporaryFile(buffering=0) as plan:
+                send(plan.fileno(), workload.plan)
                 plan.seek(0)
                 arguments = [root, str(theirs.fileno()), self.scratch]
                 self._process = subprocess.Popen(
@@ -76,37 +70,42 @@ class Link:
             if self.scratch:
                 shutil.rmtree(self.scratch, ignore_errors=True)
             raise OSError(f"its supervisor cannot start: {error}") from error
-        self._channel.setblocking(False)
 
-    def post(self, message: object) -> None:
-        self._outbox += encode(message)
-        self._flush()
+    def perform(
+        self, requests: Sequence[object], alarm: socket.socket, stopped: Callable[[], bool]
+    ) -> Answer:
+        """The answer to a chunk. `alarm` rings when `stopped` may have become true.
 
-    def _flush(self) -> None:
-        with contextlib.suppress(BlockingIOError, ConnectionError):  # reading reports the latter
-            del self._outbox[: self._channel.send(self._outbox, socket.MSG_NOSIGNAL)]
+        Raises the supervisor's exception, or EOFError or ConnectionError if it has died.
+        """
+        if self._answer_is_due and not self._answer(alarm, stopped):
+            return [], False
+        send(self._channel.fileno(), requests)
+        self._answer_is_due, self._told_to_stop = True, False
+        return self._answer(alarm, stopped) or ([], False)
 
-    def next_message(self, alarm: socket.socket) -> Any:
-        """The next message, or None if the alarm rings first."""
+    def _answer(self, alarm: socket.socket, stopped: Callable[[], bool]) -> Answer | None:
+        """None after a stop while it is loading. That goes on, since the next chunk needs it."""
+        channel, poll = self._channel.fileno(), select.poll()
+        poll.register(alarm, select.POLLIN)
+        poll.register(channel, select.POLLIN)
         while True:
-            end = HEADER_BYTES + int.from_bytes(self._inbox[:HEADER_BYTES])
-            if len(self._inbox) >= end:
-                message = pickle.loads(self._inbox[HEADER_BYTES:end])
-                del self._inbox[:end]
-                return message
-            poll = select.poll()
-            poll.register(alarm, select.POLLIN)
-            poll.register(self._channel, select.POLLIN | (select.POLLOUT if self._outbox else 0))
-            events = dict(poll.poll()).get(self._channel.fileno(), 0)
-            if events & ~select.POLLOUT:
-                if not (block := self._channel.recv(2**16)):
-                    raise EOFError
-                self._inbox += block
-            elif events:
-                self._flush()
-            else:
+            if stopped():
+                if not self._told_to_stop:
+                    self._told_to_stop = True
+                    send(channel, None)
+                if self.loading:
+                    return None
+            if channel not in dict(poll.poll()):
                 alarm.recv(4096)
-                return None
+                continue
+            message: Answer | Exception | bool = receive(channel)
+            if isinstance(message, Exception):
+                raise message
+            self.loading = message is True
+            if not isinstance(message, bool):
+                self._answer_is_due = False
+                return message
 
     def end(self) -> str:
         """End it, with all that it started. Returns how it ended and what it last wrote."""

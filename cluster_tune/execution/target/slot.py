@@ -38,8 +38,7 @@ class Slot:
         self._busy = threading.Lock()
         self._cancelled: deque[Hashable] = deque(maxlen=256)
         self._closed = False
-        self._losses: Counter[Run] = Counter()
-        self._failed_loads = 0
+        self._losses: Counter[Run | None] = Counter()  # in a row; None stands for loading
         self._chunks = 0
         self._bell, self._alarm = socket.socketpair()
         self._bell.setblocking(False)
@@ -74,9 +73,7 @@ class Slot:
         self._closed = True
         self._ring()
         with self._busy:
-            if self._supervisor:
-                self._supervisor.end()
-                self._supervisor = None
+            self._end_supervisor()
             self._bell.close()
             self._alarm.close()
 
@@ -89,66 +86,35 @@ class Slot:
 
     def _attempt(self, runs: Sequence[Run], ticket: Hashable) -> list[Outcome]:
         try:
-            supervisor = self._supervisor = self._supervisor or Link(
-                self._workload, self._environment
-            )
+            link = self._supervisor = self._supervisor or Link(self._workload, self._environment)
         except OSError as error:
             return [not_started(error)]
+        self._chunks += 1
+        stem = f"{link.scratch}/{self._chunks}"
+        requests = [self._request(run, f"{stem}-{i}") for i, run in enumerate(runs)]
         try:
-            outcomes, signalled = self._exchange(supervisor, runs, ticket)
+            outcomes, signalled = link.perform(requests, self._alarm, lambda: self._stopped(ticket))
         except (EOFError, ConnectionError):
-            self._supervisor = None
-            last_words = supervisor.end()
-            if not supervisor.loading:
-                return self._count_loss(runs[0], last_words)
-            self._failed_loads += 1
-            if self._failed_loads < MAX_LOSSES:
-                return []
-            self._failed_loads = 0
-            return [not_started(f"the target cannot be loaded: {last_words}")]
+            return self._count_loss(None if link.loading else runs[0], self._end_supervisor())
         except SetupError as error:
+            self._end_supervisor()
             # If the target's files have gone, they may come back.
             if not str(error).startswith(NOT_STARTED) and not self._workload.unseen():
                 raise
-            self._supervisor = None
-            supervisor.end()
             return [not_started(str(error).removeprefix(NOT_STARTED))]
         except UnforkableError:
-            self._supervisor = None
-            supervisor.end()
+            self._end_supervisor()
             self._workload = self._workload.without_preloading()
             return self._attempt(runs, ticket)
         if outcomes:
-            self._losses.pop(runs[0], None)
+            del self._losses[runs[0]], self._losses[None]
         if signalled and len(outcomes) < len(runs):
             outcomes += self._count_loss(runs[len(outcomes)], "it received a signal")
         return outcomes
 
-    def _exchange(
-        self, supervisor: Link, runs: Sequence[Run], ticket: Hashable
-    ) -> tuple[list[Outcome], bool]:
-        """A chunk's outcomes, and whether a signal ended it."""
-        self._chunks += 1
-        stem = f"{supervisor.scratch}/{self._chunks}"
-        requests = [self._request(run, f"{stem}-{i}") for i, run in enumerate(runs)]
-        supervisor.post((self._chunks, requests))
-        stopping = False
-        while True:
-            message = supervisor.next_message(self._alarm)
-            if message and message[0] == "loading":
-                supervisor.loading = message[1]
-            elif message and message[1] == self._chunks:
-                self._failed_loads = 0
-                if message[0] == "broken":
-                    raise SetupError(message[2])
-                if message[0] == "unforkable":
-                    raise UnforkableError
-                return message[2], message[3]
-            if not stopping and self._stopped(ticket):
-                stopping = True
-                supervisor.post(None)
-            if stopping and supervisor.loading:
-                return [], False  # it may go on loading: the next chunk needs that too
+    def _end_supervisor(self) -> str:
+        link, self._supervisor = self._supervisor, None
+        return link.end() if link else ""
 
     def _request(self, run: Run, scratch: str) -> object:
         workload, limits = self._workload, None
@@ -156,10 +122,13 @@ class Slot:
             limits = self._cap_limits.of(run.instance, run.cap, workload.told(run.cap).seconds)
         return workload.request(run, scratch, self._environment[_SLOT_VARIABLE], limits)
 
-    def _count_loss(self, run: Run, how: str) -> list[Outcome]:
+    def _count_loss(self, run: Run | None, how: str) -> list[Outcome]:
+        """No outcome, so that the run is handed back, until it has been lost too often."""
         self._losses[run] += 1
         if self._losses[run] < MAX_LOSSES:
             return []
         del self._losses[run]
+        if run is None:
+            return [not_started(f"the target cannot be loaded: {how}")]
         cause = f"its supervisor was lost in each of {MAX_LOSSES} attempts: {how}"
         return [Outcome("crashed", detail=cause)]
