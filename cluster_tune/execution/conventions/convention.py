@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cluster_tune.execution.conventions.shell import Surroundings
-from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
+from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import number, why_unreadable
 from cluster_tune.execution.supervisor.output import FirstNumber, LastNumber, Match, Stream
 
 UNLIMITED = "2147483647"  # for a limit's argument that cannot be left out
-MEASURED = ("cpu-time", "wall-time")  # the costs that the supervisor measures
 
 
 class Told(NamedTuple):

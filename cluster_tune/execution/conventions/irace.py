@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.convention import (
-    MEASURED,
     Assignment,
     Call,
     Convention,
@@ -16,7 +15,7 @@ from cluster_tune.execution.conventions.convention import (
     unreadable,
 )
 from cluster_tune.execution.conventions.paramils import AClib
-from cluster_tune.execution.supervisor.messages import CommandPlan, Outcome
+from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers, number
 from cluster_tune.execution.supervisor.output import Stream
 

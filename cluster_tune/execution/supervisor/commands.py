@@ -11,7 +11,7 @@ from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions import CONVENTIONS, Convention
 from cluster_tune.execution.conventions.convention import effort_of
 from cluster_tune.execution.supervisor import processes
-from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Outcome
+from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Limits, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers, number
 from cluster_tune.execution.supervisor.output import FirstOf, Match, Stream
 from cluster_tune.execution.supervisor.surroundings import blamed, not_started
@@ -24,8 +24,8 @@ _INHERITED_BYTES = 32 * 2**20
 class Commands:
     """Starts a command for each run, and reads its answer."""
 
-    def __init__(self, plan: CommandPlan, watch: Watch) -> None:
-        self._plan, self._watch, self._limits = plan, watch, watch.limits
+    def __init__(self, plan: CommandPlan, watch: Watch, job_limits: Limits) -> None:
+        self._plan, self._watch, self._job_limits = plan, watch, job_limits
         self._convention = CONVENTIONS[plan.convention]
         os.environ.update(plan.environment)
         self._environment = dict(os.environb)
@@ -40,7 +40,7 @@ class Commands:
         outcome = None
         for _ in range(1 + self._plan.retries):
             try:
-                processes.make_folder(run.scratch)
+                os.makedirs(run.scratch, 0o700, exist_ok=True)  # noqa: PTH103
                 os.chdir(self._plan.workdir or run.scratch)
                 outcome = self._evaluated(run) if run.evaluator else self._run(run)
             except (OSError, ValueError) as error:
@@ -59,7 +59,7 @@ class Commands:
         first = self._run(run, gives_cost=False)
         if first is None or first.status != "ok":
             return first
-        second = self._run(run._replace(arguments=run.evaluator, limits=None))
+        second = self._run(run._replace(arguments=run.evaluator, limits=self._job_limits))
         if second is None:
             return None
         seconds = first.reported_seconds or second.reported_seconds
@@ -76,7 +76,6 @@ class Commands:
 
     def _run(self, run: CommandRun, gives_cost: bool = True) -> Outcome | None:
         plan, watch = self._plan, self._watch
-        watch.limits = run.limits or self._limits
         streams = [Stream() if plan.cost_file else self._convention.reader(plan) for _ in range(2)]
         metrics = [self._metric_readers() for _ in streams]
         pipes = (os.pipe(), os.pipe())
@@ -89,14 +88,14 @@ class Commands:
             finally:
                 for _, writer in pipes:
                     os.close(writer)
-            breach = self._await_end(start)
+            breach = self._await_end(run.limits, start)
             wall, exit_code = time.monotonic() - start, watch.exit_code
-            watch.end_tree(breach)
+            watch.end_tree(breach, run.limits.grace)
         finally:
             for reader, _ in pipes:
                 watch.finish_reading(reader)
         peak = watch.peak_memory if watch.peak_memory > _INHERITED_BYTES else 0
-        outcome = breach or watch.breach(0, 0, peak)
+        outcome = breach or run.limits.breach(0, 0, peak)
         try:
             if outcome is None and exit_code is not None:
                 found = self._found(streams, metrics, run.scratch)
@@ -118,16 +117,16 @@ class Commands:
     def _metric_readers(self) -> dict[str, Match]:
         return {name: Match(pattern) for name, pattern in self._plan.metrics.items()}
 
-    def _await_end(self, start: float) -> Outcome | None:
+    def _await_end(self, limits: Limits, start: float) -> Outcome | None:
         """Wait until the command ends, is stopped, or breaks a limit, which is then returned."""
         watch = self._watch
-        breach, look = watch.check(0)
+        breach, look = watch.check(limits, 0)
         while watch.exit_code is None and not watch.stopped and breach is None:
             wall = time.monotonic() - start
             if wall < look:
                 watch.wait(look - wall)
             else:
-                breach, pause = watch.check(wall)
+                breach, pause = watch.check(limits, wall)
                 look = wall + pause
         return breach
 
@@ -144,9 +143,11 @@ class Commands:
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
             )
         except (OSError, ValueError) as error:
-            if getattr(error, "errno", 0) == errno.ENOEXEC and _is_plain_script(arguments[0]):
+            head = processes.read_file(arguments[0], 200)
+            # A shell runs text with no #! line itself.
+            if getattr(error, "errno", 0) == errno.ENOEXEC and head and b"\0" not in head:
                 return self._spawn(["/bin/sh", *arguments], scratch, output, errors)
-            raise OSError(_why_not(arguments[0], error)) from error
+            raise OSError(_why_not(arguments[0], head.partition(b"\n")[0], error)) from error
 
     def _found(
         self, streams: list[Stream], metrics: list[dict[str, Match]], scratch: str
@@ -199,27 +200,12 @@ def _with_tails(cause: str, output: Stream, errors: Stream) -> str:
     return cause + "".join(f"\n--- {name} ---\n{tail}" for name, tail in tails if tail)
 
 
-def _head(program: str) -> bytes:
-    try:
-        with open(program, "rb") as file:  # noqa: PTH123
-            return file.readline(200)
-    except OSError:
-        return b""
-
-
-def _is_plain_script(program: str) -> bool:
-    """Text with no #! line, which a shell would run itself."""
-    head = _head(program)
-    return bool(head) and b"\0" not in head
-
-
-def _why_not(program: str, error: Exception) -> str:
-    head = _head(program)
+def _why_not(program: str, head: bytes, error: Exception) -> str:
     if isinstance(error, PermissionError):
         return f"the program {program} is not executable: try chmod +x"
     if not isinstance(error, FileNotFoundError):
         return f"the program {program} cannot start: {error}"
-    if head.startswith(b"#!") and head.endswith(b"\r\n"):
+    if head.startswith(b"#!") and head.endswith(b"\r"):
         return f"the script {program} has Windows line endings: convert it with dos2unix"
     if head.startswith(b"#!"):
         return f"the interpreter of {program} is missing: {head.decode(errors='replace').strip()}"

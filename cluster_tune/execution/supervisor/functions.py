@@ -30,7 +30,7 @@ from cluster_tune.execution.supervisor.messages import (
     send,
 )
 from cluster_tune.execution.supervisor.output import Stream
-from cluster_tune.execution.supervisor.runner import MAX_RUNS, FunctionRunner, SharedFigures
+from cluster_tune.execution.supervisor.runner import FunctionRunner, Progress, SharedOutcomes
 from cluster_tune.execution.supervisor.surroundings import not_started
 from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch, death
 
@@ -43,9 +43,8 @@ class Functions:
 
     def __init__(self, plan: FunctionPlan, watch: Watch, scratch: str, seconds: float) -> None:
         self._plan, self._watch, self._chunk_seconds = plan, watch, seconds
-        self._limits = watch.limits
         self._scratch = f"{scratch}/run"
-        self._shared = SharedFigures()
+        self._shared = SharedOutcomes()
         self._prepared: set[str] = set()
         self._channel: int | None = None  # to the runner, while there is one
         self._output, self._answer = Stream(), bytearray()
@@ -55,7 +54,6 @@ class Functions:
 
     def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
         """Prepare new instances here, so that every later fork has them. Returns the ready runs."""
-        runs = runs[:MAX_RUNS]
         target = self._target
         if not (target and target.prepare) or all(run[1] in self._prepared for run in runs):
             return runs
@@ -81,10 +79,10 @@ class Functions:
 
     def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
         """The outcomes of the first runs, up to the first that fails."""
-        watch, state = self._watch, self._shared.state
+        watch, progress = self._watch, self._shared.progress
         if watch.exit_code is not None:
             self._end_runner()
-        state[SharedFigures.FINISHED] = state[SharedFigures.STOP] = state[SharedFigures.START] = 0
+        progress.finished = progress.stop = progress.start = 0
         self._output, self._answer = Stream(), bytearray()
         try:
             channel = self._start_runner() if self._channel is None else self._channel
@@ -92,7 +90,7 @@ class Functions:
             return [not_started(error)]
         with contextlib.suppress(ConnectionError):  # its death is seen below
             send(channel, (runs, until))
-        breach, judged = self._await_answer([run[4] or self._limits for run in runs])
+        breach, judged = self._await_answer(limits := [run[4] for run in runs])
         last, spent = None, True
         if self._answered():
             answer = pickle.loads(self._answer[HEADER_BYTES:])
@@ -102,14 +100,14 @@ class Functions:
         elif watch.exit_code is not None:
             last = death(watch.exit_code)
         # Read before it is signalled: what a target returns in answer to TERM is not a result.
-        state[SharedFigures.STOP] = 1
-        outcomes, start, ended = self._shared.outcomes(), state[:5].tolist(), time.monotonic()
+        progress.stop = True
+        outcomes, seen = self._shared.read(), Progress.from_buffer_copy(progress)
         if breach:  # unless that run has finished after all
             last = breach if len(outcomes) == judged else None
         if spent:
-            watch.limits = runs[min(len(outcomes), len(runs) - 1)][4] or self._limits
-            self._end_runner(breach)
-            last = last and self._with_final_figures(last, start, ended)
+            own, wall = limits[min(len(outcomes), len(runs) - 1)], time.monotonic() - seen.start
+            self._end_runner(breach, own.grace)
+            last = last and self._with_final_figures(last, own, seen, last.wall or wall)
         if last is None or len(outcomes) == len(runs):
             return outcomes
         if last.status != "ok":
@@ -118,41 +116,40 @@ class Functions:
                 last = last._replace(detail=f"{last.detail}\n--- output ---\n{tail}")
         return [*outcomes, last]
 
-    def _with_final_figures(self, last: Outcome, state: Sequence[float], ended: float) -> Outcome:
+    def _with_final_figures(
+        self, last: Outcome, limits: Limits, progress: Progress, wall: float
+    ) -> Outcome:
         """Count in the processes that have just been reaped."""
-        watch = self._watch
-        if not state[SharedFigures.START]:
+        if not progress.start:
             return last._replace(started=time.time())
-        wall = last.wall or ended - state[SharedFigures.START]
-        cpu = max(last.cpu, watch.reaped_cpu - state[SharedFigures.CPU])
-        peak = max(last.memory or 0, watch.peak_memory)
+        cpu = max(last.cpu, self._watch.reaped_cpu - progress.cpu_before)
+        peak = max(last.memory, self._watch.peak_memory)
         if last.status not in ("timeout", "memout"):
-            last = watch.breach(wall, cpu, peak) or last
-        return last._replace(wall=wall, cpu=cpu, started=state[SharedFigures.STARTED], memory=peak)
+            last = limits.breach(wall, cpu, peak) or last
+        return last._replace(wall=wall, cpu=cpu, started=progress.started, memory=peak)
 
     def _answered(self) -> bool:
         return len(self._answer) >= HEADER_BYTES + int.from_bytes(self._answer[:HEADER_BYTES])
 
-    def _await_answer(self, limits: Sequence[Limits]) -> tuple[Outcome | None, float]:
+    def _await_answer(self, limits: Sequence[Limits]) -> tuple[Outcome | None, int]:
         """Wait for an answer, a death or a stop; or return a broken limit, and by which run."""
-        watch, state = self._watch, self._shared.state
+        watch, progress = self._watch, self._shared.progress
         # Any run may start while this sleeps, so the tightest limits decide how long it may.
-        watch.limits = Limits(*map(min, zip(*set(limits), strict=True)))
-        longest = watch.check(0)[1]
+        longest = min(watch.check(each, 0)[1] for each in set(limits))
         look, give_up = time.monotonic() + longest, math.inf
         while not self._answered() and watch.exit_code is None and not watch.signalled:
             now = time.monotonic()
             if watch.cancelled and give_up == math.inf:
-                state[SharedFigures.STOP], give_up = 1, now + _PATIENCE_SECONDS
+                progress.stop, give_up = True, now + _PATIENCE_SECONDS
             if now >= give_up:
                 break
             if now < look:
                 watch.wait(min(look, give_up) - now)
                 continue
-            finished, start = state[SharedFigures.FINISHED], state[SharedFigures.START]
-            watch.limits = limits[min(int(finished), len(limits) - 1)]
-            breach, pause = watch.check(now - start if start else 0, state[SharedFigures.CPU])
-            if breach and state[SharedFigures.START] == start:
+            finished, start = progress.finished, progress.start
+            own = limits[min(finished, len(limits) - 1)]
+            breach, pause = watch.check(own, now - start if start else 0, progress.cpu_before)
+            if breach and progress.start == start:
                 return breach, finished
             look = now + min(pause, longest)
         return None, 0
@@ -195,19 +192,16 @@ class Functions:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             os.dup2(output, 1)
             os.dup2(output, 2)
-            runner = FunctionRunner(
-                self._target, self._plan, self._limits, self._shared, self._scratch
-            )
-            runner.serve(channel)
+            FunctionRunner(self._target, self._plan, self._shared, self._scratch).serve(channel)
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
 
-    def _end_runner(self, breach: Outcome | None = None) -> None:
+    def _end_runner(self, breach: Outcome | None = None, grace: float = 0.0) -> None:
         if self._channel is None:
             return
-        self._watch.end_tree(breach)
+        self._watch.end_tree(breach, grace)
         self._watch.finish_reading(self._channel)
         self._watch.finish_reading(self._pipe)
         processes.remove_folder(self._scratch)

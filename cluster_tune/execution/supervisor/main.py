@@ -90,10 +90,10 @@ def _keep(supervisor: int, worker: int, channel: int, scratch: str) -> NoReturn:
 
 
 def _serve(plan: Plan, channel: int, scratch: str) -> NoReturn:
-    watch = Watch(channel, plan.limits)
+    watch = Watch(channel)
     performer: Performer
     if isinstance(plan.program, CommandPlan):
-        performer = Commands(plan.program, watch)
+        performer = Commands(plan.program, watch, plan.limits)
     else:
         from cluster_tune.execution.supervisor.functions import Functions
 

@@ -11,8 +11,26 @@ import pickle
 from typing import Any, NamedTuple
 
 HEADER_BYTES = 8
+MB = 2**20
+MEASURED = ("cpu-time", "wall-time")  # the costs that a supervisor measures
 # How the cause begins when a run failed before its target had any say.
 NOT_STARTED = "the run could not start: "
+
+
+class Outcome(NamedTuple):
+    """How a run went. "killed" is a death by a signal that may have come from outside."""
+
+    status: str
+    value: float | None = None
+    detail: str = ""
+    reported_seconds: float | None = None
+    wall: float = 0.0
+    cpu: float = 0.0
+    started: float = 0.0
+    memory: float = 0.0  # bytes, at the peak
+    metrics: dict[str, float] | None = None
+    exit_code: int | None = None  # if it ended by itself; 0 for a function that returned
+    stopped_by: str = ""  # the clock whose limit it broke: "cpu" or "wall"
 
 
 class Limits(NamedTuple):
@@ -23,6 +41,19 @@ class Limits(NamedTuple):
     memory: float  # bytes
     grace: float = 1.0  # seconds between SIGTERM and SIGKILL
     sums_threads: bool = True  # if not, a second of wall time counts as at most one of CPU time
+
+    def breach(self, wall: float, cpu: float, memory: float) -> Outcome | None:
+        """The outcome of a run that has used this much, if that breaks a limit."""
+        if memory > self.memory:
+            used = f"it used {memory / MB:.0f} MB, and the limit is {self.memory / MB:g} MB"
+            return Outcome("memout", detail=used)
+        if (cpu if self.sums_threads else min(cpu, wall)) >= self.cpu:
+            detail = f"it reached its limit of {self.cpu:g} s of CPU time"
+            return Outcome("timeout", detail=detail, stopped_by="cpu")
+        if wall >= self.wall:
+            detail = f"it reached its limit of {self.wall:g} s of wall time"
+            return Outcome("timeout", detail=detail, stopped_by="wall")
+        return None
 
 
 class CommandPlan(NamedTuple):
@@ -40,10 +71,12 @@ class CommandPlan(NamedTuple):
 
 
 class CommandRun(NamedTuple):
+    """One run of a command, spelled out."""
+
     arguments: list[str]
     scratch: str  # the folder that is made for it
     cap: str  # for its environment; empty if it has none
-    limits: Limits | None  # in place of the plan's
+    limits: Limits
     evaluator: list[str]  # the arguments of a second program that gives the cost, if any
 
 
@@ -66,25 +99,11 @@ class FunctionPlan(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """What a supervisor is told when it starts."""
+
     program: CommandPlan | FunctionPlan
-    limits: Limits
+    limits: Limits  # the job's; a capped run brings tighter ones
     chunk_seconds: float
-
-
-class Outcome(NamedTuple):
-    """How a run went. "killed" is a death by a signal that may have come from outside."""
-
-    status: str
-    value: float | None = None
-    detail: str = ""
-    reported_seconds: float | None = None
-    wall: float = 0.0
-    cpu: float = 0.0
-    started: float = 0.0
-    memory: float | None = None  # bytes, at the peak
-    metrics: dict[str, float] | None = None
-    exit_code: int | None = None  # if it ended by itself; 0 for a function that returned
-    stopped_by: str = ""  # the clock whose limit it broke: "cpu" or "wall"
 
 
 class UnforkableError(Exception):

@@ -77,7 +77,7 @@ def descendants() -> list[int]:
 def _children(pid: int) -> Iterator[int]:
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
-            yield from map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+            yield from map(int, read_file(f"/proc/{pid}/task/{thread}/children").split())
 
 
 def _scan() -> dict[int, list[int]]:
@@ -107,19 +107,20 @@ def usage(memory_limit: float) -> tuple[float, int]:
 
 
 def _proportional_bytes(pid: int) -> int:
-    _, found, rest = _read(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")
+    _, found, rest = read_file(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")
     return int(rest.split()[0]) * 1024 if found else 0
 
 
 def _status(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat that follow the name; none if the process has gone."""
-    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str, size: int = -1) -> bytes:
+    """Nothing, if it cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.read()
+            return file.read(size)
     except OSError:
         return b""
 
@@ -138,17 +139,6 @@ def kill_all() -> None:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
             time.sleep(0.002)
-
-
-def make_folder(path: str) -> None:
-    """A run's scratch folder, and the slot's above it if someone has cleaned that away."""
-    try:
-        os.mkdir(path)  # noqa: PTH102
-    except FileNotFoundError:
-        os.makedirs(path.rpartition("/")[0], 0o700)  # noqa: PTH103
-        os.mkdir(path)  # noqa: PTH102
-    except FileExistsError:  # an earlier run left what could not be removed
-        pass
 
 
 def remove_folder(path: str) -> None:

@@ -1,10 +1,11 @@
 """The process in which a Python target runs: a fork of the supervisor, which has loaded it.
 
-It writes each run's figures to shared memory, so the supervisor sleeps through a chunk and still
+It writes each run's outcome to shared memory, so the supervisor sleeps through a chunk and still
 knows every finished run if this process dies.
 """
 
 import contextlib
+import ctypes
 import math
 import mmap
 import os
@@ -17,49 +18,52 @@ from typing import Any, NoReturn
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor import loading, processes
-from cluster_tune.execution.supervisor.messages import FunctionPlan, Limits, Outcome, receive, send
+from cluster_tune.execution.supervisor.messages import (
+    MEASURED,
+    FunctionPlan,
+    Outcome,
+    receive,
+    send,
+)
 from cluster_tune.execution.supervisor.numbers import as_real, finite_numbers
 from cluster_tune.execution.supervisor.surroundings import blamed, not_started
 
-MAX_RUNS = 8192  # at a time
-_METRICS_BYTES = 2**20
+_SHARED_BYTES = 2**20
 
 
-class SharedFigures:
-    """The figures of a chunk's finished runs, in memory that a supervisor and its runner share."""
+class Progress(ctypes.Structure):
+    """How far a runner is in its chunk."""
 
-    # `state` holds: the number of finished runs, whether to stop, and the run in progress, by its
-    # start on the monotonic clock (0 for none), in CPU time and in Unix time.
-    FINISHED, STOP, START, CPU, STARTED = range(5)
+    _fields_ = (
+        ("finished", ctypes.c_long),  # runs
+        ("stop", ctypes.c_bool),  # the supervisor's request
+        ("start", ctypes.c_double),  # of the run in progress on the monotonic clock; 0 for none
+        ("cpu_before", ctypes.c_double),  # the same moment in CPU time
+        ("started", ctypes.c_double),  # and in Unix time
+    )
+
+
+class SharedOutcomes:
+    """The outcomes of a chunk's finished runs, in memory that a supervisor shares with a runner."""
 
     def __init__(self) -> None:
-        self.state, self._values, self._walls, self._cpus, self._starts, self._peaks, self._ends = (
-            memoryview(mmap.mmap(-1, 8 * MAX_RUNS)).cast("d") for _ in range(7)
-        )
-        self._metrics = mmap.mmap(-1, _METRICS_BYTES)  # pickles, each up to its place in `_ends`
+        self._pickles = mmap.mmap(-1, _SHARED_BYTES)
+        self.progress = Progress.from_buffer(mmap.mmap(-1, ctypes.sizeof(Progress)))
 
-    def add(self, i: int, figures: Sequence[float], metrics: dict[str, float] | None) -> bool:
-        """Record the chunk's run number `i` as finished, unless there is no room for it."""
-        end = int(self._ends[i - 1]) if i else 0
-        if metrics:
-            start, end = end, end + len(pickled := pickle.dumps(metrics))
-            if end > _METRICS_BYTES:
-                return False
-            self._metrics[start:end] = pickled
-        self._values[i], self._walls[i], self._cpus[i], self._starts[i], self._peaks[i] = figures
-        self._ends[i] = end
-        self.state[self.FINISHED] = i + 1
+    def add(self, outcome: Outcome) -> bool:
+        """Record the next run as finished, unless there is no room for it."""
+        if not self.progress.finished:
+            self._pickles.seek(0)
+        try:
+            self._pickles.write(pickle.dumps(tuple(outcome)))
+        except ValueError:
+            return False
+        self.progress.finished += 1
         return True
 
-    def outcomes(self) -> list[Outcome]:
-        columns = (self._values, self._walls, self._cpus, self._starts, self._peaks, self._ends)
-        rows = zip(*(column[: int(self.state[self.FINISHED])] for column in columns), strict=True)
-        outcomes, start = [], 0.0
-        for value, wall, cpu, started, peak, end in rows:
-            metrics = pickle.loads(self._metrics[int(start) : int(end)]) if end > start else None
-            outcomes.append(Outcome("ok", value, "", None, wall, cpu, started, peak, metrics))
-            start = end
-        return outcomes
+    def read(self) -> list[Outcome]:
+        self._pickles.seek(0)
+        return [Outcome._make(pickle.load(self._pickles)) for _ in range(self.progress.finished)]
 
 
 class FunctionRunner:
@@ -69,12 +73,11 @@ class FunctionRunner:
         self,
         target: loading.Loaded | None,
         plan: FunctionPlan,
-        limits: Limits,
-        shared: SharedFigures,
+        shared: SharedOutcomes,
         scratch: str,
     ) -> None:
-        self._target, self._plan, self._limits = target, plan, limits
-        self._shared, self._scratch = shared, scratch
+        self._target, self._plan, self._shared, self._scratch = target, plan, shared, scratch
+        # Writing 5 to this file has the kernel measure the process's peak memory afresh.
         self._clear_refs: int | None = None
         with contextlib.suppress(OSError):  # some kernels are built without it
             self._clear_refs = os.open("/proc/self/clear_refs", os.O_WRONLY)
@@ -93,8 +96,7 @@ class FunctionRunner:
         while True:
             runs, until = receive(channel)
             try:
-                if not os.access(self._scratch, os.W_OK):
-                    self._renew_scratch()
+                self._empty_scratch()
                 self._target = self._target or loading.load(self._plan)
                 answer: object = self._perform(self._target, runs, until)
             except SetupError as error:
@@ -105,68 +107,63 @@ class FunctionRunner:
                 sys.stdout.flush()
             send(channel, answer)
 
-    def _renew_scratch(self) -> None:
-        processes.remove_folder(self._scratch)
-        processes.make_folder(self._scratch)
+    def _empty_scratch(self) -> None:
+        if not os.access(self._scratch, os.W_OK) or os.listdir(self._scratch):  # noqa: PTH208
+            processes.remove_folder(self._scratch)
+            os.makedirs(self._scratch, 0o700, exist_ok=True)  # noqa: PTH103
 
     def _perform(
         self, target: loading.Loaded, runs: Sequence[Any], until: float
     ) -> tuple[Outcome | None, bool]:
-        shared, state = self._shared, self._shared.state
-        pid, workdir = os.getpid(), self._plan.workdir or self._scratch
+        progress = self._shared.progress
         keeps = getattr(target.run, "keeps_processes", False)  # from one run to the next
-        for i, (values, instance, seed, cap, own_limits) in enumerate(runs):
-            if state[shared.STOP] or (i and time.monotonic() >= until):
+        for i, (values, instance, seed, cap, limits) in enumerate(runs):
+            if progress.stop or (i and time.monotonic() >= until):
                 break
-            os.chdir(workdir)
+            os.chdir(self._plan.workdir or self._scratch)
             loading.prepare(target, instance)
-            options = self._options(target, cap) if target.cap else target.options
-            self._forget_peak()
-            children_before = _children()
-            state[shared.STARTED] = started = time.time()
-            state[shared.CPU] = cpu_before = time.process_time() + children_before[0]
-            state[shared.START] = start = time.monotonic()
-            answer = self._call(target, (values, instance, seed), options)
-            wall, children = time.monotonic() - start, _children()
-            cpu = time.process_time() + children[0] - cpu_before
-            if os.getpid() != pid:  # the target forked, and both returned
-                os._exit(0)
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            peak = 1024 * (peak if children == children_before else max(peak, children[1]))
-            limits = own_limits or self._limits
-            broke_limit = wall >= limits.wall or cpu >= limits.cpu or peak > limits.memory
-            spent = broke_limit or (
+            outcome = self._measured(target, (values, instance, seed), self._options(target, cap))
+            if outcome.status != "ok":
+                outcome = blamed(outcome, self._scratch)
+            if limits.breach(outcome.wall, outcome.cpu, outcome.memory) or (
                 not keeps and (self._plan.fresh_forks or processes.has_children())
-            )
-            if isinstance(answer, Outcome):
-                answer = blamed(answer, self._scratch)
-            if not spent:
-                state[shared.START] = 0
-                if not os.access(self._scratch, os.W_OK) or os.listdir(self._scratch):  # noqa: PTH208
-                    self._renew_scratch()
-            cost, metrics = (None, None) if isinstance(answer, Outcome) else answer
-            figures = (wall, cpu, started, peak)
-            if cost is None or spent or not shared.add(i, (cost, *figures), metrics):
-                last = answer if isinstance(answer, Outcome) else Outcome("ok", cost)
-                last = last._replace(wall=wall, cpu=cpu, started=started, memory=peak)
-                return last._replace(metrics=metrics), spent
+            ):
+                return outcome, True
+            progress.start = 0
+            self._empty_scratch()
+            if outcome.status != "ok" or not self._shared.add(outcome):
+                return outcome, False
         return None, False
 
+    def _measured(
+        self, target: loading.Loaded, arguments: Sequence[Any], options: dict[str, Any]
+    ) -> Outcome:
+        """Call the function, and measure the time and the memory that it uses."""
+        progress, pid, before = self._shared.progress, os.getpid(), _children()
+        if self._clear_refs is not None:
+            os.write(self._clear_refs, b"5")
+        progress.started = time.time()
+        progress.cpu_before = time.process_time() + before[0]
+        progress.start = time.monotonic()
+        outcome = self._call(target, arguments, options)
+        wall, children = time.monotonic() - progress.start, _children()
+        cpu = time.process_time() + children[0] - progress.cpu_before
+        if os.getpid() != pid:  # the target forked, and both returned
+            os._exit(0)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peak = 1024 * (peak if children == before else max(peak, children[1]))
+        return outcome._replace(wall=wall, cpu=cpu, started=progress.started, memory=peak)
+
     def _options(self, target: loading.Loaded, cap: float | None) -> dict[str, Any]:
-        assert target.cap
+        if not target.cap:
+            return target.options
         if cap is not None and self._plan.cost == "returned" and not target.cap.exact:
             cap = math.ceil(cap)
         return target.options | {"cap": target.cap.uncapped if cap is None else cap}
 
-    def _forget_peak(self) -> None:
-        """Have the kernel measure this process's peak memory afresh, where it can."""
-        if self._clear_refs is not None:
-            os.write(self._clear_refs, b"5")
-
     def _call(
         self, target: loading.Loaded, arguments: Sequence[Any], options: dict[str, Any]
-    ) -> Outcome | tuple[float, dict[str, float] | None]:
-        """The cost and the metrics, or else the outcome of a failure."""
+    ) -> Outcome:
         try:
             returned = target.run(*arguments, **options)
         except MemoryError as error:
@@ -181,10 +178,8 @@ class FunctionRunner:
             cost, metrics = returned.get("cost"), finite_numbers(returned)
             if isinstance(status := returned.get("status"), str) and status == "rejected":
                 return Outcome("rejected", detail="it rejected the calibration")
-        if self._plan.cost in ("cpu-time", "wall-time"):
-            return 0.0, metrics
-        if math.isfinite(value := as_real(cost)):
-            return value, metrics
+        if math.isfinite(value := 0.0 if self._plan.cost in MEASURED else as_real(cost)):
+            return Outcome("ok", value, metrics=metrics)
         # A function that was given a cap may answer None or infinity when it gives up.
         exit_code = 0 if cost is None or value == math.inf else None
         return Outcome("unreadable", detail=_why_unreadable(returned), exit_code=exit_code)

@@ -22,17 +22,18 @@ STOP_SIGNALS = (
     signal.SIGUSR2,
 )
 # Between TERM and KILL after a cancel, and for what a finished run left behind.
-SHORT_GRACE_SECONDS = 0.1
+_SHORT_GRACE_SECONDS = 0.1
+_BUSY_THREADS = 8  # so many are stopped on time at a limit of CPU time, and more nearly so
 
 _SHORTEST_LOOK, _MEMORY_LOOK = 0.01, 0.05
 _FIRST_FUSE_LOOK, _LONGEST_FUSE_LOOK = 0.1, 2.0  # for new process groups
 
 
 class Watch:
-    """Follows one child and its descendants, and holds them to `limits`."""
+    """Follows one child and its descendants: what they write, what they use, and their end."""
 
-    def __init__(self, channel: int, limits: Limits) -> None:
-        self.channel, self.limits = channel, limits
+    def __init__(self, channel: int) -> None:
+        self.channel = channel
         self.fuse = processes.Fuse()
         self.cancelled = self.signalled = False
         self._readers: dict[int, Callable[[bytes], object]] = {}
@@ -136,43 +137,32 @@ class Watch:
         while not self.signalled and (left := end - time.monotonic()) > 0:
             self.wait(left)
 
-    def check(self, wall: float, cpu_before: float = 0.0) -> tuple[Outcome | None, float]:
+    def check(
+        self, limits: Limits, wall: float, cpu_before: float = 0.0
+    ) -> tuple[Outcome | None, float]:
         """The limit that a run has broken after `wall` seconds, and when to look again."""
-        limits, pause = self.limits, self.limits.wall - wall
         cpu, memory = 0.0, 0
         if wall > 0 and min(limits.cpu, limits.memory) < math.inf:
             cpu, memory = processes.usage(limits.memory)
             cpu += self.reaped_cpu - cpu_before
-            cpu = cpu if limits.sums_threads else min(cpu, wall)
-        # Up to eight busy threads are stopped on time, and more of them nearly so.
-        pause = min(pause, max((limits.cpu - cpu) / 8, _SHORTEST_LOOK))
+        pause = min(limits.wall - wall, max((limits.cpu - cpu) / _BUSY_THREADS, _SHORTEST_LOOK))
         if limits.memory < math.inf:
             pause = min(pause, max(wall / 4, _SHORTEST_LOOK), _MEMORY_LOOK)
-        return self.breach(wall, cpu, memory), pause
+        return limits.breach(wall, cpu, memory), pause
 
-    def breach(self, wall: float, cpu: float, memory: float) -> Outcome | None:
-        limits = self.limits
-        if memory > limits.memory:
-            used = f"it used {memory / 2**20:.0f} MB, and the limit is {limits.memory / 2**20:g} MB"
-            return Outcome("memout", detail=used)
-        if cpu >= limits.cpu:
-            detail = f"it reached its limit of {limits.cpu:g} s of CPU time"
-            return Outcome("timeout", detail=detail, stopped_by="cpu")
-        if wall >= limits.wall:
-            detail = f"it reached its limit of {limits.wall:g} s of wall time"
-            return Outcome("timeout", detail=detail, stopped_by="wall")
-        return None
+    def end_tree(self, breach: Outcome | None = None, grace: float = 0.0) -> None:
+        """TERM, then KILL, until no process is left. Memory cannot wait for the first.
 
-    def end_tree(self, breach: Outcome | None = None) -> None:
-        """TERM, then KILL, until no process is left. Memory cannot wait for the first."""
+        `grace` is the time between the two for a run that has broken a limit.
+        """
         if not self._reap():
             return
         if breach is None or breach.status == "timeout":
             processes.signal_all(signal.SIGTERM)
             asked = time.monotonic()
             while self._reap():
-                grace = self.limits.grace if breach and not self.stopped else SHORT_GRACE_SECONDS
-                if (left := asked + grace - time.monotonic()) <= 0:
+                allowed = grace if breach and not self.stopped else _SHORT_GRACE_SECONDS
+                if (left := asked + allowed - time.monotonic()) <= 0:
                     break
                 self.wait(left)
         while self._reap():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from cluster_tune.execution.supervisor.messages import Limits
+from cluster_tune.execution.supervisor.messages import MB, Limits
 from cluster_tune.job import Target
 from cluster_tune.runs import Result, Run
 
@@ -11,7 +11,7 @@ from cluster_tune.runs import Result, Run
 def job_limits(target: Target, stops_itself: bool) -> Limits:
     """A target that is told its cutoff gets time to stop and report before it is stopped."""
     program, cutoff = target.program, target.cutoff or math.inf
-    memory = (target.memory_mb or math.inf) * 2**20
+    memory = (target.memory_mb or math.inf) * MB
     if program.cost == "cpu-time":
         return Limits(_hung(cutoff), cutoff, memory)
     if not stops_itself or program.cost == "wall-time":

@@ -15,6 +15,8 @@ from cluster_tune.execution.conventions.caller import Caller
 from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.executor import CHUNK_SECONDS
 from cluster_tune.execution.supervisor.messages import (
+    MB,
+    MEASURED,
     CommandPlan,
     CommandRun,
     FunctionPlan,
@@ -96,6 +98,7 @@ class Workload:
     def request(self, run: Run, scratch: str, slot: str = "0", limits: Limits | None = None) -> Any:
         """A run as its supervisor takes it."""
         instance, cap = self.instances[run.instance], run.cap
+        limits = limits or self.plan.limits
         if not self.caller:
             cap = self.target.most_effort if cap is None else cap
             values = self.space.native(self.space.named(run.calibration))
@@ -121,7 +124,7 @@ class Workload:
             seconds = max(0, (metrics or {}).get("time", (cost or 0) if source == "runtime" else 0))
         if not seconds:  # a wrapper that always reports 0 would never spend a budget
             seconds = cpu if source == "cpu-time" else wall
-        if source in ("cpu-time", "wall-time"):
+        if source in MEASURED:
             cost = cpu if source == "cpu-time" else wall
         limit = target.most_effort if run.cap is None else run.cap
         if limit is not None and reached(
@@ -139,7 +142,7 @@ class Workload:
             status, detail = "unreadable", f"the cost is {cost}, which is not a finite number"
         if status == "ok" and (cost or 0) < 0 and target.capping and not target.timed:
             status, detail = "unreadable", _NEGATIVE_COUNT.format(cost)
-        used, megabytes = (wall, cpu, seconds, worker, started), (memory or 0) / 2**20
+        used, megabytes = (wall, cpu, seconds, worker, started), memory / MB
         if status == "ok":
             return Result(cost, "ok", *used, raw, None, megabytes, metrics or {})
         cause = None if status == "capped" else detail

@@ -153,6 +153,12 @@ def test_a_function_counts_up_to_its_cap(tmp_path):
         capped(Function("f:f", callable=lambda c, i, s: 1), tmp_path, (1, 5), capping=True)
 
 
+def test_a_functions_threads_are_not_summed_against_the_time_that_it_reports(tmp_path):
+    source = "import time\ndef solve(c, i, s):\n time.process_time = lambda: 99\n return 3"
+    (result,) = capped(module(tmp_path, source, cost="runtime"), tmp_path, (1, None), cutoff=10)
+    assert (result.cost, result.cpu_seconds > 90) == (3, True)
+
+
 def target_of(folder, parameters=None, **table):
     parameters = parameters or {"x": {"range": [0, 9]}}
     job = {"budget": 9, "target": table, "parameters": parameters, "instances": {"train": [1]}}
