@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from cluster_tune.execution.conventions.shell import Surroundings
 from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
-from cluster_tune.execution.supervisor.numbers import number, why_unreadable
-from cluster_tune.execution.supervisor.output import FirstNumber, LastNumber, Match, Stream
+from cluster_tune.execution.supervisor.numbers import FIGURE, number, plain, why_unreadable
+from cluster_tune.execution.supervisor.output import LastNumber, Output, Search
 
 UNLIMITED = "2147483647"  # for a limit's argument that cannot be left out
 
@@ -92,15 +92,15 @@ class Convention:
         """Those of a second program, which gives the cost once the run has ended."""
         return []
 
-    def reader(self, plan: CommandPlan) -> Stream:
-        """A stream that finds the text which `interpret` takes."""
+    def searches(self, plan: CommandPlan) -> list[Search]:
+        """The ways to find the answer in one stream, the best first."""
         if plan.cost in MEASURED:
-            return Stream()
-        return Match(plan.pattern) if plan.pattern else LastNumber()
+            return []
+        return [Search(plan.pattern) if plan.pattern else LastNumber()]
 
-    def answer(self, output: Stream, errors: Stream, plan: CommandPlan) -> str | None:
+    def answer(self, output: Output, errors: Output, plan: CommandPlan) -> str | None:
         """The text to interpret. A bare number on standard error is too likely to be another."""
-        return output.found() or (errors.found() if plan.pattern or self.states_status else None)
+        return output.answer() or (errors.answer() if plan.pattern or self.states_status else None)
 
     def interpret(self, plan: CommandPlan, found: str | None) -> Outcome:
         """Raises SetupError if a wrapper asks to abort."""
@@ -108,7 +108,8 @@ class Convention:
             return Outcome("ok")
         if found is None:
             sought = f"nothing matches '{plan.pattern}'" if plan.pattern else self.sought
-            return unreadable(f"{sought} in {plan.cost_file or 'its output'}")
+            file = plan.cost_file and f"{plan.cost_file}, in the run's {{scratch}} folder"
+            return unreadable(f"{sought} in {file or 'its output'}")
         return self.read(found, plan.cost)
 
     def read(self, found: str, cost: str) -> Outcome:
@@ -128,8 +129,8 @@ class EvoCa(Convention):
         short = isinstance(value := assignment.value, float) and round(value, 4) == value
         return [f"-{assignment.name}", f"{value:.4f}" if short else assignment.text]
 
-    def reader(self, plan: CommandPlan) -> Stream:
-        return FirstNumber()
+    def searches(self, plan: CommandPlan) -> list[Search]:
+        return [Search(FIGURE, first=True, take=lambda match: plain(match[0], 0))]
 
 
 def shortest(value: object, text: str) -> str:

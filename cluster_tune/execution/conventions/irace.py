@@ -17,7 +17,7 @@ from cluster_tune.execution.conventions.convention import (
 from cluster_tune.execution.conventions.paramils import AClib
 from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers, number
-from cluster_tune.execution.supervisor.output import Stream
+from cluster_tune.execution.supervisor.output import Output, Search
 
 _ORDER = ("configurationID", "instanceID", "seed", "instance", "bound", "targetRunnerArgs")
 _FIELD = re.compile(rf"\{{({'|'.join(_ORDER)})\}}")
@@ -68,14 +68,13 @@ class Irace(Convention):
         own = configuration_id(call.identifying)
         return [own, str(call.instance_number), str(call.seed), *call.instance, "1", own]
 
-    def reader(self, plan: CommandPlan) -> Stream:
-        return Stream()
+    def searches(self, plan: CommandPlan) -> list[Search]:
+        return []
 
-    def answer(self, output: Stream, errors: Stream, plan: CommandPlan) -> str | None:
+    def answer(self, output: Output, errors: Output, plan: CommandPlan) -> str | None:
         """irace reads both streams as one. Where it would refuse that, the output alone counts."""
-        texts = [text for stream in (output, errors) if (text := stream.found())]
-        both = " ".join(texts)
-        return both if _numbers(both) else next(iter(texts), None)
+        both = f"{output.whole()} {errors.whole()}".strip()
+        return both if _numbers(both) else output.whole() or errors.whole() or None
 
     def interpret(self, plan: CommandPlan, found: str | None) -> Outcome:
         if plan.cost in MEASURED and (numbers := _numbers(found or "")) and math.isinf(numbers[0]):

@@ -16,7 +16,7 @@ from cluster_tune.execution.conventions.convention import (
 )
 from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers, number
-from cluster_tune.execution.supervisor.output import FirstOf, Match, Stream
+from cluster_tune.execution.supervisor.output import Search
 
 _STATUSES = {
     **dict.fromkeys(("SAT", "UNSAT", "SUCCESS", "SATISFIABLE", "UNSATISFIABLE"), "ok"),
@@ -56,8 +56,8 @@ class Smac(Convention):
         limits = (call.seconds or self.no_cutoff, call.length or UNLIMITED)
         return [call.instance[0], information, *limits, _seed(call)]
 
-    def reader(self, plan: CommandPlan) -> Stream:
-        return FirstOf(Match(rf"^[ \t]*(?:Final *)?{_LINE}"), Match(_LINE))
+    def searches(self, plan: CommandPlan) -> list[Search]:
+        return [Search(rf"^[ \t]*(?:Final *)?{_LINE}"), Search(_LINE)]
 
     def fields(self, line: str) -> dict[str, object]:
         """The answer's fields by name. The quality is `cost`. Raises ValueError."""
@@ -110,8 +110,8 @@ class ParamIlsWrapper(Smac):
     def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
         return [f"-{assignment.name}", *shell.expand(assignment.text, *place)]
 
-    def reader(self, plan: CommandPlan) -> Stream:
-        return FirstOf(Match("Result for (?:ParamILS|SMAC): (.*)", first=True), Match(_LINE))
+    def searches(self, plan: CommandPlan) -> list[Search]:
+        return [Search("Result for (?:ParamILS|SMAC): (.*)", first=True), Search(_LINE)]
 
     def fields(self, line: str) -> dict[str, object]:
         """ParamILS ignores a unit after a number."""
@@ -131,9 +131,9 @@ class AClib(Smac):
         cutoff = ["--cutoff", call.seconds] if call.seconds else []
         return [*cutoff, "--instance", call.instance[0], "--seed", _seed(call), "--config"]
 
-    def reader(self, plan: CommandPlan) -> Stream:
+    def searches(self, plan: CommandPlan) -> list[Search]:
         """GenericWrapper4AC follows its JSON with ParamILS's line, which has fewer digits."""
-        return FirstOf(Match(r"Result of this algorithm run:\s*(\{.*)"), Match(_LINE))
+        return [Search(r"Result of this algorithm run:\s*(\{.*)"), Search(_LINE)]
 
 
 class Smac3(AClib):
@@ -154,9 +154,9 @@ class Smac3(AClib):
         opening = [f"--instance={call.instance[0]}", f"--seed={call.seed}"]
         return [*opening, features] if call.features else opening
 
-    def reader(self, plan: CommandPlan) -> Stream:
+    def searches(self, plan: CommandPlan) -> list[Search]:
         """After a semicolon, the answer may go on in the next line."""
-        return Match(r"^((?:.*; *\n){0,9}.*\bcost[ \t]*=(?:.*; *\n){0,9}.*)")
+        return [Search(r"^((?:.*; *\n){0,9}.*\bcost[ \t]*=(?:.*; *\n){0,9}.*)")]
 
     def fields(self, line: str) -> dict[str, object]:
         pairs = (field.partition("=") for field in line.split(";"))

@@ -1,5 +1,6 @@
 """Runs a command once, within the supervisor."""
 
+import contextlib
 import errno
 import os
 import signal
@@ -12,8 +13,8 @@ from cluster_tune.execution.conventions import CONVENTIONS, Convention
 from cluster_tune.execution.conventions.convention import effort_of
 from cluster_tune.execution.supervisor import processes
 from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Limits, Outcome
-from cluster_tune.execution.supervisor.numbers import finite_numbers, number
-from cluster_tune.execution.supervisor.output import FirstOf, Match, Stream
+from cluster_tune.execution.supervisor.numbers import finite_numbers
+from cluster_tune.execution.supervisor.output import Output
 from cluster_tune.execution.supervisor.surroundings import blamed, not_started
 from cluster_tune.execution.supervisor.watch import Watch, death
 
@@ -75,12 +76,11 @@ class Commands:
         )
 
     def _run(self, run: CommandRun, gives_cost: bool = True) -> Outcome | None:
-        plan, watch = self._plan, self._watch
-        streams = [Stream() if plan.cost_file else self._convention.reader(plan) for _ in range(2)]
-        metrics = [self._metric_readers() for _ in streams]
-        pipes = (os.pipe(), os.pipe())
-        for (reader, _), stream, others in zip(pipes, streams, metrics, strict=True):
-            watch.read(reader, FirstOf(stream, *others.values()).feed if others else stream.feed)
+        """Run one program. None if it was stopped."""
+        watch = self._watch
+        streams, pipes = (self._output(), self._output()), (os.pipe(), os.pipe())
+        for (reader, _), stream in zip(pipes, streams, strict=True):
+            watch.read(reader, stream.feed)
         started, start = time.time(), time.monotonic()
         try:
             try:
@@ -95,16 +95,14 @@ class Commands:
             for reader, _ in pipes:
                 watch.finish_reading(reader)
         peak = watch.peak_memory if watch.peak_memory > _INHERITED_BYTES else 0
-        outcome = breach or run.limits.breach(0, 0, peak)
-        try:
-            if outcome is None and exit_code is not None:
-                found = self._found(streams, metrics, run.scratch)
-                outcome = _with_metrics(self._judge(exit_code, found, gives_cost), metrics)
-        except SetupError as error:
-            cause = f"{error}: {' '.join(run.arguments)}"
-            raise SetupError(_with_tails(cause, *streams)) from None
-        if outcome is None:
-            return None
+        if not (outcome := breach or run.limits.breach(0, 0, peak)):
+            if exit_code is None:
+                return None
+            try:
+                outcome = self._read(run.scratch, *streams, exit_code, gives_cost)
+            except SetupError as error:
+                cause = f"{error}: {' '.join(run.arguments)}"
+                raise SetupError(_with_tails(cause, *streams)) from None
         return outcome._replace(
             detail="" if outcome.status == "ok" else _with_tails(outcome.detail, *streams),
             wall=wall,
@@ -114,8 +112,8 @@ class Commands:
             exit_code=None if breach else exit_code,
         )
 
-    def _metric_readers(self) -> dict[str, Match]:
-        return {name: Match(pattern) for name, pattern in self._plan.metrics.items()}
+    def _output(self) -> Output:
+        return Output(self._convention.searches(self._plan), self._plan.metrics)
 
     def _await_end(self, limits: Limits, start: float) -> Outcome | None:
         """Wait until the command ends, is stopped, or breaks a limit, which is then returned."""
@@ -149,53 +147,33 @@ class Commands:
                 return self._spawn(["/bin/sh", *arguments], scratch, output, errors)
             raise OSError(_why_not(arguments[0], head.partition(b"\n")[0], error)) from error
 
-    def _found(
-        self, streams: list[Stream], metrics: list[dict[str, Match]], scratch: str
-    ) -> str | None:
-        """The text of the answer. A cost file is also searched for the metrics, before the rest."""
-        if not self._plan.cost_file:
-            return self._convention.answer(streams[0], streams[1], self._plan)
-        stream = self._convention.reader(self._plan)
-        metrics.insert(0, self._metric_readers())
-        feed = FirstOf(stream, *metrics[0].values()).feed
-        try:
-            with open(f"{scratch}/{self._plan.cost_file}", "rb") as file:  # noqa: PTH123
-                while block := file.read(2**16):
-                    feed(block)
-        except OSError:
-            return None
-        return stream.found()
-
-    def _judge(self, exit_code: int, found: str | None, gives_cost: bool) -> Outcome:
-        plan = self._plan
+    def _read(
+        self, scratch: str, output: Output, errors: Output, exit_code: int, gives_cost: bool
+    ) -> Outcome:
+        """The outcome of a program that ended by itself, from its exit code and what it wrote."""
+        plan, convention, file = self._plan, self._convention, self._output()
+        if plan.cost_file:
+            with contextlib.suppress(OSError), open(f"{scratch}/{plan.cost_file}", "rb") as source:  # noqa: PTH123
+                while block := source.read(2**16):
+                    file.feed(block)
+        for stream in (file, output, errors):
+            stream.search()
+        found = file.answer() if plan.cost_file else convention.answer(output, errors, plan)
         if gives_cost:
-            outcome = self._convention.interpret(plan, found)
+            outcome = convention.interpret(plan, found)
         else:
             outcome = Outcome("ok", reported_seconds=effort_of(found))
-        if exit_code in plan.exit_codes:
-            if found is None and plan.cost_file and outcome.status != "ok":
-                return outcome._replace(detail=f"{outcome.detail}, in the run's {{scratch}} folder")
-            return outcome
-        # A scenario has no such key.
-        listable = exit_code >= 0 and type(self._convention) is Convention
-        advice = f"; if that is a success, add {exit_code} to `exit_codes`" if listable else ""
-        died = death(exit_code, advice)._replace(value=outcome.value)
-        trusted = found and self._convention.states_status and died.status != "killed"
-        return outcome if trusted else died
+        if exit_code not in plan.exit_codes:
+            listable = exit_code >= 0 and type(convention) is Convention  # not in a scenario
+            advice = f"; if that is a success, add {exit_code} to `exit_codes`" if listable else ""
+            died = death(exit_code, advice)
+            if died.status == "killed" or not (found and convention.states_status):
+                outcome = died._replace(value=outcome.value)
+        metrics = (outcome.metrics or {}) | errors.metrics() | output.metrics() | file.metrics()
+        return outcome._replace(metrics=finite_numbers(metrics))
 
 
-def _with_metrics(outcome: Outcome, sources: list[dict[str, Match]]) -> Outcome:
-    """Add what the patterns found. The first source in which one matches gives its value."""
-    if not sources[0]:
-        return outcome
-    found = {
-        name: number(next(filter(None, (source[name].found() for source in sources)), ""))
-        for name in sources[0]
-    }
-    return outcome._replace(metrics=finite_numbers((outcome.metrics or {}) | found))
-
-
-def _with_tails(cause: str, output: Stream, errors: Stream) -> str:
+def _with_tails(cause: str, output: Output, errors: Output) -> str:
     tails = (("standard output", output.tail()), ("standard error", errors.tail()))
     return cause + "".join(f"\n--- {name} ---\n{tail}" for name, tail in tails if tail)
 

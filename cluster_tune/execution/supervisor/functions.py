@@ -29,7 +29,7 @@ from cluster_tune.execution.supervisor.messages import (
     UnforkableError,
     send,
 )
-from cluster_tune.execution.supervisor.output import Stream
+from cluster_tune.execution.supervisor.output import Output
 from cluster_tune.execution.supervisor.runner import FunctionRunner, Progress, SharedOutcomes
 from cluster_tune.execution.supervisor.surroundings import not_started
 from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch, death
@@ -47,7 +47,7 @@ class Functions:
         self._shared = SharedOutcomes()
         self._prepared: set[str] = set()
         self._channel: int | None = None  # to the runner, while there is one
-        self._output, self._answer = Stream(), bytearray()
+        self._output, self._answer = Output(), bytearray()
         faulthandler.enable()
         self._target = loading.load(plan) if plan.preload else None
         watch.catch_signals()  # which an import may have taken over
@@ -83,7 +83,7 @@ class Functions:
         if watch.exit_code is not None:
             self._end_runner()
         progress.finished = progress.stop = progress.start = 0
-        self._output, self._answer = Stream(), bytearray()
+        self._output, self._answer = Output(), bytearray()
         try:
             channel = self._start_runner() if self._channel is None else self._channel
         except OSError as error:

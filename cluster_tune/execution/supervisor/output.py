@@ -3,135 +3,110 @@
 import codecs
 import re
 import signal
+from collections.abc import Callable, Mapping, Sequence
 
-from cluster_tune.execution.supervisor.numbers import FIGURE, MINUS, captured, plain
+from cluster_tune.execution.supervisor.numbers import FIGURE, MINUS, captured, number, plain
 
 TAIL_BYTES = 2000
 
 _COLOUR = r"\x1b\[[\d;]*[A-Za-z]"
 _BLOCK = 2**20  # characters that are searched at once
 _OVERLAP = 2**16  # the longest match that is sure to be found
+_LAST_LINES = 200  # characters, in which the last number usually lies
 
 
-class Stream:
-    """Keeps the tail of an output. Subclasses also find the text of the cost in it."""
+class Search:
+    """Finds a pattern's last match, or its first, and keeps what `take` makes of it."""
+
+    def __init__(
+        self, pattern: str, first: bool = False, take: Callable[[re.Match[str]], str] = captured
+    ) -> None:
+        self._pattern = re.compile(pattern.replace(MINUS, "-"), re.MULTILINE)
+        self._first, self._take, self._start = first, take, 0
+        self.found: str | None = None
+
+    def scan(self, text: str, before: int) -> None:
+        """Take the matches that start before a position.
+
+        The next text starts one character earlier than that, for ^ and \\b to look back at.
+        """
+        last = None
+        for match in self._pattern.finditer(text, self._start):
+            if match.start() >= before or (self._first and (last or self.found)):
+                break
+            last = match
+        self.found = self._take(last) if last else self.found
+        self._start = 1 + max(0, last.end() - before if last else 0)
+
+
+class LastNumber(Search):
+    """Searches only at the end, since a gigabyte of numbers would take a minute to match.
+
+    Until then it keeps the text around the last digit, and the latest text, which may say NaN.
+    """
 
     def __init__(self) -> None:
-        self.size = 0
-        self._tail = b""
+        super().__init__(FIGURE)
+        self._kept = ""
+
+    def scan(self, text: str, before: int) -> None:
+        kept, self._start = self._kept + text[self._start : before], 1
+        digit = max(map(kept.rfind, "0123456789"))
+        if len(kept) > digit + 2 * _OVERLAP:
+            kept = f"{kept[: digit + _OVERLAP]}\n{kept[-_OVERLAP:]}"
+        if digit > _OVERLAP:  # the mark keeps the rest of a number that is cut from being one
+            kept = f"_{kept[digit - _OVERLAP :]}"
+        self._kept = kept
+        if before == len(text):
+            last_lines = kept.rfind("\n", 0, max(0, len(kept) - _LAST_LINES)) + 1
+            figures = self._pattern.findall(kept, last_lines) or self._pattern.findall(kept)
+            self.found = plain(figures[-1], -1) if figures else None
+
+
+class Output:
+    """One stream of a run. It keeps the tail, and searches the rest as it passes.
+
+    `answers` are the ways to find the text of the cost, the best first. `metrics` are patterns.
+    """
+
+    def __init__(self, answers: Sequence[Search] = (), metrics: Mapping[str, str] = {}) -> None:
+        self._answers, self._metrics = answers, {name: Search(p) for name, p in metrics.items()}
+        self._searches = [*answers, *self._metrics.values()]
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._unread: list[str] = []
+        self._size, self._waiting, self._tail = 0, 0, b""
 
     def feed(self, block: bytes) -> None:
-        self.size += len(block)
+        self._size += len(block)
         self._tail = (self._tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
+        if self._searches:
+            self._unread.append(self._decode(block))
+            self._waiting += len(block)
+            if self._waiting > _BLOCK:
+                self.search(_OVERLAP)
+
+    def search(self, keep: int = 0) -> None:
+        """Search what has come, but for `keep` characters in which a match may be unfinished."""
+        text = "".join(self._unread).replace(MINUS, "-")
+        text = text.replace("\r\n", "\n") if "\r" in text else text
+        text = re.sub(_COLOUR, "", text) if "\x1b" in text else text
+        if (before := len(text) - keep) > 0:
+            for search in self._searches:
+                search.scan(text, before)
+        self._unread, self._waiting = [text[max(0, before - 1) :]], 0
+
+    def answer(self) -> str | None:
+        return next((search.found for search in self._answers if search.found), None)
+
+    def metrics(self) -> dict[str, float]:
+        return {name: number(s.found) for name, s in self._metrics.items() if s.found}
 
     def tail(self) -> str:
         return self._tail.decode(errors="replace").replace("\0", "").strip()
 
-    def found(self) -> str | None:
-        """The whole output, if it is short."""
-        return self.tail() if 0 < self.size <= TAIL_BYTES else None
-
-
-class _Searched(Stream):
-    def __init__(self) -> None:
-        super().__init__()
-        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        self._pieces: list[str] = []
-        self._waiting = 0
-
-    def feed(self, block: bytes) -> None:
-        super().feed(block)
-        self._pieces.append(self._decode(block))
-        self._waiting += len(block)
-        if self._waiting > _BLOCK:
-            self._pieces, self._waiting = [self._shorten(self._text())], 0
-
-    def _text(self) -> str:
-        text = "".join(self._pieces)
-        text = text.replace("\r\n", "\n") if "\r" in text else text
-        text = text.replace(MINUS, "-")
-        return re.sub(_COLOUR, "", text) if "\x1b" in text else text
-
-    def _shorten(self, text: str) -> str:
-        """What must be kept of the output so far."""
-        raise NotImplementedError
-
-
-class Match(_Searched):
-    """Finds a pattern's last match, or its first, and gives what `captured` takes of it."""
-
-    def __init__(self, pattern: str, first: bool = False) -> None:
-        super().__init__()
-        self._pattern, self._first = re.compile(pattern.replace(MINUS, "-"), re.MULTILINE), first
-        self._match: re.Match[str] | None = None
-        self._start = 0
-
-    def _search(self, text: str, before: int) -> int:
-        """Take the matches that start before a position, and say where to carry on."""
-        end = before
-        for match in self._pattern.finditer(text, self._start):
-            if match.start() >= before or (self._first and self._match):
-                break
-            self._match, end = match, max(before, match.end())
-        return end
-
-    def _shorten(self, text: str) -> str:
-        if len(text) < 2 * _OVERLAP:
-            return text
-        end = self._search(text, len(text) - _OVERLAP)
-        self._start = 1  # one character is kept for ^ and \b to look back at
-        return text[end - 1 :]
-
-    def found(self) -> str | None:
-        text = self._text()
-        self._search(text, len(text))
-        return self._taken(self._match) if self._match else None
-
-    def _taken(self, match: re.Match[str]) -> str:
-        return captured(match)
-
-
-class LastNumber(_Searched):
-    """Searches from the end, since a pattern would take a minute for a gigabyte of numbers."""
-
-    def _shorten(self, text: str) -> str:
-        digit = max(map(text.rfind, "0123456789"))
-        kept, rest = text[max(0, digit - _OVERLAP) : digit + 1], text[digit + 1 :]
-        if digit > _OVERLAP:
-            kept = f"_{kept}"  # so that the rest of a number that was cut is not a number
-        return kept + (
-            rest if len(rest) < _BLOCK // 4 else f"{rest[:_OVERLAP]}\n{rest[-_OVERLAP:]}"
-        )
-
-    def found(self) -> str | None:
-        text, pattern = self._shorten(self._text()), re.compile(FIGURE)
-        last_lines = text.rfind("\n", 0, max(0, len(text) - 200)) + 1
-        numbers = pattern.findall(text, last_lines) or pattern.findall(text)
-        return plain(numbers[-1], -1) if numbers else None
-
-
-class FirstNumber(Match):
-    def __init__(self) -> None:
-        super().__init__(FIGURE, first=True)
-
-    def _taken(self, match: re.Match[str]) -> str:
-        return plain(match[0], 0)
-
-
-class FirstOf(Stream):
-    """Searches in several ways, and prefers the earlier ones."""
-
-    def __init__(self, *streams: Stream) -> None:
-        super().__init__()
-        self._streams = streams
-
-    def feed(self, block: bytes) -> None:
-        super().feed(block)
-        for stream in self._streams:
-            stream.feed(block)
-
-    def found(self) -> str | None:
-        return next(filter(None, (stream.found() for stream in self._streams)), None)
+    def whole(self) -> str:
+        """Nothing, unless it is short."""
+        return self.tail() if self._size <= TAIL_BYTES else ""
 
 
 def describe_exit(code: int) -> str:

@@ -3,6 +3,7 @@ import pytest
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.irace import configuration_id
+from cluster_tune.execution.supervisor.output import Output
 from cluster_tune.execution.target import Workload, command_line, flags
 from cluster_tune.job import Command, Function, Instance
 from cluster_tune.runs import Run
@@ -109,9 +110,11 @@ def test_other_wrappers_arguments(tmp_path, convention, deterministic, expected)
 )
 def test_answers(tmp_path, convention, cost, printed, expected):
     plan = Workload.of(job_of(Command(("w",), convention, cost=cost), tmp_path)).plan.program
-    stream = CONVENTIONS[convention].reader(plan)
+    convention = CONVENTIONS[convention]
+    stream = Output(convention.searches(plan))
     stream.feed(printed.encode())
-    outcome = CONVENTIONS[convention].interpret(plan, stream.found())
+    stream.search()
+    outcome = convention.interpret(plan, convention.answer(stream, Output(), plan))
     assert (outcome.status, outcome.value, outcome.reported_seconds) == expected
 
 

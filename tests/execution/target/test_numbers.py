@@ -7,13 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster_tune.execution.conventions.convention import cost_of
-from cluster_tune.execution.supervisor.output import LastNumber, Match
+from cluster_tune.execution.supervisor.output import LastNumber, Search
+from tests.execution.target.test_output import found
 
 
 def read(text, pattern=None):
-    stream = Match(pattern) if pattern else LastNumber()
-    stream.feed(f"{text}\n".encode())
-    return cost_of(stream.found())
+    return cost_of(found(Search(pattern) if pattern else LastNumber(), f"{text}\n"))
 
 
 @pytest.mark.parametrize("pattern", [None, r"cost: (\S+)", r"cost: ([\d.]+)", r"(-?\d+)"])

@@ -6,11 +6,12 @@ import pytest
 from cluster_tune.execution.supervisor import output
 
 
-def found(stream, text, block=2**16):
-    data = text.encode()
+def found(search, text, block=2**16):
+    stream, data = output.Output([search]), text.encode()
     for start in range(0, len(data), block):
         stream.feed(data[start : start + block])
-    return stream.found()
+    stream.search()
+    return stream.answer()
 
 
 @pytest.mark.parametrize(
@@ -25,6 +26,8 @@ def found(stream, text, block=2**16):
         ("step 5 cost -inf", "-inf"),
         ("7 information", "7"),
         ("9" + " no digits\n" * 300_000, "9"),
+        ("9" + " no digits\n" * 100 + "on x86", "9"),
+        ("1 " * 900_000 + "1,234.5", "1,234.5"),
         ("none", None),
     ],
     ids=lambda value: repr(value)[:20],
@@ -41,7 +44,7 @@ def test_streaming_finds_what_one_search_would(seed, monkeypatch):
     pieces = ["cost ", "\ncost ", "\n", "é" * 40 + " ", " "]
     text = "".join(rng.choice([*pieces, f"{rng.randrange(10**9)} "]) for _ in range(400))
     block, costs = rng.randrange(1, 99), re.findall(r"^cost (\d+)", text, re.MULTILINE)
-    assert found(output.Match(r"^cost (\d+)"), text, block) == (costs[-1] if costs else None)
+    assert found(output.Search(r"^cost (\d+)"), text, block) == (costs[-1] if costs else None)
     numbers = re.findall(r"\b\d+", text)
     assert found(output.LastNumber(), text, block) == numbers[-1]
-    assert found(output.FirstNumber(), text, block) == numbers[0]
+    assert found(output.Search(r"\b\d+", first=True), text, block) == numbers[0]
