@@ -4,11 +4,9 @@ Supervisors import the conventions, so these import neither `job` nor `space`. O
 imports `caller`, `files` and `template`.
 """
 
-from cluster_tune.execution.conventions.convention import Convention, EvoCa
+from cluster_tune.execution.conventions.convention import Convention, EvoCa, Templated
 from cluster_tune.execution.conventions.irace import Irace, IraceAClib
 from cluster_tune.execution.conventions.paramils import AClib, ParamIlsWrapper, Smac, Smac3
-
-__all__ = ["CONVENTIONS", "WRAPPERS", "Convention"]
 
 WRAPPERS: dict[str, Convention] = {
     "irace": Irace(),
@@ -19,4 +17,4 @@ WRAPPERS: dict[str, Convention] = {
     "smac3": Smac3(),
     "evoca": EvoCa(),
 }
-CONVENTIONS = {"template": Convention()} | WRAPPERS
+CONVENTIONS = {"template": Templated()} | WRAPPERS

@@ -14,6 +14,8 @@ from cluster_tune.job import Command, Instance, Target
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration, Space, Value, text
 
+_DIGITS = 3  # of a cap in seconds
+
 
 class Caller:
     """Turns the runs of one command into arguments. `files` are those that its words name."""
@@ -21,41 +23,37 @@ class Caller:
     def __init__(
         self, command: Command, target: Target, space: Space, instances: Iterable[str]
     ) -> None:
-        self._command, self._space, self._timed = command, space, target.timed
-        self._cutoff, self._deterministic = target.cutoff, target.deterministic
-        self.convention = CONVENTIONS[command.convention]
         anchored = Anchored(command, target.folder)
-        evaluator = Anchored(replace(command, words=command.evaluator, shell=False), target.folder)
-        self.words, self._evaluator = anchored.words, evaluator.words
-        self.program = "sh" if command.shell else self.words[0]
-        self.files = anchored.files | evaluator.files
-        located = replace(command, words=self.words)
-        self._template = None if command.is_wrapper else template_of(located, target, space)
+        self._command = command = replace(
+            command, words=anchored.words, evaluator=anchored.evaluator
+        )
+        self._target, self._space, self._convention = target, space, CONVENTIONS[command.convention]
+        self.program, self.files = "sh" if command.shell else command.words[0], anchored.files
+        self._template = None if command.is_wrapper else template_of(command, target, space)
         self._instance_numbers = {name: i for i, name in enumerate(instances, 1)}
         self._depths = _depths(space)
-        self._passes_cap = command.has_placeholder("cap") and "cap" not in space.index
+        passes_cap = command.has_placeholder("cap") and "cap" not in space.index
         # A target that is told its cutoff is expected to stop by itself.
         self.passes_cutoff = (
-            self.convention.passes_cutoff(self.words)
+            self._convention.passes_cutoff(command.words)
             or command.has_placeholder("cutoff")
-            or (self._timed and self._passes_cap)
+            or (target.timed and passes_cap)
         )
+        whole = self._template and not passes_cap and not (target.cutoff or 0) % 1
+        self._digits = 0 if whole else _DIGITS  # many solvers take whole seconds only
+        if self._convention.of_irace:
+            self._digits = command.bound_digits
+            # A bound that the runner does not expect would shift its other arguments.
+            self.passes_cutoff &= target.cutoff is not None
 
     def told(self, cap: float | None) -> Told:
         """The limits that a run's arguments hold. A cap is rounded up to what they can say."""
-        seconds, length = self._cutoff, self._command.cutoff_length
-        digits = self._command.bound_digits
-        if self.convention.of_irace:
-            seconds = seconds and (round(seconds, digits) or seconds)
-        else:  # many solvers take whole seconds only
-            digits = 0 if self._template and not self._passes_cap and not (seconds or 0) % 1 else 3
-        if cap is not None and self._timed:
-            seconds = min(_rounded_up(cap, digits), seconds or math.inf)
+        seconds, length = self._target.cutoff, self._command.cutoff_length
+        if cap is not None and self._target.timed:
+            seconds = min(_rounded_up(cap, self._digits), seconds or math.inf)
         elif cap is not None:
             length = min(math.ceil(cap), length or math.ceil(cap))
-        # A bound that an irace runner does not expect would shift its other arguments.
-        unexpected = self.convention.of_irace and self._cutoff is None
-        return Told(seconds if self.passes_cutoff and not unexpected else None, length)
+        return Told(seconds if self.passes_cutoff else None, length)
 
     def arguments(
         self, run: Run, instance: Instance, scratch: str, slot: str = "0"
@@ -67,36 +65,31 @@ class Caller:
                 "instance": (instance.given, *instance.extra),
                 "seed": (str(run.seed),),
                 "cutoff": _words(told.seconds),
-                "cap": _words(told.seconds if self._timed else told.length),
+                "cap": _words(told.seconds if self._target.timed else told.length),
                 "slot": (slot,),
                 "scratch": (scratch,),
             }
             return self._template.render(run.calibration, facts), []
+        command, values = self._command, self._space.named(run.calibration)
         # Runs that differ only in their caps may be under way together, and must not share files.
         identifying = [*run.calibration, *([] if run.cap is None else [run.cap])]
         call = Call(
-            self.words,
-            [
-                self._assignment(name, value)
-                for name, value in self._space.named(run.calibration).items()
-            ],
+            command.words,
+            [self._assignment(name, value) for name, value in values.items()],
             (instance.given, *instance.extra),
             self._instance_numbers[instance.name],
             run.seed,
-            self._deterministic,
+            self._target.deterministic,
             text(float(told.seconds)) if told.seconds else None,
             str(told.length) if told.length else None,
             scratch,
             [None if value is None else shortest(value, text(value)) for value in identifying],
             instance.features,
-            self._command.shell,
-            (self._command.workdir, self._command.expanded_environment()),
+            command.shell,
+            (command.workdir, command.expanded_environment()),
         )
-        evaluator = self._evaluator and (
-            *self._evaluator,
-            *self.convention.evaluator_arguments(call),
-        )
-        return self.convention.arguments(call), list(evaluator)
+        evaluator = self._convention.evaluator_arguments(call) if command.evaluator else []
+        return self._convention.arguments(call), [*command.evaluator, *evaluator]
 
     def _assignment(self, name: str, value: Value) -> Assignment:
         switch = self._space.parameters[self._space.index[name]].switch
@@ -106,7 +99,7 @@ class Caller:
         """The arguments that pass one parameter."""
         if self._template:
             return self._template.flag(name, value)
-        return self.convention.spell(self._assignment(name, value), (self._command.workdir, {}))
+        return self._convention.spell(self._assignment(name, value), (self._command.workdir, {}))
 
     def keep_only(self, calibration: Calibration, names: Collection[str]) -> Calibration:
         """From now on, leave out the other parameters where that is possible."""

@@ -54,39 +54,33 @@ class Call(NamedTuple):
 
 
 class Convention:
-    """The way to call one kind of command, and to read its answer.
-
-    This class reads a command that the user wrote as a template. Each subclass is the convention
-    of another configurator's wrappers.
-    """
+    """The way to call one kind of command, and to read its answer."""
 
     costs: tuple[str, ...] = ("reported", *MEASURED)  # that a job may choose for a wrapper
     cost_file: str | None = None  # in the run's scratch folder, if the answer goes there
-    sought = "there is no number"
+    sought = "there is no number"  # what to say if there is no answer
+    exit_advice = ""  # what to add about an exit code that means failure
     states_status = False  # it says how the run went, whatever its exit code
-    of_irace = False  # its time limit is irace's bound
+    of_irace = False  # its time limit is irace's bound, and it has one number for both costs
     has_evaluator = False  # a job may name a second program, which gives the cost
+    order: tuple[str, ...] = ()  # the fields of Assignment that sort its parameters
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         """Whether the wrapper is told its cutoff, and so is expected to stop by itself."""
         return False
 
     def arguments(self, call: Call) -> list[str]:
-        spelled = (
-            self.spell(assignment, call.place) for assignment in self.ordered(call.assignments)
-        )
-        return call.followed_by([*self.opening(call), *(w for words in spelled for w in words)])
+        ordered = sorted(call.assignments, key=lambda a: [getattr(a, key) for key in self.order])
+        spelled = [word for assignment in ordered for word in self.spell(assignment, call.place)]
+        return call.followed_by([*self.opening(call), *spelled])
 
     def opening(self, call: Call) -> list[str]:
         """The arguments before the parameters."""
         return []
 
-    def ordered(self, assignments: Sequence[Assignment]) -> Sequence[Assignment]:
-        return assignments
-
     def spell(self, assignment: Assignment, place: Surroundings) -> list[str]:
         """The arguments that pass one parameter."""
-        return [f"{assignment.name}={assignment.text}"]
+        return [f"-{assignment.name}", assignment.text]
 
     def evaluator_arguments(self, call: Call) -> list[str]:
         """Those of a second program, which gives the cost once the run has ended."""
@@ -114,6 +108,12 @@ class Convention:
 
     def read(self, found: str, cost: str) -> Outcome:
         return cost_of(found)
+
+
+class Templated(Convention):
+    """A command that the user wrote as a template, which spells out its own arguments."""
+
+    exit_advice = "; if that is a success, add {} to `exit_codes`"
 
 
 class EvoCa(Convention):

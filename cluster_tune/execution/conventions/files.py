@@ -20,7 +20,7 @@ def is_output(option: str) -> bool:
 
 
 class Anchored:
-    """A command's `words` with those that name files made absolute.
+    """A command's `words` and `evaluator`, with the words that name files made absolute.
 
     `files` maps each such file, as it was typed, to its path.
     """
@@ -29,13 +29,14 @@ class Anchored:
         self._command = command
         self._bases = [Path(base) for base in (command.workdir, folder) if base]
         self.files: dict[str, str] = {}
-        typed = command.words
-        if command.shell:  # it may change folder, so it is left as it is
-            self._script(typed[0])
-            self.words = typed
-            return
+        self.words = command.words if command.shell else self._words(command.words)
+        if command.shell:  # it may change folder, so its files are only noted
+            self._script(command.words[0])
+        self.evaluator = self._words(command.evaluator)
+
+    def _words(self, typed: tuple[str, ...]) -> tuple[str, ...]:
         script = shell.script_position(typed)
-        self.words = tuple(
+        return tuple(
             self._script(word) if i == script else self._word(word, typed[i - 1] if i else None)
             for i, word in enumerate(typed)
         )

@@ -94,13 +94,11 @@ class IraceAClib(AClib):
     """irace with `aclib = TRUE`. It puts one more dash before each switch, and always a seed."""
 
     of_irace = True
+    order = ()
 
     def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
         switch = assignment.name if assignment.switch is None else assignment.switch
         return shell.expand(f"-{switch} {shortest(assignment.value, assignment.text)}", *place)
-
-    def ordered(self, assignments: Sequence[Assignment]) -> Sequence[Assignment]:
-        return assignments
 
     def opening(self, call: Call) -> list[str]:
         cutoff = ["--cutoff", call.seconds.removesuffix(".0")] if call.seconds else []
@@ -112,9 +110,8 @@ class IraceAClib(AClib):
 
     def read(self, found: str, cost: str) -> Outcome:
         outcome = super().read(found, cost)
-        if outcome.status == "unreadable" and re.search(r'"cost":\s*"?-?Inf', found):
-            return _REJECTED
-        return outcome
+        rejects = outcome.status == "unreadable" and re.search(r'"cost":\s*"?-?Inf', found)
+        return _REJECTED if rejects else outcome
 
 
 def _spelled(assignment: Assignment) -> str:

@@ -38,18 +38,13 @@ class Smac(Convention):
     costs: tuple[str, ...] = (*Convention.costs, "runtime", "runlength")
     sought = "there is no line 'Result of this algorithm run: …' or 'Result for ParamILS: …'"
     states_status = True
-    no_information, no_cutoff = "0", UNLIMITED
+    order: tuple[str, ...] = ("name",)
+    no_information, no_cutoff = "0", UNLIMITED  # the arguments that stand for none
     other_status: str | None = None  # what a word that is not in _STATUSES means
     keeps_late_quality = True  # a quality that comes with TIMEOUT is the cost
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return True
-
-    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
-        return [f"-{assignment.name}", assignment.text]
-
-    def ordered(self, assignments: Sequence[Assignment]) -> Sequence[Assignment]:
-        return sorted(assignments, key=lambda assignment: assignment.name)
 
     def opening(self, call: Call) -> list[str]:
         information = " ".join(call.instance[1:]) or self.no_information
@@ -122,10 +117,7 @@ class AClib(Smac):
     """`[--cutoff T] --instance I --seed S --config -name value…`, answered in JSON."""
 
     costs = (*Convention.costs, "runtime")
-
-    def ordered(self, assignments: Sequence[Assignment]) -> Sequence[Assignment]:
-        """ConfigSpace's order: parents before their children, and otherwise by name."""
-        return sorted(assignments, key=lambda assignment: (assignment.depth, assignment.name))
+    order: tuple[str, ...] = ("depth", "name")  # ConfigSpace's: parents before their children
 
     def opening(self, call: Call) -> list[str]:
         cutoff = ["--cutoff", call.seconds] if call.seconds else []

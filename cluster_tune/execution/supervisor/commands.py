@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cluster_tune.errors import SetupError
-from cluster_tune.execution.conventions import CONVENTIONS, Convention
+from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.convention import effort_of
 from cluster_tune.execution.supervisor import processes
 from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Limits, Outcome
@@ -164,9 +164,7 @@ class Commands:
         else:
             outcome = Outcome("ok", reported_seconds=effort_of(found))
         if exit_code not in plan.exit_codes:
-            listable = exit_code >= 0 and type(convention) is Convention  # not in a scenario
-            advice = f"; if that is a success, add {exit_code} to `exit_codes`" if listable else ""
-            died = death(exit_code, advice)
+            died = death(exit_code, convention.exit_advice)
             if died.status == "killed" or not (found and convention.states_status):
                 outcome = died._replace(value=outcome.value)
         metrics = (outcome.metrics or {}) | errors.metrics() | output.metrics() | file.metrics()

@@ -174,4 +174,5 @@ def death(exit_code: int, advice: str = "") -> Outcome:
     """The outcome of an unwanted exit. A shell reports its child's signal as 128 + n."""
     number = -exit_code if exit_code < 0 else exit_code - 128
     outside = number == signal.SIGKILL or number in STOP_SIGNALS
-    return Outcome("killed" if outside else "crashed", detail=describe_exit(exit_code) + advice)
+    detail = describe_exit(exit_code) + (advice.format(exit_code) if exit_code >= 0 else "")
+    return Outcome("killed" if outside else "crashed", detail=detail)

@@ -53,25 +53,20 @@ def fingerprint(target: Target) -> dict[str, str]:
 
 def target_changes(stored: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """How two fingerprints differ, in phrases; none if they are of the same target."""
-    old, new = _current(stored), _current(new)
+    old = dict(stored)
+    if old.get("cost") == "runtime" and CONVENTIONS[old.get("convention", "template")].of_irace:
+        old["cost"] = "reported"  # 0.1.0 had two names for it
     if "command" in new and old.get("command") == os.path.expandvars(new["command"]):
         old["command"] = new["command"]  # 0.1.0 stored the values of a scenario's variables
-    names = [name for name in old | new if not name.endswith(INFERRED) or name in old.keys() & new]
+    names = [
+        name for name in {**old, **new} if not name.endswith(INFERRED) or name in old.keys() & new
+    ]
     changes = []
     for name in (name for name in names if old.get(name) != new.get(name)):
         before, after = old.get(name, "none"), new.get(name, "none")
         how = f"was {before}, is {after}" if len(before + after) < 300 else "changed"
         changes.append(f"target '{name}' {how}")
     return changes
-
-
-def _current(facts: Mapping[str, str]) -> dict[str, str]:
-    """In 0.1.0, an irace runner's cost went by two names."""
-    return (
-        {**facts, "cost": "reported"}
-        if (facts.get("convention"), facts.get("cost")) == ("irace", "runtime")
-        else {**facts}
-    )
 
 
 def target_files(target: Target) -> list[Path]:
@@ -100,10 +95,7 @@ def _examine(target: Target) -> _Found:
 def _command(command: Command, folder: str) -> _Found:
     typed = _shell_words(command) if command.shell else command.words
     anchored = Anchored(replace(command, words=tuple(typed), shell=False), folder)
-    files = (
-        anchored.files
-        | Anchored(replace(command, words=command.evaluator, shell=False), folder).files
-    )
+    files = anchored.files
     environment = command.expanded_environment()
     if program := shutil.which(anchored.words[0], path=environment.get("PATH")):
         files.setdefault(typed[0], program)

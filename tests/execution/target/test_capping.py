@@ -103,6 +103,7 @@ def test_placeholders(line, cost, target, uncapped, at_cap):
     [
         ("irace", {}, 9, "a 3 --x 1"),
         ("irace", {"bound_digits": 2}, 9, "a 2.08 --x 1"),
+        ("irace", {}, 2.5, "a 2.5 --x 1"),  # a runner that stopped at 2 would seem to succeed
         ("irace", {}, None, "a --x 1"),
         ("smac", {}, None, "a 0 2.071 2147483647 7 -x 1"),
         ("paramils", {"cost": "runlength"}, 9, " 9.0 3 7 -x 1"),
