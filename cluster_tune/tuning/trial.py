@@ -11,6 +11,7 @@ from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.target import NOT_STARTED, Slot, Workload, command_line
 from cluster_tune.formats.instances import path_or_name, some
 from cluster_tune.job import Command, Instance, Job
+from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import MAX_SEED, Value
 
@@ -28,7 +29,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Check:
+class Checkup:
     """A valid job's trial, and the size of the whole job if every run were like that one."""
 
     trial: Trial
@@ -73,7 +74,7 @@ def try_run(
             pass  # a signal ended it, so it is repeated
     if (cause := results[0].stderr or "").startswith(NOT_STARTED):
         raise SetupError(cause.removeprefix(NOT_STARTED))
-    line = command_line(job, calibration, chosen, seed, cap=cap)
+    line = command_line(job, calibration, chosen.name, seed, cap=cap)
     missing = _missing(job, results[0])
     return Trial(job.space.named(calibration), chosen, seed, line, results[0], missing)
 
@@ -81,13 +82,12 @@ def try_run(
 def _missing(job: Job, result: Result) -> tuple[str, ...]:
     program = job.target.program
     names = [*program.metrics] if isinstance(program, Command) else []
-    names += [objective.name for objective in job.objectives]
-    names += [name for constraint in job.constraints for name in constraint.comparison.names()]
+    names += measurement_names(job.objectives, job.constraints)
     lacked = (name for name in dict.fromkeys(names) if result.measurement(name) is None)
     return tuple(lacked) if result.status == "ok" else ()
 
 
-def check(job: Job) -> Check:
+def check(job: Job) -> Checkup:
     """Find what reading a job cannot, and try its default calibration once."""
     from cluster_tune.tuners import make_tuner
 
@@ -100,7 +100,7 @@ def check(job: Job) -> Check:
     test_runs = candidates * len(job.test_pairs)
     cutoff = job.target.cutoff
     longest = cutoff and cutoff * (_tuning_runs(job, cutoff) + test_runs)
-    return Check(trial, _tuning_runs(job, trial.result.target_seconds), test_runs, longest)
+    return Checkup(trial, _tuning_runs(job, trial.result.target_seconds), test_runs, longest)
 
 
 def _tuning_runs(job: Job, seconds_each: float) -> int:

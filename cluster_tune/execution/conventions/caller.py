@@ -18,17 +18,18 @@ _DIGITS = 3  # of a cap in seconds
 
 
 class Caller:
-    """Turns the runs of one command into arguments. `files` are those that its words name."""
+    """Turns the runs of one command into arguments.
+
+    In `command`, the words that name files are absolute. `files` are those files.
+    """
 
     def __init__(
         self, command: Command, target: Target, space: Space, instances: Iterable[str]
     ) -> None:
         anchored = Anchored(command, target.folder)
-        self._command = command = replace(
-            command, words=anchored.words, evaluator=anchored.evaluator
-        )
+        command = replace(command, words=anchored.words, evaluator=anchored.evaluator)
+        self.command, self.files = command, anchored.files
         self._target, self._space, self._convention = target, space, CONVENTIONS[command.convention]
-        self.program, self.files = "sh" if command.shell else command.words[0], anchored.files
         self._template = None if command.is_wrapper else template_of(command, target, space)
         self._instance_numbers = {name: i for i, name in enumerate(instances, 1)}
         self._depths = _depths(space)
@@ -48,7 +49,7 @@ class Caller:
 
     def told(self, cap: float | None) -> Told:
         """The limits that a run's arguments hold. A cap is rounded up to what they can say."""
-        seconds, length = self._target.cutoff, self._command.cutoff_length
+        seconds, length = self._target.cutoff, self.command.cutoff_length
         if cap is not None and self._target.timed:
             seconds = min(_rounded_up(cap, self._digits), seconds or math.inf)
         elif cap is not None:
@@ -70,7 +71,7 @@ class Caller:
                 "scratch": (scratch,),
             }
             return self._template.render(run.calibration, facts), []
-        command, values = self._command, self._space.named(run.calibration)
+        command, values = self.command, self._space.named(run.calibration)
         # Runs that differ only in their caps may be under way together, and must not share files.
         identifying = [*run.calibration, *([] if run.cap is None else [run.cap])]
         call = Call(
@@ -99,7 +100,7 @@ class Caller:
         """The arguments that pass one parameter."""
         if self._template:
             return self._template.flag(name, value)
-        return self._convention.spell(self._assignment(name, value), (self._command.workdir, {}))
+        return self._convention.spell(self._assignment(name, value), (self.command.workdir, {}))
 
     def keep_only(self, calibration: Calibration, names: Collection[str]) -> Calibration:
         """From now on, leave out the other parameters where that is possible."""

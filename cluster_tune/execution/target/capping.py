@@ -7,7 +7,7 @@ import re
 from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.supervisor import loading
 from cluster_tune.execution.supervisor.messages import Outcome
-from cluster_tune.execution.target import sources
+from cluster_tune.execution.target.fingerprints import sources
 from cluster_tune.job import Function, Target
 
 # A target that stops itself may do so a little early, by its own clock or its own count.
@@ -29,7 +29,7 @@ def _takes_cap(function: Function, folder: str) -> bool:
         return False
     if function.callable:
         return loading.cap_parameter(function.callable) is not None
-    definition = sources.definition(function.reference, folder)
+    definition = sources.function_statement(function.reference, folder)
     if definition is None:
         return False
     given = definition.args

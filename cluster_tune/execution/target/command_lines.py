@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from cluster_tune.execution.conventions.caller import Caller
 from cluster_tune.execution.target.workload import argument
-from cluster_tune.job import Command, Function, Instance, Job
+from cluster_tune.job import Command, Function, Job
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration, Value, text
 from cluster_tune.variables import for_shell
@@ -14,32 +14,30 @@ from cluster_tune.variables import for_shell
 def command_line(
     job: Job,
     calibration: Calibration,
-    instance: Instance | str | None = None,
-    seed: int | None = None,
+    instance: str | None = None,
+    seed: int = 1,
     *,
     cap: float | None = None,
     only: Collection[str] | None = None,
 ) -> str:
     """One run, to paste into a shell; for a Python target with no job file, the call.
 
-    The instance defaults to the first for training, and the seed to 1. With `only`, the other
-    parameters are left out wherever they can be.
+    The instance defaults to the first for training. With `only`, the other parameters are left
+    out wherever they can be.
     """
-    if not isinstance(instance, Instance):
-        instance = job.train[0] if instance is None else job.instances[instance]
-    run = Run(calibration, instance.name, 1 if seed is None else seed, cap)
-    program = job.target.program
+    run = Run(calibration, job.train[0].name if instance is None else instance, seed, cap)
+    given, program = job.instances[run.instance], job.target.program
     if isinstance(program, Command):
-        caller = Caller(program, job.target, job.space, {**job.instances, instance.name: instance})
+        caller = Caller(program, job.target, job.space, job.instances)
         if only is not None:
             run = run._replace(calibration=caller.keep_only(calibration, only))
-        return _in_shell(program, caller.arguments(run, instance, "."))
+        return _in_shell(program, caller.arguments(run, given, "."))
     values = job.space.named(calibration)
     if not job.file:
-        return _call(program, [job.space.native(values), argument(instance), run.seed])
+        return _call(program, [job.space.native(values), argument(given), seed])
     kept = (f"{name}={text(v)}" for name, v in values.items() if only is None or name in only)
     words = [word for setting in kept for word in ("--set", setting)]
-    words += ["--instance", instance.name, "--seed", str(run.seed)]
+    words += ["--instance", run.instance, "--seed", str(seed)]
     words += [] if cap is None else ["--cap", text(cap)]
     return shlex.join(["cluster-tune", "try", job.file, *words])
 

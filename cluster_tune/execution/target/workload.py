@@ -27,6 +27,7 @@ from cluster_tune.execution.supervisor.messages import (
 from cluster_tune.execution.target.capping import reached
 from cluster_tune.execution.target.stopping import job_limits
 from cluster_tune.job import Command, Function, Instance, Job, Target
+from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import Result, Run, Status
 from cluster_tune.space import Space, text
 
@@ -55,16 +56,13 @@ class Workload:
                     f"instance '{instance.name}': a gap to a reference of 0 is undefined"
                 )
         if isinstance(program, Function):
-            plan = Plan(
-                _function_plan(program, job),
-                job_limits(target, program.cost == "runtime"),
-                CHUNK_SECONDS,
-            )
+            caller, stops_itself = None, program.cost == "runtime"
+            planned: CommandPlan | FunctionPlan = _function_plan(program, job)
             target = replace(target, program=replace(program, callable=None, options={}))
-            return cls(target, job.space, job.instances, plan, None)
-        caller = Caller(program, target, job.space, job.instances)
-        limits = job_limits(target, caller.passes_cutoff)
-        plan = Plan(_command_plan(program), limits, CHUNK_SECONDS)
+        else:
+            caller = Caller(program, target, job.space, job.instances)
+            planned, stops_itself = _command_plan(program), caller.passes_cutoff
+        plan = Plan(planned, job_limits(target, stops_itself), CHUNK_SECONDS)
         return cls(target, job.space, job.instances, plan, caller)
 
     def unseen(self) -> list[str]:
@@ -76,7 +74,7 @@ class Workload:
             if program.pickled is None and ":" in program.reference:
                 paths.insert(0, program.folder)
         elif self.caller:
-            name = self.caller.program
+            name = "sh" if self.caller.command.shell else self.caller.command.words[0]
             paths[:0] = self.caller.files.values()
             found = shutil.which(name, os.F_OK, program.environment.get("PATH"))
             missing = [] if found or "{" in name else [name]
@@ -180,8 +178,6 @@ def _function_plan(function: Function, job: Job) -> FunctionPlan:
     import cloudpickle
 
     target = job.target
-    goals = [objective.name for objective in job.objectives]
-    goals += [name for constraint in job.constraints for name in constraint.comparison.names()]
     try:
         pickled = cloudpickle.dumps(function.callable) if function.callable else None
         options = cloudpickle.dumps(dict(function.options))
@@ -199,7 +195,7 @@ def _function_plan(function: Function, job: Job) -> FunctionPlan:
         function.workdir,
         _own_folders(),
         counts=not target.timed and bool(target.capping or function.cutoff_length),
-        fresh_forks="memory" in goals,
+        fresh_forks="memory" in measurement_names(job.objectives, job.constraints),
     )
 
 

@@ -9,13 +9,12 @@ import pytest
 
 from cluster_tune.execution.target import (
     TargetFiles,
-    contents,
     fingerprint,
-    fingerprints,
     instance_facts,
     same_content,
     target_changes,
 )
+from cluster_tune.execution.target.fingerprints import contents, facts
 from cluster_tune.job import Command, Function, Instance, Target
 from tests.execution.target.jobs import command, job_of, module
 
@@ -114,7 +113,7 @@ def test_a_fingerprint_without_inferred_facts_is_the_same_target(tmp_path):
 def test_the_middle_of_a_large_file(tmp_path, monkeypatch):
     monkeypatch.setattr(contents, "_END_BYTES", 4)
     monkeypatch.setattr(contents, "_SETTLED_NANOSECONDS", -1)
-    monkeypatch.setattr(fingerprints, "_LARGE_BYTES", 4)
+    monkeypatch.setattr(facts, "_LARGE_BYTES", 4)
     (file := tmp_path / "big.bin").write_text("head 1 tail")
     stored = instance_facts(file)
     os.utime(file, (1, 1))
@@ -162,6 +161,6 @@ def test_a_shell_call_is_known_by_its_files_and_keeps_its_secrets(tmp_path, monk
     monkeypatch.setenv("HERE", str(tmp_path))
     monkeypatch.setenv("KEY", "secret")
     program(tmp_path / "w")
-    facts = fingerprint(Target(Command(("$HERE/w $KEY",), "smac", shell=True), str(tmp_path)))
-    assert facts["command"] == "w $KEY" and "content of w" in facts
-    assert target_changes(facts | {"command": "w secret"}, facts) == []
+    found = fingerprint(Target(Command(("$HERE/w $KEY",), "smac", shell=True), str(tmp_path)))
+    assert found["command"] == "w $KEY" and "content of w" in found
+    assert target_changes(found | {"command": "w secret"}, found) == []

@@ -101,7 +101,7 @@ def test_files_in_the_jobs_folder_become_absolute(tmp_path):
         (folder / name).touch()
     line = "sh run --ini=a.ini train ./train out.txt --log old.log train/{x}"
     program = command(line, cost_file="out.txt")
-    arguments = Workload.of(job_of(program, folder)).caller.words
+    arguments = Workload.of(job_of(program, folder)).caller.command.words
     inside = f"{tmp_path}/my {{{{job}}}}"
     assert arguments == (
         *("sh", f"{inside}/run", f"--ini={inside}/a.ini", "train", f"{inside}/train"),

@@ -1,7 +1,6 @@
 """Reads a Python target's source files, without running any of them."""
 
 import ast
-import hashlib
 import os
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from cluster_tune.execution.supervisor import loading
 
 
-def definition(reference: str, folder: str) -> ast.FunctionDef | None:
+def function_statement(reference: str, folder: str) -> ast.FunctionDef | None:
     """The `def` statement of a `Function.reference`, if its own module holds one."""
     if ":" in reference:
         place, module, name = loading.split_reference(reference, folder)
@@ -85,26 +84,22 @@ def own_modules(module: str, path: Sequence[str]) -> Iterator[Path]:
             return
         if spec.origin and spec.has_location:
             yield Path(spec.origin)
-        path = (
-            [str(Path(entry, name)) for entry in path]
-            if spec.submodule_search_locations is not None
-            else []
-        )
+        if spec.submodule_search_locations is None:
+            return
+        path = [str(Path(entry, name)) for entry in path]
 
 
-def digest_of_definitions(source: Path, names: Collection[str]) -> str:
-    """Of the statements in a module that define these names, whatever their comments and layout."""
-    found = hashlib.sha256()
-    for statement in _parsed(source).body:
-        stored = (
-            n.id
-            for n in ast.walk(statement)
-            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-        )
-        defined = [statement.name] if hasattr(statement, "name") else stored
-        if any(name in names for name in defined):
-            found.update(ast.unparse(statement).encode(errors="backslashreplace"))
-    return found.hexdigest()[:16]
+def definitions(source: Path, names: Collection[str]) -> str:
+    """The statements in a module that define these names, without their comments and layout."""
+    statements = _parsed(source).body
+    return "".join(ast.unparse(each) for each in statements if set(names) & _defined_by(each))
+
+
+def _defined_by(statement: ast.stmt) -> set[str]:
+    if hasattr(statement, "name"):
+        return {statement.name}
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 def _parsed(source: Path) -> ast.Module:

@@ -5,9 +5,9 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from cluster_tune.execution.target.contents import Stamp, digest
-from cluster_tune.execution.target.fingerprints import target_files
-from cluster_tune.execution.target.programs import is_code
+from cluster_tune.execution.target.fingerprints.contents import Stamp, digest
+from cluster_tune.execution.target.fingerprints.facts import target_files
+from cluster_tune.execution.target.fingerprints.programs import is_code
 from cluster_tune.job import Job
 
 _MAX_LOG_BYTES = 2**26

@@ -7,11 +7,13 @@ counts only where both fingerprints have it.
 """
 
 import hashlib
+import importlib
+import math
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -19,8 +21,8 @@ from pathlib import Path
 from cluster_tune.execution.conventions import CONVENTIONS, shell
 from cluster_tune.execution.conventions.files import INTERPRETER, Anchored, is_output
 from cluster_tune.execution.supervisor import loading
-from cluster_tune.execution.target import contents, programs, sources
-from cluster_tune.execution.target.description import Description, describe
+from cluster_tune.execution.target.fingerprints import contents, programs, sources
+from cluster_tune.execution.target.fingerprints.description import Description, describe
 from cluster_tune.job import Command, Function, Target
 
 CALLABLE = "code of the function"  # the fact that stands for a Python object
@@ -35,18 +37,20 @@ class _Found:
 
     facts: dict[str, object] = field(default_factory=dict)
     named: list[Path] = field(default_factory=list)
-    used: list[Path] = field(default_factory=list)
+    used: list[Path] = field(default_factory=list)  # in the end, those of both other lists too
     in_options: list[Path] = field(default_factory=list)
 
 
 def fingerprint(target: Target) -> dict[str, str]:
     """Named facts, the same wherever the job lies. `target_changes` compares them."""
     found = _examine(target)
-    facts = found.facts | _contents(found.named)
-    named = [*found.named, *found.in_options]
-    large = [path for path in named if _size_or_digest(path).endswith("bytes")]
+    facts, named = found.facts, [*found.named, *found.in_options]
+    for path in found.named:
+        key = f"content of {path.name}"  # which several files may share
+        facts[key] = f"{facts.get(key, '')} {_content(path)}".strip()
+    large = [path for path in named if _content(path).endswith("bytes")]
     for path in [*large, *(path for path in found.used if path not in named)]:
-        if (digest := _digest_file(path)) != "unreadable":
+        if (digest := _content(path, math.inf)) != "unreadable":
             facts[f"content of {_short_name(path, target.folder)}{INFERRED}"] = digest
     return {name: str(fact) for name, fact in facts.items() if fact is not None}
 
@@ -58,45 +62,49 @@ def target_changes(stored: Mapping[str, str], new: Mapping[str, str]) -> list[st
         old["cost"] = "reported"  # 0.1.0 had two names for it
     if "command" in new and old.get("command") == os.path.expandvars(new["command"]):
         old["command"] = new["command"]  # 0.1.0 stored the values of a scenario's variables
-    names = [
-        name for name in {**old, **new} if not name.endswith(INFERRED) or name in old.keys() & new
-    ]
     changes = []
-    for name in (name for name in names if old.get(name) != new.get(name)):
+    for name in {**old, **new}:
         before, after = old.get(name, "none"), new.get(name, "none")
-        how = f"was {before}, is {after}" if len(before + after) < 300 else "changed"
-        changes.append(f"target '{name}' {how}")
+        if before != after and (not name.endswith(INFERRED) or name in old.keys() & new):
+            how = f"was {before}, is {after}" if len(before + after) < 300 else "changed"
+            changes.append(f"target '{name}' {how}")
     return changes
 
 
 def target_files(target: Target) -> list[Path]:
     """The files whose contents are part of the target."""
-    found = _examine(target)
-    return list(dict.fromkeys([*found.named, *found.in_options, *found.used]))
+    return _examine(target).used
 
 
 def _examine(target: Target) -> _Found:
     program = target.program
-    found = (
-        _command(program, target.folder)
-        if isinstance(program, Command)
-        else _function(program, target.folder)
-    )
-    shared = {
+    facts: dict[str, object] = {
         "cost": program.cost,
         "cutoff": target.cutoff and float(target.cutoff),
         "cutoff_length": program.cutoff_length,
         "memory_mb": target.memory_mb and float(target.memory_mb),
         "cpus": target.cpus,
     }
-    return replace(found, facts=shared | found.facts)
+    found = _Found(facts)
+    folders, environment = [program.workdir or target.folder, target.folder], dict(os.environ)
+    if isinstance(program, Command):
+        environment |= program.expanded_environment()
+        _note_command(found, program, folders, environment)
+    else:
+        _note_function(found, program, folders)
+    found.used = programs.with_called(
+        [*found.named, *found.in_options, *found.used], folders, environment
+    )
+    return found
 
 
-def _command(command: Command, folder: str) -> _Found:
+def _note_command(
+    found: _Found, command: Command, folders: list[str], environment: Mapping[str, str]
+) -> None:
+    folder, facts = folders[-1], found.facts
     typed = _shell_words(command) if command.shell else command.words
     anchored = Anchored(replace(command, words=tuple(typed), shell=False), folder)
     files = anchored.files
-    environment = command.expanded_environment()
     if program := shutil.which(anchored.words[0], path=environment.get("PATH")):
         files.setdefault(typed[0], program)
 
@@ -104,10 +112,10 @@ def _command(command: Command, folder: str) -> _Found:
         """A file is known by its name and content, so its folder may change."""
         return _relative(" ".join(Path(w).name if w in files else w for w in words), folder)
 
-    facts: dict[str, object] = {
+    facts |= {
         "command": spelled(typed),
         "evaluator": spelled(command.evaluator) or None,
-        "convention": command.convention.removeprefix("irace-"),
+        "convention": command.convention.removeprefix("irace-"),  # as 0.1.0 named it
         "cost pattern": command.pattern,
         "cost_file": command.cost_file,
         "exit_codes": sorted({0, *command.exit_codes}),
@@ -121,16 +129,12 @@ def _command(command: Command, folder: str) -> _Found:
         fact = expanded if environment[name] == value else f"{value} ({_digest(expanded)})"
         facts[f"environment variable {name}"] = fact
     # An update of an interpreter should not end a tuning.
-    named = [
-        p for p in map(Path, dict.fromkeys(files.values())) if not INTERPRETER.fullmatch(p.name)
-    ]
-    folders, environment = [command.workdir or folder, folder], os.environ | environment
-    used = [
-        *programs.named_code(_PLACEHOLDER.sub(" ", " ".join(command.words)), folders, environment)
-    ]
+    paths = map(Path, dict.fromkeys(files.values()))
+    found.named += (path for path in paths if not INTERPRETER.fullmatch(path.name))
+    line = _PLACEHOLDER.sub(" ", " ".join(command.words))
+    found.used += programs.named_code(line, folders, environment)
     for flag, module in pairwise(typed):
-        used += sources.own_modules(f"{module}.__main__", folders) if flag == "-m" else ()
-    return _Found(facts, named, programs.with_called([*named, *used], folders, environment))
+        found.used += sources.own_modules(f"{module}.__main__", folders) if flag == "-m" else ()
 
 
 def _shell_words(command: Command) -> list[str]:
@@ -142,42 +146,31 @@ def _shell_words(command: Command) -> list[str]:
     return ["env", *words] if re.match(r"\w+=", words[0]) else words
 
 
-def _function(function: Function, folder: str) -> _Found:
+def _note_function(found: _Found, function: Function, folders: list[str]) -> None:
+    folder, facts = folders[-1], found.facts
     if function.reference.startswith("cluster_tune."):  # it runs another language's code
-        return _Found({"option code": describe(function.options.get("code"))})
-    found, folders = _Found(), [function.workdir or folder, folder]
+        facts["option code"] = describe(function.options.get("code"))
+        return
     for name, value in function.options.items():
         known = value if is_output(name) else _by_content(value, found.in_options)
-        found.facts[f"option {name}"] = _relative(describe(known), folder)
+        facts[f"option {name}"] = _relative(describe(known), folder)
     if function.callable:
         description = Description(function.callable)
-        found.facts[CALLABLE] = _digest(description.text)
+        facts[CALLABLE] = _digest(description.text)
         for file, names in description.definitions.items():
-            found.facts[f"code in {file.name}{INFERRED}"] = sources.digest_of_definitions(
-                file, names
-            )
-        found.used += _used_by(description, folders)
+            facts[f"code in {file.name}{INFERRED}"] = _digest(sources.definitions(file, names))
+        for module in sorted(description.modules):
+            found.used += sources.own_modules(module, [*(p or "." for p in sys.path), *folders])
+        found.used += programs.named_code("\n".join(description.texts), folders, os.environ)
     elif ":" in function.reference:
         place, module, name = loading.split_reference(function.reference, folder)
         source = sources.source_file(module, [place, *sys.path])
-        found.facts["function"] = f"{module}:{name}"
-        found.named = sources.with_local_imports(source, place) if source else []
+        facts["function"] = f"{module}:{name}"
+        found.named += sources.with_local_imports(source, place) if source else []
         found.used += sources.own_modules(module, [place, *sys.path])
     else:
-        found.facts["builtin"] = function.reference
-        found.facts["revision of the builtin"] = _revision(
-            loading.builtin_module(function.reference)
-        )
-    found.used = programs.with_called(
-        [*found.named, *found.in_options, *found.used], folders, os.environ
-    )
-    return found
-
-
-def _used_by(description: Description, folders: list[str]) -> Iterator[Path]:
-    for module in sorted(description.modules):
-        yield from sources.own_modules(module, [*(entry or "." for entry in sys.path), *folders])
-    yield from programs.named_code("\n".join(description.texts), folders, os.environ)
+        facts["builtin"] = function.reference
+        facts["revision of the builtin"] = _revision(loading.builtin_module(function.reference))
 
 
 def _by_content(option: object, files: list[Path]) -> object:
@@ -188,7 +181,7 @@ def _by_content(option: object, files: list[Path]) -> object:
         return [_by_content(item, files) for item in option]
     if isinstance(option, str) and option.startswith("/") and os.path.isfile(option):  # noqa: PTH113
         files.append(Path(option))
-        return f"{Path(option).name} (content {_size_or_digest(Path(option))})"
+        return f"{Path(option).name} (content {_content(Path(option))})"
     return option
 
 
@@ -197,16 +190,7 @@ def _revision(module: str) -> object:
     source = sources.source_file(module, None)
     if source and (stated := re.search(rb"^REVISION *= *(\d+) *(#|$)", source.read_bytes(), re.M)):
         return int(stated[1])
-    __import__(module)
-    return sys.modules[module].REVISION
-
-
-def _contents(files: Iterable[Path]) -> dict[str, object]:
-    facts: dict[str, object] = {}
-    for path in files:
-        key = f"content of {path.name}"
-        facts[key] = f"{facts.get(key, '')} {_size_or_digest(path)}".strip()
-    return facts
+    return importlib.import_module(module).REVISION
 
 
 def _short_name(path: Path, folder: str) -> str:
@@ -224,16 +208,10 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-def _size_or_digest(path: Path) -> str:
+def _content(path: Path, most_bytes: float = _LARGE_BYTES) -> str:
+    """A file's digest, or only its size if it is large."""
     try:
         size = path.stat().st_size
-        return f"{size} bytes" if size > _LARGE_BYTES else contents.digest(path)
-    except OSError:
-        return "unreadable"
-
-
-def _digest_file(path: Path) -> str:
-    try:
-        return contents.digest(path)
+        return f"{size} bytes" if size > most_bytes else contents.digest(path)
     except OSError:
         return "unreadable"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cluster_tune.execution.conventions.files import INTERPRETER
-from cluster_tune.execution.target.sources import with_imports
+from cluster_tune.execution.target.fingerprints.sources import with_imports
 
 _MAX_FILES, _MAX_SCRIPT_BYTES = 500, 2**20
 _CODE_SUFFIXES = (
@@ -59,7 +59,7 @@ def with_called(
     """
     found = list(dict.fromkeys(files))
     for script in found:
-        if text := _script(script):
+        if len(found) < _MAX_FILES and (text := _script(script)):
             places = [str(script.parent), *folders]
             more: list[Path] = []
             if script.suffix == ".py" or "python" in text.partition("\n")[0]:
@@ -68,7 +68,6 @@ def with_called(
                 text = "\n".join(_QUOTED.findall(_DOCSTRING.sub("", _COMMENT.sub("", text))))
             more += named_code(text, places, environment)
             found += [path for path in dict.fromkeys(more) if path not in found]
-            del found[_MAX_FILES:]
     return found
 
 
