@@ -56,8 +56,20 @@ local({
     paste(deparse(rule), collapse = " ")
   }
 
+  # An evaluator's third argument names the race's configurations, which here is only its own.
+  check_evaluator <- function(evaluate) {
+    if (is.null(evaluate)) return(NULL)
+    others <- setdiff(names(formals(evaluate))[3], "...")
+    if (any(others %in% all.vars(body(evaluate)))) {
+      stop("targetEvaluator compares calibrations: it uses '", others, "'. Each run is evaluated ",
+           "alone here, so its costs would not be irace's. Have it read only its own run's ",
+           "output, and normalise with fixed bounds")
+    }
+  }
+
   # The source of everything on which the result of a runner that is a function may depend.
   runner_source <- function() {
+    check_evaluator(user_function("targetEvaluator"))
     own <- c(as.list(settings, all.names = TRUE), as.list(globalenv(), all.names = TRUE))
     names <- character()
     found <- c("targetRunner", "targetEvaluator", "targetRunnerData")

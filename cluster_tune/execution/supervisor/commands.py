@@ -12,6 +12,7 @@ from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.convention import effort_of
 from cluster_tune.execution.supervisor import processes
+from cluster_tune.execution.supervisor.evaluator import Evaluator
 from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Limits, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers
 from cluster_tune.execution.supervisor.output import Output
@@ -26,7 +27,8 @@ class Commands:
     """Starts a command for each run, and reads its answer."""
 
     def __init__(self, plan: CommandPlan, watch: Watch, job_limits: Limits) -> None:
-        self._plan, self._watch, self._job_limits = plan, watch, job_limits
+        self._plan, self._watch = plan, watch
+        self._evaluator = Evaluator(self._run, job_limits)
         self._convention = CONVENTIONS[plan.convention]
         os.environ.update(plan.environment)
         self._environment = dict(os.environb)
@@ -60,20 +62,7 @@ class Commands:
         first = self._run(run, gives_cost=False)
         if first is None or first.status != "ok":
             return first
-        second = self._run(run._replace(arguments=run.evaluator, limits=self._job_limits))
-        if second is None:
-            return None
-        seconds = first.reported_seconds or second.reported_seconds
-        metrics = (first.metrics or {}) | (second.metrics or {})
-        return second._replace(
-            detail=second.detail and f"its evaluator failed: {second.detail}",
-            reported_seconds=seconds,
-            wall=first.wall,
-            cpu=first.cpu,
-            started=first.started,
-            memory=first.memory,
-            metrics=metrics | finite_numbers({"runtime": seconds}),
-        )
+        return self._evaluator.completed(run, first)
 
     def _run(self, run: CommandRun, gives_cost: bool = True) -> Outcome | None:
         """Run one program. None if it was stopped."""
@@ -103,8 +92,9 @@ class Commands:
             except SetupError as error:
                 cause = f"{error}: {' '.join(run.arguments)}"
                 raise SetupError(_with_tails(cause, *streams)) from None
+        needs_tails = outcome.status != "ok" or run.evaluator
         return outcome._replace(
-            detail="" if outcome.status == "ok" else _with_tails(outcome.detail, *streams),
+            detail=_with_tails(outcome.detail, *streams) if needs_tails else "",
             wall=wall,
             cpu=watch.reaped_cpu,
             started=started,

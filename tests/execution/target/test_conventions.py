@@ -1,14 +1,19 @@
+import shutil
+
 import pytest
 
-from cluster_tune.errors import SetupError
+from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.irace import configuration_id
 from cluster_tune.execution.supervisor.output import Output
 from cluster_tune.execution.target import Workload, command_line, flags
+from cluster_tune.formats import read_job
 from cluster_tune.job import Command, Function, Instance
 from cluster_tune.runs import Run
 from cluster_tune.space import Expression, Parameter, Space
 from tests.execution.target.jobs import command, finish, job_of, results_of, slot_of
+from tests.formats.samples import tried
+from tests.formats.test_r import irace
 
 
 def recorded(folder, convention, runs, words=(), **target):
@@ -196,12 +201,49 @@ def test_an_irace_runners_own_penalty_stands_where_irace_adds_none(tmp_path, par
 
 
 def test_an_evaluator_gives_the_cost_and_the_runner_the_time(tmp_path):
-    (tmp_path / "score").write_text('[ "$4 $5 $6" = "a 1 $1" ] && cat out-$1-$2-$3')
+    (tmp_path / "score").write_text('[ "$4 $6" = "a $1" ] && cat out-$1-$2-$3')
     body = "[ $6 = 9 ] || echo $6 > out-$1-$2-$3; echo 0.25"
     program = wrapper(tmp_path, body, "irace", cost="reported", evaluator=("sh", "score"))
     good, bad = results_of(program, tmp_path, 3, 9)
     assert (good.cost, good.target_seconds) == (3, 0.25)
     assert bad.status == "crashed" and bad.stderr.startswith("its evaluator failed")
+
+
+@pytest.mark.parametrize(
+    ("others", "sign"),
+    [
+        ("cat out-$id >/dev/null", "looks for another's files"),
+        ("cat out-$id >/dev/null || exit", "looks for another's files"),
+        ("[ -f out-$id ] || exit", "fails when told"),
+        ("until [ -f out-$id ]; do sleep 9; done", "waits when told"),
+    ],
+)
+def test_an_evaluator_that_needs_other_calibrations_is_refused(tmp_path, others, sign):
+    (tmp_path / "score").write_text(f"own=$1; shift 5; for id; do {others}; done; cat out-$own")
+    (tmp_path / "wrapper").write_text("echo 3 > out-$1")
+    fields = {"workdir": str(tmp_path), "cost": "reported", "evaluator": ("sh", "score")}
+    program = Command(("sh", "wrapper", "{configurationID}"), "irace", **fields)
+    with pytest.raises(SetupError, match=f"compares calibrations: it {sign}"):
+        results_of(program, tmp_path, *range(20), cutoff=1 if "waits" in sign else None)
+
+
+def test_an_evaluator_that_fails_for_its_own_run_is_not_refused(tmp_path):
+    (tmp_path / "score").write_text('cat out-$1 && rm out-$1 || { echo "no run: $*"; exit 1; }')
+    program = wrapper(
+        tmp_path, "[ $6 = 9 ] || echo $6 > out-$1", "irace", evaluator=("sh", "score")
+    )
+    assert [r.cost for r in results_of(program, tmp_path, 9, 3, 9, 4)] == [None, 3, None, 4]
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+def test_an_evaluator_in_r_that_uses_other_calibrations_is_refused(tmp_path):
+    code = """
+targetRunner <- function(experiment, scenario) list(time = 1)
+targetEvaluator <- function(experiment, count, ids, scenario, call) list(cost = COST)
+"""
+    assert tried(read_job(irace(tmp_path, code.replace("COST", "7")))) == 7
+    with pytest.raises(InputError, match="compares calibrations: it uses 'ids'"):
+        read_job(irace(tmp_path, code.replace("COST", "max(ids)")))
 
 
 def test_irace_in_aclib_mode_adds_a_dash_and_keeps_the_order(tmp_path):
