@@ -162,7 +162,7 @@ def irace_set_ups(rscript: str) -> Iterator[SetUp]:
             | files,
             answers,
             lambda folder: costs_in(output_of(folder, rscript, "-e", IRACE_SCRIPT)),
-            r"^\w+\t\w+\t\d+\t|(?<=-s\t)\d+|(?<=--seed\t)\d+|(?<=\t1\t)\d+\t$",
+            r"^\w+\t\w+\t\d+\t|(?<=-s\t)\d+|(?<=--seed\t)\d+|\t(1|2\t\d+)\t\d+\t$",
             " --opt $DATA",
         )
 

@@ -89,10 +89,6 @@ def _missing(job: Job, result: Result) -> tuple[str, ...]:
 
 def check(job: Job) -> Checkup:
     """Find what reading a job cannot, and try its default calibration once."""
-    from cluster_tune.tuners import make_tuner
-
-    for entry in job.entries:
-        make_tuner(entry.tuner, entry.settings)
     if unseen := Workload.of(job).unseen():
         raise SetupError(f"this machine cannot find or read {some(unseen)}")
     trial = try_run(job)

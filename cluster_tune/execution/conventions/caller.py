@@ -87,7 +87,7 @@ class Caller:
             [None if value is None else shortest(value, text(value)) for value in identifying],
             instance.features,
             command.shell,
-            (command.workdir, command.expanded_environment()),
+            (command.workdir, command.environment),
         )
         evaluator = self._convention.evaluator_arguments(call) if command.evaluator else []
         return self._convention.arguments(call), [*command.evaluator, *evaluator]

@@ -158,6 +158,8 @@ class Functions:
         if self._target and not _can_fork():
             raise UnforkableError
         ours, theirs = (end.detach() for end in socket.socketpair())
+        for end in (ours, theirs):
+            os.set_blocking(end, True)  # which the target's `socket.setdefaulttimeout` undoes
         self._pipe, writer = os.pipe()
         sys.stdout.flush()
         gc.freeze()  # a collection in the fork would copy every page that it visits
@@ -212,5 +214,5 @@ def _can_fork() -> bool:
     """Libraries' idle helper threads are harmless, but a pool that has been used would hang."""
     if processes.has_children() or threading.active_count() > 1:
         return False
-    pooled = os.environ["OMP_NUM_THREADS"] != "1" or sys.modules.keys() & {"jax", "tensorflow"}
+    pooled = os.getenv("OMP_NUM_THREADS") != "1" or sys.modules.keys() & {"jax", "tensorflow"}
     return not pooled or len(os.listdir("/proc/self/task")) == 1  # noqa: PTH208

@@ -101,15 +101,14 @@ def _serve(plan: Plan, channel: int, scratch: str) -> NoReturn:
     send(channel, ([], False))
     while True:
         if runs := receive(channel):  # not a stop, which came too late
-            send(channel, (_perform(performer, runs, watch, plan.chunk_seconds), watch.signalled))
+            send(channel, (_perform(performer, runs, watch, plan), watch.signalled))
 
 
-def _perform(
-    performer: Performer, runs: Sequence[Any], watch: Watch, seconds: float
-) -> list[Outcome]:
+def _perform(performer: Performer, runs: Sequence[Any], watch: Watch, plan: Plan) -> list[Outcome]:
+    """The outcomes of the first runs, as many as there is time for. A doubtful run is repeated."""
     runs = performer.prepare(runs)
     watch.begin_chunk()
-    until = time.monotonic() + seconds
+    until = time.monotonic() + plan.chunk_seconds
     done: list[Outcome] = []
     attempts = 0
     while len(done) < len(runs) and not watch.stopped and (not done or time.monotonic() < until):
@@ -119,10 +118,11 @@ def _perform(
         last = outcomes.pop()
         done += outcomes
         attempts = 1 if outcomes else attempts + 1
-        if last.status == "timeout":
+        on_the_clock = last.status == "timeout" or plan.program.cost in ("wall-time", "runtime")
+        if on_the_clock:
             watch.wait(0)  # the SIGCONT that ended a suspension may still be unread
-        # Neither a kill nor a suspended job need be the target's doing.
-        doubtful = last.status == "killed" or (last.status == "timeout" and watch.was_suspended)
+        # Neither a kill nor the time that a job was suspended need be the target's doing.
+        doubtful = last.status == "killed" or (on_the_clock and watch.was_suspended)
         watch.was_suspended = False
         watch.linger(_SIGNAL_SECONDS if doubtful else _signal_allowance(last))
         if not watch.signalled and (attempts >= MAX_ATTEMPTS or not doubtful):

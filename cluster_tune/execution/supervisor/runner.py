@@ -179,7 +179,7 @@ class FunctionRunner:
             if isinstance(status := returned.get("status"), str) and status == "rejected":
                 return Outcome("rejected", detail="it rejected the calibration")
         if math.isfinite(value := 0.0 if self._plan.cost in MEASURED else as_real(cost)):
-            return Outcome("ok", value, metrics=metrics)
+            return Outcome("ok", value, metrics=metrics, exit_code=0)
         # A function that was given a cap may answer None or infinity when it gives up.
         exit_code = 0 if cost is None or value == math.inf else None
         return Outcome("unreadable", detail=_why_unreadable(returned), exit_code=exit_code)

@@ -3,12 +3,14 @@
 import ast
 import math
 import re
+from itertools import zip_longest
 
+from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.supervisor import loading
-from cluster_tune.execution.supervisor.messages import Outcome
+from cluster_tune.execution.supervisor.messages import MEASURED, Outcome
 from cluster_tune.execution.target.fingerprints import sources
-from cluster_tune.job import Function, Target
+from cluster_tune.job import Command, Function, Target
 
 # A target that stops itself may do so a little early, by its own clock or its own count.
 _NEARLY = 0.9
@@ -19,11 +21,11 @@ def counts_to_a_limit(target: Target) -> bool:
     """Whether the target can be told the count at which to give up."""
     program = target.program
     if isinstance(program, Function):
-        return _takes_cap(program, target.folder)
+        return takes_cap(program, target.folder)
     return program.cost == "runlength" or program.has_placeholder("cap")
 
 
-def _takes_cap(function: Function, folder: str) -> bool:
+def takes_cap(function: Function, folder: str) -> bool:
     """A module is read and not imported, since the user's code runs only in a supervisor."""
     if "cap" in function.options:
         return False
@@ -33,8 +35,8 @@ def _takes_cap(function: Function, folder: str) -> bool:
     if definition is None:
         return False
     given = definition.args
-    defaults = [None] * (len(given.args) - len(given.defaults)) + [*given.defaults]
-    pairs = zip([*given.args, *given.kwonlyargs], [*defaults, *given.kw_defaults], strict=True)
+    pairs = [*zip_longest(reversed([*given.posonlyargs, *given.args]), reversed(given.defaults))]
+    pairs += zip(given.kwonlyargs, given.kw_defaults, strict=True)
     return any(
         name.arg == "cap" and (not default or re.search(r"^None$|\binf\b", ast.unparse(default)))
         for name, default in pairs
@@ -52,8 +54,11 @@ def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
         return spent or _timed_out_at_limit(target, outcome)
     if outcome.status == "ok" and spent:
         return True
-    if outcome.status == "memout" or target.program.is_wrapper:
-        return False  # a wrapper says TIMEOUT when it gives up
+    program = target.program
+    if outcome.status == "memout" or (isinstance(program, Command) and _says_so(program)):
+        return False
+    if program.cost == "runtime":  # a function may give up with None
+        return bool(told.seconds) and outcome.value is None and outcome.exit_code == 0
     if target.timed:
         return told.seconds is not None and (spent or _ran_out(told.seconds, outcome))
     if told.length is None or outcome.status == "ok" or outcome.exit_code is None:
@@ -61,6 +66,12 @@ def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
     if outcome.exit_code == 0:  # a SAT solver's way of giving up
         return outcome.value is None or outcome.value >= _NEARLY * limit - 1
     return spent and 0 < outcome.exit_code <= _LAST_ORDINARY_EXIT
+
+
+def _says_so(command: Command) -> bool:
+    """Whether it is a wrapper whose answer shows that it gave up, by a status or by its cost."""
+    measured = command.cost in MEASURED
+    return CONVENTIONS[command.convention].states_status or (command.is_wrapper and not measured)
 
 
 def _timed_out_at_limit(target: Target, outcome: Outcome) -> bool:
@@ -73,7 +84,7 @@ def _timed_out_at_limit(target: Target, outcome: Outcome) -> bool:
 
 
 def _ran_out(seconds: float, outcome: Outcome) -> bool:
-    """Whether a command gave up after `seconds` of wall time, though its CPU time is lower."""
+    """Whether a target gave up after `seconds` of wall time, though its CPU time is lower."""
     if outcome.exit_code is None or outcome.wall < seconds:
         return False
     if outcome.status != "ok" and outcome.exit_code in (0, _LAST_ORDINARY_EXIT):

@@ -53,6 +53,8 @@ class Link:
             self.scratch = tempfile.mkdtemp(prefix="cluster-tune-run-")
             self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `end`)
             self._channel, theirs = socket.socketpair()
+            for end in (self._channel, theirs):
+                end.setblocking(True)  # which the user's `socket.setdefaulttimeout` undoes
             with theirs, tempfile.TemporaryFile(buffering=0) as plan:
                 send(plan.fileno(), workload.plan)
                 plan.seek(0)

@@ -24,7 +24,7 @@ from cluster_tune.execution.supervisor.messages import (
     Outcome,
     Plan,
 )
-from cluster_tune.execution.target.capping import reached
+from cluster_tune.execution.target.capping import reached, takes_cap
 from cluster_tune.execution.target.stopping import job_limits
 from cluster_tune.job import Command, Function, Instance, Job, Target
 from cluster_tune.job.goals import measurement_names
@@ -46,6 +46,7 @@ class Workload:
     instances: dict[str, Instance]
     plan: Plan
     caller: Caller | None  # None for a Python target
+    is_told_time: bool = False  # it is a Python target whose parameter `cap` is a time
 
     @classmethod
     def of(cls, job: Job) -> "Workload":
@@ -56,13 +57,15 @@ class Workload:
                     f"instance '{instance.name}': a gap to a reference of 0 is undefined"
                 )
         if isinstance(program, Function):
-            caller, stops_itself = None, program.cost == "runtime"
-            planned: CommandPlan | FunctionPlan = _function_plan(program, job)
+            limits = job_limits(target, stops_itself=program.cost == "runtime")
+            plan = Plan(_function_plan(program, job), limits, CHUNK_SECONDS)
+            is_told_time = target.timed and takes_cap(program, target.folder)
             target = replace(target, program=replace(program, callable=None, options={}))
-        else:
-            caller = Caller(program, target, job.space, job.instances)
-            planned, stops_itself = _command_plan(program), caller.passes_cutoff
-        plan = Plan(planned, job_limits(target, stops_itself), CHUNK_SECONDS)
+            return cls(target, job.space, job.instances, plan, None, is_told_time)
+        environment = program.expanded_environment()  # here, since a worker may lack the variables
+        caller = Caller(replace(program, environment=environment), target, job.space, job.instances)
+        limits = job_limits(target, caller.passes_cutoff)
+        plan = Plan(_command_plan(caller.command), limits, CHUNK_SECONDS)
         return cls(target, job.space, job.instances, plan, caller)
 
     def unseen(self) -> list[str]:
@@ -90,7 +93,9 @@ class Workload:
         """The limits that the target is given for a run with this cap."""
         if self.caller:
             return self.caller.told(cap)
-        limit = None if self.target.timed else cap or self.target.most_effort
+        limit = cap or self.target.most_effort
+        if self.target.timed:
+            return Told(limit if self.is_told_time else None)
         return Told(None, math.ceil(limit) if limit else None)
 
     def request(self, run: Run, scratch: str, slot: str = "0", limits: Limits | None = None) -> Any:
@@ -116,22 +121,8 @@ class Workload:
         return target.program.cost == "runlength"
 
     def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
-        status, cost, detail, seconds, wall, cpu, started, memory, metrics, *_ = outcome
-        target, source = self.target, self.target.program.cost
-        if not self.caller and status == "ok":
-            seconds = max(0, (metrics or {}).get("time", (cost or 0) if source == "runtime" else 0))
-        if not seconds:  # a wrapper that always reports 0 would never spend a budget
-            seconds = cpu if source == "cpu-time" else wall
-        if source in MEASURED:
-            cost = cpu if source == "cpu-time" else wall
-        limit = target.most_effort if run.cap is None else run.cap
-        if limit is not None and reached(
-            limit, target, outcome._replace(value=cost), self.told(run.cap)
-        ):
-            if run.cap is not None:
-                status = "capped"
-            elif status != "timeout" and not self._stands(status, cost, limit):
-                status, detail = "timeout", f"it reached its cutoff of {limit:g}\n{detail}".strip()
+        target, (cost, seconds) = self.target, self._cost_and_charge(outcome)
+        status, detail = self._status(run, outcome, cost)
         raw, reference = None, self.instances[run.instance].reference
         if status == "ok" and cost is not None and reference is not None:
             excess = reference - cost if target.maximise else cost - reference
@@ -140,11 +131,32 @@ class Workload:
             status, detail = "unreadable", f"the cost is {cost}, which is not a finite number"
         if status == "ok" and (cost or 0) < 0 and target.capping and not target.timed:
             status, detail = "unreadable", _NEGATIVE_COUNT.format(cost)
-        used, megabytes = (wall, cpu, seconds, worker, started), memory / MB
+        used = (outcome.wall, outcome.cpu, seconds, worker, outcome.started)
         if status == "ok":
-            return Result(cost, "ok", *used, raw, None, megabytes, metrics or {})
+            return Result(cost, "ok", *used, raw, None, outcome.memory / MB, outcome.metrics or {})
         cause = None if status == "capped" else detail
-        return Result(None, cast(Status, status), *used, None, cause, megabytes)
+        return Result(None, cast(Status, status), *used, None, cause, outcome.memory / MB)
+
+    def _cost_and_charge(self, outcome: Outcome) -> tuple[float | None, float]:
+        """A run's own cost, and the seconds that a budget is charged for it."""
+        source, seconds = self.target.program.cost, outcome.reported_seconds
+        measured = outcome.cpu if source == "cpu-time" else outcome.wall
+        if not self.caller and outcome.status == "ok":
+            returned = outcome.value if source == "runtime" else None
+            seconds = max(0, (outcome.metrics or {}).get("time", returned or 0))
+        # A wrapper that always reports 0 would never spend a budget.
+        return measured if source in MEASURED else outcome.value, seconds or measured
+
+    def _status(self, run: Run, outcome: Outcome, cost: float | None) -> tuple[str, str]:
+        """A run's status and its cause, once its cap or its cutoff is taken into account."""
+        status, target = outcome.status, self.target
+        limit = target.most_effort if run.cap is None else run.cap
+        if limit and reached(limit, target, outcome._replace(value=cost), self.told(run.cap)):
+            if run.cap is not None:
+                return "capped", ""
+            if status != "timeout" and not self._stands(status, cost, limit):
+                return "timeout", f"it reached its cutoff of {limit:g}\n{outcome.detail}".strip()
+        return status, outcome.detail
 
 
 def argument(instance: Instance) -> object:
@@ -169,7 +181,7 @@ def _command_plan(command: Command) -> CommandPlan:
         command.exit_codes,
         command.retries,
         command.workdir,
-        command.expanded_environment(),
+        dict(command.environment),
         dict(command.metrics),
     )
 

@@ -6,6 +6,7 @@ import math
 import pytest
 
 from cluster_tune.errors import InputError, SetupError
+from cluster_tune.execution.supervisor.messages import Outcome
 from cluster_tune.execution.target import Workload, fingerprint
 from cluster_tune.formats import job_from_dict
 from cluster_tune.job import Command, Function
@@ -57,6 +58,24 @@ def test_a_solver_that_gives_up_on_its_wall_clock_has_no_cost(tmp_path):
     program = command("sh -c 'sleep {cap}' {x}", cost="cpu-time", exit_codes=(10,))
     results = capped(program, tmp_path, (0, 0.05), (0, None), cutoff=0.1)
     assert statuses(results) == ["capped", "timeout"]
+
+
+@pytest.mark.parametrize(("cap", "expected"), [(1, "capped"), (None, "timeout")])
+def test_whatever_is_told_a_time_may_give_up_on_its_wall_clock(tmp_path, cap, expected):
+    """It has then used less CPU time than its limit, and must not pass for a success."""
+    gave_up = Outcome("ok", 0.0, wall=(cap or 2) + 0.01, cpu=0.7, exit_code=0)
+    for program in (
+        Command(("w",), "irace", cost="cpu-time"),
+        Function("f:f", callable=lambda c, i, s, cap: 0, cost="cpu-time"),
+    ):
+        workload = Workload.of(job_of(program, tmp_path, cutoff=2))
+        assert workload.result(Run((1,), "a", 7, cap), gave_up, "n").status == expected
+
+
+@pytest.mark.parametrize(("cap", "expected"), [(20, "capped"), (None, "timeout")])
+def test_a_function_that_reports_its_time_may_give_up_with_none(tmp_path, cap, expected):
+    program = module(tmp_path, "def solve(c, i, s, cap=None): return None", cost="runtime")
+    assert statuses(capped(program, tmp_path, (1, cap), cutoff=30)) == [expected]
 
 
 COUNTER = """case $1 in
@@ -168,7 +187,8 @@ def target_of(folder, parameters=None, **table):
 
 def test_capping_is_on_wherever_it_can_work(tmp_path):
     (tmp_path / "m.py").write_text(
-        "def counts(c, i, s, *, cap=None): ...\ndef knapsack(c, i, s, cap=100): ..."
+        "def counts(c, i, s, *, cap=None): ...\ndef knapsack(c, i, s, cap=100): ...\n"
+        "def plain(c, i, s=1, /): ..."
     )
     for expected, table in [
         (True, {"command": "p {x}", "cost": "cpu-time"}),
@@ -182,6 +202,7 @@ def test_capping_is_on_wherever_it_can_work(tmp_path):
         (True, {"function": "m:counts"}),
         (False, {"function": "m:counts", "options": {"cap": 3}}),
         (False, {"function": "m:knapsack"}),
+        (False, {"function": "m:plain"}),
         (True, {"function": lambda c, i, s, cap: 1}),
         (False, {"function": functools.partial(lambda c, i, s, cap: 1, cap=5)}),
     ]:

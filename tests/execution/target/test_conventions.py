@@ -290,3 +290,14 @@ def test_a_command_line_of_only_some_parameters():
     assert command_line(job, (1, 2, 3), only=["c"]) == "p 1 --c 3"
     job = job_of(command("p -v -a={a} --b {b} -c {c} -s {seed}"), "/", space)
     assert command_line(job, (1, 2, 3), only=["c"]) == "p -v -c 3 -s 1"
+
+
+def test_a_wrappers_variables_are_needed_only_where_the_job_starts(tmp_path, monkeypatch):
+    space = Space([Parameter("x", "categorical", values=("$KEY",))])
+    job = job_of(Command(("w",), "paramils", environment={"KEY": "$LICENCE"}), tmp_path, space)
+    monkeypatch.setenv("LICENCE", "secret")
+    workload = Workload.of(job)
+    assert "secret" not in command_line(job, ("$KEY",))
+    monkeypatch.delenv("LICENCE")
+    assert workload.request(Run(("$KEY",), "a", 7), "/s").arguments[-1] == "secret"
+    assert command_line(job, ("$KEY",)).startswith('env KEY="$LICENCE" w')

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
-from cluster_tune.execution.target import fingerprint
+from cluster_tune.execution.target import fingerprint, target_changes
 from cluster_tune.job import Function, Target
 from tests.execution.target.jobs import command, module, script
 
@@ -79,3 +79,23 @@ def test_a_file_that_an_option_names_may_move_but_not_change(tmp_path):
     before = of(tmp_path / "here", "a,1")
     assert of(tmp_path / "there", "a,1") == before
     assert changed(before, of(tmp_path / "here", "a,2")) == {"option tables"}
+
+
+def test_whether_exit_code_0_is_a_success_is_part_of_the_target():
+    lenient, strict = (
+        fingerprint(Target(command("p {x}", exit_codes=codes), "/")) for codes in ((0, 10), (10,))
+    )
+    assert target_changes(lenient, strict)
+
+
+def test_a_closure_with_an_unset_variable_or_an_array_that_refuses():
+    class OnAnotherDevice:
+        def __array__(self):
+            raise TypeError("copy it to the host first")
+
+    def solve(calibration, instance, seed):
+        return weights, later
+
+    weights = OnAnotherDevice()
+    later = fingerprint(Target(Function("m:solve", callable=solve), "/"))
+    assert "code of the function" in later

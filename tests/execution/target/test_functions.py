@@ -164,3 +164,14 @@ def run(calibration, instance, seed, base): return sizes.pop(instance)
     assert [r.cost for r in results] == [197, 197, 198]
     with pytest.raises(SetupError, match="no built-in target 'tot'"):
         results_of(Function("tot"), tmp_path, 1)
+
+
+def test_a_module_may_change_its_process_on_import(tmp_path):
+    source = """
+import os, socket
+socket.setdefaulttimeout(30)
+del os.environ["OMP_NUM_THREADS"]
+def solve(calibration, instance, seed): return calibration["x"]
+"""
+    with slot_of(module(tmp_path, source), tmp_path) as slot:
+        assert [finish(slot, runs_of(x))[0].cost for x in range(9)] == [*range(9)]

@@ -185,6 +185,18 @@ def test_a_suspended_job_is_not_a_time_out(tmp_path, thread):
         assert costs(chunk.result()) == [0]
 
 
+def test_a_suspension_is_no_part_of_a_wall_time(tmp_path, thread):
+    body = f"cd {tmp_path}; echo $PPID >> pids; until [ -e go ]; do sleep 0.01; done"
+    with slot_of(script(tmp_path, body, cost="wall-time"), tmp_path) as slot:
+        chunk = thread.submit(finish, slot, runs_of(0))
+        (supervisor,) = pids_in(tmp_path / "pids", 1)
+        os.kill(supervisor, signal.SIGSTOP)
+        os.kill(supervisor, signal.SIGCONT)
+        (tmp_path / "go").touch()
+        assert chunk.result()[0].status == "ok"
+    assert len(pids_in(tmp_path / "pids", 1)) == 2
+
+
 def test_the_tree_is_found_on_kernels_that_do_not_list_children(tmp_path, monkeypatch):
     monkeypatch.setattr(processes, "_LISTS_CHILDREN", False)
     line = f"sleep 99 & echo $! > {tmp_path}/pid; wait"

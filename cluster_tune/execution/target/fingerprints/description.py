@@ -1,5 +1,6 @@
 """Describes a Python value or function as text that is the same in every process."""
 
+import contextlib
 import dis
 import functools
 import hashlib
@@ -85,9 +86,11 @@ class Description:
         if callable(value) and hasattr(value, "__wrapped__"):  # by numba, or a cache
             return value.__wrapped__
         if hasattr(type(value), "__array__"):
-            array = value.__array__()
-            plain = None if array.dtype.hasobject else hashlib.sha256(array.tobytes()).hexdigest()
-            return array.shape, plain or array.tolist()
+            with contextlib.suppress(TypeError, RuntimeError):  # as for a tensor on a GPU
+                array = value.__array__()
+                if array.dtype.hasobject:
+                    return array.shape, array.tolist()
+                return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
         return type(value), getattr(value, "__dict__", None) if _is_users(type(value)) else None
 
 
@@ -110,7 +113,10 @@ def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:
 
 def _named_by(function: FunctionType) -> dict[str, object]:
     """The globals and enclosed variables that it reads, apart from paths, which may move."""
-    used = dict(inspect.getclosurevars(function).nonlocals)
+    used = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # it has no value yet
+            used[name] = cell.cell_contents
     names = (step.argval for step in _instructions(function) if step.opname == "LOAD_GLOBAL")
     used |= {name: function.__globals__.get(name) for name in names}
     return {

@@ -118,7 +118,8 @@ def _note_command(
         "convention": command.convention.removeprefix("irace-"),  # as 0.1.0 named it
         "cost pattern": command.pattern,
         "cost_file": command.cost_file,
-        "exit_codes": sorted({0, *command.exit_codes}),
+        "exit_codes": sorted({0, *command.exit_codes}),  # as in 0.1.0, where 0 was always one
+        f"exit code 0{INFERRED}": 0 in command.exit_codes if any(command.exit_codes) else None,
         "boundDigits": command.bound_digits or None,
     }
     facts |= {f"pattern of {name}{INFERRED}": pattern for name, pattern in command.metrics.items()}
