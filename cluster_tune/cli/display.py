@@ -43,7 +43,7 @@ def _bar() -> Iterator[Display]:
 
         def progress(summary: Summary) -> None:
             activity, done, total = words.counts(summary)
-            outlook = f"{words.unit(summary)}, {words.outlook(summary)}"
+            outlook = words.outlook(summary)
             bar.update(task, description=activity, completed=done, total=total, outlook=outlook)
 
         yield lambda line: bar.console.out(line, highlight=False), progress

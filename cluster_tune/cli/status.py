@@ -1,6 +1,7 @@
 """`cluster-tune status`."""
 
 import time
+from dataclasses import replace
 
 from cluster_tune.cli import words
 from cluster_tune.cli.best import Folder
@@ -19,8 +20,9 @@ def status(folder: Folder) -> None:
     else:
         reason = (summary.reason or "it was killed").rstrip(".:")
         state = f"stopped: {reason}. The same command carries on."
-    if not running:
-        summary.slow_run = None  # it ended with the tuning
+    present = summary
+    if not running:  # a killed tuning's summary still has what ended with it
+        summary.slow_run, present = None, replace(summary, workers=0, seconds_left=None)
     age = words.duration(max(0, time.time() - summary.updated))
-    print(f"{summary.job} is {state}", f"{words.progress(summary)}, {age} ago", "", sep="\n")
+    print(f"{summary.job} is {state}", f"{words.progress(present)}, {age} ago", "", sep="\n")
     print(*words.campaign(summary), "", *words.work(summary), *words.evidence(summary), sep="\n")

@@ -68,20 +68,21 @@ def _spent(answer: Answer, seconds: bool) -> tuple[float, float]:
 
 
 def outlook(summary: Summary) -> str:
-    """The best so far, and the time left."""
+    """What follows the counts: their unit, the best so far, and the time left."""
     best, left = summary.best, summary.seconds_left
     tuning = not (summary.tests or summary.activity)
     parts = [f"best training cost {number(best.cost)}"] if best and tuning else []
     if best and tuning and 0 < best.runs < _FEW:
         parts[0] += f" (of only {best.runs} run{'s' * (best.runs > 1)})"
     parts += [f"{summary.failed} failed"] if summary.failed else []
-    parts.append(f"{summary.workers} worker{'s' * (summary.workers != 1)}")
-    return ", ".join(parts + ([f"{duration(left)} left"] if left is not None else []))
+    parts += [f"{summary.workers} worker{'s' * (summary.workers > 1)}"] if summary.workers else []
+    parts += [f"{duration(left)} left"] if left is not None else []
+    return ", ".join([unit(summary), *parts])
 
 
 def progress(summary: Summary) -> str:
     activity, done, total = counts(summary)
-    return f"{activity}: {done}/{total} {unit(summary)}, {outlook(summary)}"
+    return f"{activity}: {done}/{total} {outlook(summary)}"
 
 
 def campaign(summary: Summary) -> Iterator[str]:

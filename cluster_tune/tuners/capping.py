@@ -31,7 +31,7 @@ def coarse(limit: float) -> float:
 
 
 def total(score: Score | None, runs: int) -> float:
-    """The sum past which so many runs lose to a score. One with failures can lose to any sum."""
+    """The sum of costs past which `runs` runs lose to a score. Infinite if it has failures."""
     return math.inf if score is None or score.failures else score.mean * runs
 
 

@@ -41,6 +41,8 @@ class Climb:
 
 @dataclass(frozen=True)
 class State:
+    """The climb under way, and what the finished ones found."""
+
     problem: Problem
     caps: Caps
     starts: tuple[Calibration, ...] | None  # of the first restarts; None until they are ranked

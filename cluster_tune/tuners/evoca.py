@@ -35,6 +35,8 @@ class Offspring(NamedTuple):
 
 
 class Individual(NamedTuple):
+    """A calibration that has been evaluated."""
+
     score: Score
     genes: Genes
     calibration: Calibration
@@ -42,6 +44,8 @@ class Individual(NamedTuple):
 
 @dataclass(frozen=True)
 class State:
+    """The population, and the calibrations that are waiting to be evaluated."""
+
     problem: Problem
     caps: Caps
     founders: tuple[Offspring, ...]  # of the first population, and not evaluated yet

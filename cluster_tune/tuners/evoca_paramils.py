@@ -25,6 +25,8 @@ MIN_DOMAIN = 5
 
 @dataclass(frozen=True)
 class State:
+    """EvoCa's state, and then ParamILS's once its turn has come."""
+
     first: evoca.State
     second: paramils.State | None = None
 

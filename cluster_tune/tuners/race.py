@@ -90,7 +90,7 @@ class Race:
             return replace(self, over=True)
         race = self._next_round(evaluate) if self.done == self.round_end else self
         most = _STEP_RUNS // len(race.runners)
-        if evaluate.limit.seconds:  # they can end within any step, which is then lost
+        if evaluate.limit.seconds:  # a budget in seconds can end within a step, which is then lost
             most = min(most, race.done // 4)
         pairs = race.pairs.between(race.done, min(race.round_end, race.done + max(1, most)))
         if not pairs:

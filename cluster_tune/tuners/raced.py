@@ -35,6 +35,8 @@ class Search(Tuner[SearchState]):
 
 @dataclass(frozen=True)
 class State:
+    """The search's own state, and the race that interrupts it, if one is under way."""
+
     problem: Problem
     search: Any
     pairs: Lazy[Pair]

@@ -10,6 +10,8 @@ from cluster_tune.tuners.settings import Count
 
 @dataclass(frozen=True)
 class State:
+    """The common pairs, how many calibrations have been drawn, and the best score so far."""
+
     problem: Problem
     pairs: tuple[Pair, ...]
     caps: Caps

@@ -56,7 +56,10 @@ def test_every_tuner_answers_the_same_on_any_workers_and_after_kills(tmp_path):
         assert logged <= now
         logged = now
     assert logged
-    assert "it was killed" in cli("status", out)
+    state, progress, *_ = cli("status", out).splitlines()
+    assert "it was killed" in state
+    assert "worker" not in progress
+    assert "left" not in progress
     (tmp_path / "calls").unlink()
     cli("run", job, "--out", out, "--workers", 2)
     assert len(logged & set(calls(tmp_path))) <= CONTROLS

@@ -34,7 +34,7 @@ class BudgetSpent(Exception):
 
 @dataclass(frozen=True)
 class AblationProblem:
-    """All that an ablation is told of a job, besides its space."""
+    """All that an ablation's search is told of a job, besides its space."""
 
     instances: Sequence[str]
     budget: int  # runs

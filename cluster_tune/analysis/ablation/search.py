@@ -33,6 +33,7 @@ _STEPS = 10
 _RACED, _PAIRED = 6, 4  # of the most promising changes
 _FIRST = 10  # pairs in the first round of a race or comparison
 _CLEAR, _SURE = 2.5, 3.0  # standard errors: to accept a step, and to end a comparison early
+_PRECISE = 0.25  # the standard error, as a share of the answer's gain, at which that is known
 _FORWARDS = 0.6  # of the budget, after which no further step is tried
 _NONE: Subset = frozenset()
 
@@ -118,7 +119,7 @@ class _Search:
         for count in self._rounds(self.most):
             costs = yield from self._table([_NONE, self.changes.all], count)
             self.gain, error = self.sample.estimate(costs[0] - costs[1])
-            if error < 0.25 * abs(self.gain):
+            if error < _PRECISE * abs(self.gain):
                 break
         default, answer = (self.sample.estimate(row).mean for row in costs)
         self.factor = (default / answer) ** NEARLY if costs.min() > 0 else None

@@ -134,7 +134,7 @@ class _Estimator:
         self._starts = np.append(0, np.cumsum(counts))
         trusted = means_by(training.calibrations, training.capped * 1.0) <= most_capped
         self.runs = np.append(counts * trusted, 0)  # the last is for position −1
-        # Where seeds do nothing, one run on each instance is all that there is to know.
+        # Where seeds do nothing, a calibration is known exactly once it has met so many instances.
         self._exact = len(study.job.train) if study.job.target.deterministic else math.inf
 
     def interval(self, calibration: int, enough: int) -> Interval:

@@ -25,7 +25,7 @@ from cluster_tune.tuners.settings import MAX_GRID, CountOrZero, GridSize, Multip
 
 @dataclass
 class State:
-    """A step changes only its own copy, and every field's value is immutable."""
+    """Where the search stands. A step changes only its own copy, whose values are immutable."""
 
     neighbourhood: Neighbourhood
     tallies: Tallies

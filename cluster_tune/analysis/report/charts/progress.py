@@ -68,16 +68,18 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
     if found.default is not None:
         entries.append((axes.axhline(found.default, color=GREY, ls="--", lw=1), study.baseline))
     least, most = axes.dataLim.intervaly
-    reach = max(most - least, abs(most))  # beyond the estimates: one wide band must not hide them
+    reach = max(most - least, abs(most)) or 1  # beyond the estimates: no band may hide them
     for spent, costs, colour in bands if len(bands) <= _BANDS else ():
         draw = _band if study.repeated else _bars
-        draw(axes, spent, costs.clip(least - reach, most + reach), colour)
+        draw(axes, spent, costs.clip(least - 2 * reach, most + 2 * reach), colour)
     if style.spans_decades(np.array([least, most])):
         style.logarithmic(axes, "y")
     axes.set(xlabel=_spent_label(study), ylabel=style.cost_label(study, f"Mean {kind}"))
     axes.margins(x=0.015)
     axes.update_datalim([(0, least)])
     axes.autoscale_view()
+    bottom, top = axes.get_ylim()  # a wider interval runs off the axes, and so is not seen to end
+    axes.set_ylim(max(bottom, least - reach), min(top, most + reach))
     axes.grid()
     style.legend(figure, entries)
     if study.repeated:
