@@ -136,7 +136,9 @@ def _goals(results: Results, best: Answer) -> Iterator[str]:
         f"{c['text']} is {'met' if c['met'] else 'not met'} with a margin for noise"
         for c in best.outputs.get("constraints", ())
     ]
-    yield from labelled("In training", [*[f"mean {figures}"] * bool(means), *met])
+    yield from labelled(
+        "In training", [*[f"mean {figures}, corrected for the instances met"] * bool(means), *met]
+    )
     if best.outputs.get("front"):
         yield ""
         yield "The front. `best --point N` gives a point's values and command line."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cluster_tune.analysis.ablation.record import Estimate, Step
+from cluster_tune.analysis.ablation.record import Step, StoredInterval
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.analysis.evidence.verdict import caveats, default_in_words
 from cluster_tune.analysis.evidence.wording import finding
@@ -39,7 +39,7 @@ class Confirmation(NamedTuple):
         added = [{k: v for k, v in b if (k, v) not in a} for a, b in pairwise([made[0], *made])]
         steps = []
         for i, costs in enumerate(self.costs):
-            worth, total = (_estimate(found.get((i, other))) for other in (i - 1, 0))
+            worth, total = (_stored(found.get((i, other))) for other in (i - 1, 0))
             steps.append(Step(added[i], mean(costs), int(np.isnan(costs).sum()), worth, total))
         return steps, all(c.relative for c in found.values() if c.change)
 
@@ -58,7 +58,7 @@ class Confirmation(NamedTuple):
         return "; ".join([finding(found), *notes])
 
 
-def _estimate(comparison: Comparison | None) -> Estimate | None:
+def _stored(comparison: Comparison | None) -> StoredInterval | None:
     if comparison is None or comparison.change is None:
         return None
     estimate, low, high = comparison.change

@@ -11,7 +11,7 @@ from cluster_tune.store.files import read_json, write_json
 FILE = "ablation.json"
 
 # A change in mean cost: the estimate, and the ends of its 95% interval, or None if it has none.
-Estimate = tuple[float, float | None, float | None]
+StoredInterval = tuple[float, float | None, float | None]
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Step:
     changes: dict[str, Value]  # to the step before
     cost: float | None  # the mean over the confirming runs that have a cost
     failures: int
-    worth: Estimate | None  # against the step before
-    total: Estimate | None  # against the default
+    worth: StoredInterval | None  # against the step before
+    total: StoredInterval | None  # against the default
 
 
 @dataclass(frozen=True)

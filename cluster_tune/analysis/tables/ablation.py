@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from cluster_tune.analysis import units
-from cluster_tune.analysis.ablation.record import Ablation, Estimate
+from cluster_tune.analysis.ablation.record import Ablation, StoredInterval
 from cluster_tune.analysis.calibrations import assignments, baseline
 from cluster_tune.analysis.evidence.wording import spelled
 from cluster_tune.analysis.statistics.comparison import LEVEL
@@ -53,7 +53,7 @@ def path_table(job: Job, found: Ablation) -> Table:
     return Table("ablation", "What each change was worth", note, heads, rows, bold)
 
 
-def _interval(change: Estimate | None, relative: bool) -> str | None:
+def _interval(change: StoredInterval | None, relative: bool) -> str | None:
     if change is None:
         return None
     estimate, low, high = change
@@ -63,7 +63,7 @@ def _interval(change: Estimate | None, relative: bool) -> str | None:
     return f"{middle}{'%' * relative} ({first} to {last})"
 
 
-def _figures(change: Estimate | None) -> list[Cell]:
+def _figures(change: StoredInterval | None) -> list[Cell]:
     return [None if x is None else Statistic(x) for x in change or (None,) * 3]
 
 

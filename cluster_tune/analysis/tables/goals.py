@@ -32,8 +32,8 @@ def front_table(job: Job, points: Sequence[FrontPoint], answer: Answer | None) -
     return Table(
         "front",
         "The front",
-        "No point beats another in every objective's training mean. The answer is the most "
-        "balanced one.",
+        "No point beats another in every objective's training mean, which is corrected for the "
+        "instances that it met. The answer is the most balanced one.",
         [
             "Point",
             *(units.heading(job, "Training", name) for name in names),
