@@ -5,6 +5,7 @@ import re
 import tomllib
 import unicodedata
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,11 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _PASTED = re.compile("[\u00a0\u2018\u2019\u201c\u201d]")  # from a web page or word processor
-_JSON_GAP = re.compile(r"[\s,:]*")
+_CLOSER = {"[": "]", "{": "}"}
 
 
 def parse_toml(text: str, file: Path) -> Node:
-    ends = _statement_ends(text, file)
+    _refuse_deep_nesting(text, file)
     try:
         value = tomllib.loads(text)
     except ValueError as error:
@@ -38,22 +39,22 @@ def parse_toml(text: str, file: Path) -> Node:
         elif reason == "Invalid value":
             reason += '; texts need "quotes", and true and false are lower case'
         raise InputError(f"not valid TOML: {reason}", file, line) from None
-    return Node(value, Document(file, partial(_toml_line, text, ends)))
+    return Node(value, Document(file, partial(_line, tomllib.loads, text)))
 
 
 def parse_json(text: str, file: Path) -> Node:
-    _statement_ends(text, file)
+    _refuse_deep_nesting(text, file)
     try:
         value = json.loads(text)
     except ValueError as error:
         reason, line = getattr(error, "msg", error), getattr(error, "lineno", None)
         raise InputError(f"not valid JSON: {reason}", file, line) from None
-    return Node(value, Document(file, partial(_json_line, text)))
+    return Node(value, Document(file, partial(_line, json.loads, text)))
 
 
-def _statement_ends(text: str, file: Path) -> list[int]:
-    """The offsets at which a line ends outside all brackets. Refuses deep nesting on the way."""
-    ends, depth, dots = [0], 0, 0
+def _refuse_deep_nesting(text: str, file: Path) -> None:
+    """The parsers would run out of stack on brackets, and take very long over dotted keys."""
+    depth = dots = 0
     for match in _TOKEN.finditer(text):
         token = match[0][0]
         depth += (token in "[{") - (token in "]}")
@@ -61,9 +62,6 @@ def _statement_ends(text: str, file: Path) -> list[int]:
         if max(depth, dots) > MAX_NESTING:
             line = text.count("\n", 0, match.start()) + 1
             raise InputError(f"it is nested deeper than the limit of {MAX_NESTING}", file, line)
-        if token == "\n" and depth == 0:
-            ends.append(match.end())
-    return [*ends, len(text)]
 
 
 def _present(value: Any, keys: Keys) -> int:
@@ -76,48 +74,24 @@ def _present(value: Any, keys: Keys) -> int:
     return len(keys)
 
 
-def _toml_line(text: str, ends: list[int], keys: Keys) -> int | None:
-    """The first statement after which the document has the keys, or as many as it ever has."""
-    depth = _present(tomllib.loads(text), keys)
-    if not depth:
+def _line(loads: Callable[[str], Any], text: str, keys: Keys) -> int | None:
+    """The first line with which the document has the keys, or as many of them as it ever has.
+
+    The text is cut after a line, its open brackets are closed, and it is parsed again.
+    """
+    cuts, closers = [(0, "")], ""
+    for match in _TOKEN.finditer(text + "\n"):
+        if match[0] == "\n":
+            cuts.append((match.end(), closers))
+        closers = _CLOSER.get(match[0], "") + closers.removeprefix(match[0])
+
+    def present(cut: tuple[int, str]) -> int:
+        head = text[: cut[0]].rstrip().removesuffix(",")
+        try:
+            return _present(loads(f"{head}{'0' * head.endswith(':')}\n{cut[1]}"), keys)
+        except ValueError:  # JSON without its first line is no document
+            return 0
+
+    if not (depth := present(cuts[-1])):
         return None
-    i = bisect_left(ends, depth, key=lambda end: _present(tomllib.loads(text[:end]), keys))
-    start = ends[i - 1]
-    index = next((key for key in keys[:depth][::-1] if isinstance(key, int)), None)
-    if index is not None and keys[0] != "tuners":
-        start = _item_start(text, start, ends[i], index)
-    return text.count("\n", 0, start) + 1
-
-
-def _item_start(text: str, start: int, end: int, index: int) -> int:
-    """Where an item of the statement's first list begins, for lists that span lines."""
-    depth = 0
-    for match in _TOKEN.finditer(text, start, end):
-        token = match[0]
-        depth += (token == "[" or (token == "{" and depth > 0)) - (token in "]}" and depth > 0)
-        if depth == 1 and token in "[,":
-            if index == 0:
-                gap = re.compile(r"(?:\s|#.*)*").match(text, match.end())
-                return gap.end() if gap else start
-            index -= 1
-    return start
-
-
-def _json_line(text: str, keys: Keys) -> int:
-    def skip_gap(position: int) -> int:
-        return match.end() if (match := _JSON_GAP.match(text, position)) else position
-
-    decode, position = json.JSONDecoder().raw_decode, skip_gap(0)
-    for key in keys[: _present(json.loads(text), keys)]:
-        position = skip_gap(position + 1)
-        if isinstance(key, int):
-            for _ in range(key):
-                position = skip_gap(decode(text, position)[1])
-            continue
-        while True:
-            name, position = decode(text, position)
-            position = skip_gap(position)
-            if name == key:
-                break
-            position = skip_gap(decode(text, position)[1])
-    return text.count("\n", 0, position) + 1
+    return text.count("\n", 0, cuts[bisect_left(cuts, depth, key=present) - 1][0]) + 1
