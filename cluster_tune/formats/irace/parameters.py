@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from cluster_tune.errors import InputError, SpaceError, shown
 from cluster_tune.formats.draft import Draft
+from cluster_tune.formats.irace.r_script import statements
 from cluster_tune.formats.irace.rules import parse_rule
 from cluster_tune.formats.rules.bounds import interval
 from cluster_tune.formats.rules.expressions import Vocabulary, literal
@@ -20,26 +20,26 @@ from cluster_tune.space.grid import decimals
 DEFAULT_DIGITS = 4
 
 _KINDS: dict[str, Kind] = {"c": "categorical", "o": "ordinal", "i": "integer", "r": "real"}
-_QUOTED = r""""[^"]*+"|'[^']*+'"""
-_CODE = re.compile(rf"(?:{_QUOTED}|[^#])*+")
+_RAW_QUOTED = r""""[^"]*+"|'[^']*+'"""  # a declaration knows no escapes
+_CODE = re.compile(rf"(?:{_RAW_QUOTED}|[^#])*+")
 _DECLARATION = re.compile(
-    rf"""(?P<name>[^\s"']++)\s*+(?P<switch>{_QUOTED})\s*+(?P<type>[^\s(,]++)\s*+"""
-    rf"(?:,\s*+(?P<log>log)\s*+)?\((?P<domain>(?:{_QUOTED}|[^|])*+)(?:\|(?P<condition>.*))?"
+    rf"""(?P<name>[^\s"']++)\s*+(?P<switch>{_RAW_QUOTED})\s*+(?P<type>[^\s(,]++)\s*+"""
+    rf"(?:,\s*+(?P<log>log)\s*+)?\((?P<domain>(?:{_RAW_QUOTED}|[^|])*+)(?:\|(?P<condition>.*))?"
 )
-_PIECE = re.compile(rf"""{_QUOTED}|[^,()"']++|.""")
+_PIECE = re.compile(rf"""{_RAW_QUOTED}|[^,()"']++|.""")
 
 
 def parse_irace_parameters(
     text: str, file: Path, digits: int = DEFAULT_DIGITS, forbidden_file: Path | None = None
 ) -> Space:
     sections = _sections(text)
-    for line, content in sections["global"]:
+    for line, content in lines(sections["global"]):
         match = re.fullmatch(r"digits\s*(?:=|<-)\s*(1[0-5]|\d)L?", content)
         if match is None:
             raise InputError("[global] only takes 'digits = N', with N up to 15", file, line)
         digits = int(match[1])
     draft, conditions, bounds = Draft(file), [], dict[str, list[str]]()
-    for line, content in sections["parameters"]:
+    for line, content in lines(sections["parameters"]):
         with located(file, line):
             parameter, ends, condition = _declaration(content)
             draft.add(parameter, line)
@@ -51,46 +51,26 @@ def parse_irace_parameters(
         with located(file, line):
             if (expression := parse_rule(condition, vocabulary)) != literal(True):
                 draft.require(name, expression)
-    clauses = [(file, *clause) for clause in sections["forbidden"]]
-    if forbidden_file:
-        clauses += [
-            (forbidden_file, *c) for c in _continued(_code_lines(read_text(forbidden_file)))
-        ]
-    for source, line, content in clauses:
-        with located(source, line):
-            draft.forbidden.append(parse_rule(content, vocabulary))
+    sources = [(file, sections["forbidden"])]
+    sources += [(forbidden_file, read_text(forbidden_file))] if forbidden_file else []
+    for source, rules in sources:
+        for line, rule in statements(rules, source):
+            with located(source, line):
+                draft.forbidden.append(parse_rule(rule, vocabulary))
     return draft.space()
 
 
-def _code_lines(text: str) -> Iterator[tuple[int, str]]:
-    for line, content in lines(text):
-        yield line, (match[0] if (match := _CODE.match(content)) else content).strip()
-
-
-def _sections(text: str) -> dict[str, list[tuple[int, str]]]:
-    sections: dict[str, list[tuple[int, str]]] = {"parameters": [], "forbidden": [], "global": []}
-    current = sections["parameters"]
-    for line, content in _code_lines(text):
-        if content.lower() in ("[forbidden]", "[global]"):
-            current = sections[content.lower()[1:-1]]
-        else:
-            current.append((line, content))
-    return sections | {"forbidden": list(_continued(iter(sections["forbidden"])))}
-
-
-def _continued(numbered: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """As in R, an expression goes on after an operator or inside brackets."""
-    start, parts, depth = 0, list[str](), 0
-    for line, content in numbered:
-        start = start if parts else line
-        parts.append(content)
-        bare = re.sub(_QUOTED, "_", content)
-        depth += bare.count("(") - bare.count(")")
-        if depth <= 0 and not bare.endswith(tuple("&|+-*/<>=%,")):
-            yield start, " ".join(parts).removesuffix(";")
-            parts, depth = [], 0
-    if parts:
-        yield start, " ".join(parts)
+def _sections(text: str) -> dict[str, str]:
+    """Each section without its comments, and with the other lines blank so that numbers hold."""
+    kept: dict[str, list[str]] = {"parameters": [], "forbidden": [], "global": []}
+    current = "parameters"
+    for line in text.split("\n"):
+        code = (match[0] if (match := _CODE.match(line)) else line).strip()
+        if code.lower() in ("[forbidden]", "[global]"):
+            current, code = code.lower()[1:-1], ""
+        for name, section in kept.items():
+            section.append(code if name == current else "")
+    return {name: "\n".join(section) for name, section in kept.items()}
 
 
 def _declaration(content: str) -> tuple[Parameter, list[str], str | None]:

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.rules.expressions import Vocabulary
-from cluster_tune.formats.source import MAX_WORDS_LENGTH, spelled_number
+from cluster_tune.formats.source import MAX_WORDS_LENGTH, QUOTED, spelled_number
 from cluster_tune.space.expression import compile_expression
 
-_TEXT = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'"""
-_TOKEN = re.compile(rf"""{_TEXT}|#[^\n]*|[^][(){{}}"'#;\n]++|.""", re.DOTALL)
+_TOKEN = re.compile(rf"""{QUOTED}|#[^\n]*|[^][(){{}}"'#;\n]++|.""", re.DOTALL)
 _ASSIGNMENT = re.compile(r"([\w.]++)\s*+(?:<<?-|=(?!=))(.*)", re.DOTALL)
 _HARMLESS = re.compile(r"(?:library|require|suppress\w+|options|cat|print|message)\s*\(")
 _CONSTANTS = {"TRUE": 1, "T": 1, "FALSE": 0, "F": 0, "NULL": None, "NA": None}
@@ -36,7 +35,7 @@ def assignments(text: str, file: Path) -> Iterator[tuple[int, str, object]]:
     A statement that is no assignment has the name "".
     """
     known: dict[str, object] = {}
-    for line, statement in _statements(text, file):
+    for line, statement in statements(text, file):
         if match := _ASSIGNMENT.fullmatch(statement):
             known[match[1]] = _value(match[2].strip(), known)
             yield line, match[1], known[match[1]]
@@ -44,7 +43,8 @@ def assignments(text: str, file: Path) -> Iterator[tuple[int, str, object]]:
             yield line, "", Code(statement)
 
 
-def _statements(text: str, file: Path) -> Iterator[tuple[int, str]]:
+def statements(text: str, file: Path) -> Iterator[tuple[int, str]]:
+    """Each statement of R code, without its comments, and the line on which it starts."""
     line, start, depth, last = 1, 1, 0, ""
     parts: list[str] = []
     for match in _TOKEN.finditer(text + "\n"):
@@ -69,13 +69,13 @@ def _goes_on(parts: list[str], last: str) -> bool:
     if last == ")" and parts[0].rstrip().endswith("function"):
         depths = accumulate((part == "(") - (part == ")") for part in parts[1:])
         return not "".join(parts[2 + list(depths).index(0) :]).strip()
-    return last.endswith(tuple("=-+*/,&|"))
+    return last.endswith(tuple("=-+*/,&|<>%"))
 
 
 def _value(code: str, known: Mapping[str, object]) -> object:
     if code in _CONSTANTS or code in known:
         return known[code] if code in known else _CONSTANTS[code]
-    if re.fullmatch(_TEXT, code, re.DOTALL) and not re.search(r"\\[xuU0-7]", code):
+    if re.fullmatch(QUOTED, code, re.DOTALL) and not re.search(r"\\[xuU0-7]", code):
         return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), code[1:-1])
     if (number := spelled_number(code.removesuffix("L"))) is not None:
         return number
@@ -92,8 +92,8 @@ def _value(code: str, known: Mapping[str, object]) -> object:
 
 def _joined(function: str, arguments: str, known: Mapping[str, object]) -> object:
     """`c`, `paste0` or `file.path` of literals, or None if there is more to it."""
-    items = [item.strip() for item in re.findall(rf"(?:{_TEXT}|[^,])++", arguments)]
-    if any("(" in item and not re.fullmatch(_TEXT, item) for item in items):
+    items = [item.strip() for item in re.findall(rf"(?:{QUOTED}|[^,])++", arguments)]
+    if any("(" in item and not re.fullmatch(QUOTED, item) for item in items):
         return None
     values = [_value(item, known) for item in items]
     pairs = zip(items, values, strict=True)

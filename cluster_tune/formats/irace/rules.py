@@ -4,9 +4,9 @@ import re
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats.rules.expressions import Vocabulary, name
+from cluster_tune.formats.source import QUOTED
 from cluster_tune.space import Expression
 
-_TEXT = re.compile(r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'""")
 _VARIABLE = re.compile(r"`([^`]+)`|(?<![\w.%$])((?:[^\W\d]|\.(?!\d))[\w.]*+)(?!\s*(?:\(|=[^=]|::))")
 _CONSTANTS = re.compile(r"TRUE|FALSE|T|F|NULL|NaN|Inf|NA(_\w+_)?|pi|else|in")
 # A call, one of R's own operators or constants, or a list that holds more than literals.
@@ -20,7 +20,7 @@ def parse_rule(source: str, vocabulary: Vocabulary) -> Expression:
     try:
         return vocabulary.parse(source)
     except InputError:
-        bare = _TEXT.sub('""', source)
+        bare = re.sub(QUOTED, '""', source)
         if not _MORE_R.search(bare) or bare.count("(") != bare.count(")"):
             raise
     words = dict.fromkeys(match[1] or match[2] for match in _VARIABLE.finditer(bare))
