@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.instances.tables import NAME_COLUMNS, NUMERIC, cells, row_names
-from cluster_tune.formats.source import lines, located, read_text, spelled_number
+from cluster_tune.formats.instances.tables import NAME_COLUMNS, cell_number, read_table, row_names
+from cluster_tune.formats.source import located, read_text
 from cluster_tune.job import Instance
 
 Features = tuple[float, ...]
@@ -34,7 +34,7 @@ def read_features(file: Path) -> dict[str, Features]:
     The names are in the first column, unless a header says otherwise. Columns of notes, which have
     no digit at all, are left out.
     """
-    header, rows = _table(file)
+    header, rows = read_table(read_text(file, MAX_FEATURES_BYTES), file, NAME_COLUMNS, splits=-1)
     at = next((header.index(title) for title in NAME_COLUMNS if title in header), 0)
     width = len(rows[0][1]) if rows else 0
     for number, row in rows:
@@ -45,7 +45,10 @@ def read_features(file: Path) -> dict[str, Features]:
     known: dict[str, list[float | None]] = {}
     for number, row in rows:
         with located(file, number):
-            values = [_feature(row[i]) for i in kept]
+            values = [
+                None if row[i].lower() in _MISSING else cell_number(row[i], "a feature")
+                for i in kept
+            ]
             if known.setdefault(row[at].removeprefix("./"), values) != values:
                 raise InputError(f"{shown(row[at])} has two different rows")
     usual = [
@@ -55,28 +58,3 @@ def read_features(file: Path) -> dict[str, Features]:
         name: tuple(middle if x is None else x for x, middle in zip(values, usual, strict=True))
         for name, values in known.items()
     }
-
-
-def _table(file: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The titles above the first row that has a number, and the numbered rows from there on."""
-    header: list[str] = []
-    rows: list[tuple[int, list[str]]] = []
-    for number, line in lines(read_text(file, MAX_FEATURES_BYTES)):
-        with located(file, number):
-            row = cells(line) if re.search("[\t;,]", line) else line.split()
-        titles = [cell.lower() for cell in row]
-        has_number = any(NUMERIC.fullmatch(cell) for cell in row[1:])
-        if not rows and (not has_number or titles[0] in ("", *NAME_COLUMNS)):
-            header = titles if set(titles) & set(NAME_COLUMNS) else header
-        elif any(row):
-            rows.append((number, row))
-    return header, rows
-
-
-def _feature(cell: str) -> float | None:
-    if cell.lower() in _MISSING:
-        return None
-    value = spelled_number(cell)
-    if value is None or not abs(value) < 1e308:
-        raise InputError(f"the feature {shown(cell)} is not a number such as 1234.5")
-    return float(value)

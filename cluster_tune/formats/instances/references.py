@@ -1,15 +1,14 @@
 """Best-known values of instances, from a job's table or a file of names and values."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.instances import some
-from cluster_tune.formats.instances.tables import NAME_COLUMNS, NUMERIC, cells, row_names
+from cluster_tune.formats.instances.tables import NAME_COLUMNS, cell_number, read_table, row_names
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.source import lines, located, read_text, spelled_number
+from cluster_tune.formats.source import located, read_text
 from cluster_tune.job import Instance
 
 _VALUE_COLUMNS = ("reference", "best_known", "best", "optimum", "optimal", "opt", "bks", "value")
@@ -24,28 +23,16 @@ def with_references(instances: Sequence[Instance], node: Node, folder: Path) -> 
         keys = row_names(instances, known, "reference")
     if missing := [i.name for i, key in zip(instances, keys, strict=True) if key is None]:
         raise node.error(f"'{node.name}' has no value for {some(missing)}")
-    for key in keys:
-        if known[key or ""] == 0:
-            raise node.error(
-                f"the reference of {shown(key)} is 0, so a gap in per cent is undefined"
-            )
+    if zero := [key for key in keys if key and known[key] == 0]:
+        raise node.error(f"the reference of {some(zero)} is 0, so a gap in per cent is undefined")
     return [replace(i, reference=known[key or ""]) for i, key in zip(instances, keys, strict=True)]
 
 
 def _read_file(file: Path) -> dict[str, float]:
     known: dict[str, float] = {}
-    header: list[str] = []
-    for number, line in lines(read_text(file)):
+    header, rows = read_table(read_text(file), file, _VALUE_COLUMNS, splits=1)
+    for number, row in rows:
         with located(file, number):
-            row = cells(line)
-            while row and not row[-1]:
-                row.pop()
-            if not row:
-                continue
-            if not known and not header and not any(map(NUMERIC.fullmatch, row[1:])):
-                titles = [re.sub("[- ]", "_", cell.lower()) for cell in row]
-                header = titles if set(titles) & set(_VALUE_COLUMNS) else []
-                continue
             name, value = _row(row, header)
             if known.setdefault(name, value) != value:
                 raise InputError(f"{shown(name)} has two different values")
@@ -53,7 +40,7 @@ def _read_file(file: Path) -> dict[str, float]:
 
 
 def _row(given: list[str], header: list[str]) -> tuple[str, float]:
-    if len(given) > max(len(header), 2):
+    if any(given[max(len(header), 2) :]):
         raise InputError(
             "expected a name and a value; with more columns, a header must call one of "
             f"them {', '.join(_VALUE_COLUMNS)}"
@@ -61,8 +48,4 @@ def _row(given: list[str], header: list[str]) -> tuple[str, float]:
     row = dict(zip(header or ("name", "value"), given, strict=False))
     name = next((row[title] for title in NAME_COLUMNS if title in row), given[0])
     title = next((title for title in _VALUE_COLUMNS if title in header), "value")
-    value = spelled_number(row.get(title, ""))
-    if value is None or not abs(value) < 1e308:
-        found = shown(row.get(title, ""))
-        raise InputError(f"the value of {shown(name)} is {found}, not a number such as 1234.5")
-    return name.removeprefix("./"), float(value)
+    return name.removeprefix("./"), cell_number(row.get(title, ""), f"the value of {shown(name)}")

@@ -4,24 +4,54 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
+from cluster_tune.formats.source import lines, located, spelled_number
 from cluster_tune.job import Instance
 
+Rows = list[tuple[int, list[str]]]  # the cells of each line, with its number
+
 NAME_COLUMNS = ("instance", "name", "file")
-NUMERIC = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")  # meant as a number, in whatever spelling
+
+_NUMERIC = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")  # meant as a number, in whatever spelling
 
 
-def cells(line: str) -> list[str]:
-    """A line's cells, whether tabs, semicolons, commas or a space separate them."""
+def read_table(text: str, file: Path, titles: Sequence[str], splits: int) -> tuple[list[str], Rows]:
+    """The header, and the rows from the first that has a number.
+
+    A header is a line above them with one of `titles`. Where spaces separate the cells, only the
+    last `splits` of them do, or all for -1.
+    """
+    header: list[str] = []
+    rows: Rows = []
+    for number, line in lines(text):
+        with located(file, number):
+            row = _cells(line, splits)
+        numeric = any(map(_NUMERIC.fullmatch, row if header else row[1:]))
+        if rows or (numeric and row[0].lower() not in ("", *NAME_COLUMNS)):
+            rows += [(number, row)] if any(row) else []
+        elif set(words := [re.sub("[- ]", "_", cell.lower()) for cell in row]) & set(titles):
+            header = words
+    return header, rows
+
+
+def _cells(line: str, splits: int) -> list[str]:
     delimiter = next((mark for mark in "\t;," if mark in line), None)
     if delimiter is None:  # "a280 2579", or TSPLIB's "a280 : 2579"
-        return [cell.removesuffix(":").strip() for cell in line.rsplit(None, 1)]
+        return [cell.removesuffix(":").strip() for cell in line.rsplit(None, splits)]
     try:
         row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise InputError(str(error)) from None
     return [cell.strip() for cell in row]
+
+
+def cell_number(cell: str, what: str) -> float:
+    value = spelled_number(cell)
+    if value is None or not abs(value) < 1e308:
+        raise InputError(f"{what} is {shown(cell)}, not a number such as 1234.5")
+    return float(value)
 
 
 def row_names(instances: Sequence[Instance], rows: Container[str], what: str) -> list[str | None]:
