@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, cast
 
 from cluster_tune.errors import InputError
-from cluster_tune.formats.source import MAX_NESTING, is_file, resolve
+from cluster_tune.formats.source import MAX_NESTING, is_file, is_folder, resolve
 from cluster_tune.space import Value
 from cluster_tune.validation import (
     MAX_NUMBER,
@@ -138,7 +138,13 @@ class Node:
         with self.blame():
             return resolve(folder, expand_variables(self.text()))
 
-    def file(self, folder: Path) -> Path:
-        if not is_file(path := self.path(folder)):
+    def file(self, path: Path) -> Path:
+        """The path that this value stands for, which must be a file."""
+        if not is_file(path):
             raise self.error(f"'{self.name}': there is no file {path}")
+        return path
+
+    def folder(self, path: Path) -> Path:
+        if not is_folder(path):
+            raise self.error(f"'{self.name}': there is no folder {path}")
         return path

@@ -8,15 +8,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.job import Instance
 
+T = TypeVar("T")
+
 MAX_INSTANCES = 200_000
 
 
-def limited(instances: Iterable[Instance]) -> list[Instance]:
+def limited(instances: Iterable[T]) -> list[T]:
     taken = list(islice(instances, MAX_INSTANCES + 1))
     if len(taken) > MAX_INSTANCES:
         raise InputError(f"there are more instances than the limit of {MAX_INSTANCES:,}")

@@ -3,12 +3,12 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.instances import MAX_INSTANCES, some
+from cluster_tune.formats.instances import limited, some
 from cluster_tune.formats.instances.folders import require_readable
 from cluster_tune.formats.source import (
     is_file,
@@ -30,12 +30,10 @@ class Listed(NamedTuple):
     instance: Instance
 
 
-def listed_lines(file: Path, comment: str = r"\s#") -> Iterator[tuple[int, str]]:
-    for count, (number, line) in enumerate(lines(read_text(file))):
-        if count == MAX_INSTANCES:
-            message = f"there are more instances than the limit of {MAX_INSTANCES:,}"
-            raise InputError(message, file, number)
-        yield number, re.split(comment, line, maxsplit=1)[0].rstrip()
+def listed_lines(file: Path, comment: str = r"\s#") -> list[tuple[int, str]]:
+    with located(file):
+        numbered = limited(lines(read_text(file)))
+    return [(number, re.split(comment, line, maxsplit=1)[0].rstrip()) for number, line in numbered]
 
 
 def words_of(line: str, folders: Sequence[Path]) -> list[str]:

@@ -14,11 +14,9 @@ from cluster_tune.job import Instance
 _VALUE_COLUMNS = ("reference", "best_known", "best", "optimum", "optimal", "opt", "bks", "value")
 
 
-def with_references(instances: Sequence[Instance], node: Node, folder: Path) -> list[Instance]:
-    if node.is_table:
-        known = {name: float(value.number()) for name, value in node.entries().items()}
-    else:
-        known = _read_file(node.file(folder))
+def with_references(instances: Sequence[Instance], node: Node, file: Path | None) -> list[Instance]:
+    """`node` is a table of the values, or else names their `file`."""
+    known = _read_file(file) if file else {k: float(v.number()) for k, v in node.entries().items()}
     with node.blame():
         keys = row_names(instances, known, "reference")
     if missing := [i.name for i, key in zip(instances, keys, strict=True) if key is None]:

@@ -35,7 +35,7 @@ def read_instances(
             found = limited(_portable(entry.instance, base) for entry in listed)
         elif listing:
             file = settings.named_file(f"{which}InstancesFile")
-            rows = list(listed_lines(file, comment="#"))
+            rows = listed_lines(file, comment="#")
             prefix = folder.text() if folder else _unstated_folder(rows, base, workdir)
             listed = []
             for number, line in rows:

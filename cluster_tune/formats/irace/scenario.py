@@ -15,7 +15,7 @@ from cluster_tune.formats.irace.settings import REFUSED, IraceSettings
 from cluster_tune.formats.irace.target import read_target
 from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.formats.settings import scenario_budget
-from cluster_tune.formats.source import is_folder, located, read_text, resolve
+from cluster_tune.formats.source import located, read_text, resolve
 from cluster_tune.job import Cluster, Job
 from cluster_tune.space import Calibration, Space
 from cluster_tune.space.r_code import RCode
@@ -100,17 +100,11 @@ class IraceScenario:
         the scenario's, unless the listed instances open only from the current one."""
         settings, folder = self.settings, self.settings.folder
         if node := settings["execDir"]:
-            if not is_folder(workdir := resolve(folder, node.text())):
-                raise node.error(f"'{node.name}': there is no folder {workdir}")
-            return workdir
+            return node.folder(resolve(folder, node.text()))
         if settings["trainInstancesFile"] and not settings["trainInstancesDir"]:
-            for _, line in listed_lines(settings.named_file("trainInstancesFile")):
-                first = line.split()[0]
-                return (
-                    Path.cwd()
-                    if find(first, [Path.cwd()]) and not find(first, [folder])
-                    else folder
-                )
+            for _, line in listed_lines(settings.named_file("trainInstancesFile"))[:1]:
+                if find(first := line.split()[0], [Path.cwd()]) and not find(first, [folder]):
+                    return Path.cwd()
         return folder
 
     def _starts(self, space: Space) -> tuple[Calibration, ...]:

@@ -136,9 +136,7 @@ class IraceSettings(Settings):
         path = resolve(self.folder, node.text() if node or not default else default)
         if not is_file(path) and not node and default and is_file(Path.cwd() / default):
             return Path.cwd() / default
-        if not is_file(path):
-            raise node.error(f"'{node.name}': there is no file {path}")
-        return path
+        return node.file(path)
 
 
 def _typed(key: str, value: object) -> object:

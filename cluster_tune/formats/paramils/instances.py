@@ -40,10 +40,8 @@ class InstanceReader:
             suffix = str(settings[f"{prefix}instance_suffix"].value or "")
             with node.blame():
                 found = [i for i in in_folder(node.text(), self._root) if i.name.endswith(suffix)]
-        elif is_file(path):
-            found = self._from_list(path, may_have_seeds=node is seeded or not paramils)
         else:
-            raise node.error(f"'{node.name}': there is no file {path}")
+            found = self._from_list(node.file(path), may_have_seeds=node is seeded or not paramils)
         if not found:
             raise node.error(f"no instances: '{node.name}' gives none")
         return found
@@ -81,11 +79,7 @@ class InstanceReader:
     def of_features(self) -> list[Instance]:
         """Without a list, SMAC trains on the instances of the feature file."""
         node = self._settings["feature_file"]
-        if not node:
-            return []
-        if not is_file(path := self._path(node)):
-            raise node.error(f"'{node.name}': there is no file {path}")
-        return [self._instance(name) for name in read_features(path)]
+        return list(map(self._instance, read_features(node.file(self._path(node))) if node else ()))
 
     def with_features(self, train: tuple[Instance, ...]) -> tuple[Instance, ...]:
         """Features only guide the search, so a tuning goes ahead without them."""

@@ -16,7 +16,7 @@ from cluster_tune.formats.parameter_files import parse_parameter_file
 from cluster_tune.formats.paramils.instances import InstanceReader
 from cluster_tune.formats.paramils.settings import PATHS, REFUSED, ParamIlsSettings
 from cluster_tune.formats.settings import scenario_budget
-from cluster_tune.formats.source import is_folder, read_text, resolve, split_words
+from cluster_tune.formats.source import read_text, resolve, split_words
 from cluster_tune.job import Budget, Command, Instance, Job, Target
 from cluster_tune.space import Calibration, Space
 
@@ -74,8 +74,7 @@ class ParamIlsScenario:
     def job(self, name: str) -> Job:
         settings, notices, space = self.settings, self.notices, with_r(self.space())
         self._refuse_what_would_differ()
-        if not is_folder(workdir := self._workdir(self.root)):
-            raise settings["execdir"].error(f"'execdir': there is no folder {workdir}")
+        workdir = settings["execdir"].folder(self._workdir(self.root))
         paramils = settings.only_paramils and not any(p.numeric for p in space.parameters)
         reader = InstanceReader(settings, self.root, workdir, notices)
         listed = reader.listed("", paramils) or reader.of_features()

@@ -33,9 +33,7 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
     if table and not table.is_table:
         table = Node({"train": table.value}, table.document, table.keys)
     table.fields("train", "test", "folder", "category", "references", "features")
-    base = table["folder"].path(folder) if table["folder"] else folder
-    if table["folder"] and not is_folder(base):
-        raise table["folder"].error(f"'instances.folder': there is no folder {base}")
+    base = node.folder(node.path(folder)) if (node := table["folder"]) else folder
     train = instances.distinct(
         _read_set(table["train"], folder, base, notices), "training", notices
     )
@@ -53,18 +51,18 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
     if table["category"]:
         both = _categorised(both, table["category"])
     if node := table["references"]:
-        both = with_references(both, node, folder if node.is_table else _home(node, folder, base))
+        both = with_references(both, node, None if node.is_table else _file(node, folder, base))
     if node := table["features"]:
         with node.blame():
-            both = with_features(both, read_features(node.file(_home(node, folder, base))))
+            both = with_features(both, read_features(_file(node, folder, base)))
         if missing := [instance.name for instance in both[: len(train)] if not instance.features]:
             raise node.error(f"'{node.name}' has no row for {instances.some(missing)}")
     return tuple(both[: len(train)]), tuple(both[len(train) :])
 
 
-def _home(file: Node, folder: Path, base: Path) -> Path:
+def _file(node: Node, folder: Path, base: Path) -> Path:
     """A list or a table may lie beside the job, or in the instances' folder."""
-    return folder if is_file(file.path(folder)) else base
+    return beside if is_file(beside := node.path(folder)) else node.file(node.path(base))
 
 
 def _read_set(node: Node, folder: Path, base: Path, notices: list[str]) -> list[Instance]:
@@ -121,7 +119,7 @@ def _from_number(item: Node) -> Instance:
 def _from_table(table: Node, folder: Path, base: Path, notices: list[str]) -> Iterator[Instance]:
     table.fields("names", "list")
     if table.one_of("names", "list") == "list":
-        file = table["list"].file(_home(table["list"], folder, base))
+        file = _file(table["list"], folder, base)
         listed = []
         for number, line in listed_lines(file):
             with located(file, number):

@@ -21,7 +21,7 @@ def read_parameters(job: Node, folder: Path, notices: list[str]) -> Space:
     if table and not table.is_table and not table.is_list:
         from cluster_tune.formats.parameter_files import parse_parameter_file
 
-        file = table.file(folder)
+        file = table.file(table.path(folder))
         space = parse_parameter_file(read_text(file), file, notices)
         parameters, forbidden = list(space.parameters), list(space.forbidden)
     else:

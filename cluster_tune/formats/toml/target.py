@@ -163,9 +163,7 @@ def _words(node: Node, split: Callable[[str], list[str]]) -> tuple[str, ...]:
 
 
 def _workdir(node: Node, folder: Path) -> str | None:
-    if node and not is_folder(node.path(folder)):
-        raise node.error(f"'{node.name}': there is no folder {node.path(folder)}")
-    return str(node.path(folder)) if node else None
+    return str(node.folder(node.path(folder))) if node else None
 
 
 def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
