@@ -6,7 +6,7 @@ from pathlib import Path
 from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.formats.rules.expressions import joined
 from cluster_tune.space import Expression, Parameter, Space
-from cluster_tune.space.space import MAX_PARAMETERS
+from cluster_tune.space.rules import MAX_PARAMETERS
 
 
 class Draft:

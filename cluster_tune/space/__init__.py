@@ -2,7 +2,8 @@
 
 from cluster_tune.space.expression import Expression, Value
 from cluster_tune.space.parameter import Kind, Parameter, text
-from cluster_tune.space.space import Calibration, Space
+from cluster_tune.space.rules import Calibration
+from cluster_tune.space.space import Space
 from cluster_tune.space.stream import MAX_SEED, Random
 
 __all__ = [

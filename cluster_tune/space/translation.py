@@ -6,7 +6,8 @@ from contextlib import suppress
 from cluster_tune.errors import SpaceError
 from cluster_tune.space.expression import Value
 from cluster_tune.space.parameter import Parameter, text
-from cluster_tune.space.space import Calibration, Space
+from cluster_tune.space.rules import Calibration
+from cluster_tune.space.space import Space
 
 Named = Mapping[str, Value]  # the parameters that were active in a run
 
@@ -34,8 +35,8 @@ class Translation:
         found = self.space.unrepaired(given)  # a second repair might move it
         if found is None:
             return None
-        active = self.space.named(found)
-        if any(active.get(p.name, v) != v for p, v in zip(self.space.parameters, given)):  # noqa: B905
+        active, pairs = self.space.named(found), zip(self.space.parameters, given, strict=True)
+        if any(active.get(p.name, v) != v for p, v in pairs):
             return None  # it has no value that the space allows, or its dependent bounds moved it
         dropped = ((name, value) for name, value in values.items() if name not in active)
         unchanged = all(_alike(value, self.constants.get(name)) for name, value in dropped)

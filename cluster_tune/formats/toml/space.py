@@ -10,7 +10,7 @@ from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.formats.source import read_text
 from cluster_tune.space import Calibration, Kind, Parameter, Space, Value
-from cluster_tune.space.space import MAX_PARAMETERS
+from cluster_tune.space.rules import MAX_PARAMETERS
 from cluster_tune.validation import Line, Many, Number, Text
 
 _DOMAIN_KEYS = ("range", "values", "value", "type", "log", "step", "ordered", "default")
