@@ -9,7 +9,7 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.help_text.job import Drafted, draft_job
 from cluster_tune.formats.instances.folders import in_folder, matching
 from cluster_tune.formats.source import command_words, is_file, is_folder, read_text
@@ -49,9 +49,11 @@ def write_draft(
     lines = lines or [f'{use} = "instances/{use}" # put them here' for use in ("train", "test")]
     drafted = draft_job(words, help_text, "\n".join(lines))
     if not drafted.tuned:
+        ending = "".join(help_text.strip().splitlines()[-1:])  # it may be the solver's own error
         raise InputError(
-            "the help text lists no option with its values or default. If the solver has a longer "
-            "one, save it and pass it as --help-text",
+            f"the help text, which ends in {shown(ending)}, lists no option with its values or "
+            "default. If the solver has a longer one, save it and pass it as --help-text; "
+            "argparse lists defaults with formatter_class=ArgumentDefaultsHelpFormatter",
             help_file,
         )
     batch = _template("tune.sh", shlex.quote(sys.executable))
@@ -83,7 +85,7 @@ def _help_text(words: list[str]) -> str:
 
 
 def _instance_lists(pattern: str, folder: Path) -> dict[str, str]:
-    found = (in_folder if is_folder(Path(pattern)) else matching)(pattern, Path.cwd())
+    found = (in_folder if is_folder(Path(pattern).expanduser()) else matching)(pattern, Path.cwd())
     if not found:
         raise InputError(f"no instances: no file matches {pattern}")
     halves = zip(("train.txt", "test.txt"), _split([each.given for each in found]), strict=True)

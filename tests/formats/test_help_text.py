@@ -94,6 +94,42 @@ def test_argparses_kind(tmp_path, monkeypatch, columns):
     assert guessed == ["population-size", "rate"]
 
 
+def test_odd_options_give_a_valid_job_and_none_goes_unmentioned(tmp_path):
+    text = """\
+  --random-seed        ask the clock
+  --seed SEED          (default: 0)
+  --model.lr MODEL.LR  by default it is small (default: 0.01)
+  --params n           (default: 20)
+  --mix MIX            as in [0.9, 0.1] (default: -0.5)
+  --kind [a|b]         [default: b]
+  --fast / --no-fast   [default: no-fast]
+  --sizes N [N ...]    (default: [1, 2])
+  --steps STEPS        Default: 1,000
+  --max-iter MAX_ITER  (default: 100)
+  --dry-run            do nothing
+"""
+    target, parameters, _ = drafted(tmp_path, text)
+    assert target["command"] == "solve {params} --seed {seed} {instance}"
+    assert parameters == {
+        "model_lr": ("0.001 to 0.1", 0.01, "--model.lr "),
+        "params_": ("2 to 200", 20, "--params "),
+        "mix": ("-5.0 to 5.0", -0.5, "--mix "),
+        "kind": ("a, b", "b", "--kind "),
+        "fast": ("false, true", False, "--fast|--no-fast"),
+    }
+    left_out = (tmp_path / "job.toml").read_text().split("# Left out:\n")[1].splitlines()
+    names = [line.split()[1] for line in left_out]
+    assert names == ["random-seed", "sizes", "steps", "max-iter", "dry-run"]
+
+
+@pytest.mark.parametrize(
+    ("text", "domain"),
+    [("--a=0..5  x [none]", "0 to 5"), ("-a = <uint32> [1 .. umax] (default: 3)", "1 to 30")],
+)
+def test_a_word_may_stand_where_a_number_should(tmp_path, text, domain):
+    assert drafted(tmp_path, text)[1]["a"][0] == domain
+
+
 @pytest.mark.parametrize("solver", ["minisat", "cadical"])
 def test_a_real_solver_accepts_its_draft(tmp_path, solver):
     if not shutil.which(solver):

@@ -7,20 +7,26 @@ import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from cluster_tune.execution.conventions.template import FACTS
 from cluster_tune.formats.help_text.options import Option, parse_options
 
 GUESS = "GUESS"
 
 _SPREAD = 10  # a guessed range reaches this factor below and above the default
 _WIDEST = 1000  # a stated range that reaches more than this factor above the default is narrowed
+_FEW = 4  # whole numbers that are listed, not given as a range
+_LOG_FROM = 50  # the ratio of a range's ends from which its scale is logarithmic
 _OFF = 2**31 - 1  # the default of a limit that is off
+_SEED = re.compile(r"(^|[-_.])seed$|^random[-_]state$", re.I)
 _INSTANCE = re.compile(r"(input|instance|problem|cnf|in)([-_]?(file|path))?|i|file", re.I)
 _OTHER_PURPOSES = {
     "it does not steer the search": r"^(help.*|version|quiet|silent|q|v|verb.*|debug.*|log"
     r"|log[-_]?(level|file)|report.*|profile|stat(istic)?s|print.*|out(put)?([-_].*)?|realtime"
-    r"|check[a-z]*|binary|lrat|frat|proof.*|certified.*|model|witness|colou?rs?|solve|dimacs)$",
+    r"|check[a-z]*|binary|lrat|frat|proof.*|certified.*|model|witness|colou?rs?|solve|dimacs"
+    r"|dry[-_]?run|(list|show|plot|save|dump)([-_].*)?)$",
     "it is a limit or a resource": r"^((cpu|mem|time|memory|wall)[-_]?(lim|limit|out)|time|cutoff"
-    r"|max[-_]?(time|memory|seconds)|(n|num)?[-_]?(threads|jobs|workers|cores)|terminateint)$",
+    r"|max[-_]?(time|memory|seconds)|(n|num)?[-_]?(threads|jobs|workers|cores)|terminateint"
+    r"|(max|n|num)?[-_]?(iter(ation)?s?|eval(uation)?s|generations|epochs))$",
 }
 _JOB = """\
 # Drafted from the solver's help text. Read the lines marked {guess}, and then try the job with
@@ -30,7 +36,7 @@ budget_seconds = 3600 # {guess}: total CPU time. Raise it later, and the tuning 
 
 [target]
 command = {command}
-cost = "cpu-time"
+cost = "cpu-time"{cost}
 cutoff = 30 # {guess}: the seconds after which a run is given up
 {target}
 [instances]
@@ -53,13 +59,13 @@ class Drafted(NamedTuple):
 def draft_job(solver: Sequence[str], help_text: str, instances: str) -> Drafted:
     """`instances` are the lines of the job's [instances]."""
     options = [option for option in parse_options(help_text) if option.name not in ("h", "help")]
-    seed = next((o for o in options if re.search(r"(^|[-_])seed$", o.name, re.I)), None)
+    seed = next((o for o in options if o.kind != "boolean" and _SEED.search(o.name)), None)
     instance = next((o for o in options if not o.kind and _INSTANCE.fullmatch(o.name)), None)
     program = shlex.join(solver).replace("{", "{{").replace("}", "}}")
     words = [program, "{params}", *([f"{seed.switch}{{seed}}"] if seed else [])]
     words.append(f"{instance.switch if instance else ''}{{instance}}")
-    target = []
-    if re.search(r"\b(DIMACS|CNF)\b", help_text):
+    target, for_sat = [], re.search(r"\b(DIMACS|CNF)\b", help_text)
+    if for_sat:
         target.append(f"exit_codes = [10, 20] # {GUESS}: a SAT solver's two answers\n")
     if seed is None:
         target.append(f"deterministic = true # {GUESS}: no option sets a seed\n")
@@ -69,6 +75,9 @@ def draft_job(solver: Sequence[str], help_text: str, instances: str) -> Drafted:
     text = _JOB.format(
         guess=GUESS,
         command=_toml(" ".join(words)),
+        cost=""
+        if for_sat
+        else f' # {GUESS}: "last-number" tunes the quality that it prints instead',
         target="".join(target),
         instances=instances,
         parameters="\n".join([*tuned, *(["", "# Left out:", *rest] if rest else [])]),
@@ -77,14 +86,15 @@ def draft_job(solver: Sequence[str], help_text: str, instances: str) -> Drafted:
 
 
 def _line(option: Option) -> str:
-    keys, guesses = _domain(option)
+    keys, guesses = _domain(option) if _has_values(option) else ({}, [])
     if option.default is not None and keys:
         keys["default"] = _typed(option, option.default)
     elif keys:
         guesses.append("the help text has no default; add it")
     keys["switch"] = option.switch
     pairs = ", ".join(f"{key} = {_toml(value)}" for key, value in keys.items())
-    line = f"{option.name} = {{ {pairs} }}"
+    name = option.name.replace(".", "_") + "_" * (option.name in FACTS)
+    line = f"{name} = {{ {pairs} }}"
     if reason := _reason_to_leave(option):
         return f"# {line} # {reason}"
     marked = [f"{GUESS}: {'; '.join(guesses)}."] if guesses else []
@@ -93,14 +103,22 @@ def _line(option: Option) -> str:
 
 
 def _reason_to_leave(option: Option) -> str | None:
+    if _SEED.search(option.name):
+        return "a seed is not for tuning"
     for reason, names in _OTHER_PURPOSES.items():
         if re.search(names, option.name, re.IGNORECASE):
             return reason
-    if option.kind is None:
-        return "the help text gives no values; add a range or a list"
     if option.default in (_OFF, math.inf):
         return "it is a limit that is off"
-    return None
+    return None if _has_values(option) else "the help text gives no values; add a range or a list"
+
+
+def _has_values(option: Option) -> bool:
+    """A range needs a default to lie around, or else both of its ends."""
+    if option.kind in ("integer", "real"):
+        known = option.high - option.low if option.default is None else float(option.default)
+        return math.isfinite(known)
+    return option.kind is not None
 
 
 def _domain(option: Option) -> tuple[dict[str, Any], list[str]]:
@@ -109,8 +127,6 @@ def _domain(option: Option) -> tuple[dict[str, Any], list[str]]:
         return {"type": "boolean"}, []
     if option.kind == "list":
         return {"values": list(option.values)}, []
-    if option.kind is None or option.default == math.inf:
-        return {}, []
     (low, high), guesses = _stated_range(option), []
     default = low if option.default is None else float(option.default)
     if option.default is not None and high - low > _WIDEST * max(abs(default), 1):
@@ -121,12 +137,14 @@ def _domain(option: Option) -> tuple[dict[str, Any], list[str]]:
     low, high = min(low, default), max(high, default)
     if not option.typed:
         guesses.append("that it takes only whole numbers")
-    if option.kind == "integer" and high - low <= 3:
+    if option.kind == "integer" and high - low < _FEW:
         return {"values": list(range(math.ceil(low), math.floor(high) + 1))}, guesses
     keys: dict[str, Any] = {"range": [_typed(option, low), _typed(option, high)]}
     if option.default is None and option.kind == "integer":
         keys["type"] = "integer"
-    wide = low > 0 and high >= 50 * low and not (option.kind == "real" and default > high / 2)
+    wide = (
+        low > 0 and high >= _LOG_FROM * low and not (option.kind == "real" and default > high / 2)
+    )
     return keys | ({"log": True} if wide else {}), guesses
 
 
@@ -145,7 +163,8 @@ def _around(
 ) -> tuple[float, float]:
     if default <= 0:
         reach = max(abs(default) * _SPREAD, 1 if real else _SPREAD)
-        return max(low, default), min(high, reach)
+        lowest = default * _SPREAD if real else default  # a whole -1 often means "off"
+        return max(low, lowest), min(high, reach)
     if real and default < 1 and not known:  # most such numbers are rates or shares
         high = 1
     smallest = default / _SPREAD if real else math.ceil(default / _SPREAD)

@@ -10,7 +10,6 @@ from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Value
 
 _NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
-_INFINITE = {"inf": math.inf, "imax": math.inf, "-inf": -math.inf, "imin": -math.inf}
 _TRUTH = {"on": True, "true": True, "off": False, "false": False}
 
 _MINISAT_FLAG = re.compile(r"(-[\w-]+), (-no-[\w-]+)\s+\(default: (on|off)\)(.*)")
@@ -18,10 +17,13 @@ _MINISAT_NUMBER = re.compile(
     r"(-[\w-]+)\s*= <(\w+)>\s*([\[(])\s*(\S+)\s*\.\.\s*(\S+?)([\])]) \(default: (\S+)\)(.*)"
 )
 _CADICAL = re.compile(rf"(--[\w-]+)=(?:<?bool>?|({_NUMBER})\.\.\.?({_NUMBER})?)\s+(.*)\[(\S+)\]")
-_FLAG = r"--?[A-Za-z][\w-]*"
-_METAVAR = r"(?:[ =](?:\{[^{}]*\}|<[\w-]+>|\[?[A-Z][\w.-]*\]?|int|float|str))"
-_GENERAL = re.compile(rf"((?:{_FLAG}{_METAVAR}*(?:, ?)?)+)(?:\s\s+(.*))?")
-_DEFAULT = re.compile(r"""\bdefaults?(?: value)?(?: is| to)?[:=\s]\s*['"]?([\w.+-]*\w)""", re.I)
+_FLAG = r"--?[A-Za-z][\w.-]*+"
+_METAVAR = r"(?:[ =](?:\{[^{}]*\}|[^\s,/-][^\s,]*+))"  # what stands for the option's value
+_GENERAL = re.compile(rf"((?:{_FLAG}{_METAVAR}*+(?:, ?| / )?)++)(?:\s\s+(.*))?")
+_CHOICES = re.compile(r".(?:\{(.*)\}|\[(.*\|.*)\])")
+_DEFAULT = re.compile(
+    r"""\bdefaults?(?: value)?(?: is| to)?[:=\s]\s*['"]?([\w.+-]*\w)(?!\w|,\d)""", re.I
+)
 _BOUNDS = re.compile(
     rf"\[({_NUMBER})\s*(?:,|\.\.)\s*({_NUMBER})\]|between ({_NUMBER}) and ({_NUMBER})"
 )
@@ -65,9 +67,10 @@ def _entries(text: str) -> Iterator[str]:
     yield entry
 
 
-def _number(text: str) -> float:
+def _end(text: str, unlimited: float) -> float:
+    """An end of a range. A word, such as `imax` or `inf`, says that there is none."""
     number = spelled_number(text)
-    return _INFINITE.get(text, math.nan) if number is None else number
+    return unlimited if number is None else number
 
 
 def _minisat(entry: str) -> Option | None:
@@ -76,12 +79,14 @@ def _minisat(entry: str) -> Option | None:
         return Option(on[1:], f"{on}|{off}", "boolean", _TRUTH[default], _tidy(said))
     if match := _MINISAT_NUMBER.fullmatch(entry):
         flag, kind, left, low, high, right, default, said = match.groups()
-        option = Option(flag[1:], f"{flag}=", "integer", _number(default), _tidy(said))
-        return replace(
-            option,
-            kind="integer" if kind.startswith("int") else "real",
-            low=_number(low),
-            high=_number(high),
+        return Option(
+            flag[1:],
+            f"{flag}=",
+            "integer" if "int" in kind else "real",
+            spelled_number(default),
+            _tidy(said),
+            low=_end(low, -math.inf),
+            high=_end(high, math.inf),
             open_ends=(left == "(", right == ")"),
         )
     return None
@@ -94,10 +99,10 @@ def _cadical(entry: str) -> Option | None:
     if low is None:
         stated = _TRUTH.get(default, default == "1")
         return Option(flag[2:], f"{flag}=", "boolean", stated, _tidy(said))
-    numbers = _number(default), _number(low), _number(high or "inf")
-    whole = all(math.isinf(x) or x % 1 == 0 for x in numbers)
-    option = Option(flag[2:], f"{flag}=", "integer" if whole else "real", numbers[0], _tidy(said))
-    return replace(option, low=numbers[1], high=numbers[2])
+    number, low, high = spelled_number(default), float(low), float(high or "inf")
+    whole = all(math.isinf(x) or x % 1 == 0 for x in (number or 0, low, high))
+    option = Option(flag[2:], f"{flag}=", "integer" if whole else "real", number, _tidy(said))
+    return replace(option, low=low, high=high)
 
 
 def _general(entry: str) -> Option | None:
@@ -107,29 +112,32 @@ def _general(entry: str) -> Option | None:
     said, forms = _tidy(match[2] or ""), re.findall(rf"({_FLAG})({_METAVAR}*)", match[1])
     flags = [flag for flag, _ in forms]
     flag, metavar = max(flags, key=lambda f: (not f.startswith("--no-"), len(f))), forms[-1][1]
-    name, stated = flag.lstrip("-"), _DEFAULT.search(said)
-    default = _value(stated[1]) if stated and stated[1] != "None" else None
+    # The last default is the one that argparse adds, and the others are the author's prose.
+    name, stated = flag.lstrip("-"), ["None", *_DEFAULT.findall(said)][-1]
+    default = None if stated == "None" else _value(stated)
     if not metavar:
         if f"--no-{name}" in flags:
-            known = default if isinstance(default, bool) else None
+            named = {name: True, f"no-{name}": False}.get(stated)
+            known = default if isinstance(default, bool) else named
             return Option(name, f"{flag}|--no-{name}", "boolean", known, said)
         return Option(name, f"{flag}|", "boolean", False, said)
     option = Option(name, flag + metavar[0], None, default, said)
-    if choices := re.fullmatch(r".\{(.*)\}", metavar):
-        words = [word.strip() for word in choices[1].split(",")]
-        chosen = stated[1] if stated and stated[1] in words else None
+    if choices := _CHOICES.fullmatch(metavar):
+        words = [word.strip() for word in re.split("[,|]", choices[1] or choices[2] or "")]
+        chosen = stated if stated in words else None
         return replace(option, kind="list", values=tuple(words), default=chosen)
     if " " in metavar[1:] or isinstance(default, bool | str):  # several values, or a text
         return option
     bounds = _BOUNDS.search(said)
-    ends = [_number(end) for end in bounds.groups() if end] if bounds else []
+    ends = [_end(end, math.inf) for end in bounds.groups() if end] if bounds else []
+    ends = ends if ends and ends[0] < ends[1] else []  # or else they are some other two numbers
     numbers = [*ends, *([] if default is None else [default])]
     if not numbers:
         return option
     kind = metavar[1:].strip("<>").lower()
     real = kind in ("float", "double") or ends == [0, 1] or any(type(x) is float for x in numbers)
     low, high = ends or (-math.inf, math.inf)
-    typed = real or kind == "int"
+    typed = real or kind in ("int", "integer")
     return replace(option, kind="real" if real else "integer", low=low, high=high, typed=typed)
 
 
