@@ -77,6 +77,8 @@ def test_a_job_is_resolved(folder):
         ("{ range = [5, 100], log = true }", "[5, 100]", 17, "a range or a list"),
         ('default = "acs"', 'when = "q0 > 0"', 18, "cyclic"),
         ('== "acs"', '== "mmas"', 19, "never takes the value 'mmas'"),
+        ('== "acs"', '== "acs" or "as"', 19, "neither true nor false"),
+        ("ants > 50", "ants == 50 | 60", 2, "neither true nor false"),
         ('== "acs"', '= "acs"', 19, "equality is written =="),
         ("\n[[tuners]]", "repetitions = 5\n[[tuners]]", 20, "belongs at the top"),
         ('"clois"', '"cloys"', 22, "must be one of clois"),

@@ -14,7 +14,8 @@ Dialect = Literal["job", "irace", "pcs"]
 _CONSTANTS = {"TRUE": True, "True": True, "true": True, "T": True}
 _CONSTANTS |= {"FALSE": False, "False": False, "false": False, "F": False}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_MANY = 1000
+_LOGIC = ("and", "or", "not")
+_MANY = 1000  # arguments
 # A function's name: its operation, and the most arguments that it takes.
 _FUNCTIONS = {
     **{name: (name, 1) for name in ("floor", "ceiling", "trunc", "abs", "sqrt", "exp", "log")},
@@ -63,7 +64,7 @@ class Vocabulary:
         from cluster_tune.formats.rules.grammar import parse  # lark costs a tenth of a second
 
         words = self._words if arithmetic else None
-        return self._resolve(parse(source, words, pcs=self.dialect == "pcs"))
+        return self._truth(self._resolve(parse(source, words, pcs=self.dialect == "pcs")))
 
     def parameter(self, word: str) -> Parameter:
         if word not in self.parameters:
@@ -129,7 +130,17 @@ class Vocabulary:
                     return self.relation(parameter, sign, given)
             if (left := self._named(args[0])) and (right := self._named(args[1])):
                 return self.between(left, op, right)
-        return Expression(op, tuple(map(self._resolve, args)))
+        parts = tuple(map(self._resolve, args))
+        return Expression(op, tuple(map(self._truth, parts)) if op in _LOGIC else parts)
+
+    def _truth(self, node: Expression) -> Expression:
+        """In a job, `x == "a" or "b"` is a slip, which would silently mean something else."""
+        if self.dialect == "job" and node.op == "value" and not isinstance(node.args[0], bool):
+            raise InputError(
+                f"{shown(node.args[0])} alone is neither true nor false; "
+                'to allow several values, write x in ["a", "b"]'
+            )
+        return node
 
     def _named(self, node: Expression) -> Parameter | None:
         return self.parameters.get(node.args[0]) if node.op in ("word", "name") else None
