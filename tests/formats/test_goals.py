@@ -73,6 +73,7 @@ def test_mistakes(job, keys, message):
         "instance,size,ratio\na,1,0.5\nb,3,NA\nc,5,1.5\n",
         '\ufeff"a";1;0.5\r\n\r\n"b";3;\r\n"c";5;1.5\r\n;;\r\n',
         "Features\nsize,name,ratio,note,\n1,a,0.5,new,\n3,b,,old,\n5,c,1.5,,",
+        ",instance,size,ratio\n0,a,1,0.5\n1,b,3,\n2,c,5,1.5",
         "a 1 0.5\nb 3 nan\nc 5 1.5",
     ],
 )

@@ -41,7 +41,8 @@ def read_features(file: Path) -> dict[str, Features]:
         if len(row) != width or width <= max(at, 1):
             message = f"expected an instance's name and {max(width - 1, 1)} numbers"
             raise InputError(message, file, number)
-    kept = [i for i in range(width) if i != at and any(_DIGIT.search(row[i]) for _, row in rows)]
+    first = 1 if header[:1] == [""] else 0  # pandas and R write the row's number without a title
+    kept = [i for i in range(first, width) if i != at and any(_DIGIT.search(r[i]) for _, r in rows)]
     known: dict[str, list[float | None]] = {}
     for number, row in rows:
         with located(file, number):
