@@ -30,7 +30,7 @@ class _Stored:
 
 
 class Space(Rules):
-    """The calibrations that the rules allow: its default, random ones, and those that users name."""
+    """The calibrations that the rules allow: the default, random ones, and users' own."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Space, tuple(vars(self._stored()).values())

@@ -86,6 +86,7 @@ def test_configspace_relates_ordinals_by_position(tmp_path, kind):
         ('a "" i (1.5, 3)', 1, "whole numbers"),
         ('a "" i (1, b)\nb "" i (1, a)', 1, "cyclic"),
         ('a "" r (-1, 1)\nb "" r (0, 1 / a)', 2, "no finite limit"),
+        ('a "" c (x, y)\n[forbidden]\na ==\n "x"; a == b', 4, "'b' is not a parameter"),
         ('a "" c (x, y) | nchar(aa) > 1', 1, "did you mean"),
         ("a {x, y} [z]", 1, "outside its domain"),
         ("a-b {x} [x]\nc {y} [y]\nc | a-d in {x}", 3, "did you mean 'a-b'"),
