@@ -33,7 +33,13 @@ def test_and_in_a_scenarios_list(tmp_path, files):
         read_job(setup(tmp_path, files | FILES | {"train": "in/1.cnf\nin/22.cnf"}))
 
 
-def test_and_from_python(tmp_path):
+@pytest.mark.parametrize("text", ["in\\1.cnf", "in\\1.cnf -n 3"])
+def test_a_path_as_windows_writes_it_is_refused_with_the_cause(tmp_path, text):
+    with pytest.raises(InputError, match=r"list:1: .*forward slashes here: write in/1\.cnf$"):
+        listed(tmp_path, text)
+
+
+def test_a_mistyped_path_from_python(tmp_path):
     for train in (["in/1.cnf", "in/22.cnf"], [tmp_path / "in/22.cnf"]):
         with pytest.raises(InputError, match=r"there is no instance .*22\.cnf"):
             names(tmp_path, train)

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from cluster_tune.errors import InputError
 from cluster_tune.formats import read_job
 from cluster_tune.job import Budget
 from tests.formats.samples import IRACE_SCENARIO, SMAC_SCENARIO, refusal, write
@@ -122,6 +123,11 @@ def test_a_smac_scenario(folder):
     )
     assert job.train[1].extra == ("--size 3",)
     assert job.notices[0].startswith("No features are used, as there is no file")
+
+
+def test_a_mistyped_setting_is_offered_in_its_usual_spelling(folder):
+    with pytest.raises(InputError, match="did you mean 'cutoff_time'"):
+        smac(folder, "cuttof_time = 5")
 
 
 def test_smac_features_and_capping(folder):

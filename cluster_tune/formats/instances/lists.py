@@ -38,7 +38,12 @@ def listed_lines(file: Path, comment: str = r"\s#") -> list[tuple[int, str]]:
 
 def words_of(line: str, folders: Sequence[Path]) -> list[str]:
     """A line that is a file's path is one word, whatever spaces and quotes it has."""
-    words = [line] if find(line, folders) else split_words(line)
+    if find(line, folders):
+        return [line]
+    for path in (line, line.split()[0]) if "\\" in line else ():
+        if find(mended := path.replace("\\", "/"), folders) and not find(path, folders):
+            raise InputError(f"a path takes forward slashes here: write {mended}")
+    words = split_words(line)
     if not words or not words[0]:
         raise InputError("the instance's name is empty")
     return words

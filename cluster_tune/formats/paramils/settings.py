@@ -93,8 +93,9 @@ class ParamIlsSettings(Settings):
             key = KEYS.get(folded(name), name)
             self.add(key, name, _typed(key, value), line)
             self.only_paramils &= bool(_PARAMILS_LINE.fullmatch(name))
-            if folded(name) not in OPTIONS and (hint := suggestion(folded(name), KEYS, cutoff=0.9)):
-                raise InputError(f"unknown setting '{name}'{hint}", file, line)
+            if folded(name) not in OPTIONS and suggestion(folded(name), KEYS, cutoff=0.9):
+                usual = (key if folded(key) == word else word for word, key in KEYS.items())
+                raise InputError(f"unknown setting '{name}'{suggestion(name, usual)}", file, line)
         for option, value in options.items():
             key = OPTIONS[folded(option)]
             self.add_option(key, option, _typed(key, value))
