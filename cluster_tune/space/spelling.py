@@ -1,15 +1,41 @@
-"""Domains and expressions written out for people, in the syntax of a job's conditions."""
+"""Spaces, domains and expressions written out for people, in the syntax of a job's conditions."""
 
 import json
 import re
+from collections.abc import Iterator
 
 from cluster_tune.space.expression import COMPARISONS, Expression, Value
 from cluster_tune.space.parameter import Parameter, text
+from cluster_tune.space.space import Space
 
 # How tightly each operator binds.
 _STRENGTH = {"or": 1, "and": 2, "not": 3, "in": 4, "+": 5, "-": 5, "*": 6, "/": 6, "^": 8}
 _STRENGTH |= dict.fromkeys(COMPARISONS, 4) | dict.fromkeys(("%%", "%/%"), 7)
 _FUNCTIONS = {"inactive": "is.na", "number": "as.numeric"}
+_WIDEST_COLUMN = 44
+
+
+def spell_space(space: Space) -> Iterator[str]:
+    """Lines in plain columns, so that they can be searched and no value is taken for markup."""
+    rows = [("name", "type", "domain", "default", "active when"), *map(_row, space.parameters)]
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in columns]
+    for cells in zip(*columns, strict=True):
+        yield "  ".join(map(str.ljust, cells, widths)).rstrip()
+    if space.forbidden:
+        yield from ("\nForbidden:", *(f"  {spell(clause)}" for clause in space.forbidden))
+    if space.r_code.repair:
+        yield "\nThe scenario's repairConfiguration is applied to each calibration."
+
+
+def _row(parameter: Parameter) -> tuple[str, ...]:
+    return (
+        parameter.name,
+        "fixed" if parameter.fixed else parameter.kind,
+        spell_domain(parameter),
+        "" if parameter.default is None else spell_value(parameter.default),
+        spell(parameter.condition) if parameter.condition else "",
+    )
 
 
 def spell_value(value: Value) -> str:
