@@ -10,6 +10,8 @@ from cluster_tune.space.rules import MAX_PARAMETERS
 
 
 class Draft:
+    """Collects parameters and rules, and gives the mistakes of the whole space their line."""
+
     def __init__(self, file: Path) -> None:
         self.file = file
         self.parameters: dict[str, Parameter] = {}

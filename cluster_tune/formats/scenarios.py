@@ -10,9 +10,9 @@ from cluster_tune.formats.paramils import settings as paramils
 from cluster_tune.formats.paramils.scenario import ParamIlsScenario
 from cluster_tune.formats.settings import folded
 
-Reader = type[IraceScenario | ParamIlsScenario]
+ScenarioKind = type[IraceScenario | ParamIlsScenario]
 
-OPTIONS: dict[Reader, dict[str, str]] = {
+OPTIONS: dict[ScenarioKind, dict[str, str]] = {
     IraceScenario: irace.OPTIONS,
     ParamIlsScenario: paramils.OPTIONS,
 }
@@ -27,7 +27,7 @@ _R = re.compile(
 )
 
 
-def scenario_reader(text: str, file: Path, options: Iterable[str] = ()) -> Reader | None:
+def scenario_reader(text: str, file: Path, options: Iterable[str] = ()) -> ScenarioKind | None:
     """The tool that has the most of the file's settings. R functions may use any names inside."""
     settings = _SETTING.findall(text)
     # `digits = 2` also ends an irace parameter file.

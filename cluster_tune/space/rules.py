@@ -14,7 +14,7 @@ from cluster_tune.space.r_code import Interpreter, RCode
 
 # One entry per parameter, in the space's order: its value, or None where it is inactive.
 Calibration = tuple[Value | None, ...]
-Values = Sequence[Value | None]
+Assignment = Sequence[Value | None]  # in the same order, but not yet known to obey the rules
 
 MAX_PARAMETERS = 10_000
 _EXPRESSIONS = ("condition", "low_bound", "high_bound")
@@ -35,7 +35,7 @@ class _Wide(tuple[Value | None, ...]):
         return tuple, (tuple(self),)  # a text's hash differs between processes
 
 
-class Rules:
+class SpaceRules:
     """Parameters, with the rules that say which of them are active and what is forbidden.
 
     Without an `interpreter`, a rule in R forbids nothing and leaves its parameter as it was given,
@@ -109,10 +109,10 @@ class Rules:
     def __len__(self) -> int:
         return len(self.parameters)
 
-    def forbids(self, values: Values) -> bool:
+    def forbids(self, values: Assignment) -> bool:
         return any(truth(clause, values) for clause in self._forbidden)
 
-    def domain(self, i: int, values: Values) -> Parameter | None:
+    def domain(self, i: int, values: Assignment) -> Parameter | None:
         """Parameter `i`, narrowed by its dependent bounds; None if a bound's parent is inactive.
 
         Raises SpaceError where the bounds leave no value.
@@ -133,7 +133,7 @@ class Rules:
         return replace(parameter, low=low, high=high, default=default)
 
     def complete(
-        self, values: Values, fill: Callable[[Parameter], Value] = Parameter.usual
+        self, values: Assignment, fill: Callable[[Parameter], Value] = Parameter.usual
     ) -> Calibration | None:
         """Make a calibration of any values, or None if it is forbidden.
 
@@ -142,7 +142,7 @@ class Rules:
         """
         return self._completed(list(values), fill, self._order)
 
-    def unrepaired(self, given: Values) -> Calibration | None:
+    def unrepaired(self, given: Assignment) -> Calibration | None:
         """`complete` for values that a user chose, which irace does not repair either."""
         values = list(given)
         stuck = self._fill_in(values, Parameter.usual, self._order)
@@ -155,7 +155,7 @@ class Rules:
             return None
         return self._allowed(self._repair(tuple(result)) if self._repair else result)
 
-    def _allowed(self, values: Values | None) -> Calibration | None:
+    def _allowed(self, values: Assignment | None) -> Calibration | None:
         if values is None or self.forbids(values):
             return None
         return tuple(values) if len(values) < _WIDE else _Wide(values)
@@ -178,7 +178,7 @@ class Rules:
         return None
 
     def _within_bounds(
-        self, i: int, values: Values, fill: Callable[[Parameter], Value]
+        self, i: int, values: Assignment, fill: Callable[[Parameter], Value]
     ) -> Value | None:
         domain = self.domain(i, values)
         value: Any = values[i]

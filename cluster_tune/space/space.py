@@ -9,7 +9,7 @@ from cluster_tune.errors import SpaceError
 from cluster_tune.space.expression import Expression, Value, truth
 from cluster_tune.space.parameter import Parameter
 from cluster_tune.space.r_code import Interpreter, RCode
-from cluster_tune.space.rules import Calibration, Rules, Values
+from cluster_tune.space.rules import Assignment, Calibration, SpaceRules
 from cluster_tune.space.stream import Random
 
 _DRAWS = 200  # uniform draws before `sample` takes the space to be mostly forbidden
@@ -29,7 +29,7 @@ class _Stored:
     r_code: RCode | None = None
 
 
-class Space(Rules):
+class Space(SpaceRules):
     """The calibrations that the rules allow: the default, random ones, and users' own."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,7 +48,7 @@ class Space(Rules):
         )
 
     def _stored(self) -> _Stored:
-        """A copy has no interpreter, so it is given the default."""
+        """With the default where only R could find it, since a copy has no interpreter."""
         r_code = replace(self.r_code, default=tuple(self.default)) if self.needs_r else None
         return _Stored(self.parameters, self.forbidden, r_code)
 
@@ -83,7 +83,7 @@ class Space(Rules):
         return found
 
     def _redrawn(
-        self, start: Values, fill: Callable[[Parameter], Value], rounds: int
+        self, start: Assignment, fill: Callable[[Parameter], Value], rounds: int
     ) -> Calibration | None:
         """Draw again only the values behind each broken clause, as Moser and Tardos do.
 

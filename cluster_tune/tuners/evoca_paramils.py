@@ -16,8 +16,8 @@ from cluster_tune.tuners.settings import (
     CountOrZero,
     Multiplier,
     PopulationSize,
+    Proportion,
     RunCount,
-    Share,
 )
 
 MIN_DOMAIN = 5
@@ -56,14 +56,14 @@ def derive_domains(state: evoca.State) -> list[tuple[Value, ...]]:
 class EvocaParamIls(Search[State]):
     """EvoCa for a share of the budget, and then FocusedILS."""
 
-    share: Share = 0.25  # EvoCa's, of the budget
+    share: Proportion = 0.25  # EvoCa's, of the budget
     r: Count = 10
     max_population: PopulationSize = 20
     finer: bool = False
     n: RunCount = 2000
     initial: CountOrZero = 10
     s: CountOrZero = 3
-    p_restart: Share = 0.01
+    p_restart: Proportion = 0.01
     bm: Multiplier = 2
     race: bool = True
 

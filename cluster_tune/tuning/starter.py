@@ -10,7 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.help_text.job import Drafted, draft_job
+from cluster_tune.formats.help_text.job import DraftedJob, draft_job
 from cluster_tune.formats.instances.folders import in_folder, matching
 from cluster_tune.formats.source import command_words, is_file, is_folder, read_text
 from cluster_tune.space import Random
@@ -40,7 +40,7 @@ def write_starter(folder: Path) -> list[str]:
 
 def write_draft(
     folder: Path, solver: str, help_file: Path | None, instances: str | None
-) -> tuple[list[str], Drafted]:
+) -> tuple[list[str], DraftedJob]:
     """A job for `solver`, a command. Its instances are dealt out for training and testing."""
     words = [_from_anywhere(word) for word in command_words(solver)]
     help_text = read_text(help_file) if help_file else _help_text(words)

@@ -29,7 +29,7 @@ _OTHER_PURPOSES = {
     r"|(max|n|num)?[-_]?(iter(ation)?s?|eval(uation)?s|generations|epochs))$",
 }
 _JOB = """\
-# Drafted from the solver's help text. Read the lines marked {guess}, and then try the job with
+# DraftedJob from the solver's help text. Read the lines marked {guess}, and then try the job with
 # `cluster-tune check job.toml`. Fewer parameters and narrower ranges are tuned sooner.
 
 budget_seconds = 3600 # {guess}: total CPU time. Raise it later, and the tuning carries on.
@@ -47,7 +47,7 @@ cutoff = 30 # {guess}: the seconds after which a run is given up
 """
 
 
-class Drafted(NamedTuple):
+class DraftedJob(NamedTuple):
     """A job's text, with the counts of the options that it tunes, leaves out, and guesses at."""
 
     text: str
@@ -56,7 +56,7 @@ class Drafted(NamedTuple):
     guessed: int
 
 
-def draft_job(solver: Sequence[str], help_text: str, instances: str) -> Drafted:
+def draft_job(solver: Sequence[str], help_text: str, instances: str) -> DraftedJob:
     """`instances` are the lines of the job's [instances]."""
     options = [option for option in parse_options(help_text) if option.name not in ("h", "help")]
     seed = next((o for o in options if o.kind != "boolean" and _SEED.search(o.name)), None)
@@ -82,7 +82,7 @@ def draft_job(solver: Sequence[str], help_text: str, instances: str) -> Drafted:
         instances=instances,
         parameters="\n".join([*tuned, *(["", "# Left out:", *rest] if rest else [])]),
     )
-    return Drafted(text, len(tuned), len(rest), sum(f"# {GUESS}" in line for line in tuned))
+    return DraftedJob(text, len(tuned), len(rest), sum(f"# {GUESS}" in line for line in tuned))
 
 
 def _line(option: Option) -> str:

@@ -99,6 +99,6 @@ def _ending(written: str) -> str:
 
 
 def _is_absent(path: Path) -> bool:
-    """Its folder is there, and the target cannot be meant to add an ending."""
+    """Whether its folder exists, but has no such file even with a further ending, such as .gz."""
     longer = glob.iglob(glob.escape(os.fspath(path)) + ".*")  # noqa: PTH207
     return is_folder(path.parent) and next(longer, None) is None

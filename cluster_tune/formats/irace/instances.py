@@ -58,7 +58,10 @@ def read_instances(
 
 
 def _in_folder(written: str, settings: IraceSettings) -> list[Instance]:
-    """With "./" as the folder, the scenario's files are instances too, and may still be edited."""
+    """The files in a folder. With "./" they include the scenario and its parameter file.
+
+    Those two get no `file`, so that editing them does not count as changing an instance.
+    """
     names = (settings.file.name, settings.peek("parameterFile").value or "parameters.txt")
     own = {str(resolve(settings.folder, name)) for name in names}
     found = in_folder(written, settings.folder)
@@ -76,7 +79,7 @@ def _unstated_folder(rows: list[tuple[int, str]], base: Path, workdir: Path) -> 
 def _listed(
     number: int | None, line: str, prefix: str | None, base: Path, workdir: Path, whole: bool
 ) -> Listed:
-    """irace puts the folder before a line, and a shell then makes arguments of it.
+    """The instance of a line. irace puts the folder before it, and a shell then splits it.
 
     An R function gets the `whole` line instead.
     """

@@ -19,9 +19,9 @@ _PLACEHOLDERS = (*_ARGUMENTS.split(), "{targetRunner}")
 
 
 def read_target(settings: IraceSettings, workdir: Path, space: Space) -> Target:
-    """The target, whose cost is taken for a time only under capping.
+    """The scenario's target. Its cost is taken for a time only under capping.
 
-    Without capping `boundMax` may be a very good cost, which a failure must not get.
+    Only then does a failure cost a multiple of `boundMax`: as a quality, that might be very good.
     """
     bound, folder = settings.seconds("boundMax"), str(settings.folder)
     capping = bound is not None and _capping(settings)

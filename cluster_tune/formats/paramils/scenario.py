@@ -127,7 +127,7 @@ class ParamIlsScenario:
         return self.settings.flag("deterministic", default)
 
     def _budget(self) -> Budget:
-        """These tools make one run at a time, so their wall-clock limit bounds target time."""
+        """The budget. These tools make one run at a time, so their wall limit is target time."""
         settings = self.settings
         runs = settings.limit("runcount_limit") and settings["runcount_limit"].whole()
         cpu, wall = settings.limit("tunerTimeout"), settings.limit("wallclock_limit")

@@ -9,12 +9,12 @@ from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Expression, Parameter
 from cluster_tune.space.expression import ARITHMETIC
 
-Interval = tuple[float, float]
+Extremes = tuple[float, float]
 
 _EVERYTHING = (-math.inf, math.inf)
 
 
-def interval(expression: Expression, parameters: Mapping[str, Parameter]) -> Interval:
+def interval(expression: Expression, parameters: Mapping[str, Parameter]) -> Extremes:
     op, args = expression
     if op in ("name", "value"):
         if op == "name" and (parent := parameters[args[0]]).numeric:
@@ -30,7 +30,7 @@ def interval(expression: Expression, parameters: Mapping[str, Parameter]) -> Int
     return _applied(op, [interval(arg, parameters) for arg in args])
 
 
-def _applied(op: str, operands: list[Interval]) -> Interval:
+def _applied(op: str, operands: list[Extremes]) -> Extremes:
     low, high = operands[-1]
     if op == "%%":
         return min(low, 0), max(high, 0)

@@ -20,7 +20,7 @@ from cluster_tune.tuners.paramils.neighbours import Neighbourhood, Point
 from cluster_tune.tuners.paramils.tallies import Tallies
 from cluster_tune.tuners.protocol import Evaluate, Lazy, Problem
 from cluster_tune.tuners.raced import Search
-from cluster_tune.tuners.settings import MAX_GRID, CountOrZero, GridSize, Multiplier, Share
+from cluster_tune.tuners.settings import MAX_GRID, CountOrZero, GridSize, Multiplier, Proportion
 
 
 @dataclass
@@ -45,7 +45,7 @@ class ParamIls(Search[State]):
 
     initial: CountOrZero = 10  # R
     s: CountOrZero = 3
-    p_restart: Share = 0.01
+    p_restart: Proportion = 0.01
     grid: GridSize = 10
     random_grid: bool = False
     bm: Multiplier = 2  # the bound multiplier of aggressive capping; 0 turns that off
