@@ -67,13 +67,13 @@ class Result:
         return value
 
 
-Values = tuple[tuple[str, Value], ...]  # the names and values of the parameters that were active
+NamedValues = tuple[tuple[str, Value], ...]  # of the parameters that were active
 
 
 class EarlierRun(NamedTuple):
     """A finished run, in terms that outlive a change to the space."""
 
-    values: Values
+    values: NamedValues
     instance: str
     seed: int
     cap: float | None

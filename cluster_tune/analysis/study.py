@@ -87,7 +87,7 @@ class Study:
 
     def owners(self, results: Results, table: pa.Table) -> Integers:
         """The position among `tunings` of each row's owner, or -1."""
-        labels = list(results.manifest.budgets)
+        labels = list(results.manifest.stages)
         tuners, repetitions = positions(table["tuner"], labels), np.asarray(table["repetition"])
         size = max(results.job.repetitions, 1 + repetitions.max(initial=0))
         lookup = np.full((len(labels) + 1, size), -1)
@@ -228,8 +228,8 @@ def _tunings(folders: Sequence[Results]) -> list[Tuning]:
     seen: Counter[tuple[str, str, int]] = Counter()
     for results in folders:
         manifest, job = results.manifest, results.job
-        for label, budgets in manifest.budgets.items():
-            settings = [manifest.fingerprints["tuner"][label], budgets[0][-1], job.starts]
+        for label, stages in manifest.stages.items():
+            settings = [manifest.fingerprints["tuner"][label], stages[0][-1].budget, job.starts]
             setting = json.dumps(settings, sort_keys=True)
             answers = [answer for answer in results.summary.answers if answer.tuner == label]
             alike[label, setting, seen[label, setting, job.seed]] += [(results, a) for a in answers]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from cluster_tune.engine.account import Account
 from cluster_tune.job import Budget, Entry, Job
-from cluster_tune.runs import EarlierRun, Result, Run, Values
+from cluster_tune.runs import EarlierRun, NamedValues, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.space.translation import Named, Translation
 from cluster_tune.tuners.protocol import Capped, Cost, History, PastRun
@@ -109,11 +109,11 @@ def _sorted_out(
     """A source's runs that are evidence, and those that are only hints."""
 
     @cache
-    def same(values: Values) -> Calibration | None:
+    def same(values: NamedValues) -> Calibration | None:
         return translation.same(dict(values))
 
     @cache
-    def within(values: Values) -> Calibration | None:
+    def within(values: NamedValues) -> Calibration | None:
         return translation.within(dict(values))
 
     train = {instance.name for instance in job.train}

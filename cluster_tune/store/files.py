@@ -5,7 +5,8 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -77,11 +78,14 @@ def patiently(path: Path, read: Callable[[], T]) -> T:
             time.sleep(wait)
 
 
+def _if_present(path: Path, read: Callable[[], T]) -> T | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return patiently(path, read)
+    return None
+
+
 def exists(path: Path) -> bool:
-    try:
-        return bool(patiently(path, path.stat))
-    except (FileNotFoundError, NotADirectoryError):
-        return False
+    return _if_present(path, path.stat) is not None
 
 
 def located(folder: Path, name: str) -> Path:
@@ -108,10 +112,7 @@ def move_into_place(folder: Path) -> None:
 
 def listing(folder: Path) -> list[Path]:
     """A folder's files, sorted. A missing folder is empty, but one that cannot be read is not."""
-    try:
-        return patiently(folder, lambda: sorted(folder.iterdir()))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    return _if_present(folder, lambda: sorted(folder.iterdir())) or []
 
 
 def part_files(table: Path) -> list[Path]:
@@ -121,8 +122,14 @@ def part_files(table: Path) -> list[Path]:
 def read_json(path: Path) -> Any:
     """None if there is no such file."""
     try:
-        return json.loads(patiently(path, path.read_bytes))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+        return _if_present(path, lambda: json.loads(path.read_bytes()))
     except ValueError as error:
         raise StoreError(f"{path} is damaged: {error}") from None
+
+
+@cache
+def adapter(kind: type) -> Any:
+    """pydantic's reader and writer of a dataclass. It ignores unknown keys."""
+    from pydantic import TypeAdapter  # not at the top: workers never need it
+
+    return TypeAdapter(kind)

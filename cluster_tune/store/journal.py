@@ -56,6 +56,8 @@ def _read_segment(path: Path) -> dict[str, list[Row]]:
 
 
 class Journal:
+    """The writer of one segment. Its file is made with the first row."""
+
     def __init__(self, folder: Path, number: int) -> None:
         self.number = number
         self._path = folder / "journal" / f"{number:08}.jsonl"

@@ -1,19 +1,16 @@
 """`manifest.json`: what a folder's results belong to."""
 
-from dataclasses import dataclass, field, fields
-from functools import cache
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from cluster_tune.errors import StoreError
-from cluster_tune.job import Budget, Job
+from cluster_tune.job import Job
+from cluster_tune.runs import RepetitionId
 from cluster_tune.space import Value
 from cluster_tune.store.columns import Columns
-from cluster_tune.store.files import exists, located, read_json, write_json
+from cluster_tune.store.files import adapter, exists, located, read_json, write_json
 from cluster_tune.store.stages import Stage
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
 
 FORMAT = 2
 
@@ -33,7 +30,7 @@ class Manifest:
     """The job of a results folder, and all that is needed to judge another job against it."""
 
     job: Job  # as last run, with every entry that the folder holds
-    # By subject ("target", "parameter", …), then by name: the facts behind the results.
+    # By subject ("target", "tuner", …), then by name: the facts behind the results.
     fingerprints: dict[str, dict[str, Any]] = field(default_factory=dict)
     stages: dict[str, list[list[Stage]]] = field(default_factory=dict)  # by label and repetition
     versions: list[dict[str, str]] = field(default_factory=list)  # each set that has written here
@@ -45,18 +42,25 @@ class Manifest:
     def columns(self) -> Columns:
         return Columns(self.job.space)
 
+    def restaged(self, who: RepetitionId, stages: list[Stage]) -> "Manifest":
+        """With other stages for a repetition, or with those of the next one."""
+        held = self.stages.get(who.tuner, [])
+        own = [*held[: who.repetition], stages, *held[who.repetition + 1 :]]
+        return replace(self, stages=self.stages | {who.tuner: own})
+
     @property
-    def budgets(self) -> dict[str, list[list[Budget]]]:
-        """By label and repetition: the successive budgets."""
+    def repetitions(self) -> dict[RepetitionId, list[Stage]]:
+        """The stages of every repetition."""
         return {
-            label: [[stage.budget for stage in stages] for stages in repetitions]
-            for label, repetitions in self.stages.items()
+            RepetitionId(label, n): stages
+            for label, own in self.stages.items()
+            for n, stages in enumerate(own)
         }
 
     def write(self, folder: Path) -> None:
         """A Python caller's function is left out."""
         hidden = {"job": {"target": {"program": {"callable"}}}}
-        stored = _adapter().dump_python(self, exclude=hidden, warnings=False)
+        stored = adapter(Manifest).dump_python(self, exclude=hidden, warnings=False)
         write_json(folder / "manifest.json", {"format": FORMAT} | stored)
 
     @classmethod
@@ -84,16 +88,10 @@ class Manifest:
                     f"reads versions up to {FORMAT}. Upgrade cluster-tune."
                 )
             # Only the nested fields may be missing, and they then take their defaults.
-            return _adapter().validate_python({f.name: stored[f.name] for f in fields(cls)})
+            whole = {f.name: stored[f.name] for f in fields(cls)}
+            return cast(Manifest, adapter(Manifest).validate_python(whole))
         except (KeyError, TypeError, ValueError):
             raise StoreError(f"{path} is damaged, or is not cluster-tune's") from None
-
-
-@cache
-def _adapter() -> "TypeAdapter[Manifest]":
-    from pydantic import TypeAdapter  # not at the top: workers never need it
-
-    return TypeAdapter(Manifest)
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from cluster_tune.runs import EarlierRun, Result, Run, Values
+from cluster_tune.runs import EarlierRun, NamedValues, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.journal import Row
 from cluster_tune.store.layout import METRIC
@@ -42,7 +42,7 @@ class RunReader:
     def __init__(self, tables: "Tables") -> None:
         self._tables = tables
         self._calibrations: dict[str, Calibration] = {}
-        self._values: dict[str, Values] = {}
+        self._values: dict[str, NamedValues] = {}
 
     def __call__(self, name: str, *first: str) -> Iterator[tuple[Any, ...]]:
         """Each row's `first` cells, its result, and its run: an `EarlierRun` if it is outdated."""

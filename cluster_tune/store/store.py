@@ -18,6 +18,7 @@ from cluster_tune.space import Calibration
 from cluster_tune.store.files import exists
 from cluster_tune.store.folder import holds_rows, tables_of
 from cluster_tune.store.journal import Journal, Row, segment_files
+from cluster_tune.store.layout import ASKED, RUN_TABLES
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.rows import RunReader, cells, row_of
 from cluster_tune.store.stages import LogPlace
@@ -85,24 +86,18 @@ class Store:
 
     def _load(self, tables: "Tables") -> int:
         read, found = RunReader(tables), {}
-        for tuner, repetition, run_id, *made in read(
-            "evaluations", "tuner", "repetition", "run_id"
-        ):
-            self._charged[RepetitionId(tuner, repetition)].append(run_id)
-            found[run_id] = made
-        for candidate, repetition, run_id, *made in read(
-            "tests", "candidate", "repetition", "run_id"
-        ):
-            if isinstance(made[1], Run):
-                self.tests.add((candidate, repetition, made[1]))
-                found[run_id] = made
-            found.setdefault(run_id, made)
-        for run_id, *made in read("ablation", "run_id"):
-            self._ablated.add(run_id)
-            found.setdefault(run_id, made)
-        self._asked.update(found)
-        for run_id, *made in read("unused", "run_id"):
-            found.setdefault(run_id, made)
+        for name in RUN_TABLES:
+            for run_id, result, run in read(name, "run_id"):
+                if isinstance(run, Run) or run_id not in found:  # it counts if any table says so
+                    found[run_id] = result, run
+                if name in ASKED:
+                    self._asked.add(run_id)
+        for *who, run_id in cells(tables, "evaluations", "tuner", "repetition", "run_id"):
+            self._charged[RepetitionId(*who)].append(run_id)
+        for candidate, repetition, _, run in read("tests", "candidate", "repetition"):
+            if isinstance(run, Run):
+                self.tests.add((candidate, repetition, run))
+        self._ablated.update(run_id for (run_id,) in cells(tables, "ablation", "run_id"))
         for run_id in sorted(found):
             self._keep(run_id, *found[run_id])
         aside = (i for name in ("controls", "withdrawn") for (i,) in cells(tables, name, "run_id"))
@@ -143,11 +138,8 @@ class Store:
     def _calibration_cells(self, calibration: Calibration | None) -> Row:
         if calibration is None:
             return {"params": None, "calibration_id": None}
-        columns = self.columns
-        return {
-            "params": columns.encode(calibration),
-            "calibration_id": columns.identify(calibration),
-        }
+        cells, key = self.columns.encode(calibration), self.columns.identify(calibration)
+        return {"params": cells, "calibration_id": key}
 
     def _append(self, table: str, row: Row) -> None:
         self._journal.append(table, row)

@@ -1,14 +1,13 @@
 """`summary.json`: the answers and the progress, for whoever cannot wait for the tables."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from cluster_tune.errors import StoreError
 from cluster_tune.space import Value
-from cluster_tune.store.files import read_json, write_json
+from cluster_tune.store.files import adapter, read_json, write_json
 
 
 @dataclass
@@ -124,12 +123,6 @@ class Summary:
         if stored is None:
             raise StoreError(f"{folder} holds no results of cluster-tune")
         try:
-            answers = [Answer(**_known(Answer, answer)) for answer in stored["answers"]]
-            activity = stored.get("activity") and Activity(**_known(Activity, stored["activity"]))
-            return cls(**_known(cls, stored | {"answers": answers, "activity": activity}))
-        except (TypeError, KeyError):
+            return cast(Summary, adapter(Summary).validate_python(stored))
+        except ValueError:
             raise StoreError(f"{folder / 'summary.json'} is damaged") from None
-
-
-def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
-    return {f.name: stored[f.name] for f in fields(kind) if f.name in stored}

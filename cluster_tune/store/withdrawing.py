@@ -59,11 +59,7 @@ def withdrawn(
 
     `repeats` gives some unused runs another `repeat`, so that they stand in for withdrawn ones.
     """
-    stages = {
-        RepetitionId(label, repetition): stages
-        for label, repetitions in manifest.stages.items()
-        for repetition, stages in enumerate(repetitions)
-    }
+    stages = manifest.repetitions
     cuts = {
         who: _Cut(charged.get(who, ()), why, stages.get(who, [])) for who in {*stages, *charged}
     }
@@ -85,11 +81,9 @@ def withdrawn(
     gone = every.filter(pc.is_in(every["run_id"], pa.array(list(why), pa.int64())))
     reasons = pa.array([why[run_id] for run_id in gone["run_id"].to_pylist()], pa.string())
     new["withdrawn"] = pa.concat_tables([new["withdrawn"], gone.add_column(0, "why", reasons)])
-    restaged = {
-        label: [[cuts[RepetitionId(label, n)].stage(s) for s in each] for n, each in enumerate(own)]
-        for label, own in manifest.stages.items()
-    }
-    return replace(manifest, stages=restaged), new
+    for who, own in stages.items():
+        manifest = manifest.restaged(who, [*map(cuts[who].stage, own)])
+    return manifest, new
 
 
 def _without(table: pa.Table, run_ids: Collection[int]) -> pa.Table:

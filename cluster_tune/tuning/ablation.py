@@ -59,7 +59,7 @@ def ablate(
         raise InputError("it has no answer, so there is nothing to explain", home)
     if job.test and len(summary.answers) > 1 and not summary.best.test_runs:
         raise InputError("the tests pick the best of its answers, so run `test` first", home)
-    with open_workspace(job, home, observer, extend=False) as workspace:
+    with open_workspace(job, home, observer) as workspace:
         (home / record.FILE).unlink(missing_ok=True)  # the runs that it was made from are kept
         if found := _ablation(workspace, Budget(budget, budget_seconds), observer.say):
             found.write(home)

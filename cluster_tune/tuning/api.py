@@ -129,7 +129,7 @@ def run(
     each = f" × {job.repetitions} repetitions" if job.repetitions > 1 else ""
     observer.say(f"Tuning {job.name} with {labels}{each}, budget {describe(job.budget)}")
     request = Request(_folders(start_from), finish)
-    with open_workspace(job, folder, observer, request=request) as workspace:
+    with open_workspace(job, folder, observer, request) as workspace:
         if workspace.replayed:
             tests = ", tests included" * bool(workspace.store.tests)
             observer.say(f"Carrying on in {folder}, which holds {workspace.replayed} runs{tests}")
@@ -174,7 +174,7 @@ def test(
         )
     named = {name: _named(job, name, values) for name, values in (compare or {}).items()}
     job = replace(job, compare={**job.compare, **named}, test_seeds=seeds or job.test_seeds)
-    with open_workspace(job, folder, observer, extend=False) as workspace:
+    with open_workspace(job, folder, observer) as workspace:
         workspace.test(earlier_answers(folder, earlier) if earlier else ())
     return _results(folder, job)
 

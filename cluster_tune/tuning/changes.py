@@ -30,7 +30,7 @@ _PACKAGES = ("cluster-tune", "dask", "distributed", "numba", "numpy", "pyarrow",
 
 
 @dataclass(frozen=True)
-class Change:
+class JobChange:
     """A job, set against the one that a folder was last run with."""
 
     manifest: Manifest  # for the job, but still with the old stages
@@ -49,7 +49,7 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
-def change_to(folder: Path, old: Manifest, job: Job) -> Change:
+def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
     """Raises StoreError, naming the difference, if the job's results don't belong with `old`'s."""
     prints = fingerprints(job, old.fingerprints)
     refusals, constants = target_differences(old, job)
@@ -77,7 +77,7 @@ def change_to(folder: Path, old: Manifest, job: Job) -> Change:
     relabelled = frozenset(e.label for e in was.entries if _meaning(e.space) != domains[e.label])
     rows = _meaning(was.space) != _meaning(job.space) or bool(relabelled)
     rows |= known[TRAINING].keys() != prints[TRAINING].keys()
-    return Change(manifest, list(job_news(was, job)), relabelled, rows, constants)
+    return JobChange(manifest, list(job_news(was, job)), relabelled, rows, constants)
 
 
 def _other_refusals(folder: Path, old: Manifest, job: Job, prints: Fingerprints) -> list[str]:

@@ -30,18 +30,17 @@ def standings(store: Store, summary: Summary) -> dict[RepetitionId, Standing]:
     summarised = {RepetitionId(a.tuner, a.repetition): a for a in summary.answers}
     logged = cache(lambda: _last_bests(store))
     found = {}
-    for label, repetitions in store.manifest.stages.items():
-        for who in (RepetitionId(label, n) for n in range(len(repetitions))):
-            end, answer = store.end(who), summarised.get(who) or Answer(*who, -1, 0, None)
-            answers, stopped = answers_in(answer), answer.stopped
-            stopped = None if stopped == BUDGET_SPENT else stopped  # the budget may be another now
-            if answer.spent != end.spent:
-                start = since_start(repetitions[who.repetition])[0].start
-                idle = start and start.place.events == end.events  # it has named no best since
-                answers = start.answers if start and idle else logged().get(who, []) + answers
-                stopped = None
-            seconds = sum(result.target_seconds for _, result in store.charged(who))
-            found[who] = Standing(end, seconds, answers, stopped, answer.outputs)
+    for who, stages in store.manifest.repetitions.items():
+        end, answer = store.end(who), summarised.get(who) or Answer(*who, -1, 0, None)
+        answers, stopped = answers_in(answer), answer.stopped
+        stopped = None if stopped == BUDGET_SPENT else stopped  # the budget may be another now
+        if answer.spent != end.spent:
+            start = since_start(stages)[0].start
+            idle = start and start.place.events == end.events  # it has named no best since
+            answers = start.answers if start and idle else logged().get(who, []) + answers
+            stopped = None
+        seconds = sum(result.target_seconds for _, result in store.charged(who))
+        found[who] = Standing(end, seconds, answers, stopped, answer.outputs)
     return found
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,10 +14,10 @@ from cluster_tune.runs import RepetitionId
 from cluster_tune.store.files import move_into_place
 from cluster_tune.store.folder import clear, holds_results
 from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.stages import LogPlace, Stage, since_start
+from cluster_tune.store.stages import LogPlace, since_start
 from cluster_tune.store.store import Diverged, Store
 from cluster_tune.store.summary import Summary
-from cluster_tune.tuning.changes import Change, change_to, first_manifest
+from cluster_tune.tuning.changes import JobChange, change_to, first_manifest
 from cluster_tune.tuning.fingerprints import FORMER
 from cluster_tune.tuning.history import Pasts, standings
 from cluster_tune.tuning.news import starts_afresh, what_follows, what_is_kept
@@ -51,41 +51,41 @@ class Opening:
             old = None
         if request and request.finish and not old:
             raise InputError("there is no tuning to finish here: it holds no run", folder)
-        change = change_to(folder, old, job) if old else Change(first_manifest(job))
+        change = change_to(folder, old, job) if old else JobChange(first_manifest(job))
         self.summary = Summary(job.name, job.maximise)  # as the last `run` left it
         with suppress(StoreError):  # the log has all that is needed
             self.summary = Summary.read(folder) if old else self.summary
         self.store = Store(folder, old.job if old else job)
         self._standings = standings(self.store, self.summary) if old else {}
-        self.manifest = change.manifest
         if request:
             self._carry_out(change, request)
         else:
-            self.store.manifest = self.manifest
+            self.store.manifest = change.manifest
 
     def is_named(self, who: RepetitionId) -> bool:
         """Whether the job asks for this repetition. The folder may hold others."""
         labelled = any(entry.label == who.tuner for entry in self._job.entries)
         return labelled and who.repetition < self._job.repetitions
 
-    def _repetitions(self) -> dict[RepetitionId, Repetition]:
-        job, found = self.manifest.job, {}
+    def _repetitions(self, manifest: Manifest) -> dict[RepetitionId, Repetition]:
+        job, found = manifest.job, {}
         for entry in job.entries:
-            held = self.manifest.stages.get(entry.label, [])
+            held = manifest.stages.get(entry.label, [])
             named = self._request and self.is_named(RepetitionId(entry.label, 0))
             for n in range(max(len(held), self._job.repetitions if named else 0)):
                 who, stages = RepetitionId(entry.label, n), held[n] if n < len(held) else []
                 found[who] = Repetition(job, entry, stages, self._standings.get(who, _NOTHING))
         return found
 
-    def _restage(self, who: RepetitionId, stages: list[Stage]) -> None:
-        held = self.manifest.stages.get(who.tuner, [])
-        own = [*held[: who.repetition], stages, *held[who.repetition + 1 :]]
-        self.manifest = replace(self.manifest, stages=self.manifest.stages | {who.tuner: own})
+    def _carry_out(self, change: JobChange, request: Request) -> None:
+        manifest, inherited = change.manifest, list["pa.Table"]()
+        if request.start_from:
+            from cluster_tune.tuning.origins import take_in
 
-    def _carry_out(self, change: Change, request: Request) -> None:
-        inherited = self._take_in(request.start_from) if request.start_from else []
-        before, after = self._repetitions(), {}
+            manifest, inherited = take_in(
+                request.start_from, self.store.folder, manifest, self._say
+            )
+        before, after = self._repetitions(manifest), {}
         for who, now in before.items():
             if now.stages and (change.news or inherited or who.tuner in change.relabelled):
                 now = now.afresh("job")
@@ -93,29 +93,18 @@ class Opening:
                 budget = self._job.budget.times(now.entry.budget_factor)
                 now = now if request.finish and now.stages else now.with_budget(budget)
                 now = (now.finished(budget) if request.finish else now).under_todays_code()
-            after[who] = now
-            self._restage(who, now.stages)
+            after[who], manifest = now, manifest.restaged(who, now.stages)
         if self.store.executed:
             self.store.compact()
-        self.store.adopt(self.manifest, self._new_tables(change, inherited))
-        self.manifest = self.store.manifest
+        self.store.adopt(manifest, self._new_tables(change, inherited))
         if change.news or change.relabelled:
             self._say_what_is_kept(change)
         named = [who for who in before if self.is_named(who) and before[who].stages]
         for line in dict.fromkeys(what_follows((before[who], after[who]) for who in named)):
             self._say(line)
 
-    def _take_in(self, named: Sequence[Path]) -> list["pa.Table"]:
-        from cluster_tune.tuning.origins import new_origins, take_in
-
-        inherited = []
-        for path in new_origins(self.store.folder, self.manifest, named):
-            self.manifest, rows = take_in(path, self.manifest, self._say)
-            inherited += rows
-        return inherited
-
     def _new_tables(
-        self, change: Change, inherited: list["pa.Table"]
+        self, change: JobChange, inherited: list["pa.Table"]
     ) -> Callable[[str], "pa.Table"] | None:
         if not (change.rows or inherited):
             return None
@@ -123,7 +112,7 @@ class Opening:
 
         from cluster_tune.store.translating import Translator
 
-        job, tables = self.manifest.job, self.store.tables()
+        job, tables = change.manifest.job, self.store.tables()
         translate = Translator(self.store.columns, job, change.constants)
         if unknown := translate.unknown(tables.read("evaluations")):
             raise StoreError(
@@ -143,11 +132,11 @@ class Opening:
 
         return table
 
-    def _say_what_is_kept(self, change: Change) -> None:
+    def _say_what_is_kept(self, change: JobChange) -> None:
         news = [*change.news, *(f"the domains of {label}" for label in sorted(change.relabelled))]
         runs = [run for who in self._standings for run, _ in self.store.charged(who)]
         self._say(what_is_kept(news, runs))
-        former = self.manifest.fingerprints[FORMER]
+        former = change.manifest.fingerprints[FORMER]
         if leaked := [instance.name for instance in self._job.test if instance.name in former]:
             self._say(f"Note: the test instance {leaked[0]} was tuned on, so the test may flatter")
 
@@ -156,15 +145,14 @@ class Opening:
     ) -> list[Driver]:
         """A driver for every repetition, taken to the end of its log unless `pause` says stop."""
         pasts, drivers = Pasts(self.store), []
-        for who, now in self._repetitions().items():
+        for who, now in self._repetitions(self.store.manifest).items():
             stored, driver = now.stages, (ready or {}).get(who)
             if driver is None and (now := now.under_todays_code()).stages is stored:
                 with suppress(Diverged):
                     driver = self._replayed(who, now, pasts, pause)
                 now = now if driver else now.afresh("release")
             if driver is None and self._request and self.is_named(who):
-                self._restage(who, now.stages)
-                self.store.adopt(self.manifest)
+                self.store.adopt(self.store.manifest.restaged(who, now.stages))
                 if now.goes_on:
                     self._say(starts_afresh(who.tuner, "release"))
                 driver = self._replayed(who, now, pasts, pause)
@@ -189,12 +177,12 @@ class Opening:
         """Let some tuners start afresh from where they now stand, at the next `replay`."""
         self.summary = summary
         self.reread()
-        repetitions = self._repetitions()
+        manifest = self.store.manifest
+        repetitions = self._repetitions(manifest)
         for driver in drivers:
-            self._restage(driver.id, repetitions[driver.id].afresh("retry").stages)
-        self.store.adopt(self.manifest)
+            manifest = manifest.restaged(driver.id, repetitions[driver.id].afresh("retry").stages)
+        self.store.adopt(manifest)
 
     def reread(self) -> None:
         """After runs were withdrawn."""
-        self.manifest = self.store.manifest
         self._standings = standings(self.store, self.summary)

@@ -12,6 +12,7 @@ from cluster_tune.errors import InputError, StoreError
 from cluster_tune.job import Budget, Job
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import MEASUREMENTS
+from cluster_tune.space import Value
 from cluster_tune.store.folder import tables_of
 from cluster_tune.store.manifest import Manifest, Origin
 from cluster_tune.store.summary import Summary
@@ -20,22 +21,28 @@ from cluster_tune.tuning.fingerprints import TRAINING, instance_differences, tar
 from cluster_tune.tuning.history import answers_in
 
 _MOST_ANSWERS = 8  # of a campaign, or a front
-
-
-def new_origins(folder: Path, manifest: Manifest, named: Sequence[Path]) -> list[Path]:
-    """The folders that have not been taken in yet. One that has may since have moved or gone."""
-    held = {origin.folder for origin in manifest.origins}
-    typed = {origin.typed for origin in manifest.origins}
-    new = {path.resolve(): path for path in named if str(path) not in typed}
-    if folder.resolve() in new:
-        raise InputError(
-            "--from needs another folder than --out. To carry on in this one, leave --from out.",
-            folder,
-        )
-    return [path for resolved, path in new.items() if str(resolved) not in held]
+_OWN_FOLDER = "--from needs another folder than --out. To carry on in this one, leave --from out."
 
 
 def take_in(
+    named: Sequence[Path], folder: Path, manifest: Manifest, say: Callable[[str], None]
+) -> tuple[Manifest, list[pa.Table]]:
+    """The manifest with the `named` folders as origins, and their rows for `inherited`.
+
+    One that is an origin already is not read again, so it may since have moved or gone.
+    """
+    inherited = []
+    for path in named:
+        if path.resolve() == folder.resolve():
+            raise InputError(_OWN_FOLDER, folder)
+        known = {name for origin in manifest.origins for name in (origin.typed, origin.folder)}
+        if known.isdisjoint((str(path), str(path.resolve()))):
+            manifest, rows = _with_origin(path, manifest, say)
+            inherited += rows
+    return manifest, inherited
+
+
+def _with_origin(
     path: Path, manifest: Manifest, say: Callable[[str], None]
 ) -> tuple[Manifest, list[pa.Table]]:
     """The manifest with one more origin, and that one's own origins; and rows for `inherited`."""
@@ -89,7 +96,7 @@ def _inherited(rows: pa.Table, origin: int, same_instances: list[str]) -> pa.Tab
     return pa.table(columns).drop_columns(["stderr"])
 
 
-def _answers(path: Path) -> list[dict[str, bool | int | float | str]]:
+def _answers(path: Path) -> list[dict[str, Value]]:
     with suppress(StoreError):  # the runs are enough
         summary = Summary.read(path)
         answers = [a for a in (summary.best, *summary.answers) if a]

@@ -247,23 +247,18 @@ class Workspace:
         elif not self._extend:
             self._keep_findings(summary)
         summary.write(self.folder)
-        if finished and self._tests:
-            record_verdicts(summary, self.folder)
-            summary.write(self.folder)
-        elif finished and len(summary.answers) > 1:
-            record_cautious_costs(summary, self.folder)
+        if finished and (self._tests or len(summary.answers) > 1):
+            (record_verdicts if self._tests else record_cautious_costs)(summary, self.folder)
             summary.write(self.folder)
 
 
 @contextmanager
 def open_workspace(
-    job: Job, folder: Path, observer: Observer, extend: bool = True, request: Request | None = None
+    job: Job, folder: Path, observer: Observer, request: Request | None = None
 ) -> Iterator[Workspace]:
-    """Without `extend`, the folder gains no tuner or budget, and only tests that are finished."""
+    """Without a `request`, the folder gains no tuner or budget, and only finished tests."""
     with ExitStack() as stack:
-        workspace = Workspace(
-            job, folder, observer, stack, request or Request() if extend else None
-        )
+        workspace = Workspace(job, folder, observer, stack, request)
         try:
             yield workspace
         except BaseException as error:

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import chain
 
 from cluster_tune.engine.controls.baseline import Anchor, Baseline
 from cluster_tune.engine.controls.failures import Failures
@@ -98,12 +99,12 @@ class Controls:
             self._sameness.disturbance.watch(arrival)
             self._failures.admit(arrival)
         gate.tend()
-        return self._keep() if self._passed and not self.session.holds else []
+        return self._keep()
 
     def flush(self) -> list[tuple[Run, Result]]:
         """The results that wait only for the next look at the target's files."""
         self._next_stat = 0
-        return self._keep() if self._passed and not self.session.holds else []
+        return self._keep()
 
     def finish(self) -> bool:
         """Make the last checks, when no run is needed any more. True once they are over."""
@@ -117,7 +118,8 @@ class Controls:
 
     def _learn(self) -> None:
         self.baseline.forget()
-        for run, result in self._log.results.items():
+        passed = (arrival[:2] for arrival in self._passed.values())
+        for run, result in chain(self._log.results.items(), passed):
             self.baseline.add(run, result)
             self._constant.add(run, result)
 
@@ -129,6 +131,8 @@ class Controls:
 
     def _keep(self) -> list[tuple[Run, Result]]:
         """The results that have passed, if the target's files are still what they were."""
+        if self.session.holds or not self._passed:
+            return []
         if self._changed:
             began = time.monotonic()
             if began < self._next_stat and self._gate.flights:  # an idle machine must not wait
@@ -148,12 +152,9 @@ class Controls:
         if logged:
             self._on_withdrawal(logged, why)
             self.session.kept = [a for a in self.session.kept if a.run in self._log.results]
-            sameness = self._sameness
-            sameness.vouched = max(0, sameness.vouched - len(logged))
+            self._sameness.vouched = max(0, self._sameness.vouched - len(logged))
         if logged or unkept:
             self._learn()
-            for arrival in self._passed.values():
-                self.baseline.add(arrival.run, arrival.result)
 
     def _control_ended(self, control: Arrival, purpose: str) -> None:
         self._log.control(control.run, control.result, purpose)

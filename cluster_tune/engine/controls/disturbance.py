@@ -17,7 +17,7 @@ from cluster_tune.engine.controls.baseline import (
     tracks_the_clock,
 )
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
-from cluster_tune.engine.controls.session import TimeShare, WorkerSession, outcome
+from cluster_tune.engine.controls.session import TimeShare, WorkerSession, in_words
 from cluster_tune.errors import Disturbed
 from cluster_tune.runs import Result, Run
 
@@ -200,7 +200,7 @@ class Disturbance:
             ways = {(first.cost or 0) < (r.cost or 0) for first, _, r in wrong}
             if chance < _CHANCE and (not noise or len(ways) > 1):
                 first, run, result = wrong[-1]
-                self._stop(run, f"{outcome(first)} alone, and {outcome(result)} among others")
+                self._stop(run, f"{in_words(first)} alone, and {in_words(result)} among others")
         return noise > 0
 
     def _together(self, errands: Sequence[Errand]) -> Check[list[tuple[Run, Result]]]:

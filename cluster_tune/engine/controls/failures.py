@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 
 from cluster_tune.engine.controls.baseline import crashed, same
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
-from cluster_tune.engine.controls.kinds import Kind, Kinds
+from cluster_tune.engine.controls.kinds import FailureKind, Kinds
 from cluster_tune.engine.controls.outages import Outages, Probe
 from cluster_tune.engine.controls.sameness import REPEAT, Sameness
-from cluster_tune.engine.controls.session import TimeShare, WorkerSession, outcome
+from cluster_tune.engine.controls.session import TimeShare, WorkerSession, in_words
 from cluster_tune.engine.controls.set_up import SetUpCheck
 from cluster_tune.engine.controls.streaks import Streaks
 from cluster_tune.runs import Result, Run
@@ -29,7 +29,7 @@ _STRIKES = 2  # runs that fail on one node only, before it is dropped
 
 
 @dataclass
-class _Node:
+class _NodeHealth:
     """What is known of one node."""
 
     doubts: list[Arrival] = field(default_factory=list)  # held, and under examination
@@ -52,9 +52,9 @@ class Failures:
         self.held: set[Run] = set()
         self.set_up, self.outages = SetUpCheck(session, self.held, release), Outages(session)
         self._examinations = TimeShare(0)  # a doubt is examined whatever that costs
-        self._nodes: dict[str, _Node] = defaultdict(_Node)
+        self._nodes: dict[str, _NodeHealth] = defaultdict(_NodeHealth)
         self._kinds = Kinds(session)
-        self._judging: dict[str, set[Kind]] = {}  # by node
+        self._judging: dict[str, set[FailureKind]] = {}  # by node
         self._streaks, self.audits = Streaks(session, self._kinds), TimeShare(_SHARE)
         self._bar = 1  # of strangeness; each false alarm raises it
         self._unverified: deque[Arrival] = deque(maxlen=50)
@@ -91,7 +91,7 @@ class Failures:
             self.auditing = True
             self._gate.start(self._audit())
 
-    def _doubt(self, arrival: Arrival, node: _Node) -> None:
+    def _doubt(self, arrival: Arrival, node: _NodeHealth) -> None:
         self._streaks.add(arrival)
         if arrival.result.status == "timeout":
             self.set_up.answered.add(arrival.node)
@@ -146,7 +146,7 @@ class Failures:
         probe = Probe(name, self._baseline.sure_on(doubts[-1].run.instance), _costs(doubts))
         if (yield from self._is_down(probe, doubts)):
             return []
-        kinds: dict[Kind, list[Arrival]] = defaultdict(list)
+        kinds: dict[FailureKind, list[Arrival]] = defaultdict(list)
         for doubt in doubts:
             kinds[self._kinds.of(doubt.result)].append(doubt)
         stand = []
@@ -185,7 +185,7 @@ class Failures:
         if doubts and not lasted:
             yield from self._count_blip(doubts)
 
-    def _is_real(self, kind: Kind, alike: Sequence[Arrival]) -> Check[bool]:
+    def _is_real(self, kind: FailureKind, alike: Sequence[Arrival]) -> Check[bool]:
         """Whether failures of one kind recur, now that their node is known to work."""
         burst, known = (
             any(map(self._streaks.is_burst, alike)),
@@ -244,7 +244,7 @@ class Failures:
         node = self._nodes[failure.node]
         node.strikes += 1
         if node.strikes >= _STRIKES:
-            self.outages.drop(failure.node, outcome(failure.result))
+            self.outages.drop(failure.node, in_words(failure.result))
         return True
 
     def _count_blip(self, failures: Sequence[Arrival]) -> Check[None]:

@@ -39,8 +39,7 @@ class Until(NamedTuple):
     condition: Callable[[], bool] = lambda: False
 
 
-Results: TypeAlias = list[Result | None]
-Check: TypeAlias = Generator[Errands | Until, Results, T]
+Check: TypeAlias = Generator[Errands | Until, list[Result | None], T]
 
 
 class Arrival(NamedTuple):
@@ -73,7 +72,7 @@ class _Waiter:
 
     check: Check[None]
     wait: Errands | Until = field(default_factory=lambda: Until(0))
-    results: Results = field(default_factory=list)
+    results: list[Result | None] = field(default_factory=list)
     left: int = 0
 
 

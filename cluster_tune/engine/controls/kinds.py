@@ -14,7 +14,7 @@ _REDONE = 20  # failures that look like an outage's are made again if as cheap a
 _PARTICULARS = re.compile(r"(?<!code )(?<!signal )(?<!\S)\S*[\d/]\S*|'.*'")  # numbers and names
 
 
-class Kind(NamedTuple):
+class FailureKind(NamedTuple):
     """What failures have in common if they have one reason. A strange success has a kind too."""
 
     cause: str  # such as an exit code
@@ -31,14 +31,16 @@ class Kinds:
         self._strays: set[float] = set()  # strange costs that did not recur
         self.random: set[str] = set()  # causes that strike at random
 
-    def of(self, result: Result) -> Kind:
+    def of(self, result: Result) -> FailureKind:
         if result.status == "ok":
-            return Kind("ok", f"{result.cost:.3g}")
+            return FailureKind("ok", f"{result.cost:.3g}")
         if result.status in ("timeout", "capped"):
-            return Kind("stalled" if self._baseline.is_stalled(result) else result.status, "")
+            return FailureKind(
+                "stalled" if self._baseline.is_stalled(result) else result.status, ""
+            )
         lines = (result.stderr or "").strip().splitlines() or [""]
         cause, wording = (_PARTICULARS.sub("", line[:200]) for line in (lines[0], lines[-1]))
-        return Kind(f"{result.status} {cause}", wording)
+        return FailureKind(f"{result.status} {cause}", wording)
 
     def is_known(self, result: Result) -> bool:
         """Whether failures like this one have been shown to be real."""
@@ -53,7 +55,7 @@ class Kinds:
         """Whether a success has the very cost of one that was examined."""
         return "ok" in self._real and self.of(success).wording in self._real["ok"]
 
-    def confirm(self, kind: Kind) -> None:
+    def confirm(self, kind: FailureKind) -> None:
         self._real.setdefault(kind.cause, set()).add(kind.wording)
 
     def distrust(self, symptom: Result) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cluster_tune.engine.controls.baseline import Anchor, crashed, same
 from cluster_tune.engine.controls.gate import Arrival, Check, Errands, Until
-from cluster_tune.engine.controls.session import WorkerSession, outcome
+from cluster_tune.engine.controls.session import WorkerSession, in_words
 from cluster_tune.errors import Broken
 from cluster_tune.runs import Result
 
@@ -92,12 +92,12 @@ class Outages:
                 self._recovered(node)
                 break
             if result:
-                self._causes[node] = outcome(result)
+                self._causes[node] = in_words(result)
                 sure = failed >= (_SURE / 2 if result.status == "timeout" else _SURE) * doubt
                 if failed == 2:
                     confirmed(result)
                 if sure and any(other in gate.open_nodes for other in working):
-                    self.drop(node, outcome(result))
+                    self.drop(node, in_words(result))
                 elif sure:
                     self._persists(anchor, result, node, gate.now - closed)
             yield Until(gate.now + min(_LAST_DELAY, _FIRST_DELAY * 2 ** min(failed, 20)))
@@ -112,27 +112,26 @@ class Outages:
     def name_the_closed(self) -> None:
         """Tell of the nodes that have not recovered, when the work is done without them."""
         for node in self._gate.closed & self._causes.keys():
-            if node not in self._session.notices:
-                self._name(node)
+            self._name(node)
 
     def _name(self, node: str) -> None:
-        self._session.notice(
-            node,
-            f"{node} is dropped until it works again: a run that worked before fails there "
-            f"({self._causes[node]}). Its failed runs are repeated on other nodes.",
-        )
+        if node not in self._session.notices:
+            self._session.notice(
+                node,
+                f"{node} is dropped until it works again: a run that worked before fails there "
+                f"({self._causes[node]}). Its failed runs are repeated on other nodes.",
+            )
 
     def _persists(self, anchor: Anchor, result: Result, node: str, seconds: float) -> None:
         session, gate = self._session, self._gate
         if gate.open_nodes:
-            if node not in session.notices:
-                self._name(node)
+            self._name(node)
             return
         if self._began is None:
             self._began = gate.now - min(seconds, _SICK_SECONDS)
             session.notice(
                 "outage",
-                f"Outage: a run that worked before now fails ({outcome(result)}). "
+                f"Outage: a run that worked before now fails ({in_words(result)}). "
                 "Waiting for it to work again; no run that fails meanwhile is kept.",
             )
         lasted = gate.now - self._began
@@ -140,13 +139,13 @@ class Outages:
             raise Broken(
                 "Runs that worked before now fail, so the set-up looks broken. "
                 f"None of these failures was kept.\nCommand: {session.command(anchor.run)}\n"
-                f"Result:  {result.stderr or outcome(result)}"
+                f"Result:  {result.stderr or in_words(result)}"
             )
         patience = min(_MOST_PATIENCE, max(PATIENCE, _PATIENCE_SHARE * session.elapsed))
         if any(not flight.errand for flight in gate.flights.values()):  # they may yet succeed
             patience += 2 * session.baseline.longest
         if lasted > patience:
-            session.paused = f"an outage has lasted {lasted:.0f} s ({outcome(result)})"
+            session.paused = f"an outage has lasted {lasted:.0f} s ({in_words(result)})"
             session.notices["outage"] = (
                 "No run that failed in this outage was kept. It is over when this works again: "
                 + session.command(anchor.run)

@@ -20,7 +20,7 @@ from cluster_tune.engine.controls.baseline import (
 )
 from cluster_tune.engine.controls.disturbance import Disturbance
 from cluster_tune.engine.controls.gate import Check
-from cluster_tune.engine.controls.session import TimeShare, WorkerSession, outcome
+from cluster_tune.engine.controls.session import TimeShare, WorkerSession, in_words
 from cluster_tune.errors import TargetChanged
 from cluster_tune.runs import Result, Run
 
@@ -160,7 +160,7 @@ class Sameness:
             anchor, result = odd[0]
             self.stop(
                 f"{len(odd)} earlier runs now give other costs.\nThis one gave "
-                f"{outcome(anchor.result)}, and now gives {outcome(result)}:\n"
+                f"{in_words(anchor.result)}, and now gives {in_words(result)}:\n"
                 f"  {self._session.command(anchor.run)}",
                 doubtful,
             )
@@ -210,7 +210,7 @@ class Sameness:
         there, here = (result, anchor.result) if most else (anchor.result, result)
         for node in (node for node, side in sides.items() if side != most):
             why = (
-                f"a run gives {outcome(there)} there, and {outcome(here)} on other nodes. "
+                f"a run gives {in_words(there)} there, and {in_words(here)} on other nodes. "
                 "Its runs were repeated elsewhere."
             )
             session.drop(node, why)

@@ -75,7 +75,7 @@ class TimeShare:
         return (yield from self.make([errand], purpose))[0]
 
 
-def outcome(result: Result) -> str:
+def in_words(result: Result) -> str:
     """A result in a few words, on one line."""
     if (cost := measured(result)) is not None:
         return f"the cost {cost:.10g}"
