@@ -62,7 +62,7 @@ class Engine:
         self._background = ThreadPoolExecutor(1, "proposals") if background else None
         self.job, self.log, self._say, self._longest_poll = job, log, say, longest_poll
         self._controls = Controls(job, log, executor, self._withdraw, say, changed, controls)
-        self.dispatcher = self._controls.dispatcher
+        self.dispatcher, self.session = self._controls.dispatcher, self._controls.session
         self._idleness = Idleness(job, executor.now)
         self._drivers: dict[Driver, None] = {}  # every one so far, finished or not
         self._tasks: Sequence[Task] = ()  # those that are being completed
@@ -76,31 +76,16 @@ class Engine:
         self._last_result = executor.now
         self._results = 0
 
-    @property
-    def paused(self) -> str | None:
-        """Why `complete` stopped of its own accord, if it did."""
-        return self._controls.session.paused
-
-    @property
-    def notices(self) -> list[str]:
-        """What the control runs have found that the user should know."""
-        return list(self._controls.session.notices.values())
-
-    @property
-    def slow_run(self) -> str | None:
-        """A sentence on the run under way that has taken far longer than all others, if any."""
-        return self._controls.slow_runs.sentence
-
     def complete(self, tasks: Sequence[Task], pause: Callable[[], bool] = lambda: False) -> bool:
         """Work until the tasks are finished (True), or `pause`, called often, says stop.
 
-        It also stops, and sets `paused`, if an outage lasts.
+        It also stops, and sets `session.paused`, if an outage lasts.
         """
         self._tasks = tasks
         self._drivers.update((task, None) for task in tasks if isinstance(task, Driver))
         try:
             self._begin()
-            while not self.paused:
+            while not self.session.paused:
                 if not self._live and self._controls.finish() and not self._live:
                     return True
                 if pause():
@@ -110,7 +95,7 @@ class Engine:
             for run, result in self._controls.flush():
                 self._keep(run, result)
             self.settle()
-            return not self._live and not self.paused
+            return not self._live and not self.session.paused
         finally:
             self._live.clear()
             self._waiting.clear()
@@ -137,7 +122,7 @@ class Engine:
             driver.restart()
             driver.advance()
         if any(driver.missing for driver in self._drivers.keys() - self._tasks):
-            self._controls.session.paused = f"results of the tuning were withdrawn: {why}"
+            self.session.paused = f"results of the tuning were withdrawn: {why}"
         self._begin()
 
     def _advance(self, task: Task) -> None:

@@ -62,4 +62,4 @@ def simulate_on(
         job, log, executor, say=said.append, controls=controls, longest_poll=_LONGEST_POLL
     )
     engine.complete(drivers, pause)
-    return Simulation(drivers, log, executor.now, said, engine.paused)
+    return Simulation(drivers, log, executor.now, said, engine.session.paused)

@@ -1,6 +1,6 @@
 """The stages of one repetition of one tuner: each budget that it was given, and by which code."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from cluster_tune.job import Budget
@@ -44,3 +44,10 @@ class Stage:
 def since_start(stages: list[Stage]) -> list[Stage]:
     """The stages that are replayed: those from the tuner's last start on."""
     return stages[max((i for i, stage in enumerate(stages) if stage.start), default=0) :]
+
+
+def restarted(stages: list[Stage], place: LogPlace, answers: list[dict[str, Value]]) -> list[Stage]:
+    """The same budgets, with the tuner's last start moved on to `place`."""
+    first, *rest = since_start(stages)
+    start = replace(first.start or Start("retry", place), why="retry", place=place, answers=answers)
+    return [*stages[: -len(rest) - 1], replace(first, start=start), *rest]

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING
 from cluster_tune.errors import StoreError
 from cluster_tune.job import Job
 from cluster_tune.runs import EarlierRun, Event, RepetitionId, Result, Run
-from cluster_tune.space import Calibration
+from cluster_tune.space import Calibration, Value
 from cluster_tune.store.files import exists
 from cluster_tune.store.folder import holds_rows, tables_of
 from cluster_tune.store.journal import Journal, Row, segment_files
 from cluster_tune.store.layout import ASKED, RUN_TABLES
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.rows import RunReader, cells, row_of
-from cluster_tune.store.stages import LogPlace
+from cluster_tune.store.stages import LogPlace, restarted, since_start
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -74,6 +74,7 @@ class Store:
         self._charged: dict[RepetitionId, list[int]] = defaultdict(list)
         self._ablated: set[int] = set()
         self._events: Counter[RepetitionId] = Counter()
+        self._bests: dict[RepetitionId, tuple[int, dict[str, Value]]] = {}  # the last such events
         self._proposals: dict[RepetitionId, list[str]] = defaultdict(list)
         self._cells = lru_cache(1024)(self._calibration_cells)
         last = self._load(self.tables()) if holds_rows(self.folder) else 0
@@ -92,8 +93,8 @@ class Store:
                     found[run_id] = result, run
                 if name in ASKED:
                     self._asked.add(run_id)
-        for *who, run_id in cells(tables, "evaluations", "tuner", "repetition", "run_id"):
-            self._charged[RepetitionId(*who)].append(run_id)
+        for tuner, repetition, run_id in cells(tables, "evaluations", "tuner", "repetition", "run_id"):
+            self._charged[RepetitionId(tuner, repetition)].append(run_id)
         for candidate, repetition, _, run in read("tests", "candidate", "repetition"):
             if isinstance(run, Run):
                 self.tests.add((candidate, repetition, run))
@@ -102,9 +103,12 @@ class Store:
             self._keep(run_id, *found[run_id])
         aside = (i for name in ("controls", "withdrawn") for (i,) in cells(tables, name, "run_id"))
         self._next_id = max([-1, *found, *aside]) + 1
-        self._events.update(
-            RepetitionId(*who) for who in cells(tables, "events", "tuner", "repetition")
-        )
+        own = ("tuner", "repetition", "kind", "former_params", *self.columns.types)
+        for tuner, repetition, kind, former, *params in cells(tables, "events", *own):
+            who = RepetitionId(tuner, repetition)
+            if kind == "best":
+                self._bests[who] = self._events[who], self.columns.values(params, former)
+            self._events[who] += 1
         for tuner, repetition, value in cells(tables, "proposals", "tuner", "repetition", "value"):
             self._proposals[RepetitionId(tuner, repetition)].append(value)
         return tables.last_segment
@@ -124,6 +128,12 @@ class Store:
     def end(self, who: RepetitionId) -> LogPlace:
         """How much the log holds of a repetition."""
         return LogPlace(len(self._charged[who]), self._events[who], len(self._proposals[who]))
+
+    def answers(self, who: RepetitionId) -> list[dict[str, Value]]:
+        """The last best that a repetition has named since its start, else those it started with."""
+        start = since_start(self.manifest.stages[who.tuner][who.repetition])[0].start
+        order, best = self._bests.get(who, (-1, {}))
+        return start.answers if start and order < start.place.events else [best] * bool(best)
 
     def charged(self, who: RepetitionId) -> list[tuple[Run | EarlierRun, Result]]:
         """A repetition's runs in order, with an `EarlierRun` for each that is outdated."""
@@ -203,6 +213,8 @@ class Store:
             detail = json.dumps(event.detail) if event.detail else None
             row = {"order": index, "kind": event.kind, "runs": event.runs, "detail": detail}
             self._append("events", who._asdict() | row | self._cells(event.calibration))
+            if event.kind == "best" and event.calibration:
+                self._bests[who] = index, self.manifest.job.space.named(event.calibration)
             self._events[who] += 1
 
     def proposals(self, who: RepetitionId) -> list[str]:
@@ -216,16 +228,28 @@ class Store:
         known.append(value)
 
     def withdraw(self, runs: Iterable[Run], why: str) -> None:
-        self.replace_results(dict.fromkeys(runs, why), {})
+        self.replace_results(dict.fromkeys(runs, why), {}, keep_later=False)
 
-    def replace_results(self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run]) -> None:
-        """Withdraw the runs of `why`. Each of `stand_ins` gets the result of a repeat of it."""
+    def replace_results(
+        self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run], keep_later: bool
+    ) -> None:
+        """Withdraw the runs of `why`. Each of `stand_ins` gets the result of a repeat of it.
+
+        A tuner that had used one goes back to before it. With `keep_later` it starts afresh
+        instead, and all its other runs stay charged, as its history.
+        """
         from cluster_tune.store.withdrawing import withdrawn
 
         reasons = {self._ids[run]: reason for run, reason in why.items() if run in self._ids}
         repeats = {self._ids[again]: run.repeat or None for run, again in stand_ins.items()}
+        manifest = self.manifest
+        for who, stages in manifest.repetitions.items():
+            if keep_later and not reasons.keys().isdisjoint(self._charged[who]):
+                manifest = manifest.restaged(
+                    who, restarted(stages, self.end(who), self.answers(who))
+                )
         self.compact()
-        manifest, new = withdrawn(self.tables(), self.manifest, self._charged, reasons, repeats)
+        manifest, new = withdrawn(self.tables(), manifest, self._charged, reasons, repeats)
         self.adopt(manifest, new.__getitem__)
 
     def adopt(self, manifest: Manifest, table: Callable[[str], "pa.Table"] | None = None) -> None:

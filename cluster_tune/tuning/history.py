@@ -28,32 +28,16 @@ def answers_in(answer: Answer) -> list[dict[str, Value]]:
 def standings(store: Store, summary: Summary) -> dict[RepetitionId, Standing]:
     """The summary's answer holds if it has seen every run. After a kill, the log's is newer."""
     summarised = {RepetitionId(a.tuner, a.repetition): a for a in summary.answers}
-    logged = cache(lambda: _last_bests(store))
     found = {}
-    for who, stages in store.manifest.repetitions.items():
+    for who in store.manifest.repetitions:
         end, answer = store.end(who), summarised.get(who) or Answer(*who, -1, 0, None)
         answers, stopped = answers_in(answer), answer.stopped
         stopped = None if stopped == BUDGET_SPENT else stopped  # the budget may be another now
         if answer.spent != end.spent:
-            start = since_start(stages)[0].start
-            idle = start and start.place.events == end.events  # it has named no best since
-            answers = start.answers if start and idle else logged().get(who, []) + answers
-            stopped = None
+            answers, stopped = store.answers(who) + answers, None
         seconds = sum(result.target_seconds for _, result in store.charged(who))
         found[who] = Standing(end, seconds, answers, stopped, answer.outputs)
     return found
-
-
-def _last_bests(store: Store) -> dict[RepetitionId, list[dict[str, Value]]]:
-    import pyarrow.compute as pc
-
-    from cluster_tune.store.translating import values_in
-
-    events = store.tables().read("events").filter(pc.field("kind") == "best")
-    owners = zip(events["tuner"].to_pylist(), events["repetition"].to_pylist(), strict=True)
-    last = {RepetitionId(*who): row for row, who in enumerate(owners)}
-    values = values_in(events.take([*last.values()]), store.columns) if last else ()
-    return {who: [each] for who, each in zip(last, values, strict=True) if each}
 
 
 class Pasts:

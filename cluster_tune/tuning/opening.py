@@ -143,8 +143,13 @@ class Opening:
     def replay(
         self, pause: Callable[[], object], ready: Mapping[RepetitionId, Driver] | None = None
     ) -> list[Driver]:
-        """A driver for every repetition, taken to the end of its log unless `pause` says stop."""
+        """A driver for every repetition, taken to the end of its log unless `pause` says stop.
+
+        After a withdrawal, `ready` has the drivers that have been replayed already.
+        """
         pasts, drivers = Pasts(self.store), []
+        if ready is not None:
+            self._standings = standings(self.store, self.summary)
         for who, now in self._repetitions(self.store.manifest).items():
             stored, driver = now.stages, (ready or {}).get(who)
             if driver is None and (now := now.under_todays_code()).stages is stored:
@@ -172,17 +177,3 @@ class Opening:
         if not pause():
             self.store.check_replayed(who, driver.spent)
         return driver
-
-    def make_history(self, drivers: Sequence[Driver], summary: Summary) -> None:
-        """Let some tuners start afresh from where they now stand, at the next `replay`."""
-        self.summary = summary
-        self.reread()
-        manifest = self.store.manifest
-        repetitions = self._repetitions(manifest)
-        for driver in drivers:
-            manifest = manifest.restaged(driver.id, repetitions[driver.id].afresh("retry").stages)
-        self.store.adopt(manifest)
-
-    def reread(self) -> None:
-        """After runs were withdrawn."""
-        self._standings = standings(self.store, self.summary)

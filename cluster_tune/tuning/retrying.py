@@ -45,4 +45,4 @@ class Retries:
         mended = self.mended
         why = dict.fromkeys(mended, "it worked when it was repeated")
         why |= {again: "it failed again" for run, again in self.again.items() if run not in mended}
-        self._store.replace_results(why, mended)
+        self._store.replace_results(why, mended, keep_later=True)

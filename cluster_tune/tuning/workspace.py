@@ -64,7 +64,11 @@ class Workspace:
         self._reason: str | None = None
         self._next_report = 0.0
         self._pace = (self._began, 0.0)  # when the tasks began, and their share done then
-        self._replay()
+        self._opened = time.monotonic()
+        self.drivers = self._opening.replay(self._interrupted)
+        self._half_replayed = self._reason is not None
+        self._driven: set[Driver] = set()  # the engine replays these when it withdraws results
+        self._edition = self.manifest.edition
 
     @property
     def manifest(self) -> Manifest:
@@ -77,27 +81,18 @@ class Workspace:
     @property
     def _halted(self) -> bool:
         """Whether the engine has paused of its own accord, as in an outage."""
-        return bool(self._engine and self._engine.paused)
+        return bool(self._engine and self._engine.session.paused)
 
-    def _replay(self) -> None:
-        """Make a driver of every repetition that the folder holds. Only those of the job go on."""
-        patient_until = time.monotonic() + _BRIEF_REPLAY
-
-        def interrupted() -> bool:
-            if not self._reason and time.monotonic() > patient_until:
-                self._reason = self._observer.interruption()
-            return self._reason is not None
-
-        self.drivers = self._opening.replay(interrupted)
-        self._half_replayed = self._reason is not None
-        self._driven: set[Driver] = set()  # the engine replays these when it withdraws results
-        self._edition = self.manifest.edition
+    def _interrupted(self) -> bool:
+        """Whether to stop replaying the log."""
+        if not self._reason and time.monotonic() > self._opened + _BRIEF_REPLAY:
+            self._reason = self._observer.interruption()
+        return self._reason is not None
 
     def _follow_withdrawals(self) -> None:
         if self._edition != self.manifest.edition:
             self._edition = self.manifest.edition
             self._before = replace(self._before, complete=False)
-            self._opening.reread()
             driven = {driver.id: driver for driver in self._driven}
             self.drivers = self._opening.replay(lambda: False, driven)
 
@@ -112,13 +107,8 @@ class Workspace:
             + " They are withdrawn, and their budget is spent anew." * bool(mended)
         )
         if retries.again:
-            misled = [
-                driver for driver in self.drivers if not mended.keys().isdisjoint(driver.runs)
-            ]
-            self._opening.make_history(misled, self._summarise())
             retries.settle()
-            self._opening.reread()
-            self._replay()
+            self._follow_withdrawals()
         return True
 
     def tune(self) -> bool:
@@ -146,7 +136,7 @@ class Workspace:
         self._pace = (time.monotonic(), self._share())
         self._driven.update(task for task in tasks if isinstance(task, Driver))
         finished = engine.complete(tasks, self._pause)
-        self._reason = self._reason or engine.paused
+        self._reason = self._reason or engine.session.paused
         return finished
 
     def _start_engine(self) -> Engine:
@@ -198,8 +188,8 @@ class Workspace:
             seconds_left=None,
         )
         if self._engine:
-            dispatcher = self._engine.dispatcher
-            summary.slow_run, summary.notices = self._engine.slow_run, self._engine.notices
+            dispatcher, session = self._engine.dispatcher, self._engine.session
+            summary.slow_run, summary.notices = session.slow_run, [*session.notices.values()]
             summary.workers = dispatcher.executor.slots or self.summary.workers
             summary.elapsed += now - self._began
             summary.busy_seconds += dispatcher.busy_seconds

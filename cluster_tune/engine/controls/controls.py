@@ -50,7 +50,7 @@ class Controls:
         self._sameness, self._constant = Sameness(session), ConstantCost(session)
         self._speeds = Speeds(session, self._sameness.allowance, self._pass)
         self._failures = Failures(session, self._sameness, self._speeds.admit)
-        self.slow_runs = SlowRuns(session)
+        self._slow_runs = SlowRuns(session)
         gate.adapt = self._speeds.adapt
         self._passed: dict[Run, Arrival] = {}  # fit to keep, once nothing holds them back
         self._routines = 0  # checks under way that must end before the work is finished
@@ -76,7 +76,7 @@ class Controls:
         self._gate.needed = needed
         if self._enabled and self._gate.now >= self._next_routine:
             self._next_routine = self._gate.now + _BETWEEN
-            self.slow_runs.look()
+            self._slow_runs.look()
             self._constant.tell()
             if self.baseline.anchors and self._gate.open_nodes and not self._routines:
                 self._begin(self._sameness.disturbance.due(closing=False) or self._routine(share))
@@ -210,7 +210,7 @@ class Controls:
         session, sameness = self.session, self._sameness
         self._constant.tell(closing=True)
         self._failures.outages.name_the_closed()
-        self.slow_runs.sentence = None
+        session.slow_run = None
         yield from self._failures.last_look()
         if self.baseline.anchors and not session.job.target.timed:
             anchor = self._sameness.anchor()

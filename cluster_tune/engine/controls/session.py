@@ -24,6 +24,7 @@ class WorkerSession:
     began: float
     kept: list[Arrival] = field(default_factory=list)  # this session's results
     notices: dict[str, str] = field(default_factory=dict)  # what the user should know, by topic
+    slow_run: str | None = None  # on a run under way that has taken far longer than all others
     holds: int = 0  # how many checks want no result kept until they are over
     paused: str | None = None  # why the tuning cannot go on for now
 

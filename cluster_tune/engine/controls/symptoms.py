@@ -66,13 +66,12 @@ class SlowRuns:
     def __init__(self, session: WorkerSession) -> None:
         self._session = session
         self._named_at = 0.0  # the age of the last one that was named in the log
-        self.sentence: str | None = None  # about the one that is under way now
 
     def look(self) -> None:
         session, gate, baseline = self._session, self._session.gate, self._session.baseline
         factor = _FAR_LONGER if baseline.results >= 5 else 5 * _FAR_LONGER
         long = max(_NOTICEABLE, factor * baseline.longest) if baseline.results else math.inf
-        cutoff, named, self.sentence = session.job.target.cutoff, self.sentence, None
+        cutoff, named, session.slow_run = session.job.target.cutoff, session.slow_run, None
         if cutoff and cutoff < 2 * long:
             return
         for flight in gate.flights.values():
@@ -81,7 +80,7 @@ class SlowRuns:
                 return
             if run in gate.needed:
                 values = session.job.space.named(run.calibration).items()
-                self.sentence = (
+                session.slow_run = (
                     f"A run on {flight.node} has taken {age:.0f} s so far, and the "
                     f"longest other took {baseline.longest:.3g} s: "
                     f"{' '.join(f'{name}={text(value)}' for name, value in values)} on instance "
@@ -90,5 +89,5 @@ class SlowRuns:
                 )
                 if not named or age > 10 * self._named_at:
                     self._named_at = age
-                    session.say(f"{self.sentence} Its command: {session.command(run)}")
+                    session.say(f"{session.slow_run} Its command: {session.command(run)}")
                 return

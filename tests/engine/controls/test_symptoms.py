@@ -14,7 +14,7 @@ def follow(perform, slots=2):
     executor = SimulatedExecutor(perform, slots)
     engine = Engine(job, log, executor, say=lambda line: said.append((len(log.results), line)))
     driver = Driver(job, job.entries[0], 0, [job.budget], log)
-    engine.complete([driver], lambda: shown.add(engine.slow_run))
+    engine.complete([driver], lambda: shown.add(engine.session.slow_run))
     return engine, said, shown - {None}
 
 
@@ -22,7 +22,7 @@ def test_a_cost_that_never_changes_is_said_early_and_once():
     engine, [(results, line)], _ = follow(lambda run: replace(healthy(run), cost=20.0))
     assert results < 40
     assert "never changes: every run has given 20" in line
-    assert engine.notices == [line]
+    assert [*engine.session.notices.values()] == [line]
 
 
 def test_so_is_a_cost_that_depends_on_the_instance_alone():
@@ -34,7 +34,7 @@ def test_the_notice_goes_when_the_cost_changes_after_all():
     late = list(simulate(make_job("random"), healthy).log.results)[100:]
     engine, said, _ = follow(lambda run: replace(healthy(run), cost=1.0 + (run in late)))
     assert len(said) == 2
-    assert not engine.notices
+    assert not engine.session.notices
 
 
 @pytest.mark.parametrize("slots", [1, 2])
@@ -47,4 +47,4 @@ def test_a_run_that_takes_far_longer_than_all_others_is_named(slots):
     assert f"on instance {slow.instance} with seed {slow.seed}" in line
     assert "No `cutoff`" in line
     assert any("199 s so far" in sentence for sentence in shown)
-    assert engine.slow_run is None
+    assert engine.session.slow_run is None
