@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.errors import InputError, StoreError
-from cluster_tune.job import Budget, Job
+from cluster_tune.job import Budget
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import MEASUREMENTS
 from cluster_tune.space import Value
 from cluster_tune.store.folder import tables_of
+from cluster_tune.store.layout import METRIC
 from cluster_tune.store.manifest import Manifest, Origin
 from cluster_tune.store.summary import Summary
 from cluster_tune.store.translating import Translator
@@ -64,32 +65,38 @@ def _with_origin(
     if not any(len(rows) for _, rows in groups):
         raise InputError("--from: it holds no run of a tuner yet", path)
     differences, constants = target_differences(other, job)
-    why = "its target is another" if differences else _why_no_evidence(job, tables.metrics)
+    why = "its target is another" if differences else ""
+    if not (why or replace(job, budget=Budget(1), reproducible=None).one_answer):
+        why = "times are measured anew"
     changed = instance_differences(other.fingerprints, manifest.fingerprints)
     same = [] if why else [name for name in changed if not changed[name]]
     translate, made = Translator(other.columns, job, constants), []
     for number, (_, rows) in enumerate(groups, len(manifest.origins)):
-        made.append(_inherited(translate(rows, manifest.fingerprints[TRAINING]), number, same))
+        rows = translate(rows, manifest.fingerprints[TRAINING])
+        comparable = pc.is_in(rows["instance_name"], pa.array(same, pa.string()))
+        for name in measurement_names(job.objectives, job.constraints):
+            if pc.any(lacking := _lacking(rows, name)).as_py():
+                comparable = pc.and_not(comparable, lacking)
+                why = why or f"they lack '{name}'"
+        made.append(_inherited(rows, number, comparable))
     say(_line(path, made, why))
     if leaked := [i.name for i in job.test if i.name in other.fingerprints[TRAINING]]:
         say(f"Note: {path} was tuned on the test instance {leaked[0]}, so the test may flatter")
     return replace(manifest, origins=manifest.origins + [origin for origin, _ in groups]), made
 
 
-def _why_no_evidence(job: Job, metrics: Sequence[str]) -> str:
-    """Why runs of the same target, which gave these `metrics`, cannot stand for the job's own."""
-    if not replace(job, budget=Budget(1), reproducible=None).one_answer:
-        return "times are measured anew"
-    names = measurement_names(job.objectives, job.constraints)
-    lacking = [name for name in names if name not in MEASUREMENTS and name not in metrics]
-    return f"they lack '{lacking[0]}'" if lacking else ""
+def _lacking(rows: pa.Table, measurement: str) -> pa.ChunkedArray:
+    """Which runs worked and did not give a measurement. As evidence, they would be failures."""
+    lacking = pc.equal(rows["status"], "ok")
+    for column in {METRIC + measurement, MEASUREMENTS.get(measurement)} & {*rows.column_names}:
+        lacking = pc.and_(lacking, rows[column].is_null())
+    return lacking
 
 
-def _inherited(rows: pa.Table, origin: int, same_instances: list[str]) -> pa.Table:
-    same = pc.is_in(rows["instance_name"], pa.array(same_instances, pa.string()))
+def _inherited(rows: pa.Table, origin: int, comparable: pa.ChunkedArray) -> pa.Table:
     columns = {name: rows[name] for name in rows.column_names} | {
         "origin": pa.repeat(pa.scalar(origin, pa.int64()), len(rows)),
-        "comparable": pc.and_(rows["comparable"], same),
+        "comparable": pc.and_(rows["comparable"], comparable),
         # Where a run still means the same, the other job's own parameters are of no more concern.
         "former_params": pc.if_else(rows["outdated"].is_null(), None, rows["former_params"]),
     }
@@ -108,9 +115,8 @@ def _answers(path: Path) -> list[dict[str, Value]]:
 def _line(path: Path, tables: Sequence[pa.Table], why: str) -> str:
     counts = pc.field("comparable") & pc.field("outdated").is_null()
     total, evidence = sum(map(len, tables)), sum(len(table.filter(counts)) for table in tables)
-    if not evidence:
+    parts = [f"{evidence} runs count as evidence and cost nothing"] * bool(evidence)
+    if total > evidence:
         why = why or "they are on other instances or values"
-        return f"From {path}: {total} runs only guide the search, since {why}"
-    rest = f", and {total - evidence} on other instances or values only guide the search"
-    rest *= total > evidence
-    return f"From {path}: {evidence} runs count as evidence and cost nothing{rest}"
+        parts.append(f"{total - evidence} runs only guide the search, since {why}")
+    return f"From {path}: {', and '.join(parts)}"
