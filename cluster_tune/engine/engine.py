@@ -12,6 +12,7 @@ from cluster_tune.engine.driver import Driver, Machine
 from cluster_tune.engine.idleness import Idleness
 from cluster_tune.engine.log import Log
 from cluster_tune.engine.look_ahead import Forecast, LookAhead
+from cluster_tune.errors import Disturbed, TargetChanged
 from cluster_tune.execution.executor import Executor
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
@@ -96,6 +97,9 @@ class Engine:
                 self._keep(run, result)
             self.settle()
             return not self._live and not self.session.paused
+        except (TargetChanged, Disturbed):
+            self._controls.abandon()
+            raise
         finally:
             self._live.clear()
             self._waiting.clear()

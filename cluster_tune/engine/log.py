@@ -14,8 +14,18 @@ class Log(Protocol):
     @property
     def results(self) -> Mapping[Run, Result]: ...
 
+    @property
+    def held(self) -> Mapping[Run, Result]:
+        """The results that wait for a control run. `record` or `discard` ends the wait."""
+
     def record(self, run: Run, result: Result) -> None:
         """A result arrived, whether or not anyone asked for it."""
+
+    def hold(self, run: Run, result: Result) -> None:
+        """Store a result that may not be used yet, so that a stop does not lose it."""
+
+    def discard(self, run: Run, why: str) -> None:
+        """Withdraw a held result."""
 
     def inherit(self, run: Run, result: Result) -> None:
         """Make known a result that is kept elsewhere, unless the run has one already."""
@@ -35,8 +45,8 @@ class Log(Protocol):
     def withdraw(self, runs: Iterable[Run], why: str) -> None:
         """Take back results that turn out to be the machine's doing, so that they are made again.
 
-        Each repetition goes back to before the first of them that it was charged, and its other
-        results stay known. Every driver must then be restarted.
+        Each repetition goes back to before the first of them that it was charged, or keeps its
+        other runs as history. All other results stay known. Every driver must then be restarted.
         """
 
 
@@ -45,6 +55,7 @@ class MemoryLog:
 
     def __init__(self) -> None:
         self.results: dict[Run, Result] = {}
+        self.held: dict[Run, Result] = {}
         self.controls: list[tuple[Run, Result, str]] = []
         self.charged: dict[RepetitionId, list[tuple[Run, str]]] = defaultdict(list)
         self.events: dict[RepetitionId, list[Event]] = defaultdict(list)
@@ -57,6 +68,13 @@ class MemoryLog:
 
     def record(self, run: Run, result: Result) -> None:
         self.results[run] = result
+        self.held.pop(run, None)
+
+    def hold(self, run: Run, result: Result) -> None:
+        self.held[run] = result
+
+    def discard(self, run: Run, why: str) -> None:
+        self.withdrawn.append((run, self.held.pop(run), why))
 
     def control(self, run: Run, result: Result, purpose: str) -> None:
         self.controls.append((run, result, purpose))

@@ -65,5 +65,5 @@ def summarised_runs(folder: Path) -> int:
 def instances_run(folder: Path, manifest: Manifest) -> set[str]:
     """The names of the instances that have a result."""
     tables = tables_of(folder, manifest)
-    columns = (tables.read(name, ["instance_name"])[0] for name in RUN_TABLES)
+    columns = (tables.read(name, ["instance_name"])[0] for name in (*RUN_TABLES, "held"))
     return {name for column in columns for name in column.unique().to_pylist()}

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cluster_tune.store.journal import Segments
+from cluster_tune.store.layout import LEFT_FOR
 from cluster_tune.store.parts import Part
 
 ADVICE = (
@@ -31,9 +32,9 @@ def fault(
     compacted = contents["segment"]
     for name, own in parts.items():
         stored, expected = sum(part.rows for part in own), contents["rows"].get(name, 0)
-        if name == "unused" and own:  # it shrinks, but every compaction writes it
+        if name in LEFT_FOR and own:  # it shrinks, but every compaction writes it
             if own[0].segment < compacted:
-                return "unused/ is older than the other tables"
+                return f"{name}/ is older than the other tables"
         elif stored < expected:
             return f"{name}/ has {stored} of its {expected} rows: a part is missing or out of date"
     newest = max([compacted, *journal, *(part.segment for part in every)])

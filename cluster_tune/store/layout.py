@@ -48,9 +48,13 @@ LAYOUTS = {
         {"calibration_id": str} | _CHANGED,
     ),
     "proposals": Layout(_REPETITION | {"order": int, "value": str, "runs": int}, None),
-    "unused": Layout({}, _RUN),  # last: a run leaves it only when another table holds it
+    "unused": Layout({}, _RUN),
+    "held": Layout({}, _RUN),
 }
 TABLES = tuple(LAYOUTS)
-ASKED = ("evaluations", "tests", "ablation")  # the tables that a run may leave `unused` for
-OPTIONAL = ("ablation", "controls", "withdrawn", "inherited")  # no folder until they have rows
+ASKED = ("evaluations", "tests", "ablation")  # the tables of runs that something has asked for
 RUN_TABLES = (*ASKED, "unused")  # the folder's own results
+# A run stays in these tables only until one of the others holds it, so they are compacted last.
+LEFT_FOR = {"unused": ASKED, "held": (*RUN_TABLES, "withdrawn")}
+# These have no folder until they have rows.
+OPTIONAL = ("ablation", "controls", "withdrawn", "inherited", "held")

@@ -1,12 +1,13 @@
 """A table's Parquet files, which are numbered from 0."""
 
 import errno
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cluster_tune.errors import StoreError
@@ -73,6 +74,10 @@ def conformed(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
     held = set(table.column_names)
     columns = [table[f.name] if f.name in held else pa.nulls(rows, f.type) for f in schema]
     return pa.table(columns, schema=schema)
+
+
+def without(table: pa.Table, run_ids: Iterable[int]) -> pa.Table:
+    return table.filter(pc.invert(pc.is_in(table["run_id"], pa.array(list(run_ids), pa.int64()))))
 
 
 def write_part(path: Path, table: pa.Table, notes: Mapping[str, int]) -> None:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from cluster_tune.errors import StoreError
 from cluster_tune.store import tables
 from cluster_tune.store.files import REWRITTEN, exists, move_into_place, sync, write_json, writing
-from cluster_tune.store.layout import METRIC, OPTIONAL, TABLES
+from cluster_tune.store.layout import LEFT_FOR, METRIC, OPTIONAL, TABLES
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.parts import conformed, part_path, write_part
 from cluster_tune.store.summary import Answer, Summary
@@ -37,7 +37,7 @@ def rewrite(
             if name in OPTIONAL and not (len(new) or exists(folder / name)):
                 continue
             whole = conformed(new, len(new), tables.schema_of(name, manifest.columns, metrics))
-            size = len(whole) + 1 if name == "unused" else tables.PART_ROWS  # that has one part
+            size = len(whole) + 1 if name in LEFT_FOR else tables.PART_ROWS  # that has one part
             for number, first in enumerate(range(0, len(whole) or 1, size)):
                 write_part(part_path(draft / name, number), whole.slice(first, size), marks)
         rows = {name: len(new) for name, new in made.items()}

@@ -69,6 +69,8 @@ class Store:
         self.tests: set[tuple[str, int | None, Run]] = set()  # candidate, repetition and run
         self._ids: dict[Run, int] = {}
         self._runs: dict[int, Run | EarlierRun] = {}
+        self.held: dict[Run, Result] = {}
+        self._held_ids: dict[Run, int] = {}
         self._next_id = 0
         self._asked: set[int] = set()
         self._charged: dict[RepetitionId, list[int]] = defaultdict(list)
@@ -93,7 +95,9 @@ class Store:
                     found[run_id] = result, run
                 if name in ASKED:
                     self._asked.add(run_id)
-        for tuner, repetition, run_id in cells(tables, "evaluations", "tuner", "repetition", "run_id"):
+        for tuner, repetition, run_id in cells(
+            tables, "evaluations", "tuner", "repetition", "run_id"
+        ):
             self._charged[RepetitionId(tuner, repetition)].append(run_id)
         for candidate, repetition, _, run in read("tests", "candidate", "repetition"):
             if isinstance(run, Run):
@@ -101,7 +105,14 @@ class Store:
         self._ablated.update(run_id for (run_id,) in cells(tables, "ablation", "run_id"))
         for run_id in sorted(found):
             self._keep(run_id, *found[run_id])
-        aside = (i for name in ("controls", "withdrawn") for (i,) in cells(tables, name, "run_id"))
+        for run_id, result, run in read("held", "run_id"):
+            if isinstance(run, Run):
+                self.held[run], self._held_ids[run] = result, run_id
+        aside = (
+            i
+            for name in ("controls", "withdrawn", "held")
+            for (i,) in cells(tables, name, "run_id")
+        )
         self._next_id = max([-1, *found, *aside]) + 1
         own = ("tuner", "repetition", "kind", "former_params", *self.columns.types)
         for tuner, repetition, kind, former, *params in cells(tables, "events", *own):
@@ -168,16 +179,31 @@ class Store:
         return self._ids[run]
 
     def record(self, run: Run, result: Result) -> None:
-        self._append_run("unused", {}, run, result, self._next_id)
-        self._keep(self._next_id, result, run)
+        run_id = self._release(run)
+        self._append_run("unused", {}, run, result, run_id)
+        self._keep(run_id, result, run)
+
+    def hold(self, run: Run, result: Result) -> None:
+        self.held[run], self._held_ids[run] = result, self._new_id()
+        self._append_run("held", {}, run, result, self._held_ids[run])
+
+    def discard(self, run: Run, why: str) -> None:
+        result = self.held[run]
+        self._append_run("withdrawn", {"why": why}, run, result, self._release(run))
+
+    def _release(self, run: Run) -> int:
+        """The id for a run's result: the one that it was held under, if it was."""
+        return self._held_ids.pop(run) if self.held.pop(run, None) else self._new_id()
+
+    def _new_id(self) -> int:
         self._next_id += 1
+        return self._next_id - 1
 
     def inherit(self, run: Run, result: Result) -> None:
         self.results.setdefault(run, result)
 
     def control(self, run: Run, result: Result, purpose: str) -> None:
-        self._append_run("controls", {"purpose": purpose}, run, result, self._next_id)
-        self._next_id += 1
+        self._append_run("controls", {"purpose": purpose}, run, result, self._new_id())
 
     def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
         charged = self._charged[who]
@@ -228,7 +254,8 @@ class Store:
         known.append(value)
 
     def withdraw(self, runs: Iterable[Run], why: str) -> None:
-        self.replace_results(dict.fromkeys(runs, why), {}, keep_later=False)
+        # Only a tuner that gives one answer would ask for its later runs again.
+        self.replace_results(dict.fromkeys(runs, why), {}, not self.manifest.job.one_answer)
 
     def replace_results(
         self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run], keep_later: bool

@@ -19,8 +19,16 @@ from cluster_tune.store.files import located, read_json, write_json
 from cluster_tune.store.folder import summarised_runs
 from cluster_tune.store.integrity import ADVICE, fault
 from cluster_tune.store.journal import Row, Segments, read_journal, segment_files
-from cluster_tune.store.layout import ASKED, LAYOUTS, METRIC, OPTIONAL, TABLES
-from cluster_tune.store.parts import TYPES, Part, conformed, part_path, read_parts, write_part
+from cluster_tune.store.layout import LAYOUTS, LEFT_FOR, METRIC, OPTIONAL, TABLES
+from cluster_tune.store.parts import (
+    TYPES,
+    Part,
+    conformed,
+    part_path,
+    read_parts,
+    without,
+    write_part,
+)
 
 PART_ROWS = 50_000  # a part grows until it has this many: thousands of small files read slowly
 
@@ -49,7 +57,7 @@ class Tables:
                 break
         else:
             raise StoreError(f"{folder} is not whole: {wrong}. {ADVICE}")
-        made = self._rows("unused") + self._rows("controls")
+        made = [row for name in ("unused", "controls", "held") for row in self._rows(name)]
         names = (name for row in made for name in row.get("metrics", ()))
         self.metrics = list(dict.fromkeys([*self._contents.get("metrics", ()), *names]))
 
@@ -82,15 +90,16 @@ class Tables:
         """
         schema = self.schema(name)
         wanted = list(columns or schema.names)
-        needed = ["run_id"] * (name == "unused") + ["outdated"] * current
+        needed = ["run_id"] * (name in LEFT_FOR) + ["outdated"] * current
         needed += ["instance_name", "seed", "repeat"] * (current and name == "tests")
         schema = _selected(schema, list(dict.fromkeys(wanted + needed)))
         parts = self._parts(name, schema.names)
         stored = (conformed(part.table, part.rows, schema) for part in parts)
         table = pa.concat_tables([*stored, self._recent(name, schema, parts)])
-        if name == "unused":
-            asked = [row["run_id"] for other in ASKED for row in self._rows(other)]
-            table = table.filter(pc.invert(pc.is_in(table["run_id"], pa.array(asked, pa.int64()))))
+        if name in LEFT_FOR:
+            table = without(
+                table, [row["run_id"] for to in LEFT_FOR[name] for row in self._rows(to)]
+            )
         if current and table["outdated"].null_count < len(table):
             table = table.filter(table["outdated"].is_null())
         if current and name == "tests" and table["repeat"].null_count < len(table):
@@ -101,7 +110,7 @@ class Tables:
         with suppress(FileNotFoundError):
             parts = read_parts(located(self._folder, name), columns)
             rows = sum(part.rows for part in parts)
-            whole = name == "unused" or rows >= self._contents["rows"].get(name, 0)
+            whole = name in LEFT_FOR or rows >= self._contents["rows"].get(name, 0)
             if whole and all(part.notes.get("edition", 0) == self._edition for part in parts):
                 return parts
         raise StoreError(f"{self._folder} has changed since it was opened: open it again")
@@ -136,11 +145,13 @@ class Tables:
 
     def _compact(self, name: str) -> int:
         """One atomic rename, of a part that holds all that its predecessor held. Gives the rows."""
-        if name == "unused":
+        schema, parts = self.schema(name), self._parts(name, ())
+        if name in OPTIONAL and not (parts or self._rows(name)):
+            return 0
+        if name in LEFT_FOR:
             table = self.read(name)
             self._write_part(name, 0, table)
             return len(table)
-        schema, parts = self.schema(name), self._parts(name, ())
         # Other programs take a table's columns from its first part, so that one is widened last.
         for part in reversed(parts):
             if part.schema != schema:
@@ -148,8 +159,7 @@ class Tables:
                 write_part(part.path, widened, part.notes)
         recent = self._recent(name, schema, parts)
         if not parts:
-            if len(recent) or name not in OPTIONAL:
-                self._write_part(name, 0, recent)
+            self._write_part(name, 0, recent)
         elif len(recent) and parts[-1].rows >= PART_ROWS:
             self._write_part(name, len(parts), recent)
         elif len(recent):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from cluster_tune.runs import RepetitionId
 from cluster_tune.store.layout import ASKED, TABLES
 from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.parts import without
 from cluster_tune.store.stages import LogPlace, Stage, since_start
 from cluster_tune.store.tables import Tables
 
@@ -71,9 +72,9 @@ def withdrawn(
     for name in ("evaluations", "events", "proposals"):
         new[name] = _rolled_back(name, new[name], cuts)
     for name in ASKED:
-        new[name] = _without(new[name], why)
+        new[name] = without(new[name], why)
     asked = [run_id for name in ASKED for run_id in new[name]["run_id"].to_pylist()]
-    new["unused"] = _without(every, [*why, *asked]).sort_by("run_id")
+    new["unused"] = without(every, [*why, *asked]).sort_by("run_id")
     pairs = zip(
         *(new["unused"][column].to_pylist() for column in ("run_id", "repeat")), strict=True
     )
@@ -84,10 +85,6 @@ def withdrawn(
     for who, own in stages.items():
         manifest = manifest.restaged(who, [*map(cuts[who].stage, own)])
     return manifest, new
-
-
-def _without(table: pa.Table, run_ids: Collection[int]) -> pa.Table:
-    return table.filter(pc.invert(pc.is_in(table["run_id"], pa.array(list(run_ids), pa.int64()))))
 
 
 def _rolled_back(name: str, table: pa.Table, cuts: Mapping[RepetitionId, _Cut]) -> pa.Table:

@@ -13,6 +13,7 @@ from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId
 from cluster_tune.store.files import move_into_place
 from cluster_tune.store.folder import clear, holds_results
+from cluster_tune.store.layout import LEFT_FOR
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.stages import LogPlace, since_start
 from cluster_tune.store.store import Diverged, Store
@@ -121,8 +122,9 @@ class Opening:
                 "Or choose another folder with --out, and add "
                 f"`--from {self.store.folder}` to be guided by those runs."
             )
-        train = [instance.name for instance in job.train]
-        instances = {"unused": job.instances} | dict.fromkeys(("evaluations", "ablation"), train)
+        train = tuple(instance.name for instance in job.train)
+        instances = dict.fromkeys(LEFT_FOR, tuple(job.instances))
+        instances |= dict.fromkeys(("evaluations", "ablation"), train)
 
         def table(name: str) -> pa.Table:
             rows = translate(tables.read(name), instances.get(name))

@@ -198,3 +198,39 @@ def test_runs_that_lack_a_goal_s_measurement_only_guide_the_search(tmp_path):
     both = tune(tmp_path / "both", job, measured, start_from=tmp_path / "cost")
     assert len(both.answer.outputs["front"]) == 3
     assert "only guide the search, since they lack 'size'" in both.said
+
+
+def test_a_measurement_added_midway_leaves_the_later_runs_as_evidence(tmp_path):
+    made = count()
+
+    def measured(values, instance, seed):
+        return Result(noisy(values, instance, seed), metrics={"size": values["x"]})
+
+    def partly(*run):
+        return measured(*run) if next(made) >= 20 else noisy(*run)
+
+    rows = tune(tmp_path / "old", make_job(tuner="random", budget=50), partly).rows
+    lacking = sum(row["metrics_size"] is None for row in rows)
+    job = make_job(tuner="model", budget=10, objectives=(Objective("cost"), Objective("size")))
+    new = tune(tmp_path / "new", job, measured, start_from=tmp_path / "old")
+    assert f"{50 - lacking} runs count as evidence" in new.said
+    assert f"{lacking} runs only guide the search, since they lack 'size'" in new.said
+    inherited = new.results.read("inherited").to_pylist()
+    assert all(row["comparable"] == (row["metrics_size"] is not None) for row in inherited)
+
+
+def test_without_one_answer_a_withdrawal_leaves_the_later_runs_charged(tmp_path):
+    made, lasts = count(), range(70, 78)
+
+    def with_an_outage(values, instance, seed):
+        down = next(made) in lasts
+        return CRASH if down or values["x"] < 8 else noisy(values, instance, seed)
+
+    job = make_job(tuner="model", budget=120, reproducible=False)
+    before = tune(tmp_path, job, with_an_outage, pause_at=100, slots=1)
+    withdrawn = before.results.read("withdrawn").to_pylist()
+    first = min(row["run_id"] for row in withdrawn)
+    assert any(row["params_x"] < 8 for row in withdrawn)  # real crashes, kept long before
+    after = tune(tmp_path, job, with_an_outage, slots=1)
+    assert after.rows[: len(before.rows)] == before.rows and "afresh" not in after.said
+    assert len(after.results.unused) <= 2 and first < 40 and len(after.rows) >= 119

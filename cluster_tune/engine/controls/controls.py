@@ -12,6 +12,7 @@ from cluster_tune.engine.controls.sameness import Sameness
 from cluster_tune.engine.controls.session import WorkerSession
 from cluster_tune.engine.controls.speeds import Speeds
 from cluster_tune.engine.controls.symptoms import ConstantCost, SlowRuns
+from cluster_tune.engine.controls.waiting_room import WaitingRoom
 from cluster_tune.engine.log import Log
 from cluster_tune.execution.executor import Executor
 from cluster_tune.job import Job
@@ -51,6 +52,7 @@ class Controls:
         self._speeds = Speeds(session, self._sameness.allowance, self._pass)
         self._failures = Failures(session, self._sameness, self._speeds.admit)
         self._slow_runs = SlowRuns(session)
+        self._room = WaitingRoom(session, log, self._sameness.allowance)
         gate.adapt = self._speeds.adapt
         self._passed: dict[Run, Arrival] = {}  # fit to keep, once nothing holds them back
         self._routines = 0  # checks under way that must end before the work is finished
@@ -62,14 +64,21 @@ class Controls:
         self._sameness.trusted = len(self.baseline.anchors)
         if enabled and self.baseline.anchors and not job.target.timed:
             self._begin(self._compare_with_the_past())
+        if enabled:
+            self._begin(self._room.take_up(self._failures.admit))
 
     def holds(self, run: Run) -> bool:
         """Whether a run has a result that is being looked into, so that it must not be sent."""
-        return run in self._failures.held or run in self._speeds.held or run in self._passed
+        held = (self._failures.held, self._speeds.held, self._passed, self._room.earlier)
+        return any(run in runs for runs in held if runs)
 
     @property
     def holding(self) -> bool:
-        return bool(self._failures.held or self._speeds.held or self._passed)
+        return bool(self._failures.held or self._speeds.held or self._passed or self._room.earlier)
+
+    def abandon(self) -> None:
+        """Withdraw every result that waits, since the set-up that made it is not to be trusted."""
+        self._room.keep_only(lambda run: False)
 
     def tend(self, needed: Collection[Run], share: float) -> None:
         """Give the controls their slots. `share` is how much of the work is done."""
@@ -93,17 +102,23 @@ class Controls:
             for arrival in arrivals:
                 self.baseline.add(arrival.run, arrival.result)
             return [(arrival.run, arrival.result) for arrival in arrivals]
+        self._room.keep_only(self.holds)
         for arrival in arrivals:
             self._sameness.allowance.earn(arrival.result.wall_seconds)
             self._failures.audits.earn(arrival.result.wall_seconds)
             self._sameness.disturbance.watch(arrival)
             self._failures.admit(arrival)
         gate.tend()
+        for arrival in arrivals if self.holding else ():
+            # One that has passed usually waits only a moment, for a look at the target's files.
+            if self.holds(arrival.run) and (self.session.holds or arrival.run not in self._passed):
+                self._room.enter(arrival)
         return self._keep()
 
     def flush(self) -> list[tuple[Run, Result]]:
         """The results that wait only for the next look at the target's files."""
         self._next_stat = 0
+        self._room.keep_only(self.holds)
         return self._keep()
 
     def finish(self) -> bool:
@@ -221,3 +236,4 @@ class Controls:
             if (worth or doubt) and self._price(anchor) <= most:
                 yield from sameness.compare([anchor])
         yield from sameness.disturbance.due(closing=True) or ()
+        yield from self._failures.review.look_back()

@@ -15,6 +15,7 @@ from cluster_tune.engine.controls.baseline import crashed, same
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Until
 from cluster_tune.engine.controls.kinds import FailureKind, Kinds
 from cluster_tune.engine.controls.outages import Outages, Probe
+from cluster_tune.engine.controls.review import Review
 from cluster_tune.engine.controls.sameness import REPEAT, Sameness
 from cluster_tune.engine.controls.session import TimeShare, WorkerSession, in_words
 from cluster_tune.engine.controls.set_up import SetUpCheck
@@ -54,6 +55,7 @@ class Failures:
         self._examinations = TimeShare(0)  # a doubt is examined whatever that costs
         self._nodes: dict[str, _NodeHealth] = defaultdict(_NodeHealth)
         self._kinds = Kinds(session)
+        self.review = Review(session, self._kinds)
         self._judging: dict[str, set[FailureKind]] = {}  # by node
         self._streaks, self.audits = Streaks(session, self._kinds), TimeShare(_SHARE)
         self._bar = 1  # of strangeness; each false alarm raises it

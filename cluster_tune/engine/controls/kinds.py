@@ -65,8 +65,6 @@ class Kinds:
         if symptom.cost is not None:
             alike = [a for a in kept if a.result.cost == symptom.cost]
         else:
-            if not self._session.job.one_answer:  # what follows a withdrawn run is not used again
-                kept = kept[-2 * self._session.gate.slots - _REDONE :]
             alike = [a for a in kept if a.result.failed and self.of(a.result) == kind]
             seconds = sum(arrival.result.wall_seconds for arrival in alike)
             if seconds > max(_REDONE * baseline.usual, baseline.seconds / 50):

@@ -96,7 +96,8 @@ class Sameness:
                 with self._session.suspended():
                     yield from self._act_on(odd, node)
                 return
-        self.noisy = True
+        # A strange cost is more likely that of a brief outage than a sign of noise.
+        self.noisy |= not self._baseline.is_strange(result, bar=1)
         self.disturbance.differed(anchor.run, [anchor.result, result, again])
 
     def _neighbours(self, anchor: Anchor) -> Iterator[Anchor]:
@@ -147,7 +148,12 @@ class Sameness:
     def _act_on(self, odd: Sequence[tuple[Anchor, Result]], node: str) -> Check[None]:
         """Stop the tuning, unless an outage or one node explains the change."""
         costs = {result.cost or 0 for _, result in odd}
-        if len(costs) == 1 and len({anchor.result.cost for anchor, _ in odd}) > 1:
+        stored = {anchor.result.cost for anchor, _ in odd}
+        if len(stored) == 1 and len(costs) > len(odd) / 2:  # the outage was then, and is over
+            alike = [a.run for a in self._baseline.anchors if a.result.cost in stored]
+            self._session.withdraw(alike, "they look like an outage's")
+            return
+        if len(costs) == 1 and len(stored) > 1:
             yield from self.outage(node, *costs)
             if node in self._gate.closed:
                 return

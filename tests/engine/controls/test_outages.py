@@ -198,3 +198,16 @@ def test_quick_crashes_do_not_outrun_a_needed_success(slots):
     first = sequence(drive(job, healthy))[0]
     done = simulate(job, lambda run: healthy(run) if run == first else NO_LICENCE, slots)
     assert done.drivers[0].account.spent == 200
+
+
+@pytest.mark.parametrize("shown", ["slow wrong cost", "time-out"])
+def test_an_outage_before_the_first_success_is_found_at_the_end(shown):
+    job = make_job("random", budget=300)
+    done = tune(job, during([(0, 15 * SHOWS_AS[shown].wall_seconds)], SHOWS_AS[shown]), 1)
+    assert evaluations(done) == expected(job)
+
+
+def test_the_failures_of_an_outage_are_stored_as_withdrawn():
+    log = tune(make_job("random"), during([(20, 30)], NO_LICENCE)).log
+    assert {result.stderr for _, result, _ in log.withdrawn} == {NO_LICENCE.stderr}
+    assert not log.held
