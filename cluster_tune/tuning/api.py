@@ -15,7 +15,7 @@ from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.execution.r.rules import with_r
 from cluster_tune.execution.slurm.arrays import array_task
 from cluster_tune.execution.target import Workload
-from cluster_tune.execution.target.fingerprints import CALLABLE
+from cluster_tune.execution.target.fingerprints.facts import CALLABLE
 from cluster_tune.formats import job_from_dict, read_job
 from cluster_tune.job import Budget, Cluster, Entry, Function, Job
 from cluster_tune.space import Calibration, Value
