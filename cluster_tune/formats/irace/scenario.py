@@ -66,11 +66,6 @@ class IraceScenario:
             space = with_r(space, settings.session)
         workdir = self._workdir()
         target = read_target(settings, workdir, space)
-        if settings["targetEvaluator"]:
-            notices.append(
-                "The evaluator is called after each run, as if that configuration were alone. "
-                "If it normalises over several configurations, give it fixed bounds."
-            )
         train, test = (
             instances.distinct(read_instances(settings, which, workdir, notices), what, notices)
             for which, what in (("train", "training"), ("test", "test"))
