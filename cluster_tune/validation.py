@@ -115,7 +115,9 @@ def table(*others: str, **kinds: Any) -> Any:
             raise KeyedError(f"is an unknown key{hint}", unknown[0])
         return {key: _plain(item) for key, item in value.items() if item is not None}
 
-    return Annotated[TypedDict("Table", kinds, total=False), BeforeValidator(present)]  # type: ignore[operator]
+    typed = TypedDict("typed", kinds, total=False)  # type: ignore[misc]
+    typed.__pydantic_config__ = {"arbitrary_types_allowed": True}  # type: ignore[attr-defined]
+    return Annotated[typed, BeforeValidator(present)]
 
 
 def _listed(value: Any) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ from pydantic import TypeAdapter
 from cluster_tune.errors import InputError
 from cluster_tune.formats import job_from_dict, read_job, read_space
 from cluster_tune.job import Job
+from cluster_tune.space import Random
 from cluster_tune.store.manifest import Manifest
+from cluster_tune.tuners import TUNERS
+from cluster_tune.tuners.random_search import RandomSearch
 from tests.formats.samples import JOB, refusal, write
 
 TRAIN, COMMAND = 'train = "données/*.tsp"', JOB.splitlines()[5]
@@ -191,6 +195,18 @@ def test_python_callers_give_functions_and_plain_instances(folder):
         ("3", 3),
         (f"{folder}/other/e.tsp", None),
     ]
+
+
+@dataclass(frozen=True)
+class Custom(RandomSearch):
+    stream: Random | None = None
+
+
+def test_an_added_tuner_may_have_settings_of_any_type(folder, monkeypatch):
+    monkeypatch.setitem(TUNERS, "custom", f"{__name__}:Custom")
+    assert bare(folder, tuners=[{"name": "custom", "r": 2}]).entries[0].settings == {"r": 2}
+    with pytest.raises(InputError, match=r"'custom\.r' must be a whole number"):
+        bare(folder, tuners=[{"name": "custom", "r": 0}])
 
 
 def test_numpys_values_are_made_plain(folder):
