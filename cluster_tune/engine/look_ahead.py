@@ -5,8 +5,9 @@ an idle slot, and cannot change the answer.
 """
 
 import json
+import math
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -21,9 +22,10 @@ T = TypeVar("T")
 Forecast = dict[Run, float]
 
 _SURE = 0.5  # the doubt of a run that is certain, but not needed yet
-_LAST_PART = 3.75  # added in the part that ends the budget, which may depend on those before it
+_UNLIKELY = 3.75  # added in a later part that will probably not be executed as it was guessed
+_OVERRUN = 0.4  # of the mean length of a part: by so much an unfinished one outlasts its guess
 _FEWEST_GUESSES = 10  # however few runs are wanted: it takes several to reach a part's end
-_MOST_SCOUTS = 4  # for each run wanted: behind an endless part, they would explore in vain
+_MOST_SCOUTS = 4  # for each run wanted: parts that need no new run could follow without end
 _REQUESTS_PER_RUN = 20  # bounds the work on requests that are known already
 _WORST_GUESS = 1e300
 # What made-up costs can do to sound code. Any other error in a tuner is a fault, and is raised.
@@ -114,7 +116,8 @@ class _Guessing:
         useful = int((self.want - self.guesses) / doubt) if doubt else self._limit
         affordable = islice(runs, max(0, min(useful, self._limit - self.spent)))
         unknown = (run for run in affordable if run not in self._driver.log.results)
-        for i, run in enumerate(islice(unknown, self.want), 1):
+        # Twice as many, since a forecast is kept until a quarter of `want` is missing.
+        for i, run in enumerate(islice(unknown, 2 * self.want), 1):
             self._add(run, self.guesses + (i * doubt or _SURE))
 
     def result(self, run: Run) -> Result:
@@ -192,34 +195,51 @@ class _Scout:
 
 
 class LookAhead:
-    """One driver's chain of scouts. Each begins where the one before expects its part to end."""
+    """One driver's chain of scouts. Each begins where the one before expects its part to end.
+
+    Guesses end a part as early as can be, so the chain holds more parts than the budget will
+    reach. Those that would probably begin after the chain's last one get slots only as a last
+    resort, and so does that one, whose runs may depend on the parts before it.
+    """
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self._scouts: dict[int, _Scout] = {}  # by part
-        self._furthest = 0  # the highest part that a scout has been in
+        self._scouts: list[_Scout] = []
+        self._last_begins = math.inf  # the runs spent before the last part, once a scout is in it
 
     def forecast(self, want: int) -> Forecast:
         """About `want` runs, or more, with the needed ones among them."""
-        driver, at = self._driver, self._driver.position
-        if min(self._scouts, default=None) != at.part:
-            self._scouts.clear()  # they began from guesses at how the last part would end
-        if at.part not in self._scouts or self._scouts[at.part].origin is not at:
-            self._scouts[at.part] = _Scout(driver, at)
-        scout, spent = self._scouts[at.part], at.spent
-        forecast, sure = scout.forecast(spent, want), len(driver.missing)
-        while (end := scout.end) and end.part > scout.origin.part:
-            enough = sure >= want or end.part - at.part > _MOST_SCOUTS * want
-            if enough and end.part > self._furthest:  # runs that leave the forecast are stopped
-                break
-            if end.part not in self._scouts:  # no logged proposal applies there
-                self._scouts[end.part] = _Scout(driver, end._replace(proposals=sys.maxsize))
-            scout, spent = self._scouts[end.part], spent + scout.runs
-            self._furthest, guessed = max(self._furthest, end.part), scout.guessed
-            for run, doubt in scout.forecast(spent, want).items():
-                forecast.setdefault(run, doubt + (_SURE if scout.end else _LAST_PART))
-                sure += doubt == 0
-            if guessed and not scout.guessed and not self._scouts[max(self._scouts)].end:
-                # The last part should see how this one really ended.
-                self._scouts = {part: s for part, s in self._scouts.items() if part <= end.part}
+        at, scouts = self._driver.position, self._scouts
+        if scouts and scouts[0].origin.part != at.part:
+            scouts.clear()  # they began from guesses at how the driver's last part would end
+        if not scouts or scouts[0].origin is not at:
+            scouts[:1] = [_Scout(self._driver, at)]
+        (forecast, _), *later = self._parts(want)
+        for runs, begins in later:
+            added = _SURE if begins < self._last_begins else _UNLIKELY
+            for run, doubt in runs.items():
+                forecast.setdefault(run, doubt + added)
         return forecast
+
+    def _parts(self, want: int) -> Iterator[tuple[Forecast, float]]:
+        """Each part's forecast, and the runs that will probably be spent before that part."""
+        driver, scouts, at = self._driver, self._scouts, self._driver.position
+        end_in_sight, self._last_begins = self._last_begins < math.inf, math.inf
+        overrun = _OVERRUN * at.spent / (at.part + 1)
+        spent, delay, horizon, sure = at.spent, 0.0, 0.0, 0
+        for i, scout in enumerate(scouts):  # which grow
+            had_guessed, runs = scout.guessed, scout.forecast(spent, want)
+            yield runs, spent + delay
+            if not scout.end or spent + scout.runs + 1 >= driver.account.total:
+                self._last_begins = spent
+                return
+            spent += scout.runs
+            if sure < want:
+                horizon = spent + delay  # look so far, to learn whether this part will be reached
+            sure += sum(doubt == 0 for doubt in runs.values())
+            delay += overrun * scout.guessed
+            if end_in_sight and had_guessed and not scout.guessed:
+                del scouts[i + 1 :]  # the last part should see how this one really ended
+            if scout is scouts[-1] and spent <= horizon and i < _MOST_SCOUTS * want:
+                no_proposals = sys.maxsize  # none of the logged ones applies in a later part
+                scouts.append(_Scout(driver, scout.end._replace(proposals=no_proposals)))
