@@ -1,8 +1,12 @@
 """Finds the runs that take their worker down, and turns them into failures.
 
 When a worker dies, nothing shows which of its runs was the cause, if any was. So a run that has
-seen two deaths has a node to itself next time, and fails after two more deaths there. A new worker
-first repeats a run that worked before, so that a sick node cannot make a run look guilty.
+seen two deaths has a node to itself next time, and fails after two more deaths there. Three other
+causes must not make it look guilty:
+
+- A sick node. A new worker first repeats a run that worked before.
+- Kills at random times, as by pre-emption. The deaths must come at about the same age of the run.
+- Kills at a fixed time, as by a time limit. The worker must first outlive that age without the run.
 """
 
 import time
@@ -13,10 +17,11 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from cluster_tune.execution.executor import Done, Executor, Lost
-from cluster_tune.execution.losses import Losses, key_of
+from cluster_tune.execution.losses import Losses, calibration_of, key_of
 from cluster_tune.runs import Result, Run
 
 CAUSE = "it took its worker down again and again, as a run does that exhausts the node's memory"
+_OUTLIVED = 1.5  # times a suspect's fatal age: the uptime that a worker needs before that run
 
 
 @dataclass
@@ -27,6 +32,7 @@ class _Isolation:
     run: Run
     everywhere: bool  # it may take the whole tuning down, so no node is to run anything else
     deadline: float  # for the other chunks, which are then cancelled
+    uptime: float  # that the node's worker must have before the run starts
     control: int | None = None  # the ticket of the run that goes before it
     cancelled: bool = False
 
@@ -42,6 +48,7 @@ class Quarantine:
         self._busy: Counter[str] = Counter()
         self._sent: dict[int, tuple[str, Sequence[Run]]] = {}  # the chunks really under way
         self._isolations: dict[str, _Isolation] = {}  # by node
+        self._joined = dict.fromkeys(self.nodes, self.now)  # when each node's present worker did
         self._done: list[Done] = []
         self._seen: set[str] = set()
         self._proven: set[str] = set()  # the nodes whose present worker has finished a run
@@ -62,7 +69,7 @@ class Quarantine:
         keys, self._placed[ticket] = [key_of(run) for run in runs], node
         self._busy[node] += 1
         if guilty := list(takewhile(self._losses.guilty, keys)):
-            if (calibration := keys[0].split()[0]) not in self._announced:
+            if (calibration := calibration_of(keys[0])) not in self._announced:
                 self._announced.add(calibration)
                 self._say(f"A calibration fails on {runs[0].instance}: {CAUSE}.")
             failure = Result(None, "crashed", started=time.time(), stderr=CAUSE)
@@ -73,7 +80,9 @@ class Quarantine:
             if suspicion.of_tuning and self._isolations:
                 return self._done.append(Done(ticket, ()))
             deadline = self.now + 2 * self._longest + 1
-            self._isolations[node] = _Isolation(ticket, runs[0], suspicion.of_tuning, deadline)
+            uptime = _OUTLIVED * self._losses.fatal_age(keys[0])
+            everywhere = suspicion.of_tuning
+            self._isolations[node] = _Isolation(ticket, runs[0], everywhere, deadline, uptime)
         else:
             clean = list(takewhile(lambda key: not self._losses.suspect(key), keys))
             self._send(ticket, runs[: len(clean)], clean, node)
@@ -90,26 +99,20 @@ class Quarantine:
     def wait(self, timeout: float) -> list[Done]:
         for node, isolation in list(self._isolations.items()):
             self._advance(node, isolation)
-        lost: dict[str, list[str]] = {}
+        self._losses.lives(self.now)
+        lost: dict[str, dict[str, float]] = {}  # the ages of each dead node's runs
         for done in self._executor.wait(0 if self._done else timeout):
             node, runs = self._sent.pop(done.ticket)
-            keys = self._losses.ended(done.ticket, len(done.results))
+            ages = self._losses.ended(done.ticket, len(done.results), self.now)
             own = self._isolations.get(node)
             if not (own and own.control == done.ticket):
                 self._done.append(done)
                 if isinstance(done, Lost):
-                    lost.setdefault(node, []).extend(keys)
+                    lost.setdefault(node, {}).update(ages)
             if own and own.ticket == done.ticket:
                 del self._isolations[node]
             self._learn(node, runs, done.results)
-        present = self._executor.nodes
-        self._seen.update(present)
-        for node, keys in lost.items():
-            self._losses.died(keys, "" if node in self._proven or len(self._seen) == 1 else node)
-        self._proven = {node for node in self._proven if node in present and node not in lost}
-        self.nodes = {n: size for n, size in present.items() if not self._closed(n)}
-        self.nodes |= {node: 1 for node in self._isolations if node in present}
-        self.slots = sum(self.nodes.values())
+        self._follow_nodes(lost)
         finished, self._done = self._done, []
         self._busy.subtract(self._placed.pop(done.ticket) for done in finished)
         return finished
@@ -117,12 +120,24 @@ class Quarantine:
     def close(self) -> None:
         self._losses.close()
 
+    def _follow_nodes(self, lost: Mapping[str, Mapping[str, float]]) -> None:
+        """Count the deaths, forget what is known of workers that have gone, and show the slots."""
+        present, now = self._executor.nodes, self.now
+        self._seen.update(present)
+        for node, ages in lost.items():
+            self._losses.died(ages, "" if node in self._proven or len(self._seen) == 1 else node)
+        self._proven = {node for node in self._proven if node in present and node not in lost}
+        self._joined = {n: now if n in lost else self._joined.get(n, now) for n in present}
+        self.nodes = {n: size for n, size in present.items() if not self._closed(n)}
+        self.nodes |= {node: 1 for node in self._isolations if node in present}
+        self.slots = sum(self.nodes.values())
+
     def _closed(self, node: str) -> bool:
         return any(own.everywhere or at == node for at, own in self._isolations.items())
 
     def _send(self, ticket: int, runs: Sequence[Run], keys: list[str], node: str) -> None:
         self._sent[ticket] = node, runs
-        self._losses.began(ticket, keys)
+        self._losses.began(ticket, keys, self.now)
         self._executor.submit(ticket, runs, node)
 
     def _learn(self, node: str, runs: Sequence[Run], results: Sequence[Result]) -> None:
@@ -138,7 +153,7 @@ class Quarantine:
             return
         others = [t for t, (at, _) in self._sent.items() if isolation.everywhere or at == node]
         failed = isolation.control and node not in self._proven
-        if isolation.cancelled or failed or node not in self._executor.nodes:
+        if isolation.cancelled or failed or node not in self._joined:
             del self._isolations[node]
             self._done.append(Done(isolation.ticket, ()))
         elif others:
@@ -147,5 +162,5 @@ class Quarantine:
         elif self._quickest and node not in self._proven:
             isolation.control = next(self._control_tickets)
             self._send(isolation.control, self._quickest[1:], [], node)
-        else:
+        elif self.now >= self._joined[node] + isolation.uptime:
             self._send(isolation.ticket, [isolation.run], [key_of(isolation.run)], node)

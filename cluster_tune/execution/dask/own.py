@@ -21,7 +21,7 @@ from cluster_tune.execution.slurm import commands as slurm
 
 # A seat is given up after this many workers in a row that never joined, or that finished no run.
 # The second leaves room to find a run that kills its worker.
-MAX_ABSENT, MAX_FRUITLESS = 3, 8
+MAX_ABSENT, MAX_FRUITLESS = 3, 12
 # A worker is lost when so many checks in a row find no new heartbeat.
 CHECK_SECONDS, MAX_SILENT_CHECKS = 10.0, 12
 _FATES = {

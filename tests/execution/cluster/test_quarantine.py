@@ -1,5 +1,6 @@
 """Runs that take their worker down: on simulated nodes, and with a real tuning that is killed."""
 
+import math
 import random
 from contextlib import closing, suppress
 
@@ -90,8 +91,41 @@ def test_a_calibration_that_takes_the_tuning_down_costs_a_few_restarts(tmp_path,
             quarantine = Quarantine(executor, tmp_path, print)  # and it is never closed
             results = keep_full(quarantine, left, lambda done: costs.update(r.cost for r in done))
             break
-    assert 5 <= restarts <= 8
+    assert 5 <= restarts <= 10
     assert costs | {r.cost for r in results} == {None, *(r.seed for r in runs if r[0] != (2,))}
+
+
+class Preempted(SimulatedExecutor):
+    """One node, whose workers each live for the next of `lifetimes`, whatever they run."""
+
+    def __init__(self, lifetimes, takes_tuning):
+        super().__init__(lambda run: Result(run.seed, wall_seconds=run.calibration[0]), 2)
+        self._lifetimes, self._takes_tuning = lifetimes, takes_tuning
+        self._end = next(lifetimes, math.inf)
+
+    def wait(self, timeout):
+        self.nodes = {"sim": 2} if self.now < self._end else {}
+        if self.nodes:
+            return super().wait(1)
+        if self._takes_tuning:
+            raise Killed
+        self._end = self.now + next(self._lifetimes, math.inf)
+        for ticket in self._chunks:
+            self.cancel(ticket)
+        return [Lost(done.ticket, ()) for done in super().wait(0)]
+
+
+@pytest.mark.parametrize("takes_tuning", [True, False])
+@pytest.mark.parametrize("seed", [None, *range(10)])
+def test_kills_from_outside_convict_no_long_run(tmp_path, seed, takes_tuning):
+    """They come at a time limit, or at random."""
+    rng, results = random.Random(seed), None
+    lifetimes = iter([100] * 12 if seed is None else [rng.expovariate(0.01) for _ in range(6)])
+    while results is None:
+        with suppress(Killed):
+            quarantine = Quarantine(Preempted(lifetimes, takes_tuning), tmp_path, print)
+            results = keep_full(quarantine, [Run((1000,), "i", 7)])
+    assert [result.cost for result in results] == [7]
 
 
 @pytest.mark.parametrize("tuner", ["clois", "focused-ils"])
@@ -115,7 +149,7 @@ def test_a_damaged_record_is_ignored(tmp_path):
             assert len(keep_full(quarantine, runs_of(2, 2))) == 4
 
 
-def test_a_run_that_kills_the_real_tuning_fails_after_four_resumes(tmp_path):
+def test_a_run_that_kills_the_real_tuning_fails_after_a_few_resumes(tmp_path):
     code = """
         line = f"[ $2 = 1 ] && kill -9 {os.getpid()}; sleep $1"
         with start_cluster(shell_job(folder, line, {"workers": 2}), folder, len) as executor:
@@ -123,8 +157,9 @@ def test_a_run_that_kills_the_real_tuning_fails_after_four_resumes(tmp_path):
         print(sorted(result.status for result in results))
     """
     outputs = []
-    for _ in range(5):
+    while not any(outputs) and len(outputs) < 10:
         with in_a_process(tmp_path, code) as tuning:
             outputs.append(tuning.stdout.read())
-    assert outputs == ["", "", "", "", "['crashed', 'ok']\n"]
+    assert outputs[-1] == "['crashed', 'ok']\n"
+    assert len(outputs) >= 5  # more if a loaded machine makes the deaths' ages differ
     assert_no_process_is_left(tmp_path)
