@@ -24,6 +24,9 @@ from cluster_tune.runs import Run
 # A worker takes no further run unless its job outlives the longest run so far by this much.
 SPARE_SECONDS = 5.0
 GRACE_SECONDS = 2.0  # in which a worker that failed to join may turn out to have died
+# Dask holds a message back for up to 10 ms after another, so releasing each finished task
+# would delay the next one. They are released when so many have gathered, or in a quiet moment.
+RELEASED_TOGETHER = 50
 
 
 class DaskExecutor:
@@ -177,11 +180,6 @@ class DaskExecutor:
             self.post(f"{member.name} joined with {slots} {note}.")
 
     async def _exchange(self, timeout: float) -> list[Done | str]:
-        # Dask holds a message back for 10 ms after another, so releases travel with new tasks.
-        if self._spent and (self._chunks or not self._placed):
-            while self._spent:
-                self._spent.pop().release()
-            await asyncio.sleep(0)
         while self._chunks:
             node, chunks = self._chunks.popitem()
             if (member := self._members.get(node)) and self.client.status == "running":
@@ -199,6 +197,9 @@ class DaskExecutor:
                 async with asyncio.timeout(timeout):
                     await self._wake.wait()
         self._wake.clear()
+        if len(self._spent) >= RELEASED_TOGETHER or not self._news:
+            while self._spent:
+                self._spent.pop().release()
         self._dismiss()
         self.nodes, self.slots = self._allotted, sum(self._allotted.values())
         news, self._news = self._news, []

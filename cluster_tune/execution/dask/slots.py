@@ -77,6 +77,8 @@ class Slots:
             self._closed = True
             self.cancel(list(self._running))
         for slot in self._open.values():
+            slot.hang_up()
+        for slot in self._open.values():
             slot.close()
 
 

@@ -69,6 +69,7 @@ def chunk_task() -> Callable[[str, int, bytes], bytes | None]:
         plugin: Any = get_worker().plugins.get(tuning)
         return pickle.dumps(plugin.slots.perform(ticket, pickle.loads(runs))) if plugin else None
 
+    vars(perform)["__dask_tokenize__"] = str  # or Dask would pickle it twice more, for a name
     return perform
 
 

@@ -109,9 +109,12 @@ class Link:
                 self._answer_is_due = False
                 return message
 
+    def hang_up(self) -> None:
+        self._channel.close()
+
     def end(self) -> str:
         """End it, with all that it started. Returns how it ended and what it last wrote."""
-        self._channel.close()
+        self.hang_up()
         try:
             self._process.wait(10)
         except subprocess.TimeoutExpired:

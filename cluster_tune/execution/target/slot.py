@@ -68,10 +68,17 @@ class Slot:
         self._cancelled.append(ticket)
         self._ring()
 
-    def close(self) -> None:
-        """Stop any chunk, and return once no process or scratch folder is left."""
+    def hang_up(self) -> None:
+        """Stop any chunk, and let the supervisor begin to end, so that many can end at once."""
         self._closed = True
         self._ring()
+        with self._busy:
+            if self._supervisor:
+                self._supervisor.hang_up()
+
+    def close(self) -> None:
+        """Stop any chunk, and return once no process or scratch folder is left."""
+        self.hang_up()
         with self._busy:
             self._end_supervisor()
             self._bell.close()
