@@ -3,6 +3,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.execution.cluster.support import (
@@ -63,18 +64,16 @@ def test_random_kills_lose_and_repeat_no_logged_run(slurm, tmp_path, request):
     """Every four kills take the client, a worker, a whole node and any one process."""
     budget, rng = max(BUDGET, BUDGET * KILLS // 4), random.Random(1)
     tuning, logged, checked = Tuning(slurm, tmp_path, budget), {}, 0
+    repeated = set()
 
     def check():
-        """No run that was in the log at the last check has left it, or been replaced.
-
-        Only the few control runs, which follow a resume or a new worker, may have started again.
-        """
+        """No run that was in the log at the last check has left it, or been replaced."""
         nonlocal logged, checked
         now = tuning.logged()
         started = tuning.lines("started")
         assert logged.items() <= now.items()
         fresh = {tuple(map(int, line.split()[1:])) for line in started[checked:]}
-        assert len(logged.keys() & fresh) <= 4
+        repeated.update(logged.keys() & fresh)
         logged, checked = now, len(started)
 
     def trickle(pauses):
@@ -110,6 +109,9 @@ def test_random_kills_lose_and_repeat_no_logged_run(slurm, tmp_path, request):
         restore()
     evaluations = tuning.finish()
     check()
+    # Only control runs are repeats. A kill may have cut one short, which then has no row.
+    controls = pq.read_table(tuning.out / "controls", columns=["params_x", "params_y", "seed"])
+    assert len(repeated - {tuple(row.values()) for row in controls.to_pylist()}) <= KILLS // 2
     assert_no_process_is_left(tmp_path)
     if budget == BUDGET:
         assert evaluations == request.getfixturevalue("expected")

@@ -2,7 +2,6 @@
 
 import signal
 import stat
-import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -13,29 +12,16 @@ from tests.execution.cluster.support import (
     listeners,
     users_cluster,
 )
-from tests.slurm.tuning import PROGRAM, Tuning, kill
+from tests.slurm.tuning import Tuning, kill
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
 
 @contextmanager
-def on_the_login_node(slurm, folder, queue):
+def queueing(slurm, folder, queue):
     tuning = Tuning(slurm, folder, more=f"[cluster.queue]\n{queue}")
-    with (
-        (folder / "log").open("a") as log,
-        subprocess.Popen(
-            [PROGRAM, "run", "job.toml"],
-            cwd=folder,
-            env=tuning.environment,
-            stdout=log,
-            stderr=log,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        ) as client,
-    ):
-        try:
-            yield tuning, client
-        finally:
-            client.kill()
+    with tuning.on_the_login_node() as client:
+        yield tuning, client
     tuning.wait(lambda: not slurm.jobs())
     assert_no_process_is_left(folder)
     assert not list(tuning.out.glob("workers/key*"))
@@ -44,7 +30,7 @@ def on_the_login_node(slurm, folder, queue):
 
 def test_queued_workers_wait_join_and_are_replaced(slurm, tmp_path, expected):
     queue = 'jobs = 2\ncpus = 2\ndirectives = { nodelist = "n1", ntasks = false, comment = "a b" }'
-    with on_the_login_node(slurm, tmp_path, queue) as (tuning, client):
+    with queueing(slurm, tmp_path, queue) as (tuning, client):
         tuning.says("Waiting in the queue: 1 of 2 worker jobs (Resources)")
         tuning.says("n1 joined with 2 slots")
         (key,) = tuning.out.glob("workers/key*")
@@ -66,17 +52,14 @@ def test_queued_workers_wait_join_and_are_replaced(slurm, tmp_path, expected):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_client_leaves_no_job_and_no_key(slurm, tmp_path, number):
-    with on_the_login_node(slurm, tmp_path, "directives = { hold = true }") as (tuning, client):
+    with queueing(slurm, tmp_path, "directives = { hold = true }") as (tuning, client):
         tuning.says("JobHeldUser")
         client.send_signal(number)
         assert client.wait() == (130 if number == signal.SIGINT else -number)
 
 
 def test_what_sbatch_refuses_is_shown_with_the_script(slurm, tmp_path):
-    with on_the_login_node(slurm, tmp_path, 'directives = { partition = "no" }') as (
-        tuning,
-        client,
-    ):
+    with queueing(slurm, tmp_path, 'directives = { partition = "no" }') as (tuning, client):
         assert client.wait() != 0
     assert "sbatch: error: invalid partition" in tuning.log
     assert "#SBATCH --partition=no" in tuning.log
@@ -84,7 +67,7 @@ def test_what_sbatch_refuses_is_shown_with_the_script(slurm, tmp_path):
 
 def test_workers_that_cannot_start_stop_the_tuning(slurm, tmp_path):
     queue = 'prologue = ["echo no such module; exit 1"]'
-    with on_the_login_node(slurm, tmp_path, queue) as (tuning, client):
+    with queueing(slurm, tmp_path, queue) as (tuning, client):
         assert client.wait() != 0
     assert "No worker is left, and none is coming" in tuning.log
     assert "no such module" in tuning.log

@@ -1,12 +1,10 @@
 """SLURM as sites run it: jobs submitted from within jobs, GPUs, arrays, and killed steps."""
 
-import subprocess
-
 import pyarrow.parquet as pq
 import pytest
 
 import cluster_tune
-from tests.slurm.tuning import PROGRAM, Tuning
+from tests.slurm.tuning import Tuning
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -109,19 +107,7 @@ def test_jobs_on_another_cluster_are_followed_and_cancelled_there(tmp_path):
         (tmp_path / name).chmod(0o755)
     mocks = type("Mocks", (), {"environment": {"PATH": f"{tmp_path}:/usr/bin:/bin"}})
     tuning = Tuning(mocks, tmp_path, more='[cluster.queue]\ndirectives = { clusters = "other" }')
-    with (
-        (tmp_path / "log").open("a") as log,
-        subprocess.Popen(
-            [PROGRAM, "run", "job.toml"],
-            cwd=tmp_path,
-            env=tuning.environment,
-            stdout=log,
-            stderr=log,
-        ) as client,
-    ):
-        try:
-            tuning.says("1 of 1 worker jobs (Priority)")
-        finally:
-            client.kill()
+    with tuning.on_the_login_node():
+        tuning.says("1 of 1 worker jobs (Priority)")
     tuning.wait(lambda: "scancel -Q --clusters=other 41" in tuning.lines("calls"))
     assert all("--clusters=other" in call for call in tuning.lines("calls"))

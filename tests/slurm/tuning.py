@@ -3,10 +3,12 @@
 import os
 import select
 import shutil
+import signal
+import subprocess
 import sys
 import weakref
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -63,6 +65,25 @@ class Tuning:
     def submit(self, *options, script=SCRIPT, arguments=("job.toml",), through=()):
         words = (*through, "sbatch", "--parsable", "--output=log", *options, script, *arguments)
         self.job = self.slurm(*words, cwd=self.folder, env=self.environment)
+
+    @contextmanager
+    def on_the_login_node(self):
+        """The command's process, outside any job. Leaving the block kills it."""
+        with (
+            (self.folder / "log").open("a") as log,
+            subprocess.Popen(
+                [PROGRAM, "run", "job.toml"],
+                cwd=self.folder,
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            ) as client,
+        ):
+            try:
+                yield client
+            finally:
+                client.kill()
 
     @property
     def log(self):
