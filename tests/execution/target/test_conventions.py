@@ -224,7 +224,7 @@ def test_an_evaluator_that_needs_other_calibrations_is_refused(tmp_path, others,
     fields = {"workdir": str(tmp_path), "cost": "reported", "evaluator": ("sh", "score")}
     program = Command(("sh", "wrapper", "{configurationID}"), "irace", **fields)
     with pytest.raises(SetupError, match=f"compares calibrations: it {sign}"):
-        results_of(program, tmp_path, *range(20), cutoff=1 if "waits" in sign else None)
+        results_of(program, tmp_path, *range(20), cutoff=3 if "waits" in sign else None)
 
 
 def test_an_evaluator_that_fails_for_its_own_run_is_not_refused(tmp_path):
