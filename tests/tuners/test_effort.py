@@ -169,3 +169,10 @@ def test_a_raised_budget_goes_back_to_searching():
     drive(job, solver(bowl), 4, log, [job.budget, Budget(seconds=180)])
     phases = [phase for _, phase in log.charged[first.id][first.spent :]]
     assert phases.count("search") > len(phases) / 2
+
+
+def test_it_compares_on_the_instances_whose_times_are_steady():
+    wild, steady = (solver(bowl, noise) for noise in (1.2, 0.05))
+    driver = drive(timed(budget=1500), lambda run: (wild if int(run.instance) % 2 else steady)(run))
+    later = sequence(driver)[driver.spent // 2 :]
+    assert sum(int(run.instance) % 2 for run in later) < 0.3 * len(later)

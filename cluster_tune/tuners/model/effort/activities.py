@@ -56,7 +56,7 @@ class Activities:
         self._problem, self._fit, self._ranking, self._batch = problem, fit, ranking, batch
         self._table, self._rng, self._random = fit.table, fit.rng, random
         self._horizon = max(horizon, 2 * math.exp(np.quantile(fit.level[fit.table.solved], 0.4)))
-        self._spread = np.sqrt(fit.noise**2 + fit.level_variance)
+        self._spread = np.sqrt(fit.noises**2 + fit.level_variance)
         # What a good step forward from the answer would save on each instance.
         level = fit.level + fit.slowness[fit.rows[ranking.best]]
         now, better = fit.cost(level), fit.cost(level - max(fit.noise, 0.5))
@@ -66,7 +66,7 @@ class Activities:
         slack = SLACK if batch.budget < math.inf else 2.5 * SLACK
         self.terms = self._terms(slack, 1.0, unsolved_share=0.15)
 
-    def survey(self, due: float) -> Prices:
+    def survey(self) -> Prices:
         """The answer on instances that no run has met. Those expected to be slow come first."""
         fit, table, answer = self._fit, self._table, self._ranking.answer
         cap = 1.5 * self._horizon
@@ -77,7 +77,7 @@ class Activities:
             ):
                 yield price
 
-    def confirm(self, due: float) -> Prices:
+    def confirm(self) -> Prices:
         """More runs of the answer."""
         return chain(self._deepen(), self._together([self._ranking.answer]))
 
@@ -108,7 +108,7 @@ class Activities:
             proposals = propose(self._fit, boldness, strangers)
             yield from self._each([*proposals, *strangers], repeats, self.terms)
 
-    def duel(self, due: float) -> Prices:
+    def duel(self) -> Prices:
         """The rivals that seem better than the answer, each with about twice its runs so far."""
         fit, ranking = self._fit, self._ranking
         for row in ranking.rivals():
@@ -148,7 +148,7 @@ class Activities:
         limit = self._limit(caps)
         prices = self._prices(level, caps)
         telling = 0.1 + np.minimum(0.9, 2 * ndtr((np.log(limit) - level) / self._spread))
-        worth = stakes * fit.weights * telling / prices * table.seen
+        worth = table.seen * stakes * fit.weights * telling / (prices * fit.noises**2)
         within = table.fastest < 1.5 * limit
         chances, rest = worth * within, worth * ~within
         if rest.any():

@@ -26,6 +26,7 @@ FIRST_NOISE, LEAST_NOISE = 0.7, 0.03
 OUTLIER = 2.5  # standard deviations, beyond which a run adds no more to the estimate of the noise
 # Instances differ in how much a calibration's slowness shows on them, by about this share of it.
 UNEVENNESS = 0.4
+NOISE_PRIOR = 4  # runs, that the common noise counts for in the estimate of an instance's own
 MINOR = 0.1  # an instance that costs this share of the average one counts half
 
 
@@ -44,7 +45,11 @@ class Fit:
         self.table, self.rng = table, rng
         space = problem.space
         self.encoding = Encoding(space, [tuple(p.usual() for p in space.parameters)])
+        # The noise's standard deviation, over all instances and for each. They differ widely: a
+        # search may hit on a solution by luck, but not on a proof that there is none.
         self.noise: float = notes.get("noise", FIRST_NOISE)
+        self.noises: Array = np.full(table.instances, self.noise)
+        self._fresh = self._freshness()
         self.runs = table.by_calibration(table.ended)
         self._hardness = Hardness(problem, table.seen)
         self._begin(notes.get("levels", ()))
@@ -68,7 +73,9 @@ class Fit:
     def notes(self) -> dict[str, Any]:
         """Where the next fit sets out from."""
         seen = np.flatnonzero(self.table.seen)
-        levels = list(zip(seen.tolist(), self.level[seen].round(2).tolist(), strict=True))
+        levels = [
+            (int(i), round(float(self.level[i]), 2), round(float(self.noises[i]), 2)) for i in seen
+        ]
         variances = [float(f"{size:.3g}") for size in self._process.variances]
         return {"noise": round(self.noise, 3), "variances": variances, "levels": levels}
 
@@ -100,13 +107,26 @@ class Fit:
         result: Array = below + penalty * ndtr(-z)
         return result
 
-    def _begin(self, levels: Sequence[tuple[int, float]]) -> None:
+    def _freshness(self) -> Array:
+        """How much each run counts. Runs of one calibration on one instance share all their noise
+        but the seed's part, so that repeats add little where the seed hardly matters."""
+        table = self.table
+        cells = np.unique(table.owner * table.instances + table.instance, return_inverse=True)[1]
+        done = table.finished
+        counts = np.bincount(cells, done)
+        means = np.bincount(cells, done * table.log_cost) / counts.clip(1)
+        squares = done @ np.minimum((table.log_cost - means[cells]) ** 2, 4 * self.noise**2)
+        seeds_part = min(1, (squares / self.noise**2 + 1) / ((counts - 1).clip(0).sum() + 2))
+        result: Array = 1 / (1 + (np.bincount(cells)[cells] - 1) * (1 - seeds_part))
+        return result
+
+    def _begin(self, levels: Sequence[tuple[int, float, float]]) -> None:
         table = self.table
         guess = table.log_cost + self.noise * ~table.finished
         ones = np.ones(len(guess))
         self.level: Array = table.by_instance(guess) / table.by_instance(ones).clip(1)
-        for i, level in levels:
-            self.level[i] = level
+        for i, level, noise in levels:
+            self.level[i], self.noises[i] = level, noise
         self._level_prior = self._hardness.prior(self.level)
         self._prior_mean = np.zeros(len(table.calibrations))
         self._prior_variance = np.ones(len(table.calibrations))
@@ -129,23 +149,27 @@ class Fit:
         for _ in range(PASSES):
             level = _without(self.level[instance], self.level_variance[instance], self._to_level)
             slowness = _without(self.slowness[owner], self.variance[owner], self._to_slowness)
+            noise = self.noises[instance]
             uneven = (UNEVENNESS * self.slowness[owner].clip(0)) ** 2
-            total = level[1] + slowness[1] + uneven + self.noise**2
+            total = level[1] + slowness[1] + uneven + noise**2
             z = (table.log_cost - level[0] - slowness[0]) / np.sqrt(total)
             hazard = math.sqrt(2 / math.pi) / erfcx(z.clip(-20) / math.sqrt(2))
             # The first derivative of the run's log likelihood, and the second one negated.
             slope = np.where(table.finished, z, hazard) / np.sqrt(total)
             bend = np.where(table.finished, 1, (hazard * (hazard - z)).clip(0, 1)) / total
-            weight = self.weights[instance]
+            weight = self.weights[instance] * self._fresh
             for message, (mean, doubt), share in (
-                (self._to_level, level, 1),
+                (self._to_level, level, self._fresh),
                 (self._to_slowness, slowness, weight),
             ):
                 new = np.stack([bend, slope + mean * bend]) * share / (1 - doubt * bend)
                 message += DAMPING * (new - message)
-            residuals = (slope * self.noise).clip(-OUTLIER, OUTLIER) * self.noise
-            variance = (weight @ residuals**2 + 0.1) / (weight @ bend * self.noise**2 + 0.3)
+            squares = ((slope * noise).clip(-OUTLIER, OUTLIER) * noise) ** 2
+            freedom = bend * noise**2
+            variance = (weight @ squares + 0.1) / (weight @ freedom + 0.3)
             self.noise = max(math.sqrt(variance), LEAST_NOISE)
+            own = table.by_instance(self._fresh * squares) + NOISE_PRIOR * self.noise**2
+            self.noises = np.sqrt(own / (table.by_instance(self._fresh * freedom) + NOISE_PRIOR))
             self._gather()
 
     def _recentre(self) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -165,10 +164,10 @@ class Planner:
             shares |= {name: self._by_heaviness(ends) for name, ends in named.items()}
             shares["explore"] = max(0.05, 1 - sum(shares.values()))
         sources: dict[str, Callable[[float], Prices]] = {
-            "survey": activities.survey,
-            "confirm": activities.confirm,
-            "duel": activities.duel,
-            "sweep": partial(activities.sweep, first_pass=first_pass),
+            "survey": lambda _: activities.survey(),
+            "confirm": lambda _: activities.confirm(),
+            "duel": lambda _: activities.duel(),
+            "sweep": lambda due: activities.sweep(due, first_pass),
             "explore": activities.explore,
         }
         # An activity whose last run took it past its due owes that, and makes up for it later.
