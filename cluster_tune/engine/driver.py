@@ -8,6 +8,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from cluster_tune.engine.account import Account, left_of
@@ -112,6 +113,7 @@ class Driver:
         state = self.tuner.start(problem, Random(*self._key, "start", *self._fresh_pairs))
         part = self.tuner.part(state)
         self.position = Position(state, part, events=past.events, proposals=past.proposals)
+        self._concluded = cache(partial(self.tuner.conclusion, state))
 
     @property
     def _fresh_pairs(self) -> tuple[int, ...]:
@@ -149,9 +151,20 @@ class Driver:
         return [*(past.run for past in self.past.history.evidence), *self.account.order]
 
     @property
+    def _unstarted(self) -> bool:
+        """Whether the tuner has neither made a run nor named a best, as without budget left."""
+        return self.best is None and not self.account.spent
+
+    @property
+    def _conclusion(self) -> tuple[Calibration | None, dict[str, Any]] | None:
+        return self._concluded() if self._unstarted and not self.past.settled else None
+
+    @property
     def outputs(self) -> dict[str, Any]:
         """What the tuner gives besides its answer: its earlier outputs, until it has new ones."""
-        if self.past.outputs and (isinstance(self.tuner, Finish) or not self.account.spent):
+        if self._conclusion:
+            return self._conclusion[1]
+        if self.past.outputs and (isinstance(self.tuner, Finish) or self._unstarted):
             return dict(self.past.outputs)
         return self.tuner.outputs(self.position.state)
 
@@ -169,6 +182,8 @@ class Driver:
     @property
     def answer(self) -> Calibration | None:
         """The tuner's best; failing that, the earlier answer or the best that was run."""
+        if self._conclusion:
+            return self._conclusion[0]
         earlier = None if self.past.answer in self.rejected else self.past.answer
         if self.best is not None and self.best not in self.rejected:
             return earlier if earlier and self._premature(self.best, earlier) else self.best

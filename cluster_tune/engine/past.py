@@ -55,6 +55,7 @@ class Past:
     events: int = 0
     proposals: int = 0
     outputs: Mapping[str, Any] = field(default_factory=dict)
+    settled: bool = False  # it had ended, and only the release is new: its answer and outputs stand
     stopped: str | None = None  # why it ended, if nothing has changed that would make it go on
     finishing: str | None = None  # if only the final race is left: the reason to give after it
 

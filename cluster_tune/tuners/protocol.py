@@ -236,6 +236,13 @@ class Tuner(ABC, Generic[State]):
         """What the tuner gives besides its best, as JSON."""
         return {}
 
+    def conclusion(self, state: State) -> tuple[Calibration | None, dict[str, Any]] | None:
+        """The answer and outputs that the history alone gives, from the state before any run.
+
+        None leaves the answer to the engine, which goes by the cost.
+        """
+        return None
+
     def part(self, state: State) -> int:
         """The number of the part, such as a restart, that a state belongs to. It only grows.
 

@@ -11,7 +11,6 @@ from cluster_tune.engine.past import Past, Source, recall
 from cluster_tune.job import Entry
 from cluster_tune.runs import EarlierRun, RepetitionId, Result, Run
 from cluster_tune.space import Value
-from cluster_tune.space.translation import Translation
 from cluster_tune.store.rows import RunReader
 from cluster_tune.store.stages import Stage, since_start
 from cluster_tune.store.store import Store
@@ -75,19 +74,11 @@ class Pasts:
             seconds=seconds,
             events=events,
             proposals=proposals,
-            outputs=self._still_true(outputs),
+            outputs=outputs,
+            settled=bool(start and start.why == "release" and (start.stopped or not left)),
             stopped=start.stopped if start else None,
             finishing=start.finishing if start else None,
         )
-
-    def _still_true(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        """A front keeps only the members that the present space has."""
-        if "front" not in outputs:
-            return outputs
-        space = self._store.manifest.job.space
-        same = Translation(space, self._store.manifest.removed).same
-        members = ((member, same(member["calibration"])) for member in outputs["front"])
-        return outputs | {"front": [m | {"calibration": space.named(c)} for m, c in members if c]}
 
     def _earlier(self, run: Run | EarlierRun, result: Result, comparable: bool) -> EarlierRun:
         if isinstance(run, EarlierRun):

@@ -9,9 +9,12 @@ import pytest
 
 from cluster_tune.analysis.report import write_report
 from cluster_tune.errors import StoreError
-from cluster_tune.job import Entry
+from cluster_tune.formats import job_from_dict
+from cluster_tune.job import Entry, Objective
+from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
 from cluster_tune.tuners import TUNERS
+from cluster_tune.tuners.model import Model
 from cluster_tune.tuning.placeholders import untuned_values
 from tests.simulated import compare
 from tests.tuning.simulated import (
@@ -21,6 +24,7 @@ from tests.tuning.simulated import (
     essence,
     instances,
     make_job,
+    noisy,
     quality,
     tune,
     values_of,
@@ -197,3 +201,34 @@ def test_any_series_of_changes_loses_and_alters_no_run(tmp_path, seed):
             assert all(str(now[name]) == str(values[name]) for name in values.keys() - {"x"})
         assert len(outcome.rows) >= len(ran)
         ran += [(essence([row]), values_of(row)) for row in outcome.rows[len(ran) :]]
+
+
+def sized(values, instance, seed):
+    return Result(noisy(values, instance, seed), metrics={"size": values["x"]})
+
+
+def test_a_narrowed_tuning_with_no_budget_left_judges_its_constraints_again(tmp_path):
+    keys = {"target": {"command": "true {x}", "metrics": {"size": "(.+)"}}, "budget": 1}
+    keys |= {"instances": {"train": {"names": [1]}}, "parameters": {"x": {"range": [0, 9]}}}
+    limits = job_from_dict(keys | {"constraints": ["size <= 30"]}, tmp_path, "job").constraints
+    job = make_job(tuner="model", constraints=limits)
+    assert tune(tmp_path, job, sized).answer.outputs["feasible"]
+    narrow = replace(job, space=Space([replace(X, low=31, default=31), MODE]))
+    answer = tune(tmp_path, narrow, sized).answer
+    assert answer.outputs["means"]["size"] == pytest.approx(answer.calibration["x"], abs=1)
+    assert answer.outputs["feasible"] is False
+    answer = tune(tmp_path, job, sized).answer
+    assert answer.outputs["feasible"] and answer.calibration["x"] <= 30
+
+
+def test_a_front_follows_a_change_and_outlives_a_release(tmp_path, monkeypatch):
+    job = make_job(tuner="model", objectives=(Objective("cost"), Objective("size")))
+    before = tune(tmp_path, job, sized).answer
+    monkeypatch.setattr(Model, "revision", 99)
+    assert tune(tmp_path, job, sized).answer == before
+    low = before.calibration["x"] + 1 if before.calibration["x"] < 40 else 0
+    narrow = Space([replace(X, low=low, high=50 if low else 39, default=None), MODE])
+    after = tune(tmp_path, replace(job, space=narrow), sized)
+    assert not after.made and after.answer.calibration != before.calibration
+    front = {repr(p["calibration"]): p["means"] for p in after.answer.outputs["front"]}
+    assert front[repr(after.answer.calibration)] == after.answer.outputs["means"]

@@ -6,6 +6,9 @@ from typing import Any, ClassVar
 from cluster_tune.job import Objective
 from cluster_tune.job.goals import measured, measurement_names
 from cluster_tune.runs import Result
+from cluster_tune.space import Calibration
+from cluster_tune.tuners.model.allowance import Allowance
+from cluster_tune.tuners.model.planner import plan
 from cluster_tune.tuners.model.state import Reading, State
 from cluster_tune.tuners.model.tuner import Model
 from cluster_tune.tuners.protocol import Cost, Problem
@@ -29,6 +32,10 @@ class GoalModel(Model):
         )
         plain = super().outcome(problem, None if values is None else 0.0, result)
         return plain._replace(measurements=values or ())
+
+    def conclusion(self, state: State) -> tuple[Calibration | None, dict[str, Any]]:
+        decision = plan(state, Allowance(own=0, left=0, batch=1, size=0), self.adviser, seed=0)
+        return decision.answer, decision.outputs or self.outputs(state)
 
     def outputs(self, state: State) -> dict[str, Any]:
         """Until a run has counted there is no front, and nothing is known to be feasible."""
