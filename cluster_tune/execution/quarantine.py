@@ -16,12 +16,15 @@ from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
 
+from cluster_tune.errors import ClusterError
 from cluster_tune.execution.executor import Done, Executor, Lost
 from cluster_tune.execution.losses import Losses, calibration_of, key_of
 from cluster_tune.runs import Result, Run
 
 CAUSE = "it took its worker down again and again, as a run does that exhausts the node's memory"
 _OUTLIVED = 1.5  # times a suspect's fatal age: the uptime that a worker needs before that run
+_WORTH_SAYING_SECONDS = 5
+_MAX_SHORT_LIVES = 3  # idle workers that end before that uptime, after which the tuning stops
 
 
 @dataclass
@@ -34,6 +37,7 @@ class _Isolation:
     deadline: float  # for the other chunks, which are then cancelled
     uptime: float  # that the node's worker must have before the run starts
     control: int | None = None  # the ticket of the run that goes before it
+    idling: bool = False  # the node is empty, and waits only for that uptime
     cancelled: bool = False
 
 
@@ -55,6 +59,7 @@ class Quarantine:
         self._quickest: tuple[float, Run] | None = None  # of the runs that worked
         self._longest = 0.0
         self._control_tickets = count(2**62)
+        self._short_lives: Counter[Run] = Counter()
         self._announced: set[str] = set()
 
     @property
@@ -156,11 +161,25 @@ class Quarantine:
         if isolation.cancelled or failed or node not in self._joined:
             del self._isolations[node]
             self._done.append(Done(isolation.ticket, ()))
+            self._short_lives[isolation.run] += isolation.idling and node not in self._joined
+            if self._short_lives[isolation.run] >= _MAX_SHORT_LIVES:
+                raise ClusterError(
+                    f"The workers keep ending before a run on {isolation.run.instance} can finish, "
+                    f"which takes more than {isolation.uptime / _OUTLIVED:.0f} s. "
+                    "Give them a longer time limit, or the target a cutoff."
+                )
         elif others:
             for ticket in others if self.now > isolation.deadline else ():
                 self._executor.cancel(ticket)
         elif self._quickest and node not in self._proven:
             isolation.control = next(self._control_tickets)
             self._send(isolation.control, self._quickest[1:], [], node)
-        elif self.now >= self._joined[node] + isolation.uptime:
+        elif (pause := self._joined[node] + isolation.uptime - self.now) <= 0:
             self._send(isolation.ticket, [isolation.run], [key_of(isolation.run)], node)
+        elif not isolation.idling:
+            isolation.idling = True
+            if pause > _WORTH_SAYING_SECONDS:
+                self._say(
+                    f"A run on {isolation.run.instance} keeps being cut off at the same point. "
+                    f"{node} first waits {pause:.0f} s, to see whether a time limit is the cause."
+                )

@@ -1,5 +1,6 @@
 """Runs that take their worker down: on simulated nodes, and with a real tuning that is killed."""
 
+import itertools
 import math
 import random
 from contextlib import closing, suppress
@@ -7,6 +8,7 @@ from contextlib import closing, suppress
 import pytest
 
 from cluster_tune.engine import simulate_on
+from cluster_tune.errors import ClusterError
 from cluster_tune.execution.executor import Lost
 from cluster_tune.execution.quarantine import CAUSE, Quarantine
 from cluster_tune.execution.simulated import SimulatedExecutor
@@ -20,7 +22,7 @@ class Killed(Exception):
 
 
 class Mortal(SimulatedExecutor):
-    """A node dies, and is replaced at once, when a run for which `kills(run, node)` holds ends."""
+    """A node dies when a run for which `kills(run, node)` holds ends. The next wait replaces it."""
 
     def __init__(self, nodes, kills, cost=lambda run: run.seed, takes_tuning=False):
         def perform(run):
@@ -28,14 +30,19 @@ class Mortal(SimulatedExecutor):
             return Result(cost(run), status, random.Random(repr(run)).lognormvariate(0, 1))
 
         super().__init__(perform, nodes)
-        self.deaths, self._takes_tuning, self._where = 0, takes_tuning, {}
+        self.deaths, self._takes_tuning, self._where, self._away = 0, takes_tuning, {}, {}
 
     def submit(self, ticket, runs, node=None):
         self._where[ticket] = node
         super().submit(ticket, runs, node)
 
+    def drop(self, node, why):
+        self._away.pop(node, None)
+        super().drop(node, why)
+
     def wait(self, timeout):
-        done = super().wait(timeout)
+        self.nodes |= self._away
+        done = super().wait(0 if self._away else timeout)
         dead = {self._where[t] for t, results in done if any(r.failed for r in results)}
         if dead and self._takes_tuning:
             raise Killed
@@ -44,6 +51,7 @@ class Mortal(SimulatedExecutor):
             if node in dead:
                 self.cancel(ticket)
         done += super().wait(0)
+        self._away = {node: self.nodes.pop(node) for node in dead & self.nodes.keys()}
         return [Lost(d.ticket, ()) if self._where.pop(d.ticket) in dead else d for d in done]
 
 
@@ -120,12 +128,20 @@ class Preempted(SimulatedExecutor):
 def test_kills_from_outside_convict_no_long_run(tmp_path, seed, takes_tuning):
     """They come at a time limit, or at random."""
     rng, results = random.Random(seed), None
-    lifetimes = iter([100] * 12 if seed is None else [rng.expovariate(0.01) for _ in range(6)])
+    at_a_limit = [100] * (12 if takes_tuning else 5)
+    lifetimes = iter(at_a_limit if seed is None else [rng.expovariate(0.01) for _ in range(6)])
     while results is None:
         with suppress(Killed):
             quarantine = Quarantine(Preempted(lifetimes, takes_tuning), tmp_path, print)
             results = keep_full(quarantine, [Run((1000,), "i", 7)])
     assert [result.cost for result in results] == [7]
+
+
+def test_workers_whose_time_limit_is_too_short_for_a_run_stop_the_tuning(tmp_path):
+    said, executor = [], Preempted(itertools.repeat(100), takes_tuning=False)
+    with pytest.raises(ClusterError, match=r"more than \d+ s.*a longer time limit"):
+        keep_full(Quarantine(executor, tmp_path, said.append), [Run((1000,), "i", 7)])
+    assert "to see whether a time limit is the cause" in said[0]
 
 
 @pytest.mark.parametrize("tuner", ["clois", "focused-ils"])
