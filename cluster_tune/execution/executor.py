@@ -23,7 +23,7 @@ class Lost(Done):
     """The chunk's worker died, or was given up for dead, while it held the chunk."""
 
 
-class Executor(Protocol):
+class Workers(Protocol):
     """Slots that each take one chunk of runs at a time. Every chunk ends in one `Done`.
 
     A chunk is a few runs that one slot performs in order, and its ticket is the number by which the
@@ -38,15 +38,12 @@ class Executor(Protocol):
     def nodes(self) -> Mapping[str, int]:
         """The slots of each node in use. `Result.worker` is such a name, a slash and a number."""
 
-    def free(self, node: str) -> int:
-        """How many of a node's slots have no chunk. A node that has gone has none."""
-
     @property
     def now(self) -> float:
         """Seconds on this executor's clock."""
 
-    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
-        """Start a chunk on a free slot, by the next `wait`. A named `node` must have one."""
+    def submit(self, ticket: int, runs: Sequence[Run], node: str) -> None:
+        """Start a chunk by the next `wait`. The node must have a free slot."""
 
     def cancel(self, ticket: int) -> None:
         """Stop a chunk soon, without blocking. Its slot is busy until its `Done`."""
@@ -60,3 +57,13 @@ class Executor(Protocol):
         Raises ClusterError when no worker is left and none is coming, and SetupError when the
         target cannot be loaded or asks to abort.
         """
+
+
+class Executor(Workers, Protocol):
+    """Workers that also know which of their slots are free."""
+
+    def free(self, node: str) -> int:
+        """How many of a node's slots have no chunk. A node that has gone has none."""
+
+    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
+        """Without a `node`, the chunk goes to the one with the largest share of free slots."""

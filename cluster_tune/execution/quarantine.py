@@ -17,7 +17,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from cluster_tune.errors import ClusterError
-from cluster_tune.execution.executor import Done, Executor, Lost
+from cluster_tune.execution.executor import Done, Lost, Workers
 from cluster_tune.execution.losses import Losses, calibration_of, key_of
 from cluster_tune.runs import Result, Run
 
@@ -42,12 +42,12 @@ class _Isolation:
 
 
 class Quarantine:
-    """An executor around another. While a node is kept for a suspect, it shows only one slot."""
+    """The executor that the engine sees. While a node is kept for a suspect, it shows only one slot."""
 
-    def __init__(self, executor: Executor, folder: Path, say: Callable[[str], None]) -> None:
-        self._executor, self._losses, self._say = executor, Losses(folder), say
-        self.nodes: Mapping[str, int] = dict(executor.nodes)
-        self.slots = executor.slots
+    def __init__(self, workers: Workers, folder: Path, say: Callable[[str], None]) -> None:
+        self._workers, self._losses, self._say = workers, Losses(folder), say
+        self.nodes: Mapping[str, int] = dict(workers.nodes)
+        self.slots = workers.slots
         self._placed: dict[int, str] = {}  # the node of each chunk, until it is handed back
         self._busy: Counter[str] = Counter()
         self._sent: dict[int, tuple[str, Sequence[Run]]] = {}  # the chunks really under way
@@ -64,7 +64,7 @@ class Quarantine:
 
     @property
     def now(self) -> float:
-        return self._executor.now
+        return self._workers.now
 
     def free(self, node: str) -> int:
         return max(0, self.nodes.get(node, 0) - self._busy[node])
@@ -96,17 +96,17 @@ class Quarantine:
         for isolation in self._isolations.values():
             isolation.cancelled |= isolation.ticket == ticket
         if ticket in self._sent:
-            self._executor.cancel(ticket)
+            self._workers.cancel(ticket)
 
     def drop(self, node: str, why: str) -> None:
-        self._executor.drop(node, why)
+        self._workers.drop(node, why)
 
     def wait(self, timeout: float) -> list[Done]:
         for node, isolation in list(self._isolations.items()):
             self._advance(node, isolation)
         self._losses.lives(self.now)
         lost: dict[str, dict[str, float]] = {}  # the ages of each dead node's runs
-        for done in self._executor.wait(0 if self._done else timeout):
+        for done in self._workers.wait(0 if self._done else timeout):
             node, runs = self._sent.pop(done.ticket)
             ages = self._losses.ended(done.ticket, len(done.results), self.now)
             own = self._isolations.get(node)
@@ -127,7 +127,7 @@ class Quarantine:
 
     def _follow_nodes(self, lost: Mapping[str, Mapping[str, float]]) -> None:
         """Count the deaths, forget what is known of workers that have gone, and show the slots."""
-        present, now = self._executor.nodes, self.now
+        present, now = self._workers.nodes, self.now
         self._seen.update(present)
         for node, ages in lost.items():
             self._losses.died(ages, "" if node in self._proven or len(self._seen) == 1 else node)
@@ -143,7 +143,7 @@ class Quarantine:
     def _send(self, ticket: int, runs: Sequence[Run], keys: list[str], node: str) -> None:
         self._sent[ticket] = node, runs
         self._losses.began(ticket, keys, self.now)
-        self._executor.submit(ticket, runs, node)
+        self._workers.submit(ticket, runs, node)
 
     def _learn(self, node: str, runs: Sequence[Run], results: Sequence[Result]) -> None:
         for run, result in zip(runs, results, strict=False):
@@ -170,7 +170,7 @@ class Quarantine:
                 )
         elif others:
             for ticket in others if self.now > isolation.deadline else ():
-                self._executor.cancel(ticket)
+                self._workers.cancel(ticket)
         elif self._quickest and node not in self._proven:
             isolation.control = next(self._control_tickets)
             self._send(isolation.control, self._quickest[1:], [], node)

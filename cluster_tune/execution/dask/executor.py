@@ -1,4 +1,4 @@
-"""The executor that the engine sees: each chunk of runs is a Dask task."""
+"""The `Workers` of a Dask cluster: each chunk of runs is a Dask task."""
 
 import asyncio
 import re
@@ -30,7 +30,7 @@ RELEASED_TOGETHER = 50
 
 
 class DaskExecutor:
-    """Chooses a worker for each chunk, and says how many slots each worker has.
+    """Sends each chunk to its worker, and says how many slots each worker has.
 
     Dask runs in `loop`, in another thread. The engine's calls only note what it wants. Its `wait`
     blocks while that thread sends all of it at once, and brings back the news.
@@ -45,14 +45,12 @@ class DaskExecutor:
         name = re.sub(r"-(?![a-zA-Z]+(-|$))", "_", job.name)
         self.label = f"runs-of-{name}-{secrets.randbelow(10**12)}"
         # Changed by the engine's thread, or while that waits.
-        self.slots, self.nodes = 0, dict[str, int]()
-        self.busy_share = 0.0  # of the last few seconds, in which the engine kept every slot busy
-        self._placed: dict[int, str] = {}  # each chunk's node, by ticket
-        self._busy: Counter[str] = Counter()
+        self.nodes: dict[str, int] = {}
         self._chunks: defaultdict[str, dict[int, Sequence[Run]]] = defaultdict(dict)
-        self._cancels: defaultdict[str, list[int]] = defaultdict(list)
+        self._cancels: set[int] = set()
         self._dropped: set[str] = set()
         # Changed by Dask's thread.
+        self.busy_share = 0.0  # of the last few seconds, in which the engine kept every slot busy
         self.chunk_seconds = self._longest = 0.0  # a recent mean, and the longest run
         self._members: dict[str, Member] = {}
         self._allotted = self.nodes
@@ -66,30 +64,24 @@ class DaskExecutor:
     def now(self) -> float:
         return time.monotonic()
 
-    def free(self, node: str) -> int:
-        return max(0, self.nodes.get(node, 0) - self._busy[node])
+    @property
+    def slots(self) -> int:
+        return sum(self.nodes.values())
 
-    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
-        node = node or max(self.nodes, key=lambda name: self.free(name) / self.nodes[name])
-        self._chunks[node][ticket], self._placed[ticket] = runs, node
-        self._busy[node] += 1
+    def submit(self, ticket: int, runs: Sequence[Run], node: str) -> None:
+        self._chunks[node][ticket] = runs
 
     def cancel(self, ticket: int) -> None:
-        if ticket in self._placed:
-            self._cancels[self._placed[ticket]].append(ticket)
+        self._cancels.add(ticket)
 
     def drop(self, node: str, why: str) -> None:
         self._dropped.add(node)
 
     def wait(self, timeout: float) -> list[Done]:
-        began, full = self.now, 0 < self.slots <= len(self._placed)
         news = asyncio.run_coroutine_threadsafe(self._exchange(timeout), self.loop).result()
-        self.busy_share += (full - self.busy_share) * min(1, (self.now - began) / 3)
         for item in news:
             if isinstance(item, str):
                 self._say(item)
-            else:
-                self._busy[self._placed.pop(item.ticket)] -= 1
         done = [item for item in news if isinstance(item, Done)]
         if self._error and not done and not self._news:  # what has finished is handed over first
             raise self._error
@@ -179,30 +171,36 @@ class DaskExecutor:
             note = f"slot{'s' * (slots != 1)}{note and f' ({note})'}"
             self.post(f"{member.name} joined with {slots} {note}.")
 
-    async def _exchange(self, timeout: float) -> list[Done | str]:
+    def _send(self) -> None:
         while self._chunks:
             node, chunks = self._chunks.popitem()
-            if (member := self._members.get(node)) and self.client.status == "running":
+            member = self._members.get(node)  # perhaps a newcomer, in the place of the one meant
+            if member and member.state != "coming" and self.client.status == "running":
                 for ticket, future in zip(chunks, member.submit(self.label, chunks), strict=True):
                     member.chunks[ticket] = self.spawn(self._collect(member, ticket, future))
             else:
                 self._news += [Done(ticket, ()) for ticket in chunks]
-        while self._cancels:  # Dask's own `cancel` does not stop a task that has started
-            node, tickets = self._cancels.popitem()
-            if member := self._members.get(node):
-                self.spawn(member.tell(tasks.cancel, tickets))
+        for member in self._members.values():  # Dask's `cancel` does not stop a running task
+            if tickets := self._cancels & member.chunks.keys():
+                self.spawn(member.tell(tasks.cancel, list(tickets)))
+        self._cancels.clear()
+
+    async def _exchange(self, timeout: float) -> list[Done | str]:
+        self._send()
         self._dismiss()
+        under_way = sum(len(member.chunks) for member in self._members.values())
+        began, full = self.now, 0 < self.slots <= under_way
         if not (self._news or self._error):
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
                     await self._wake.wait()
         self._wake.clear()
+        self.busy_share += (full - self.busy_share) * min(1, (self.now - began) / 3)
         if len(self._spent) >= RELEASED_TOGETHER or not self._news:
             while self._spent:
                 self._spent.pop().release()
         self._dismiss()
-        self.nodes, self.slots = self._allotted, sum(self._allotted.values())
-        news, self._news = self._news, []
+        news, self._news, self.nodes = self._news, [], self._allotted
         return news
 
     async def _collect(self, member: Member, ticket: int, future: Future[Any]) -> None:

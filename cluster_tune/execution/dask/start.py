@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cluster_tune.errors import ClusterError
 from cluster_tune.execution import ulimits
-from cluster_tune.execution.executor import Executor
+from cluster_tune.execution.executor import Executor, Workers
 from cluster_tune.execution.slurm import allocation
 from cluster_tune.execution.slurm import commands as slurm
 from cluster_tune.job import Job
@@ -22,7 +22,7 @@ def start_cluster(job: Job, folder: Path, say: Callable[[str], None]) -> Iterato
     from cluster_tune.execution.quarantine import Quarantine
 
     try:
-        with _executor(job, folder, say) as dask, closing(Quarantine(dask, folder, say)) as safe:
+        with _workers(job, folder, say) as dask, closing(Quarantine(dask, folder, say)) as safe:
             yield safe
     except slurm.SlurmError as error:
         raise ClusterError(f"SLURM cannot be used: {error}") from None
@@ -36,7 +36,7 @@ def start_cluster(job: Job, folder: Path, say: Callable[[str], None]) -> Iterato
 
 
 @contextmanager
-def _executor(job: Job, folder: Path, say: Callable[[str], None]) -> Iterator[Executor]:
+def _workers(job: Job, folder: Path, say: Callable[[str], None]) -> Iterator[Workers]:
     from cluster_tune.execution.dask import hardware
     from cluster_tune.execution.dask.slots import Slots, allow_open_files
     from cluster_tune.execution.target import Workload

@@ -190,7 +190,7 @@ def test_a_worker_starts_no_run_that_its_time_limit_would_cut_short(tmp_path):
         job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
         with start_cluster(job, tmp_path, print) as executor:
             drive(executor, lambda _: executor.slots)
-            (member,) = executor._executor._members.values()
+            (member,) = executor._workers._members.values()
             member.ends = time.monotonic() + 1  # which only a queued job reports
             executor.submit(1, [run(1, 900)])
             executor.submit(2, [run(2)])
