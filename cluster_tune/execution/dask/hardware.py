@@ -82,6 +82,9 @@ def physical_cores() -> int:
 def devices(search: bool) -> list[Device]:
     """The GPUs that the environment names. With `search`, else all of NVIDIA's, outside SLURM."""
     named = {name: os.environ[name] for name in _GPU_VARIABLES if name in os.environ}
+    # On AMD's GPUs these number only the devices that ROCR's list leaves, so it has to stay whole.
+    if named.keys() & {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}:
+        named.pop("ROCR_VISIBLE_DEVICES", None)
     if search and not named and "SLURM_JOB_ID" not in os.environ:
         listing = subprocess.getoutput("nvidia-smi -L")
         named[_GPU_VARIABLES[0]] = ",".join(re.findall(r"^GPU (\d+):", listing, re.M))

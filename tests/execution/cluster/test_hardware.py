@@ -36,6 +36,14 @@ def test_workers_on_one_machine_share_no_slot_number_and_no_gpu():
     assert offered(first._replace(host="n2")) == [(0, "0"), (1, "1")]
 
 
+def test_a_list_that_counts_within_amds_own_is_the_only_one_divided(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "4,5")
+    assert devices(search=False) == [(("ROCR_VISIBLE_DEVICES", number),) for number in "45"]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    assert devices(search=False) == GPUS[:2]
+
+
 def test_unnamed_gpus_are_found_but_never_taken_from_slurm(tmp_path, monkeypatch):
     lister = tmp_path / "nvidia-smi"
     lister.write_text("#!/bin/sh\necho 'GPU 0: A (UUID: GPU-a)'; echo 'GPU 1: B (UUID: GPU-b)'\n")

@@ -152,8 +152,8 @@ def test_a_scheduler_that_is_not_there_is_reported(tmp_path, monkeypatch):
 
 def test_each_slot_has_its_own_number_and_gpus(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a,GPU-b,GPU-c,GPU-d,GPU-e")
-    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "1,2,3,4,5")
-    line = 'echo "$CLUSTER_TUNE_SLOT $CUDA_VISIBLE_DEVICES $ROCR_VISIBLE_DEVICES" >> seen; sleep $1'
+    monkeypatch.setenv("GPU_DEVICE_ORDINAL", "1,2,3,4,5")
+    line = 'echo "$CLUSTER_TUNE_SLOT $CUDA_VISIBLE_DEVICES $GPU_DEVICE_ORDINAL" >> seen; sleep $1'
     job, said, seen = shell_job(tmp_path, line, {"workers": 4}, gpus=2), [], tmp_path / "seen"
     seen.touch()
     with start_cluster(job, tmp_path, said.append) as executor:
