@@ -7,7 +7,13 @@ from graphlib import TopologicalSorter
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import CONVENTIONS
-from cluster_tune.execution.conventions.convention import Assignment, Call, Told, shortest
+from cluster_tune.execution.conventions.convention import (
+    Assignment,
+    Call,
+    Told,
+    rounded_up,
+    shortest,
+)
 from cluster_tune.execution.conventions.files import Anchored
 from cluster_tune.execution.conventions.template import Template
 from cluster_tune.job import Command, Instance, Target
@@ -51,7 +57,7 @@ class Caller:
         """The limits that a run's arguments hold. A cap is rounded up to what they can say."""
         seconds, length = self._target.cutoff, self.command.cutoff_length
         if cap is not None and self._target.timed:
-            seconds = min(_rounded_up(cap, self._digits), seconds or math.inf)
+            seconds = min(rounded_up(cap, self._digits), seconds or math.inf)
         elif cap is not None:
             length = min(math.ceil(cap), length or math.ceil(cap))
         return Told(seconds if self.passes_cutoff else None, length)
@@ -130,9 +136,3 @@ def _depths(space: Space) -> dict[str, int]:
 
 def _words(limit: float | None) -> list[str]:
     return [] if limit is None else [shortest(limit, text(limit))]
-
-
-def _rounded_up(seconds: float, digits: int) -> float:
-    """The inner rounding keeps 0.07 from becoming 0.08, since 0.07 * 100 is above 7."""
-    scale: int = 10**digits
-    return max(1, math.ceil(round(seconds * scale, 9))) / scale

@@ -138,6 +138,12 @@ def shortest(value: object, text: str) -> str:
     return text.removesuffix(".0") if isinstance(value, float) else text
 
 
+def rounded_up(seconds: float, digits: int) -> float:
+    """The inner rounding keeps 0.07 from becoming 0.08, since 0.07 * 100 is above 7."""
+    scale: int = 10**digits
+    return max(1, math.ceil(round(seconds * scale, 9))) / scale
+
+
 def unreadable(why: str) -> Outcome:
     return Outcome("unreadable", detail=why)
 

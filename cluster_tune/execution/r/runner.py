@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from cluster_tune.execution.conventions.convention import rounded_up
 from cluster_tune.execution.r.session import RError, Session
 
 
@@ -28,8 +29,7 @@ def run(
     session.describe(parameters)
     bound = most = settings.get("boundMax")
     if most and cap is not None:
-        scale = 10 ** settings["boundDigits"]
-        bound = min(most, math.ceil(cap * scale) / scale)
+        bound = min(most, rounded_up(cap, settings["boundDigits"]))
     experiment = {
         "id_configuration": _number(sorted(calibration.items())),
         "id_instance": _number(instance),
