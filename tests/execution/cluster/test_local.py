@@ -3,7 +3,10 @@ import os
 import socket
 import sys
 import threading
+from contextlib import closing
 from dataclasses import replace
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -74,6 +77,18 @@ def test_it_is_closed_to_other_users(tmp_path, monkeypatch):
             Client(f"tls://{host}:{port}", security=Security.temporary(), timeout=1)
     assert listeners([psutil.Process()]) == before
     assert set(routes) == {"127.0.0.1"}
+
+
+def test_the_dashboard_is_served_on_loopback_if_asked_for(tmp_path):
+    pytest.importorskip("bokeh")
+    said, job = [], sleeping_job(tmp_path, workers=1, dashboard=":0")
+    with start_cluster(job, tmp_path, said.append) as executor:
+        keep_full(executor, [run(1)])
+        link = urlsplit(said[0].split()[-1])
+        assert {host for host, _ in listeners([psutil.Process()])} == {"127.0.0.1"}
+        with closing(HTTPConnection(link.netloc, timeout=60)) as connection:
+            connection.request("GET", link.path)
+            assert b"Dask" in connection.getresponse().read()
 
 
 def test_the_default_is_the_cpus_that_we_may_use(tmp_path, monkeypatch):
