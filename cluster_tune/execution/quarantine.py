@@ -42,7 +42,7 @@ class _Isolation:
 
 
 class Quarantine:
-    """The executor that the engine sees. While a node is kept for a suspect, it shows only one slot."""
+    """The executor that the engine sees. A node that is kept for a suspect shows one slot."""
 
     def __init__(self, workers: Workers, folder: Path, say: Callable[[str], None]) -> None:
         self._workers, self._losses, self._say = workers, Losses(folder), say

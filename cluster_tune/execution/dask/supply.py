@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from distributed.utils import get_ip, get_ip_interface
 
@@ -83,7 +83,7 @@ async def supply(
 
 async def _until_none_is_left(
     seats: Sequence[Coroutine[Any, Any, str]], *watchers: Coroutine[Any, Any, None]
-) -> None:
+) -> NoReturn:
     try:
         async with asyncio.TaskGroup() as group:
             for watcher in watchers:

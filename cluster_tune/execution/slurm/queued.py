@@ -1,4 +1,8 @@
-"""Workers as SLURM jobs of their own. dask-jobqueue writes their script."""
+"""Workers as SLURM jobs of their own. dask-jobqueue writes their script.
+
+Its `SLURMCluster` is not used: that passes the shell's variables to sbatch, cancels a job's number
+on the local cluster, and leaves its jobs in the queue after `kill -9`.
+"""
 
 import asyncio
 import json
