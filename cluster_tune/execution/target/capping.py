@@ -10,6 +10,7 @@ from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.supervisor import loading
 from cluster_tune.execution.supervisor.messages import MEASURED, Outcome
 from cluster_tune.execution.target.fingerprints import sources
+from cluster_tune.execution.target.stopping import lenient
 from cluster_tune.job import Command, Function, Target
 
 # A target that stops itself may do so a little early, by its own clock or its own count.
@@ -60,7 +61,7 @@ def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
     if program.cost == "runtime":  # a function may give up with None
         return bool(told.seconds) and outcome.value is None and outcome.exit_code == 0
     if target.timed:
-        return told.seconds is not None and (spent or _ran_out(told.seconds, outcome))
+        return told.seconds is not None and (spent or _ran_out(told.seconds, target, outcome))
     if told.length is None or outcome.status == "ok" or outcome.exit_code is None:
         return False
     if outcome.exit_code == 0:  # a SAT solver's way of giving up
@@ -83,11 +84,13 @@ def _timed_out_at_limit(target: Target, outcome: Outcome) -> bool:
     return target.timed or seconds < _NEARLY * (target.cutoff or math.inf)
 
 
-def _ran_out(seconds: float, outcome: Outcome) -> bool:
-    """Whether a target gave up after `seconds` of wall time, though its CPU time is lower."""
-    if outcome.exit_code is None or outcome.wall < seconds:
+def _ran_out(seconds: float, target: Target, outcome: Outcome) -> bool:
+    """Whether a target that was told `seconds` gave up on its wall clock, using less than that.
+
+    One that is slightly early at a cap would look as good as the best. At the cutoff it would not.
+    """
+    earliest = seconds if seconds == target.cutoff else _NEARLY * seconds
+    if outcome.exit_code not in range(_LAST_ORDINARY_EXIT + 1) or outcome.wall < earliest:
         return False
-    if outcome.status != "ok" and outcome.exit_code in (0, _LAST_ORDINARY_EXIT):
-        return True
     # Where exit code 0 stands for both an answer and giving up, only the moment tells them apart.
-    return outcome.exit_code == 0 and seconds >= 1 and outcome.wall <= 1.01 * seconds + 0.1
+    return outcome.status != "ok" or (outcome.exit_code == 0 and outcome.wall <= lenient(seconds))

@@ -16,12 +16,16 @@ def job_limits(target: Target, stops_itself: bool) -> Limits:
         return Limits(_hung(cutoff), cutoff, memory)
     if not stops_itself or program.cost == "wall-time":
         return Limits(cutoff, math.inf, memory)
-    lenient = 1.1 * cutoff + 1
     if target.template:
-        return Limits(lenient, math.inf, memory)
+        return Limits(lenient(cutoff), math.inf, memory)
     # Where the time is not the cost, a late answer is still an answer.
-    cpu = lenient + 1 if target.timed else math.inf
+    cpu = lenient(cutoff) + 1 if target.timed else math.inf
     return Limits(_hung(cutoff), cpu, memory, sums_threads=False)
+
+
+def lenient(seconds: float) -> float:
+    """The wall time in which a target that is told `seconds` starts, gives up and reports."""
+    return 1.1 * seconds + 1
 
 
 def _hung(seconds: float) -> float:

@@ -107,7 +107,9 @@ class Workload:
             values = self.space.native(self.space.named(run.calibration))
             return values, argument(instance), run.seed, cap, limits
         arguments, evaluator = self.caller.arguments(run, instance, scratch, slot)
-        return CommandRun(arguments, scratch, "" if cap is None else text(cap), limits, evaluator)
+        # Where we measure the time, giving up at this cap would look like a success.
+        shown = "" if cap is None or self.target.program.cost in MEASURED else text(cap)
+        return CommandRun(arguments, scratch, shown, limits, evaluator)
 
     def _stands(self, status: str, cost: float | None, cutoff: float) -> bool:
         """Whether a cost that reached the cutoff is the run's cost all the same.

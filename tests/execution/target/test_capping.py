@@ -54,22 +54,43 @@ def test_a_hang_has_not_reached_a_cap_on_cpu_time(tmp_path):
     assert statuses(capped(program, tmp_path, (0, 0.019), cutoff=0.02)) == ["timeout"]
 
 
-def test_a_solver_that_gives_up_on_its_wall_clock_has_no_cost(tmp_path):
-    program = command("sh -c 'sleep {cap}' {x}", cost="cpu-time", exit_codes=(10,))
-    results = capped(program, tmp_path, (0, 0.05), (0, None), cutoff=0.1)
+@pytest.mark.parametrize(("code", "success"), [(0, 10), (0, 0), (1, 0)])
+def test_a_solver_that_gives_up_on_its_wall_clock_has_no_cost(tmp_path, code, success):
+    program = command("sh -c 'sleep {cap}; exit {x}'", cost="cpu-time", exit_codes=(success,))
+    results = capped(program, tmp_path, (code, 0.05), (code, None), cutoff=0.1)
     assert statuses(results) == ["capped", "timeout"]
 
 
-@pytest.mark.parametrize(("cap", "expected"), [(1, "capped"), (None, "timeout")])
-def test_whatever_is_told_a_time_may_give_up_on_its_wall_clock(tmp_path, cap, expected):
+@pytest.mark.parametrize(
+    ("cap", "wall", "expected"),
+    [
+        (1, 1.01, "capped"),
+        (0.3, 0.31, "capped"),
+        (0.3, 0.28, "capped"),  # a little early
+        (0.3, 0.9, "capped"),  # after a slow start
+        (0.3, 0.2, "ok"),
+        (None, 2.5, "timeout"),
+        (None, 1.9, "ok"),
+        (None, 9, "ok"),  # it went on, so its clock is the CPU's
+    ],
+)
+def test_whatever_is_told_a_time_may_give_up_on_its_wall_clock(tmp_path, cap, wall, expected):
     """It has then used less CPU time than its limit, and must not pass for a success."""
-    gave_up = Outcome("ok", 0.0, wall=(cap or 2) + 0.01, cpu=0.7, exit_code=0)
+    ended = Outcome("ok", 0.0, wall=wall, cpu=0.1, exit_code=0)
     for program in (
-        Command(("w",), "irace", cost="cpu-time"),
+        command("p -t {cap} {x}", cost="cpu-time"),
+        Command(("w",), "irace", cost="cpu-time", bound_digits=2),
         Function("f:f", callable=lambda c, i, s, cap: 0, cost="cpu-time"),
     ):
         workload = Workload.of(job_of(program, tmp_path, cutoff=2))
-        assert workload.result(Run((1,), "a", 7, cap), gave_up, "n").status == expected
+        assert workload.result(Run((1,), "a", 7, cap), ended, "n").status == expected
+
+
+def test_only_a_target_that_reports_its_effort_finds_the_cap_in_its_environment(tmp_path):
+    reports = Command(("sh", "-c", 'echo "$CLUSTER_TUNE_CAP - 1" | xargs expr'), "irace")
+    measured = script(tmp_path, 'test -z "$CLUSTER_TUNE_CAP"', cost="cpu-time")
+    assert capped(reports, tmp_path, (1, 30))[0].cost == 29
+    assert statuses(capped(measured, tmp_path, (1, 30))) == ["ok"]
 
 
 @pytest.mark.parametrize(("cap", "expected"), [(20, "capped"), (None, "timeout")])
