@@ -40,6 +40,10 @@ def init(
             f"Options: {drafted.tuned} to tune for running time, {drafted.guessed} of them with a "
             f"guess; {drafted.left_out} left out."
         )
+        if drafted.longer_help and not help_text:
+            print(f"`{solver} {drafted.longer_help}` may list more: pass its text as --help-text.")
+        elif not drafted.tuned:
+            print("Give those to tune a range or a list. They stand as comments in job.toml.")
         todo = [] if instances else ["# put instances in instances/train and instances/test"]
         steps[1:1] = [
             *todo,

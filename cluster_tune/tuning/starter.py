@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.help_text.job import DraftedJob, draft_job
+from cluster_tune.formats.help_text.options import parse_options
 from cluster_tune.formats.instances.folders import in_folder, matching
 from cluster_tune.formats.source import command_words, is_file, is_folder, read_text
 from cluster_tune.space import Random
@@ -43,17 +44,19 @@ def write_draft(
 ) -> tuple[list[str], DraftedJob]:
     """A job for `solver`, a command. Its instances are dealt out for training and testing."""
     words = [_from_anywhere(word) for word in command_words(solver)]
-    help_text = read_text(help_file) if help_file else _help_text(words)
+    help_text = read_text(help_file) if help_file else _help_text(words, "--help")
+    if not help_file and not parse_options(help_text):
+        help_text = _help_text(words, "-h")
     lists = _instance_lists(instances, folder) if instances else {}
     lines = [f'{name.removesuffix(".txt")} = {{ list = "{name}" }}' for name in lists]
     lines = lines or [f'{use} = "instances/{use}" # put them here' for use in ("train", "test")]
-    drafted = draft_job(words, help_text, "\n".join(lines))
-    if not drafted.tuned:
+    example = Path(lists.get("train.txt", "").partition("\n")[0]).name
+    drafted = draft_job(words, help_text, "\n".join(lines), example)
+    if not drafted.tuned and not drafted.left_out:
         ending = "".join(help_text.strip().splitlines()[-1:])  # it may be the solver's own error
         raise InputError(
-            f"the help text, which ends in {shown(ending)}, lists no option with its values or "
-            "default. If the solver has a longer one, save it and pass it as --help-text; "
-            "argparse lists defaults with formatter_class=ArgumentDefaultsHelpFormatter",
+            f"the help text, which ends in {shown(ending)}, lists no option. If the solver has "
+            "a longer one, save it and pass it as --help-text",
             help_file,
         )
     batch = _template("tune.sh", shlex.quote(sys.executable))
@@ -66,11 +69,11 @@ def _from_anywhere(word: str) -> str:
     return str(Path(word).expanduser().absolute()) if is_path else word
 
 
-def _help_text(words: list[str]) -> str:
+def _help_text(words: list[str], flag: str) -> str:
     """Solvers print it on either stream, and some then exit with an error."""
     try:
         return subprocess.run(
-            [*words, "--help"],
+            [*words, flag],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -81,7 +84,7 @@ def _help_text(words: list[str]) -> str:
     except OSError as error:
         raise InputError(f"cannot run {words[0]}: {error.strerror}") from None
     except subprocess.TimeoutExpired:
-        raise InputError(f"{words[0]} --help did not end within {_HELP_SECONDS} s") from None
+        raise InputError(f"{words[0]} {flag} did not end within {_HELP_SECONDS} s") from None
 
 
 def _instance_lists(pattern: str, folder: Path) -> dict[str, str]:

@@ -94,6 +94,65 @@ def test_argparses_kind(tmp_path, monkeypatch, columns):
     assert guessed == ["population-size", "rate"]
 
 
+def test_boosts_kind(tmp_path):
+    text = """\
+  -h [ --help ]            Print this
+  --morehelp               Print more
+  -r [ --rng ] arg (=0)    The random seed
+  -p [ --period ] arg (=100)
+                           Moves between restarts
+  --greedy arg (=1)        Take the first move that
+                           helps
+  --move arg (=swap)       {swap,shift} The kind of move
+  --share arg (=0.10000000000000001)
+                           Of the moves
+"""
+    target, parameters, guessed = drafted(tmp_path, text)
+    assert target["command"] == "solve {params} --rng {seed} {instance}"
+    assert parameters == {
+        "period": ("10 to 1000", 100, "--period "),
+        "greedy": ("0, 1", 1, "--greedy "),
+        "move": ("swap, shift", "swap", "--move "),
+        "share": ("0.01 to 1.0", 0.1, "--share "),
+    }
+    assert guessed == list(parameters)
+    assert draft_job(["solve"], text, "").longer_help == "--morehelp"
+
+
+def test_descriptions_after_colons_and_values_in_brackets(tmp_path):
+    text = """\
+  --move,-m <arg>  : Set the default move [swap]
+      <arg>: {swap|shift}
+        shift: the default of older versions
+  --[no-]tidy      : Tidy up [true]
+  --depth[={0..2}] : Look ahead [1]
+  --restarts=<arg> : Set the schedule [on]
+      <arg>: <n>[,<kind {on|off}>]
+  -i [0-3]         the first phase (default 2)
+
+ --move=shift
+"""
+    assert drafted(tmp_path, text)[1] == {
+        "move": ("swap, shift", "swap", "--move "),
+        "tidy": ("false, true", True, "--tidy|--no-tidy"),
+        "depth": ("0, 1, 2", 1, "--depth="),
+        "i": ("0, 1, 2, 3", 2, "-i "),
+    }
+
+
+def test_a_bare_flag_may_change_the_problem_so_it_is_marked(tmp_path):
+    text = "  --max  maximise\n  --lp  read the LP format\n  --primal  use it (default)\n"
+    _, parameters, guessed = drafted(tmp_path, text)
+    assert list(parameters) == guessed == ["max"]
+
+
+def test_a_solver_without_a_long_help_option_is_asked_for_the_short_one(tmp_path):
+    write(tmp_path, {"s.sh": 'test $1 = -h && echo "  -p N  (default: 9)"', "x/a.cnf": ""})
+    write_draft(tmp_path / "new", f"sh {tmp_path}/s.sh", None, str(tmp_path / "x"))
+    job = read_job(tmp_path / "new/job.toml")
+    assert (job.space.default, job.target.program.exit_codes) == ((9,), (10, 20))
+
+
 def test_odd_options_give_a_valid_job_and_none_goes_unmentioned(tmp_path):
     text = """\
   --random-seed        ask the clock
@@ -150,5 +209,5 @@ def test_a_draft_keeps_the_users_own_split(tmp_path, form):
 
 
 def test_a_help_text_without_options_is_refused(tmp_path):
-    said = cli("init", tmp_path / "new", "--solver", "true", status=1)
+    said = cli("init", tmp_path / "new", "--solver", "sh -c :", status=1)
     assert "lists no option" in said and not (tmp_path / "new").exists()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cluster_tune.execution.conventions.template import FACTS
-from cluster_tune.formats.help_text.options import Option, parse_options
+from cluster_tune.formats.help_text.options import FROM_PROSE, Option, parse_options
 
 GUESS = "GUESS"
 
@@ -20,17 +20,22 @@ _OFF = 2**31 - 1  # the default of a limit that is off
 _SEED = re.compile(r"(^|[-_.])seed$|^random[-_]state$", re.I)
 _INSTANCE = re.compile(r"(input|instance|problem|cnf|in)([-_]?(file|path))?|i|file", re.I)
 _OTHER_PURPOSES = {
-    "it does not steer the search": r"^(help.*|version|quiet|silent|q|v|verb.*|debug.*|log"
+    "it does not steer the search": r"^(.*help.*|version|quiet|silent|q|v|verb.*|debug.*|log"
     r"|log[-_]?(level|file)|report.*|profile|stat(istic)?s|print.*|out(put)?([-_].*)?|realtime"
     r"|check[a-z]*|binary|lrat|frat|proof.*|certified.*|model|witness|colou?rs?|solve|dimacs"
     r"|dry[-_]?run|(list|show|plot|save|dump)([-_].*)?)$",
     "it is a limit or a resource": r"^((cpu|mem|time|memory|wall)[-_]?(lim|limit|out)|time|cutoff"
     r"|max[-_]?(time|memory|seconds)|(n|num)?[-_]?(threads|jobs|workers|cores)|terminateint"
+    r"|parallel.*"
     r"|(max|n|num)?[-_]?(iter(ation)?s?|eval(uation)?s|generations|epochs))$",
 }
+_SEEDS = re.compile(r"\brandom (number generator('s)? )?seed\b", re.I)  # in a description
+_INPUT_OR_OUTPUT = re.compile(r"(only )?(print|show|display|read|write|dump|log|hide)\b", re.I)
+_LONGER_HELP = re.compile(r"--(?:[\w-]+help|help-[\w-]+|help=\w+)")
 _JOB = """\
-# DraftedJob from the solver's help text. Read the lines marked {guess}, and then try the job with
+# Drafted from the solver's help text. Read the lines marked {guess}, and then try the job with
 # `cluster-tune check job.toml`. Fewer parameters and narrower ranges are tuned sooner.
+# Remove any option that changes what is solved, since the tuner would choose to solve less.
 
 budget_seconds = 3600 # {guess}: total CPU time. Raise it later, and the tuning carries on.
 
@@ -54,17 +59,22 @@ class DraftedJob(NamedTuple):
     tuned: int
     left_out: int
     guessed: int
+    longer_help: str | None  # the option that prints a longer help text, if it mentions one
 
 
-def draft_job(solver: Sequence[str], help_text: str, instances: str) -> DraftedJob:
-    """`instances` are the lines of the job's [instances]."""
+def draft_job(
+    solver: Sequence[str], help_text: str, instances: str, example: str = ""
+) -> DraftedJob:
+    """`instances` are the lines of the job's [instances], and `example` is the path of one."""
     options = [option for option in parse_options(help_text) if option.name not in ("h", "help")]
-    seed = next((o for o in options if o.kind != "boolean" and _SEED.search(o.name)), None)
+    valued = [option for option in options if option.kind != "boolean"]
+    seeds = [o for o in valued if _SEED.search(o.name)]
+    seed = next(iter(seeds or [o for o in valued if _SEEDS.search(o.description)]), None)
     instance = next((o for o in options if not o.kind and _INSTANCE.fullmatch(o.name)), None)
     program = shlex.join(solver).replace("{", "{{").replace("}", "}}")
     words = [program, "{params}", *([f"{seed.switch}{{seed}}"] if seed else [])]
     words.append(f"{instance.switch if instance else ''}{{instance}}")
-    target, for_sat = [], re.search(r"\b(DIMACS|CNF)\b", help_text)
+    target, for_sat = [], re.search(r"\b(DIMACS|CNF)\b", example or help_text, re.I)
     if for_sat:
         target.append(f"exit_codes = [10, 20] # {GUESS}: a SAT solver's two answers\n")
     if seed is None:
@@ -82,11 +92,13 @@ def draft_job(solver: Sequence[str], help_text: str, instances: str) -> DraftedJ
         instances=instances,
         parameters="\n".join([*tuned, *(["", "# Left out:", *rest] if rest else [])]),
     )
-    return DraftedJob(text, len(tuned), len(rest), sum(f"# {GUESS}" in line for line in tuned))
+    guessed, longer = sum(f"# {GUESS}" in line for line in tuned), _LONGER_HELP.findall(help_text)
+    return DraftedJob(text, len(tuned), len(rest), guessed, longer[-1] if longer else None)
 
 
 def _line(option: Option) -> str:
     keys, guesses = _domain(option) if _has_values(option) else ({}, [])
+    guesses += [option.guess] if option.guess else []
     if option.default is not None and keys:
         keys["default"] = _typed(option, option.default)
     elif keys:
@@ -108,6 +120,12 @@ def _reason_to_leave(option: Option) -> str | None:
     for reason, names in _OTHER_PURPOSES.items():
         if re.search(names, option.name, re.IGNORECASE):
             return reason
+    if _INPUT_OR_OUTPUT.match(option.description):
+        return "it is for input or output"
+    if option.switch.endswith("|") and re.search(r"\(default[);]", option.description):
+        return "it is on already"
+    if option.guess == FROM_PROSE and option.default is None:
+        return "the help text has no default; add it"
     if option.default in (_OFF, math.inf):
         return "it is a limit that is off"
     return None if _has_values(option) else "the help text gives no values; add a range or a list"
@@ -135,8 +153,6 @@ def _domain(option: Option) -> tuple[dict[str, Any], list[str]]:
         guesses.append(f"the range, within the solver's {stated}" if known else "the range")
         low, high = _around(default, low, high, option.kind == "real", known)
     low, high = min(low, default), max(high, default)
-    if not option.typed:
-        guesses.append("that it takes only whole numbers")
     if option.kind == "integer" and high - low < _FEW:
         return {"values": list(range(math.ceil(low), math.floor(high) + 1))}, guesses
     keys: dict[str, Any] = {"range": [_typed(option, low), _typed(option, high)]}
