@@ -155,8 +155,7 @@ class Opening:
         for who, now in self._repetitions(self.store.manifest).items():
             stored, driver = now.stages, (ready or {}).get(who)
             if driver is None and (now := now.under_todays_code()).stages is stored:
-                with suppress(Diverged):
-                    driver = self._replayed(who, now, pasts, pause)
+                driver = self._tried(who, now, pasts, pause)
                 now = now if driver else now.afresh("release")
             if driver is None and self._request and self.is_named(who):
                 self.store.adopt(self.store.manifest.restaged(who, now.stages))
@@ -168,6 +167,20 @@ class Opening:
                 driver = Driver(now.job, now.entry, who.repetition, [now.budget], self.store, past)
             drivers.append(driver)
         return drivers
+
+    def _tried(
+        self, who: RepetitionId, now: Repetition, pasts: Pasts, pause: Callable[[], object]
+    ) -> Driver | None:
+        """None if the replay shows that other code wrote the log, though under this revision."""
+        try:
+            return self._replayed(who, now, pasts, pause)
+        except Diverged:
+            return None
+        except (LookupError, TypeError, ValueError, AttributeError):
+            # This is how a tuner meets proposals of another shape. Without any, it is a bug.
+            if now.has_proposed and self.store.end(who) == now.standing.end:
+                return None
+            raise
 
     def _replayed(
         self, who: RepetitionId, now: Repetition, pasts: Pasts, pause: Callable[[], object]

@@ -47,6 +47,11 @@ class Repetition:
     def finishing(self) -> bool:
         return bool(self.start and self.start.finishing)
 
+    @property
+    def has_proposed(self) -> bool:
+        """Whether a replay would read proposals from the log."""
+        return self.standing.end.proposals > (self.start.place.proposals if self.start else 0)
+
     def _left(self, budget: Budget) -> Budget | None:
         return left_of(budget, self.standing.end.spent, self.standing.seconds)
 
@@ -75,8 +80,7 @@ class Repetition:
         settings = code["settings"]
         differing |= {"settings" for k, v in was["settings"].items() if settings.get(k, v) != v}
         # Proposals are read back as they are, so no check would notice that they are of other code.
-        proposed = self.standing.end.proposals > (self.start.place.proposals if self.start else 0)
-        if differing & {"revision", "variant"} or (differing and proposed):
+        if differing & {"revision", "variant"} or (differing and self.has_proposed):
             return self.afresh("release")
         return self
 

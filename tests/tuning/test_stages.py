@@ -1,5 +1,6 @@
 """Other budgets, other code, `--finish`, `--from` and `--retry-failures`."""
 
+import json
 import shutil
 from dataclasses import replace
 from itertools import count
@@ -11,6 +12,7 @@ from cluster_tune.errors import InputError
 from cluster_tune.job import Budget, Objective
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter
+from cluster_tune.store.store import Store
 from cluster_tune.tuners.random_search import RandomSearch
 from cluster_tune.tuning import workspace
 from tests.tuning.simulated import MODE, X, essence, instances, make_job, noisy, quality, tune
@@ -65,6 +67,26 @@ def test_changed_code_makes_history_whether_or_not_it_says_so(tmp_path, monkeypa
     assert rows[: len(before.rows)] == before.rows and len(rows) >= 99
     assert after.said.count("random cannot be replayed") == 1
     assert "replayed" not in tune(tmp_path, job).said
+
+
+@pytest.mark.parametrize("kill_at", [40, None])
+@pytest.mark.parametrize(
+    "other", [lambda logged: [*logged, 0], lambda logged: {}, lambda logged: [[], *logged[1:]]]
+)
+def test_proposals_that_other_code_wrote_make_history(tmp_path, monkeypatch, other, kill_at):
+    job, propose = make_job(tuner="model", budget=60, test=instances("4")), Store.propose
+
+    def propose_otherwise(store, who, value, spent):
+        propose(store, who, json.dumps(other(json.loads(value))), spent)
+        store.proposals(who)[-1] = value  # the code that wrote it could read it
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Store, "propose", propose_otherwise)
+        before = tune(tmp_path, job, kill_at=kill_at)
+    after = tune(tmp_path, job)
+    assert after.rows[: len(before.rows)] == before.rows and len(after.rows) == 60
+    assert after.results.summary.complete
+    assert kill_at or (after.answer, after.made) == (before.answer, [])
 
 
 def test_an_exhausted_tuning_stays_finished_under_new_code(tmp_path, monkeypatch):
