@@ -77,7 +77,7 @@ def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
     relabelled = frozenset(e.label for e in was.entries if _meaning(e.space) != domains[e.label])
     rows = _meaning(was.space) != _meaning(job.space) or bool(relabelled)
     rows |= known[TRAINING].keys() != prints[TRAINING].keys()
-    return JobChange(manifest, list(job_news(was, job)), relabelled, rows, constants)
+    return JobChange(manifest, list(job_news(was, job, constants)), relabelled, rows, constants)
 
 
 def _other_refusals(folder: Path, old: Manifest, job: Job, prints: Fingerprints) -> list[str]:

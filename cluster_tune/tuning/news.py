@@ -1,10 +1,11 @@
 """In words: what has changed in a job, what is kept, and what each tuner does next."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cluster_tune.job import Job
 from cluster_tune.runs import EarlierRun, Run
+from cluster_tune.space import Space, text
+from cluster_tune.space.translation import Named, Translation
 from cluster_tune.store.stages import Why
 from cluster_tune.tuning.stages import Repetition, describe
 
@@ -20,31 +21,52 @@ def some(items: list[str]) -> list[str]:
     return items[:_SHOWN] + [f"and {len(items) - _SHOWN} more"] * (len(items) > _SHOWN)
 
 
-def job_news(was: Job, job: Job) -> Iterator[str]:
-    before, after = ({p.name: p for p in each.space.parameters} for each in (was, job))
-    for name, p in after.items():
-        if name not in before:
-            yield f"{name} is new"
-        elif p.describe() != before[name].describe():
-            yield f"{name} now takes {p.describe()}"
-        elif p != before[name]:
-            yield f"{'the default of ' * (p == replace(before[name], default=p.default))}{name}"
-    yield from (f"{name} is gone" for name in before if name not in after)
-    names = [[instance.name for instance in each.train] for each in (was, job)]
-    if added := len(set(names[1]) - set(names[0])):
+def job_news(was: Job, job: Job, constants: Named) -> Iterator[str]:
+    """A phrase for each change that a tuner would notice. `constants` are `Translation`'s."""
+    yield from _parameter_news(was.space, job.space, Translation(job.space, constants).constants)
+    before, after = ({i.name: i.features for i in each.train} for each in (was, job))
+    if added := len(after.keys() - before):
         yield f"{added} more training instance{'s' * (added > 1)}"
-    if lost := len(set(names[0]) - set(names[1])):
+    if lost := len(before.keys() - after):
         yield f"{lost} training instance{'s' * (lost > 1)} gone"
+    shared = was.space.index.keys() & job.space.index.keys()
+    starts = [
+        [{n: v for n, v in each.space.named(c).items() if n in shared} for c in each.starts]
+        for each in (was, job)
+    ]
     others = {
-        "the order of the parameters": before.keys() == after.keys() and [*before] != [*after],
-        "the order of the instances": not (added or lost) and names[0] != names[1],
+        "the order of the parameters": _reordered(was.space.index, job.space.index),
+        "the order of the instances": _reordered(before, after),
         "the forbidden combinations": was.space.forbidden != job.space.forbidden,
-        "the starts": [*map(was.space.named, was.starts)] != [*map(job.space.named, job.starts)],
+        "the starts": starts[0] != starts[1],
         "the cost of a failure": was.target.failure_cost != job.target.failure_cost,
-        "the features": {i.features for i in was.train} != {i.features for i in job.train}
-        and not (added or lost),
+        "the features": not (added or lost) and before != after,
     }
     yield from (what for what, changed in others.items() if changed)
+
+
+def _reordered(before: Mapping[str, object], after: Mapping[str, object]) -> bool:
+    return before.keys() == after.keys() and [*before] != [*after]
+
+
+def _parameter_news(old: Space, new: Space, untuned: Named) -> Iterator[str]:
+    """It names the value that a parameter is taken to have while it is not tuned."""
+    before = {p.name: p for p in old.parameters}
+    for p in new.parameters:
+        name, was = p.name, before.pop(p.name, None)
+        if was is None and name in untuned:
+            yield f"{name} is new, and taken to have been {text(untuned[name])}"
+        elif was is None:
+            yield f"{name} is new"
+        elif p.describe() != was.describe():
+            yield f"{name} now takes {p.describe()}"
+        elif p.condition != was.condition:
+            yield f"the condition of {name}"
+        elif p != was:
+            yield f"the {'default' if p.default != was.default else 'definition'} of {name}"
+    for name in before:
+        value = f"taken to be {text(untuned[name])}" if name in untuned else "had no default"
+        yield f"{name} is gone, and {value}"
 
 
 def what_is_kept(news: list[str], runs: Sequence[Run | EarlierRun]) -> str:

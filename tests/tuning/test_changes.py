@@ -121,7 +121,9 @@ def test_a_command_may_spell_out_what_is_not_tuned(tmp_path):
     tune(tmp_path, make_job(command="true {x} --depth 4 {mode}"))
     tuned = tune(tmp_path, make_job(X, MODE, DEPTH, command="true {x} --depth {depth} {mode}"))
     assert {row["params_depth"] for row in tuned.rows} == {4}
+    assert "(depth is new, and taken to have been 4)" in tuned.said
     fixed = tune(tmp_path, make_job(X, DEPTH, command="true {x} --depth {depth} b"))
+    assert "(mode is gone, and taken to be b)" in fixed.said
     assert all(
         (json.loads(row["former_params"]) == {"mode": "b"}) == (not row["outdated"])
         for row in fixed.rows
@@ -160,6 +162,21 @@ def test_a_forgotten_default_or_a_start_costs_no_run(tmp_path):
     assert after.results.tests.to_pylist()[-1]["params_x"] == 10
     started = tune(tmp_path, make_job(starts=((3, "c"),), budget=130))
     assert {"x": 3, "mode": "c"} in map(values_of, started.rows[100:])
+
+
+def test_the_line_names_only_what_has_changed(tmp_path):
+    def featured(*values):
+        return tuple(
+            replace(i, features=(v,)) for i, v in zip(instances(*"12"), values, strict=True)
+        )
+
+    job = make_job(budget=10, starts=((3, "c"),), train=featured(1, 2))
+    tune(tmp_path, job)
+    job = replace(job, space=Space([X, MODE, DEPTH]), starts=((3, "c", 2),))
+    assert "(depth is new, and taken to have been 2)" in tune(tmp_path, job).said
+    job = replace(job, space=Space([X, MODE, replace(DEPTH, condition=compare("x", "<", 9))]))
+    assert "(the condition of depth)" in tune(tmp_path, job).said
+    assert "(the features)" in tune(tmp_path, replace(job, train=featured(2, 1))).said
 
 
 def test_training_instances_come_and_go(tmp_path):
