@@ -115,6 +115,8 @@ class Repetition:
         if self.start and self.finishing and asked not in self.start.overruled:
             start = replace(self.start, overruled=[*self.start.overruled, asked])
             return replace(self, stages=[*self.stages[:-1], replace(self.stages[-1], start=start)])
+        if left is None and not self.finishing and self._left(asked):  # or a later run would go on
+            return self.with_budget(asked).finished(asked)
         if self.finishing or self.standing.stopped or left is None:
             return self
         runs = max(math.ceil(_RACE_SHARE * spent), min(_RACE_RUNS, spent // 2))

@@ -120,6 +120,14 @@ def test_finish_races_the_finalists_and_tests(tmp_path, tuner):
     assert len(tune(tmp_path, job, budget=len(after.rows) + 20).rows) > len(after.rows)
 
 
+def test_finish_holds_for_a_job_with_more_budget_than_the_last_run_had(tmp_path):
+    job = make_job(budget=10**5)
+    tune(tmp_path, job, budget=60)
+    finished = tune(tmp_path, job, finish=True)
+    assert finished.answer.stopped == "finished on request" and 60 < len(finished.rows) <= 90
+    assert not tune(tmp_path, job, pause_at=5).made
+
+
 def test_finish_stays_within_the_budget_and_needs_a_tuning(tmp_path):
     job = make_job(budget=Budget(seconds=200))
     with pytest.raises(InputError, match="no tuning to finish"):
