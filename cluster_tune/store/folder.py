@@ -21,7 +21,8 @@ def tables_of(folder: Path, manifest: Manifest) -> "Tables":
 
 
 def holds_rows(folder: Path) -> bool:
-    if exists(located(folder, "contents.json")) or segment_files(folder):
+    """Whether any table has rows, or should have by another file's count."""
+    if exists(located(folder, "contents.json")) or segment_files(folder) or summarised_runs(folder):
         return True
     return any(part_files(folder / name) for name in TABLES)
 

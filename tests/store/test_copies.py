@@ -82,6 +82,12 @@ def test_a_copy_that_missed_a_compaction_is_refused_by_run_too(moments, tmp_path
     assert essence(tune(folder, JOB).rows) == essence(tune(moments[4], JOB).rows)
 
 
+def test_a_copy_that_missed_every_row_is_not_tuned_anew(moments, tmp_path):
+    folder = copy(dict.fromkeys(("manifest.json", "summary.json"), moments[0]), tmp_path / "copy")
+    with pytest.raises(StoreError, match="the tables hold 0"):
+        tune(folder, JOB)
+
+
 def test_an_empty_tables_folder_may_be_missing(moments, tmp_path):
     folder = shutil.copytree(moments[4], tmp_path / "copy")
     for name in ("tests", "proposals", "journal"):
