@@ -55,6 +55,15 @@ class Translator:
         missed = {name for names in found for name in names}
         return [name for name in sorted(missed) if PREFIX + name not in self._old.types]
 
+    def outside(self, table: pa.Table) -> int:
+        """How many rows have a value, or a combination, that the job does not allow."""
+        rows, which = distinct(table)
+        fits = [
+            any(each.within(values or {}) for each in self._translations)
+            for values in values_in(rows, self._old)
+        ]
+        return int(pa.array(fits, pa.bool_()).take(which).to_pylist().count(False))
+
     def _values(self, table: pa.Table) -> Iterator[dict[str, Value] | None]:
         return values_in(distinct(table)[0], self._old)
 

@@ -1,6 +1,7 @@
 """Other budgets, other code, `--finish`, `--from` and `--retry-failures`."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from itertools import count
@@ -165,6 +166,16 @@ def test_from_another_target_or_instances_only_guides(tmp_path, other):
     assert "100 runs only guide the search" in after.said
     assert source.answer.calibration_id in {row["calibration_id"] for row in after.rows[:20]}
     assert after.answer.cost > 0 and quality(after.answer.calibration) < 40
+
+
+def test_from_counts_the_runs_that_it_cannot_use(tmp_path):
+    rows = tune(tmp_path / "old", make_job(tuner="random")).rows
+    outside = sum(row["params_x"] > 25 for row in rows)
+    hints = sum(row["params_x"] <= 25 and row["instance_name"] == "1" for row in rows)
+    job = make_job(replace(X, high=25), MODE, train=instances("2", "3"), budget=5)
+    said = tune(tmp_path / "new", job, start_from=tmp_path / "old").said
+    counts = re.search(r"(\d+) runs count.* (\d+) runs only guide.* (\d+) runs are left out", said)
+    assert [*map(int, counts.groups())] == [len(rows) - hints - outside, hints, outside]
 
 
 def test_from_refuses_what_it_cannot_use(tmp_path):
