@@ -1,10 +1,12 @@
 """Stored folders, each with its job, that every release must open whole and carry on.
 
 Release 0.1.0 wrote those of format 1: `killed` during a larger budget, with rows in its journal,
-`finished`, and `timed`, which was killed before its first compaction. That of format 2 was
-killed after its space had changed, and holds runs from another folder.
+`finished`, and `timed`, which was killed before its first compaction. That of format 2 has
+capped runs, a measurement, controls and runs from another folder, and was killed after its space
+had changed.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -13,13 +15,14 @@ import pytest
 
 import cluster_tune
 from cluster_tune.analysis.report import write_report
+from cluster_tune.engine.driver import tuner_of
 from cluster_tune.tuners import make_tuner
 
 ROWS = {
     "format-1/killed": {"evaluations": 104, "tests": 16, "unused": 8, "events": 19, "proposals": 9},
     "format-1/finished": {"evaluations": 120, "tests": 16, "unused": 3},
     "format-1/timed": {"evaluations": 32, "tests": 0, "unused": 0, "events": 3, "proposals": 6},
-    "format-2": {"evaluations": 44, "inherited": 120},
+    "format-2": {"evaluations": 69, "tests": 8, "controls": 10, "inherited": 12, "proposals": 16},
 }
 
 
@@ -49,7 +52,7 @@ def test_it_opens_whole_and_reading_writes_nothing(name, tmp_path):
     folder = copy(name, tmp_path) / "results"
     before, results = files(folder), cluster_tune.load(folder)
     assert {table: len(results.read(table)) for table in ROWS[name]} == ROWS[name]
-    assert results.best and results.evaluations["cap"].null_count == len(results.evaluations)
+    assert results.best and any(results.evaluations["cap"].to_pylist()) == (name == "format-2")
     assert "Training" in write_report(folder, out=tmp_path / "report.html").read_text()
     assert files(folder) == before
 
@@ -92,10 +95,29 @@ def test_a_timed_tuning_carries_on_under_the_new_defaults(tmp_path):
     assert results.summary.best.spent == 40
 
 
-def test_a_changed_tuning_carries_on(tmp_path):
+def test_format_2_keeps_its_caps_measurements_and_changed_rows(tmp_path):
+    results = cluster_tune.load(copy("format-2", tmp_path) / "results")
+    rows = results.evaluations.to_pylist()
+    assert sum(row["status"] == "capped" for row in rows) == 7
+    assert sum(row["cap"] or 0 for row in rows) == pytest.approx(18504.5)
+    assert sum(row["metrics_size"] or 0 for row in rows) == 2576
+    assert len(results.read("evaluations", current=True)) == 69 - 27
+    assert {json.loads(row["former_params"])["y"] for row in rows[:50]} == {0, 1, 2}
+    assert results.best == {"x": 40, "mode": "a"} and results.job.space.forbidden
+
+
+@pytest.mark.parametrize("revision", ["as stored", "raised"])
+def test_a_changed_tuning_carries_on_whatever_has_become_of_its_tuner(
+    tmp_path, monkeypatch, revision
+):
     stored = copy("format-2", tmp_path)
-    before = cluster_tune.load(stored / "results").evaluations.to_pylist()
-    results, said = run(stored, start_from="../finished/results")
-    assert results.summary.complete and "has changed" not in said
-    assert results.evaluations.to_pylist()[: len(before)] == before
-    assert any(row["outdated"] for row in before) and results.best["x"] <= 60
+    before = cluster_tune.load(stored / "results")
+    rows, stage = before.evaluations.to_pylist(), before.manifest.stages["model"][0][-1]
+    tuner = type(tuner_of(before.job, before.job.entries[0]))
+    monkeypatch.setattr(tuner, "revision", stage.code["revision"] + (revision == "raised"))
+    results, said = run(stored, start_from="../first")
+    assert results.summary.complete and results.summary.verdict and "has changed" not in said
+    assert results.evaluations.to_pylist()[: len(rows)] == rows
+    assert len(rows) < len(results.evaluations) == results.summary.best.spent <= 110
+    assert len(results.read("inherited")) == 12
+    assert revision == "as stored" or "model cannot be replayed" in said
