@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cluster_tune.execution.conventions.shell import Surroundings
 from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import FIGURE, number, plain, why_unreadable
-from cluster_tune.execution.supervisor.output import LastNumber, Output, Search
+from cluster_tune.execution.supervisor.output import Finder, LastNumber, Output
 
 UNLIMITED = "2147483647"  # for a limit's argument that cannot be left out
 
@@ -86,11 +86,11 @@ class Convention:
         """Those of a second program, which gives the cost once the run has ended."""
         return []
 
-    def searches(self, plan: CommandPlan) -> list[Search]:
+    def searches(self, plan: CommandPlan) -> list[Finder]:
         """The ways to find the answer in one stream, the best first."""
         if plan.cost in MEASURED:
             return []
-        return [Search(plan.pattern) if plan.pattern else LastNumber()]
+        return [Finder(plan.pattern) if plan.pattern else LastNumber()]
 
     def answer(self, output: Output, errors: Output, plan: CommandPlan) -> str | None:
         """The text to interpret. A bare number on standard error is too likely to be another."""
@@ -129,8 +129,8 @@ class EvoCa(Convention):
         short = isinstance(value := assignment.value, float) and round(value, 4) == value
         return [f"-{assignment.name}", f"{value:.4f}" if short else assignment.text]
 
-    def searches(self, plan: CommandPlan) -> list[Search]:
-        return [Search(FIGURE, first=True, take=lambda match: plain(match[0], 0))]
+    def searches(self, plan: CommandPlan) -> list[Finder]:
+        return [Finder(FIGURE, first=True, take=lambda match: plain(match[0], 0))]
 
 
 def shortest(value: object, text: str) -> str:

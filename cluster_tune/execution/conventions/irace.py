@@ -17,7 +17,7 @@ from cluster_tune.execution.conventions.convention import (
 from cluster_tune.execution.conventions.paramils import AClib
 from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers, number
-from cluster_tune.execution.supervisor.output import Output, Search
+from cluster_tune.execution.supervisor.output import Finder, Output
 
 _ORDER = ("configurationID", "instanceID", "seed", "instance", "bound", "targetRunnerArgs")
 _FIELD = re.compile(rf"\{{({'|'.join(_ORDER)})\}}")
@@ -68,7 +68,7 @@ class Irace(Convention):
         own = configuration_id(call.identifying)
         return [own, str(call.instance_number), str(call.seed), *call.instance, "1", own]
 
-    def searches(self, plan: CommandPlan) -> list[Search]:
+    def searches(self, plan: CommandPlan) -> list[Finder]:
         return []
 
     def answer(self, output: Output, errors: Output, plan: CommandPlan) -> str | None:

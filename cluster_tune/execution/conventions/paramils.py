@@ -16,7 +16,7 @@ from cluster_tune.execution.conventions.convention import (
 )
 from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers, number
-from cluster_tune.execution.supervisor.output import Search
+from cluster_tune.execution.supervisor.output import Finder
 
 _STATUSES = {
     **dict.fromkeys(("SAT", "UNSAT", "SUCCESS", "SATISFIABLE", "UNSATISFIABLE"), "ok"),
@@ -51,8 +51,8 @@ class Smac(Convention):
         limits = (call.seconds or self.no_cutoff, call.length or UNLIMITED)
         return [call.instance[0], information, *limits, _seed(call)]
 
-    def searches(self, plan: CommandPlan) -> list[Search]:
-        return [Search(rf"^[ \t]*(?:Final *)?{_LINE}"), Search(_LINE)]
+    def searches(self, plan: CommandPlan) -> list[Finder]:
+        return [Finder(rf"^[ \t]*(?:Final *)?{_LINE}"), Finder(_LINE)]
 
     def fields(self, line: str) -> dict[str, object]:
         """The answer's fields by name. The quality is `cost`. Raises ValueError."""
@@ -105,8 +105,8 @@ class ParamIlsWrapper(Smac):
     def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
         return [f"-{assignment.name}", *shell.expand(assignment.text, *place)]
 
-    def searches(self, plan: CommandPlan) -> list[Search]:
-        return [Search("Result for (?:ParamILS|SMAC): (.*)", first=True), Search(_LINE)]
+    def searches(self, plan: CommandPlan) -> list[Finder]:
+        return [Finder("Result for (?:ParamILS|SMAC): (.*)", first=True), Finder(_LINE)]
 
     def fields(self, line: str) -> dict[str, object]:
         """ParamILS ignores a unit after a number."""
@@ -123,9 +123,9 @@ class AClib(Smac):
         cutoff = ["--cutoff", call.seconds] if call.seconds else []
         return [*cutoff, "--instance", call.instance[0], "--seed", _seed(call), "--config"]
 
-    def searches(self, plan: CommandPlan) -> list[Search]:
+    def searches(self, plan: CommandPlan) -> list[Finder]:
         """GenericWrapper4AC follows its JSON with ParamILS's line, which has fewer digits."""
-        return [Search(r"Result of this algorithm run:\s*(\{.*)"), Search(_LINE)]
+        return [Finder(r"Result of this algorithm run:\s*(\{.*)"), Finder(_LINE)]
 
 
 class Smac3(AClib):
@@ -146,9 +146,9 @@ class Smac3(AClib):
         opening = [f"--instance={call.instance[0]}", f"--seed={call.seed}"]
         return [*opening, features] if call.features else opening
 
-    def searches(self, plan: CommandPlan) -> list[Search]:
+    def searches(self, plan: CommandPlan) -> list[Finder]:
         """After a semicolon, the answer may go on in the next line."""
-        return [Search(r"^((?:.*; *\n){0,9}.*\bcost[ \t]*=(?:.*; *\n){0,9}.*)")]
+        return [Finder(r"^((?:.*; *\n){0,9}.*\bcost[ \t]*=(?:.*; *\n){0,9}.*)")]
 
     def fields(self, line: str) -> dict[str, object]:
         pairs = (field.partition("=") for field in line.split(";"))

@@ -15,7 +15,7 @@ _OVERLAP = 2**16  # the longest match that is sure to be found
 _LAST_LINES = 200  # characters, in which the last number usually lies
 
 
-class Search:
+class Finder:
     """Finds a pattern's last match, or its first, and keeps what `take` makes of it."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Search:
         self._start = 1 + max(0, last.end() - before if last else 0)
 
 
-class LastNumber(Search):
+class LastNumber(Finder):
     """Searches only at the end, since a gigabyte of numbers would take a minute to match.
 
     Until then it keeps the text around the last digit, and the latest text, which may say NaN.
@@ -69,8 +69,8 @@ class Output:
     `answers` are the ways to find the text of the cost, the best first. `metrics` are patterns.
     """
 
-    def __init__(self, answers: Sequence[Search] = (), metrics: Mapping[str, str] = {}) -> None:
-        self._answers, self._metrics = answers, {name: Search(p) for name, p in metrics.items()}
+    def __init__(self, answers: Sequence[Finder] = (), metrics: Mapping[str, str] = {}) -> None:
+        self._answers, self._metrics = answers, {name: Finder(p) for name, p in metrics.items()}
         self._searches = [*answers, *self._metrics.values()]
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._unread: list[str] = []

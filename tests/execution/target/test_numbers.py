@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster_tune.execution.conventions.convention import cost_of
-from cluster_tune.execution.supervisor.output import LastNumber, Search
+from cluster_tune.execution.supervisor.output import Finder, LastNumber
 from tests.execution.target.test_output import found
 
 
 def read(text, pattern=None):
-    return cost_of(found(Search(pattern) if pattern else LastNumber(), f"{text}\n"))
+    return cost_of(found(Finder(pattern) if pattern else LastNumber(), f"{text}\n"))
 
 
 @pytest.mark.parametrize("pattern", [None, r"cost: (\S+)", r"cost: ([\d.]+)", r"(-?\d+)"])

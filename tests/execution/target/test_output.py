@@ -44,7 +44,7 @@ def test_streaming_finds_what_one_search_would(seed, monkeypatch):
     pieces = ["cost ", "\ncost ", "\n", "é" * 40 + " ", " "]
     text = "".join(rng.choice([*pieces, f"{rng.randrange(10**9)} "]) for _ in range(400))
     block, costs = rng.randrange(1, 99), re.findall(r"^cost (\d+)", text, re.MULTILINE)
-    assert found(output.Search(r"^cost (\d+)"), text, block) == (costs[-1] if costs else None)
+    assert found(output.Finder(r"^cost (\d+)"), text, block) == (costs[-1] if costs else None)
     numbers = re.findall(r"\b\d+", text)
     assert found(output.LastNumber(), text, block) == numbers[-1]
-    assert found(output.Search(r"\b\d+", first=True), text, block) == numbers[0]
+    assert found(output.Finder(r"\b\d+", first=True), text, block) == numbers[0]
