@@ -51,7 +51,7 @@ def usual_budget(space: Space, answer: Calibration) -> int:
 def ablation_path(
     space: Space, answer: Calibration, problem: AblationProblem
 ) -> Asking[AblationPath]:
-    search = _Search(space, answer, problem)
+    search = _PathSearch(space, answer, problem)
     try:
         yield from search.run()
     except BudgetSpent:
@@ -59,7 +59,7 @@ def ablation_path(
     return search.path()
 
 
-class _Search:
+class _PathSearch:
     """One search. `path` gives a sound outcome at any moment, so the budget may end it."""
 
     def __init__(self, space: Space, answer: Calibration, problem: AblationProblem) -> None:
