@@ -1,6 +1,6 @@
 """What a slot and its supervisor tell each other: plain data, pickled behind its length.
 
-The supervisor gives one `Answer` once it has loaded the target, and then one for each chunk of
+The supervisor gives one `Reply` once it has loaded the target, and then one for each chunk of
 runs. The slot sends a chunk only when no answer is due, so neither waits to write. `None` from the
 slot stops the chunk. The supervisor says `True` and `False` around further loading, which cannot
 be stopped. If it cannot go on, its last message is the exception.
@@ -110,7 +110,7 @@ class UnforkableError(Exception):
     """Loading the target started threads or processes, which a fork would lack."""
 
 
-Answer = tuple[list[Outcome], bool]  # of a chunk's first runs, and whether a signal ended it
+Reply = tuple[list[Outcome], bool]  # of a chunk's first runs, and whether a signal ended it
 
 
 def send(descriptor: int, message: object) -> None:

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from cluster_tune.execution.supervisor.messages import Answer, receive, send
+from cluster_tune.execution.supervisor.messages import Reply, receive, send
 from cluster_tune.execution.supervisor.output import TAIL_BYTES, describe_exit
 from cluster_tune.execution.target.workload import Workload
 
@@ -75,7 +75,7 @@ class Link:
 
     def perform(
         self, requests: Sequence[object], alarm: socket.socket, stopped: Callable[[], bool]
-    ) -> Answer:
+    ) -> Reply:
         """The answer to a chunk. `alarm` rings when `stopped` may have become true.
 
         Raises the supervisor's exception, or EOFError or ConnectionError if it has died.
@@ -86,7 +86,7 @@ class Link:
         self._answer_is_due, self._told_to_stop = True, False
         return self._answer(alarm, stopped) or ([], False)
 
-    def _answer(self, alarm: socket.socket, stopped: Callable[[], bool]) -> Answer | None:
+    def _answer(self, alarm: socket.socket, stopped: Callable[[], bool]) -> Reply | None:
         """None after a stop while it is loading. That goes on, since the next chunk needs it."""
         channel, poll = self._channel.fileno(), select.poll()
         poll.register(alarm, select.POLLIN)
@@ -101,7 +101,7 @@ class Link:
             if channel not in dict(poll.poll()):
                 alarm.recv(4096)
                 continue
-            message: Answer | Exception | bool = receive(channel)
+            message: Reply | Exception | bool = receive(channel)
             if isinstance(message, Exception):
                 raise message
             self.loading = message is True
