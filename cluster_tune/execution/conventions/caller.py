@@ -8,8 +8,8 @@ from graphlib import TopologicalSorter
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.convention import (
-    Assignment,
     Call,
+    PassedValue,
     Told,
     rounded_up,
     shortest,
@@ -98,9 +98,9 @@ class Caller:
         evaluator = self._convention.evaluator_arguments(call) if command.evaluator else []
         return self._convention.arguments(call), [*command.evaluator, *evaluator]
 
-    def _assignment(self, name: str, value: Value) -> Assignment:
+    def _assignment(self, name: str, value: Value) -> PassedValue:
         switch = self._space.parameters[self._space.index[name]].switch
-        return Assignment(name, switch, value, text(value), self._depths[name])
+        return PassedValue(name, switch, value, text(value), self._depths[name])
 
     def flag(self, name: str, value: Value) -> list[str]:
         """The arguments that pass one parameter."""

@@ -19,7 +19,7 @@ class Told(NamedTuple):
     length: int | None = None  # of a counter
 
 
-class Assignment(NamedTuple):
+class PassedValue(NamedTuple):
     """An active parameter, with its value in one run."""
 
     name: str
@@ -33,7 +33,7 @@ class Call(NamedTuple):
     """All that a wrapper's arguments are made from."""
 
     words: Sequence[str]  # the wrapper's own
-    assignments: Sequence[Assignment]
+    assignments: Sequence[PassedValue]
     instance: Sequence[str]  # its name, then any further words of its line
     instance_number: int
     seed: int
@@ -63,7 +63,7 @@ class Convention:
     states_status = False  # it says how the run went, whatever its exit code
     of_irace = False  # its time limit is irace's bound, and it has one number for both costs
     has_evaluator = False  # a job may name a second program, which gives the cost
-    order: tuple[str, ...] = ()  # the fields of Assignment that sort its parameters
+    order: tuple[str, ...] = ()  # the fields of PassedValue that sort its parameters
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         """Whether the wrapper is told its cutoff, and so is expected to stop by itself."""
@@ -78,7 +78,7 @@ class Convention:
         """The arguments before the parameters."""
         return []
 
-    def spell(self, assignment: Assignment, place: Surroundings) -> list[str]:
+    def spell(self, assignment: PassedValue, place: Surroundings) -> list[str]:
         """The arguments that pass one parameter."""
         return [f"-{assignment.name}", assignment.text]
 
@@ -124,7 +124,7 @@ class EvoCa(Convention):
     def opening(self, call: Call) -> list[str]:
         return [call.instance[0], f"{call.scratch}/{self.cost_file}", str(call.seed)]
 
-    def spell(self, assignment: Assignment, place: Surroundings) -> list[str]:
+    def spell(self, assignment: PassedValue, place: Surroundings) -> list[str]:
         """Reals have four decimals, unless that would change them."""
         short = isinstance(value := assignment.value, float) and round(value, 4) == value
         return [f"-{assignment.name}", f"{value:.4f}" if short else assignment.text]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.convention import (
-    Assignment,
     Call,
     Convention,
+    PassedValue,
     cost_of,
     effort_of,
     shortest,
@@ -35,7 +35,7 @@ class Irace(Convention):
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return "bound" in (_FIELD.findall(" ".join(words)) or _ORDER)
 
-    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+    def spell(self, assignment: PassedValue, place: shell.Surroundings) -> list[str]:
         return shell.expand(_spelled(assignment), *place)
 
     def arguments(self, call: Call) -> list[str]:
@@ -96,7 +96,7 @@ class IraceAClib(AClib):
     of_irace = True
     order = ()
 
-    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+    def spell(self, assignment: PassedValue, place: shell.Surroundings) -> list[str]:
         switch = assignment.name if assignment.switch is None else assignment.switch
         return shell.expand(f"-{switch} {shortest(assignment.value, assignment.text)}", *place)
 
@@ -114,7 +114,7 @@ class IraceAClib(AClib):
         return _REJECTED if rejects else outcome
 
 
-def _spelled(assignment: Assignment) -> str:
+def _spelled(assignment: PassedValue) -> str:
     switch = f"--{assignment.name} " if assignment.switch is None else assignment.switch
     return switch + shortest(assignment.value, assignment.text)
 

@@ -7,9 +7,9 @@ from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.convention import (
     UNLIMITED,
-    Assignment,
     Call,
     Convention,
+    PassedValue,
     cost_of,
     effort_of,
     unreadable,
@@ -102,7 +102,7 @@ class ParamIlsWrapper(Smac):
     no_information, no_cutoff = "", "1000000000.0"
     other_status = "ok"
 
-    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+    def spell(self, assignment: PassedValue, place: shell.Surroundings) -> list[str]:
         return [f"-{assignment.name}", *shell.expand(assignment.text, *place)]
 
     def searches(self, plan: CommandPlan) -> list[Finder]:
@@ -137,7 +137,7 @@ class Smac3(AClib):
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return False
 
-    def spell(self, assignment: Assignment, place: shell.Surroundings) -> list[str]:
+    def spell(self, assignment: PassedValue, place: shell.Surroundings) -> list[str]:
         text = str(assignment.value) if isinstance(assignment.value, bool) else assignment.text
         return [f"--{assignment.name}={text.replace(' ', '')}"]
 
