@@ -13,7 +13,7 @@ from cluster_tune.analysis import Results, load
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.cli import words
 from cluster_tune.cli.best import Folder
-from cluster_tune.cli.follow import Debug, Scheduler, Workers, follow
+from cluster_tune.cli.follow import Debug, Scheduler, WorkerCount, follow
 
 
 def ablate(
@@ -25,7 +25,7 @@ def ablate(
     budget_seconds: Annotated[
         float | None, typer.Option(metavar="S", help="Most seconds of target time for the search.")
     ] = None,
-    workers: Workers = None,
+    workers: WorkerCount = None,
     scheduler: Scheduler = None,
     debug: Debug = False,
     as_json: Annotated[

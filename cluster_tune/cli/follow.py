@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 PAUSED = 75  # sysexits.h: try again
 
-Workers = Annotated[
+WorkerCount = Annotated[
     int | None, typer.Option(metavar="N", help="Runs at once. Default: the CPUs available.")
 ]
 Scheduler = Annotated[

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cluster_tune.cli.best import Folder
-from cluster_tune.cli.follow import Debug, Scheduler, Workers, follow
+from cluster_tune.cli.follow import Debug, Scheduler, WorkerCount, follow
 from cluster_tune.cli.try_run import JobWords
 from cluster_tune.errors import InputError
 
@@ -43,7 +43,7 @@ def run(
         bool, typer.Option("--retry-failures", help="First make the stored failures again.")
     ] = False,
     seed: Annotated[int | None, typer.Option(metavar="S", help="The tuners' seed.")] = None,
-    workers: Workers = None,
+    workers: WorkerCount = None,
     scheduler: Scheduler = None,
     look_ahead: Annotated[
         bool | None, typer.Option(help="Let idle workers make probable runs. Default: on.")
@@ -89,7 +89,7 @@ def test(
             help="Also test N earlier answers of each tuner, for the convergence figure.",
         ),
     ] = None,
-    workers: Workers = None,
+    workers: WorkerCount = None,
     scheduler: Scheduler = None,
     debug: Debug = False,
 ) -> None:
