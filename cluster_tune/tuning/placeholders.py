@@ -21,12 +21,12 @@ def untuned_values(
     """
     added = {p.name: p for p in space.parameters if p.name not in old_space.index}
     removed = {p.name: p for p in old_space.parameters if p.name not in space.index}
-    before, after = _Pattern(old, removed), _Pattern(new, added)
+    before, after = _CommandShape(old, removed), _CommandShape(new, added)
     were, are = after.read(before.bare), before.read(after.bare)
     return None if were is None and are is None else (were or {}) | (are or {})
 
 
-class _Pattern:
+class _CommandShape:
     """A command in which the words of some parameters may be spelled out, or missing."""
 
     def __init__(self, command: Sequence[str], parameters: dict[str, Parameter]) -> None:
