@@ -88,7 +88,7 @@ def exists(path: Path) -> bool:
     return _if_present(path, path.stat) is not None
 
 
-def located(folder: Path, name: str) -> Path:
+def newest_path(folder: Path, name: str) -> Path:
     """A file or table of a results folder: its new version, if that is not yet in place."""
     new = folder / REWRITTEN / name
     return new if os.path.exists(new) else folder / name  # noqa: PTH110

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cluster_tune.errors import StoreError
-from cluster_tune.store.files import exists, located, part_files, read_json, writing
+from cluster_tune.store.files import exists, newest_path, part_files, read_json, writing
 from cluster_tune.store.journal import read_journal, segment_files
 from cluster_tune.store.layout import RUN_TABLES, TABLES
 from cluster_tune.store.manifest import Manifest
@@ -22,7 +22,11 @@ def tables_of(folder: Path, manifest: Manifest) -> "Tables":
 
 def holds_rows(folder: Path) -> bool:
     """Whether any table has rows, or should have by another file's count."""
-    if exists(located(folder, "contents.json")) or segment_files(folder) or summarised_runs(folder):
+    if (
+        exists(newest_path(folder, "contents.json"))
+        or segment_files(folder)
+        or summarised_runs(folder)
+    ):
         return True
     return any(part_files(folder / name) for name in TABLES)
 
@@ -58,7 +62,7 @@ def clear(folder: Path) -> None:
 def summarised_runs(folder: Path) -> int:
     """The charged runs that the summary counts. It is not needed, so a damaged one counts none."""
     try:
-        return sum(a["spent"] for a in read_json(located(folder, "summary.json"))["answers"])
+        return sum(a["spent"] for a in read_json(newest_path(folder, "summary.json"))["answers"])
     except (StoreError, KeyError, TypeError):
         return 0
 

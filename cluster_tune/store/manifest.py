@@ -9,7 +9,7 @@ from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId
 from cluster_tune.space import Value
 from cluster_tune.store.columns import Columns
-from cluster_tune.store.files import adapter, exists, located, read_json, write_json
+from cluster_tune.store.files import adapter, exists, newest_path, read_json, write_json
 from cluster_tune.store.stages import Stage
 
 FORMAT = 2
@@ -66,7 +66,7 @@ class Manifest:
     @classmethod
     def find(cls, folder: Path) -> "Manifest | None":
         """None if the folder is free to use. Files that are not ours are never written over."""
-        if exists(located(folder, "manifest.json")):
+        if exists(newest_path(folder, "manifest.json")):
             return cls.read(folder)
         for name in ("summary.json", "contents.json", "journal", "evaluations"):
             if exists(folder / name):
@@ -75,7 +75,7 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
-        path = located(folder, "manifest.json")
+        path = newest_path(folder, "manifest.json")
         stored = read_json(path)
         if stored is None:
             raise StoreError(f"{folder} holds no results of cluster-tune")

@@ -1,7 +1,7 @@
 """Replaces all of a folder's tables and its manifest in one step, whenever the writer is killed.
 
 The new files are written into a draft folder. Renaming that to `.rewritten/` is the step: from then
-on readers prefer its files (see `files.located`), while the writer moves them into place.
+on readers prefer its files (see `files.newest_path`), while the writer moves them into place.
 """
 
 import shutil

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from cluster_tune.errors import StoreError
 from cluster_tune.store.columns import Columns
-from cluster_tune.store.files import located, read_json, write_json
+from cluster_tune.store.files import newest_path, read_json, write_json
 from cluster_tune.store.folder import summarised_runs
 from cluster_tune.store.integrity import ADVICE, fault
 from cluster_tune.store.journal import Row, Segments, read_journal, segment_files
@@ -64,12 +64,12 @@ class Tables:
     def _look(self, edition: int | None) -> str | None:
         # In this order: what leaves the journal has reached the parts before it does.
         folder, spent = self._folder, summarised_runs(self._folder)
-        contents = read_json(located(folder, "contents.json"))
+        contents = read_json(newest_path(folder, "contents.json"))
         self._contents: dict[str, Any] = contents or {"segment": 0, "rows": {}}
         self._edition: int = self._contents.get("edition", 0)
         self._journal: Segments = read_journal(folder)
         try:
-            parts = {name: read_parts(located(folder, name), ()) for name in TABLES}
+            parts = {name: read_parts(newest_path(folder, name), ()) for name in TABLES}
         except FileNotFoundError as error:
             return f"{error.filename or 'a part'} is missing"
         return fault(self._contents, self._journal, parts, spent, edition)
@@ -108,7 +108,7 @@ class Tables:
 
     def _parts(self, name: str, columns: Sequence[str]) -> list[Part]:
         with suppress(FileNotFoundError):
-            parts = read_parts(located(self._folder, name), columns)
+            parts = read_parts(newest_path(self._folder, name), columns)
             rows = sum(part.rows for part in parts)
             whole = name in LEFT_FOR or rows >= self._contents["rows"].get(name, 0)
             if whole and all(part.notes.get("edition", 0) == self._edition for part in parts):
