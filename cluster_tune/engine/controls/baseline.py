@@ -35,26 +35,26 @@ def patience_for(seconds: float) -> float:
     return 600 + 50 * seconds
 
 
-def measured(result: Result) -> float | None:
+def given_cost(result: Result) -> float | None:
     """The cost as the target gave it, before it was scaled or made a gap."""
     return result.cost if result.raw_cost is None else result.raw_cost
 
 
 def same(a: Result, b: Result) -> bool:
     """Whether two results agree, but for the rounding in which processors differ."""
-    x, y = measured(a), measured(b)
+    x, y = given_cost(a), given_cost(b)
     return a.status == b.status if x is None or y is None else math.isclose(x, y, rel_tol=1e-9)
 
 
 def spread(results: Iterable[Result]) -> float:
     """From the lowest cost to the highest."""
-    costs = [cost for result in results if (cost := measured(result)) is not None]
+    costs = [cost for result in results if (cost := given_cost(result)) is not None]
     return max(costs, default=0) - min(costs, default=0)
 
 
 def tracks_the_clock(a: Result, b: Result) -> bool:
     """Whether two costs differ about as their runs' times do, as if the target timed itself."""
-    x, y = measured(a), measured(b)
+    x, y = given_cost(a), given_cost(b)
     if not (x and y and x * y > 0 and a.wall_seconds and b.wall_seconds):
         return False
     costs, times = abs(math.log(x / y)), abs(math.log(a.wall_seconds / b.wall_seconds))
@@ -63,7 +63,7 @@ def tracks_the_clock(a: Result, b: Result) -> bool:
 
 def cost_per_second(results: Iterable[Result]) -> float | None:
     """The usual ratio of cost to wall time, if they go together so that the cost may be a time."""
-    pairs = ((measured(result) or 0, result.wall_seconds) for result in islice(results, 1000))
+    pairs = ((given_cost(result) or 0, result.wall_seconds) for result in islice(results, 1000))
     logs = [(math.log(cost), math.log(wall)) for cost, wall in pairs if cost > 0 and wall > 0]
     try:
         if len(logs) >= _SETTLED and statistics.correlation(*zip(*logs, strict=True)) > 0.8:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cluster_tune.engine.controls.baseline import Baseline, measured
+from cluster_tune.engine.controls.baseline import Baseline, given_cost
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand, Errands, Gate
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
@@ -78,7 +78,7 @@ class TimeShare:
 
 def in_words(result: Result) -> str:
     """A result in a few words, on one line."""
-    if (cost := measured(result)) is not None:
+    if (cost := given_cost(result)) is not None:
         return f"the cost {cost:.10g}"
     cause, *rest = (result.stderr or "").strip().splitlines() or [result.status]
     return f"{cause.partition(';')[0]}: {rest[-1].strip()}"[:200] if rest else cause[:200]

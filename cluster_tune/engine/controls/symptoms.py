@@ -2,7 +2,7 @@
 
 import math
 
-from cluster_tune.engine.controls.baseline import measured
+from cluster_tune.engine.controls.baseline import given_cost
 from cluster_tune.engine.controls.session import WorkerSession
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, text
@@ -24,7 +24,7 @@ class ConstantCost:
         self._results = self._comparisons = 0
 
     def add(self, run: Run, result: Result) -> None:
-        cost = measured(result)
+        cost = given_cost(result)
         if self._varies or cost is None:
             return
         calibration, first = self._first.setdefault(
