@@ -12,7 +12,7 @@ from pathlib import Path
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.help_text.job import DraftedJob, draft_job
 from cluster_tune.formats.help_text.options import parse_options
-from cluster_tune.formats.instances.folders import in_folder, matching
+from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
 from cluster_tune.formats.source import command_words, is_file, is_folder, read_text
 from cluster_tune.space import Random
 from cluster_tune.store.files import writing
@@ -90,7 +90,7 @@ def _help_text(words: list[str], flag: str) -> str:
 def _instance_lists(pattern: str, folder: Path) -> dict[str, str]:
     found = (in_folder if is_folder(Path(pattern).expanduser()) else matching)(pattern, Path.cwd())
     if not found:
-        raise InputError(f"no instances: no file matches {pattern}")
+        raise InputError(f"no instances: no file matches {pattern}{accent_hint(pattern, Path())}")
     halves = zip(("train.txt", "test.txt"), _split([each.given for each in found]), strict=True)
     return {
         name: "".join(sorted(os.path.relpath(path, folder.resolve()) + "\n" for path in half))

@@ -3,6 +3,7 @@
 import glob
 import os
 import posixpath
+import unicodedata
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,14 @@ def matching(pattern: str, base: Path) -> list[Instance]:
         return sorted(limited(_files(pattern, base)), key=lambda instance: instance.name)
     except UnicodeEncodeError:
         raise InputError(f"the path {shown(pattern)} needs a UTF-8 locale") from None
+
+
+def accent_hint(pattern: str, base: Path) -> str:
+    """For a pattern that matches nothing: macOS may store é as two characters, and Linux as one."""
+    forms = {unicodedata.normalize(form, pattern) for form in ("NFC", "NFD")} - {pattern}
+    if any(next(_glob(form, base), None) for form in forms):
+        return "; a name that looks the same has its accents in another Unicode form, so copy that"
+    return ""
 
 
 def _glob(pattern: str, base: Path) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.instances import limited, some
-from cluster_tune.formats.instances.folders import require_readable
+from cluster_tune.formats.instances.folders import accent_hint, require_readable
 from cluster_tune.formats.source import (
     is_file,
     is_folder,
@@ -82,7 +82,8 @@ def check_paths(
             mistyped = strict and _is_path(entry.written) and bool(ending) and _is_absent(path)
         if mistyped:
             message = f"there is no instance {shown(entry.written)}: {path} does not exist"
-            raise InputError(message, file, entry.line)
+            hint = accent_hint(glob.escape(entry.written), folders[0])
+            raise InputError(message + hint, file, entry.line)
     paths = [e.written for e in missing if _is_path(e.written) and _ending(e.written)]
     if not paths or file is None:
         return []

@@ -12,7 +12,7 @@ from typing import Annotated
 from cluster_tune.errors import shown
 from cluster_tune.formats import instances
 from cluster_tune.formats.instances.features import read_features, with_features
-from cluster_tune.formats.instances.folders import in_folder, matching
+from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
 from cluster_tune.formats.instances.lists import Listed, check_paths, listed_lines, words_of
 from cluster_tune.formats.instances.references import with_references
 from cluster_tune.formats.node import Node
@@ -161,6 +161,7 @@ def _from_path(item: Node, base: Path) -> Iterator[Instance]:
             found = (in_folder if is_folder(path) else matching)(written, base)
         if not found:
             hint = "" if re.search(r"[*/.]", written) else "; for names, write { names = [...] }"
+            hint = accent_hint(written, base) or hint
             raise item.error(f"no instances: no file matches {path}{hint}")
         yield from (replace(i, name=f"{prefix}/{i.name}") if prefix else i for i in found)
 
