@@ -6,6 +6,7 @@ import typer
 
 from cluster_tune.analysis.units import noun
 from cluster_tune.cli.try_run import JobWords, describe
+from cluster_tune.cli.words import duration
 from cluster_tune.errors import SetupError
 
 
@@ -38,18 +39,11 @@ def check(words: JobWords) -> None:
         typer.echo(f"Note: the default calibration has no cost here ({status}).", err=True)
     typer.echo(
         f"Estimate: {found.tuning_runs:,} runs to tune and {found.test_runs:,} to test: "
-        f"{_duration(found.cpu_seconds)} of CPU time, "
-        f"{_duration(found.wall_seconds)} on one worker.\n"
+        f"{duration(found.cpu_seconds)} of CPU time, "
+        f"{duration(found.wall_seconds)} on one worker.\n"
         "          That rests on this one run. Other instances and values may be many times slower."
     )
     if longest := found.seconds_at_cutoff:
         typer.echo(
-            f"          If every run reached the cutoff, they would take {_duration(longest)}."
+            f"          If every run reached the cutoff, they would take {duration(longest)}."
         )
-
-
-def _duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.{0 if seconds >= 10 else 1}f} s"

@@ -18,7 +18,9 @@ _WIDTH = 100  # of a calibration in a table
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 2 * 86400 else f"{seconds / 86400:,.1f} days"
 
 
 def number(cost: float | None) -> str:
@@ -74,7 +76,7 @@ def outlook(summary: Summary) -> str:
     parts = [f"best training cost {number(best.cost)}"] if best and tuning else []
     if best and tuning and 0 < best.runs < _FEW:
         parts[0] += f" (of only {best.runs} run{'s' * (best.runs > 1)})"
-    parts += [f"{summary.failed} failed"] if summary.failed else []
+    parts += [f"{summary.failed} failed"] if summary.failed and tuning else []
     parts += [f"{summary.workers} worker{'s' * (summary.workers > 1)}"] if summary.workers else []
     parts += [f"{duration(left)} left"] if left is not None else []
     return ", ".join([unit(summary), *parts])
@@ -238,9 +240,10 @@ def outputs(given: Mapping[str, Any]) -> Iterator[str]:
 
 def work(summary: Summary) -> Iterator[str]:
     yield (
-        f"Runs:          {summary.executed} executed, {summary.failed} failed, "
-        + f"{summary.capped} capped, " * bool(summary.capped)
-        + f"{summary.unused} made ahead and never used"
+        f"Runs:          {summary.executed} executed, {summary.failed} failed"
+        + " (`cluster-tune report` shows why)" * bool(summary.failed)
+        + f", {summary.capped} capped" * bool(summary.capped)
+        + f", {summary.unused} made ahead and never used" * bool(summary.unused)
     )
     yield (
         f"Workers:       {summary.workers}, {summary.utilisation:.0%} utilisation "

@@ -61,4 +61,4 @@ def test_a_broken_job_fails(tmp_path, command, error, message):
 def test_the_estimate_says_what_it_rests_on(tmp_path):
     printed = invoke(write(tmp_path, 'command = "echo {x}"\ncutoff = 6')).stdout
     assert "1 parameter (1 integer)" in printed and "rests on this one run" in printed
-    assert "reached the cutoff, they would take 34.0 minutes" in printed
+    assert "reached the cutoff, they would take 34 min" in printed

@@ -17,16 +17,15 @@ _NAMED = 4  # changes of a step; more are only counted
 
 def step_names(job: Job, found: Ablation) -> list[str]:
     """Such as "default", "walk=0" and "the other 12 changes"."""
-    return [
-        baseline(job.space),
-        *(_name(step.changes, step is found.path[-1]) for step in found.path[1:]),
-    ]
+    steps = found.path[1:]
+    names = (_name(step.changes, rest=step is steps[-1] and len(steps) > 1) for step in steps)
+    return [baseline(job.space), *names]
 
 
-def _name(changes: Mapping[str, Value], last: bool) -> str:
+def _name(changes: Mapping[str, Value], rest: bool) -> str:
     if len(changes) <= _NAMED:
         return assignments(changes)
-    return f"the other {len(changes)} changes" if last else f"{len(changes)} changes together"
+    return f"the other {len(changes)} changes" if rest else f"{len(changes)} changes together"
 
 
 def basis(found: Ablation) -> str:

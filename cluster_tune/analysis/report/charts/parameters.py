@@ -63,10 +63,7 @@ def _effect(axes: Axes, effect: Effect, best: Value | None) -> None:
     at: Any = best
     if parameter.numeric:
         axes.plot(values, effect.percentiles, "o-", color=BLUE, markersize=3)
-        if parameter.log and style.spans_decades(np.array(values, float)):
-            style.logarithmic(axes, "x")
-        else:
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=parameter.kind == "integer"))
+        _scale(axes, parameter, parameter.log and style.spans_decades(np.array(values, float)))
     else:
         axes.bar(range(len(values)), effect.percentiles, 0.6, color=BLUE)
         style.name_columns(axes, values)
@@ -74,6 +71,15 @@ def _effect(axes: Axes, effect: Effect, best: Value | None) -> None:
     if at is not None:
         axes.axvline(at, color=ORANGE, linewidth=1.2, linestyle="--")
     axes.set_title(style.label(parameter.name, 28))
+
+
+def _scale(axes: Axes, parameter: Parameter, log: bool) -> None:
+    """A panel is narrow, so it has few ticks, and only round ones."""
+    if log:
+        style.logarithmic(axes, "x")
+    else:
+        whole = parameter.kind == "integer"
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=whole))
 
 
 def tabu(study: Study, found: dict[str, Insertions]) -> Iterator[Chart]:
@@ -111,10 +117,7 @@ def _histogram(axes: Axes, parameter: Parameter, counts: Counter[Value], colour:
         edges = np.arange(scale.min() - step / 2, scale.max() + width, width)
         bins = (np.exp(edges) if log else edges).tolist()
         axes.hist(values, bins, weights=heights, color=colour, edgecolor="white", linewidth=0.5)
-        if log:
-            style.logarithmic(axes, "x")
-        else:
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=parameter.kind == "integer"))
+        _scale(axes, parameter, log)
     else:
         common = dict(counts.most_common(_BARS))
         listed = [value for value in parameter.values if value in common]
