@@ -91,3 +91,8 @@ def test_faulty_features(job, tmp_path, text, message):
     write(tmp_path, {"f.csv": text})
     with pytest.raises(InputError, match=message):
         job(instances={"train": ["a", "b"], "features": "f.csv"})
+
+
+def test_a_rows_name_may_have_its_accents_in_another_unicode_form(job, tmp_path):
+    write(tmp_path, {"f.csv": "e\u0301,7\n"})
+    assert job(instances={"train": ["\u00e9"], "features": "f.csv"}).train[0].features == (7,)

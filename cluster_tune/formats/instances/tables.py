@@ -3,8 +3,9 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.source import lines, located, spelled_number
@@ -54,9 +55,11 @@ def cell_number(cell: str, what: str) -> float:
     return float(value)
 
 
-def row_names(instances: Sequence[Instance], rows: Container[str], what: str) -> list[str | None]:
+def row_names(instances: Sequence[Instance], rows: Iterable[str], what: str) -> list[str | None]:
     """The name of each instance's row in a table, or None where it has no row."""
-    names = [next((name for name in _names(i) if name in rows), None) for i in instances]
+    known = {normalize("NFC", row): row for row in rows}  # macOS may store é as two characters
+    found = ((known.get(normalize("NFC", name)) for name in _names(i)) for i in instances)
+    names = [next(filter(None, each), None) for each in found]
     # train/1.tsp and test/1.tsp are different instances, so "1.tsp" cannot speak for both.
     uses = {(name, i.given) for name, i in zip(names, instances, strict=True) if name}
     for name, count in Counter(name for name, _ in uses).items():
