@@ -17,6 +17,10 @@ def left_of(budget: Budget, runs: int, seconds: float) -> Budget | None:
     return Budget(budget.runs and budget.runs - runs, budget.seconds and budget.seconds - seconds)
 
 
+def share_of(budget: Budget, runs: int, seconds: float) -> float:
+    return min(1, max(runs / (budget.runs or math.inf), seconds / (budget.seconds or math.inf)))
+
+
 class Account:
     """The runs that a tuner has been charged since it started, in order.
 
@@ -52,11 +56,7 @@ class Account:
 
     def stage(self, spent: int) -> Budget | None:
         """The first budget that `spent` runs leave something of."""
-        for budget in self.budgets:
-            runs, seconds = budget.runs or math.inf, budget.seconds or math.inf
-            if spent < runs and self._seconds[spent] < seconds:
-                return budget
-        return None
+        return next((b for b in self.budgets if left_of(b, spent, self._seconds[spent])), None)
 
     def in_runs(self, budget: Budget, spent: int) -> int:
         """The budget in runs; target time is converted at the pace of the first `spent`."""
@@ -77,5 +77,4 @@ class Account:
 
     @property
     def share(self) -> float:
-        runs, seconds = self.budgets[-1]
-        return min(1, max(self.spent / (runs or math.inf), self.seconds / (seconds or math.inf)))
+        return share_of(self.budgets[-1], self.spent, self.seconds)

@@ -23,8 +23,6 @@ from cluster_tune.tuners.finish import Finish
 from cluster_tune.tuners.protocol import Capped, Cost, PastRun, Problem, Score, Tally, Tuner
 from cluster_tune.tuners.ranking import ranked
 
-__all__ = ["Driver", "Machine", "Position", "problem_of", "tuner_of"]
-
 # A tuner that has spent less than this share of the evidence may not yet know what that shows.
 _NEWCOMER = 0.25
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from typing import Protocol
 
 from cluster_tune.runs import Event, RepetitionId, Result, Run
 
@@ -59,7 +59,7 @@ class MemoryLog:
         self.controls: list[tuple[Run, Result, str]] = []
         self.charged: dict[RepetitionId, list[tuple[Run, str]]] = defaultdict(list)
         self.events: dict[RepetitionId, list[Event]] = defaultdict(list)
-        self._proposals: dict[RepetitionId, list[Any]] = defaultdict(list)
+        self._proposals: dict[RepetitionId, list[str]] = defaultdict(list)
         self._proposed_at: dict[RepetitionId, list[int]] = defaultdict(list)
         self.withdrawn: list[tuple[Run, Result, str]] = []
 

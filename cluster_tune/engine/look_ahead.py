@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from cluster_tune.engine.driver import Driver, Position
+from cluster_tune.engine.charging import Position
+from cluster_tune.engine.driver import Driver
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.protocol import Capped, Cost

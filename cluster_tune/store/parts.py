@@ -80,6 +80,11 @@ def without(table: pa.Table, run_ids: Iterable[int]) -> pa.Table:
     return table.filter(pc.invert(pc.is_in(table["run_id"], pa.array(list(run_ids), pa.int64()))))
 
 
+def once_each(table: pa.Table) -> pa.Table:
+    """The first row of each execution. A run that several tuners asked for has several."""
+    return table.take(pc.index_in(table["run_id"].unique(), table["run_id"].combine_chunks()))
+
+
 def write_part(path: Path, table: pa.Table, notes: Mapping[str, int]) -> None:
     table = table.replace_schema_metadata({key: str(value) for key, value in notes.items()})
     with replacing(path) as draft:

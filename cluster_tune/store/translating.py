@@ -21,15 +21,16 @@ from cluster_tune.store.parts import TYPES
 _AT_ONCE = 2000  # calibrations
 
 
-def distinct(table: pa.Table) -> tuple[pa.Table, pa.Array]:
-    """A row for each set of values in a table, and for each of its rows, which one that is."""
+def _sets_of_values(table: pa.Table, columns: Columns) -> tuple[Iterator[Named | None], pa.Array]:
+    """Each set of values in a table once, and for each of its rows, which one that is."""
     cells = (pc.fill_null(table[column], "") for column in ("calibration_id", "former_params"))
     keys = pc.binary_join_element_wise(*cells, " ")
     unique = keys.unique()
-    return table.take(pc.index_in(unique, keys.combine_chunks())), pc.index_in(keys, unique)
+    firsts = table.take(pc.index_in(unique, keys.combine_chunks()))
+    return _values_in(firsts, columns), pc.index_in(keys, unique)
 
 
-def values_in(table: pa.Table, columns: Columns) -> Iterator[dict[str, Value] | None]:
+def _values_in(table: pa.Table, columns: Columns) -> Iterator[Named | None]:
     """The values that each row was run with. None for an event without a calibration."""
     names = ["calibration_id", "former_params", *columns.types]
     for batch in table.select(names).to_batches(_AT_ONCE):
@@ -51,28 +52,23 @@ class Translator:
 
     def unknown(self, table: pa.Table) -> list[str]:
         """The new parameters whose earlier value matters to some row, and is not known."""
-        found = (self._translations[0].unknown(values) for values in self._values(table) if values)
+        sets, _ = _sets_of_values(table, self._old)
+        found = (self._translations[0].unknown(values) for values in sets if values)
         missed = {name for names in found for name in names}
         return [name for name in sorted(missed) if PREFIX + name not in self._old.types]
 
     def outside(self, table: pa.Table) -> int:
         """How many rows have a value, or a combination, that the job does not allow."""
-        rows, which = distinct(table)
-        fits = [
-            any(each.within(values or {}) for each in self._translations)
-            for values in values_in(rows, self._old)
-        ]
-        return int(pa.array(fits, pa.bool_()).take(which).to_pylist().count(False))
-
-    def _values(self, table: pa.Table) -> Iterator[dict[str, Value] | None]:
-        return values_in(distinct(table)[0], self._old)
+        sets, which = _sets_of_values(table, self._old)
+        fits = [any(each.within(values or {}) for each in self._translations) for values in sets]
+        return sum(not fits[i] for i in which.to_pylist())
 
     def __call__(self, table: pa.Table, instances: Collection[str] | None = None) -> pa.Table:
         """A run on none of the `instances`, if they are given, is outdated too."""
         if "calibration_id" not in table.column_names:
             return table
-        rows, which = distinct(table)
-        cells = [self._cells(values) for values in values_in(rows, self._old)]
+        sets, which = _sets_of_values(table, self._old)
+        cells = [self._cells(values) for values in sets]
         kinds = self._new.types | {"calibration_id": str, "former_params": str, "outdated": bool}
         made = {
             name: pa.array([row[i] for row in cells], TYPES[kind]).take(which)
@@ -84,7 +80,7 @@ class Translator:
         others = (name for name in table.column_names if name not in self._old.types)
         return pa.table({name: table[name] for name in others} | made)
 
-    def _cells(self, values: dict[str, Value] | None) -> Sequence[Any]:
+    def _cells(self, values: Named | None) -> Sequence[Any]:
         new = self._new
         if values is None:
             return [None] * (len(new.types) + 3)
@@ -92,7 +88,7 @@ class Translator:
         if same:
             cells, key = new.encode(same), new.identify(same)
         else:
-            values = self._added | values
+            values = {**self._added, **values}
             cells = [_cell(values.get(n.removeprefix(PREFIX)), t) for n, t in new.types.items()]
             spelled = json.dumps(values, sort_keys=True).encode()
             key = hashlib.blake2b(spelled, digest_size=8).hexdigest()

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.runs import RepetitionId
-from cluster_tune.store.layout import ASKED, TABLES
+from cluster_tune.store.layout import ASKED, RUN_TABLES, TABLES
 from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.parts import without
+from cluster_tune.store.parts import once_each, without
 from cluster_tune.store.stages import LogPlace, Stage, since_start
 from cluster_tune.store.tables import Tables
 
@@ -65,19 +65,15 @@ def withdrawn(
         who: _Cut(charged.get(who, ()), why, stages.get(who, [])) for who in {*stages, *charged}
     }
     new = {name: tables.read(name) for name in TABLES}
-    every = pa.concat_tables(
-        new[name].select(new["unused"].schema.names) for name in (*ASKED, "unused")
-    )
-    every = every.take(pc.index_in(every["run_id"].unique(), every["run_id"].combine_chunks()))
+    shared = new["unused"].schema.names
+    every = once_each(pa.concat_tables(new[name].select(shared) for name in RUN_TABLES))
     for name in ("evaluations", "events", "proposals"):
         new[name] = _rolled_back(name, new[name], cuts)
     for name in ASKED:
         new[name] = without(new[name], why)
     asked = [run_id for name in ASKED for run_id in new[name]["run_id"].to_pylist()]
     new["unused"] = without(every, [*why, *asked]).sort_by("run_id")
-    pairs = zip(
-        *(new["unused"][column].to_pylist() for column in ("run_id", "repeat")), strict=True
-    )
+    pairs = zip(*new["unused"].select(["run_id", "repeat"]).to_pydict().values(), strict=True)
     new["unused"] = _with(new["unused"], "repeat", [repeats.get(*pair) for pair in pairs])
     gone = every.filter(pc.is_in(every["run_id"], pa.array(list(why), pa.int64())))
     reasons = pa.array([why[run_id] for run_id in gone["run_id"].to_pylist()], pa.string())

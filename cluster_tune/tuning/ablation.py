@@ -26,9 +26,8 @@ from cluster_tune.tuning.ablation_task import AblationTask, search_cost
 from cluster_tune.tuning.answers import short_command
 from cluster_tune.tuning.api import Location, stored_job
 from cluster_tune.tuning.testing import Candidate
-from cluster_tune.tuning.workspace import Observer, Workspace, open_workspace
+from cluster_tune.tuning.workspace import QUIET, Observer, Workspace, open_workspace
 
-_QUIET = Observer()
 _CONFIRMING = (30, 60)  # fewest and most runs of each step, where there are no test instances
 
 
@@ -40,7 +39,7 @@ def ablate(
     target: Callable[..., Any] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-    observer: Observer = _QUIET,
+    observer: Observer = QUIET,
 ) -> Results:
     """Find which of the answer's changes give its gain. The outcome is `Results.ablation`.
 

@@ -5,11 +5,13 @@ from collections import OrderedDict
 from typing import Generic, TypeVar
 
 from cluster_tune.analysis.ablation.sample import Asking, BudgetSpent
+from cluster_tune.engine.account import share_of
+from cluster_tune.engine.past import cost_of
 from cluster_tune.job import Budget, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.store.store import Store
 from cluster_tune.store.summary import Activity, Summary
-from cluster_tune.tuners.protocol import Capped, Cost
+from cluster_tune.tuners.protocol import Cost
 from cluster_tune.tuning.testing import is_timed
 
 T = TypeVar("T")
@@ -17,10 +19,7 @@ T = TypeVar("T")
 
 def search_cost(job: Job, run: Run, result: Result) -> Cost:
     """What a result is to the search, for which lower is better."""
-    if run.cap and result.status == "capped":
-        return Capped(run.cap)
-    cost = job.counted(result)
-    return -cost if cost is not None and job.maximise else cost
+    return cost_of(run, result, job.maximise, job.target.failure_cost)
 
 
 class AblationTask(Generic[T]):
@@ -44,8 +43,7 @@ class AblationTask(Generic[T]):
 
     @property
     def share(self) -> float:
-        runs, seconds = self._budget
-        return min(1, max(self.runs / (runs or math.inf), self.seconds / (seconds or math.inf)))
+        return share_of(self._budget, self.runs, self.seconds)
 
     def annotate(self, summary: Summary) -> None:
         summary.activity = Activity(self._name, self.runs, self._budget.runs or 0)

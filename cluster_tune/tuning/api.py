@@ -26,13 +26,12 @@ from cluster_tune.tuning.answers import candidates_of, earlier_answers
 from cluster_tune.tuning.opening import Request
 from cluster_tune.tuning.stages import describe
 from cluster_tune.tuning.testing import DEFAULT
-from cluster_tune.tuning.workspace import Observer, open_workspace
+from cluster_tune.tuning.workspace import QUIET, Observer, open_workspace
 
 Location = str | PathLike[str]
 Folders = Location | Results | Sequence[Location | Results]
 RESULTS = Path("results")
 _LARGEST = 10**9
-_QUIET = Observer()
 
 
 def tune(
@@ -51,7 +50,7 @@ def tune(
     start_from: Folders = (),
     finish: bool = False,
     retry_failures: bool = False,
-    observer: Observer = _QUIET,
+    observer: Observer = QUIET,
     **keys: Any,
 ) -> Results:
     """Tune `target(calibration, instance, seed) -> cost`.
@@ -100,7 +99,7 @@ def run(
     start_from: Folders = (),
     finish: bool = False,
     retry_failures: bool = False,
-    observer: Observer = _QUIET,
+    observer: Observer = QUIET,
 ) -> Results:
     """Tune a job, or carry on in `out`, and test the answers if the job has test instances.
 
@@ -160,7 +159,7 @@ def test(
     earlier: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-    observer: Observer = _QUIET,
+    observer: Observer = QUIET,
 ) -> Results:
     """Run the answers, the default and the calibrations of `compare` on the test instances."""
     _require_counts(seeds=seeds, earlier=earlier)

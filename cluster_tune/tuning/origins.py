@@ -16,6 +16,7 @@ from cluster_tune.space import Value
 from cluster_tune.store.folder import tables_of
 from cluster_tune.store.layout import METRIC
 from cluster_tune.store.manifest import Manifest, Origin
+from cluster_tune.store.parts import once_each
 from cluster_tune.store.summary import Summary
 from cluster_tune.store.translating import Translator
 from cluster_tune.tuning.fingerprints import TRAINING, instance_differences, target_differences
@@ -51,8 +52,7 @@ def _with_origin(
     if not job.space.index.keys() & other.job.space.index.keys():
         raise InputError("--from: its job has no parameter in common with this one", path)
     tables = tables_of(path, other)
-    own = tables.read("evaluations")
-    own = own.take(pc.index_in(own["run_id"].unique(), own["run_id"].combine_chunks()))
+    own = once_each(tables.read("evaluations"))
     own = own.append_column("comparable", pa.repeat(True, len(own)))
     inherited = tables.read("inherited")
     groups = [(Origin(str(path.resolve()), str(path), other.job.maximise, _answers(path)), own)]

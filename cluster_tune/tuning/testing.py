@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
-from cluster_tune.engine.controls.baseline import cost_per_second
+from cluster_tune.engine.controls.baseline import cost_per_second, node_of
 from cluster_tune.job import Job
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, measurement_names
 from cluster_tune.runs import Result, Run
@@ -99,8 +99,7 @@ class Tests:
 
     def _is_unfair(self, pair: Pair) -> bool:
         """Whether a sitting just made was split between nodes, as when one of them left."""
-        workers = (self._store.results[run].worker for run in self._runs(pair))
-        nodes = {worker.rpartition("/")[0] for worker in workers if worker}
+        nodes = {node_of(self._store.results[run]) for run in self._runs(pair)} - {""}
         return len(nodes) > 1 and 0 < self._attempts[pair] < _MOST_SITTINGS
 
     def advance(self) -> None:

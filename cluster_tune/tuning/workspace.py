@@ -41,6 +41,9 @@ class Observer:
     interruption: Callable[[], str | None] = lambda: None  # a reason to pause now
 
 
+QUIET = Observer()
+
+
 class Workspace:
     """Holds a folder's lock, store and drivers, and starts the workers when a run is needed."""
 

@@ -288,7 +288,6 @@ class GatedDispatcher(Dispatcher):
         return 1 if self._rivals else super().guess_size
 
     def fill(self, needed: Sequence[Run], guesses: Sequence[Run]) -> int:
-        self._rivals = (
-            bool(needed) and needed[0].repeat > 0 and len(self._gate.nodes) > 1
-        )  # each is placed with its own group
+        # The runs of a timed test travel alone, so that each can go to its own rivals' node.
+        self._rivals = bool(needed) and needed[0].repeat > 0 and len(self._gate.nodes) > 1
         return super().fill(needed, guesses)

@@ -51,9 +51,8 @@ class _Speed:
         if n < _FEWEST:
             return False
         error = max(statistics.stdev(self.ratios), _LEAST_NOISE) / math.sqrt(n)
-        student: float = (
-            3 + 12 / (n - 1) ** 1.5
-        )  # about the 99.5% quantile of t, from three controls on
+        # About the 99.5% quantile of Student's t, from three controls on.
+        student: float = 3 + 12 / (n - 1) ** 1.5
         return abs(statistics.fmean(self.ratios)) > _ALIKE + student * error
 
     @property
