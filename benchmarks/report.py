@@ -29,7 +29,7 @@ from cluster_tune.store.columns import Columns
 from cluster_tune.store.stages import Stage
 from cluster_tune.store.summary import Answer, Summary
 from cluster_tune.store.tables import schema_of
-from cluster_tune.tuning.changes import first_manifest
+from cluster_tune.tuning.opening.changes import first_manifest
 
 TUNERS = ("clois", "evoca", "focused-ils", "evoca-paramils", "random")
 REPETITIONS, INSTANCES, WORKERS = 4, 1000, 64

@@ -23,8 +23,8 @@ from cluster_tune.store.files import writing
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.answers import candidates_of, earlier_answers
-from cluster_tune.tuning.opening import Request
-from cluster_tune.tuning.stages import describe
+from cluster_tune.tuning.opening.opening import Request
+from cluster_tune.tuning.opening.repetition import describe
 from cluster_tune.tuning.testing import DEFAULT
 from cluster_tune.tuning.workspace import QUIET, Observer, open_workspace
 

@@ -22,7 +22,7 @@ from cluster_tune.tuning.answers import (
     record_tests,
     record_verdicts,
 )
-from cluster_tune.tuning.opening import Opening, Request
+from cluster_tune.tuning.opening.opening import Opening, Request
 from cluster_tune.tuning.retrying import Retries
 from cluster_tune.tuning.testing import Candidate, Tests
 

@@ -15,7 +15,7 @@ from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
 from cluster_tune.tuners import TUNERS
 from cluster_tune.tuners.model import Model
-from cluster_tune.tuning.placeholders import untuned_values
+from cluster_tune.tuning.opening.placeholders import untuned_values
 from tests.simulated import compare
 from tests.tuning.simulated import (
     DEPTH,

@@ -19,8 +19,12 @@ from cluster_tune.store.manifest import Manifest, Origin
 from cluster_tune.store.parts import once_each
 from cluster_tune.store.summary import Summary
 from cluster_tune.store.translating import Translator
-from cluster_tune.tuning.fingerprints import TRAINING, instance_differences, target_differences
-from cluster_tune.tuning.history import answers_in
+from cluster_tune.tuning.opening.fingerprints import (
+    TRAINING,
+    instance_differences,
+    target_differences,
+)
+from cluster_tune.tuning.opening.history import answers_in
 
 _MOST_ANSWERS = 8  # of a campaign, or a front
 _OWN_FOLDER = "--from needs another folder than --out. To carry on in this one, leave --from out."

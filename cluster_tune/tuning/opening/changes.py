@@ -13,7 +13,7 @@ from cluster_tune.space.translation import Translation
 from cluster_tune.store.folder import instances_run
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuning.fingerprints import (
+from cluster_tune.tuning.opening.fingerprints import (
     FORMER,
     LARGE,
     TEST,
@@ -24,7 +24,7 @@ from cluster_tune.tuning.fingerprints import (
     instance_differences,
     target_differences,
 )
-from cluster_tune.tuning.news import job_news, some
+from cluster_tune.tuning.opening.news import job_news, some
 
 _PACKAGES = ("cluster-tune", "dask", "distributed", "numba", "numpy", "pyarrow", "scipy")
 

@@ -15,7 +15,7 @@ from cluster_tune.store.rows import RunReader
 from cluster_tune.store.stages import Stage, since_start
 from cluster_tune.store.store import Store
 from cluster_tune.store.summary import Answer, Summary
-from cluster_tune.tuning.stages import Standing
+from cluster_tune.tuning.opening.repetition import Standing
 
 
 def answers_in(answer: Answer) -> list[dict[str, Value]]:

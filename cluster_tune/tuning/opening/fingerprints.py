@@ -12,7 +12,7 @@ from cluster_tune.job import Command, Entry, Instance, Job
 from cluster_tune.space import Space, Value
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuning.placeholders import untuned_values
+from cluster_tune.tuning.opening.placeholders import untuned_values
 
 TRAINING, TEST, FORMER = "training instance", "test instance", "former training instance"
 LARGE = "large instance"  # facts that differ between copies of a file, and so are kept apart

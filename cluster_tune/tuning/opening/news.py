@@ -7,7 +7,7 @@ from cluster_tune.runs import EarlierRun, Run
 from cluster_tune.space import Space, text
 from cluster_tune.space.translation import Named, Translation
 from cluster_tune.store.stages import Why
-from cluster_tune.tuning.stages import Repetition, describe
+from cluster_tune.tuning.opening.repetition import Repetition, describe
 
 _SHOWN = 5
 _CAUSES: dict[Why, str] = {

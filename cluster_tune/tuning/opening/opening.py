@@ -18,11 +18,11 @@ from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.stages import LogPlace, since_start
 from cluster_tune.store.store import Diverged, Store
 from cluster_tune.store.summary import Summary
-from cluster_tune.tuning.changes import JobChange, change_to, first_manifest
-from cluster_tune.tuning.fingerprints import FORMER
-from cluster_tune.tuning.history import Pasts, standings
-from cluster_tune.tuning.news import starts_afresh, what_follows, what_is_kept
-from cluster_tune.tuning.stages import Repetition, Standing
+from cluster_tune.tuning.opening.changes import JobChange, change_to, first_manifest
+from cluster_tune.tuning.opening.fingerprints import FORMER
+from cluster_tune.tuning.opening.history import Pasts, standings
+from cluster_tune.tuning.opening.news import starts_afresh, what_follows, what_is_kept
+from cluster_tune.tuning.opening.repetition import Repetition, Standing
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -81,7 +81,7 @@ class Opening:
     def _carry_out(self, change: JobChange, request: Request) -> None:
         manifest, inherited = change.manifest, list["pa.Table"]()
         if request.start_from:
-            from cluster_tune.tuning.origins import take_in
+            from cluster_tune.tuning.opening.origins import take_in
 
             manifest, inherited = take_in(
                 request.start_from, self.store.folder, manifest, self._say

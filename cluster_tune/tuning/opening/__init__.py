@@ -1,0 +1,1 @@
+"""What happens between a job and a folder that already holds results, before any run is made."""
