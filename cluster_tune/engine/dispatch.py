@@ -14,7 +14,7 @@ _CHUNK_WORK, _MIN_GUESS_WORK, _MAX_GUESS_WORK = 0.2, 0.008, 0.15
 _MAX_CHUNK, _MAX_GUESSES = 500, 32
 # A chunk this old holds a slow run: it is recalled, lest finished results wait behind a hang.
 _OVERDUE = 1.0
-_TOO_YOUNG = 0.02  # to be worth stopping
+_TOO_YOUNG = 0.02  # seconds before which a chunk is not worth stopping
 
 
 @dataclass

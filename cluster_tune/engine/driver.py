@@ -23,7 +23,7 @@ from cluster_tune.tuners.finish import Finish
 from cluster_tune.tuners.protocol import Capped, Cost, PastRun, Problem, Score, Tally, Tuner
 from cluster_tune.tuners.ranking import ranked
 
-# A tuner that has spent less than this share of the evidence may not yet know what that shows.
+# Until a tuner has made this share of the earlier runs, its best must beat the earlier answer.
 _NEWCOMER = 0.25
 
 

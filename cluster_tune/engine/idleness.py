@@ -2,8 +2,8 @@
 
 from cluster_tune.job import DEFAULT_TUNER, Job
 
-_WAVES, _SECONDS = 3, 10.0  # of results for each slot, and on the clock, before it judges
-_WORTH_SAYING = 1.5  # times as fast
+_WAVES, _SECONDS = 3, 10.0  # it judges after so many results for each slot, and so many seconds
+_WORTH_SAYING = 1.5  # the least speed-up that is worth the advice
 
 
 class Idleness:

@@ -15,7 +15,7 @@ from cluster_tune.tuners.protocol import Capped, Cost, History, PastRun
 from cluster_tune.tuners.ranking import ranked
 
 _GOOD = 4  # calibrations from each source, besides its answers, that are offered as starts
-_RUNS_A_START = 25  # of budget for each start: a misleading source must not use much of it
+_RUNS_A_START = 25  # one start is offered for so many runs of budget, as a source may mislead
 
 
 class Source(NamedTuple):

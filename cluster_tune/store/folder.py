@@ -32,7 +32,7 @@ def holds_rows(folder: Path) -> bool:
 
 
 def holds_results(folder: Path) -> bool:
-    """Whether any of its files says so. Until then it is bound to no job, and starts clean."""
+    """Whether any file shows that a result was kept. Until one is, any job may take the folder."""
     rows = (read_json(folder / "contents.json") or {}).get("rows", {})
     if any(rows.get(name) for name in RUN_TABLES) or summarised_runs(folder):
         return True

@@ -54,7 +54,8 @@ LAYOUTS = {
 TABLES = tuple(LAYOUTS)
 ASKED = ("evaluations", "tests", "ablation")  # the tables of runs that something has asked for
 RUN_TABLES = (*ASKED, "unused")  # the folder's own results
-# A run stays in these tables only until one of the others holds it, so they are compacted last.
+# A run leaves each of these tables once one of those listed for it holds the run. So they are
+# compacted last.
 LEFT_FOR = {"unused": ASKED, "held": (*RUN_TABLES, "withdrawn")}
 # These have no folder until they have rows.
 OPTIONAL = ("ablation", "controls", "withdrawn", "inherited", "held")

@@ -29,7 +29,7 @@ from cluster_tune.tuning.testing import Candidate, Tests
 WALL_LIMIT = "the wall-clock limit is reached"
 _BRIEF_REPLAY = 0.5  # seconds for which a replay is not worth interrupting
 _REPORT_SECONDS = 1.0
-_REPORT_SHARE = 0.02  # of the time, at most, goes into reporting
+_REPORT_SHARE = 0.02  # the largest share of the time that reporting may take
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,14 @@ class Workspace:
         self._opening = Opening(job, folder, request, observer.say)
         self.store = self._opening.store
         stack.callback(self.store.close)
-        self._extend = request is not None
+        self._tuning = request is not None  # and not only testing or ablating
         self.summary = self._before = self._opening.summary
-        self.replayed = self.store.executed
+        self.replayed = self.store.executed  # the runs that the folder held already
         self._engine: Engine | None = None
         self._tasks: Sequence[Task] = ()
         self._tests: Tests | None = None
         self._annotate: Callable[[Summary], None] | None = None
-        self._reason: str | None = None
+        self._reason: str | None = None  # why the work is paused
         self._next_report = 0.0
         self._pace = (self._began, 0.0)  # when the tasks began, and their share done then
         self._opened = time.monotonic()
@@ -93,6 +93,7 @@ class Workspace:
         return self._reason is not None
 
     def _follow_withdrawals(self) -> None:
+        """If results have been withdrawn, replay the drivers that the engine has not replayed."""
         if self._edition != self.manifest.edition:
             self._edition = self.manifest.edition
             self._before = replace(self._before, complete=False)
@@ -202,7 +203,7 @@ class Workspace:
                 summary.seconds_left = (1 - self._share()) * (now - since) / gained
         if tests and not (tests.missing or self._halted):
             record_tests(summary, self.drivers, tests)
-        elif not self._extend:
+        elif not self._tuning:
             self._keep_findings(summary)
         if self._annotate:
             self._annotate(summary)
@@ -224,7 +225,7 @@ class Workspace:
         self._lock.check()
         self.store.compact()
         if self._half_replayed:  # the drivers know less than the last summary
-            if self._extend:
+            if self._tuning:
                 with suppress(StoreError):  # a change to the tables has removed its answers
                     self._before = Summary.read(self.folder)
                 replace(self._before, complete=False, reason=self._reason).write(self.folder)
@@ -235,9 +236,9 @@ class Workspace:
         finished = not (failure or self._halted or any(task.missing for task in self._tasks))
         summary.complete = finished and all(driver.stopped for driver in self._named)
         summary.seconds_left = summary.activity = summary.slow_run = None
-        if not self._extend and finished and self._tests:
+        if not self._tuning and finished and self._tests:
             self.manifest.write(self.folder)
-        elif not self._extend:
+        elif not self._tuning:
             self._keep_findings(summary)
         summary.write(self.folder)
         if finished and (self._tests or len(summary.answers) > 1):

@@ -12,7 +12,7 @@ from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Random
 
-APART = 10  # times the spread of its repeats, a cost must lie from them to be more than noise
+APART = 10  # a cost this many times its repeats' spread away from them is more than noise
 _SETTLED = 10  # successes, before any other is called strange
 _ALIKE = 3  # runs with one cost, after which another is strange
 _SAMPLE = 8  # a control is the quickest of this many runs

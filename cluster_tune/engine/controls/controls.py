@@ -23,7 +23,7 @@ Changed = Callable[[Iterable[str]], str | None]
 
 _BETWEEN = 0.5  # seconds, at least, from one routine control to the next
 _BRIEF = 1.0  # seconds; a control this short is made at the end whatever the allowance
-_EARLY_RUNS = 150  # a tuning that will have so many runs makes its first control on credit
+_EARLY_RUNS = 150  # from so many runs on, a tuning counts as long
 _STAT_SHARE = 0.02  # of the client's time, at most, goes into looking at files
 
 
@@ -58,7 +58,7 @@ class Controls:
         self._routines = 0  # checks under way that must end before the work is finished
         self._next_routine = self._next_stat = 0.0
         self._stat_seconds = deque([0.0], maxlen=5)  # the least of them leaves out hiccups
-        self._turn = 0
+        self._turn = 0  # routine controls so far, which take turns between purposes and instances
         self._closed_at = -1  # the results of this session, when the last checks were begun
         self._learn()
         self._sameness.trusted = len(self.baseline.anchors)
@@ -94,7 +94,7 @@ class Controls:
     def collect(self, timeout: float) -> list[tuple[Run, Result]]:
         """Wait for results, and give those that may be kept now."""
         gate = self._gate
-        ready = self._passed and not self.session.holds
+        ready = self._passed and not self.session.embargoes
         for _ in self.dispatcher.collect(min(timeout, 0.01) if ready else timeout):
             pass  # the gate has the same results, and knows where they were made
         arrivals, gate.arrivals = gate.arrivals, []
@@ -111,7 +111,8 @@ class Controls:
         gate.tend()
         for arrival in arrivals if self.holding else ():
             # One that has passed usually waits only a moment, for a look at the target's files.
-            if self.holds(arrival.run) and (self.session.holds or arrival.run not in self._passed):
+            briefly = arrival.run in self._passed and not self.session.embargoes
+            if self.holds(arrival.run) and not briefly:
                 self._room.enter(arrival)
         return self._keep()
 
@@ -129,9 +130,10 @@ class Controls:
             self._begin(self._close())
         self._gate.needed = ()
         self._gate.tend()
-        return not (self._routines or self._failures.auditing or self.session.holds)
+        return not (self._routines or self._failures.auditing or self.session.embargoes)
 
     def _learn(self) -> None:
+        """Build the baseline anew from the results that count."""
         self.baseline.forget()
         passed = (arrival[:2] for arrival in self._passed.values())
         for run, result in chain(self._log.results.items(), passed):
@@ -146,7 +148,7 @@ class Controls:
 
     def _keep(self) -> list[tuple[Run, Result]]:
         """The results that have passed, if the target's files are still what they were."""
-        if self.session.holds or not self._passed:
+        if self.session.embargoes or not self._passed:
             return []
         if self._changed:
             began = time.monotonic()
@@ -192,6 +194,7 @@ class Controls:
         """A control that nothing has prompted, if the allowance pays for it."""
         session, sameness, usual = self.session, self._sameness, self.baseline.usual
         unchecked = len(session.kept) - sameness.vouched
+        # In a long tuning, the first control does not wait until the allowance can pay for it.
         early = not self._turn and unchecked >= self._gate.slots > 1
         on_credit = early and self.baseline.results >= _EARLY_RUNS * share
         if not unchecked or not (on_credit or sameness.allowance.left >= usual):
@@ -215,13 +218,14 @@ class Controls:
             if price <= max(_BRIEF * (len(chosen) < 3), self.baseline.seconds / 200):
                 chosen.append(extra)
         distinct = list({anchor.run.calibration: anchor for anchor in chosen}.values())
-        self.session.holds += 1
+        self.session.embargoes += 1
         while self.baseline.anchors and not (yield from self._sameness.compare(distinct)):
             yield Until(self._gate.now + _BETWEEN)
             distinct = [self._sameness.anchor()]
-        self.session.holds -= 1
+        self.session.embargoes -= 1
 
     def _close(self) -> Check[None]:
+        """The checks that are made when the work is done."""
         session, sameness = self.session, self._sameness
         self._constant.tell(closing=True)
         self._failures.outages.name_the_closed()

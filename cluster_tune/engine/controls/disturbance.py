@@ -22,6 +22,7 @@ from cluster_tune.errors import Disturbed
 from cluster_tune.runs import Result, Run
 
 _PURPOSE = "a disturbance"
+# A test makes so many different runs, for at most so many rounds, and so many at the same time.
 _RUNS, _ROUNDS, _MOST_TOGETHER = 4, 12, 32
 _CHANCE = 1e-4  # that noise would show only in company, below which the runs disturb each other
 _NOISY_ROUNDS = 5  # in which noisy runs must get each other's costs
@@ -46,14 +47,15 @@ class Disturbance:
     def __init__(self, session: WorkerSession, allowance: TimeShare) -> None:
         self._session, self._gate, self._allowance = session, session.gate, allowance
         self._baseline = session.baseline
-        self.suspect: Run | None = None  # its repeats differed
-        self._sure = session.job.target.deterministic  # whether to test it at any price
-        self._agreed = self._tested = False
+        self.suspect: Run | None = None  # a run whose repeats differed
+        self._spread = 0.0  # the most by which repeats have differed
+        self._sure = session.job.target.deterministic  # whether to test a suspect at any price
+        self._agreed = False  # whether any two repeats have given one cost
+        self._tested = False  # whether a test has been begun
         self._cleared = False  # whether a whole test has found nothing
-        self._spread = 0.0  # the most by which they did
-        self._seen = 0
+        self._seen = 0  # results that were watched
         self._last: dict[float, Arrival] = {}  # the latest result with each cost
-        self._twins: dict[float, tuple[Arrival, Arrival]] = {}
+        self._twins: dict[float, tuple[Arrival, Arrival]] = {}  # overlapping runs, by their cost
         self._echoes: set[float] = set()  # costs that runs had at different times
         self._testing = False
         self._watching = session.job.target.program.cost not in ("cpu-time", "wall-time")
@@ -207,8 +209,8 @@ class Disturbance:
         """Make runs on all nodes at once. Gives the results of the node that `errands` name."""
         node, nodes = errands[0].node or "", self._gate.nodes
         here = len(errands) if len(nodes) == 1 else nodes.get(node, 0)
-        spread = [*errands[:here], *(errand._replace(node=None) for errand in errands[here:])]
-        results = yield from self._allowance.make(spread, _PURPOSE)
+        placed = [*errands[:here], *(errand._replace(node=None) for errand in errands[here:])]
+        results = yield from self._allowance.make(placed, _PURPOSE)
         return [
             (e.run, result) for e, result in zip(errands[:here], results, strict=False) if result
         ]

@@ -22,7 +22,7 @@ from cluster_tune.engine.controls.set_up import SetUpCheck
 from cluster_tune.engine.controls.streaks import Streaks
 from cluster_tune.runs import Result, Run
 
-_SHARE = 0.004  # of the time goes into repeating failures that were kept at once
+_SHARE = 0.004  # the share of the time for repeating failures that were kept at once
 # After so many closures of a node, it is tested whether runs cause each other's failures. The first
 # number holds only where many runs have failed.
 _FLAPS = (2, 4, 8)
@@ -35,7 +35,7 @@ class _NodeHealth:
 
     doubts: list[Arrival] = field(default_factory=list)  # held, and under examination
     worked: int = 0  # when the last run that worked was sent
-    strikes: int = 0
+    strikes: int = 0  # runs that fail there, and work elsewhere
 
 
 def _costs(doubts: Sequence[Arrival]) -> frozenset[float]:
@@ -51,17 +51,17 @@ class Failures:
         self._session, self._sameness, self._release = session, sameness, release
         self._gate, self._baseline = session.gate, session.baseline
         self.held: set[Run] = set()
-        self.set_up, self.outages = SetUpCheck(session, self.held, release), Outages(session)
+        self._set_up, self.outages = SetUpCheck(session, self.held, release), Outages(session)
         self._examinations = TimeShare(0)  # a doubt is examined whatever that costs
         self._nodes: dict[str, _NodeHealth] = defaultdict(_NodeHealth)
         self._kinds = Kinds(session)
         self._review = Review(session, self._kinds)
-        self._judging: dict[str, set[FailureKind]] = {}  # by node
+        self._judging: dict[str, set[FailureKind]] = {}  # the kinds under examination, by node
         self._streaks, self.audits = Streaks(session, self._kinds), TimeShare(_SHARE)
-        self._bar = 1  # of strangeness; each false alarm raises it
-        self._unverified: deque[Arrival] = deque(maxlen=50)
-        self._closures = 0
-        self._last_blip = 0  # as a reading of `Gate.tick`
+        self._bar = 1  # how strange a success must be to be doubted; each false alarm raises it
+        self._unverified: deque[Arrival] = deque(maxlen=50)  # failures kept without a repeat
+        self._closures = 0  # how often a node has been closed
+        self._last_blip = 0  # the `Gate.tick` at which failures last went away by themselves
         self.auditing = False
         sameness.outage = lambda node, cost: self._look_into(Probe(node, (), frozenset([cost])))
 
@@ -76,7 +76,7 @@ class Failures:
                 self._streaks.add(arrival)
                 doubtful = doubtful or self._streaks.is_burst(arrival)
         if not doubtful:
-            self.set_up.answered.add(arrival.node)
+            self._set_up.answered.add(arrival.node)
             self._release(arrival)
             if result.status == "ok" and self._kinds.was_strange(result):
                 self._streaks.add(arrival)  # so it is no proof that its node works
@@ -96,7 +96,7 @@ class Failures:
     def _doubt(self, arrival: Arrival, node: _NodeHealth) -> None:
         self._streaks.add(arrival)
         if arrival.result.status == "timeout":
-            self.set_up.answered.add(arrival.node)
+            self._set_up.answered.add(arrival.node)
         if (
             node.doubts
             or not self._kinds.is_known(arrival.result)
@@ -114,7 +114,7 @@ class Failures:
         """Settle all the doubts about one node's results. Runs that are let go are sent again."""
         node = self._nodes[name]
         if not self._baseline.anchors:
-            yield from self.set_up.await_a_sign(name)
+            yield from self._set_up.await_a_sign(name)
         while node.doubts:
             yield Until(math.inf, lambda: not self._can_wait(node.doubts[-1]))
             stand = doubts = list(node.doubts)
@@ -144,7 +144,7 @@ class Failures:
         return self._kinds.of(doubt.result) in set().union(*self._judging.values())
 
     def _judge(self, name: str, doubts: Sequence[Arrival]) -> Check[list[Arrival]]:
-        """The doubts that stand."""
+        """Those of a node's doubtful results that are the calibrations' own."""
         probe = Probe(name, self._baseline.sure_on(doubts[-1].run.instance), _costs(doubts))
         if (yield from self._is_down(probe, doubts)):
             return []
@@ -177,8 +177,8 @@ class Failures:
         return True
 
     def _wait_out(self, probe: Probe, doubts: Sequence[Arrival]) -> Check[None]:
-        doubt = 3 if self._kinds.random else 1
-        lasted = yield from self.outages.wait_out(probe, self._kinds.distrust, doubt)
+        strictness = 3 if self._kinds.random else 1  # controls may then fail by chance
+        lasted = yield from self.outages.wait_out(probe, self._kinds.distrust, strictness)
         # Failures that stop whenever the node empties may be caused by the other runs.
         self._closures += 1
         many = self._baseline.failures > self._baseline.results / 4

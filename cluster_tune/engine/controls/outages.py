@@ -74,11 +74,11 @@ class Outages:
         return strange and not same(result, anchor.result)
 
     def wait_out(
-        self, probe: Probe, confirmed: Callable[[Result], None], doubt: int = 1
+        self, probe: Probe, confirmed: Callable[[Result], None], strictness: int
     ) -> Check[bool]:
         """Make controls on a closed node until one works. False if that was almost at once.
 
-        `confirmed` gets the result of the third that fails in a row. `doubt` multiplies the number
+        `confirmed` gets the result of the second that fails. `strictness` multiplies the number
         that must fail before the user is told.
         """
         gate, node, closed = self._gate, probe.node, self._gate.now
@@ -93,7 +93,7 @@ class Outages:
                 break
             if result:
                 self._causes[node] = in_words(result)
-                sure = failed >= (_SURE / 2 if result.status == "timeout" else _SURE) * doubt
+                sure = failed >= (_SURE / 2 if result.status == "timeout" else _SURE) * strictness
                 if failed == 2:
                     confirmed(result)
                 if sure and any(other in gate.open_nodes for other in working):

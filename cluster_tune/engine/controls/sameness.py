@@ -25,8 +25,8 @@ from cluster_tune.errors import TargetChanged
 from cluster_tune.runs import Result, Run
 
 REPEAT = "a change"  # the purpose of these controls, as the log gives it
-_SHARE = 0.008  # of the time goes into controls that nothing prompted
-_ODD = 8  # runs that prove a change; three do if they are all that there are
+_SHARE = 0.008  # the share of the time for controls that nothing prompted
+_ODD = 8  # runs with an odd stored cost that prove a change; three do if no other run agrees
 
 
 def is_odd(stored: Result, repeats: Sequence[Result]) -> bool:
@@ -52,7 +52,10 @@ class Sameness:
         return self._baseline.anchors[: self.trusted or 2 * _ODD]
 
     def anchor(self) -> Anchor:
-        """One from before any change. A rebuilt target often keeps its default's results."""
+        """An anchor from before any change.
+
+        If possible it is not the default's, whose results a rebuilt target often keeps.
+        """
         old, default = self._old(), self._session.job.space.default
         drawn = (self._baseline.rng.choice(old) for _ in range(2 * _ODD))
         return self._baseline.quick([a for a in drawn if a.run.calibration != default] or old)

@@ -25,7 +25,7 @@ class WorkerSession:
     kept: list[Arrival] = field(default_factory=list)  # this session's results
     notices: dict[str, str] = field(default_factory=dict)  # what the user should know, by topic
     slow_run: str | None = None  # on a run under way that has taken far longer than all others
-    holds: int = 0  # how many checks want no result kept until they are over
+    embargoes: int = 0  # how many checks want no result kept until they are over
     paused: str | None = None  # why the tuning cannot go on for now
 
     @property
@@ -45,10 +45,10 @@ class WorkerSession:
     @contextmanager
     def suspended(self) -> Iterator[None]:
         """Start no run of the tuning, and keep no result."""
-        self.holds += 1
+        self.embargoes += 1
         self.gate.shut += 1
         yield
-        self.holds -= 1
+        self.embargoes -= 1
         self.gate.shut -= 1
 
     def command(self, run: Run) -> str:

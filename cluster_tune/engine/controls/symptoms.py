@@ -7,9 +7,11 @@ from cluster_tune.engine.controls.session import WorkerSession
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, text
 
-_CALIBRATIONS, _RESULTS = 4, 10  # with one cost, before that is said
-_COMPARISONS = 20  # of two calibrations on one instance and seed, with no difference
-_FAR_LONGER, _NOTICEABLE = 10, 5.0  # times the longest run so far; seconds
+# The cost is called constant after so many calibrations and results with one cost, or after so many
+# comparisons of two calibrations on one instance and seed that show no difference.
+_CALIBRATIONS, _RESULTS, _COMPARISONS = 4, 10, 20
+# A run is slow once it has taken so many times as long as any other, and so many seconds.
+_FAR_LONGER, _NOTICEABLE = 10, 5.0
 
 
 class ConstantCost:

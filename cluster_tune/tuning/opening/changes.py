@@ -24,7 +24,7 @@ from cluster_tune.tuning.opening.fingerprints import (
     instance_differences,
     target_differences,
 )
-from cluster_tune.tuning.opening.news import job_news, some
+from cluster_tune.tuning.opening.news import first_few, job_news
 
 _PACKAGES = ("cluster-tune", "dask", "distributed", "numba", "numpy", "pyarrow", "scipy")
 
@@ -34,11 +34,10 @@ class JobChange:
     """A job, set against the one that a folder was last run with."""
 
     manifest: Manifest  # for the job, but still with the old stages
-    # What is different for every tuner, in words, and the labels with other domains of their own.
-    news: list[str] = field(default_factory=list)
-    relabelled: frozenset[str] = frozenset()
-    rows: bool = False  # the tables must be translated, with the `constants`
-    constants: dict[str, Value] = field(default_factory=dict)
+    news: list[str] = field(default_factory=list)  # the changes that touch every tuner, in words
+    own_domains: frozenset[str] = frozenset()  # the labels whose own domains have changed
+    rows: bool = False  # whether the tables must be translated
+    constants: dict[str, Value] = field(default_factory=dict)  # parameters' values while not tuned
 
 
 def first_manifest(job: Job) -> Manifest:
@@ -55,7 +54,7 @@ def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
     refusals, constants = target_differences(old, job)
     refusals += _other_refusals(folder, old, job, prints)
     if refusals:
-        lines = "".join(f"\n  {line}" for line in some(refusals))
+        lines = "".join(f"\n  {line}" for line in first_few(refusals))
         raise StoreError(
             f"{folder} holds the results of another job:{lines}\nUndo that to carry on. Or choose "
             f"another folder with --out, and add `--from {folder}` to learn from this one."
@@ -74,10 +73,10 @@ def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
         removed={name: value for name, value in constants.items() if name not in job.space.index},
     )
     domains = {entry.label: _meaning(entry.space) for entry in job.entries}
-    relabelled = frozenset(e.label for e in was.entries if _meaning(e.space) != domains[e.label])
-    rows = _meaning(was.space) != _meaning(job.space) or bool(relabelled)
+    own_domains = frozenset(e.label for e in was.entries if _meaning(e.space) != domains[e.label])
+    rows = _meaning(was.space) != _meaning(job.space) or bool(own_domains)
     rows |= known[TRAINING].keys() != prints[TRAINING].keys()
-    return JobChange(manifest, list(job_news(was, job, constants)), relabelled, rows, constants)
+    return JobChange(manifest, list(job_news(was, job, constants)), own_domains, rows, constants)
 
 
 def _other_refusals(folder: Path, old: Manifest, job: Job, prints: Fingerprints) -> list[str]:

@@ -16,7 +16,7 @@ _CAUSES: dict[Why, str] = {
 }
 
 
-def some(items: list[str]) -> list[str]:
+def first_few(items: list[str]) -> list[str]:
     """The first few, for a message."""
     return items[:_SHOWN] + [f"and {len(items) - _SHOWN} more"] * (len(items) > _SHOWN)
 
@@ -73,7 +73,7 @@ def what_is_kept(news: list[str], runs: Sequence[Run | EarlierRun]) -> str:
     kept = sum(isinstance(run, Run) for run in runs)
     rest = f" The other {len(runs) - kept} no longer count, but stay stored and charged."
     return (
-        f"The job has changed ({'; '.join(some(news))}). Kept {kept} of {len(runs)} earlier "
+        f"The job has changed ({'; '.join(first_few(news))}). Kept {kept} of {len(runs)} earlier "
         f"runs, which still mean the same and are not run again.{rest * (kept < len(runs))}"
     )
 

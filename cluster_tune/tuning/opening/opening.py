@@ -69,6 +69,7 @@ class Opening:
         return labelled and who.repetition < self._job.repetitions
 
     def _repetitions(self, manifest: Manifest) -> dict[RepetitionId, Repetition]:
+        """Those that the folder holds, and those that a request adds."""
         job, found = manifest.job, {}
         for entry in job.entries:
             held = manifest.stages.get(entry.label, [])
@@ -79,6 +80,7 @@ class Opening:
         return found
 
     def _carry_out(self, change: JobChange, request: Request) -> None:
+        """Store the job, with the stages and tables that follow from it, and say what changes."""
         manifest, inherited = change.manifest, list["pa.Table"]()
         if request.start_from:
             from cluster_tune.tuning.opening.origins import take_in
@@ -88,7 +90,7 @@ class Opening:
             )
         before, after = self._repetitions(manifest), {}
         for who, now in before.items():
-            if now.stages and (change.news or inherited or who.tuner in change.relabelled):
+            if now.stages and (change.news or inherited or who.tuner in change.own_domains):
                 now = now.afresh("job")
             if self.is_named(who):
                 budget = self._job.budget.times(now.entry.budget_factor)
@@ -98,7 +100,7 @@ class Opening:
         if self.store.executed:
             self.store.compact()
         self.store.adopt(manifest, self._new_tables(change, inherited))
-        if change.news or change.relabelled:
+        if change.news or change.own_domains:
             self._say_what_is_kept(change)
         named = [who for who in before if self.is_named(who) and before[who].stages]
         for line in dict.fromkeys(what_follows((before[who], after[who]) for who in named)):
@@ -107,6 +109,7 @@ class Opening:
     def _new_tables(
         self, change: JobChange, inherited: list["pa.Table"]
     ) -> Callable[[str], "pa.Table"] | None:
+        """A function that gives each table for the changed job. None if no row changes."""
         if not (change.rows or inherited):
             return None
         import pyarrow as pa
@@ -135,7 +138,7 @@ class Opening:
         return table
 
     def _say_what_is_kept(self, change: JobChange) -> None:
-        news = [*change.news, *(f"the domains of {label}" for label in sorted(change.relabelled))]
+        news = [*change.news, *(f"the domains of {label}" for label in sorted(change.own_domains))]
         runs = [run for who in self._standings for run, _ in self.store.charged(who)]
         self._say(what_is_kept(news, runs))
         former = change.manifest.fingerprints[FORMER]

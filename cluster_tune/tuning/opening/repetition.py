@@ -11,7 +11,8 @@ from cluster_tune.space import Value
 from cluster_tune.store.stages import LogPlace, Stage, Start, Why, since_start
 
 FINISHED = "finished on request"
-# A race on request gets this share of what was spent, or up to half if that is under so many runs.
+# The race of `--finish` gets this share of the runs spent. In a small tuning it gets up to so many
+# runs instead, but no more than half of those spent.
 _RACE_SHARE, _RACE_RUNS = 0.15, 96
 
 
