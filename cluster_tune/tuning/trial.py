@@ -11,7 +11,6 @@ from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.target import NOT_STARTED, Slot, Workload, command_line
 from cluster_tune.formats.instances import path_or_name, some
 from cluster_tune.job import Command, Instance, Job
-from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import MAX_SEED, Value
 
@@ -25,7 +24,7 @@ class Trial:
     seed: int
     command: str
     result: Result
-    missing: tuple[str, ...] = ()  # the measurements that the job names, and a good run lacked
+    missing: tuple[str, ...] = ()  # the job's `metrics` that a good run lacked
 
 
 @dataclass(frozen=True)
@@ -81,10 +80,8 @@ def try_run(
 
 def _missing(job: Job, result: Result) -> tuple[str, ...]:
     program = job.target.program
-    names = [*program.metrics] if isinstance(program, Command) else []
-    names += measurement_names(job.objectives, job.constraints)
-    lacked = (name for name in dict.fromkeys(names) if result.measurement(name) is None)
-    return tuple(lacked) if result.status == "ok" else ()
+    names = program.metrics if isinstance(program, Command) and result.status == "ok" else ()
+    return tuple(name for name in names if name not in result.metrics)
 
 
 def check(job: Job) -> Checkup:

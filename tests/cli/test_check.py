@@ -62,3 +62,11 @@ def test_the_estimate_says_what_it_rests_on(tmp_path):
     printed = invoke(write(tmp_path, 'command = "echo {x}"\ncutoff = 6')).stdout
     assert "1 parameter (1 integer)" in printed and "rests on this one run" in printed
     assert "reached the cutoff, they would take 34 min" in printed
+
+
+def test_a_run_without_a_measurement_that_the_job_names_is_unreadable(tmp_path):
+    (tmp_path / "m.py").write_text("def f(c, i, s): return {'cost': 1, 'size': 2 * c['x'] or None}")
+    job = read_job(write(tmp_path, "function = 'm:f'", "budget = 9\nconstraints = ['size < 5']"))
+    assert trial.try_run(job).result.metrics == {"size": 2}
+    result = trial.try_run(job, {"x": 0}).result
+    assert result.status == "unreadable" and "the measurement 'size'" in result.stderr

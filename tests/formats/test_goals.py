@@ -54,6 +54,7 @@ def test_one_answer_is_the_default_where_it_can_hold(job):
         ({"objectives": ["time"]}, "two or three"),
         ({"objectives": ["a", "b", "c", "d"]}, "two or three"),
         ({"objectives": ["time", "max time"]}, "listed twice"),
+        ({"objectives": ["cost", "val-loss"]}, "is called val_loss"),
         ({"objectives": ["max cost", "time"]}, "set by 'maximise'"),
         ({"objectives": ["cost", "tiem"], "target": COMMAND}, "did you mean 'time'"),
         ({"objectives": ["cost", "time"], "tuner": "clois"}, "only the tuner 'model'"),

@@ -28,9 +28,10 @@ from cluster_tune.execution.target.capping import reached, takes_cap
 from cluster_tune.execution.target.stopping import job_limits
 from cluster_tune.job import Command, Function, Instance, Job, Target
 from cluster_tune.job.goals import measurement_names
-from cluster_tune.runs import Result, Run, Status
+from cluster_tune.runs import MEASUREMENTS, Result, Run, Status
 from cluster_tune.space import Space, text
 
+_LACKING = "it gave no finite number for the measurement '{}', which the job names; it gave {}"
 _NEGATIVE_COUNT = (
     "the cost is {:g}, but a target that takes a cap must give the work that it did, which cannot "
     "be negative. If its cost is something else, set `capping = false`"
@@ -46,6 +47,7 @@ class Workload:
     instances: dict[str, Instance]
     plan: Plan
     caller: Caller | None  # None for a Python target
+    needed: tuple[str, ...]  # the target's own measurements that the job's goals name
     is_told_time: bool = False  # it is a Python target whose parameter `cap` is a time
 
     @classmethod
@@ -56,17 +58,19 @@ class Workload:
                 raise InputError(
                     f"instance '{instance.name}': a gap to a reference of 0 is undefined"
                 )
+        names = measurement_names(job.objectives, job.constraints)
+        needed = tuple(name for name in names if name not in MEASUREMENTS)
         if isinstance(program, Function):
             limits = job_limits(target, stops_itself=program.cost == "runtime")
             plan = Plan(_function_plan(program, job), limits, CHUNK_SECONDS)
             is_told_time = target.timed and takes_cap(program, target.folder)
             target = replace(target, program=replace(program, callable=None, options={}))
-            return cls(target, job.space, job.instances, plan, None, is_told_time)
+            return cls(target, job.space, job.instances, plan, None, needed, is_told_time)
         environment = program.expanded_environment()  # here, since a worker may lack the variables
         caller = Caller(replace(program, environment=environment), target, job.space, job.instances)
         limits = job_limits(target, caller.passes_cutoff)
         plan = Plan(_command_plan(caller.command), limits, CHUNK_SECONDS)
-        return cls(target, job.space, job.instances, plan, caller)
+        return cls(target, job.space, job.instances, plan, caller, needed)
 
     def unseen(self) -> list[str]:
         """The program, folders and instance files that this node cannot see."""
@@ -133,9 +137,12 @@ class Workload:
             status, detail = "unreadable", f"the cost is {cost}, which is not a finite number"
         if status == "ok" and (cost or 0) < 0 and target.capping and not target.timed:
             status, detail = "unreadable", _NEGATIVE_COUNT.format(cost)
+        metrics = outcome.metrics or {}
+        if status == "ok" and (lacked := [name for name in self.needed if name not in metrics]):
+            status, detail = "unreadable", _LACKING.format(lacked[0], ", ".join(metrics) or "none")
         used = (outcome.wall, outcome.cpu, seconds, worker, outcome.started)
         if status == "ok":
-            return Result(cost, "ok", *used, raw, None, outcome.memory / MB, outcome.metrics or {})
+            return Result(cost, "ok", *used, raw, None, outcome.memory / MB, metrics)
         cause = None if status == "capped" else detail
         return Result(None, cast(Status, status), *used, None, cause, outcome.memory / MB)
 

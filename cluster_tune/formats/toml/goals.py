@@ -58,6 +58,8 @@ def read_constraints(node: Node, target: Target) -> tuple[Constraint, ...]:
 
 
 def _require_measurement(name: str, node: Node, target: Target) -> None:
+    if (stored := re.sub(r"\W", "_", name)) != name:
+        raise node.error(f"the measurement {shown(name)} is called {stored} here")
     known = _measurements(target)
     if known is not None and name not in known:
         hint = suggestion(name, known) or (
