@@ -43,7 +43,10 @@ def init(
         if drafted.longer_help and not help_text:
             print(f"`{solver} {drafted.longer_help}` may list more: pass its text as --help-text.")
         elif not drafted.tuned:
-            print("Give those to tune a range or a list. They stand as comments in job.toml.")
+            print(
+                "They are comments in job.toml: uncomment those to tune, and give their values.\n"
+                "argparse shows its defaults with formatter_class=ArgumentDefaultsHelpFormatter."
+            )
         todo = [] if instances else ["# put instances in instances/train and instances/test"]
         steps[1:1] = [
             *todo,

@@ -140,10 +140,18 @@ def test_descriptions_after_colons_and_values_in_brackets(tmp_path):
     }
 
 
-def test_a_bare_flag_may_change_the_problem_so_it_is_marked(tmp_path):
-    text = "  --max  maximise\n  --lp  read the LP format\n  --primal  use it (default)\n"
-    _, parameters, guessed = drafted(tmp_path, text)
-    assert list(parameters) == guessed == ["max"]
+def test_a_bare_flag_may_change_the_problem_so_only_argparses_is_tuned_and_marked(tmp_path):
+    text = """\
+  --max     maximise
+  --lp      read the LP format
+  --primal  use it (default)
+  --delete  the input
+  -k K      as in [1]
+  -n N      (default: 5)
+"""
+    assert list(drafted(tmp_path, text)[1]) == ["n"]
+    _, parameters, guessed = drafted(tmp_path, f"  -h  show this help message and exit\n{text}")
+    assert list(parameters) == guessed == ["max", "n"]
 
 
 def test_a_solver_without_a_long_help_option_is_asked_for_the_short_one(tmp_path):
@@ -206,6 +214,14 @@ def test_a_draft_keeps_the_users_own_split(tmp_path, form):
     write(tmp_path, dict.fromkeys(set().union(*names.values()), "") | {"help": LIKE_MINISAT})
     write_draft(tmp_path, "true", tmp_path / "help", str(tmp_path / "test"))
     assert {use: set((tmp_path / f"{use}.txt").read_text().split()) for use in USES} == names
+
+
+def test_options_without_values_are_left_for_the_user_to_fill_in(tmp_path):
+    write(tmp_path, {"help": "  --rate RATE  of mutation\n"})
+    said = cli("init", "new", "--solver", "solve", "--help-text", "help", cwd=tmp_path)
+    assert (
+        "uncomment those to tune" in said and "# rate = " in (tmp_path / "new/job.toml").read_text()
+    )
 
 
 def test_a_help_text_without_options_is_refused(tmp_path):

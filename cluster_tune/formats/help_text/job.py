@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cluster_tune.execution.conventions.template import FACTS
-from cluster_tune.formats.help_text.options import FROM_PROSE, Option, parse_options
+from cluster_tune.formats.help_text.options import BARE_FLAG, FROM_PROSE, Option, parse_options
 
 GUESS = "GUESS"
 
@@ -23,10 +23,10 @@ _OTHER_PURPOSES = {
     "it does not steer the search": r"^(.*help.*|version|quiet|silent|q|v|verb.*|debug.*|log"
     r"|log[-_]?(level|file)|report.*|profile|stat(istic)?s|print.*|out(put)?([-_].*)?|realtime"
     r"|check[a-z]*|binary|lrat|frat|proof.*|certified.*|model|witness|colou?rs?|solve|dimacs"
-    r"|dry[-_]?run|(list|show|plot|save|dump)([-_].*)?)$",
+    r"|dry[-_]?run|(list|show|plot|save|dump|force|overwrite|delete|remove)([-_].*)?)$",
     "it is a limit or a resource": r"^((cpu|mem|time|memory|wall)[-_]?(lim|limit|out)|time|cutoff"
     r"|max[-_]?(time|memory|seconds)|(n|num)?[-_]?(threads|jobs|workers|cores)|terminateint"
-    r"|parallel.*"
+    r"|parallel([-_]mode)?"
     r"|(max|n|num)?[-_]?(iter(ation)?s?|eval(uation)?s|generations|epochs))$",
 }
 _SEEDS = re.compile(r"\brandom (number generator('s)? )?seed\b", re.I)  # in a description
@@ -79,7 +79,9 @@ def draft_job(
         target.append(f"exit_codes = [10, 20] # {GUESS}: a SAT solver's two answers\n")
     if seed is None:
         target.append(f"deterministic = true # {GUESS}: no option sets a seed\n")
-    lines = [_line(option) for option in options if option not in (seed, instance)]
+    # Other programs' bare flags choose a format, delete the input, or maximise what was minimised.
+    bare_flags = "show this help message and exit" in help_text  # argparse's own words
+    lines = [_line(option, bare_flags) for option in options if option not in (seed, instance)]
     tuned = [line for line in lines if not line.startswith("#")]
     rest = [line for line in lines if line.startswith("#")]
     text = _JOB.format(
@@ -96,7 +98,7 @@ def draft_job(
     return DraftedJob(text, len(tuned), len(rest), guessed, longer[-1] if longer else None)
 
 
-def _line(option: Option) -> str:
+def _line(option: Option, bare_flags: bool) -> str:
     keys, guesses = _domain(option) if _has_values(option) else ({}, [])
     guesses += [option.guess] if option.guess else []
     if option.default is not None and keys:
@@ -107,10 +109,12 @@ def _line(option: Option) -> str:
     pairs = ", ".join(f"{key} = {_toml(value)}" for key, value in keys.items())
     name = option.name.replace(".", "_") + "_" * (option.name in FACTS)
     line = f"{name} = {{ {pairs} }}"
+    said = "".join(filter(str.isprintable, option.description))
     if reason := _reason_to_leave(option):
         return f"# {line} # {reason}"
+    if option.guess == BARE_FLAG and not bare_flags:
+        return f"# {line} # tune it only if it changes nothing but the speed: {said}"
     marked = [f"{GUESS}: {'; '.join(guesses)}."] if guesses else []
-    said = "".join(filter(str.isprintable, option.description))
     return f"{line} # {' '.join([*marked, said])}".rstrip(" #")
 
 

@@ -10,6 +10,7 @@ from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Value
 
 FROM_PROSE = "that these are its values"
+BARE_FLAG = "that it changes only the speed"
 
 _NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _TRUTH = {"on": True, "true": True, "off": False, "false": False}
@@ -28,8 +29,8 @@ _DIALECTS = (
     (r"^(\S+(?: \S+)? arg) \(=(\S*)\)\s*(.*)", r"\1  \3 (default: \2)"),  # --rate arg (=0.5)
     (r"^--\[no-?\]([\w-]+)", r"--\1, --no-\1"),  # --[no-]tidy
     (rf"^({_FLAG})\[(=\S*)\]", r"\1\2"),  # --level[=N]
+    (r"^(\S+(?: \S+)?? *: (?:\S+ )+)\[([\w.+]+)\](  .*|$)", r"\1\3 (default: \2)"),  # : words [3]
     (r"^(\S+(?: \S+)??) *: ", r"\1  "),  # --level=N : description
-    (r"^(\S+(?: \S+)*  +(?:\S+ )+)\[([\w.+]+)\](  .*|$)", r"\1\3 (default: \2)"),  # words [3]
 )
 # Values within a description. After a `<field>`, they would be those of a part of the value.
 _LISTED = re.compile(r"[^<]*?\{((?:[\w.+-]+ ?[,|] ?)+[\w.+-]+)(?:\|<\w+>)?\}")
@@ -137,7 +138,7 @@ def _general(entry: str) -> Option | None:
             named = {name: True, f"no-{name}": False}.get(stated)
             known = default if isinstance(default, bool) else named
             return Option(name, f"{flag}|--no-{name}", "boolean", known, said)
-        guess = "that it changes only the speed" * (default is None)
+        guess = BARE_FLAG * (default is None)
         return Option(name, f"{flag}|", "boolean", False, said, guess=guess)
     option = Option(name, flag + metavar[0], None, default, said)
     if ".." not in metavar and (choices := _CHOICES.fullmatch(metavar)):
