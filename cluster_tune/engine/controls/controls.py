@@ -240,4 +240,4 @@ class Controls:
             if (worth or doubt) and self._price(anchor) <= most:
                 yield from sameness.compare([anchor])
         yield from sameness.disturbance.due(closing=True) or ()
-        yield from self._failures.look_back()
+        yield from self._failures.review.look_back()

@@ -55,7 +55,7 @@ class Failures:
         self._examinations = TimeShare(0)  # a doubt is examined whatever that costs
         self._nodes: dict[str, _NodeHealth] = defaultdict(_NodeHealth)
         self._kinds = Kinds(session)
-        self._review = Review(session, self._kinds)
+        self.review = Review(session, self._kinds)
         self._judging: dict[str, set[FailureKind]] = {}  # the kinds under examination, by node
         self._streaks, self.audits = Streaks(session, self._kinds), TimeShare(_SHARE)
         self._bar = 1  # how strange a success must be to be doubted; each false alarm raises it
@@ -305,6 +305,3 @@ class Failures:
                 yield from self._look_into(Probe(node, (), _costs(last)))
         if self._closures and self._baseline.failures > self._baseline.results / 3:
             yield from self._sameness.disturbance.test((), at_once=bool(self._kinds.random))
-
-    def look_back(self) -> Check[None]:
-        return self._review.look_back(troubled=bool(self._closures or self._last_blip))

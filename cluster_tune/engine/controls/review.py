@@ -6,7 +6,6 @@ It leaves a stretch of results in a row that are all alike: one kind of failure,
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from cluster_tune.engine.controls.baseline import Anchor, same
 from cluster_tune.engine.controls.gate import Arrival, Check, Errand
@@ -15,20 +14,10 @@ from cluster_tune.engine.controls.session import TimeShare, WorkerSession
 from cluster_tune.runs import Run
 
 _PURPOSE = "a stretch of like results"
-_BRIEF = 1.0  # seconds that the repeats may always take
+_LONG = 10  # results in a row, before they are looked into
+_STRETCHES = 3  # the longest so many are
+_SHARE, _BRIEF = 0.02, 1.0  # the repeats may take this share of the runs' time, or these seconds
 _VARIED = 0.8  # the share of the other costs that must be unique, for equal ones to be a sign
-_EQUAL_COSTS = 10  # in a row, before they are looked into
-
-
-class _Thoroughness(NamedTuple):
-    """How closely to look."""
-
-    failures: int  # in a row, before they are looked into
-    stretches: int  # at most, the longest first
-    share: float  # of the runs' time, which the repeats may take
-
-
-_USUAL, _AFTER_TROUBLE = _Thoroughness(10, 3, 0.02), _Thoroughness(1, 30, 0.1)
 
 
 class Review:
@@ -39,13 +28,12 @@ class Review:
         self._repeats = TimeShare(0)
         self._seen: set[Run] = set()  # the runs of stretches that have been looked into
 
-    def look_back(self, troubled: bool) -> Check[None]:
-        """`troubled` says that the machine is known to have caused some failures."""
-        session, how = self._session, _AFTER_TROUBLE if troubled else _USUAL
+    def look_back(self) -> Check[None]:
+        session = self._session
         stretches = (list(alike) for _, alike in groupby(session.kept, self._likeness))
-        suspects = [stretch for stretch in stretches if self._is_suspect(stretch, how.failures)]
-        left = max(_BRIEF, how.share * session.baseline.seconds)
-        for stretch in sorted(suspects, key=len, reverse=True)[: how.stretches]:
+        suspects = [stretch for stretch in stretches if self._is_suspect(stretch)]
+        left = max(_BRIEF, _SHARE * session.baseline.seconds)
+        for stretch in sorted(suspects, key=len, reverse=True)[:_STRETCHES]:
             sample = stretch[len(stretch) // 2]
             if sample.result.wall_seconds > left or not session.gate.open_nodes:
                 continue
@@ -58,12 +46,10 @@ class Review:
     def _likeness(self, arrival: Arrival) -> object:
         return self._kinds.of(arrival.result) if arrival.result.failed else arrival.result.cost
 
-    def _is_suspect(self, stretch: Sequence[Arrival], failures: int) -> bool:
+    def _is_suspect(self, stretch: Sequence[Arrival]) -> bool:
+        if len(stretch) < _LONG or self._seen.issuperset(arrival.run for arrival in stretch):
+            return False
         result = stretch[0].result
-        if len(stretch) < (failures if result.failed else _EQUAL_COSTS):
-            return False
-        if result.status == "rejected" or self._seen.issuperset(a.run for a in stretch):
-            return False
         if result.failed:
             # Where time is tuned, a time-out may well finish when it is repeated.
             expected = result.status == "timeout" and self._session.job.target.timed

@@ -207,22 +207,6 @@ def test_an_outage_before_the_first_success_is_found_at_the_end(shown):
     assert evaluations(done) == expected(job)
 
 
-def test_after_one_outage_a_single_failure_that_looks_real_is_tested():
-    job, crash = make_job("random", budget=100), Result(None, "crashed", 1, stderr="signal 11")
-
-    def works(run):
-        return crash if run.calibration[0] > 0.7 else healthy(run)
-
-    unlucky = next(run for run, status, _ in expected(job, works)[80:] if status == "ok")
-    away, made = during([(40, 50)], NO_LICENCE, works), []
-
-    def perform(run, at):
-        made.append(run)
-        return crash if run == unlucky and made.count(run) == 1 else away(run, at)
-
-    assert evaluations(tune(job, perform, 1)) == expected(job, works)
-
-
 def test_the_failures_of_an_outage_are_stored_as_withdrawn():
     log = tune(make_job("random"), during([(20, 30)], NO_LICENCE)).log
     assert {result.stderr for _, result, _ in log.withdrawn} == {NO_LICENCE.stderr}
