@@ -47,10 +47,15 @@ class Pairs:
             self._sharers[pair] += 1
             self._latest[pair[0]] = pair
 
-    def observation(self, calibration: Calibration, runs: int) -> Observation | None:
-        """At most `runs` new runs; None if a deterministic target has none left."""
+    def observation(
+        self, calibration: Calibration, runs: int, evenly: bool = False
+    ) -> Observation | None:
+        """At most `runs` new runs; None if a deterministic target has none left.
+
+        With `evenly`, they are on the instances of the pool that the calibration has met least.
+        """
         pairs: list[Pair] = []
-        while len(pairs) < runs and (pair := self._next_pair(calibration)):
+        while len(pairs) < runs and (pair := self._next_pair(calibration, evenly)):
             pairs.append(pair)
             self._record(calibration, [pair])
         return Observation(calibration, tuple(pairs)) if pairs else None
@@ -62,8 +67,13 @@ class Pairs:
         self._turns = self._turns or list(self._rng.shuffled(self._pool))
         return self._turns.pop()
 
-    def _next_pair(self, calibration: Calibration) -> Pair | None:
-        instance, met = self._next_instance(), self._met[calibration]
+    def _least_met(self, met: set[Pair]) -> str:
+        own = Counter(instance for instance, _ in met)
+        return min(self._pool, key=lambda instance: (own[instance], self._uses[instance]))
+
+    def _next_pair(self, calibration: Calibration, evenly: bool) -> Pair | None:
+        met = self._met[calibration]
+        instance = self._least_met(met) if evenly else self._next_instance()
         if self._problem.deterministic:
             choices = chain([instance], self._pool, self._problem.instances)
             return next(((i, 1) for i in choices if (i, 1) not in met), None)
@@ -71,6 +81,17 @@ class Pairs:
         if pair is None or pair in met or self._sharers[pair] >= SEED_USES:
             return instance, self._rng.seed()
         return pair
+
+    def levelled(self, entrants: Sequence[Calibration], runs: int, size: int) -> list[Observation]:
+        """As `common`, but the entrant with the fewest runs goes next, so latecomers catch up."""
+        observations = []
+        while runs:
+            entrant = min(entrants, key=lambda c: len(self._met[c]))
+            if not (observation := self.observation(entrant, min(size, runs), evenly=True)):
+                break
+            observations.append(observation)
+            runs -= len(observation.pairs)
+        return observations
 
     def common(self, entrants: Sequence[Calibration], runs: int, size: int) -> list[Observation]:
         """At most `runs` runs of the entrants on common pairs, in observations of `size` runs.

@@ -121,12 +121,11 @@ class _Planner:
     def _race(self, adviser: Adviser) -> tuple[list[Calibration], list[Observation]]:
         # A deterministic target's finalists run out of instances, and others take their place.
         ways = (adviser.survivors, adviser.nominees) if self.state.finalists else [adviser.nominees]
+        deal = self.pairs.levelled if self.state.problem.objectives else self.pairs.common
         for choose in ways:
             chosen = choose(self.allowed.left, self.repeats)
             finalists = [c for c in chosen if c not in self.state.rejected]
-            if finalists and (
-                batch := self.pairs.common(finalists, self.allowed.size, self.repeats)
-            ):
+            if finalists and (batch := deal(finalists, self.allowed.size, self.repeats)):
                 return finalists, batch
         return finalists, []
 
