@@ -1,22 +1,24 @@
 """Hypervolumes of the fronts that `model`, Optuna and SMAC3 find for two objectives.
 
-Prints the table of docs/objectives.md. Each tuning's front is kept, with its true costs, so that
-only what is missing is run.
+Prints the table of docs/objectives.md. Each tuning's front is kept, so that only what is missing
+is run. A live problem's times move with the machine's load, so all its fronts are measured anew
+and together.
 """
 
 import argparse
 import json
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from benchmarks.measured import running_times, xgboost
-from benchmarks.measured.problem import Measured
+from benchmarks.measured.problem import Measured, Measurements
 from benchmarks.peers import outside
 from benchmarks.peers.real import JOBS
 from cluster_tune.engine import simulate
@@ -24,10 +26,10 @@ from cluster_tune.formats import read_space
 from cluster_tune.job import Budget, Objective
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Parameter, Random, Space, Value
-from cluster_tune.tuners import make_tuner
+from cluster_tune.tuners.model.goals import GoalModel
 
 # Optuna's entries name a sampler, and the number of runs whose means make one of its trials.
-OPTUNA = [f"{sampler}-{runs}" for sampler in ("TPE", "NSGAII", "GP") for runs in (4, 9)]
+OPTUNA = [f"{sampler}-{runs}" for sampler in ("TPE", "NSGAII", "GP") for runs in (2, 4, 9)]
 REFERENCE = 1.1  # the best known front spans 0 to 1 in the logarithm of each objective
 Points = Sequence[Sequence[float]]
 
@@ -81,7 +83,7 @@ def theirs(
     def costs(calibration: Calibration | None, instance: str, seed: int) -> list[float]:
         assert calibration, "these spaces forbid nothing"
         found = problem.measure(calibration, instance, seed)
-        return [found["cost"], found[other]]
+        return [max(found["cost"], 1e-3), found[other]]  # Optuna is told logarithms
 
     name, words = ("smac", ["cost", other]) if peer == "smac" else ("optuna", peer.split("-"))
     command = [python, Path(__file__).with_name(outside.SCRIPTS[name]), budget, seed, *words]
@@ -97,9 +99,11 @@ def _nudged(parameter: Parameter, value: Value | None, rng: Random) -> Value | N
     return parameter.from_unit(np.clip(parameter.to_unit(value) + 0.4 * rng.uniform() - 0.2, 0, 1))
 
 
-def by_evolution(problem: Measured, other: str, evaluations: int = 6000) -> list[Calibration]:
+def by_evolution(
+    problem: Measured, other: str, seed: int, evaluations: int = 4000
+) -> list[Calibration]:
     """A front that is searched for on the true costs themselves."""
-    space, rng = problem.space, Random("front")
+    space, rng = problem.space, Random(seed)
     front: dict[Calibration, tuple[float, float]] = {}
     for k in range(evaluations):
         drawn = space.sample(rng)
@@ -140,27 +144,45 @@ def _options() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def measured_together(
+    problem: Measured, calibrations: Iterable[Calibration]
+) -> dict[Calibration, Measurements]:
+    """Means over the test instances. On each instance, all the calibrations run in a new order."""
+    runs: dict[Calibration, list[Measurements]] = {calibration: [] for calibration in calibrations}
+    for instance in problem.test:
+        for calibration in Random(instance).shuffled(list(runs)):
+            runs[calibration].append(problem.measure(calibration, instance, 1))
+    return {c: {name: fmean(run[name] for run in runs[c]) for name in runs[c][0]} for c in runs}
+
+
 def _true_costs(name: str, options: argparse.Namespace) -> dict[str, list[Points]]:
     """Of each tuner's fronts. "search" is no tuner, and only helps to find the best front."""
     make, other = PROBLEMS[name]
     problem, folder, budget = make(options.data), options.results / name, options.budget
     folder.mkdir(parents=True, exist_ok=True)
 
-    def kept(label: str, find: Callable[..., list[Calibration]], *arguments: object) -> Points:
-        file = folder / f"{label}.json"
+    def front(tuner: str, seed: int) -> list[Calibration]:
+        label = f"model-r{GoalModel.revision}" if tuner == "model" else tuner
+        file = folder / f"{label}-{budget}-{seed}.json"
         if not file.exists():
-            means = map(problem.means, dict.fromkeys(find(problem, other, *arguments)))
-            file.write_text(json.dumps([[mean["cost"], mean[other]] for mean in means]))
-        return json.loads(file.read_text())
+            if tuner == "model":
+                found = ours(problem, other, budget, seed)
+            elif tuner == "search":
+                found = by_evolution(problem, other, seed)
+            else:
+                found = theirs(problem, other, budget, seed, tuner, options.python)
+            file.write_text(json.dumps(found))
+        return list(map(tuple, json.loads(file.read_text())))
 
-    def front(tuner: str, seed: int) -> Points:
-        if tuner == "model":
-            return kept(f"model-r{make_tuner(tuner).revision}-{budget}-{seed}", ours, budget, seed)
-        return kept(f"{tuner}-{budget}-{seed}", theirs, budget, seed, tuner, options.python)
-
-    seeds = range(1, options.repetitions + 1)
-    fronts = {tuner: [front(tuner, seed) for seed in seeds] for tuner in options.tuners}
-    return fronts | {"search": [] if make is acotsp else [kept("search", by_evolution)]}
+    live, seeds = make is acotsp, range(1, options.repetitions + 1)
+    tuners = options.tuners if live else [*options.tuners, "search"]
+    fronts = {tuner: [front(tuner, seed) for seed in seeds] for tuner in tuners}
+    everyone = dict.fromkeys(c for found in fronts.values() for c in chain(*found))
+    means = (
+        measured_together(problem, everyone) if live else {c: problem.means(c) for c in everyone}
+    )
+    costs = {c: (mean["cost"], mean[other]) for c, mean in means.items()}
+    return {tuner: [[costs[c] for c in one] for one in found] for tuner, found in fronts.items()}
 
 
 def main() -> None:

@@ -59,7 +59,7 @@ def test_the_front_is_wide_raced_and_true():
     assert all(abs(point["y"] - 0.3) < 0.2 for point in points)
     assert SPACE.named(driver.answer) in points
     for point in found["front"]:
-        assert point["runs"] == driver.tallies[SPACE.calibration(point["calibration"])].runs >= 8
+        assert point["runs"] == driver.tallies[SPACE.calibration(point["calibration"])].runs >= 6
         assert point["objectives"]["size"] == pytest.approx(1 + point["calibration"]["x"], rel=0.2)
     for a, b in permutations((point["objectives"] for point in found["front"]), 2):
         assert a["cost"] < b["cost"] or a["size"] < b["size"]
@@ -176,10 +176,11 @@ def test_reaches_measure_the_hypervolume():
     towards = front.directions(2000, 2, np.random.default_rng(1))
     blend = front.BLEND * (front.REFERENCE - points).sum(1, keepdims=True)
     reaches = front.reach(points[:, None], towards) - blend
-    exact = 0.4 * 0.2 + 0.6 * 0.9 + 0.2 * 1.2
+    exact = np.diff([0, 0.4, 1, front.REFERENCE]) @ (front.REFERENCE - points[:3, 1])
     assert math.pi / 4 * np.mean(reaches.max(0) ** 2) == pytest.approx(exact, rel=0.01)
     assert front.undominated(points).tolist() == [0, 1, 2]
-    assert front.widest(reaches, 4, 2)[0] == 1 and len(front.widest(reaches, 4, 2)) == 3
+    assert front.widest(reaches, 2, 4)[0] == 1 and len(front.widest(reaches, 2, 4)) == 3
+    assert sorted(front.widest(reaches, 2, 2, prices=np.array([0, 3, 2, 3]))) == [0, 2]
 
 
 def test_the_manuals_examples_work(tmp_path):

@@ -5,13 +5,19 @@ also the mean, over all directions from the reference, of a power of how far the
 that direction. So one direction makes several objectives into one, and many measure a whole front.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from cluster_tune.tuners.model.encoding import Array
 
-REFERENCE = 1.2  # in each objective, where the front spans 0 to 1
+REFERENCE = 1.4  # in each objective, where the front spans 0 to 1
+# A front of one point, or nearly so, still needs room to grow into. So it is taken to span at
+# least this share of what all the points span.
+LEAST_SPAN = 0.4
 BLEND = 0.02  # the weight of the objectives' sum, which settles ties between equal reaches
 DIRECTIONS = 256  # by which a hypervolume is measured
+LEAST_PRICE = 1e-6  # what is free is taken first
 
 
 def undominated(points: Array) -> Array:
@@ -34,11 +40,11 @@ class Frame:
         bent = self._bent(points)
         front = bent[undominated(bent)]
         self._origin = front.min(0)
-        # A front of one point, or nearly so, still needs room to grow into.
-        self._spans = np.maximum(np.ptp(front, axis=0), 0.2 * np.ptp(bent, axis=0))
+        self._spans = np.maximum(np.ptp(front, axis=0), LEAST_SPAN * np.ptp(bent, axis=0))
         self._spans[self._spans == 0] = 1
 
     def _bent(self, points: Array) -> Array:
+        """What has no logarithm is halved, so that no span overflows."""
         logs = np.log(np.maximum(points, self._floors))
         return np.where(np.isnan(self._floors), points / 2, logs)
 
@@ -58,24 +64,23 @@ def directions(count: int, objectives: int, rng: np.random.Generator) -> Array:
 
 
 def reach(framed: Array, towards: Array) -> Array:
-    """How far each point dominates in each direction. The axes: point, direction, objective.
-
-    A direction ignores the objectives in which it is 0, even beyond the reference.
-    """
+    """How far points dominate in some directions. The last axis of both is the objective."""
     room = REFERENCE - framed
-    along = np.divide(room, towards, out=np.full((room * towards).shape, np.inf), where=towards > 0)
-    result: Array = along.min(-1) + BLEND * room.sum(-1)
+    along = (room[..., k] / towards[..., k] for k in range(room.shape[-1]))
+    result: Array = reduce(np.minimum, along) + BLEND * room.sum(-1)
     return result
 
 
-def widest(reaches: Array, count: int, objectives: int) -> list[int]:
-    """At most `count` rows that together have a large hypervolume, the most valuable first."""
+def widest(reaches: Array, objectives: int, room: int, prices: Array | None = None) -> list[int]:
+    """Rows that together have a large hypervolume, the best value for its price first.
+
+    Their prices, which are 1 unless given, add up to at most `room`. If no row that fits has any
+    volume, the one that reaches furthest is taken.
+    """
+    prices = np.ones(len(reaches), int) if prices is None else prices
     volumes, covered = np.maximum(reaches, 0) ** objectives, np.zeros(reaches.shape[1])
-    chosen = [int(volumes.sum(1).argmax() if volumes.any() else reaches.sum(1).argmax())]
-    while len(chosen) < count:
-        covered = np.maximum(covered, volumes[chosen[-1]])
-        gains = np.maximum(volumes - covered, 0).sum(1)
-        if not gains.any():
-            break
-        chosen.append(int(gains.argmax()))
-    return chosen
+    chosen: list[int] = []
+    while (gains := np.maximum(volumes - covered, 0).sum(1) * (prices <= room)).any():
+        chosen.append(int(np.argmax(gains / np.maximum(prices, LEAST_PRICE))))
+        covered, room = np.maximum(covered, volumes[chosen[-1]]), room - prices[chosen[-1]]
+    return chosen or [int(reaches.sum(1).argmax())]

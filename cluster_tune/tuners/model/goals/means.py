@@ -15,6 +15,8 @@ from cluster_tune.tuners.protocol import Problem
 CONFIDENCE = 0.99  # one-sided, of a margin
 FEWEST_RUNS = 5  # for a margin: fewer say too little about the scatter
 KNOTS = 24  # scores at which the map from scores to means is tabulated
+CONFIRMED = 3  # runs, after which a calibration's own results may overrule the model
+OVERRULING = 0.975  # the one-sided confidence with which they must differ from it
 NEARBY = 0.25  # scores this many standard deviations apart count as alike
 
 
@@ -59,6 +61,30 @@ class Means:
             self._means[:] = self._costs[0]
         self._variances = np.array([level.variance for level in levels])
         self._unseen = np.array([self._unseen_variance(level.by_instance) for level in levels])
+        # Of each calibration that has succeeded: its score, and that by its own runs alone.
+        self.scores, self.face_values = self._checked_scores()
+
+    def _checked_scores(self) -> tuple[dict[Calibration, float], dict[Calibration, float]]:
+        """A smooth model takes a narrow optimum for luck, even if several runs agree on it.
+
+        So a score moves towards its face value, the more so the clearer the difference is.
+        """
+        runs = self.model.runs
+        rows = {c: row for row, c in enumerate(dict.fromkeys(runs.calibrations))}
+        owners = np.array([rows[c] for c in runs.calibrations])[runs.owners]
+        errors = self.model.scale.values - self._scores
+        errors -= errors.mean()
+        # What an instance's errors share is taken out, as if it had one more run without error.
+        shared = np.bincount(runs.instances, errors) / (np.bincount(runs.instances) + 1)
+        errors -= shared[runs.instances]
+        counts = np.bincount(owners)
+        gaps, freedom = np.bincount(owners, errors) / counts, np.maximum(counts - 1, 1)
+        variances = np.bincount(owners, (errors - gaps[owners]) ** 2) / freedom / counts
+        doubts = stdtrit(freedom, OVERRULING) ** 2 * variances
+        trust = (counts >= CONFIRMED) * np.maximum(1 - doubts / np.maximum(gaps**2, 1e-30), 0)
+        modelled = np.array([self.model.score(c) for c in rows])
+        checked, face = (modelled + trust * gaps).tolist(), (modelled + gaps).tolist()
+        return dict(zip(rows, checked, strict=True)), dict(zip(rows, face, strict=True))
 
     def _level(self, score: float, without: list[int] | None = None) -> _Level:
         instances, gaps = self.model.runs.instances, score - self._scores

@@ -19,7 +19,7 @@ from cluster_tune.tuners.model.planner import Conclusion
 from cluster_tune.tuners.model.referee import TO_UNSEAT
 from cluster_tune.tuners.model.state import State, successes
 
-ENOUGH_RUNS = 8  # for a place on the front, where the budget allows its finalists as many
+ENOUGH_RUNS = 6  # for a place on the front, where the budget allows its finalists as many
 MOST_POINTS = 32  # on the front: the tests run every one
 
 
@@ -36,7 +36,10 @@ class Standings:
         raced = median_low(self.runs[c] for c in state.finalists) if state.finalists else 1
         needed = min(problem.most_pairs(ENOUGH_RUNS), max(1, raced))
         self._raced = bool(state.finalists) and needed >= problem.most_pairs(FEWEST_RUNS)
-        safe = [c for c, danger in zip(models.known, models.dangers, strict=True) if not danger]
+        safe = [
+            c for c, danger in zip(models.known, models.dangers.flat, strict=True) if not danger
+        ]
+        self.failing = {seen.calibration for seen in state.observations}.difference(safe)
         self._contenders = [c for c in safe if self.runs[c] >= needed] or safe or models.known
 
     def _estimated(self, calibration: Calibration, name: str) -> Estimate:
@@ -47,7 +50,7 @@ class Standings:
             estimate = means.estimate(calibration)
             if name in self._constrained or estimate.complete:
                 return estimate
-        return Estimate(float(means.of(np.array(means.model.score(calibration)))), math.inf, False)
+        return Estimate(float(means.of(np.array(means.scores[calibration]))), math.inf, False)
 
     def means(self, calibration: Calibration) -> dict[str, float]:
         signs = self._models.signs
@@ -103,11 +106,11 @@ class Standings:
         rows = front.undominated(points)
         towards = front.directions(front.DIRECTIONS, len(names), np.random.default_rng(0))
         reaches = front.reach(front.Frame(points[rows])(points[rows])[:, None], towards)
-        chosen = rows[front.widest(reaches, MOST_POINTS, len(names))].tolist()
+        chosen = rows[front.widest(reaches, len(names), MOST_POINTS)].tolist()
         kept = [row for row in rows.tolist() if row in chosen or len(rows) <= MOST_POINTS]
         bar = self._point(default) if default and self.runs[default] else -np.inf
         knees = [row for row in kept if (points[row] <= bar).all()] or kept
-        knee = knees[front.widest(reaches[np.isin(rows, knees)], 1, len(names))[0]]
+        knee = knees[front.widest(reaches[np.isin(rows, knees)], len(names), 1)[0]]
         return [feasible[row] for row in kept], feasible[knee]
 
     def verdict(self, favourite: Callable[[], Calibration]) -> Conclusion:

@@ -22,7 +22,7 @@ def objectives_of(problem: Problem) -> tuple[Objective, ...]:
 class GoalModel(Model):
     """Finds the front of several objectives, or the best cost, within the constraints."""
 
-    adviser: ClassVar[str] = "cluster_tune.tuners.model.goals.adviser:GoalAdviser"
+    adviser: ClassVar[str] = "cluster_tune.tuners.model.goals.adviser:adviser_for"
 
     def outcome(self, problem: Problem, cost: Cost, result: Result) -> Reading:
         """Its cost only tells whether the run counts. Measurements keep their own signs."""
