@@ -17,7 +17,9 @@ FEWEST_RUNS = 5  # for a margin: fewer say too little about the scatter
 KNOTS = 24  # scores at which the map from scores to means is tabulated
 CONFIRMED = 3  # runs, after which a calibration's own results may overrule the model
 OVERRULING = 0.975  # the one-sided confidence with which they must differ from it
-NEARBY = 0.25  # scores this many standard deviations apart count as alike
+# Scores this many standard deviations apart count as alike: for a mean, and for a variance, which
+# needs many more runs if rare ones decide it.
+NEARBY, NEARBY_SCATTER = 0.25, 1.0
 
 
 class Estimate(NamedTuple):
@@ -44,7 +46,7 @@ class Means:
     def __init__(self, model: Surrogate, problem: Problem) -> None:
         self.model, self._problem, runs = model, problem, model.runs
         self._scores = model.scores[runs.owners]
-        self._width = NEARBY * (self._scores.std() or 1)
+        self._spread = self._scores.std() or 1
         # Working in units of the largest value keeps squares finite.
         self._unit = float(np.abs(runs.costs).max()) or 1
         self._costs = runs.costs / self._unit
@@ -52,7 +54,7 @@ class Means:
             runs.instances.max() + 1, np.inf if runs.costs.min() >= 0 else -np.inf
         )
         np.minimum.at(self._floor, runs.instances, self._costs / 4)
-        reach = 8 * self._width
+        reach = 2 * self._spread
         inner = np.quantile(self._scores, np.linspace(0, 1, KNOTS))
         self._knots = np.array([inner[0] - reach, inner[0] - reach / 4, *inner, inner[-1] + reach])
         levels = [self._level(score) for score in self._knots]
@@ -90,13 +92,15 @@ class Means:
         instances, gaps = self.model.runs.instances, score - self._scores
         moved = self.model.scale.inverse(self.model.scale.values + gaps) / self._unit
         moved = np.maximum(moved, self._floor[instances])
-        weights = 1 / (1 + (gaps / self._width) ** 2) ** 2 + 1e-6
-        weights[without or []] = 0
+        widths = self._spread * np.array([[NEARBY], [NEARBY_SCATTER]])
+        likeness = 1 / (1 + (gaps / widths) ** 2) ** 2 + 1e-6
+        likeness[:, without or []] = 0
+        weights, wide = likeness
         totals, sums = np.bincount(instances, weights), np.bincount(instances, weights * moved)
         rest = totals[instances] - weights
         judged = (rest > 1e-7) & (weights > 0)  # the runs that have others to be compared with
         errors = moved[judged] - (sums[instances] - weights * moved)[judged] / rest[judged]
-        variance = np.average(errors**2, weights=weights[judged]) if judged.any() else moved.var()
+        variance = np.average(errors**2, weights=wide[judged]) if judged.any() else moved.var()
         return _Level(sums / np.where(totals > 0, totals, np.nan), float(variance))
 
     def _unseen_variance(self, by_instance: Array) -> float:

@@ -74,9 +74,9 @@ class Standings:
         return all(self._meets(calibration, c, share) for c in self._state.problem.constraints)
 
     def shortfall(self, calibration: Calibration) -> float:
-        """Its largest excess over a limit, in typical excesses. Negative if it is within all."""
+        """Its largest excess over a limit, margin included, in typical excesses."""
         constraints = zip(self._state.problem.constraints, self._models.typical_excess, strict=True)
-        return max(self._excess(calibration, c, 0) / unit for c, unit in constraints)
+        return max(self._excess(calibration, c, 1) / unit for c, unit in constraints)
 
     def by_cost(self, calibrations: list[Calibration]) -> list[Calibration]:
         """Best first, for a job with one objective: by exact means if all have one."""
