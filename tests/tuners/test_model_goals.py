@@ -17,8 +17,12 @@ from cluster_tune.job import Budget, Constraint, Objective
 from cluster_tune.job.goals import measured
 from cluster_tune.runs import Result
 from cluster_tune.space import Expression, Parameter, Space
+from cluster_tune.tuners.model.backlog import Backlog
+from cluster_tune.tuners.model.fitting import Fitting
 from cluster_tune.tuners.model.goals import front
 from cluster_tune.tuners.model.goals.limits import excess
+from cluster_tune.tuners.model.goals.models import Models
+from cluster_tune.tuners.model.state import Observation, Reading, State
 from tests.simulated import compare, drive, make_job, name, sequence
 from tests.test_docs import ROOT, blocks
 
@@ -98,6 +102,38 @@ def test_the_answer_lies_within_the_limit_and_near_it(seed):
     x, y, _ = driver.answer
     assert found["feasible"] and found["constraints"] == [{"text": "size <= 1.5", "met": True}]
     assert 1 + x + 3 * (y - 0.3) ** 2 <= 1.5 and x > 0.1
+
+
+def fitted(results, **goals):
+    """The models of some results, each of which is a calibration and its cost and size."""
+    problem = tune(budget=1, **goals)[0].position.state.problem
+    finished = tuple(
+        Observation(calibration, ((problem.instances[k % 3], k),), (Reading(0, 1, False, values),))
+        for k, (calibration, *values) in enumerate(results)
+    )
+    state = State(problem, Backlog(), finished, made=len(finished))
+    return Models(state, Fitting(state, 1))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_runs_that_miss_the_spikes_get_a_margin_from_those_of_others(seed):
+    rng, lucky = random.Random(seed), (0.1, 0.5, 0.5)
+    others = [(rng.random(), rng.random(), rng.random()) for _ in range(150)]
+    factors = [*[11] * 15, *[1] * 147]
+    results = [
+        (c, 1.0, math.exp(4 * c[0]) * factor * rng.uniform(0.9, 1.1))
+        for c, factor in zip(others + [lucky] * 12, factors, strict=True)
+    ]
+    estimate = fitted(results, constraints=(limit("size", "<=", 2),)).means["size"].estimate(lucky)
+    assert estimate.margin > 0.4 * estimate.mean
+
+
+def test_runs_that_agree_overrule_the_model_and_a_single_run_does_not():
+    rng, narrow, lucky = random.Random(1), (0.5, 0.5, 0.5), (0.5, 0.5, 0.6)
+    results = [((rng.random(), rng.random(), rng.random()), 1, rng.gauss(9, 1)) for _ in range(150)]
+    results += [(c, 1, rng.gauss(7, 0.01)) for c in (lucky, *[narrow] * 4)]
+    means = fitted(results, objectives=BOTH).means["size"]
+    assert means.of(means.scores[narrow]) < 7.5 and means.of(means.scores[lucky]) > 8
 
 
 def test_a_maximised_cost_may_be_constrained_too():

@@ -22,7 +22,7 @@ from cluster_tune.tuners.model.state import State
 RACE_SHARE, CONSTRAINED_RACE_SHARE = 0.22, 0.3
 # A caution is a distance from the limits, in multiples of the margin that a finalist will need.
 # Bold finalists are better if they pass, and careful ones are there if not.
-BOLD, WARY, CAREFUL = 1.3, 3.0, 16.0
+BOLD, WARY, CAREFUL = 1.3, 3.0, 8.0
 FRONT_CAUTIONS = (1.0, BOLD, BOLD, WARY)
 SAFE = 1.7  # margins; a finalist so far within the limits will hardly fail after more runs
 REPEATED = 1 / 8  # the share of proposals that may run a lucky calibration again

@@ -54,6 +54,10 @@ class Means:
             runs.instances.max() + 1, np.inf if runs.costs.min() >= 0 else -np.inf
         )
         np.minimum.at(self._floor, runs.instances, self._costs / 4)
+        self._errors = _without_instances(model.scale.values - self._scores, runs.instances)
+        fitted = model.scale.inverse(model.scale.values - self._errors) / self._unit
+        fitted = np.maximum(fitted, self._floor[runs.instances])
+        self._ratios = self._costs / fitted if fitted.min() > 0 else None
         reach = 2 * self._spread
         inner = np.quantile(self._scores, np.linspace(0, 1, KNOTS))
         self._knots = np.array([inner[0] - reach, inner[0] - reach / 4, *inner, inner[-1] + reach])
@@ -74,12 +78,7 @@ class Means:
         runs = self.model.runs
         rows = {c: row for row, c in enumerate(dict.fromkeys(runs.calibrations))}
         owners = np.array([rows[c] for c in runs.calibrations])[runs.owners]
-        errors = self.model.scale.values - self._scores
-        errors -= errors.mean()
-        # What an instance's errors share is taken out, as if it had one more run without error.
-        shared = np.bincount(runs.instances, errors) / (np.bincount(runs.instances) + 1)
-        errors -= shared[runs.instances]
-        counts = np.bincount(owners)
+        counts, errors = np.bincount(owners), self._errors
         gaps, freedom = np.bincount(owners, errors) / counts, np.maximum(counts - 1, 1)
         variances = np.bincount(owners, (errors - gaps[owners]) ** 2) / freedom / counts
         doubts = stdtrit(freedom, OVERRULING) ** 2 * variances
@@ -101,7 +100,13 @@ class Means:
         judged = (rest > 1e-7) & (weights > 0)  # the runs that have others to be compared with
         errors = moved[judged] - (sums[instances] - weights * moved)[judged] / rest[judged]
         variance = np.average(errors**2, weights=wide[judged]) if judged.any() else moved.var()
-        return _Level(sums / np.where(totals > 0, totals, np.nan), float(variance))
+        by_instance = sums / np.where(totals > 0, totals, np.nan)
+        if self._ratios is not None and wide.any():
+            # Noise often multiplies, as in times. Moving runs on another scale can flatten it.
+            relative = self._ratios / np.average(self._ratios, weights=wide) - 1
+            squares = np.average(relative**2, weights=wide) * np.nanmean(by_instance**2)
+            variance = max(variance, squares)
+        return _Level(by_instance, float(variance))
 
     def _unseen_variance(self, by_instance: Array) -> float:
         """What the instances on which nothing has succeeded add to the variance of a mean."""
@@ -139,20 +144,25 @@ class Means:
         if len(own) < FEWEST_RUNS:
             return Estimate(overall, math.inf, complete)
 
-        def guarded(variance: float) -> float:
-            """A few runs that happen to miss a skewed tail understate the scatter."""
-            return max(variance, (variance + level.variance) / 2)
-
-        between = guarded(gaps.var(ddof=1)) if len(gaps) > 1 else level.variance
+        # Runs that happen to miss a skewed tail understate the scatter, so others' is a floor.
+        between = max(gaps.var(ddof=1) if len(gaps) > 1 else 0, level.variance)
         repeats, within = len(own) - met.sum(), 0 if problem.deterministic else between
         if repeats >= max(FEWEST_RUNS - 1, met.sum() / 2):
-            within = guarded(((costs - means[instances]) ** 2).sum() / repeats)
+            within = max(((costs - means[instances]) ** 2).sum() / repeats, level.variance)
         missing, known = (~met).sum(), max(1, len(gaps))
         # Noise in its own runs counts again in the mean gap, which fills the missing instances.
         total = within * (1 / counts[met]).sum() + between * missing * (1 + missing / known)
         total += 2 * within * (1 / counts[met]).mean() * missing
         variance = total / len(values) ** 2 + self._unseen_variance(values)
         return Estimate(overall, self._unit * _quantile(len(own)) * math.sqrt(variance), complete)
+
+
+def _without_instances(errors: Array, instances: Array) -> Array:
+    """Less what each instance's errors share, as if it had one more run without error."""
+    errors = errors - errors.mean()
+    shared = np.bincount(instances, errors) / (np.bincount(instances) + 1)
+    result: Array = errors - shared[instances]
+    return result
 
 
 def _quantile(runs: int) -> float:
