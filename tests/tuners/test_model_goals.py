@@ -5,6 +5,7 @@ import math
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 from itertools import count, permutations
 
@@ -17,12 +18,11 @@ from cluster_tune.job import Budget, Constraint, Objective
 from cluster_tune.job.goals import measured
 from cluster_tune.runs import Result
 from cluster_tune.space import Expression, Parameter, Space
-from cluster_tune.tuners.model.backlog import Backlog
 from cluster_tune.tuners.model.fitting import Fitting
 from cluster_tune.tuners.model.goals import front
 from cluster_tune.tuners.model.goals.limits import excess
 from cluster_tune.tuners.model.goals.models import Models
-from cluster_tune.tuners.model.state import Observation, Reading, State
+from cluster_tune.tuners.model.state import Observation, Reading
 from tests.simulated import compare, drive, make_job, name, sequence
 from tests.test_docs import ROOT, blocks
 
@@ -106,12 +106,13 @@ def test_the_answer_lies_within_the_limit_and_near_it(seed):
 
 def fitted(results, **goals):
     """The models of some results, each of which is a calibration and its cost and size."""
-    problem = tune(budget=1, **goals)[0].position.state.problem
+    state = tune(budget=1, **goals)[0].position.state
+    instances = state.problem.instances
     finished = tuple(
-        Observation(calibration, ((problem.instances[k % 3], k),), (Reading(0, 1, False, values),))
+        Observation(calibration, ((instances[k % 3], k),), (Reading(0, 1, False, values),))
         for k, (calibration, *values) in enumerate(results)
     )
-    state = State(problem, Backlog(), finished, made=len(finished))
+    state = replace(state, finished=finished, made=len(finished), finalists=(), fits=None)
     return Models(state, Fitting(state, 1))
 
 
@@ -125,7 +126,7 @@ def test_runs_that_miss_the_spikes_get_a_margin_from_those_of_others(seed):
         for c, factor in zip(others + [lucky] * 12, factors, strict=True)
     ]
     estimate = fitted(results, constraints=(limit("size", "<=", 2),)).means["size"].estimate(lucky)
-    assert estimate.margin > 0.4 * estimate.mean
+    assert estimate.margin > 0.6 * estimate.mean
 
 
 def test_runs_that_agree_overrule_the_model_and_a_single_run_does_not():

@@ -46,7 +46,7 @@ class Means:
     def __init__(self, model: Surrogate, problem: Problem) -> None:
         self.model, self._problem, runs = model, problem, model.runs
         self._scores = model.scores[runs.owners]
-        self._spread = self._scores.std() or 1
+        self._spread = float(self._scores.std()) or 1
         # Working in units of the largest value keeps squares finite.
         self._unit = float(np.abs(runs.costs).max()) or 1
         self._costs = runs.costs / self._unit
@@ -58,17 +58,20 @@ class Means:
         fitted = model.scale.inverse(model.scale.values - self._errors) / self._unit
         fitted = np.maximum(fitted, self._floor[runs.instances])
         self._ratios = self._costs / fitted if fitted.min() > 0 else None
-        reach = 2 * self._spread
-        inner = np.quantile(self._scores, np.linspace(0, 1, KNOTS))
-        self._knots = np.array([inner[0] - reach, inner[0] - reach / 4, *inner, inner[-1] + reach])
+        # Of each calibration that has succeeded: its score, and that by its own runs alone.
+        self.scores, self.face_values = self._checked_scores()
+        inner, faces = (
+            np.quantile(self._scores, np.linspace(0, 1, KNOTS)),
+            self.face_values.values(),
+        )
+        outer = inner[[0, 0, -1]] + self._spread * np.array([-2, -0.5, 2])
+        self._knots = np.unique([*inner, *outer, min(faces), max(faces)])
         levels = [self._level(score) for score in self._knots]
         self._means = np.maximum.accumulate([level.by_instance.mean() for level in levels])
         if not np.ptp(self._costs):  # the scale of a constant is arbitrary
             self._means[:] = self._costs[0]
         self._variances = np.array([level.variance for level in levels])
         self._unseen = np.array([self._unseen_variance(level.by_instance) for level in levels])
-        # Of each calibration that has succeeded: its score, and that by its own runs alone.
-        self.scores, self.face_values = self._checked_scores()
 
     def _checked_scores(self) -> tuple[dict[Calibration, float], dict[Calibration, float]]:
         """A smooth model takes a narrow optimum for luck, even if several runs agree on it.
