@@ -10,8 +10,8 @@ from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.fitting import Fitting
 from cluster_tune.tuners.model.goals import front
 from cluster_tune.tuners.model.goals.blends import Blend, Gain
-from cluster_tune.tuners.model.goals.means import CONFIRMED
 from cluster_tune.tuners.model.goals.models import Models
+from cluster_tune.tuners.model.goals.residuals import CONFIRMED
 from cluster_tune.tuners.model.goals.standings import ENOUGH_RUNS, MOST_POINTS, Standings
 from cluster_tune.tuners.model.planner import Adviser, Conclusion
 from cluster_tune.tuners.model.search import boldnesses, propose

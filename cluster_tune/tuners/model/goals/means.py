@@ -9,14 +9,13 @@ from scipy.special import stdtrit
 
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array
+from cluster_tune.tuners.model.goals.residuals import checked_scores, residuals
 from cluster_tune.tuners.model.surrogate import Surrogate
 from cluster_tune.tuners.protocol import Problem
 
 CONFIDENCE = 0.99  # one-sided, of a margin
 FEWEST_RUNS = 5  # for a margin: fewer say too little about the scatter
 KNOTS = 24  # scores at which the map from scores to means is tabulated
-CONFIRMED = 3  # runs, after which a calibration's own results may overrule the model
-OVERRULING = 0.975  # the one-sided confidence with which they must differ from it
 # Scores this many standard deviations apart count as alike: for a mean, and for a variance, which
 # needs many more runs if rare ones decide it.
 NEARBY, NEARBY_SCATTER = 0.25, 1.0
@@ -54,17 +53,15 @@ class Means:
             runs.instances.max() + 1, np.inf if runs.costs.min() >= 0 else -np.inf
         )
         np.minimum.at(self._floor, runs.instances, self._costs / 4)
-        self._errors = _without_instances(model.scale.values - self._scores, runs.instances)
-        fitted = model.scale.inverse(model.scale.values - self._errors) / self._unit
+        errors = residuals(model)
+        fitted = model.scale.inverse(model.scale.values - errors) / self._unit
         fitted = np.maximum(fitted, self._floor[runs.instances])
-        self._ratios = self._costs / fitted if fitted.min() > 0 else None
-        # Of each calibration that has succeeded: its score, and that by its own runs alone.
-        self.scores, self.face_values = self._checked_scores()
-        inner, faces = (
-            np.quantile(self._scores, np.linspace(0, 1, KNOTS)),
-            self.face_values.values(),
-        )
+        # For a positive measurement, each run's cost as a multiple of what the model expects.
+        self._ratios = self._costs / fitted if self._floor.min() > 0 else None
+        self.scores, self.face_values = checked_scores(model, errors)
+        inner = np.quantile(self._scores, np.linspace(0, 1, KNOTS))
         outer = inner[[0, 0, -1]] + self._spread * np.array([-2, -0.5, 2])
+        faces = self.face_values.values()
         self._knots = np.unique([*inner, *outer, min(faces), max(faces)])
         levels = [self._level(score) for score in self._knots]
         self._means = np.maximum.accumulate([level.by_instance.mean() for level in levels])
@@ -72,23 +69,6 @@ class Means:
             self._means[:] = self._costs[0]
         self._variances = np.array([level.variance for level in levels])
         self._unseen = np.array([self._unseen_variance(level.by_instance) for level in levels])
-
-    def _checked_scores(self) -> tuple[dict[Calibration, float], dict[Calibration, float]]:
-        """A smooth model takes a narrow optimum for luck, even if several runs agree on it.
-
-        So a score moves towards its face value, the more so the clearer the difference is.
-        """
-        runs = self.model.runs
-        rows = {c: row for row, c in enumerate(dict.fromkeys(runs.calibrations))}
-        owners = np.array([rows[c] for c in runs.calibrations])[runs.owners]
-        counts, errors = np.bincount(owners), self._errors
-        gaps, freedom = np.bincount(owners, errors) / counts, np.maximum(counts - 1, 1)
-        variances = np.bincount(owners, (errors - gaps[owners]) ** 2) / freedom / counts
-        doubts = stdtrit(freedom, OVERRULING) ** 2 * variances
-        trust = (counts >= CONFIRMED) * np.maximum(1 - doubts / np.maximum(gaps**2, 1e-30), 0)
-        modelled = np.array([self.model.score(c) for c in rows])
-        checked, face = (modelled + trust * gaps).tolist(), (modelled + gaps).tolist()
-        return dict(zip(rows, checked, strict=True)), dict(zip(rows, face, strict=True))
 
     def _level(self, score: float, without: list[int] | None = None) -> _Level:
         instances, gaps = self.model.runs.instances, score - self._scores
@@ -106,9 +86,9 @@ class Means:
         by_instance = sums / np.where(totals > 0, totals, np.nan)
         if self._ratios is not None and wide.any():
             # Noise often multiplies, as in times. Moving runs on another scale can flatten it.
-            relative = self._ratios / np.average(self._ratios, weights=wide) - 1
-            squares = np.average(relative**2, weights=wide) * np.nanmean(by_instance**2)
-            variance = max(variance, squares)
+            usual = np.nan_to_num(by_instance)[instances]
+            luck = self._ratios / np.average(self._ratios, weights=wide * usual)
+            variance = max(variance, np.average((usual * (luck - 1)) ** 2, weights=wide))
         return _Level(by_instance, float(variance))
 
     def _unseen_variance(self, by_instance: Array) -> float:
@@ -158,14 +138,6 @@ class Means:
         total += 2 * within * (1 / counts[met]).mean() * missing
         variance = total / len(values) ** 2 + self._unseen_variance(values)
         return Estimate(overall, self._unit * _quantile(len(own)) * math.sqrt(variance), complete)
-
-
-def _without_instances(errors: Array, instances: Array) -> Array:
-    """Less what each instance's errors share, as if it had one more run without error."""
-    errors = errors - errors.mean()
-    shared = np.bincount(instances, errors) / (np.bincount(instances) + 1)
-    result: Array = errors - shared[instances]
-    return result
 
 
 def _quantile(runs: int) -> float:
