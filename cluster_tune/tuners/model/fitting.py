@@ -8,8 +8,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from cluster_tune.space import Space
-from cluster_tune.tuners.model.encoding import Encoding, Guide
+from cluster_tune.tuners.model.design import RunArrays
+from cluster_tune.tuners.model.encoding import Array, Encoding, Guide
 from cluster_tune.tuners.model.quantity import Fitter
+from cluster_tune.tuners.model.scales import scales
 from cluster_tune.tuners.model.state import Observation, State, successes
 from cluster_tune.tuners.model.surrogate import Surrogate
 
@@ -17,6 +19,9 @@ View = Callable[[Sequence[Observation]], Sequence[Observation]]
 # Evidence counts for this share of its runs in deciding when to fit hyperparameters again, since
 # the new runs may lie in a part of the space that it says nothing about.
 INHERITED_SHARE = 0.1
+# A guide is followed while its rank correlation with the tuner's own costs exceeds this. It starts
+# with the credit of so many observations, so that a few noisy runs do not dismiss it.
+LEAST_AGREEMENT, CREDIT = 0.2, 4
 _THREAD_POOLS = ThreadpoolController()
 
 
@@ -45,14 +50,37 @@ class Fitting:
 
         Hints are no evidence, so they are left out once the finalists have been chosen.
         """
-        state = self._state
+        state, observations = self._state, view(self._state.observations)
         if state.finalists or not state.hints:
-            return Surrogate(self.fitter(name), view(state.observations))
+            return Surrogate(self.fitter(name), observations)
         if name not in state.guides:
             groups = (view(group) for group in state.hints)
             state.guides[name] = [_guide(state.problem.space, g) for g in groups if successes(g)]
-        fitter = self.fitter(f"guided {name}", state.guides[name])
-        return Surrogate(fitter, view(state.observations))
+        guides = _borne_out(state.problem.space, state.guides[name], successes(observations))
+        return Surrogate(self.fitter(f"guided {name}" if guides else name, guides), observations)
+
+
+def _borne_out(space: Space, guides: list[Guide], own: Sequence[Observation]) -> list[Guide]:
+    """The guides whose order of the calibrations agrees with the tuner's own runs.
+
+    A guide that predicts nothing is not harmless: doubt about its slope draws runs to its optimum.
+    """
+    encoding = Encoding(space, calibrations := [seen.calibration for seen in own])
+    runs, points = RunArrays(encoding, own), encoding.points(calibrations)
+    costs = _standard_ranks(runs.means(next(scales(runs.costs, runs.instances)).values))
+
+    def agreement(guide: Guide) -> float:
+        """Spearman's correlation, after some imagined observations that agree perfectly."""
+        return float(costs @ _standard_ranks(guide(points).ravel()) + CREDIT) / (len(own) + CREDIT)
+
+    return [guide for guide in guides if agreement(guide) > LEAST_AGREEMENT]
+
+
+def _standard_ranks(values: Array) -> Array:
+    ordered = np.sort(values)
+    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    result: Array = (ranks - ranks.mean()) / (ranks.std() or 1)
+    return result
 
 
 def _guide(space: Space, hints: Sequence[Observation]) -> Guide:
