@@ -8,11 +8,10 @@ from cluster_tune.tuners.model.state import State
 from cluster_tune.tuners.model.surrogate import Surrogate
 from cluster_tune.tuners.protocol import Cost, Pair, Score
 
-# Leads, in standard deviations: that a rival needs over a holder, that plain paired costs need to
-# overrule the model, and that takes a holder out of the race.
-TO_UNSEAT = 0.5
-TO_OVERRULE = 2.0
-TO_ELIMINATE = 4.0
+# Leads, in standard deviations.
+TO_UNSEAT = 0.5  # that a rival needs over a holder
+TO_OVERRULE = 2.0  # that plain paired costs need to overrule the model
+TO_ELIMINATE = 4.0  # that takes a holder out of the race
 TESTED_RUNS = 6  # a rival with fewer, and fewer than the holder, owes its lead to the model alone
 
 
@@ -41,7 +40,7 @@ class Referee:
                 zip(observation.pairs, observation.costs, strict=True)
             )
 
-    def _lead(self, a: Calibration, b: Calibration) -> float:
+    def _plain_lead(self, a: Calibration, b: Calibration) -> float:
         """How clearly `a` beats `b` on their common pairs: by failures, then by the mean cost."""
         theirs = self._costs[b]
         both = [(cost, theirs[pair]) for pair, cost in self._costs[a].items() if pair in theirs]
@@ -51,6 +50,7 @@ class Referee:
         return _standard_lead([y / 2 - x / 2 for x, y in both if x is not None and y is not None])
 
     def _exact(self, calibration: Calibration) -> Score | None:
+        """Its true score, if the target is deterministic and it has run on every instance."""
         problem, costs = self._state.problem, self._costs[calibration]
         complete = problem.deterministic and len(costs) >= len(problem.instances)
         return Score.of(list(costs.values())) if complete else None
@@ -61,8 +61,8 @@ class Referee:
         best = min(entrants, key=model.score)
         if model.score(best) == math.inf:
             best = model.ranked()[0]
-        rival = max(entrants, key=lambda entrant: self._lead(entrant, best))
-        if self._lead(rival, best) > TO_OVERRULE:
+        rival = max(entrants, key=lambda entrant: self._plain_lead(entrant, best))
+        if self._plain_lead(rival, best) > TO_OVERRULE:
             best = rival
         if self._exact(best):
             known = {c: score for c in model.ranked() if (score := self._exact(c))}
@@ -72,21 +72,23 @@ class Referee:
                 best = holder
         return best
 
-    def _scaled_lead(self, a: Calibration, b: Calibration) -> float:
-        """As `_lead`, on the model's scale, where a few costly instances cannot drown the rest."""
+    def _combined_lead(self, a: Calibration, b: Calibration) -> float:
+        """The model's lead, which draws on similar calibrations, plus the lead on common pairs,
+        which can show a narrow optimum that the model smooths away.
+
+        The pairs are compared on the model's scale, where no costly instance can drown the rest.
+        """
         ours, theirs = self._surrogate.scaled(a), self._surrogate.scaled(b)
-        return _standard_lead([theirs[pair] - ours[pair] for pair in ours if pair in theirs])
+        paired = _standard_lead([theirs[pair] - ours[pair] for pair in ours if pair in theirs])
+        return self._surrogate.lead(a, b) + paired
 
     def _unseats(self, rival: Calibration, holder: Calibration) -> bool:
-        """Two leads are added: the model's, which draws on similar calibrations, and that on
-        common pairs, which can show a narrow optimum that the model smooths away.
-        """
-        plain, modelled = self._lead(rival, holder), self._surrogate.lead(rival, holder)
-        if abs(plain) > TO_OVERRULE:
+        if abs(plain := self._plain_lead(rival, holder)) > TO_OVERRULE:
             return plain > 0
         tested = len(self._costs[rival]) >= min(len(self._costs[holder]), TESTED_RUNS)
         needed = TO_UNSEAT if tested else TO_OVERRULE
-        return modelled > 0 and modelled + self._scaled_lead(rival, holder) > needed
+        modelled = self._surrogate.lead(rival, holder)
+        return modelled > 0 and self._combined_lead(rival, holder) > needed
 
     def lead_over_default(self) -> float:
         """That of the model's favourite. It is infinite if there is no default to beat."""
@@ -100,6 +102,6 @@ class Referee:
             return list(finalists)
         answer = self.answer()
         rivals = sorted((c for c in finalists if c not in self.holders), key=model.score)
-        leads = {c: model.lead(answer, c) + self._scaled_lead(answer, c) for c in self.holders}
+        leads = {c: self._combined_lead(answer, c) for c in self.holders}
         holding = [c for c, lead in leads.items() if c in finalists and lead < TO_ELIMINATE]
         return list(dict.fromkeys([answer, *rivals[:most], *holding]))
