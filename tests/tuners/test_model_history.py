@@ -12,6 +12,7 @@ from cluster_tune.job import Budget
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Random, Space
 from cluster_tune.tuners.model import state
+from cluster_tune.tuners.model.fitting import Fitting
 from tests.simulated import drive, make_job, sequence, target
 from tests.tuners.test_model import bowl, luck, reals
 
@@ -66,6 +67,14 @@ def test_misleading_hints_are_overcome_and_never_counted():
     driver = warm(source(SPACE, 200, 0.9, evidence=False, answers=((0.9,) * 6,)), 120)
     assert bowl(driver.answer) < 0.08
     assert state.count_runs(driver.position.state.finished) == 120
+
+
+@pytest.mark.parametrize(("centre", "followed"), [(0.3, True), (0.9, False)])
+def test_hints_guide_only_while_new_runs_bear_them_out(centre, followed):
+    last = warm(source(SPACE, 100, centre, evidence=False), 60).position.state
+    surrogate = Fitting(replace(last, finalists=()), 1).surrogate("cost")
+    guides = len(surrogate.encoding.leaning) - len(surrogate.encoding.effect_owners)
+    assert guides == followed
 
 
 def test_a_rejected_calibration_is_not_the_answer_whatever_it_cost_elsewhere():

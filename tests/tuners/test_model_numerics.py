@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cluster_tune.space import Parameter, Random, Space
+from cluster_tune.space import Expression, Parameter, Random, Space
 from cluster_tune.tuners.model.design import RunArrays
 from cluster_tune.tuners.model.encoding import Encoding
 from cluster_tune.tuners.model.process import Process, fit, prior
@@ -82,3 +82,12 @@ def test_a_fit_ends_near_a_flat_place_of_lower_misfit(data):
     fitted = fit(encoding, design, y, logs, logs, 30)
     assert Process(encoding, design, fitted).misfit(y) < Process(encoding, design, logs).misfit(y)
     assert fit(encoding, design, y, logs, fitted, 30) == pytest.approx(fitted, abs=0.3)
+
+
+def test_the_centre_averages_numbers_where_active_and_takes_the_commonest_choice():
+    when = Expression("in", (Expression("name", ("method",)), "c"))
+    method = Parameter("method", "categorical", ("a", "b", "c"))
+    depth = Parameter("depth", "real", low=1, high=1000, log=True, condition=when)
+    calibrations = [("a", None), ("c", 1.0), ("c", 100.0)]
+    centre = Encoding(Space([method, depth]), calibrations).centre(calibrations)
+    assert centre == ("c", pytest.approx(10))

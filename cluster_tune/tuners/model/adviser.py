@@ -3,10 +3,11 @@
 import numpy as np
 
 from cluster_tune.space import Calibration
+from cluster_tune.tuners.model.encoding import Array
 from cluster_tune.tuners.model.fitting import Fitting
 from cluster_tune.tuners.model.planner import Conclusion
 from cluster_tune.tuners.model.referee import TO_ELIMINATE, TO_OVERRULE, Referee
-from cluster_tune.tuners.model.search import boldnesses, propose
+from cluster_tune.tuners.model.search import ROUNDS, boldnesses, propose
 from cluster_tune.tuners.model.state import State
 
 # The race's share of the budget, and its share while the default is not clearly beaten.
@@ -15,6 +16,10 @@ RACE_SHARE, CLOSE_RACE_SHARE = 0.08, 0.16
 # budget then gives it up to this share, to bring it to so many runs.
 DUEL_SHARE, DUEL_RUNS = 0.26, 80
 MAX_FINALISTS, OBSERVATIONS_PER_FINALIST = 4, 8
+# The first finalist is the centre of the optima of so many sampled functions, of this boldness.
+# It depends less on the luck of a few runs than the optimum of the model's mean does.
+OPTIMA, OPTIMA_BOLDNESS = 24, 0.55
+ROUNDS_PER_PARAMETER, MOST_ROUNDS = 1.5, 20  # of the search for a function's optimum
 
 
 class CostAdviser:
@@ -29,7 +34,11 @@ class CostAdviser:
         return Conclusion(self._referee.answer(), {})
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
-        return propose(self._model, boldnesses(self._model, count, budget), strangers)
+        return self._optima(boldnesses(self._model, count, budget), strangers)
+
+    def _optima(self, boldness: Array, strangers: list[Calibration]) -> list[Calibration]:
+        rounds = int(ROUNDS_PER_PARAMETER * self._model.encoding.free.sum())
+        return propose(self._model, boldness, strangers, min(max(rounds, ROUNDS), MOST_ROUNDS))
 
     def race_runs(self, budget: float) -> float:
         """A race that has begun is not called off because the default has fallen behind."""
@@ -38,11 +47,13 @@ class CostAdviser:
         return max(duel, budget * (CLOSE_RACE_SHARE if lead < TO_ELIMINATE else RACE_SHARE))
 
     def nominees(self, left: int, repeats: int) -> list[Calibration]:
-        """The model's optimum, the best that were run, some plausible optima, and the holders."""
-        optima = propose(self._model, np.array([0, 0.5, 0.7, 0.9]), [])
-        ranked, holders = self._model.ranked(), self._referee.holders
-        found = dict.fromkeys([*optima[:1], ranked[0], self._model.luckiest, *optima[1:], *ranked])
-        return [*[c for c in found if c not in holders][: _field(left, repeats)], *holders]
+        """The centre of plausible optima, the best that were run, the optimum, and the holders."""
+        model, holders = self._model, self._referee.holders
+        optimum, ranked = self._optima(np.zeros(1), []), model.ranked()
+        plausible = self._optima(np.full(OPTIMA, OPTIMA_BOLDNESS), [])
+        centre = model.encoding.centre(plausible or ranked[:1])
+        found = dict.fromkeys([centre, ranked[0], *optimum, model.luckiest, *plausible, *ranked])
+        return [*[c for c in found if c and c not in holders][: _field(left, repeats)], *holders]
 
     def survivors(self, left: int, repeats: int) -> list[Calibration]:
         duel = self._referee.lead_over_default() < TO_OVERRULE

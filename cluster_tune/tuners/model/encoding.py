@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from statistics import fmean, mode
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,14 @@ class Encoding:
         """None if it is forbidden."""
         pairs = zip(self.space.parameters, point.tolist(), strict=True)
         return self.space.complete([None if u != u else p.from_unit(u) for p, u in pairs])
+
+    def centre(self, calibrations: Sequence[Calibration]) -> Calibration | None:
+        """Each parameter's mean, or its commonest value if it has no order. None if forbidden."""
+        point = np.full(len(self.free), np.nan)
+        for i, column in enumerate(self.points(calibrations).T):
+            if active := column[~np.isnan(column)].tolist():
+                point[i] = mode(active) if self.unordered[i] else fmean(active)
+        return self.calibration(point)
 
     def features(self, points: Array) -> tuple[Array, Array]:
         """Positions, between which distances count, and a basis for each parameter's effect."""

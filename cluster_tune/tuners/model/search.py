@@ -8,7 +8,8 @@ import numpy as np
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
 
-ROUNDS, CANDIDATES = 10, 256  # in each round, shared by all functions
+ROUNDS = 10  # of mutation and selection, unless the caller asks for more
+CANDIDATES = 256  # in each round, shared by all functions
 STRIDES = np.geomspace(0.01, 0.5, 12)  # the sizes of mutations, as shares of the scale
 STARTS = 96  # the best calibrations so far, from which the searches set out
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
@@ -108,7 +109,9 @@ def boldnesses(model: Searchable, count: int, budget: int) -> Array:
     return result
 
 
-def propose(model: Searchable, boldness: Array, strangers: list[Calibration]) -> list[Calibration]:
+def propose(
+    model: Searchable, boldness: Array, strangers: list[Calibration], rounds: int = ROUNDS
+) -> list[Calibration]:
     """About one calibration for each boldness. `strangers` are further places to set out from."""
     encoding, rng = model.encoding, model.rng
     functions, rules = model.functions(boldness), Rules(encoding, rng)
@@ -116,7 +119,7 @@ def propose(model: Searchable, boldness: Array, strangers: list[Calibration]) ->
     scores = functions(pool)
     columns = np.arange(len(boldness))
     best, lowest = pool[scores.argmin(0)], scores.min(0)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         pool = rules.apply(*_mutants(model, best))
         if len(pool):
             scores = functions(pool)
