@@ -21,7 +21,7 @@ from cluster_tune.tuners.model.encoding import Array, Encoding
 from cluster_tune.tuners.protocol import Problem
 
 ROUNDS, PASSES, DAMPING = 3, 4, 0.7  # fits of the process, and passes over the runs before each
-MODELLED = 250  # calibrations in the process, which is cubic in them
+MODELLED = 400  # calibrations in the process, which is cubic in them
 FIRST_NOISE, LEAST_NOISE = 0.7, 0.03
 OUTLIER = 2.5  # standard deviations, beyond which a run adds no more to the estimate of the noise
 # Instances differ in how much a calibration's slowness shows on them, by about this share of it.

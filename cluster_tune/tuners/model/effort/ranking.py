@@ -14,7 +14,7 @@ from cluster_tune.tuners.model.encoding import Array
 CAUTION = 0.5  # standard deviations by which a new answer must lead, unless it is the default
 MARGIN = 0.1  # and a further lead in log mean cost, where upsets decide the mean
 # The share of the answer's instances that a rival must meet, without upsets and where they decide.
-COVER, HEAVY_COVER = 0.7, 0.9
+COVER, HEAVY_COVER = 0.4, 0.9
 FINISHER_COVER = 0.6  # of that share, for a rival that finishes far more instances
 NEAR = 0.3  # in slowness: the upsets of calibrations this near the answer say what is at stake
 ENOUGH_UPSETS = 6  # fewer count only in part towards `heaviness`
