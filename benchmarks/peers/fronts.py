@@ -29,7 +29,7 @@ from cluster_tune.space import Calibration, Parameter, Random, Space, Value
 from cluster_tune.tuners.model.goals import GoalModel
 
 # Optuna's entries name a sampler, and the number of runs whose means make one of its trials.
-OPTUNA = [f"{sampler}-{runs}" for sampler in ("TPE", "NSGAII", "GP") for runs in (2, 4, 9)]
+OPTUNA = ["TPE-2", "TPE-4", "TPE-9", "NSGAII-2", "NSGAII-4", "GP-4"]
 REFERENCE = 1.1  # the best known front spans 0 to 1 in the logarithm of each objective
 Points = Sequence[Sequence[float]]
 
