@@ -22,6 +22,7 @@ from cluster_tune.tuners.model.search import propose
 from cluster_tune.tuners.protocol import Problem
 
 SLACK = 1.0  # a proposal's cap lies this many standard deviations above a good run
+SECOND_LOOK = 20  # a duel favours by this factor the instances on which the rival was stopped early
 LONG = 4  # times the horizon, for the caps of duels and of the race
 PROPOSALS = 20  # in a batch; a larger one runs each on more instances
 BOLDNESS = (0.4, 1.2)  # plain Thompson sampling has 1
@@ -180,6 +181,7 @@ class Activities:
         done = (met > 0) & (ranking.covered[row] | (batch.pending[calibration] > 0))
         worth = ranking.mass / (prices[columns] + 0.3 * prices[columns].mean()) ** 0.7
         worth *= np.where(ranking.covered[ranking.best], 1, 0.2) / (1 + 30 * done + met)
+        worth *= np.where(ranking.undecided[row], SECOND_LOOK, 1)
         order = np.argsort(self._rng.exponential(size=len(worth)) / worth)
         for i in columns[order[:runs]].tolist():
             if batch.add(calibration, i, caps[i]):

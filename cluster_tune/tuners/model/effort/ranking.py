@@ -81,6 +81,8 @@ class Ranking:
         reference = np.where(finished[old], np.maximum(logs[old], level - 0.5), level)
         told = finished | meetings.losses | ~finished[old] | (logs > reference + TELLING_CAP)
         self.covered: Array = meetings.both & told
+        # Where a rival was stopped too soon to tell, an upset is likeliest.
+        self.undecided: Array = meetings.both & ~told
         weights = np.sqrt(self.mass) * meetings.met[old]
         self.cover: Array = self.covered @ weights / max(weights.sum(), 1e-300)
         # For all instances: a cap that is long enough to show an upset.

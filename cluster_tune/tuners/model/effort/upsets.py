@@ -60,6 +60,10 @@ class Meetings:
         counts = summed(np.ones(len(share)))
         self.met: Array = counts > 0
         self.finished: Array = summed(table.finished) > 0
-        self.logs: Array = summed(table.log_cost + CRASH * table.crashed) / counts.clip(1)
+        logs, highest = table.log_cost + CRASH * table.crashed, np.full(counts.size, -np.inf)
+        np.maximum.at(highest, cells, logs[kept])
+        # Of several runs that were all stopped, the one that went furthest says the most.
+        stopped = self.met & ~self.finished
+        self.logs: Array = np.where(stopped, highest.reshape(shape), summed(logs) / counts.clip(1))
         costs = summed(np.where(table.finished, table.cost, unfinished))
         self.costs: Array = costs / counts.clip(1)
