@@ -8,11 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean
 
+from benchmarks import warm_start
 from benchmarks.peers import synthetic
 from benchmarks.peers.scenario import Scenario, Values
-from cluster_tune.engine import Driver, Engine, MemoryLog
-from cluster_tune.engine.past import Source, recall
-from cluster_tune.execution.simulated import SimulatedExecutor
+from cluster_tune.engine.past import Source
 from cluster_tune.space import Space
 
 SCENARIOS = {
@@ -72,13 +71,8 @@ CASES = {"widened": (narrower, 0.2), "changed": (shifted, 0.5), "misleading": (m
 
 
 def tune(scenario: Scenario, budget: int, seed: int, sources: list[Source]) -> Source:
-    job, log = replace(scenario.job("model", budget, seed), look_ahead=False), MemoryLog()
-    (entry,) = job.entries
-    driver = Driver(job, entry, 0, [job.budget], log, recall(job, entry, sources))
-    Engine(job, log, SimulatedExecutor(scenario.perform, 1), controls=False).complete([driver])
-    assert driver.answer
-    results = {run: log.results[run] for run in driver.runs}
-    return Source.of(job, results, [driver.answer], same=synthetic.TRAIN)
+    job = scenario.job("model", budget, seed)
+    return warm_start.tune(job, scenario.perform, sources, same=synthetic.TRAIN)
 
 
 def row(scenario: Scenario, budget: int, seeds: range, cases: list[str]) -> list[float]:
