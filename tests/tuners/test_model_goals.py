@@ -6,7 +6,7 @@ import random
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import count, permutations
 
 import numpy as np
@@ -63,10 +63,22 @@ def test_the_front_is_wide_raced_and_true():
     assert all(abs(point["y"] - 0.3) < 0.2 for point in points)
     assert SPACE.named(driver.answer) in points
     for point in found["front"]:
-        assert point["runs"] == driver.tallies[SPACE.calibration(point["calibration"])].runs >= 6
+        assert point["runs"] == driver.tallies[SPACE.calibration(point["calibration"])].runs >= 3
         assert point["objectives"]["size"] == pytest.approx(1 + point["calibration"]["x"], rel=0.2)
     for a, b in permutations((point["objectives"] for point in found["front"]), 2):
         assert a["cost"] < b["cost"] or a["size"] < b["size"]
+
+
+def test_a_quiet_front_has_more_points_and_a_noisy_one_more_runs_for_each():
+    quiet, noisy = (
+        tune(partial(trade_off, noise=noise), 200, objectives=BOTH)[1]["front"]
+        for noise in (0.01, 0.3)
+    )
+    assert len(quiet) >= 12 and min(point["runs"] for point in quiet) == 3
+    assert min(point["runs"] for point in noisy) >= 6
+    for point in quiet:
+        x, y, _ = point["calibration"].values()
+        assert point["objectives"]["size"] == pytest.approx(1 + x + 3 * (y - 0.3) ** 2, rel=0.03)
 
 
 def test_kills_and_slots_change_nothing():

@@ -80,6 +80,19 @@ class FrontAdviser(_GoalAdviser):
 
     _sought = Gain
 
+    def _runs_each(self, race: float) -> int:
+        """Fewer if the noise is low, so that the race has room for a denser front.
+
+        With r runs each there are race / r points, which lie r / race apart. Their standard
+        error is noise / sqrt(r), and more runs than make the two equal would gain little.
+        """
+        problem, most = self._state.problem, super()._runs_each(race)
+        exact = problem.deterministic and len(problem.instances) <= most
+        if problem.constraints or exact:  # a margin, or an exact mean, needs all the runs
+            return most
+        balanced = (self._models.noise() * race) ** (2 / 3)
+        return round(min(most, max(CONFIRMED, race / MOST_POINTS, balanced)))
+
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
         again = self._unconfirmed(int(REPEATED * count))
         return again + super().proposals(count - len(again), strangers, budget)

@@ -65,6 +65,15 @@ class Models:
         """The objectives' means, negated where they are maximised, along a new last axis."""
         return np.stack([self.means[name].of(scores[name]) for name in self.objectives], -1)
 
+    def noise(self) -> float:
+        """How far one run strays from a typical point of the front, as a share of its extent."""
+        points = self._points(self.scores)[:, 0]
+        scatters = np.hstack([self.means[n].scatter(self.scores[n]) for n in self.objectives])
+        rows = front.undominated(points)
+        framed, strayed = self._frame(points[rows]), self._frame((points + scatters)[rows])
+        extents = np.maximum(np.ptp(framed, axis=0), 1e-9)  # the frame may be wider than the front
+        return float(np.linalg.norm((strayed - framed) / extents, axis=1).mean())
+
     def sampled(self, boldness: Array) -> Callable[[Array], ScoresByName]:
         """`Surrogate.functions` of every measurement."""
         parts = {name: means.model.functions(boldness) for name, means in self.means.items()}

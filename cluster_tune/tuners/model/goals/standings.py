@@ -19,7 +19,7 @@ from cluster_tune.tuners.model.planner import Conclusion
 from cluster_tune.tuners.model.referee import TO_UNSEAT
 from cluster_tune.tuners.model.state import State, successes
 
-ENOUGH_RUNS = 6  # for a place on the front, where the budget allows its finalists as many
+ENOUGH_RUNS = 6  # for a place on the front, unless most finalists were given fewer
 MOST_POINTS = 32  # on the front: the tests run every one
 
 
