@@ -98,6 +98,17 @@ class Activities:
         repeats = max(1, math.ceil(wanted / max(moves.count(space), 30)))
         return chain(self._each(starts, 3, self.terms), self._each(around, repeats, terms))
 
+    def follow_up(self, former: list[Calibration]) -> Prices:
+        """One more short run for each rival that finished where the answer was stopped."""
+        batch, ranking = self._batch, self._ranking
+        prices = self._prices(self._fit.level + 1, self._horizon)
+        for row, instances in ranking.rescuers(former):
+            calibration = ranking.calibrations[row]
+            if len(instances) and not batch.pending[calibration]:
+                i = int(self._rng.choice(instances))
+                if batch.add(calibration, i, self._horizon):
+                    yield prices[i]
+
     def explore(self, due: float) -> Prices:
         """Calibrations that the model proposes, on the instances that tell most for their price."""
         wanted = min(math.ceil(1.1 * due / self.terms.typical), self._batch.room - self._batch.size)

@@ -27,6 +27,7 @@ FIRST_PASS_UNTIL, FIRST_PASS_DUELS = 0.25, 0.02  # its latest end, and the duels
 RACE = (0.1, 0.15)
 CONFIRM, DUEL, SWEEP = (0.03, 0.18), (0.08, 0.3), (0.05, 0.25)
 SURVEY, FEW_SEEN = 0.05, 40  # three times as much while fewer instances than this have been seen
+FOLLOW_UP = (0.3, 0.1)  # at most, during the first pass and after it
 HORIZON_GROWTH = 3  # times its first length, by the end of the budget
 
 
@@ -156,18 +157,20 @@ class Planner:
         shares: dict[str, float]
         if progress <= notes.get("sweeping at", -1) + FIRST_PASS_DUELS:
             shares = {"survey": SURVEY, "confirm": CONFIRM[0], "duel": 1.0 if judging else 0.15}
-            shares["sweep"] = 0.7 if first_pass else 0.1
+            shares |= {"follow up": FOLLOW_UP[0], "sweep": 0.7 if first_pass else 0.1}
         else:
             seen = self._table.seen
             shares = {"survey": SURVEY * (3 if seen.sum() < FEW_SEEN else 1) * (not seen.all())}
             named = {"confirm": CONFIRM, "duel": DUEL, "sweep": SWEEP}
             shares |= {name: self._by_heaviness(ends) for name, ends in named.items()}
             shares["explore"] = max(0.05, 1 - sum(shares.values()))
+            shares["follow up"] = FOLLOW_UP[1]
         sources: dict[str, Callable[[float], Prices]] = {
             "survey": lambda _: activities.survey(),
             "confirm": lambda _: activities.confirm(),
             "duel": lambda _: activities.duel(),
             "sweep": lambda due: activities.sweep(due, first_pass),
+            "follow up": lambda _: activities.follow_up([*map(tuple, notes.get("former", ()))]),
             "explore": activities.explore,
         }
         # An activity whose last run took it past its due owes that, and makes up for it later.

@@ -3,6 +3,8 @@
 Upsets show only where both ran, so a rival must meet the answer's instances before it takes over.
 """
 
+from collections.abc import Container
+
 import numpy as np
 
 from cluster_tune.space import Calibration
@@ -16,9 +18,13 @@ MARGIN = 0.1  # and a further lead in log mean cost, where upsets decide the mea
 # The share of the answer's instances that a rival must meet, without upsets and where they decide.
 COVER, HEAVY_COVER = 0.4, 0.9
 FINISHER_COVER = 0.6  # of that share, for a rival that finishes far more instances
+# A rival is followed up while it would have finished this share of its tries on the instances that
+# stop the answer, even if the next one failed. After so many tries the model can rule out luck.
+RESCUE_RATE, ENOUGH_TRIES = 0.5, 8
 NEAR = 0.3  # in slowness: the upsets of calibrations this near the answer say what is at stake
 ENOUGH_UPSETS = 6  # fewer count only in part towards `heaviness`
 MEMORY = 0.97  # `heaviness` falls at most to this share of the last batch's
+AFTER_RESCUE = 0.7  # the least `heaviness` when a rival wins by finishing far more instances
 TELLING_CAP = 1.2  # above the answer's log cost; a run that was capped sooner has not met it
 # A rival seems far better if it surely has this much less slowness, and such a score.
 FAR_FASTER, FAR_CHEAPER = 0.7, -0.3
@@ -101,6 +107,8 @@ class Ranking:
         qualified = ((self.cover >= needed) | ~meetings.others) & proven
         allowed = qualified if qualified.any() else proven
         self.best = int(np.argmin(np.where(allowed, self._cautious, np.inf)))
+        if estimates.finishes_more[self.best]:  # short caps hid how much the old answer lost
+            self.heaviness = max(self.heaviness, AFTER_RESCUE)
 
     @property
     def answer(self) -> Calibration:
@@ -126,6 +134,21 @@ class Ranking:
         pairs = zip(np.argsort(-by_model).tolist(), np.argsort(-by_cost).tolist(), strict=True)
         order = (row for a, b in pairs for row in ((a, b) if by_model[a] > 0 else (b,)))
         return [row for row in dict.fromkeys(order) if row != self.best]
+
+    def rescuers(self, former: Container[Calibration]) -> list[tuple[int, Array]]:
+        """The rows that mostly finished where the answer was stopped, but on too few instances to
+        rule luck out. The likeliest come first, each with such instances that it has not met.
+
+        A `former` answer is followed up for as long as it finishes, however often it has.
+        """
+        meetings = self._meetings
+        stalls = meetings.met[self.best] & ~meetings.finished[self.best]
+        stalls &= self._fit.table.solved[self.columns]
+        tries, rescues = (meetings.met & stalls).sum(1), (meetings.finished & stalls).sum(1)
+        proven = np.array([c in former for c in self.calibrations])
+        rates = np.where(proven, rescues + 1, rescues * (tries < ENOUGH_TRIES)) / (tries + 1)
+        rows = np.argsort(-rates, kind="stable")[: (rates >= RESCUE_RATE).sum()].tolist()
+        return [(row, self.columns[stalls & ~meetings.met[row]]) for row in rows]
 
     def _widened(self, values: Array) -> Array:
         """From the instances that have been seen to all of them."""
