@@ -93,6 +93,8 @@ class Activities:
         if first_pass:
             terms = terms._replace(chances=ranking.burden / ranking.burden.sum())
         starts = [start for start in self._problem.starts if not batch.met[start]]
+        if first_pass and self._problem.history.hints:
+            starts = []  # they may mislead, and would end the pass over the default's neighbours
         around = moves.neighbours(space, ranking.answer, list(batch.met), self._random)
         wanted = min(due / terms.typical, batch.room - batch.size)
         repeats = max(1, math.ceil(wanted / max(moves.count(space), 30)))

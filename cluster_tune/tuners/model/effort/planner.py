@@ -165,12 +165,15 @@ class Planner:
             shares |= {name: self._by_heaviness(ends) for name, ends in named.items()}
             shares["explore"] = max(0.05, 1 - sum(shares.values()))
             shares["follow up"] = FOLLOW_UP[1]
+        former = [*map(tuple, notes.get("former", ()))]
+        if self._problem.history.hints:  # the first start is an earlier tuning's answer
+            former += self._problem.starts[:1]
         sources: dict[str, Callable[[float], Prices]] = {
             "survey": lambda _: activities.survey(),
             "confirm": lambda _: activities.confirm(),
             "duel": lambda _: activities.duel(),
             "sweep": lambda due: activities.sweep(due, first_pass),
-            "follow up": lambda _: activities.follow_up([*map(tuple, notes.get("former", ()))]),
+            "follow up": lambda _: activities.follow_up(former),
             "explore": activities.explore,
         }
         # An activity whose last run took it past its due owes that, and makes up for it later.
