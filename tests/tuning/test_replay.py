@@ -104,5 +104,6 @@ def test_a_tuner_that_takes_results_as_they_come_loses_nothing(tmp_path, monkeyp
         done = {row["run_id"] for row in stored}
         rows = outcome.rows
         assert how or len(rows) == (40 if job is small else 70)
-    assert outcome.answer.cost == min(row["cost"] for row in rows)
+    cheapest = min(rows, key=lambda row: row["cost"])
+    assert outcome.answer.calibration_id == cheapest["calibration_id"]
     assert len(THREADS) > 1
