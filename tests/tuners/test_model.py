@@ -110,6 +110,26 @@ def test_a_default_that_is_best_stays_the_answer():
     assert answers.count(space.default) >= 4
 
 
+def test_a_default_that_is_a_little_worse_than_the_best_is_left():
+    space = Space(reals(2, default=0.6))
+
+    def cost(run):
+        return (1 + 2 * bowl(run.calibration)) * luck(run).expovariate(1)
+
+    answers = [tune(space, cost, 200, seed=seed).answer for seed in range(1, 6)]
+    assert sum(bowl(answer) < bowl(space.default) for answer in answers) >= 4
+
+
+@pytest.mark.parametrize(("default", "runs"), [(0.27, range(20, 45)), (1, range(1, 10))])
+def test_the_default_gets_many_runs_only_while_it_may_be_best(default, runs):
+    space = Space(reals(3, default=default))
+
+    def cost(run):
+        return (1 + 2 * bowl(run.calibration)) * luck(run).lognormvariate(0, 0.2)
+
+    assert tune(space, cost, 200).tallies[space.default].runs in runs
+
+
 def test_the_race_runs_the_finalists_and_the_default_on_common_pairs():
     driver = tune(MIXED, noisy, 200)
     last = sequence(driver)[-16:]

@@ -8,13 +8,13 @@ from cluster_tune.tuners.model.fitting import Fitting
 from cluster_tune.tuners.model.planner import Conclusion
 from cluster_tune.tuners.model.referee import TO_ELIMINATE, TO_OVERRULE, Referee
 from cluster_tune.tuners.model.search import ROUNDS, boldnesses, propose
-from cluster_tune.tuners.model.state import State
+from cluster_tune.tuners.model.state import State, count_runs
 
 # The race's share of the budget, and its share while the default is not clearly beaten.
-RACE_SHARE, CLOSE_RACE_SHARE = 0.08, 0.16
-# While the default is not even probably beaten, the race becomes a duel with one rival. A small
-# budget then gives it up to this share, to bring it to so many runs.
-DUEL_SHARE, DUEL_RUNS = 0.26, 80
+RACE_SHARE, CLOSE_RACE_SHARE = 0.08, 0.12
+# Late in the search, half of each batch goes to the default while it is unclear whether a rival
+# beats it, up to a share of the budget. Rivals need fewer runs, as their neighbours speak for them.
+LATE, DEFAULT_SHARE = 2 / 3, 0.15
 MAX_FINALISTS, OBSERVATIONS_PER_FINALIST = 4, 8
 # The first finalist is the centre of the optima of so many sampled functions, of this boldness.
 # It depends less on the luck of a few runs than the optimum of the model's mean does.
@@ -34,7 +34,17 @@ class CostAdviser:
         return Conclusion(self._referee.answer(), {})
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
-        return self._optima(boldnesses(self._model, count, budget), strangers)
+        optima = self._optima(boldnesses(self._model, count, budget), strangers)
+        default = self._state.default
+        return [default] * (count // 2) + optima if default and self._in_doubt(budget) else optima
+
+    def _in_doubt(self, budget: int) -> bool:
+        """Whether the default should have more runs now."""
+        state = self._state
+        late = state.inherited + state.made + count_runs(state.running) >= LATE * budget
+        own = (o for o in (*state.finished, *state.running) if o.calibration == state.default)
+        close = abs(self._referee.lead_over_default()) < TO_OVERRULE
+        return late and close and count_runs(own) < DEFAULT_SHARE * budget
 
     def _optima(self, boldness: Array, strangers: list[Calibration]) -> list[Calibration]:
         rounds = int(ROUNDS_PER_PARAMETER * self._model.encoding.free.sum())
@@ -43,8 +53,7 @@ class CostAdviser:
     def race_runs(self, budget: float) -> float:
         """A race that has begun is not called off because the default has fallen behind."""
         lead = 0 if self._state.finalists else self._referee.lead_over_default()
-        duel = min(DUEL_SHARE * budget, DUEL_RUNS) if lead < TO_OVERRULE else 0
-        return max(duel, budget * (CLOSE_RACE_SHARE if lead < TO_ELIMINATE else RACE_SHARE))
+        return budget * (CLOSE_RACE_SHARE if lead < TO_ELIMINATE else RACE_SHARE)
 
     def nominees(self, left: int, repeats: int) -> list[Calibration]:
         """The centre of plausible optima, the best that were run, the optimum, and the holders."""
@@ -56,6 +65,7 @@ class CostAdviser:
         return [*[c for c in found if c and c not in holders][: _field(left, repeats)], *holders]
 
     def survivors(self, left: int, repeats: int) -> list[Calibration]:
+        """While the default is not even probably beaten, it meets one rival alone."""
         duel = self._referee.lead_over_default() < TO_OVERRULE
         return self._referee.survivors(1 if duel else _field(left, repeats))
 

@@ -21,6 +21,7 @@ class Design(NamedTuple):
     contrast: Array
     # The same for pairs, calibrations and single runs, as places in a flat matrix and values.
     overlaps: list[tuple[Array, Array]]
+    defaults: Array  # the numbers of the observations of the stated default
     weights: Array  # how much each instance counts in that mean
 
 
@@ -36,11 +37,13 @@ class RunArrays:
         self.calibrations = [observation.calibration for observation in observations]
         self.sizes = np.array([len(observation.pairs) for observation in observations])
         self.owners = np.repeat(np.arange(len(observations)), self.sizes)  # each run's observation
-        self.pairs = [pair for observation in observations for pair in observation.pairs]
-        self.instances = _numbered(instance for instance, _ in self.pairs)
+        pairs = [pair for observation in observations for pair in observation.pairs]
+        self.instances = _numbered(instance for instance, _ in pairs)
         self.costs = np.array([cost for seen in observations for cost in seen.costs], float)
-        self._pairs = _numbered(self.pairs)
+        self._pairs = _numbered(pairs)
         self._same = _numbered(self.calibrations)
+        default = encoding.space.default if encoding.space.states_default else None
+        self._default = np.array([calibration == default for calibration in self.calibrations])
         self._features = encoding.features(encoding.points(self.calibrations))
 
     def of(self, observation: int) -> list[int]:
@@ -70,6 +73,5 @@ class RunArrays:
         groups = (self._pairs, self._same[self.owners], np.arange(len(self.owners)))
         positions, effects = (features[rows] for features in self._features)
         contrast = centred @ centred.T.copy()
-        return Design(
-            positions, effects, self._same[rows], contrast, list(map(overlap, groups)), weights
-        )
+        overlaps, defaults = list(map(overlap, groups)), np.flatnonzero(self._default[rows])
+        return Design(positions, effects, self._same[rows], contrast, overlaps, defaults, weights)

@@ -96,7 +96,8 @@ class Pairs:
     def common(self, entrants: Sequence[Calibration], runs: int, size: int) -> list[Observation]:
         """At most `runs` runs of the entrants on common pairs, in observations of `size` runs.
 
-        The instances that they have met least come first, from the whole training set.
+        They first catch up with the default's pairs. Then come the instances that they have met
+        least, from the whole training set.
         """
         entrants = sorted(entrants, key=lambda c: len(self._met[c]))  # in case the runs give out
         met = Counter(instance for c in entrants for instance, _ in self._met[c])
@@ -105,6 +106,9 @@ class Pairs:
             pairs = [(instance, 1) for instance in order[:runs]]
         else:
             pairs = [(order[k % len(order)], self._rng.seed()) for k in range(runs)]
+        if (default := self._problem.space.default) in entrants:
+            made = sorted(self._met[default], key=lambda pair: (met[pair[0]], pair))
+            pairs = list(dict.fromkeys(made + pairs))
         size = max(1, min(size, runs // len(entrants)))
         observations = []
         for first in range(0, len(pairs), size):

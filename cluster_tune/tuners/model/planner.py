@@ -39,7 +39,10 @@ class Adviser(Protocol):
         """The result if the budget ended now."""
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
-        """Calibrations worth a run. The search for them may also set out from `strangers`."""
+        """Calibrations worth a run, of which the first `count` are taken that can have one.
+
+        The search for them may also set out from `strangers`.
+        """
 
     def race_runs(self, budget: float) -> float:
         """How many runs of a budget the final race should have."""

@@ -36,6 +36,9 @@ RELEVANCE_SPREAD, ADDITIVE_SPREAD = 1.5, 0.7
 # The variance of an instance's own level. It is wide, as the scales have already moved each level
 # by an amount that depends on which calibrations ran there.
 INSTANCE = 1.0
+# The variance of what is peculiar to a stated default. Its author may have found a narrow optimum
+# that a smooth model would flatten, so it is judged mostly by its own runs.
+PECULIAR_DEFAULT = 0.09
 FURTHEST = 6  # prior standard deviations by which a hyperparameter may move
 JITTER = 2e-5
 WAVES = 256  # random features that stand in for the joint term in a sampled function
@@ -124,6 +127,8 @@ class Process:
         for size, (places, shares) in zip(sizes[-3:], design.overlaps, strict=True):
             self._scatter.ravel()[places] += size * shares
             covariance.ravel()[places] += size * shares
+        for matrix in (self._scatter, covariance):
+            matrix[np.ix_(design.defaults, design.defaults)] += PECULIAR_DEFAULT
         self._factor = _factor(covariance)
 
     def _solve(self, y: Array) -> Array:
@@ -217,8 +222,9 @@ class Process:
 
     def _shared_times(self, weights: Array) -> Array:
         """The product with the part of the covariance that holds on any instance and seed."""
-        same = self._design.calibrations
+        same, defaults = self._design.calibrations, self._design.defaults
         peculiar = self.sizes.calibration * np.bincount(same, weights)[same]
+        peculiar[defaults] += PECULIAR_DEFAULT * weights[defaults].sum()
         additive = self._effects @ (weights @ self._effects) + weights.sum()
         result: Array = self.sizes.joint * (self._joint @ weights) + additive + peculiar
         return result

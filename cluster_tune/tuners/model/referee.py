@@ -9,9 +9,9 @@ from cluster_tune.tuners.model.surrogate import Surrogate
 from cluster_tune.tuners.protocol import Cost, Pair, Score
 
 # Leads, in standard deviations.
-TO_UNSEAT = 0.5  # that a rival needs over a holder
+TO_UNSEAT = 0.4  # that a rival needs over a holder
 TO_OVERRULE = 2.0  # that plain paired costs need to overrule the model
-TO_ELIMINATE = 4.0  # that takes a holder out of the race
+TO_ELIMINATE = 3.0  # that takes a holder out of the race
 TESTED_RUNS = 6  # a rival with fewer, and fewer than the holder, owes its lead to the model alone
 
 
@@ -72,28 +72,18 @@ class Referee:
                 best = holder
         return best
 
-    def _combined_lead(self, a: Calibration, b: Calibration) -> float:
-        """The model's lead, which draws on similar calibrations, plus the lead on common pairs,
-        which can show a narrow optimum that the model smooths away.
-
-        The pairs are compared on the model's scale, where no costly instance can drown the rest.
-        """
-        ours, theirs = self._surrogate.scaled(a), self._surrogate.scaled(b)
-        paired = _standard_lead([theirs[pair] - ours[pair] for pair in ours if pair in theirs])
-        return self._surrogate.lead(a, b) + paired
-
     def _unseats(self, rival: Calibration, holder: Calibration) -> bool:
         if abs(plain := self._plain_lead(rival, holder)) > TO_OVERRULE:
             return plain > 0
         tested = len(self._costs[rival]) >= min(len(self._costs[holder]), TESTED_RUNS)
-        needed = TO_UNSEAT if tested else TO_OVERRULE
-        modelled = self._surrogate.lead(rival, holder)
-        return modelled > 0 and self._combined_lead(rival, holder) > needed
+        return self._surrogate.lead(rival, holder) > (TO_UNSEAT if tested else TO_OVERRULE)
 
     def lead_over_default(self) -> float:
-        """That of the model's favourite. It is infinite if there is no default to beat."""
+        """That of the model's favourite rival. It is infinite if there is no default to beat."""
         model, default = self._surrogate, self._state.default
-        return math.inf if default is None else model.lead(model.ranked()[0], default)
+        if default is None:
+            return math.inf
+        return model.lead(next((c for c in model.ranked() if c != default), default), default)
 
     def survivors(self, most: int) -> list[Calibration]:
         """The best `most` finalists, and the holders unless they are clearly beaten."""
@@ -102,6 +92,6 @@ class Referee:
             return list(finalists)
         answer = self.answer()
         rivals = sorted((c for c in finalists if c not in self.holders), key=model.score)
-        leads = {c: self._combined_lead(answer, c) for c in self.holders}
+        leads = {c: model.lead(answer, c) for c in self.holders}
         holding = [c for c, lead in leads.items() if c in finalists and lead < TO_ELIMINATE]
         return list(dict.fromkeys([answer, *rivals[:most], *holding]))

@@ -12,7 +12,6 @@ from cluster_tune.tuners.model.quantity import Fitter, Quantity
 from cluster_tune.tuners.model.risk import Risk
 from cluster_tune.tuners.model.scales import Scale, scales
 from cluster_tune.tuners.model.state import Observation, successes
-from cluster_tune.tuners.protocol import Pair
 
 # The priors' medians, for values of variance 1. The tail is thought even until shown otherwise.
 COST_MEDIANS = Sizes(0.7, 0.4, 0.4, 0.02, 0.05, 0.02, 0.01, 0.15)
@@ -97,10 +96,6 @@ class Surrogate:
     def own_runs(self, calibration: Calibration) -> list[int]:
         """The numbers, in `runs`, of a calibration's successful runs."""
         return self.runs.of(self._rows[calibration]) if calibration in self._rows else []
-
-    def scaled(self, calibration: Calibration) -> dict[Pair, float]:
-        """The scaled costs of those runs."""
-        return {self.runs.pairs[i]: self.scale.values[i] for i in self.own_runs(calibration)}
 
     def ranked(self) -> list[Calibration]:
         """Those that have succeeded, best first."""
