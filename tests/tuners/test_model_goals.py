@@ -69,16 +69,26 @@ def test_the_front_is_wide_raced_and_true():
         assert a["cost"] < b["cost"] or a["size"] < b["size"]
 
 
-def test_a_quiet_front_has_more_points_and_a_noisy_one_more_runs_for_each():
-    quiet, noisy = (
-        tune(partial(trade_off, noise=noise), 200, objectives=BOTH)[1]["front"]
-        for noise in (0.01, 0.3)
-    )
-    assert len(quiet) >= 12 and min(point["runs"] for point in quiet) == 3
-    assert min(point["runs"] for point in noisy) >= 6
-    for point in quiet:
+def test_a_quiet_front_is_dense_and_exact():
+    points = tune(partial(trade_off, noise=0.01), 200, objectives=BOTH)[1]["front"]
+    assert len(points) >= 12 and min(point["runs"] for point in points) == 3
+    for point in points:
         x, y, _ = point["calibration"].values()
         assert point["objectives"]["size"] == pytest.approx(1 + x + 3 * (y - 0.3) ** 2, rel=0.03)
+
+
+def test_the_front_reaches_an_end_that_lies_far_from_the_rest():
+    space = Space(Parameter(k, "real", low=0, high=1) for k in "vwxyz")
+
+    def perform(run):  # each of v, w and y saves a little size, at a great cost
+        (v, w, x, y, _), rng = run.calibration, random.Random(repr(run[:3]))
+        cost, size = (2 - x) * math.exp(2 * (v + w + y)), (1 + x) * (1 - (v + w + y) / 10)
+        return Result(cost * rng.gauss(1, 0.02), "ok", 0.1, metrics={"size": size})
+
+    for seed in (1, 2, 3):
+        job = make_job("model", space, 150, instances=3, objectives=BOTH, seed=seed)
+        sizes = [point["objectives"]["size"] for point in outputs(drive(job, perform))["front"]]
+        assert min(sizes) < 0.75 and max(sizes) > 1.7
 
 
 def test_kills_and_slots_change_nothing():

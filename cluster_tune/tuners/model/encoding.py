@@ -61,11 +61,16 @@ class Encoding:
     """A point has one coordinate per parameter, which is NaN where that is inactive."""
 
     def __init__(
-        self, space: Space, calibrations: Sequence[Calibration], guides: Sequence[Guide] = ()
+        self,
+        space: Space,
+        calibrations: Sequence[Calibration],
+        guides: Sequence[Guide] = (),
+        neutral: bool = False,
     ) -> None:
         """A parameter that is active in none of the calibrations gets no features.
 
-        Each guide adds a last column to the effects, which belongs to no parameter.
+        Each guide adds a last column to the effects, which belongs to no parameter. With
+        `neutral`, no value of a parameter is expected to be better than another.
         """
         self.space = space
         parameters = space.parameters
@@ -86,6 +91,8 @@ class Encoding:
         self.effect_owners = np.array([*np.repeat(self._ordered, len(self._degrees)), *coded], int)
         self._guides = [_standardised(g, self.points(calibrations), len(guides)) for g in guides]
         self.leaning = self._leaning()
+        if neutral:
+            self.leaning[: len(self.effect_owners)] = 0
 
     def _leaning(self) -> Array:
         """The prior mean of each effect. Without it, noise sends the search to the corners."""

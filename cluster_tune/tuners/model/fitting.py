@@ -41,7 +41,9 @@ class Fitting:
     def fitter(self, name: str, guides: Sequence[Guide] = ()) -> Fitter:
         state = self._state
         calibrations = [seen.calibration for seen in state.observations]
-        encoding = Encoding(state.problem.space, calibrations, guides)
+        # A default suits one trade-off only, and a front often runs to the ends of the ranges.
+        neutral = bool(state.problem.objectives)
+        encoding = Encoding(state.problem.space, calibrations, guides, neutral)
         runs = state.made + int(INHERITED_SHARE * state.inherited)
         return Fitter(encoding, self.fits.setdefault(name, {}), runs, self.rng)
 

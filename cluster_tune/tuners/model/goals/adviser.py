@@ -9,7 +9,7 @@ import numpy as np
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.fitting import Fitting
 from cluster_tune.tuners.model.goals import front
-from cluster_tune.tuners.model.goals.blends import Blend, Gain
+from cluster_tune.tuners.model.goals.blends import Blend, Ends, Gain
 from cluster_tune.tuners.model.goals.models import Models
 from cluster_tune.tuners.model.goals.residuals import CONFIRMED
 from cluster_tune.tuners.model.goals.standings import ENOUGH_RUNS, MOST_POINTS, Standings
@@ -26,8 +26,9 @@ BOLD, WARY, CAREFUL = 1.3, 3.0, 8.0
 FRONT_CAUTIONS = (1.0, BOLD, BOLD, WARY)
 SAFE = 1.7  # margins; a finalist so far within the limits will hardly fail after more runs
 REPEATED = 1 / 8  # the share of proposals that may run a lucky calibration again
+ENDS, EARLY = 1 / 4, 0.4  # the share that seeks the front's ends, in this first part of the budget
 OPTIMA = 32  # directions in which the models' optimum is a possible finalist for the front
-DOUBT = 0.7  # the boldness of the functions on which possible finalists are compared
+DOUBT = 0.2  # the boldness of the functions on which possible finalists are compared
 
 
 def adviser_for(state: State, seed: int) -> Adviser:
@@ -36,8 +37,6 @@ def adviser_for(state: State, seed: int) -> Adviser:
 
 class _GoalAdviser:
     """What the advisers for a front and for constraints alone have in common."""
-
-    _sought = Blend  # the functions from which proposals come
 
     def __init__(self, state: State, seed: int) -> None:
         fitting = Fitting(state, seed)
@@ -62,10 +61,12 @@ class _GoalAdviser:
             each = 2 * each if problem.objectives else race / 2.5
         return problem.most_pairs(max(1, int(min(each, race / 2))))
 
-    def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
+    def _proposed(
+        self, kind: type[Blend], count: int, strangers: list[Calibration], budget: int
+    ) -> list[Calibration]:
         """Their cautions range from the limits themselves to those of the bold finalists."""
         cautions = self._models.rng.uniform(0, BOLD, count)
-        blend = self._sought(self._models, cautions, self._runs_each(self.race_runs(budget)))
+        blend = kind(self._models, cautions, self._runs_each(self.race_runs(budget)))
         return propose(blend, boldnesses(blend, count, budget), strangers)
 
     def _hopeful(self, calibration: Calibration, more: int) -> bool:
@@ -78,24 +79,19 @@ class _GoalAdviser:
 class FrontAdviser(_GoalAdviser):
     """The planner's `Adviser` for several objectives, with or without constraints."""
 
-    _sought = Gain
-
     def _runs_each(self, race: float) -> int:
-        """Fewer if the noise is low, so that the race has room for a denser front.
-
-        With r runs each there are race / r points, which lie r / race apart. Their standard
-        error is noise / sqrt(r), and more runs than make the two equal would gain little.
-        """
+        """Few, so that the race has room for a dense front. Neighbours vouch for each other."""
         problem, most = self._state.problem, super()._runs_each(race)
         exact = problem.deterministic and len(problem.instances) <= most
         if problem.constraints or exact:  # a margin, or an exact mean, needs all the runs
             return most
-        balanced = (self._models.noise() * race) ** (2 / 3)
-        return round(min(most, max(CONFIRMED, race / MOST_POINTS, balanced)))
+        return round(min(most, max(CONFIRMED, race / MOST_POINTS)))
 
     def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
-        again = self._unconfirmed(int(REPEATED * count))
-        return again + super().proposals(count - len(again), strangers, budget)
+        found = self._unconfirmed(int(REPEATED * count))
+        if self._state.made < EARLY * budget and (ends := int(ENDS * count)):
+            found += self._proposed(Ends, ends, strangers, budget)
+        return found + self._proposed(Gain, count - len(found), strangers, budget)
 
     def _unconfirmed(self, most: int) -> list[Calibration]:
         """Calibrations that would add most to the front if their few runs were no luck."""
@@ -150,6 +146,9 @@ class FrontAdviser(_GoalAdviser):
 
 class LimitAdviser(_GoalAdviser):
     """The planner's `Adviser` for the best cost within constraints."""
+
+    def proposals(self, count: int, strangers: list[Calibration], budget: int) -> list[Calibration]:
+        return self._proposed(Blend, count, strangers, budget)
 
     def _optima(self, left: int, *cautions: float) -> list[Calibration]:
         blend = Blend(self._models, np.array(cautions), self._runs_each(left))

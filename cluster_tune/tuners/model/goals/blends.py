@@ -55,6 +55,23 @@ class Blend:
         return self._losses(scores, models.dangers_at(points))
 
 
+class Ends(Blend):
+    """Each function minimises one objective, nearly whatever that costs in the others.
+
+    A hypervolume cannot widen the front, as it gives no credit beyond its reference point.
+    """
+
+    def __init__(self, models: Models, cautions: Array, runs: int) -> None:
+        super().__init__(models, cautions, runs)
+        axes = np.eye(len(models.objectives))
+        self._weights = np.resize(self.rng.permutation(axes), self._towards.shape) + front.BLEND
+
+    def _losses(self, scores: ScoresByName, dangers: Array) -> Array:
+        weighted = self._models.framed(scores) * self._weights
+        result: Array = self._charges(scores, dangers) + weighted.sum(-1)
+        return result
+
+
 class Gain(Blend):
     """Its losses are minus the hypervolume that a point would add to the known calibrations'.
 

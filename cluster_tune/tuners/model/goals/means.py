@@ -101,11 +101,6 @@ class Means:
         result: Array = self._unit * np.interp(scores, self._knots, self._means)
         return result
 
-    def scatter(self, scores: Array) -> Array:
-        """The standard deviation of one run, for calibrations with these scores."""
-        result: Array = self._unit * np.interp(scores, self._knots, np.sqrt(self._variances))
-        return result
-
     def expected_margin(self, scores: Array, runs: int) -> Array:
         """About the margin that calibrations with these scores will have after `runs` runs."""
         untried = max(0, 1 - runs / len(self._problem.instances))

@@ -65,14 +65,9 @@ class Models:
         """The objectives' means, negated where they are maximised, along a new last axis."""
         return np.stack([self.means[name].of(scores[name]) for name in self.objectives], -1)
 
-    def noise(self) -> float:
-        """How far one run strays from a typical point of the front, as a share of its extent."""
-        points = self._points(self.scores)[:, 0]
-        scatters = np.hstack([self.means[n].scatter(self.scores[n]) for n in self.objectives])
-        rows = front.undominated(points)
-        framed, strayed = self._frame(points[rows]), self._frame((points + scatters)[rows])
-        extents = np.maximum(np.ptp(framed, axis=0), 1e-9)  # the frame may be wider than the front
-        return float(np.linalg.norm((strayed - framed) / extents, axis=1).mean())
+    def framed(self, scores: ScoresByName) -> Array:
+        """The same, on scales on which the known front spans 0 to 1."""
+        return self._frame(self._points(scores))
 
     def sampled(self, boldness: Array) -> Callable[[Array], ScoresByName]:
         """`Surrogate.functions` of every measurement."""
@@ -130,7 +125,7 @@ class Models:
     def reaches(self, scores: ScoresByName, towards: Array) -> Array:
         """Higher is better. A single objective is taken by its score, which never levels off."""
         if len(self.objectives) > 1:
-            return front.reach(self._frame(self._points(scores)), towards)
+            return front.reach(self.framed(scores), towards)
         (name,) = self.objectives
         result: Array = -scores[name] / (4 * self.scores[name].std() or 1)
         return result
