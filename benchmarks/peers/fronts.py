@@ -20,7 +20,7 @@ import numpy as np
 from benchmarks.measured import running_times, xgboost
 from benchmarks.measured.problem import Measured, Measurements
 from benchmarks.peers import outside
-from benchmarks.peers.real import JOBS
+from benchmarks.peers.real import JOBS, KNAPSACKS, instance_names
 from cluster_tune.engine import simulate
 from cluster_tune.formats import read_space
 from cluster_tune.job import Budget, Objective
@@ -34,17 +34,19 @@ REFERENCE = 1.1  # the best known front spans 0 to 1 in the logarithm of each ob
 Points = Sequence[Sequence[float]]
 
 
-def acotsp(data: Path) -> Measured:
-    """Live: the gap to a lower bound against CPU time, with the number of tours a parameter."""
-    from cluster_tune_targets import acotsp
+def _live(
+    job: str, run: Callable[..., float], effort: Parameter, kinds: Sequence[str], each: int
+) -> Measured:
+    """A solver's gap to a bound against its CPU time. `effort` is one of its options.
 
-    tours = Parameter("tours", "integer", low=5, high=200, log=True, default=30)
-    space = Space([*read_space(JOBS / "acotsp.toml").parameters, tours])
-    train, test = (tuple(f"rue_200:{k}" for k in range(first, first + 20)) for first in (1, 101))
+    There are `each` training instances of every kind, and as many for the test.
+    """
+    space = Space([*read_space(JOBS / job).parameters, effort])
+    train, test = (tuple(instance_names(kinds, first, each)) for first in (1, 101))
 
     def measure(calibration: Calibration, instance: str, seed: int) -> dict[str, float]:
         values, began = space.named(calibration), time.thread_time()
-        gap = acotsp.run(values, instance, seed, tours=values.pop("tours"))
+        gap = run(values, instance, seed, **{effort.name: values.pop(effort.name)})
         return {"cost": gap, "time": time.thread_time() - began}
 
     def means(calibration: Calibration) -> dict[str, float]:
@@ -56,11 +58,26 @@ def acotsp(data: Path) -> Measured:
     return Measured(space, train, test, Budget(), measure, means, lambda c: means(c)["cost"])
 
 
+def acotsp(data: Path) -> Measured:
+    from cluster_tune_targets import acotsp
+
+    tours = Parameter("tours", "integer", low=5, high=200, log=True, default=30)
+    return _live("acotsp.toml", acotsp.run, tours, ["rue_200"], 20)
+
+
+def ant_knapsack(data: Path) -> Measured:
+    from cluster_tune_targets import ant_knapsack
+
+    ants = Parameter("evaluations", "integer", low=20, high=2000, log=True, default=200)
+    return _live("ant-knapsack.toml", ant_knapsack.run, ants, KNAPSACKS, 7)
+
+
 # Each problem, and its objective besides the cost.
 PROBLEMS: dict[str, tuple[Callable[[Path], Measured], str]] = {
     "xgboost": (xgboost.xgboost, "time"),
     "x264": (lambda data: running_times.workloads(data, "x264", 0, cutoff=1e9), "memory"),
     "acotsp": (acotsp, "time"),
+    "ant-knapsack": (ant_knapsack, "time"),
 }
 
 
@@ -174,7 +191,7 @@ def _true_costs(name: str, options: argparse.Namespace) -> dict[str, list[Points
             file.write_text(json.dumps(found))
         return list(map(tuple, json.loads(file.read_text())))
 
-    live, seeds = make is acotsp, range(1, options.repetitions + 1)
+    live, seeds = make in (acotsp, ant_knapsack), range(1, options.repetitions + 1)
     tuners = options.tuners if live else [*options.tuners, "search"]
     fronts = {tuner: [front(tuner, seed) for seed in seeds] for tuner in tuners}
     everyone = dict.fromkeys(c for found in fronts.values() for c in chain(*found))

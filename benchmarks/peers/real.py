@@ -11,6 +11,7 @@ from cluster_tune.formats import read_space
 from jobs.random_cnf import formula
 
 JOBS = Path(__file__).parents[2] / "jobs"
+KNAPSACKS = ("mkp_5_80_25", "mkp_10_60_50", "mkp_30_80_25")  # kinds of instance
 
 
 def _scenario(
@@ -23,7 +24,7 @@ def _scenario(
     return Scenario(space, tuple(train), run, score)
 
 
-def _names(kinds: Sequence[str], first: int, count: int) -> list[str]:
+def instance_names(kinds: Sequence[str], first: int, count: int) -> list[str]:
     return [f"{kind}:{k}" for kind in kinds for k in range(first, first + count)]
 
 
@@ -35,7 +36,9 @@ def ga_nk() -> Scenario:
         return ga_nk.run(values, instance, seed, evaluations=10_000)
 
     kinds = ["nk_2_38", "nk_3_34", "nk_4_30", "nk_5_28", "nk_6_26"]
-    return _scenario("ga-nk.toml", run, _names(kinds, 1, 4), _names(kinds, 101, 40) * 10)
+    return _scenario(
+        "ga-nk.toml", run, instance_names(kinds, 1, 4), instance_names(kinds, 101, 40) * 10
+    )
 
 
 def ant_knapsack() -> Scenario:
@@ -45,8 +48,8 @@ def ant_knapsack() -> Scenario:
     def run(values: Values, instance: str, seed: int) -> float:
         return ant_knapsack.run(values, instance, seed, evaluations=300)
 
-    kinds = ["mkp_5_80_25", "mkp_10_60_50", "mkp_30_80_25"]
-    return _scenario("ant-knapsack.toml", run, _names(kinds, 1, 6), _names(kinds, 101, 25) * 3)
+    train, test = instance_names(KNAPSACKS, 1, 6), instance_names(KNAPSACKS, 101, 25)
+    return _scenario("ant-knapsack.toml", run, train, test * 3)
 
 
 def acotsp() -> Scenario:
@@ -57,7 +60,10 @@ def acotsp() -> Scenario:
         return acotsp.run(values, instance, seed, tours=60)
 
     return _scenario(
-        "acotsp.toml", run, _names(["rue_200"], 1, 20), _names(["rue_200"], 101, 50) * 2
+        "acotsp.toml",
+        run,
+        instance_names(["rue_200"], 1, 20),
+        instance_names(["rue_200"], 101, 50) * 2,
     )
 
 
@@ -75,6 +81,6 @@ def minisat() -> Scenario:
         (conflicts,) = re.findall(rb"conflicts\s*:\s*(\d+)", done.stdout)
         return float(conflicts)
 
-    train, test = _names(["train"], 1, 30), _names(["test"], 1, 400)
+    train, test = instance_names(["train"], 1, 30), instance_names(["test"], 1, 400)
     cnf = {name: formula(name, variables=110).encode() for name in train + test}
     return _scenario("minisat.toml", run, train, test)
