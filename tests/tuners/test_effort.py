@@ -5,11 +5,17 @@ import random
 from dataclasses import replace
 
 import pytest
+from rpds import List
 
 from cluster_tune.engine import MemoryLog, simulate
+from cluster_tune.engine.driver import problem_of
 from cluster_tune.job import Budget, Function
-from cluster_tune.runs import Result
+from cluster_tune.runs import Result, Run
 from cluster_tune.space import Parameter, Space
+from cluster_tune.tuners.model.backlog import Backlog
+from cluster_tune.tuners.model.effort.planner import plan
+from cluster_tune.tuners.model.effort.state import Situation, State
+from cluster_tune.tuners.protocol import PastRun
 from tests.simulated import MIXED, drive, make_job, quality, sequence
 
 CUTOFF = 50
@@ -70,6 +76,19 @@ def test_it_prefers_a_steady_default_to_one_that_is_usually_faster_and_sometimes
 def test_a_quick_failure_does_not_pass_for_speed(status):
     driver = drive(timed(), solver(lambda c, i: status if c[0] < 0.5 else bowl(c, i)))
     assert 0.5 <= driver.answer[0] < 0.9
+
+
+@pytest.mark.parametrize(("met", "wins"), [(2, False), (12, True)])
+def test_even_at_the_end_a_faster_rival_must_have_met_the_answers_instances(met, wins):
+    job, rival = timed(LISTS, instances=12), (1, 0, 0, 0, 0, 0)
+    problem = problem_of(job, job.entries[0])
+    perform = solver(lambda c, i: (1 + i / 10) * (0.6 if c == rival else 1), noise=0.05)
+    runs = [Run(LISTS.default, i, 1) for i in problem.instances]
+    runs += [Run(rival, i, 1) for i in problem.instances[:met]]
+    past = List(PastRun(run, perform(run).cost, perform(run)) for run in runs)
+    state = State(problem, Backlog(False), past, LISTS.default)
+    _, answer, _ = plan(Situation(state, job.budget, 1, len(runs), 1, [], seed=1))
+    assert (answer == rival) == wins
 
 
 def test_it_leaves_a_default_that_never_finishes():

@@ -97,7 +97,7 @@ class Ranking:
 
     def _choose(self, default: Calibration | None, last: bool) -> None:
         meetings, estimates = self._meetings, self._estimates
-        self.needed = HEAVY_COVER * self.heaviness + COVER * (1 - self.heaviness) * (not last)
+        self.needed = HEAVY_COVER * self.heaviness + COVER * (1 - self.heaviness)
         caution = CAUTION * estimates.doubts * [c != default for c in self.calibrations]
         # While the search goes on, two near equals must not take turns at being the answer.
         margin = MARGIN * self.heaviness + CAUTION * estimates.doubts[meetings.old] * (not last)
