@@ -85,7 +85,7 @@ def test_even_at_the_end_a_faster_rival_must_have_met_the_answers_instances(met,
     perform = solver(lambda c, i: (1 + i / 10) * (0.6 if c == rival else 1), noise=0.05)
     runs = [Run(LISTS.default, i, 1) for i in problem.instances]
     runs += [Run(rival, i, 1) for i in problem.instances[:met]]
-    past = List(PastRun(run, perform(run).cost, perform(run)) for run in runs)
+    past = List([PastRun(run, perform(run).cost, perform(run)) for run in runs])
     state = State(problem, Backlog(False), past, LISTS.default)
     _, answer, _ = plan(Situation(state, job.budget, 1, len(runs), 1, [], seed=1))
     assert (answer == rival) == wins
