@@ -16,8 +16,8 @@ RACE_SHARE, CLOSE_RACE_SHARE = 0.08, 0.12
 # beats it, up to a share of the budget. Rivals need fewer runs, as their neighbours speak for them.
 LATE, DEFAULT_SHARE = 2 / 3, 0.15
 MAX_FINALISTS, OBSERVATIONS_PER_FINALIST = 4, 8
-# The first finalist is the centre of the optima of so many sampled functions, of this boldness.
-# It depends less on the luck of a few runs than the optimum of the model's mean does.
+# The first finalist is the centre of the optima of so many sampled functions, of this boldness,
+# and of as many of the best that were run. Luck moves it less than the optimum of the model's mean.
 OPTIMA, OPTIMA_BOLDNESS = 24, 0.55
 ROUNDS_PER_PARAMETER, MOST_ROUNDS = 1.5, 20  # of the search for a function's optimum
 
@@ -60,7 +60,7 @@ class CostAdviser:
         model, holders = self._model, self._referee.holders
         optimum, ranked = self._optima(np.zeros(1), []), model.ranked()
         plausible = self._optima(np.full(OPTIMA, OPTIMA_BOLDNESS), [])
-        centre = model.encoding.centre(plausible or ranked[:1])
+        centre = model.encoding.centre(plausible + ranked[:OPTIMA])
         found = dict.fromkeys([centre, ranked[0], *optimum, model.luckiest, *plausible, *ranked])
         return [*[c for c in found if c and c not in holders][: _field(left, repeats)], *holders]
 
