@@ -14,7 +14,7 @@ from typing import Any
 
 from benchmarks.peers import outside, real, synthetic
 from benchmarks.peers.scenario import Scenario
-from benchmarks.peers.tables import Scores, tables
+from benchmarks.peers.tables import Scores, defaults_kept, tables
 from cluster_tune.space import Random
 from cluster_tune.tuners import TUNERS, make_tuner
 
@@ -113,6 +113,8 @@ def main() -> None:
             }
     for budget, table in scores.items():
         print(f"\n{budget} runs\n\n{tables(table, defaults, options.repetitions)}")
+        if defaults and "model" in options.tuners:
+            print(f"\n{defaults_kept(table, defaults)}")
 
 
 if __name__ == "__main__":

@@ -26,6 +26,13 @@ def _cell(scores: Mapping[str, list[float]], tuner: str, repetitions: int) -> st
     return text if len(own) == repetitions else f"{text} ({len(own)})"
 
 
+def defaults_kept(table: Scores, defaults: Mapping[str, float]) -> str:
+    """How often `model` answered with the default, as its score shows."""
+    own = {name: table[name].get("model", []) for name in defaults}
+    counts = (f"{name} {own[name].count(defaults[name])} of {len(own[name])}" for name in own)
+    return f"The default was model's answer in: {', '.join(counts)}"
+
+
 def tables(table: Scores, defaults: Mapping[str, float], repetitions: int) -> str:
     tuners = list(next(iter(table.values())))
     rows = [["Scenario", "Default", *tuners], ["---"] + ["---:"] * (len(tuners) + 1)]
