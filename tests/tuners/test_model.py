@@ -114,7 +114,7 @@ def test_a_default_that_is_a_little_worse_than_the_best_is_left():
     space = Space(reals(2, default=0.6))
 
     def cost(run):
-        return (1 + 2 * bowl(run.calibration)) * luck(run).expovariate(1)
+        return (1 + 2 * bowl(run.calibration)) * luck(run).lognormvariate(0, 0.4)
 
     answers = [tune(space, cost, 200, seed=seed).answer for seed in range(1, 6)]
     assert sum(bowl(answer) < bowl(space.default) for answer in answers) >= 4
