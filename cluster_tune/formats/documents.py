@@ -17,7 +17,7 @@ from cluster_tune.validation import Keys
 
 # Texts and comments are tokens too, so that the brackets in them do not count.
 _TOKEN = re.compile(
-    r'''"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)|"(?:\\.|[^"\\\n])*+"?'''
+    r'''"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)|"(?>(?:\\.|[^"\\\n])*)"?'''
     r"""|'''.*?(?:'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*|[][{}\n,=.]""",
     re.DOTALL,
 )

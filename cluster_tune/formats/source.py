@@ -12,7 +12,9 @@ from cluster_tune.errors import InputError, shown
 MAX_BYTES = 16 * 2**20
 MAX_WORDS_LENGTH = 100_000  # characters of one command or instance line
 MAX_NESTING = 50
-QUOTED = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'"""  # a text, as R and Python write it
+# A text, as R and Python write it. Here and elsewhere a repeated group is made atomic, as in
+# (?>(?:…)*), because Python before 3.11.5 mismatches the shorter (?:…)*+.
+QUOTED = r""""(?>(?:\\.|[^"\\])*)"|'(?>(?:\\.|[^'\\])*)'"""
 
 _UNDECODED = re.compile("^[^#\n\ufffd]*+\ufffd", re.MULTILINE)  # a comment may be in any encoding
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)

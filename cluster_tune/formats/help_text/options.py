@@ -21,8 +21,8 @@ _MINISAT_NUMBER = re.compile(
 )
 _CADICAL = re.compile(rf"(--[\w-]+)=(?:<?bool>?|({_NUMBER})\.\.\.?({_NUMBER})?)\s+(.*)\[(\S+)\]")
 _FLAG = r"--?[A-Za-z][\w.-]*+"
-_METAVAR = r"(?:[ =](?![/-])(?:\{[^{}]*\}|\[[^][\s]*\]|[^\s,])++)"  # it stands for the value
-_GENERAL = re.compile(rf"((?:{_FLAG}{_METAVAR}*+(?:, ?| / )?)++)(?:\s\s+(.*))?")
+_METAVAR = r"(?:[ =](?![/-])(?>(?:\{[^{}]*\}|\[[^][\s]*\]|[^\s,])+))"  # it stands for the value
+_GENERAL = re.compile(rf"((?>(?:{_FLAG}(?>{_METAVAR}*)(?:, ?| / )?)+))(?:\s\s+(.*))?")
 # Other libraries' spellings, and argparse's for the same.
 _DIALECTS = (
     (rf"^({_FLAG}) \[ ({_FLAG}) \]", r"\1, \2"),  # -r [ --random ]

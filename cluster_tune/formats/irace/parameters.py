@@ -21,10 +21,10 @@ DEFAULT_DIGITS = 4
 
 _KINDS: dict[str, Kind] = {"c": "categorical", "o": "ordinal", "i": "integer", "r": "real"}
 _RAW_QUOTED = r""""[^"]*+"|'[^']*+'"""  # a declaration knows no escapes
-_CODE = re.compile(rf"(?:{_RAW_QUOTED}|[^#])*+")
+_CODE = re.compile(rf"(?>(?:{_RAW_QUOTED}|[^#])*)")
 _DECLARATION = re.compile(
     rf"""(?P<name>[^\s"']++)\s*+(?P<switch>{_RAW_QUOTED})\s*+(?P<type>[^\s(,]++)\s*+"""
-    rf"(?:,\s*+(?P<log>log)\s*+)?\((?P<domain>(?:{_RAW_QUOTED}|[^|])*+)(?:\|(?P<condition>.*))?"
+    rf"(?:,\s*+(?P<log>log)\s*+)?\((?P<domain>(?>(?:{_RAW_QUOTED}|[^|])*))(?:\|(?P<condition>.*))?"
 )
 _PIECE = re.compile(rf"""{_RAW_QUOTED}|[^,()"']++|.""")
 

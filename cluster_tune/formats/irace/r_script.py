@@ -92,7 +92,7 @@ def _value(code: str, known: Mapping[str, object]) -> object:
 
 def _joined(function: str, arguments: str, known: Mapping[str, object]) -> object:
     """`c`, `paste0` or `file.path` of literals, or None if there is more to it."""
-    items = [item.strip() for item in re.findall(rf"(?:{QUOTED}|[^,])++", arguments)]
+    items = [item.strip() for item in re.findall(rf"(?>(?:{QUOTED}|[^,])+)", arguments)]
     if any("(" in item and not re.fullmatch(QUOTED, item) for item in items):
         return None
     values = [_value(item, known) for item in items]

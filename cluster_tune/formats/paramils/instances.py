@@ -15,7 +15,7 @@ from cluster_tune.formats.paramils.settings import ParamIlsSettings
 from cluster_tune.formats.source import is_file, is_folder, located, resolve
 from cluster_tune.job import Instance
 
-_QUOTED_CSV = re.compile(r'"(?:[^"]|"")*+"(?:\s*,\s*"(?:[^"]|"")*+")+')
+_QUOTED_CSV = re.compile(r'"(?>(?:[^"]|"")*)"(?:\s*,\s*"(?>(?:[^"]|"")*)")+')
 _SEED = re.compile(r"-?\d+")
 
 

@@ -39,7 +39,7 @@ listed: _LIST (signed (_COMMA signed)* _COMMA?)? _CLOSE | signed (_COLON signed)
 %declare COMPARE SIGN TIMES MODULO POWER WORD NAME TEXT CALL SET
 """
 _TOKEN = re.compile(
-    r"""(?P<TEXT>"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|(?P<NAME>`[^`]+`)
+    r"""(?P<TEXT>"(?>(?:\\.|[^"\\])*)"|'(?>(?:\\.|[^'\\])*)')|(?P<NAME>`[^`]+`)
     |(?P<_OR>\|\|?|or\b(?!\.))|(?P<_AND>&&?|and\b(?!\.))|(?P<COMPARE>[=!<>]=|[<>])
     |(?P<_NOT>!|not\b(?!\.))|(?P<_IN>%in%|in\b(?!\.))|(?P<_LIST>c\s*\(|[\[{])|(?P<_OPEN>\()
     |(?P<_CLOSE>[])}])|(?P<_COMMA>,)|(?P<_COLON>:)|(?P<POWER>\^|\*\*)|(?P<SIGN>[-+])
