@@ -13,7 +13,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput
 from lark.lexer import Lexer
 
 from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.source import spelled_number
+from cluster_tune.formats.source import QUOTED, spelled_number
 from cluster_tune.space import Expression
 
 MAX_TOKENS = 50_000
@@ -39,7 +39,8 @@ listed: _LIST (signed (_COMMA signed)* _COMMA?)? _CLOSE | signed (_COLON signed)
 %declare COMPARE SIGN TIMES MODULO POWER WORD NAME TEXT CALL SET
 """
 _TOKEN = re.compile(
-    r"""(?P<TEXT>"(?>(?:\\.|[^"\\])*)"|'(?>(?:\\.|[^'\\])*)')|(?P<NAME>`[^`]+`)
+    f"(?P<TEXT>{QUOTED})"
+    r"""|(?P<NAME>`[^`]+`)
     |(?P<_OR>\|\|?|or\b(?!\.))|(?P<_AND>&&?|and\b(?!\.))|(?P<COMPARE>[=!<>]=|[<>])
     |(?P<_NOT>!|not\b(?!\.))|(?P<_IN>%in%|in\b(?!\.))|(?P<_LIST>c\s*\(|[\[{])|(?P<_OPEN>\()
     |(?P<_CLOSE>[])}])|(?P<_COMMA>,)|(?P<_COLON>:)|(?P<POWER>\^|\*\*)|(?P<SIGN>[-+])
