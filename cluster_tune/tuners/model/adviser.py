@@ -41,10 +41,11 @@ class CostAdviser:
     def _in_doubt(self, budget: int) -> bool:
         """Whether the default should have more runs now."""
         state = self._state
-        late = state.inherited + state.made + count_runs(state.running) >= LATE * budget
+        if state.inherited + state.made + count_runs(state.running) < LATE * budget:
+            return False
         own = (o for o in (*state.finished, *state.running) if o.calibration == state.default)
         close = abs(self._referee.lead_over_default()) < TO_OVERRULE
-        return late and close and count_runs(own) < DEFAULT_SHARE * budget
+        return close and count_runs(own) < DEFAULT_SHARE * budget
 
     def _optima(self, boldness: Array, strangers: list[Calibration]) -> list[Calibration]:
         rounds = int(ROUNDS_PER_PARAMETER * self._model.encoding.free.sum())
