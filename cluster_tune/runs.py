@@ -6,7 +6,20 @@ from typing import Any, Literal, NamedTuple
 
 from cluster_tune.space import Calibration, Value
 
-Status = Literal["ok", "capped", "crashed", "timeout", "memout", "unreadable", "rejected"]
+Status = Literal[
+    "ok",
+    "capped",
+    "partial",
+    "crashed",
+    "timeout",
+    "memout",
+    "unreadable",
+    "unsolved",
+    "wrong",
+    "rejected",
+]
+# Points of effort and of the cost by then, in the terms and the sign of `Result.cost`.
+Curve = tuple[tuple[float, float], ...]
 
 # The measurements that every run has, and the field of `Result` that holds each.
 MEASUREMENTS = {
@@ -18,12 +31,24 @@ MEASUREMENTS = {
 }
 
 
+class Stop(NamedTuple):
+    """When to give up a run that shows its progress.
+
+    The run is stopped at the first point of `curve` whose effort it has reached with a best cost
+    that is worse than the point's. A run that has shown no cost yet goes on.
+    """
+
+    curve: Curve
+    full: float  # the effort that a full run is expected to take
+
+
 class Run(NamedTuple):
     """One execution of the target. `instance` is an `Instance.name`.
 
     A run with a `cap` is stopped once its cost reaches that. The cap lies below any cutoff, and is
     part of the run's identity: the same run under another cap is another run. So is one with
-    another `repeat`, which the target never sees: it is how to ask for a run to be made again.
+    another `fidelity` or `stop`, or with another `repeat`, which the target never sees: it is how
+    to ask for a run to be made again.
     """
 
     calibration: Calibration
@@ -31,6 +56,8 @@ class Run(NamedTuple):
     seed: int
     cap: float | None = None
     repeat: int = 0
+    fidelity: float | None = None  # how much the target is told to do; None is a full run
+    stop: Stop | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +65,8 @@ class Result:
     """`cost` is finite if `status` is "ok", and None otherwise.
 
     `capped` is no failure: it says that the cost is at least the run's cap.
+    `partial` is none either: the run had a lower `fidelity`, or its `stop` ended it. The last point
+    of its `progress` has the effort that it took and the cost that it reached.
     `rejected` is irace's `Inf`: the target worked, and says that the calibration is useless.
     """
 
@@ -54,10 +83,11 @@ class Result:
     stderr: str | None = None  # after a failure: its cause, then the tail of the output
     memory_mb: float | None = None  # at its peak
     metrics: Mapping[str, float] = field(default_factory=dict)  # the target's own, all finite
+    progress: Curve = ()  # the best cost so far, at a few dozen efforts at most
 
     @property
     def failed(self) -> bool:
-        return self.status not in ("ok", "capped")
+        return self.status not in ("ok", "capped", "partial")
 
     def measurement(self, name: str) -> float | None:
         """One of the target's own `metrics`, else one of MEASUREMENTS. None if it is missing."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cluster_tune.job.cluster import Cluster
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, Constraint, Objective, measurement_names
@@ -78,6 +78,8 @@ class Job:
     reproducible: bool | None = None  # as the job states it; see `one_answer`
     objectives: tuple[Objective, ...] = ()  # two or three; none if the cost is the only one
     constraints: tuple[Constraint, ...] = ()
+    # With "relative", each instance counts alike, whatever the size or sign of its costs.
+    aggregate: Literal["mean", "relative"] = "mean"
     cluster: Cluster = field(default_factory=Cluster)
     notices: tuple[str, ...] = ()  # what the reader wants the user to know, shown once
     file: str | None = field(default=None, compare=False)  # the file that says all of it

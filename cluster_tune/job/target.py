@@ -83,6 +83,9 @@ class Target:
     capping: bool = False
     # The cost of any failed run. PAR-k is k × cutoff. None ranks failures below every success.
     failure_cost: float | None = None
+    # The least and the most that the target can be told to do. Whole numbers give whole ones.
+    fidelity: tuple[int | float, int | float] | None = None
+    shows_progress: bool = False  # a run reports its cost as it goes, so a `Stop` can end it
 
     @property
     def template(self) -> Command | None:

@@ -13,7 +13,7 @@ from cluster_tune.store.layout import METRIC
 if TYPE_CHECKING:
     from cluster_tune.store.tables import Tables
 
-_RESULT = tuple(field.name for field in fields(Result) if field.name != "metrics")
+_RESULT = tuple(field.name for field in fields(Result) if field.name not in ("metrics", "progress"))
 _result_cells = attrgetter(*_RESULT)
 _RUN = ("calibration_id", "outdated", "former_params", "instance_name", "seed", "cap", "repeat")
 
