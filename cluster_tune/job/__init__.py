@@ -2,11 +2,12 @@
 
 from cluster_tune.job.cluster import Cluster, Queue
 from cluster_tune.job.goals import Constraint, Objective
-from cluster_tune.job.job import DEFAULT_TUNER, Budget, Entry, Instance, Job
+from cluster_tune.job.job import DEFAULT_TUNER, NO_INSTANCE, Budget, Entry, Instance, Job
 from cluster_tune.job.target import Command, Function, Target
 
 __all__ = [
     "DEFAULT_TUNER",
+    "NO_INSTANCE",
     "Budget",
     "Cluster",
     "Command",

@@ -44,6 +44,10 @@ class Instance:
     features: tuple[float, ...] = ()  # the same ones for every instance that has any
 
 
+# The only training instance of a job that names none, such as a function with its own data.
+NO_INSTANCE = Instance("(none)", "none")
+
+
 @dataclass(frozen=True)
 class Entry:
     """One tuner of a campaign, under one set of settings."""
@@ -71,7 +75,8 @@ class Job:
     seed: int = 1
     starts: tuple[Calibration, ...] = ()  # calibrations that every tuner tries first
     test: tuple[Instance, ...] = ()
-    test_seeds: int | None = None  # per test instance; None picks enough for an interval
+    # Runs on each test instance. None picks enough for an interval, and 0 asks for no test.
+    test_seeds: int | None = None
     compare: Mapping[str, Calibration] = field(default_factory=dict)  # tested beside the answers
     wall_limit: float | None = None  # seconds after which `run` pauses
     look_ahead: bool = True
@@ -107,6 +112,8 @@ class Job:
     @cached_property
     def test_pairs(self) -> list[tuple[str, int]]:
         """An instance's seeds depend only on its name, so more instances or seeds repeat no run."""
+        if self.test_seeds == 0:
+            return []
         if self.target.deterministic or not self.test:
             return [(instance.name, 1) for instance in self.test]
         seeds = self.test_seeds or math.ceil(_TEST_RUNS / len(self.test))

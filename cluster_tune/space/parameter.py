@@ -39,6 +39,7 @@ class Parameter:
     `switch` is the text that goes before the value on a command line, such as `"--ants "`.
     `literals` are those of `values` that are the text of a Python object, such as "None" or
     "(64, 32)". Tuners and tables keep the text, and a Python target gets the object.
+    With `unset`, the default is not passed to the target, which then does as it would by itself.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Parameter:
     high_bound: Expression | None = None
     switch: str | None = None
     literals: tuple[str, ...] = ()
+    unset: bool = False
 
     def __post_init__(self) -> None:
         if self.kind == "boolean" and not self.values:
@@ -97,6 +99,11 @@ class Parameter:
     @property
     def fixed(self) -> bool:
         return self.low == self.high if self.numeric else len(self.values) == 1
+
+    @property
+    def optional(self) -> bool:
+        """Whether some calibrations do not pass it to the target."""
+        return bool(self.unset or self.condition or self.low_bound or self.high_bound)
 
     def describe(self) -> str:
         if self.numeric:

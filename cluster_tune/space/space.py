@@ -140,6 +140,11 @@ class Space(SpaceRules):
         pairs = zip(self.parameters, calibration, strict=True)
         return {p.name: value for p, value in pairs if value is not None}
 
+    def passed(self, calibration: Calibration) -> Calibration:
+        """What the target is given: a parameter that is unset has no value, as if inactive."""
+        pairs = zip(self.parameters, calibration, strict=True)
+        return tuple(None if p.unset and value == p.default else value for p, value in pairs)
+
     def native(self, named: Mapping[str, Value]) -> dict[str, Any]:
         """Named values for a Python target or caller: with None, tuples and lists as given."""
         if not any(p.literals for p in self.parameters):

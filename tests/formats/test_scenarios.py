@@ -37,6 +37,19 @@ def test_an_irace_scenario(folder):
     )
 
 
+@pytest.mark.parametrize(
+    ("more", "aggregate"),
+    [
+        ("", "relative"),
+        ('testType = "t-test"', "mean"),
+        ("maxTime = 99; boundMax = 5", "mean"),
+        ('maxTime = 99; boundMax = 5; testType = "F-test"', "relative"),
+    ],
+)
+def test_a_race_by_ranks_counts_instances_alike(folder, more, aggregate):
+    assert irace(folder, more).aggregate == aggregate
+
+
 def test_irace_needs_no_setting(folder):
     write(folder, {"scenario.txt": "# defaults\n", "Instances/deep/a": "", "Instances/.hidden": ""})
     job = read_job(folder / "scenario.txt")

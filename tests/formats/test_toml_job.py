@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats import job_from_dict, read_job, read_space
-from cluster_tune.job import Job
+from cluster_tune.job import NO_INSTANCE, Job
 from cluster_tune.space import Random
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import TUNERS
@@ -48,6 +48,18 @@ def test_a_job_is_resolved(folder):
     Manifest(job).write(folder)
     dump = TypeAdapter(Job).dump_python
     assert dump(Manifest.read(folder).job) == dump(job)
+
+
+def test_a_job_needs_no_instances_unless_its_command_takes_one(folder):
+    assert bare(folder, instances=None).train == (NO_INSTANCE,)
+    assert bare(folder, instances={"train": None, "test": None}).train == (NO_INSTANCE,)
+    with pytest.raises(InputError, match="there are no instances"):
+        bare(folder, instances=None, target={"command": "solve {instance}"})
+
+
+def test_aggregate_and_a_test_without_seeds(folder):
+    job = bare(folder, aggregate="Relative", instances={"train": 1, "test": 2}, test={"seeds": 0})
+    assert (job.aggregate, job.test_pairs, bare(folder).aggregate) == ("relative", [], "mean")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from cluster_tune.execution.r.rules import with_r
 from cluster_tune.formats import instances
@@ -86,9 +87,17 @@ class IraceScenario:
             seed=settings["seed"].whole(0, default=1),
             starts=starts,
             test=test,
+            aggregate=self._aggregate(target.capping),
             cluster=Cluster((settings.count("parallel") or 1) if typed else None),
             notices=(*notices, *settings.notices()),
         )
+
+    def _aggregate(self, capping: bool) -> Literal["mean", "relative"]:
+        """irace's F-test compares by ranks, so no instance counts for more than another."""
+        tests = ("F-test", "friedman", "t-test", "t.none", "t.holm", "t.bonferroni")
+        tests += ("t-test-holm", "t-test-bonferroni")
+        test = self.settings["testType"].choice(*tests, default="t-test" if capping else "F-test")
+        return "mean" if test.startswith("t") else "relative"
 
     def _workdir(self) -> Path:
         """Without `execDir`, irace runs in the folder that it was started in. That is taken to be

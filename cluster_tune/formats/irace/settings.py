@@ -28,10 +28,10 @@ _PATHS = """parameterFile forbiddenFile configurationsFile execDir trainInstance
 _NUMBERS = """digits targetRunnerRetries targetRunnerTimeout aclib deterministic maxExperiments
     minExperiments maxTime seed capping elitist boundMax boundDigits boundPar parallel"""
 _OTHERS = """targetRunnerLauncherArgs targetCmdline instances testInstances parameters
-    initConfigurations forbiddenExps repairConfiguration"""
+    initConfigurations forbiddenExps repairConfiguration testType"""
 # These only steer irace's own search or output.
 _STEERING = """scenarioFile logFile recoveryFile sampleInstances testNbElites testIterationElites
-    testType firstTest blockSize eachTest targetRunnerData budgetEstimation minMeasurableTime
+    firstTest blockSize eachTest targetRunnerData budgetEstimation minMeasurableTime
     loadBalancing mpi quiet debugLevel softRestart softRestartThreshold elitistNewInstances
     elitistLimit cappingAfterFirstTest cappingType boundType boundAsTimeout postselection
     nbIterations nbExperimentsPerIteration minNbSurvival nbConfigurations mu confidence"""

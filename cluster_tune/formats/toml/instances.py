@@ -18,7 +18,7 @@ from cluster_tune.formats.instances.references import with_references
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import is_file, is_folder, located, resolve
 from cluster_tune.formats.toml.target import Pattern
-from cluster_tune.job import Instance
+from cluster_tune.job import NO_INSTANCE, Instance
 from cluster_tune.validation import must
 from cluster_tune.variables import expand_variables
 
@@ -33,6 +33,8 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
     if table and not table.is_table:
         table = Node({"train": table.value}, table.document, table.keys)
     table.fields("train", "test", "folder", "category", "references", "features")
+    if not table or (table.document is None and not any(table.entries().values())):
+        return (NO_INSTANCE,), ()
     base = node.folder(node.path(folder)) if (node := table["folder"]) else folder
     train = instances.distinct(
         _read_set(table["train"], folder, base, notices), "training", notices
@@ -41,8 +43,7 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
         raise table["train"].error(
             "no instances: 'instances.train' gives none"
             if table["train"]
-            else "the job has no instances: set 'train' under [instances]; "
-            'for a target that takes none, write train.names = ["any"]'
+            else "no instances: set 'train', or leave [instances] out if the target takes none"
         )
     test = instances.distinct(_read_set(table["test"], folder, base, notices), "test", notices)
     with table["test"].blame():

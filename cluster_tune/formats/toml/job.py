@@ -13,11 +13,11 @@ from cluster_tune.formats.toml.goals import read_constraints, read_objectives
 from cluster_tune.formats.toml.instances import read_instances
 from cluster_tune.formats.toml.space import read_calibration, read_domains, read_parameters
 from cluster_tune.formats.toml.target import Cpus, read_target
-from cluster_tune.job import DEFAULT_TUNER, Budget, Cluster, Entry, Job, Queue
+from cluster_tune.job import DEFAULT_TUNER, NO_INSTANCE, Budget, Cluster, Entry, Job, Queue
 from cluster_tune.space import Calibration, Space
 from cluster_tune.tuners import TUNERS, make_tuner
 from cluster_tune.tuners.protocol import Problem
-from cluster_tune.validation import Line, Many, Positive, Scalar, Text, must, table, whole
+from cluster_tune.validation import Line, Many, Positive, Scalar, Text, choice, must, table, whole
 
 _DirectiveName = Annotated[Line, AfterValidator(lambda name: name.lstrip("-"))]
 _Directive = Annotated[
@@ -29,6 +29,7 @@ _Queue = table(
     jobs=Cpus, cpus=Cpus, directives=dict[_DirectiveName, _Directive], prologue=Many[Text]
 )
 _Count = Annotated[int, whole(1, 1_000_000)]
+_Seeds = Annotated[int, whole(0, 1_000_000)]
 _Cluster = table(workers=_Count, scheduler=Text, interface=Text, dashboard=Text, queue=_Queue)
 # The keys that are fields of a Job as they stand.
 _FIELDS: dict[str, Any] = {
@@ -37,6 +38,7 @@ _FIELDS: dict[str, Any] = {
     "wall_limit": Positive,
     "look_ahead": bool,
     "reproducible": bool,
+    "aggregate": Annotated[str, choice("mean", "relative")],
 }
 _VALUES = ("budget", "budget_seconds", "tuner", "forbidden", "start", "objectives", "constraints")
 _TABLES = ("target", "instances", "parameters", "test", "tuners", "cluster")
@@ -67,7 +69,12 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
     train, test = read_instances(job["instances"], folder, notices)
     target = read_target(job["target"], folder, space, train)
     template = target.template
-    if len(train) + len(test) > 1 and template and not template.has_placeholder("instance"):
+    takes_instance = template and template.has_placeholder("instance")
+    if takes_instance and train == (NO_INSTANCE,):
+        raise job["target"]["command"].error(
+            "the command has {instance}, but there are no instances: set 'train' under [instances]"
+        )
+    if len(train) + len(test) > 1 and template and not takes_instance:
         notices.append("The command has no {instance}, so every instance gives the same problem.")
     entries, compare = _entries(job, space), job["test"]["compare"].entries()
     read = Job(
@@ -79,7 +86,7 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
         entries=entries,
         starts=tuple(dict.fromkeys(_start(node, space, entries) for node in job["start"].items())),
         test=test,
-        test_seeds=job["test"].fields("compare", seeds=_Count).get("seeds"),
+        test_seeds=job["test"].fields("compare", seeds=_Seeds).get("seeds"),
         compare={label: read_calibration(node, space) for label, node in compare.items()},
         cluster=_cluster(job["cluster"]),
         notices=tuple(notices),
