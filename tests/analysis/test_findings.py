@@ -134,7 +134,7 @@ def test_a_folder_whose_space_has_changed(tmp_path):
     space = Space([x, replace(mode, values=("a", "c"))])
     results = tune(tmp_path, job(["clois"], 400, space), cost)
     findings = Findings(Study([results]))
-    assert 0 < len(findings.training.costs) == results.evaluations["outdated"].null_count < 400
+    assert 0 < len(findings.training.costs) == len(results.read("evaluations", current=True)) < 400
     assert {row[2] for row in findings.tables["tabu"].rows if row[1] == "mode"} <= {"a", "c"}
     assert findings.tables["tuning-time"].rows[0][2] == 400
     assert convergence(findings.study, findings.training).curves[0].spent[-1] == 400

@@ -96,9 +96,10 @@ class Training:
         for i, tuning in enumerate(self._study.tunings):
             if tuning.results is results:
                 own = table.filter(owners == i)
+                outdated = own["outdated"].fill_null(False)
                 self.bests[i] = Bests(
                     np.asarray(own["runs"]),
-                    pc.if_else(own["outdated"].is_null(), own["calibration_id"], "").to_pylist(),
+                    pc.if_else(outdated, "", own["calibration_id"]).to_pylist(),
                 )
 
     def seconds_after(self, tuning: int, runs: Integers) -> Floats:
