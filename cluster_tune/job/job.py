@@ -77,8 +77,11 @@ class Job:
     test: tuple[Instance, ...] = ()
     # Runs on each test instance. None picks enough for an interval, and 0 asks for no test.
     test_seeds: int | None = None
+    rank_by_run: bool = False  # rank tests pair every run, and not each instance's mean
     compare: Mapping[str, Calibration] = field(default_factory=dict)  # tested beside the answers
     wall_limit: float | None = None  # seconds after which `run` pauses
+    good_enough: float | None = None  # the search ends when the answer's training cost reaches it
+    patience: int | None = None  # the search ends after so many runs without a better answer
     look_ahead: bool = True
     reproducible: bool | None = None  # as the job states it; see `one_answer`
     objectives: tuple[Objective, ...] = ()  # two or three; none if the cost is the only one
@@ -92,6 +95,10 @@ class Job:
     @cached_property
     def instances(self) -> dict[str, Instance]:
         return {instance.name: instance for instance in (*self.train, *self.test)}
+
+    @property
+    def has_instances(self) -> bool:
+        return self.train != (NO_INSTANCE,)
 
     @cached_property
     def maximise(self) -> bool:

@@ -17,7 +17,18 @@ from cluster_tune.job import DEFAULT_TUNER, NO_INSTANCE, Budget, Cluster, Entry,
 from cluster_tune.space import Calibration, Space
 from cluster_tune.tuners import TUNERS, make_tuner
 from cluster_tune.tuners.protocol import Problem
-from cluster_tune.validation import Line, Many, Positive, Scalar, Text, choice, must, table, whole
+from cluster_tune.validation import (
+    Line,
+    Many,
+    Number,
+    Positive,
+    Scalar,
+    Text,
+    choice,
+    must,
+    table,
+    whole,
+)
 
 _DirectiveName = Annotated[Line, AfterValidator(lambda name: name.lstrip("-"))]
 _Directive = Annotated[
@@ -36,6 +47,8 @@ _FIELDS: dict[str, Any] = {
     "seed": Annotated[int, whole(0, 2**63 - 1)],
     "repetitions": Annotated[int, whole(1, 10_000)],
     "wall_limit": Positive,
+    "good_enough": Number,
+    "patience": Annotated[int, whole()],
     "look_ahead": bool,
     "reproducible": bool,
     "aggregate": Annotated[str, choice("mean", "relative")],
@@ -77,6 +90,7 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
     if len(train) + len(test) > 1 and template and not takes_instance:
         notices.append("The command has no {instance}, so every instance gives the same problem.")
     entries, compare = _entries(job, space), job["test"]["compare"].entries()
+    testing = job["test"].fields("compare", seeds=_Seeds, rank_by_run=bool)
     read = Job(
         name=name,
         target=target,
@@ -86,7 +100,8 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
         entries=entries,
         starts=tuple(dict.fromkeys(_start(node, space, entries) for node in job["start"].items())),
         test=test,
-        test_seeds=job["test"].fields("compare", seeds=_Seeds).get("seeds"),
+        test_seeds=testing.get("seeds"),
+        rank_by_run=testing.get("rank_by_run", False),
         compare={label: read_calibration(node, space) for label, node in compare.items()},
         cluster=_cluster(job["cluster"]),
         notices=tuple(notices),
@@ -100,6 +115,9 @@ def _with_goals(job: Job, document: Node) -> Job:
     constraints = read_constraints(document["constraints"], job.target)
     if not objectives and not constraints:
         return job
+    for key in ("good_enough", "patience") if objectives else ():
+        if document[key]:
+            raise document[key].error(f"'{key}' needs one answer, and 'objectives' give several")
     if (capping := document["target"]["capping"]).value:
         raise capping.error(
             "capping does not go with 'objectives' or 'constraints', "
