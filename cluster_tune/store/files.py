@@ -35,7 +35,8 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a hidden file to write, and rename it to `path` once it is on disk."""
-    draft = path.with_name(f".{path.name}.tmp")
+    # Polars refuses a table's folder that holds anything but Parquet files.
+    draft = (path.parent if path.match(_PART) else path).with_name(f".{path.name}.tmp")
     with writing(path):
         path.parent.mkdir(exist_ok=True)
         try:
