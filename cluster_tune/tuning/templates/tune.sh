@@ -10,6 +10,7 @@
 #SBATCH --job-name=cluster-tune
 #SBATCH --signal=B:USR1@30
 #SBATCH --requeue
+#SBATCH --no-kill
 #SBATCH --open-mode=append
 set -euo pipefail
 trap '' USR1 # the warning of the time limit would kill us before cluster-tune listens for it
