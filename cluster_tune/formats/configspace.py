@@ -1,8 +1,7 @@
-"""ConfigSpace's JSON, as versions 0.4 to 1.2 write it."""
+"""ConfigSpace's JSON and YAML, as versions 0.4 to 1.2 write it."""
 
 from pathlib import Path
 
-from cluster_tune.formats.documents import parse_json
 from cluster_tune.formats.draft import Draft
 from cluster_tune.formats.instances import some
 from cluster_tune.formats.node import Node
@@ -20,8 +19,8 @@ _ORDERS = ("LT", "LE", "EQ", "GT", "GE")
 _PREFIXED = [f"{form}_{order}" for form in ("CLAUSE", "RELATION") for order in _ORDERS]
 
 
-def parse_configspace(text: str, file: Path, notices: list[str]) -> Space:
-    top, draft = parse_json(text, file), Draft(file)
+def parse_configspace(top: Node, file: Path, notices: list[str]) -> Space:
+    draft = Draft(file)
     if not top["hyperparameters"].is_list:
         raise top.error("it has no list of 'hyperparameters', as ConfigSpace writes it")
     nodes = top["hyperparameters"].items()
@@ -87,7 +86,7 @@ def _clause(node: Node, vocabulary: Vocabulary) -> Expression:
     if kind.startswith("RELATION"):
         sign = _SIGNS[kind.partition("_")[2] or node["lambda"].choice(*_SIGNS)]
         left, right = (vocabulary.parameter(node[side].text()) for side in ("left", "right"))
-        return vocabulary.between(left, sign, right)
+        return Expression(sign, (name(left.name), name(right.name)))  # by value, also for ordinals
     parameter = vocabulary.parameter((node["parent"] or node["name"]).text())
     if kind == "IN":
         values = (

@@ -1,11 +1,11 @@
-"""TOML and JSON text as nodes. Their parsers keep no lines, so a key's is found when needed."""
+"""TOML, JSON and YAML as nodes. Their parsers keep no lines, so a key's is found when needed."""
 
 import json
 import re
 import tomllib
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _PASTED = re.compile("[\u00a0\u2018\u2019\u201c\u201d]")  # from a web page or word processor
+_TUPLE = "tag:yaml.org,2002:python/tuple"
+_MAX_VALUES = 1_000_000
 _CLOSER = {"[": "]", "{": "}"}
 
 
@@ -50,6 +52,39 @@ def parse_json(text: str, file: Path) -> Node:
         reason, line = getattr(error, "msg", error), getattr(error, "lineno", None)
         raise InputError(f"not valid JSON: {reason}", file, line) from None
     return Node(value, Document(file, partial(_line, json.loads, text)))
+
+
+def parse_yaml(text: str, file: Path) -> Node:
+    """Of Python's objects, only tuples are read. A mistake in a value gets no line."""
+    import yaml
+
+    loader = type("Loader", (yaml.SafeLoader,), {})
+    loader.add_constructor(_TUPLE, lambda self, node: tuple(self.construct_sequence(node, True)))  # type: ignore[attr-defined]
+    try:
+        _refuse_large_tree(yaml.parse(text, loader), file)
+        return Node(yaml.load(text, loader), Document(file, lambda _: None))
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
+        mark, reason = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        hint = "; use plain numbers and texts as values" * ("tag:yaml.org" in str(reason))
+        raise InputError(f"not valid YAML: {reason}{hint}", file, mark and mark.line + 1) from None
+
+
+def _refuse_large_tree(events: Iterable[Any], file: Path) -> None:
+    """An alias repeats a value, so a short text can stand for a huge tree."""
+    values, sizes, opened = 0, dict[str, int](), list[tuple[str, int]]()
+    for event in events:
+        kind = type(event).__name__
+        values += sizes.get(event.anchor, 1) if kind == "AliasEvent" else 1
+        if kind.endswith("StartEvent"):
+            opened.append((getattr(event, "anchor", ""), values))
+        elif kind.endswith("EndEvent"):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        if len(opened) > MAX_NESTING or values > _MAX_VALUES:
+            message = f"it has over {MAX_NESTING} levels or {_MAX_VALUES:,} values, the limits"
+            raise InputError(message, file, event.start_mark.line + 1)
 
 
 def _refuse_deep_nesting(text: str, file: Path) -> None:

@@ -1,5 +1,7 @@
 """A space while its file is being read, with the line that each parameter came from."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,10 +41,16 @@ class Draft:
             else p
             for name, p in self.parameters.items()
         )
-        try:
+        with self.blame():
             space = Space(parameters, self.forbidden)
             _ = space.default
+        return space
+
+    @contextmanager
+    def blame(self) -> Iterator[None]:
+        """Give a mistake the line of the parameter that it is about."""
+        try:
+            yield
         except SpaceError as error:
             line = self.lines.get(error.parameter or "")
             raise InputError(error.message, self.file, line) from None
-        return space

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, cast
 
@@ -24,6 +25,12 @@ from cluster_tune.validation import (
     whole,
 )
 from cluster_tune.variables import expand_variables
+
+_DATA = (type(None), bool, int, float, str, tuple, list, dict)
+
+
+def _is_numpy_or_path(value: object) -> bool:
+    return getattr(value, "shape", None) == () or isinstance(value, PathLike)
 
 
 class Document(NamedTuple):
@@ -122,11 +129,17 @@ class Node:
 
     def listed_value(self) -> Value:
         """One of a parameter's listed values. An object gives its Python literal."""
-        return repr(self._data()) if self.is_object else self.read(Scalar)
+        return repr(self._data()) if self.is_object else self._data()
 
-    def _data(self) -> object:
+    def _data(self) -> Any:
         if len(self.keys) > MAX_NESTING:
             raise self.error(f"a value is nested deeper than the limit of {MAX_NESTING}")
+        kind = type(self.value)  # the target would get the base of a subclass, such as an IntEnum
+        if kind not in _DATA and not _is_numpy_or_path(self.value):
+            raise self.error(
+                f"'{self.name}' is of the type {kind.__name__}, which results cannot hold. List "
+                "names instead, and let the function look each up, in an Enum or a dict"
+            )
         if isinstance(self.value, dict):
             return {Node(key)._data(): self[key]._data() for key in self.value}
         if isinstance(self.value, tuple | list):

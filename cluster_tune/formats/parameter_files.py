@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cluster_tune.errors import InputError
 from cluster_tune.formats.configspace import parse_configspace
+from cluster_tune.formats.documents import parse_json, parse_yaml
 from cluster_tune.formats.evoca import parse_evoca
 from cluster_tune.formats.irace.parameters import parse_irace_parameters
 from cluster_tune.formats.paramils.pcs import parse_pcs
@@ -18,7 +19,9 @@ def parse_parameter_file(text: str, file: Path, notices: list[str], paramils: bo
     if not first:
         raise InputError("it has no parameters", file)
     if re.match(r'\{\s*(?:"|$)', first):
-        return parse_configspace(text, file, notices)
+        return parse_configspace(parse_json(text, file), file, notices)
+    if re.search(r"^hyperparameters *:", text, re.MULTILINE):
+        return parse_configspace(parse_yaml(text, file), file, notices)
     if first.isdigit():
         return parse_evoca(text, file)
     if re.match(r"""[^\s"'{[|]++\s*+["']|\[(?:global|forbidden)\]""", first, re.IGNORECASE):

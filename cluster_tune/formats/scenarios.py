@@ -17,8 +17,9 @@ OPTIONS: dict[ScenarioKind, dict[str, str]] = {
     ParamIlsScenario: paramils.OPTIONS,
 }
 
+# A name and its sign. SMAC also takes a space alone, but `algo categorical {…}` is a parameter.
 _SETTING = re.compile(
-    r"(?:^|;)[ \t]*+([\w-]++)[ \t]*+(=(?!=)|<<?-|:|[ \t](?=[\w./]))", re.MULTILINE
+    r"(?:^|;)[ \t]*+([\w-]++)[ \t]*+(=(?!=)|<<?-|:|(?<=[ \t])(?=[\w./$~])(?!\w+ *[\[{]))", re.M
 )
 _SHARED = ("seed", "deterministic", "instances", "execDir", "testInstances", "digits")
 _ESSENTIAL = {"algo", "paramfile", "run_obj"}

@@ -2,11 +2,13 @@
 
 An inactive parameter is `None`, which spreads as R's `NA` does: `NA & FALSE` is false,
 `NA | TRUE` is true, `NA %in% …` is false, and anything else is `NA`.
+Arithmetic is decimal, so 0.7 + 0.2 + 0.1 is 1.
 """
 
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 Value = bool | int | float | str
@@ -39,6 +41,13 @@ ARITHMETIC: dict[str, Callable[..., float]] = {
     "exp": math.exp,
     "log": math.log,
     "number": lambda x: x,
+}
+# The operations that are exact on decimals. Decimal's own % and // would round towards zero.
+_ON_DECIMALS: dict[str, Callable[..., Any]] = {
+    **{op: ARITHMETIC[op] for op in ("+", "-", "*", "/")},
+    "%%": lambda a, b: a - b * math.floor(a / b),
+    "%/%": lambda a, b: math.floor(a / b),
+    "^": lambda a, b: a**b if b and b == round(b) else math.pow(a, b),
 }
 
 
@@ -102,6 +111,9 @@ def compile_expression(expression: Expression, index: Mapping[str, int]) -> Comp
         return operator.itemgetter(index[args[0]])
     if op == "value":
         return lambda _: args[0]
+    if op in ARITHMETIC:
+        decimal = _arithmetic(expression, index)
+        return lambda values: None if (x := decimal(values)) is None else float(x)
     parts = [compile_expression(arg, index) for arg in args if isinstance(arg, Expression)]
     first = parts[0]
     if op == "in":
@@ -115,10 +127,8 @@ def compile_expression(expression: Expression, index: Mapping[str, int]) -> Comp
         return lambda values: None if (x := _number(first(values))) is None else not x
     if op == "inactive":
         return lambda values: first(values) is None
-    if op in COMPARISONS:
-        second = parts[1]
-        return lambda values: compare(op, first(values), second(values))
-    return _arithmetic(ARITHMETIC[op], parts)
+    second = parts[1]
+    return lambda values: compare(op, first(values), second(values))
 
 
 def truth(compiled: Compiled, values: Sequence[Value | None]) -> bool:
@@ -151,13 +161,30 @@ def _junction(parts: list[Compiled], decisive: bool) -> Compiled:
     return junction
 
 
-def _arithmetic(function: Callable[..., float], parts: list[Compiled]) -> Compiled:
-    def arithmetic(values: Sequence[Value | None]) -> float | None:
-        operands: list[Any] = [_number(part(values)) for part in parts]
-        try:
-            result = math.nan if None in operands else function(*map(float, operands))
-        except (ArithmeticError, ValueError):
-            return None
-        return None if math.isnan(result) else result
+def calculate(op: str, operands: Sequence[Any]) -> Any:
+    """The result of one of `ARITHMETIC` as a Decimal, or None if it has none."""
+    if None in operands:
+        return None
+    try:
+        if op in _ON_DECIMALS:
+            result = _decimal(_ON_DECIMALS[op](*map(_decimal, operands)))
+        else:
+            result = _decimal(ARITHMETIC[op](*map(float, operands)))
+    except (ArithmeticError, ValueError):
+        return None
+    return None if result.is_nan() else result
 
-    return arithmetic
+
+def _decimal(x: float | Decimal) -> Decimal:
+    """A float is taken as it is typed: 0.1 is one tenth."""
+    return Decimal(str(x) if isinstance(x, float) else x)
+
+
+def _arithmetic(expression: Expression, index: Mapping[str, int]) -> Compiled:
+    """Like `compile_expression`, but it leaves a Decimal as it is, for the next operation."""
+    op, args = expression
+    if op not in ARITHMETIC:
+        operand = compile_expression(expression, index)
+        return lambda values: _number(operand(values))
+    parts = [_arithmetic(arg, index) for arg in args]
+    return lambda values: calculate(op, [part(values) for part in parts])

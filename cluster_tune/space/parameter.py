@@ -2,8 +2,9 @@
 
 import ast
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
@@ -19,6 +20,7 @@ MAX_INTEGER = 2**63 - 1
 MAX_REAL = 1e300
 # A real without `step` or `digits` keeps this many digits, so that an answer can be read and typed.
 SIGNIFICANT = 5
+UNSET = "unset"  # the default of an unset parameter, where it is not known what the target uses
 _DESCRIBED = 30  # values of a list that a message shows
 
 
@@ -35,7 +37,7 @@ def text(value: Value) -> str:
 class Parameter:
     """Reals and integers have `low` and `high`, the others `values`. One value means fixed.
 
-    `low_bound` and `high_bound` are irace's dependent bounds, which narrow `low` and `high`.
+    `low_bound` and `high_bound` are dependent bounds, which narrow `low` and `high`.
     `switch` is the text that goes before the value on a command line, such as `"--ants "`.
     `literals` are those of `values` that are the text of a Python object, such as "None" or
     "(64, 32)". Tuners and tables keep the text, and a Python target gets the object.
@@ -150,6 +152,18 @@ class Parameter:
             for value in self.values:
                 tables[-1][1].setdefault(form(text(value)), []).append(value)
         return tables
+
+    def between(self, low: float, high: float) -> "Parameter":
+        """The part of a range that lies between two numbers. Raises SpaceError if it is empty."""
+        low, high = max(float(low), self.low), min(float(high), self.high)
+        if self.step is not None and low <= self._steps[-1]:
+            low = self._steps[bisect_left(self._steps, low)]
+        if self.kind == "integer" and low <= high:
+            low, high = math.ceil(low), math.floor(high)
+        default: Any = self.default
+        if default is not None:
+            default = min(max(default, low), high)
+        return replace(self, low=low, high=high, default=default)
 
     def snap(self, x: float) -> Value:
         """The domain's value nearest to a number."""

@@ -1,8 +1,6 @@
 """The rules of a space: which parameters are active, within what bounds, and what is forbidden."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -124,13 +122,7 @@ class SpaceRules:
         high = self._highs[i](values) if i in self._highs else parameter.high
         if low is None or high is None:
             return None
-        low, high = max(float(low), parameter.low), min(float(high), parameter.high)
-        if parameter.kind == "integer" and low <= high:
-            low, high = math.ceil(low), math.floor(high)
-        default: Any = parameter.default
-        if default is not None:
-            default = min(max(default, low), high)
-        return replace(parameter, low=low, high=high, default=default)
+        return parameter.between(low, high)
 
     def complete(
         self, values: Assignment, fill: Callable[[Parameter], Value] = Parameter.usual

@@ -29,11 +29,12 @@ def spell_space(space: Space) -> Iterator[str]:
 
 
 def _row(parameter: Parameter) -> tuple[str, ...]:
+    default = "" if parameter.default is None else spell_value(parameter.default)
     return (
         parameter.name,
         "fixed" if parameter.fixed else parameter.kind,
         spell_domain(parameter),
-        "" if parameter.default is None else spell_value(parameter.default),
+        default + " (not passed)" * parameter.unset,
         spell(parameter.condition) if parameter.condition else "",
     )
 
@@ -56,6 +57,8 @@ def spell_domain(parameter: Parameter) -> str:
         return separator.join(map(spell_value, parameter.values))
     low = spell(parameter.low_bound) if parameter.low_bound else parameter.low
     high = spell(parameter.high_bound) if parameter.high_bound else parameter.high
+    if parameter.low_bound and parameter.low_bound == parameter.high_bound:
+        return f"equals {low}"
     step = f", step {parameter.step}" if parameter.step else ""
     return f"{low} to {high}{step}{', log' * parameter.log}"
 

@@ -29,6 +29,13 @@ def holds(expression):
         ("irace", "x > 5 & on | c == 2", True),
         ("irace", "x > 5 & (on | c == 2)", False),
         ("irace", "!x == 4", True),
+        ("job", "0.7 + 0.2 + 0.1 == 1 and 1 - 0.9999 == 0.0001 and 0.1 * x == 0.3", True),
+        (
+            "job",
+            "0.3 %% 0.1 == 0 and -7 %% x == 2 and 0.1^2 == 0.01 and floor(1 / x * x) == 1",
+            True,
+        ),
+        ("job", "0.7 + 0.2 + 0.1000000000001 == 1", False),
         ("irace", "-x^2 == -9 & 2^-1 == .5 & 7 %% x == 1 & x-1-1 == 1e+0", True),
         ("irace", "as.numeric(c) + 1 == x", True),
         ("irace", 'heat == "WARM"', False),

@@ -1,10 +1,15 @@
 import json
 
 import pytest
+import yaml
 
 from cluster_tune.formats import read_space
 from cluster_tune.space import Random
 from tests.formats.samples import CONFIGSPACE, refusal, write
+
+ALIASES = "hyperparameters: &a0 []" + "".join(
+    f"\na{i + 1}: &a{i + 1} [{f'*a{i}, ' * 10}]" for i in range(9)
+)
 
 
 def read(tmp_path, text):
@@ -70,12 +75,31 @@ def test_configspace(folder):
     assert [space.complete(["adam", 0.001, n]) for n in (2, 3)] == [("adam", 0.001, 2), None]
 
 
+@pytest.mark.parametrize("start", ["", "\ufeff# saved\n---\n"])
+def test_configspace_yaml_is_read_as_its_json(folder, start):
+    text = start + yaml.dump(json.loads(CONFIGSPACE)).replace("\n", "\r\n")
+    space, same = read(folder, text), read_space(folder / "space.json")
+    assert (space.parameters, space.forbidden) == (same.parameters, same.forbidden)
+
+
+def test_yaml_gives_tuples_to_a_function(tmp_path):
+    layers = {"name": "layers", "type": "categorical", "choices": [(64, 32), (8,)]}
+    space = read(tmp_path, yaml.dump({"hyperparameters": [layers]}))
+    assert space.native(space.named(space.default)) == {"layers": (64, 32)}
+
+
+@pytest.mark.parametrize("listed", ['"(1,2)"', "'(1, 2)'", '"[1,2]"', "(1, 2)"])
+def test_crace_quotes_a_whole_list(tmp_path, listed):
+    space = read(tmp_path, f'a "" c (0, 1, 2)\nb "" i (5, 9) | a in {listed}')
+    assert [space.complete([a, 5])[1] for a in "012"] == [None, 5, 5]
+
+
 @pytest.mark.parametrize("kind", [{"type": "RELATION_LT"}, {"type": "RELATION", "lambda": "LESS"}])
-def test_configspace_relates_ordinals_by_position(tmp_path, kind):
-    ordinals = [{"name": n, "type": "ordinal", "sequence": ["low", "high"]} for n in "ab"]
+def test_configspace_relates_ordinals_by_value(tmp_path, kind):
+    ordinals = [{"name": n, "type": "ordinal", "sequence": [64, 32, 16]} for n in "ab"]
     clause = kind | {"left": "a", "right": "b"}
     space = read(tmp_path, json.dumps({"hyperparameters": ordinals, "forbiddens": [clause]}))
-    assert (space.forbids(["low", "high"]), space.forbids(["high", "low"])) == (True, False)
+    assert (space.forbids([16, 64]), space.forbids([64, 16])) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -95,6 +119,9 @@ def test_configspace_relates_ordinals_by_position(tmp_path, kind):
         ("2\nalpha 1 100 10\n100", 1, "announces 2"),
         (CONFIGSPACE.replace('"upper": 4', '"upper": 0'), 4, "is empty"),
         (CONFIGSPACE.replace('"IN"', '"ON"'), 8, "must be one of"),
+        ("hyperparameters:\n- name: !!python/name:os.getcwd", 2, "use plain numbers"),
+        ("hyperparameters:\n  - a\n b: c", 3, "not valid YAML"),
+        (ALIASES, 7, "1,000,000 values"),
         ("# nothing", None, "no parameters"),
         ("Dear reader", 1, "it is not a job"),
     ],

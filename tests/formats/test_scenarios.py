@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -48,6 +49,25 @@ def test_an_irace_scenario(folder):
 )
 def test_a_race_by_ranks_counts_instances_alike(folder, more, aggregate):
     assert irace(folder, more).aggregate == aggregate
+
+
+def test_crace_gets_both_bounds_and_only_under_capping(folder):
+    more = 'domType = "adaptive-dom"; maxTime = 99; boundMax = 5; boundDigits = 1\n'
+    words = irace(folder, more + "capping = 1").target.program.words
+    assert words[-3:] == ("{bound}", "5.0", "{targetRunnerArgs}")
+    assert irace(folder, more).target.program.words[-2] == "{instance}"
+
+
+def test_smac_needs_no_equals_signs(folder):
+    plain = smac(folder)
+    text = re.sub(" *= *", " ", SMAC_SCENARIO)
+    job = read_job(write(folder, {"scenario.txt": text}) / "scenario.txt")
+    assert (job.target, job.train, job.budget) == (plain.target, plain.train, plain.budget)
+
+
+def test_an_empty_test_list_means_no_test(folder):
+    job = smac(folder, "test_instance_file = none.txt\n", **{"none.txt": "\n"})
+    assert job.train and not job.test
 
 
 def test_irace_needs_no_setting(folder):

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from http import HTTPStatus
 
 import numpy as np
 import pytest
@@ -55,6 +56,55 @@ def test_a_job_needs_no_instances_unless_its_command_takes_one(folder):
     assert bare(folder, instances={"train": None, "test": None}).train == (NO_INSTANCE,)
     with pytest.raises(InputError, match="there are no instances"):
         bare(folder, instances=None, target={"command": "solve {instance}"})
+
+
+WEIGHTS = {
+    "c": {"equals": "1 - a - b"},
+    "b": {"range": [0, "1 - a"]},
+    "a": {"range": [0.0, 1.0], "default": 0.7},
+}
+
+
+def test_weights_add_up_to_one(folder):
+    space = bare(folder, parameters=WEIGHTS, forbidden="a + b + c != 1").space
+    assert space.calibration({"b": 0.2}) == (0.1, 0.2, 0.7)
+    drawn = [space.complete([None] * 3, lambda p, i=i: p.sample(Random(i))) for i in range(200)]
+    assert all(min(weights) >= 0 and sum(weights) == pytest.approx(1) for weights in drawn)
+
+
+def test_a_dependent_range_keeps_its_steps(folder):
+    ranges = {"n": {"range": [1, 20]}, "k": {"range": ["n - 1", "2 * n + 5"], "step": 5}}
+    space = bare(folder, parameters=ranges).space
+    drawn = [space.sample(Random(i)) for i in range(200)]
+    assert all(type(k) is int and k % 5 == 0 and n - 1 <= k <= 2 * n + 5 for n, k in drawn)
+
+
+def test_an_unset_parameter_is_not_passed_at_its_default(folder):
+    parameters = {
+        "window": {"range": [1, 99], "default": 16, "unset": True},
+        "mode": {"values": [1, 2], "unset": True},
+    }
+    space = bare(folder, parameters=parameters).space
+    assert (space.default, space.passed(space.default)) == ((16, "unset"), (None, None))
+    assert space.passed((17, 1)) == (17, 1)
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        ({"range": [0, "x"]}, "cyclic"),
+        ({"range": [0, "m"]}, "'m' is not a parameter"),
+        ({"range": [0, "1 / n"]}, "add type"),
+        ({"range": [0, "n"], "default": 9}, "default is outside its dependent bounds"),
+        ({"range": [0, 9], "unset": True}, "needs the range's 'default'"),
+        ({"values": list(HTTPStatus)}, r"'parameters.x.values\[1\]' is of the type HTTPStatus"),
+        ({"values": [(1, sys.version_info)]}, "of the type version_info"),
+        ({"values": [min, max]}, "List names instead"),
+    ],
+)
+def test_mistakes_in_a_domain(folder, x, message):
+    with pytest.raises(InputError, match=message):
+        bare(folder, parameters={"n": {"range": [1, 9], "default": 3}, "x": x})
 
 
 def test_aggregate_and_a_test_without_seeds(folder):

@@ -1,20 +1,17 @@
 """irace's parameter and forbidden files."""
 
-import math
 import re
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any
 
 from cluster_tune.errors import InputError, SpaceError, shown
 from cluster_tune.formats.draft import Draft
 from cluster_tune.formats.irace.r_script import statements
 from cluster_tune.formats.irace.rules import parse_rule
-from cluster_tune.formats.rules.bounds import interval
+from cluster_tune.formats.rules.bounds import parents_first, range_fields
 from cluster_tune.formats.rules.expressions import Vocabulary, literal
 from cluster_tune.formats.source import lines, located, read_text, spelled_number
-from cluster_tune.space import Expression, Kind, Parameter, Space
+from cluster_tune.space import Kind, Parameter, Space
 from cluster_tune.space.grid import decimals
 
 DEFAULT_DIGITS = 4
@@ -119,30 +116,14 @@ def _set_ranges(draft: Draft, bounds: dict[str, list[str]], digits: int) -> None
                 vocabulary.parse(end) if (x := spelled_number(end)) is None else literal(x)
                 for end in texts
             ]
-    parents = {name: sorted(low.names() | high.names()) for name, (low, high) in ends.items()}
-    try:
-        order = list(TopologicalSorter(parents).static_order())
-    except CycleError as error:
-        cycle = error.args[1]
-        message = f"the bounds are cyclic: {' -> '.join(cycle)}"
-        raise InputError(message, draft.file, draft.lines[cycle[0]]) from None
-    for name in filter(ends.__contains__, order):
+    with draft.blame():
+        order = parents_first(ends)
+    for name in order:
+        parameter = draft.parameters[name]
         with located(draft.file, draft.lines[name]):
-            draft.parameters[name] = _ranged(draft, name, ends[name], digits)
-
-
-def _ranged(draft: Draft, name: str, ends: list[Expression], digits: int) -> Parameter:
-    parameter = draft.parameters[name]
-    low, high = (interval(end, draft.parameters)[side] for side, end in enumerate(ends))
-    if not math.isfinite(low) or not math.isfinite(high):
-        raise SpaceError("its bounds have no finite limit; enclose them in min() or max()", name)
-    low_bound, high_bound = (end if end.names() else None for end in ends)
-    fields: dict[str, Any] = {"low_bound": low_bound, "high_bound": high_bound}
-    if parameter.kind == "integer":
-        low = math.ceil(low) if low_bound or low % 1 == 0 else low
-        high = math.floor(high) if high_bound or high % 1 == 0 else high
-        return replace(parameter, low=low, high=high, **fields)
-    # Rounding would cut off a bound such as 1e-8, and most of the scale with it.
-    fixed_ends = [x for x, bound in ((low, low_bound), (high, high_bound)) if not bound]
-    fields["digits"] = digits if all(decimals(x) <= digits for x in fixed_ends) else None
-    return replace(parameter, low=float(low), high=float(high), **fields)
+            fields = range_fields(ends[name], draft.parameters, parameter.kind == "integer")
+            # Rounding would cut off a bound such as 1e-8, and most of the scale with it.
+            stated = (fields[end] for end in ("low", "high") if not fields[f"{end}_bound"])
+            if parameter.kind == "real" and all(decimals(x) <= digits for x in stated):
+                fields["digits"] = digits
+            draft.parameters[name] = replace(parameter, **fields)

@@ -1,10 +1,12 @@
 """An irace 3 or 4 scenario, with the files that it names."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from cluster_tune.errors import shown
 from cluster_tune.execution.r.rules import with_r
 from cluster_tune.formats import instances
 from cluster_tune.formats.instances.lists import find, listed_lines
@@ -73,6 +75,10 @@ class IraceScenario:
         )
         with settings.peek("testInstancesFile").blame():
             instances.check_sets(train, test, notices)
+        if settings.of_crace:
+            notices.append(
+                "The scenario has crace's settings, so the runner is called as by crace."
+            )
         if starts := self._starts(space):
             space = _with_default(space, starts[0])
         runs = max(settings.count(key) or 0 for key in ("maxExperiments", "minExperiments"))
@@ -94,10 +100,11 @@ class IraceScenario:
 
     def _aggregate(self, capping: bool) -> Literal["mean", "relative"]:
         """irace's F-test compares by ranks, so no instance counts for more than another."""
-        tests = ("F-test", "friedman", "t-test", "t.none", "t.holm", "t.bonferroni")
-        tests += ("t-test-holm", "t-test-bonferroni")
-        test = self.settings["testType"].choice(*tests, default="t-test" if capping else "F-test")
-        return "mean" if test.startswith("t") else "relative"
+        node = self.settings["testType"]
+        test = node.text().lower() if node else ""
+        if test not in ("", "none") and not re.match(r"[ft][-.]?test|friedman|t\.", test):
+            raise node.error(f"'{node.name}' must be F-test or t-test, not {shown(node.value)}")
+        return "mean" if test.startswith("t") or (capping and test[:1] != "f") else "relative"
 
     def _workdir(self) -> Path:
         """Without `execDir`, irace runs in the folder that it was started in. That is taken to be

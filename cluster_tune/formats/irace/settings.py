@@ -35,9 +35,14 @@ _STEERING = """scenarioFile logFile recoveryFile sampleInstances testNbElites te
     loadBalancing mpi quiet debugLevel softRestart softRestartThreshold elitistNewInstances
     elitistLimit cappingAfterFirstTest cappingType boundType boundAsTimeout postselection
     nbIterations nbExperimentsPerIteration minNbSurvival nbConfigurations mu confidence"""
+# These steer crace, which reads irace's files. Its scenarios are known by them.
+_CRACE = """domType logDir logLevel recoveryDir testExperimentSize testParallel bindCores
+    modelUpdateByStep sampleInsStrict sampleInsFrequency instancePatience globalModel aggressiveTest
+    boundMaxDEV shuffleInstances shuffleInstancesOnNew shuffleInstancesOnTest eliteInstances
+    expectInstances modelUpdateBySampling eliteRef maxNbElites"""
 PATHS, NUMBERS = _PATHS.split(), _NUMBERS.split()
 _DECISIVE = (*REFUSED, *PATHS, *NUMBERS, *_OTHERS.split())
-KEYS = (*_DECISIVE, *_STEERING.split())
+KEYS = (*_DECISIVE, *_STEERING.split(), *_CRACE.split())
 # Each option of irace's command line, folded, and its setting.
 OPTIONS = {folded(key): key for key in KEYS} | {
     "p": "parameterFile",
@@ -117,6 +122,10 @@ class IraceSettings(Settings):
                     "command never runs code; name the parameter file, or use `check`"
                 )
                 raise InputError(message, self.file, line)
+
+    @property
+    def of_crace(self) -> bool:
+        return any(key in self._line_of or self.peek(key) for key in _CRACE.split())
 
     def count(self, key: str) -> int | None:
         """irace writes 0 for a setting that is off."""

@@ -25,6 +25,7 @@ def read_target(settings: IraceSettings, workdir: Path, space: Space) -> Target:
     """
     bound, folder = settings.seconds("boundMax"), str(settings.folder)
     capping = bound is not None and _capping(settings)
+    bound = None if settings.of_crace and not capping else bound
     par = (settings.seconds("boundPar") or 1) if capping else 1
     digits = min(settings.count("boundDigits") or 0, 15)
     retries = settings.count("targetRunnerRetries") or 0
@@ -42,7 +43,7 @@ def read_target(settings: IraceSettings, workdir: Path, space: Space) -> Target:
     else:
         cutoff = bound or settings.seconds("targetRunnerTimeout")
         aclib = bool(settings.count("aclib"))
-        words, shell = _call(settings, bounded=bound is not None, aclib=aclib)
+        words, shell = _call(settings, _bound_words(settings, bound, digits), aclib)
         program = Command(
             words,
             "irace-aclib" if aclib else "irace",
@@ -68,7 +69,15 @@ def read_target(settings: IraceSettings, workdir: Path, space: Space) -> Target:
 def _capping(settings: IraceSettings) -> bool:
     if settings["capping"]:
         return bool(settings.count("capping"))
-    return settings.seconds("maxTime") is not None and settings["elitist"].value != 0
+    by_default = not settings.of_crace and settings["elitist"].value != 0
+    return by_default and settings.seconds("maxTime") is not None
+
+
+def _bound_words(settings: IraceSettings, bound: float | None, digits: int) -> str:
+    """What stands for {bound} in the call. crace passes `boundMax` after the run's own bound."""
+    if bound is None:
+        return ""
+    return f"{{bound}} {bound:.{digits}f}" if settings.of_crace else "{bound}"
 
 
 def _function(
@@ -99,7 +108,7 @@ def _program(settings: IraceSettings, key: str, default: str | None = None) -> s
     return str(settings.named_file(key, default))
 
 
-def _call(settings: IraceSettings, bounded: bool, aclib: bool) -> tuple[tuple[str, ...], bool]:
+def _call(settings: IraceSettings, bound: str, aclib: bool) -> tuple[tuple[str, ...], bool]:
     """The command's words, and whether they are one line for a shell."""
     runner = _program(settings, "targetRunner", "target-runner")
     node = settings["targetCmdline"] or settings["targetRunnerLauncherArgs"]
@@ -112,11 +121,14 @@ def _call(settings: IraceSettings, bounded: bool, aclib: bool) -> tuple[tuple[st
             raise node.error(f"unknown placeholder {shown(placeholder)}{hint}")
     if "{targetRunnerArgs}" not in line:
         raise node.error(f"'{node.name}' must hold {{targetRunnerArgs}}")
-    line = "" if aclib else line if bounded else line.replace("{bound}", "")
+    line = "" if aclib else line.replace("{bound}", bound)
     first = runner
     if settings["targetRunnerLauncher"]:
         first = _program(settings, "targetRunnerLauncher")
         line = line if "{targetRunner}" in line else f"{{targetRunner}} {line}"
+        if settings.of_crace:  # its launcher is a command, with arguments
+            first, _, arguments = first.partition(" ")
+            line = f"{arguments} {line}"
     elif not settings["targetCmdline"]:
         line = line.replace("{targetRunner}", "")
     if needs_shell(line) or re.search(r"[$*?~]", line):

@@ -42,7 +42,9 @@ class InstanceReader:
                 found = [i for i in in_folder(node.text(), self._root) if i.name.endswith(suffix)]
         else:
             found = self._from_list(node.file(path), may_have_seeds=node is seeded or not paramils)
-        if not found:
+        if not found and prefix:  # ParamILS demands a test list, so its users give an empty one
+            self._notices.append(f"'{node.name}' gives no instances, so there is no test on them.")
+        elif not found:
             raise node.error(f"no instances: '{node.name}' gives none")
         return found
 

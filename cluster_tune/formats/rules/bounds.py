@@ -1,20 +1,49 @@
-"""The widest range that a dependent bound can give, by interval arithmetic."""
+"""Ranges whose ends depend on other parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from itertools import product
+from typing import Any
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Expression, Parameter
-from cluster_tune.space.expression import ARITHMETIC
+from cluster_tune.space.expression import ARITHMETIC, calculate
 
 Extremes = tuple[float, float]
 
 _EVERYTHING = (-math.inf, math.inf)
 
 
-def interval(expression: Expression, parameters: Mapping[str, Parameter]) -> Extremes:
+def parents_first(ends: Mapping[str, Sequence[Expression]]) -> list[str]:
+    """The names of the ranges, each after those that its ends speak of."""
+    parents = {
+        name: sorted({n for end in both for n in end.names()}) for name, both in ends.items()
+    }
+    try:
+        return [name for name in TopologicalSorter(parents).static_order() if name in ends]
+    except CycleError as error:
+        cycle = error.args[1]
+        raise SpaceError(f"its bounds are cyclic: {' -> '.join(cycle)}", cycle[0]) from None
+
+
+def range_fields(
+    ends: Sequence[Expression], parameters: Mapping[str, Parameter], whole: bool
+) -> dict[str, Any]:
+    """The fields of a Parameter with these ends. `low` and `high` are the widest they can give."""
+    fields: dict[str, Any] = {}
+    for side, (key, inwards) in enumerate((("low", math.ceil), ("high", math.floor))):
+        x, dependent = _interval(ends[side], parameters)[side], bool(ends[side].names())
+        if not math.isfinite(x):
+            raise InputError("the bounds have no finite limit; enclose them in min() or max()")
+        fields[key] = inwards(x) if whole and (dependent or x % 1 == 0) else float(x)
+        fields[f"{key}_bound"] = ends[side] if dependent else None
+    return fields
+
+
+def _interval(expression: Expression, parameters: Mapping[str, Parameter]) -> Extremes:
+    """The least and the most that an expression can give, by interval arithmetic."""
     op, args = expression
     if op in ("name", "value"):
         if op == "name" and (parent := parameters[args[0]]).numeric:
@@ -27,7 +56,7 @@ def interval(expression: Expression, parameters: Mapping[str, Parameter]) -> Ext
         return min(numbers), max(numbers)
     if op not in ARITHMETIC:
         raise InputError("a bound must be a number, or arithmetic on parameters")
-    return _applied(op, [interval(arg, parameters) for arg in args])
+    return _applied(op, [_interval(arg, parameters) for arg in args])
 
 
 def _applied(op: str, operands: list[Extremes]) -> Extremes:
@@ -40,8 +69,5 @@ def _applied(op: str, operands: list[Extremes]) -> Extremes:
         return _EVERYTHING
     # Every other operation is monotone in each operand, so its extremes are at the corners.
     corners = zip(*operands, strict=True) if op in ("+", "min", "max") else product(*operands)
-    try:
-        results = [ARITHMETIC[op](*map(float, corner)) for corner in corners]
-    except (ArithmeticError, ValueError):
-        return _EVERYTHING
-    return _EVERYTHING if any(map(math.isnan, results)) else (min(results), max(results))
+    results = [calculate(op, corner) for corner in corners]
+    return _EVERYTHING if None in results else (float(min(results)), float(max(results)))

@@ -1,6 +1,7 @@
 """Expressions with their words resolved against the parameters."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -160,9 +161,9 @@ class Vocabulary:
             return word
         return constant
 
-    def _membership(self, subject: Expression, listed: Iterable[Expression]) -> Expression:
+    def _membership(self, subject: Expression, listed: Sequence[Expression]) -> Expression:
         parameter, values = self._named(subject), []
-        for item in listed:
+        for item in _unquoted(listed, parameter) if self.dialect == "irace" else listed:
             given = self._given(item, parameter)
             named = self.dialect == "irace" and self._named(item) is not None
             if given is None and (item.op != "word" or named):
@@ -179,6 +180,14 @@ class Vocabulary:
         if not 1 <= len(args) <= most:
             raise InputError(f"{function}() cannot take {len(args)} arguments")
         return Expression(op, tuple(map(self._resolve, args)))
+
+
+def _unquoted(listed: Sequence[Expression], parameter: Parameter | None) -> Sequence[Expression]:
+    """crace writes a whole list in quotes: `search in "(1,2)"`."""
+    whole = str(listed[0].args[0]) if len(listed) == 1 and listed[0].op == "value" else ""
+    if not re.fullmatch(r"c?\(.*\)|\[.*\]", whole) or (parameter and whole in parameter.values):
+        return listed
+    return [literal(item.strip(" \"'")) for item in whole.removeprefix("c")[1:-1].split(",")]
 
 
 def _position(ordinal: Parameter) -> Expression:

@@ -1,17 +1,20 @@
 """A job's `[parameters]`, and a tuner's own domains."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 from cluster_tune.errors import SpaceError, shown, suggestion
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.rules.expressions import Vocabulary
-from cluster_tune.formats.source import read_text
-from cluster_tune.space import Calibration, Kind, Parameter, Space, Value
+from cluster_tune.formats.rules.bounds import parents_first, range_fields
+from cluster_tune.formats.rules.expressions import Vocabulary, literal
+from cluster_tune.formats.source import read_text, spelled_number
+from cluster_tune.space import Calibration, Expression, Kind, Parameter, Space, Value
+from cluster_tune.space.parameter import UNSET
 from cluster_tune.space.rules import MAX_PARAMETERS
-from cluster_tune.validation import Line, Many, Number, Text
+from cluster_tune.validation import Line, Number, Text
 
 _DOMAIN_KEYS = ("range", "values", "value", "type", "log", "step", "ordered", "default")
 
@@ -30,34 +33,76 @@ def read_parameters(job: Node, folder: Path, notices: list[str]) -> Space:
     for clause in job["forbidden"].items():
         with clause.blame():
             forbidden.append(vocabulary.parse(clause.text()))
-    return _checked(lambda: Space(parameters, forbidden), table, job["forbidden"] or table)
+    with _blamed(table, job["forbidden"] or table):
+        space = Space(parameters, forbidden)
+        for parameter, value in zip(parameters, space.default, strict=True):
+            if (
+                table.is_table
+                and parameter.default is not None
+                and value not in (None, parameter.default)
+            ):
+                raise SpaceError("the default is outside its dependent bounds", parameter.name)
+    return space
 
 
-def _checked(build: Callable[[], Space], table: Node, rest: Node) -> Space:
+@contextmanager
+def _blamed(table: Node, rest: Node) -> Iterator[None]:
+    """Give a mistake the place of its parameter in `table`, or else that of `rest`."""
     try:
-        space = build()
-        _ = space.default
+        yield
     except SpaceError as error:
         node = table[error.parameter] if error.parameter and table.is_table else rest
         raise node.error(error.message) from None
-    return space
 
 
 def _inline(table: Node) -> list[Parameter]:
     nodes = {name: _as_table(table[name]) for name in table.read(dict[Line, Any], {})}
     if not 0 < len(nodes) <= MAX_PARAMETERS:
         raise table.error(f"a job needs 1 to {MAX_PARAMETERS} entries under [parameters]")
-    parameters = []
-    for name, node in nodes.items():
-        switch = node.fields(*_DOMAIN_KEYS, "when", switch=Text)
+    names = Vocabulary((Parameter(name, "real") for name in nodes), "job")
+    ends = {name: _ends(node, names) for name, node in nodes.items()}
+    with _blamed(table, table):
+        order = parents_first(ends)
+    parameters: dict[str, Parameter] = {}
+    for name in order:
+        node = nodes[name]
+        passing = node.fields(*_DOMAIN_KEYS, "equals", "when", switch=Text, unset=bool)
         with node.blame():
-            parameters.append(Parameter(name, **switch, **_domain(node)))
-    vocabulary = Vocabulary(parameters, "job")
-    for i, node in enumerate(nodes.values()):
+            parameter = Parameter(name, **passing, **_domain(node, ends[name], parameters))
+            parameters[name] = _with_unset_value(parameter)
+    vocabulary = Vocabulary(parameters.values(), "job")
+    for name, node in nodes.items():
         if when := node["when"]:
             with when.blame():
-                parameters[i] = replace(parameters[i], condition=vocabulary.parse(when.text()))
-    return parameters
+                condition = vocabulary.parse(when.text())
+            parameters[name] = replace(parameters[name], condition=condition)
+    return [parameters[name] for name in nodes]
+
+
+def _with_unset_value(parameter: Parameter) -> Parameter:
+    """Where no default says which value is not passed, the parameter gains one for that."""
+    if not parameter.unset or parameter.default is not None:
+        return parameter
+    if parameter.numeric:
+        raise SpaceError("'unset' needs the range's 'default', or else 'values'", parameter.name)
+    return replace(parameter, kind="categorical", values=(UNSET, *parameter.values), default=UNSET)
+
+
+def _ends(node: Node, names: Vocabulary) -> list[Expression]:
+    """The two ends of a range, or none. With `equals`, both are the same."""
+    given = node["equals"] or node["range"]
+    items = [given, given] if node["equals"] else given.items()
+    if given and len(items) != 2:
+        raise given.error(f"'{given.name}' must be two numbers: [low, high]")
+    with given.blame():
+        return [
+            names.parse(item.value) if _is_rule(item.value) else literal(item.number())
+            for item in items
+        ]
+
+
+def _is_rule(value: object) -> bool:
+    return isinstance(value, str) and spelled_number(value) is None
 
 
 def _as_table(node: Node) -> Node:
@@ -69,19 +114,24 @@ def _as_table(node: Node) -> Node:
     return node if node.is_table else Node({"value": node.value}, node.document, node.keys)
 
 
-def _domain(node: Node, numbers: Kind | None = None) -> dict[str, Any]:
-    """The fields of a Parameter. `numbers` is the kind that a range has unless it says so."""
+def _domain(
+    node: Node, ends: list[Expression], known: Mapping[str, Parameter], numbers: Kind | None = None
+) -> dict[str, Any]:
+    """The fields of a Parameter. A range has `ends`, which may speak of the `known` parameters.
+
+    `numbers` is the kind that a range has unless it says so.
+    """
     kind = node["type"].choice(*get_args(Kind), default=None)
-    form = node.one_of("range", "values", "value") or ("value" if "value" in node.value else None)
+    form = node.one_of("range", "equals", "values", "value") or ("value" in node.value and "value")
     default = node["default"]
     fields: dict[str, Any] = {"default": default.listed_value() if default else None}
-    for key in ("ordered",) if form == "range" else ("log", "step"):
+    for key in ("ordered",) if ends else ("log", "step"):
         if node[key]:
-            needed = "values" if form == "range" else "range"
+            needed = "values" if ends else "range"
             raise node[key].error(f"'{node[key].name}' only goes with '{needed}'")
-    if form == "range":
-        return fields | _range(node, kind or numbers)
-    if form is None:
+    if ends:
+        return fields | _range(node, kind or numbers, ends, known)
+    if not form:
         if kind != "boolean":
             raise node.error(
                 f"'{node.name}' needs 'range', 'values', 'value' or type = \"boolean\""
@@ -108,30 +158,37 @@ def _typed_number(node: Node, kind: Kind) -> Value:
     return float(node.number()) if kind == "real" else node.whole(-(2**63) + 1, 2**63 - 1)
 
 
-def _range(node: Node, kind: Kind | None) -> dict[str, Any]:
-    ends = node["range"].read(Many[Number])
-    if len(ends) != 2:
-        raise node["range"].error(f"'{node['range'].name}' must be two numbers: [low, high]")
+def _range(
+    node: Node, kind: Kind | None, ends: list[Expression], known: Mapping[str, Parameter]
+) -> dict[str, Any]:
     if kind not in (None, "real", "integer"):
         raise node["type"].error(f"'{node.name}' has a range, so its type is real or integer")
-    step = node["step"].read(Number, None)
-    stated = node["default"].value if isinstance(node["default"].value, float) else 0
-    whole = all(isinstance(x, int) for x in (*ends, step or 1, stated))
-    if whole and not (kind or step or node["default"]) and _may_be_real(*ends):
-        low, high = ends
+    step, default = node["step"].read(Number, None), node["default"].value
+    numbers = [step, default, *(x for end in ends for x in _numbers(end, known))]
+    whole = kind == "integer" if kind else not any(isinstance(x, float) for x in numbers)
+    fields = range_fields(ends, known, whole)
+    low, high = fields["low"], fields["high"]
+    if whole and not kind and None in numbers[2:]:
+        raise node.error(f'\'{node.name}\' is ambiguous: add type = "real" or type = "integer"')
+    if whole and not (kind or step or node["default"]) and _may_be_real(low, high):
         raise node["range"].error(
             f"'{node.name}' is ambiguous: write range = [{low}.0, {high}.0] for real numbers, "
             'or add type = "integer" for whole numbers only'
         )
-    kind = kind or ("integer" if whole else "real")
-    low, high = (float(x) if kind == "real" else int(x) if x == int(x) else x for x in ends)
-    return {
-        "kind": kind,
-        "low": low,
-        "high": high,
-        "step": step,
-        "log": node["log"].read(bool, False),
-    }
+    kind = "integer" if whole else "real"
+    return fields | {"kind": kind, "step": step, "log": node["log"].read(bool, False)}
+
+
+def _numbers(end: Expression, known: Mapping[str, Parameter]) -> Iterator[Value | None]:
+    """The numbers that show whether an end is whole, and None for each operation that hides it."""
+    op, args = end
+    if op == "name":
+        yield from known[args[0]].values or [known[args[0]].low]
+    elif op == "value":
+        yield args[0]
+    elif op not in ("floor", "ceiling", "trunc", "round") or len(args) > 1:
+        yield from [None] * (op in ("/", "sqrt", "exp", "log"))
+        yield from (x for arg in args if isinstance(arg, Expression) for x in _numbers(arg, known))
 
 
 def _may_be_real(low: float, high: float) -> bool:
@@ -148,7 +205,10 @@ def read_domains(table: Node, space: Space) -> Space:
         node.fields(*_DOMAIN_KEYS)
         with node.blame():
             parameters[space.index[name]] = _narrowed(parameters[space.index[name]], node)
-    return _checked(lambda: space.with_parameters(parameters), table, table)
+    with _blamed(table, table):
+        own = space.with_parameters(parameters)
+        _ = own.default
+    return own
 
 
 def _narrowed(parent: Parameter, node: Node) -> Parameter:
@@ -156,7 +216,7 @@ def _narrowed(parent: Parameter, node: Node) -> Parameter:
     numbers: Kind | None = parent.kind if parent.numeric else None
     if parent.fixed and kinds in ({int}, {float}):  # fixed in the job, and tuned by this entry
         numbers = "integer" if kinds == {int} else "real"
-    fields = _domain(node, numbers)
+    fields = _domain(node, _ends(node, Vocabulary([], "job")), {}, numbers)
     if "low" in fields:
         if fields["kind"] != numbers:
             needed = f"stay {numbers}" if numbers else "be a list of some of the job's values"
@@ -175,6 +235,8 @@ def _narrowed(parent: Parameter, node: Node) -> Parameter:
         fields["literals"] = tuple(v for v in parent.literals if v in fields["values"])
         fields["kind"] = fields["kind"] if node["ordered"] or node["type"] else parent.kind
     own = Parameter(parent.name, condition=parent.condition, switch=parent.switch, **fields)
+    if parent.unset:  # its default decides how the target is called, so no tuner may change that
+        return replace(own, default=parent.default, unset=True)
     if own.default is None and parent.default is not None:
         try:
             return replace(own, default=parent.default)
