@@ -29,6 +29,7 @@ MEASUREMENTS = {
     "wall_time": "wall_seconds",
     "memory": "memory_mb",
 }
+Fidelity = tuple[float, float] | None  # the least and the most that a target can be told to do
 
 
 class Stop(NamedTuple):
@@ -97,6 +98,18 @@ class Result:
         return value
 
 
+def portion(run: "Run | EarlierRun", result: Result | None, fidelity: Fidelity) -> float:
+    """The share of a full run that a budget in runs is charged.
+
+    Without a result it is the least that the run can be charged.
+    """
+    share = run.fidelity / fidelity[1] if run.fidelity and fidelity else 1.0
+    if run.stop and (result is None or (result.status == "partial" and result.progress)):
+        effort, _ = result.progress[-1] if result else run.stop.curve[0]
+        share *= min(1, effort / run.stop.full)
+    return share
+
+
 NamedValues = tuple[tuple[str, Value], ...]  # of the parameters that were active
 
 
@@ -109,6 +122,8 @@ class EarlierRun(NamedTuple):
     cap: float | None
     result: Result
     comparable: bool  # its target and its instance are the present ones
+    fidelity: float | None = None
+    stop: Stop | None = None
 
 
 class RepetitionId(NamedTuple):

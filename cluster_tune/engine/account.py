@@ -10,14 +10,16 @@ from cluster_tune.runs import Run
 _UNTIMED_ESTIMATE = 1000
 
 
-def left_of(budget: Budget, runs: int, seconds: float) -> Budget | None:
+def left_of(budget: Budget, runs: float, seconds: float) -> Budget | None:
     """What remains of a budget once this much is spent. None if nothing does."""
     if runs >= (budget.runs or math.inf) or seconds >= (budget.seconds or math.inf):
         return None
-    return Budget(budget.runs and budget.runs - runs, budget.seconds and budget.seconds - seconds)
+    return Budget(
+        budget.runs and math.ceil(budget.runs - runs), budget.seconds and budget.seconds - seconds
+    )
 
 
-def share_of(budget: Budget, runs: int, seconds: float) -> float:
+def share_of(budget: Budget, runs: float, seconds: float) -> float:
     return min(1, max(runs / (budget.runs or math.inf), seconds / (budget.seconds or math.inf)))
 
 
@@ -34,6 +36,7 @@ class Account:
         self.budgets, self.free, self._pace = budgets, free, pace
         self.order: dict[Run, int] = {}
         self._seconds = [0.0]  # of target time, after each run
+        self._used = [0.0]  # of a budget in runs, after each run
 
     @property
     def spent(self) -> int:
@@ -46,7 +49,11 @@ class Account:
     def seconds_after(self, spent: int) -> float:
         return self._seconds[spent]
 
-    def charge(self, run: Run, seconds: float) -> None:
+    def used_after(self, spent: int) -> float:
+        return self._used[spent]
+
+    def charge(self, run: Run, seconds: float, portion: float = 1) -> None:
+        self._used.append(round(self._used[-1] + portion, 9))
         self.order[run] = len(self.order)
         self._seconds.append(self._seconds[-1] + seconds)
 
@@ -56,19 +63,21 @@ class Account:
 
     def stage(self, spent: int) -> Budget | None:
         """The first budget that `spent` runs leave something of."""
-        return next((b for b in self.budgets if left_of(b, spent, self._seconds[spent])), None)
+        used, seconds = self._used[spent], self._seconds[spent]
+        return next((b for b in self.budgets if left_of(b, used, seconds)), None)
 
     def in_runs(self, budget: Budget, spent: int) -> int:
-        """The budget in runs; target time is converted at the pace of the first `spent`."""
+        """The runs that a budget buys, at the pace of the first `spent`."""
+        runs = budget.runs and math.ceil(budget.runs * (spent / (self._used[spent] or 1) or 1))
         if budget.seconds is None:
-            return budget.runs or 0
+            return runs or 0
         if used := self._seconds[spent]:
             estimate = math.ceil(spent * budget.seconds / used)
         else:
             estimate = spent + (
                 math.ceil(budget.seconds / self._pace) if self._pace else _UNTIMED_ESTIMATE
             )
-        return min(estimate, budget.runs or estimate)
+        return min(estimate, runs or estimate)
 
     @property
     def total(self) -> int:
@@ -77,4 +86,4 @@ class Account:
 
     @property
     def share(self) -> float:
-        return share_of(self.budgets[-1], self.spent, self.seconds)
+        return share_of(self.budgets[-1], self._used[-1], self.seconds)

@@ -1,12 +1,12 @@
 """One execution of one step of a tuner, on true results."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from cluster_tune.job import Budget
-from cluster_tune.runs import Event, Result, Run
+from cluster_tune.runs import Event, Result, Run, portion
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.protocol import Cost
 
@@ -60,6 +60,10 @@ class Charging:
     def seconds(self) -> float:
         return self._driver.account.seconds_after(self.spent)
 
+    @property
+    def used(self) -> float:
+        return self._driver.account.used_after(self.spent)
+
     def _stage(self) -> Budget:
         stage = self._driver.account.stage(self.spent)
         if stage is None:
@@ -83,11 +87,16 @@ class Charging:
         rejected = self._driver.rejected
         return bool(rejected) and rejected.get(calibration, (self.spent,))[0] < self.spent
 
-    def __call__(self, runs: Sequence[Run]) -> list[Cost]:
+    def within_budget(self, runs: Sequence[Run]) -> list[Cost]:
+        return self(runs, to_the_end=False)
+
+    def __call__(self, runs: Sequence[Run], to_the_end: bool = True) -> list[Cost]:
         driver, before = self._driver, self.spent
         account, results = driver.account, driver.log.results
         costs: list[Cost] = []
         for i, run in enumerate(runs):
+            if not to_the_end and account.stage(self.spent) != self.limit:
+                break
             if self._rejected(run.calibration):
                 costs.append(None)
                 continue
@@ -108,7 +117,7 @@ class Charging:
         if driver.rejected:
             return [
                 None if self._rejected(run.calibration) else cost
-                for run, cost in zip(runs, costs, strict=True)
+                for run, cost in zip(runs, costs, strict=to_the_end)
             ]
         return costs
 
@@ -116,8 +125,13 @@ class Charging:
         driver, limit = self._driver, self._driver.account.budgets[-1].runs
         wanted = (run for run in runs if not self._rejected(run.calibration))
         new = dict.fromkeys(run for run in wanted if driver.account.is_new(run, self.spent))
-        affordable = islice(new, limit and limit - self.spent)
-        driver.missing.update((run, None) for run in affordable if run not in driver.log.results)
+        left = (limit or math.inf) - self.used
+        for run in new:
+            if left <= 0:
+                break
+            if (result := driver.log.results.get(run)) is None:
+                driver.missing[run] = None
+            left -= portion(run, result, driver.job.target.fidelity)
         return Waiting()
 
     def result(self, run: Run) -> Result:
@@ -142,13 +156,8 @@ class Charging:
             return ended, now
 
         ended, slots = self.once(news)
-        charged = []
-        for i in ended:
-            if driver.account.stage(self.spent) != self.limit:
-                break  # the step goes on, so that the tuner can still name its answer
-            self([runs[i]])
-            charged.append(runs[i])
-        return charged, slots
+        charged = [runs[i] for i in ended]
+        return charged[: len(self.within_budget(charged))], slots
 
     def age(self, run: Run) -> float:
         return self._driver.machine.age(run)

@@ -16,11 +16,20 @@ from cluster_tune.engine.charging import BUDGET_SPENT, Charging, Position, Stopp
 from cluster_tune.engine.log import Log
 from cluster_tune.engine.past import Past, cost_of
 from cluster_tune.job import Budget, Entry, Job
-from cluster_tune.runs import RepetitionId, Result, Run
+from cluster_tune.runs import RepetitionId, Result, Run, portion
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuners.finish import Finish
-from cluster_tune.tuners.protocol import Capped, Cost, PastRun, Problem, Score, Tally, Tuner
+from cluster_tune.tuners.protocol import (
+    Capped,
+    Cost,
+    Partial,
+    PastRun,
+    Problem,
+    Score,
+    Tally,
+    Tuner,
+)
 from cluster_tune.tuners.ranking import ranked
 
 # Until a tuner has made this share of the earlier runs, its best must beat the earlier answer.
@@ -43,6 +52,9 @@ def problem_of(job: Job, entry: Entry) -> Problem:
         features={i.name: i.features for i in job.train if i.features},
         objectives=job.objectives,
         constraints=job.constraints,
+        relative=job.aggregate == "relative",
+        fidelity=target.fidelity,
+        shows_progress=target.shows_progress,
     )
 
 
@@ -83,6 +95,7 @@ class Driver:
         # The label is no part of the key, so two settings of one tuner share their random numbers.
         self._key = (job.seed, entry.tuner, repetition)
         self.machine = Machine()
+        self.until: Callable[[], str | None] = lambda: None  # a reason to stop between two steps
         self.missing: OrderedDict[Run, None] = OrderedDict()  # the runs needed now
         self.restart()
 
@@ -119,7 +132,7 @@ class Driver:
         return (self.past.spent,) if isinstance(self.tuner, Finish) else ()
 
     def _open_account(self, past: Past) -> None:
-        left = [left_of(budget, past.spent, past.seconds) for budget in self._budgets]
+        left = [left_of(budget, past.spent - past.saved, past.seconds) for budget in self._budgets]
         budgets = [budget for budget in left if budget]
         known = {run: result.target_seconds for run, _, result in past.history.evidence}
         pace = past.seconds / past.spent if past.spent else sum(known.values()) / (len(known) or 1)
@@ -132,6 +145,11 @@ class Driver:
         return self.past.spent + self.account.spent
 
     @property
+    def used(self) -> float:
+        """`spent` as a budget in runs counts it: a partial run by its share of a full one."""
+        return self.past.spent - self.past.saved + self.account.used_after(self.account.spent)
+
+    @property
     def seconds(self) -> float:
         """The target time of those runs."""
         return self.past.seconds + self.account.seconds
@@ -139,7 +157,7 @@ class Driver:
     @property
     def total(self) -> int:
         """`limit` in runs: an estimate if it is given in seconds."""
-        if left_of(self.limit, self.past.spent, self.past.seconds):
+        if left_of(self.limit, self.past.spent - self.past.saved, self.past.seconds):
             return self.past.spent + self.account.total
         return self.limit.runs or self.spent
 
@@ -230,6 +248,7 @@ class Driver:
         try:
             while not self.stopped and not pause():
                 self.position = Charging(self, self.position).finish()
+                self.stopped = self.until()
         except Waiting:
             pass
         except Stopped as stop:
@@ -238,12 +257,14 @@ class Driver:
     def charge(self, run: Run, result: Result, phase: str) -> None:
         self.log.charge(self.id, self.spent, run, phase)
         self._count(run, result, self.account.spent)
-        self.account.charge(run, result.target_seconds)
+        self.account.charge(
+            run, result.target_seconds, portion(run, result, self.job.target.fidelity)
+        )
 
     def _count(self, run: Run, result: Result, order: int) -> None:
-        """A capped run has no cost to count, so a mean beside such runs is too low."""
+        """A capped or partial run has no cost to count, so a mean beside such runs is too low."""
         cost = self.cost(run, result)
-        if isinstance(cost, Capped):
+        if isinstance(cost, Capped | Partial):
             return
         if result.status == "rejected":
             self.rejected.setdefault(run.calibration, (order, result))

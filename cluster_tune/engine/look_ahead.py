@@ -47,7 +47,7 @@ class _Guessing:
         self.spent, self._began, self._limit = spent, at.spent, account.total
         self.limit = account.stage(account.spent) or account.budgets[-1]
         self.budget = account.in_runs(self.limit, account.spent)
-        self.seconds = account.seconds
+        self.seconds, self.used = account.seconds, account.used_after(account.spent)
         self.proposals, self.idle = at.proposals, at.free
         self._driver, self.want = driver, want
         self._requests = _REQUESTS_PER_RUN * (want + 100)
@@ -102,6 +102,8 @@ class _Guessing:
         if cut_short or (len(self._guessed) >= self.want and self.guesses >= _FEWEST_GUESSES):
             raise _Enough
         return costs
+
+    within_budget = __call__
 
     def _add(self, run: Run, guesses: float) -> None:
         self.forecast[run] = min(guesses, self.forecast.get(run, guesses))

@@ -11,7 +11,7 @@ from cluster_tune.job import Budget, Entry, Job
 from cluster_tune.runs import EarlierRun, NamedValues, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.space.translation import Named, Translation
-from cluster_tune.tuners.protocol import Capped, Cost, History, PastRun
+from cluster_tune.tuners.protocol import Capped, Cost, History, Partial, PastRun
 from cluster_tune.tuners.ranking import ranked
 
 _GOOD = 4  # calibrations from each source, besides its answers, that are offered as starts
@@ -36,7 +36,16 @@ class Source(NamedTuple):
         """From runs made under `job`. On the instances in `same`, nothing has changed since."""
         values = cache(lambda calibration: tuple(job.space.named(calibration).items()))
         runs = [
-            EarlierRun(values(r.calibration), r.instance, r.seed, r.cap, result, r.instance in same)
+            EarlierRun(
+                values(r.calibration),
+                r.instance,
+                r.seed,
+                r.cap,
+                result,
+                r.instance in same,
+                r.fidelity,
+                r.stop,
+            )
             for r, result in results.items()
         ]
         return cls(runs, [job.space.named(answer) for answer in answers], job.maximise)
@@ -51,6 +60,7 @@ class Past:
     answer: Calibration | None = None  # by the evidence alone
     # What the same repetition has in the log. Its runs and seconds stay charged.
     spent: int = 0
+    saved: float = 0.0  # by how many full runs those fall short, as some were partial
     seconds: float = 0.0
     events: int = 0
     proposals: int = 0
@@ -66,6 +76,8 @@ def cost_of(run: Run, result: Result, maximise: bool, failure_cost: float | None
         return Capped(run.cap or 0)
     if result.status == "rejected":
         return None
+    if result.status == "partial":
+        return Partial(result.progress[-1][1] * (-1 if maximise else 1))
     cost = failure_cost if result.failed else result.cost
     return -cost if cost is not None and maximise else cost
 
@@ -119,12 +131,12 @@ def _sorted_out(
 
     train = {instance.name for instance in job.train}
     evidence, hints = [], []
-    for values, instance, seed, cap, result, comparable in source.runs:
+    for values, instance, seed, cap, result, comparable, fidelity, stop in source.runs:
         if comparable and instance in train and (calibration := same(values)):
-            run = Run(calibration, instance, seed, cap)
+            run = Run(calibration, instance, seed, cap, 0, fidelity, stop)
             cost = cost_of(run, result, job.maximise, job.target.failure_cost)
             evidence.append(PastRun(run, cost, result))
         elif calibration := within(values):
-            run = Run(calibration, instance, seed, cap)
+            run = Run(calibration, instance, seed, cap, 0, fidelity, stop)
             hints.append(PastRun(run, cost_of(run, result, source.maximise), result))
     return evidence, hints

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from cluster_tune.errors import InputError
 from cluster_tune.job import Budget, Constraint, Objective
-from cluster_tune.runs import Result, Run
+from cluster_tune.runs import Fidelity, Result, Run
 from cluster_tune.space import Calibration, Random, Space
 
 State = TypeVar("State")
@@ -25,6 +25,10 @@ Cost = float | None  # lower is better, whatever the job's direction; None is a 
 
 class Capped(float):
     """The cost of a run that was stopped at its cap. The true cost is at least this."""
+
+
+class Partial(float):
+    """What a run had reached at a lower fidelity, or when its `Stop` ended it."""
 
 
 class Score(NamedTuple):
@@ -117,6 +121,9 @@ class Problem:
     features: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by instance
     objectives: tuple[Objective, ...] = ()
     constraints: tuple[Constraint, ...] = ()
+    relative: bool = False  # each instance counts alike, whatever the size of its costs
+    fidelity: Fidelity = None  # if given, runs may have a lower one
+    shows_progress: bool = False  # runs may have a `Stop`
 
     def passes(self, rng: Random) -> Iterator[Pair]:
         """Shuffled passes over the instances with fresh seeds; one pass if seeds do nothing."""
@@ -154,6 +161,10 @@ class Evaluate(Protocol):
         """Runs charged so far, this step's included. Repeated requests are free."""
 
     @property
+    def used(self) -> float:
+        """`spent` as a budget in runs counts it: a partial run by its share of a full one."""
+
+    @property
     def budget(self) -> int:
         """The budget in runs when this step began; an estimate if it is given in seconds.
 
@@ -174,6 +185,9 @@ class Evaluate(Protocol):
 
     def __call__(self, runs: Sequence[Run]) -> list[Cost]:
         """The costs of some runs. Those of one call are performed side by side."""
+
+    def within_budget(self, runs: Sequence[Run]) -> list[Cost]:
+        """The same, but where the budget ends the step goes on, with the costs up to there."""
 
     def result(self, run: Run) -> Result:
         """All that was measured of a run whose cost has been given."""

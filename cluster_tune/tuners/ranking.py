@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from cluster_tune.space import Calibration
-from cluster_tune.tuners.protocol import Capped, PastRun
+from cluster_tune.tuners.protocol import Capped, Partial, PastRun
 
 _PRIOR_RUNS = 2  # each calibration is taken to have had this many middling runs as well
 
@@ -19,7 +19,7 @@ def ranked(runs: Iterable[PastRun]) -> list[Calibration]:
     lucky run can put a calibration first. A failure comes last, and a capped run half-way between
     its cap and the last. Among equal places, the lower mean cost comes first.
     """
-    runs = list(runs)
+    runs = [past for past in runs if not isinstance(past.cost, Partial)]
     costs: dict[str, list[float]] = defaultdict(list)
     for run, cost, _ in runs:
         costs[run.instance].append(math.inf if cost is None or isinstance(cost, Capped) else cost)
