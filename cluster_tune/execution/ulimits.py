@@ -10,7 +10,8 @@ import resource
 from pathlib import Path
 
 from cluster_tune.errors import SetupError
-from cluster_tune.execution.supervisor.surroundings import ulimit_advice
+from cluster_tune.execution import environment
+from cluster_tune.execution.supervisor.surroundings import initial_environment, ulimit_advice
 
 _LEAST_BYTES = 750 * 2**20  # a small tuning needs 600 MB, most of it for libraries
 _AMPLE_BYTES = 2**35
@@ -21,7 +22,11 @@ _TASKS, _TASKS_PER_SLOT = 32, 6
 
 
 def economise() -> None:
-    """Under a tight limit, have the libraries that are not yet loaded reserve little."""
+    """Under a tight limit, have the libraries that are not yet loaded reserve little.
+
+    Our programs call this first. No variable that is set from here on reaches a target.
+    """
+    environment.fix(initial_environment())
     address_space = _limit(resource.RLIMIT_AS)
     if (
         address_space < _AMPLE_BYTES
@@ -32,10 +37,8 @@ def economise() -> None:
         import ctypes
 
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        # glibc reserves 64 MB for each thread. The variable is for the processes that we start.
-        os.environ.setdefault("MALLOC_ARENA_MAX", "1")
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-            mallopt(_M_ARENA_MAX, 1)
+            mallopt(_M_ARENA_MAX, 1)  # or glibc reserves 64 MB for each thread
 
 
 def require_address_space() -> None:

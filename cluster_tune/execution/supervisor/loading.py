@@ -74,6 +74,7 @@ def load(plan: FunctionPlan) -> Loaded:
         else:
             run = _unpickle(plan.pickled) if plan.pickled else _import(plan.reference, plan.folder)
             prepare = getattr(run, "prepare", None)
+        _let_pools_fork()
         options = pickle.loads(plan.options)
         cap = None if "cap" in options else cap_parameter(run)
         if plan.counts and cap is None:
@@ -84,6 +85,15 @@ def load(plan: FunctionPlan) -> Loaded:
         start = "" if isinstance(error, SetupError) else NOT_STARTED
         cause = f"the target {plan.reference} cannot be loaded: {explain(error)}"
         raise SetupError(start + cause) from None
+
+
+def _let_pools_fork() -> None:
+    """From Python 3.14, a pool's processes would each run the user's whole script again."""
+    if sys.version_info >= (3, 14):
+        import multiprocessing
+
+        if multiprocessing.get_start_method(allow_none=True) is None:
+            multiprocessing.set_start_method("fork")
 
 
 def _import(reference: str, folder: str) -> Any:

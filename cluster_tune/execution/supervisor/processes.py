@@ -52,7 +52,7 @@ class Fuse:
 
     def attach_tree(self) -> None:
         """Also cover the groups that a run has started, as GNU `timeout` does for its child."""
-        groups = {int(fields[2]): None for pid in descendants() if (fields := _status(pid))}
+        groups = {int(fields[2]): None for pid in descendants() if (fields := status(pid))}
         groups.pop(os.getpgrp(), None)
         self.attach(*groups)
 
@@ -89,7 +89,7 @@ def _scan() -> dict[int, list[int]]:
     alive = {int(name) for name, _ in present}
     children: dict[int, list[int]] = {}
     for key in present:
-        if _first_parents.get(key, -1) not in alive and (fields := _status(int(key[0]))):
+        if _first_parents.get(key, -1) not in alive and (fields := status(int(key[0]))):
             _first_parents[key] = int(fields[1])  # it is new, or an orphan
         children.setdefault(_first_parents.get(key, 0), []).append(int(key[0]))
     return children
@@ -98,7 +98,7 @@ def _scan() -> dict[int, list[int]]:
 def usage(memory_limit: float) -> tuple[float, int]:
     """The CPU seconds and resident bytes of the processes that are still in the tree."""
     pids = descendants()
-    rows = [fields for pid in pids if (fields := _status(pid))]
+    rows = [fields for pid in pids if (fields := status(pid))]
     seconds = sum(int(ticks) for fields in rows for ticks in fields[11:15]) / _TICKS
     resident = sum(int(fields[21]) for fields in rows) * _PAGE
     if resident > memory_limit and len(rows) > 1:  # shared pages were counted many times
@@ -111,7 +111,7 @@ def _proportional_bytes(pid: int) -> int:
     return int(rest.split()[0]) * 1024 if found else 0
 
 
-def _status(pid: int) -> list[bytes]:
+def status(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat that follow the name; none if the process has gone."""
     return read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 

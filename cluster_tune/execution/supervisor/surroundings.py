@@ -1,4 +1,4 @@
-"""Tells when a failure is the machine's doing: a folder that has gone, or a `ulimit`."""
+"""What a run finds around it: its variables, and faults of the machine such as a `ulimit`."""
 
 import os
 import re
@@ -10,6 +10,16 @@ _NO_PROCESS = (
     r"(?i)temporarily unavailable|can(not|'t) fork|pthread_create|(start|launch|create).*thread"
 )
 _NO_MEMORY = r"(?i)MemoryError|alloc|out of memory|failed to map"
+
+
+def initial_environment(pid: int | str = "self") -> dict[str, str]:
+    """The variables with which a process started. Python itself adds some, such as LC_CTYPE."""
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:  # noqa: PTH123
+            entries = os.fsdecode(file.read()).split("\0")
+    except OSError:  # not on Linux, where only commands that make no runs work
+        return dict(os.environ)
+    return {name: text for name, _, text in (entry.partition("=") for entry in entries) if name}
 
 
 def not_started(error: Exception | str) -> Outcome:
