@@ -65,11 +65,11 @@ class Journal:
         self._unsynced = False
         self._failure: StoreError | None = None
 
-    def append(self, table: str, row: Row) -> None:
-        """Hand the row to the operating system, so that it survives this process."""
+    def append(self, table: str, *rows: Row) -> None:
+        """Hand the rows to the operating system, so that they survive this process."""
         if self._failure:  # nothing may follow a torn line
             raise self._failure
-        line = orjson.dumps([table, row], default=float, option=orjson.OPT_APPEND_NEWLINE)
+        line = b"".join(orjson.dumps([table, row], default=float) + b"\n" for row in rows)
         try:
             with writing(self._path):
                 if self._file is None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+FORMAT = 3  # of a results folder
 METRIC = "metrics_"  # before the name of a measurement that the target gives
 
 _REPETITION = {"tuner": str, "repetition": int}
@@ -26,6 +27,9 @@ _RUN = {
     "memory_mb": float,
     "repeat": int,
     **_CHANGED,
+    "fidelity": float,
+    "stop": str,
+    "verdict": str,
 }
 
 
@@ -48,6 +52,7 @@ LAYOUTS = {
         {"calibration_id": str} | _CHANGED,
     ),
     "proposals": Layout(_REPETITION | {"order": int, "value": str, "runs": int}, None),
+    "progress": Layout({"run_id": int, "effort": float, "cost": float}, None),
     "unused": Layout({}, _RUN),
     "held": Layout({}, _RUN),
 }
@@ -58,4 +63,4 @@ RUN_TABLES = (*ASKED, "unused")  # the folder's own results
 # compacted last.
 LEFT_FOR = {"unused": ASKED, "held": (*RUN_TABLES, "withdrawn")}
 # These have no folder until they have rows.
-OPTIONAL = ("ablation", "controls", "withdrawn", "inherited", "held")
+OPTIONAL = ("ablation", "controls", "withdrawn", "inherited", "progress", "held")

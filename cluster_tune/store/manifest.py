@@ -10,9 +10,8 @@ from cluster_tune.runs import RepetitionId
 from cluster_tune.space import Value
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.files import adapter, exists, newest_path, read_json, write_json
+from cluster_tune.store.layout import FORMAT
 from cluster_tune.store.stages import Stage
-
-FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Manifest:
         try:
             if stored["format"] == 1:
                 stored |= _from_format_1(stored)
-            elif stored["format"] != FORMAT:
+            elif stored["format"] > FORMAT:
                 raise StoreError(
                     f"{folder} has format version {stored['format']}, and this cluster-tune "
                     f"reads versions up to {FORMAT}. Upgrade cluster-tune."

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 
 from cluster_tune.errors import StoreError
 from cluster_tune.store.files import part_files, patiently, replacing
+from cluster_tune.store.layout import FORMAT
 
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -39,10 +41,12 @@ class Part:
                 notes = {key.decode(): int(value) for key, value in schema.metadata.items()}
                 if "segment" not in notes:
                     raise ValueError("it does not say what it includes")
-                held = set(schema.names)
-                wanted = None if columns is None else [c for c in columns if c in held]
-                table = file.read(wanted, use_threads=False).replace_schema_metadata()
-                return cls(path, file.metadata.num_rows, schema.remove_metadata(), notes, table)
+                held = {(f.metadata or {}).get(b"name", b"").decode() or f.name: f for f in schema}
+                wanted = [c for c in (held if columns is None else columns) if c in held]
+                read = file.read([held[c].name for c in wanted], use_threads=False)
+                table = pa.table({c: read[held[c].name] for c in wanted})
+                schema = pa.schema({name: field.type for name, field in held.items()})
+                return cls(path, file.metadata.num_rows, schema, notes, table)
 
         return patiently(path, read)
 
@@ -70,9 +74,11 @@ def read_parts(table: Path, columns: Sequence[str] | None = None) -> list[Part]:
 
 
 def conformed(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
-    """A table with exactly these columns. One that it lacks is null."""
+    """A table with exactly these columns. One that it lacks is null, but `outdated` never is."""
     held = set(table.column_names)
-    columns = [table[f.name] if f.name in held else pa.nulls(rows, f.type) for f in schema]
+    columns = {f.name: table[f.name] if f.name in held else pa.nulls(rows, f.type) for f in schema}
+    if "outdated" in columns:
+        columns["outdated"] = columns["outdated"].fill_null(False)
     return pa.table(columns, schema=schema)
 
 
@@ -85,7 +91,23 @@ def once_each(table: pa.Table) -> pa.Table:
     return table.take(pc.index_in(table["run_id"].unique(), table["run_id"].combine_chunks()))
 
 
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Column names that differ by more than case, which DuckDB ignores: `t`, `T__2`."""
+    taken: dict[str, str] = {}
+    for name in names:
+        options = chain([name], (f"{name}__{number}" for number in count(2)))
+        free = next(option for option in options if option.casefold() not in taken)
+        taken[free.casefold()] = free
+    return list(taken.values())
+
+
 def write_part(path: Path, table: pa.Table, notes: Mapping[str, int]) -> None:
-    table = table.replace_schema_metadata({key: str(value) for key, value in notes.items()})
+    """A column that has another name in the file notes its own, for `Part.read`."""
+    fields = [
+        field if name == field.name else field.with_name(name).with_metadata({"name": field.name})
+        for field, name in zip(table.schema, distinct_names(table.column_names), strict=True)
+    ]
+    noted = {key: str(value) for key, value in {**notes, "format": FORMAT}.items()}
+    table = pa.table(table.columns, schema=pa.schema(fields, noted))
     with replacing(path) as draft:
         pq.write_table(table, draft, compression="zstd", write_page_checksum=True)

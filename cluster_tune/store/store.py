@@ -71,7 +71,7 @@ class Store:
         self._runs: dict[int, Run | EarlierRun] = {}
         self.held: dict[Run, Result] = {}
         self._held_ids: dict[Run, int] = {}
-        self._next_id = 0
+        self._next_id, self._dated = 0, False
         self._asked: set[int] = set()
         self._charged: dict[RepetitionId, list[int]] = defaultdict(list)
         self._ablated: set[int] = set()
@@ -88,7 +88,7 @@ class Store:
         return tables_of(self.folder, self.manifest)
 
     def _load(self, tables: "Tables") -> int:
-        read, found = RunReader(tables), {}
+        read, found, self._dated = RunReader(tables), {}, tables.dated
         for name in RUN_TABLES:
             for run_id, result, run in read(name, "run_id"):
                 if isinstance(run, Run) or run_id not in found:  # it counts if any table says so
@@ -110,7 +110,7 @@ class Store:
                 self.held[run], self._held_ids[run] = result, run_id
         aside = (
             i
-            for name in ("controls", "withdrawn", "held")
+            for name in ("controls", "withdrawn", "held", "progress")
             for (i,) in cells(tables, name, "run_id")
         )
         self._next_id = max([-1, *found, *aside]) + 1
@@ -179,12 +179,12 @@ class Store:
         return self._ids[run]
 
     def record(self, run: Run, result: Result) -> None:
-        run_id = self._release(run)
+        run_id = self._release(run) if run in self.held else self._new_id(result)
         self._append_run("unused", {}, run, result, run_id)
         self._keep(run_id, result, run)
 
     def hold(self, run: Run, result: Result) -> None:
-        self.held[run], self._held_ids[run] = result, self._new_id()
+        self.held[run], self._held_ids[run] = result, self._new_id(result)
         self._append_run("held", {}, run, result, self._held_ids[run])
 
     def discard(self, run: Run, why: str) -> None:
@@ -192,18 +192,23 @@ class Store:
         self._append_run("withdrawn", {"why": why}, run, result, self._release(run))
 
     def _release(self, run: Run) -> int:
-        """The id for a run's result: the one that it was held under, if it was."""
-        return self._held_ids.pop(run) if self.held.pop(run, None) else self._new_id()
+        """End a result's wait, and give the id that it was held under."""
+        del self.held[run]
+        return self._held_ids.pop(run)
 
-    def _new_id(self) -> int:
-        self._next_id += 1
-        return self._next_id - 1
+    def _new_id(self, result: Result) -> int:
+        """The id of a new execution. Its curve is stored first, so that no row lacks its curve."""
+        run_id, self._next_id = self._next_id, self._next_id + 1
+        if result.progress:
+            points = ({"run_id": run_id, "effort": e, "cost": c} for e, c in result.progress)
+            self._journal.append("progress", *points)
+        return run_id
 
     def inherit(self, run: Run, result: Result) -> None:
         self.results.setdefault(run, result)
 
     def control(self, run: Run, result: Result, purpose: str) -> None:
-        self._append_run("controls", {"purpose": purpose}, run, result, self._new_id())
+        self._append_run("controls", {"purpose": purpose}, run, result, self._new_id(result))
 
     def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
         charged = self._charged[who]
@@ -311,8 +316,9 @@ class Store:
         self._journal = Journal(
             self.folder, self._journal.number + (self._journal.number in segments)
         )
-        if segments:
+        if segments or self._dated:
             self.tables().compact()
+        self._dated = False
         self._rows, self._compacted = 0, time.monotonic()
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ from cluster_tune.store.files import newest_path, read_json, write_json
 from cluster_tune.store.folder import summarised_runs
 from cluster_tune.store.integrity import ADVICE, fault
 from cluster_tune.store.journal import Row, Segments, read_journal, segment_files
-from cluster_tune.store.layout import LAYOUTS, LEFT_FOR, METRIC, OPTIONAL, TABLES
+from cluster_tune.store.layout import FORMAT, LAYOUTS, LEFT_FOR, METRIC, OPTIONAL, TABLES
 from cluster_tune.store.parts import (
     TYPES,
     Part,
@@ -38,7 +38,7 @@ _WAITS = (0, 0.05, 0.2, 0.5)  # seconds before each look at a folder that may be
 def schema_of(name: str, columns: Columns, metrics: Sequence[str]) -> pa.Schema:
     before, after = LAYOUTS[name]
     fields = before | (columns.types | after if after else {})
-    if "run_id" in fields:
+    if "status" in fields:
         fields |= {METRIC + metric: float for metric in metrics}
     return pa.schema({column: TYPES[kind] for column, kind in fields.items()})
 
@@ -72,6 +72,8 @@ class Tables:
             parts = {name: read_parts(newest_path(folder, name), ()) for name in TABLES}
         except FileNotFoundError as error:
             return f"{error.filename or 'a part'} is missing"
+        formats = (part.notes.get("format") for own in parts.values() for part in own)
+        self.dated = any(number != FORMAT for number in formats)  # until the next compaction
         return fault(self._contents, self._journal, parts, spent, edition)
 
     @property
@@ -90,7 +92,8 @@ class Tables:
         """
         schema = self.schema(name)
         wanted = list(columns or schema.names)
-        needed = ["run_id"] * (name in LEFT_FOR) + ["outdated"] * current
+        needed = ["run_id"] * (name in LEFT_FOR)
+        needed += ["outdated"] * (current and "outdated" in schema.names)
         needed += ["instance_name", "seed", "repeat"] * (current and name == "tests")
         schema = _selected(schema, list(dict.fromkeys(wanted + needed)))
         parts = self._parts(name, schema.names)
@@ -100,8 +103,8 @@ class Tables:
             table = without(
                 table, [row["run_id"] for to in LEFT_FOR[name] for row in self._rows(to)]
             )
-        if current and table["outdated"].null_count < len(table):
-            table = table.filter(table["outdated"].is_null())
+        if "outdated" in needed:
+            table = table.filter(pc.invert(table["outdated"]))
         if current and name == "tests" and table["repeat"].null_count < len(table):
             table = _last_repeats(table)
         return table.select(wanted)
@@ -130,7 +133,7 @@ class Tables:
                 return [row["params"] and row["params"][position[column]] for row in rows]
             if column.startswith(METRIC):
                 return [row.get("metrics", {}).get(column[len(METRIC) :]) for row in rows]
-            return [row.get(column) for row in rows]
+            return [row.get(column, False if column == "outdated" else None) for row in rows]
 
         return pa.table({column: cells(column) for column in schema.names}, schema)
 
@@ -146,6 +149,8 @@ class Tables:
     def _compact(self, name: str) -> int:
         """One atomic rename, of a part that holds all that its predecessor held. Gives the rows."""
         schema, parts = self.schema(name), self._parts(name, ())
+        for draft in (self._folder / name).glob(".part-*.tmp"):  # as a kill left it in format 2
+            draft.unlink()
         if name in OPTIONAL and not (parts or self._rows(name)):
             return 0
         if name in LEFT_FOR:
@@ -154,7 +159,7 @@ class Tables:
             return len(table)
         # Other programs take a table's columns from its first part, so that one is widened last.
         for part in reversed(parts):
-            if part.schema != schema:
+            if part.schema != schema or part.notes.get("format") != FORMAT:
                 widened = conformed(Part.read(part.path).table, part.rows, schema)
                 write_part(part.path, widened, part.notes)
         recent = self._recent(name, schema, parts)

@@ -83,7 +83,7 @@ class Translator:
     def _cells(self, values: Named | None) -> Sequence[Any]:
         new = self._new
         if values is None:
-            return [None] * (len(new.types) + 3)
+            return [None] * (len(new.types) + 2) + [False]
         same = next(filter(None, (each.same(values) for each in self._translations)), None)
         if same:
             cells, key = new.encode(same), new.identify(same)
@@ -94,7 +94,7 @@ class Translator:
             key = hashlib.blake2b(spelled, digest_size=8).hexdigest()
         held = {name for name, cell in zip(new.types, cells, strict=True) if cell is not None}
         former = {name: value for name, value in values.items() if PREFIX + name not in held}
-        return [*cells, key, json.dumps(former) if former else None, None if same else True]
+        return [*cells, key, json.dumps(former) if former else None, not same]
 
 
 def _cell(value: Value | None, kind: type) -> Value | None:

@@ -83,6 +83,7 @@ def test_a_finished_tuning_keeps_its_answers_and_spends_no_more(tmp_path):
     assert answers(results) == answers(before) and results.evaluations == rows
     assert results.summary.answers[1].outputs == before.summary.answers[1].outputs
     assert "afresh" not in said
+    assert not pq.read_table(stored / "results/evaluations")["outdated"].null_count
     tested = cluster_tune.test(stored / "results", seeds=3, workers=2)
     assert answers(tested) == answers(before) and tested.summary.best.test_runs == 6
 

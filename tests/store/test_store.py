@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cluster_tune.errors import StoreError
-from cluster_tune.runs import RepetitionId, Result, Run
+from cluster_tune.runs import RepetitionId, Result, Run, Stop
 from cluster_tune.space import Parameter, Space
 from cluster_tune.store import tables
 from cluster_tune.store.columns import Columns
@@ -195,3 +195,34 @@ def test_nothing_follows_a_line_that_a_full_disk_tore(tmp_path, monkeypatch):
     store.compact()
     assert list(Store(tmp_path, JOB).results) == runs[:1]
     assert json.loads((tmp_path / "contents.json").read_text())["rows"]["unused"] == 1
+
+
+def test_partial_runs_come_back_with_their_limits_and_curves(tmp_path):
+    curve, default = ((0.1, 7.0), (1 / 3, 5.5)), JOB.space.default
+    made = {
+        Run(default, "0", 1): Result(5.5, progress=curve),
+        Run(default, "0", 1, fidelity=4): Result(None, "partial", progress=((4, 6.0),)),
+        Run(default, "0", 1, stop=Stop(curve, 2.5)): Result(None, "partial", progress=curve[:1]),
+    }
+    store = Store(tmp_path, JOB)
+    for order, (run, result) in enumerate(made.items()):
+        store.hold(run, result)
+        store.record(run, result)
+        store.charge(RepetitionId("clois", 0), order, run, "")
+    assert Store(tmp_path, JOB).results == made
+    store.compact()
+    assert Store(tmp_path, JOB).results == made
+    assert pq.read_table(tmp_path / "progress")["run_id"].to_pylist() == [0, 0, 1, 2]
+    assert pq.read_table(tmp_path / "evaluations")["outdated"].to_pylist() == [False] * 3
+
+
+def test_names_that_differ_only_by_case_stay_apart_in_duckdb(tmp_path):
+    space = Space([Parameter(name, "integer", low=0, high=9) for name in ("t", "T", "t__2")])
+    job, run = make_job("random", space), Run((1, 2, 3), "0", 1)
+    store = Store(tmp_path, job)
+    store.record(run, Result(1.0, metrics={"n": 4, "N": 5}))
+    store.compact()
+    names = "params_t, params_T__2, params_t__2__2, metrics_n, metrics_N__2"
+    query = f"SELECT {names} FROM '{tmp_path}/unused/*.parquet'"
+    assert duckdb.sql(query).fetchall() == [(1, 2, 3, 4, 5)]
+    assert Store(tmp_path, job).results == store.results

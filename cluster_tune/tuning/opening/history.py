@@ -84,7 +84,9 @@ class Pasts:
         if isinstance(run, EarlierRun):
             return run
         values = self._values(run.calibration)
-        return EarlierRun(values, run.instance, run.seed, run.cap, result, comparable)
+        return EarlierRun(
+            values, run.instance, run.seed, run.cap, result, comparable, run.fidelity, run.stop
+        )
 
     @cached_property
     def _inherited(self) -> list[Source]:

@@ -27,6 +27,8 @@ from cluster_tune.tuning.opening.repetition import Repetition, Standing
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from cluster_tune.tuning.opening.origins import Taken
+
 _NOTHING = Standing(LogPlace(), 0, [], None, {})
 
 
@@ -81,7 +83,7 @@ class Opening:
 
     def _carry_out(self, change: JobChange, request: Request) -> None:
         """Store the job, with the stages and tables that follow from it, and say what changes."""
-        manifest, inherited = change.manifest, list["pa.Table"]()
+        manifest, inherited = change.manifest, list[tuple["pa.Table", "pa.Table"]]()
         if request.start_from:
             from cluster_tune.tuning.opening.origins import take_in
 
@@ -107,14 +109,13 @@ class Opening:
             self._say(line)
 
     def _new_tables(
-        self, change: JobChange, inherited: list["pa.Table"]
+        self, change: JobChange, inherited: "Taken"
     ) -> Callable[[str], "pa.Table"] | None:
         """A function that gives each table for the changed job. None if no row changes."""
         if not (change.rows or inherited):
             return None
-        import pyarrow as pa
-
         from cluster_tune.store.translating import Translator
+        from cluster_tune.tuning.opening.origins import with_taken
 
         job, tables = change.manifest.job, self.store.tables()
         translate = Translator(self.store.columns, job, change.constants)
@@ -129,13 +130,8 @@ class Opening:
         instances = dict.fromkeys(LEFT_FOR, tuple(job.instances))
         instances |= dict.fromkeys(("evaluations", "ablation"), train)
 
-        def table(name: str) -> pa.Table:
-            rows = translate(tables.read(name), instances.get(name))
-            if name != "inherited":
-                return rows
-            return pa.concat_tables([rows, *inherited], promote_options="default")
-
-        return table
+        more = with_taken(translate(tables.read("inherited")), tables.read("progress"), inherited)
+        return lambda n: more[n] if n in more else translate(tables.read(n), instances.get(n))
 
     def _say_what_is_kept(self, change: JobChange) -> None:
         news = [*change.news, *(f"the domains of {label}" for label in sorted(change.own_domains))]

@@ -30,14 +30,29 @@ _MOST_ANSWERS = 8  # of a campaign, or a front
 _OWN_FOLDER = "--from needs another folder than --out. To carry on in this one, leave --from out."
 
 
+Taken = list[tuple[pa.Table, pa.Table]]  # rows for `inherited`, and their folder's `progress`
+
+
+def with_taken(runs: pa.Table, progress: pa.Table, taken: Taken) -> dict[str, pa.Table]:
+    """The tables `inherited` and `progress`, with more runs. Those get ids below zero."""
+    for rows, curves in taken:
+        ids = pa.array(range(-1 - len(runs), -1 - len(runs) - len(rows), -1), pa.int64())
+        owners = ids.take(pc.index_in(curves["run_id"], rows["run_id"].combine_chunks()))
+        curves = curves.set_column(0, "run_id", owners).drop_null()
+        rows = rows.set_column(rows.column_names.index("run_id"), "run_id", ids)
+        runs = pa.concat_tables([runs, rows], promote_options="default")
+        progress = pa.concat_tables([progress, curves])
+    return {"inherited": runs, "progress": progress}
+
+
 def take_in(
     named: Sequence[Path], folder: Path, manifest: Manifest, say: Callable[[str], None]
-) -> tuple[Manifest, list[pa.Table]]:
-    """The manifest with the `named` folders as origins, and their rows for `inherited`.
+) -> tuple[Manifest, Taken]:
+    """The manifest with the `named` folders as origins, and their runs.
 
     One that is an origin already is not read again, so it may since have moved or gone.
     """
-    inherited = []
+    inherited: Taken = []
     for path in named:
         if path.resolve() == folder.resolve():
             raise InputError(_OWN_FOLDER, folder)
@@ -50,8 +65,8 @@ def take_in(
 
 def _with_origin(
     path: Path, manifest: Manifest, say: Callable[[str], None]
-) -> tuple[Manifest, list[pa.Table]]:
-    """The manifest with one more origin, and that one's own origins; and rows for `inherited`."""
+) -> tuple[Manifest, Taken]:
+    """The manifest with one more origin, and that one's own origins; and their runs."""
     job, other = manifest.job, Manifest.read(path)
     if not job.space.index.keys() & other.job.space.index.keys():
         raise InputError("--from: its job has no parameter in common with this one", path)
@@ -86,7 +101,8 @@ def _with_origin(
     say(_line(path, made, sum(translate.outside(rows) for _, rows in groups), why))
     if leaked := [i.name for i in job.test if i.name in other.fingerprints[TRAINING]]:
         say(f"Note: {path} was tuned on the test instance {leaked[0]}, so the test may flatter")
-    return replace(manifest, origins=manifest.origins + [origin for origin, _ in groups]), made
+    manifest = replace(manifest, origins=manifest.origins + [origin for origin, _ in groups])
+    return manifest, [(rows, tables.read("progress")) for rows in made]
 
 
 def _lacking(rows: pa.Table, measurement: str) -> pa.ChunkedArray:
@@ -102,7 +118,7 @@ def _inherited(rows: pa.Table, origin: int, comparable: pa.ChunkedArray) -> pa.T
         "origin": pa.repeat(pa.scalar(origin, pa.int64()), len(rows)),
         "comparable": pc.and_(rows["comparable"], comparable),
         # Where a run still means the same, the other job's own parameters are of no more concern.
-        "former_params": pc.if_else(rows["outdated"].is_null(), None, rows["former_params"]),
+        "former_params": pc.if_else(rows["outdated"], rows["former_params"], None),
     }
     return pa.table(columns).drop_columns(["stderr"])
 
@@ -117,7 +133,7 @@ def _answers(path: Path) -> list[dict[str, Value]]:
 
 
 def _line(path: Path, tables: Sequence[pa.Table], outside: int, why: str) -> str:
-    counts = pc.field("comparable") & pc.field("outdated").is_null()
+    counts = pc.field("comparable") & ~pc.field("outdated")
     total, evidence = sum(map(len, tables)), sum(len(table.filter(counts)) for table in tables)
     parts = [f"{evidence} runs count as evidence and cost nothing"] * bool(evidence)
     if (guiding := total - evidence - outside) > 0:
