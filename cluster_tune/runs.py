@@ -68,6 +68,8 @@ class Result:
     `capped` is no failure: it says that the cost is at least the run's cap.
     `partial` is none either: the run had a lower `fidelity`, or its `stop` ended it. The last point
     of its `progress` has the effort that it took and the cost that it reached.
+    `unsolved` says that the target ended in good order, but without a solution.
+    `wrong` is a solved run that other runs of its instance have overruled.
     `rejected` is irace's `Inf`: the target worked, and says that the calibration is useless.
     """
 
@@ -85,6 +87,7 @@ class Result:
     memory_mb: float | None = None  # at its peak
     metrics: Mapping[str, float] = field(default_factory=dict)  # the target's own, all finite
     progress: Curve = ()  # the best cost so far, at a few dozen efforts at most
+    verdict: str | None = None  # what a solved run says of its instance, such as "SAT"
 
     @property
     def failed(self) -> bool:

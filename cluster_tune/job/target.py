@@ -1,14 +1,19 @@
 """The program that is tuned, and the limits of its runs."""
 
+import math
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from cluster_tune.runs import Result
+from cluster_tune.space.expression import Expression, compile_expression
 from cluster_tune.variables import expand_variables
 
 ConventionName = Literal[
     "template", "irace", "irace-aclib", "paramils", "smac", "aclib", "smac3", "evoca"
 ]
+_ONE_VARIABLE = re.compile(r"\$(\w+|\{\w+\})")
 
 
 @dataclass(frozen=True)
@@ -33,25 +38,37 @@ class Command:
     shell: bool = False  # `words` is one text that `sh` reads; values reach it only as data
     # As typed: a `$VARIABLE` may hold a licence key, so its value is never stored.
     environment: Mapping[str, str] = field(default_factory=dict)
+    progress: str | None = None  # finds a cost so far in a line, and perhaps the group `effort`
+    success: str | None = None  # a pattern that the output of every solved run has
+    params_line: str = "{name} = {value}"  # in the file that `{params_file}` names
 
     @property
     def is_wrapper(self) -> bool:
         return self.convention != "template"
 
     def has_placeholder(self, name: str) -> bool:
-        return not self.is_wrapper and any(
-            f"{{{name}}}" in word.replace("{{", "") for word in self.words
-        )
+        """`{instance_copy}` is also an `{instance}`."""
+        pattern = re.compile(rf"\{{{name}{'(_copy)?' * (name == 'instance')}\}}")
+        return not self.is_wrapper and any(pattern.search(w.replace("{{", "")) for w in self.words)
 
     def expanded_environment(self) -> dict[str, str]:
         return {name: expand_variables(value) for name, value in self.environment.items()}
+
+    def concealed(self) -> "Command":
+        """The same command, with a variable in place of each value in its environment."""
+        environment = {
+            name: value if _ONE_VARIABLE.fullmatch(value) else f"${{{name}}}"
+            for name, value in self.environment.items()
+        }
+        return replace(self, environment=environment)
 
 
 @dataclass(frozen=True)
 class Function:
     """`function(calibration, instance, seed, **options)`, which returns the cost.
 
-    It may return a dict of measurements that holds `cost`, and may take a parameter `cap`.
+    It may return a dict of measurements that holds `cost`, and may take the parameters `cap` and
+    `fidelity`. A generator shows its progress, as costs or as pairs of effort and cost.
     """
 
     reference: str  # "module:function", or an entry point's name such as "ga-nk"
@@ -83,9 +100,14 @@ class Target:
     capping: bool = False
     # The cost of any failed run. PAR-k is k × cutoff. None ranks failures below every success.
     failure_cost: float | None = None
+    failure_formula: Expression | None = None  # in its place: on a run's measurements and `cutoff`
     # The least and the most that the target can be told to do. Whole numbers give whole ones.
     fidelity: tuple[int | float, int | float] | None = None
     shows_progress: bool = False  # a run reports its cost as it goes, so a `Stop` can end it
+    area: bool = False  # the cost is the mean of the best so far, and not the last one shown
+    # The measurements on which all solved runs of an instance must agree, besides their verdicts,
+    # each with its relative tolerance. None compares nothing at all.
+    agree: Mapping[str, float] | None = field(default_factory=dict)
 
     @property
     def template(self) -> Command | None:
@@ -98,8 +120,31 @@ class Target:
         return self.program.cost in ("cpu-time", "wall-time", "runtime")
 
     @property
+    def progress_by_clock(self) -> bool:
+        """Whether the target shows its progress with no counter, so that its effort is time."""
+        pattern = self.program.progress if isinstance(self.program, Command) else None
+        return pattern is not None and "effort" not in re.compile(pattern).groupindex
+
+    @property
     def most_effort(self) -> float | None:
         """The cutoff in the cost's own unit, where the cost is the effort spent."""
         if self.timed:
             return self.cutoff
-        return None if self.program.cost == "reported" else self.program.cutoff_length
+        is_quality = self.program.cost == "reported" or self.shows_progress
+        return None if is_quality else self.program.cutoff_length
+
+    def counted(self, result: Result) -> float | None:
+        """The cost that a result counts as, in the target's sign; None if there is none.
+
+        A calibration that is rejected or wrong is worse than any penalty. So is a failed run that
+        lacks a measurement of the formula, in which `cost` is the number that the run printed.
+        """
+        if not result.failed or result.status in ("rejected", "wrong"):
+            return result.cost
+        if self.failure_formula is None:
+            return self.failure_cost
+        own = {"cost": result.raw_cost, "cutoff": self.most_effort or self.cutoff}
+        index = {name: i for i, name in enumerate(self.failure_formula.names())}
+        values = [own[name] if name in own else result.measurement(name) for name in index]
+        cost = compile_expression(self.failure_formula, index)(values)
+        return float(cost) if cost is not None and math.isfinite(cost) else None
