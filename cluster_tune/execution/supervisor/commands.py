@@ -16,7 +16,7 @@ from cluster_tune.execution.supervisor.evaluator import Evaluator
 from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Limits, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers
 from cluster_tune.execution.supervisor.output import Output
-from cluster_tune.execution.supervisor.surroundings import blamed, not_started
+from cluster_tune.execution.supervisor.surroundings import blamed, initial_environment, not_started
 from cluster_tune.execution.supervisor.watch import Watch, death
 
 # The kernel counts the supervisor's own memory into the peak of a process that it starts.
@@ -31,7 +31,8 @@ class Commands:
         self._evaluator = Evaluator(self._run, job_limits)
         self._convention = CONVENTIONS[plan.convention]
         os.environ.update(plan.environment)
-        self._environment = dict(os.environb)
+        variables = initial_environment() | plan.environment
+        self._environment = {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
 
     def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
         return runs
@@ -96,7 +97,7 @@ class Commands:
         return outcome._replace(
             detail=_with_tails(outcome.detail, *streams) if needs_tails else "",
             wall=wall,
-            cpu=watch.reaped_cpu,
+            cpu=watch.reaped_cpu + watch.counter.missed(watch.reaped_cpu),
             started=started,
             memory=watch.peak_memory,
             exit_code=None if breach else exit_code,

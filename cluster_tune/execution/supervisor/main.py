@@ -90,7 +90,7 @@ def _keep(supervisor: int, worker: int, channel: int, scratch: str) -> NoReturn:
 
 
 def _serve(plan: Plan, channel: int, scratch: str) -> NoReturn:
-    watch = Watch(channel)
+    watch = Watch(channel, plan.measured)
     performer: Performer
     if isinstance(plan.program, CommandPlan):
         performer = Commands(plan.program, watch, plan.limits)
@@ -116,6 +116,9 @@ def _perform(performer: Performer, runs: Sequence[Any], watch: Watch, plan: Plan
         if not outcomes:
             continue
         last = outcomes.pop()
+        for name, refusal in watch.hidden.items():
+            if last.status == "ok" and name not in (last.metrics or ()):
+                raise SetupError(refusal)
         done += outcomes
         attempts = 1 if outcomes else attempts + 1
         on_the_clock = last.status == "timeout" or plan.program.cost in ("wall-time", "runtime")

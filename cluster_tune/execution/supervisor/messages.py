@@ -104,6 +104,7 @@ class Plan(NamedTuple):
     program: CommandPlan | FunctionPlan
     limits: Limits  # the job's; a capped run brings tighter ones
     chunk_seconds: float
+    measured: tuple[str, ...] = ()  # what the job goes by, of the names in `measuring`
 
 
 class UnforkableError(Exception):

@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor import loading, processes
+from cluster_tune.execution.supervisor.measuring import CpuCounter
 from cluster_tune.execution.supervisor.messages import (
     MEASURED,
     FunctionPlan,
@@ -77,6 +78,7 @@ class FunctionRunner:
         scratch: str,
     ) -> None:
         self._target, self._plan, self._shared, self._scratch = target, plan, shared, scratch
+        self._counter = CpuCounter(own=True)
         # Writing 5 to this file has the kernel measure the process's peak memory afresh.
         self._clear_refs: int | None = None
         with contextlib.suppress(OSError):  # some kernels are built without it
@@ -126,7 +128,7 @@ class FunctionRunner:
             if outcome.status != "ok":
                 outcome = blamed(outcome, self._scratch)
             if limits.breach(outcome.wall, outcome.cpu, outcome.memory) or (
-                not keeps and (self._plan.fresh_forks or processes.has_children())
+                not keeps and (self._plan.fresh_forks or processes.has_children() or _masked())
             ):
                 return outcome, True
             progress.start = 0
@@ -143,6 +145,7 @@ class FunctionRunner:
         if self._clear_refs is not None:
             os.write(self._clear_refs, b"5")
         progress.started = time.time()
+        self._counter.restart()
         progress.cpu_before = time.process_time() + before[0]
         progress.start = time.monotonic()
         outcome = self._call(target, arguments, options)
@@ -150,8 +153,9 @@ class FunctionRunner:
         cpu = time.process_time() + children[0] - progress.cpu_before
         if os.getpid() != pid:  # the target forked, and both returned
             os._exit(0)
+        cpu += self._counter.missed(cpu)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peak = 1024 * (peak if children == before else max(peak, children[1]))
+        peak = 1024 * (peak if children[1] == before[1] else max(peak, children[1]))
         return outcome._replace(wall=wall, cpu=cpu, started=progress.started, memory=peak)
 
     def _options(self, target: loading.Loaded, cap: float | None) -> dict[str, Any]:
@@ -193,6 +197,17 @@ def _why_unreadable(returned: object) -> str:
     else:
         fault = "is not a finite number"
     return f"it returned {returned!r:.200}, which {fault}"
+
+
+def _masked() -> bool:
+    """Whether an ended child was so large that a later one's peak would be hidden behind it.
+
+    The kernel keeps only the largest peak of all children. One that is about our own size matters
+    little, since we count in every run.
+    """
+    if not (largest := _children()[1]):
+        return False
+    return 1024 * largest > 1.1 * int(processes.status(os.getpid())[21]) * mmap.PAGESIZE
 
 
 def _children() -> tuple[float, int]:

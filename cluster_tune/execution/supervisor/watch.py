@@ -6,9 +6,9 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from cluster_tune.execution.supervisor import processes
+from cluster_tune.execution.supervisor import measuring, processes
 from cluster_tune.execution.supervisor.messages import Limits, Outcome
 from cluster_tune.execution.supervisor.output import describe_exit
 
@@ -32,8 +32,11 @@ _FIRST_FUSE_LOOK, _LONGEST_FUSE_LOOK = 0.1, 2.0  # for new process groups
 class Watch:
     """Follows one child and its descendants: what they write, what they use, and their end."""
 
-    def __init__(self, channel: int) -> None:
-        self.channel = channel
+    def __init__(self, channel: int, measured: Collection[str]) -> None:
+        self.channel, self._measured = channel, measured
+        self.counter = measuring.CpuCounter(own=False)
+        self.hidden: dict[str, str] = {}  # the measurements that a run was seen to hide, and how
+        self._first_look = _SHORTEST_LOOK if measured else _FIRST_FUSE_LOOK
         self.fuse = processes.Fuse()
         self.cancelled = self.signalled = False
         self._readers: dict[int, Callable[[bytes], object]] = {}
@@ -60,7 +63,7 @@ class Watch:
     def begin_chunk(self) -> None:
         self._poll.register(self.channel, select.POLLIN)
         self.cancelled = False
-        self._look_for_groups_in(_FIRST_FUSE_LOOK)
+        self._look_for_groups_in(self._first_look)
         self.wait(0)
         self.signalled = self.was_suspended = False  # a signal between chunks hit no run
 
@@ -69,10 +72,11 @@ class Watch:
         self._pid = pid
         self.exit_code: int | None = None  # negative for a signal
         self.reaped_cpu = 0.0
+        self.counter.restart()
         self.peak_memory = 0
         self.was_suspended = False
         self.fuse.attach(pid)
-        self._look_for_groups_in(_FIRST_FUSE_LOOK)
+        self._look_for_groups_in(self._first_look)
 
     def _look_for_groups_in(self, seconds: float) -> None:
         self._fuse_pause, self._fuse_look = seconds, time.monotonic() + seconds
@@ -106,6 +110,8 @@ class Watch:
         """Handle the next events, and say whether there were any."""
         if (left := self._fuse_look - time.monotonic()) <= 0:
             self.fuse.attach_tree()
+            if self._measured:
+                self.hidden |= measuring.out_of_sight(self._measured, self.counter)
             self._look_for_groups_in(left := min(1.5 * self._fuse_pause, _LONGEST_FUSE_LOOK))
         events = self._poll.poll(min(max(seconds, 0), left) * 1000)
         for descriptor, _ in events:
@@ -145,6 +151,7 @@ class Watch:
         if wall > 0 and min(limits.cpu, limits.memory) < math.inf:
             cpu, memory = processes.usage(limits.memory)
             cpu += self.reaped_cpu - cpu_before
+            cpu += 0 if cpu_before else self.counter.missed(cpu)  # a runner counts for itself
         pause = min(limits.wall - wall, max((limits.cpu - cpu) / _BUSY_THREADS, _SHORTEST_LOOK))
         if limits.memory < math.inf:
             pause = min(pause, max(wall / 4, _SHORTEST_LOOK), _MEMORY_LOOK)

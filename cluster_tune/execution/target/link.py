@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from cluster_tune.execution.environment import users_environment
 from cluster_tune.execution.supervisor.messages import Reply, receive, send
 from cluster_tune.execution.supervisor.output import TAIL_BYTES, describe_exit
 from cluster_tune.execution.target.workload import Workload
@@ -38,7 +39,7 @@ class Link:
     def __init__(self, workload: Workload, variables: Mapping[str, str]) -> None:
         self.loading, self.scratch = True, ""
         self._answer_is_due = self._told_to_stop = True  # as after a stopped chunk
-        target, environment = workload.target, dict(os.environ)
+        target, environment = workload.target, users_environment()
         # Other configurators leave a wrapper's threads alone.
         if not target.program.is_wrapper or target.states_cpus or target.cpus > 1:
             environment |= dict.fromkeys(_THREAD_VARIABLES, str(target.cpus))

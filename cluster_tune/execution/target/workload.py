@@ -60,16 +60,17 @@ class Workload:
                 )
         names = measurement_names(job.objectives, job.constraints)
         needed = tuple(name for name in names if name not in MEASUREMENTS)
+        measured = tuple({program.cost} & {"cpu-time"} | {*names} & {"cpu_time", "memory"})
         if isinstance(program, Function):
             limits = job_limits(target, stops_itself=program.cost == "runtime")
-            plan = Plan(_function_plan(program, job), limits, CHUNK_SECONDS)
+            plan = Plan(_function_plan(program, job), limits, CHUNK_SECONDS, measured)
             is_told_time = target.timed and takes_cap(program, target.folder)
             target = replace(target, program=replace(program, callable=None, options={}))
             return cls(target, job.space, job.instances, plan, None, needed, is_told_time)
         environment = program.expanded_environment()  # here, since a worker may lack the variables
         caller = Caller(replace(program, environment=environment), target, job.space, job.instances)
         limits = job_limits(target, caller.passes_cutoff)
-        plan = Plan(_command_plan(caller.command), limits, CHUNK_SECONDS)
+        plan = Plan(_command_plan(caller.command), limits, CHUNK_SECONDS, measured)
         return cls(target, job.space, job.instances, plan, caller, needed)
 
     def unseen(self) -> list[str]:
