@@ -107,7 +107,7 @@ class Dispatcher:
         now = executor.now
         self.slot_seconds += slots * (now - self._clock)
         self._clock = now
-        for ticket, results in finished:
+        for ticket, results, _ in finished:
             chunk = self._chunks.pop(ticket)
             for run in chunk.runs:
                 self.flying.pop(run, None)

@@ -1,6 +1,6 @@
 """What the engine needs of whatever performs runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from cluster_tune.runs import Result, Run
@@ -17,6 +17,7 @@ class Done(NamedTuple):
 
     ticket: int
     results: Sequence[Result]
+    node: str = ""  # where a lost chunk was, which need not be the node that it was sent to
 
 
 class Lost(Done):
@@ -42,8 +43,13 @@ class Workers(Protocol):
     def now(self) -> float:
         """Seconds on this executor's clock."""
 
-    def submit(self, ticket: int, runs: Sequence[Run], node: str) -> None:
-        """Start a chunk by the next `wait`. The node must have a free slot."""
+    def submit(
+        self, ticket: int, runs: Sequence[Run], node: str, others: Collection[str] = ()
+    ) -> None:
+        """Start a chunk by the next `wait`. `node` must have a free slot.
+
+        On a cluster that is shared with other work, Dask may place it on one of `others` instead.
+        """
 
     def cancel(self, ticket: int) -> None:
         """Stop a chunk soon, without blocking. Its slot is busy until its `Done`."""
@@ -65,5 +71,11 @@ class Executor(Workers, Protocol):
     def free(self, node: str) -> int:
         """How many of a node's slots have no chunk. A node that has gone has none."""
 
-    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
+    def submit(
+        self,
+        ticket: int,
+        runs: Sequence[Run],
+        node: str | None = None,
+        others: Collection[str] = (),
+    ) -> None:
         """Without a `node`, the chunk goes to the one with the largest share of free slots."""

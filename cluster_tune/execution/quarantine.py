@@ -11,7 +11,7 @@ causes must not make it look guilty:
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
@@ -69,7 +69,13 @@ class Quarantine:
     def free(self, node: str) -> int:
         return max(0, self.nodes.get(node, 0) - self._busy[node])
 
-    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
+    def submit(
+        self,
+        ticket: int,
+        runs: Sequence[Run],
+        node: str | None = None,
+        others: Collection[str] = (),
+    ) -> None:
         node = node or max(self.nodes, key=lambda name: self.free(name) / self.nodes[name])
         keys, self._placed[ticket] = [key_of(run) for run in runs], node
         self._busy[node] += 1

@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -59,7 +59,13 @@ class SimulatedExecutor:
     def free(self, node: str) -> int:
         return len(self._free[node]) if node in self.nodes else 0
 
-    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
+    def submit(
+        self,
+        ticket: int,
+        runs: Sequence[Run],
+        node: str | None = None,
+        others: Collection[str] = (),
+    ) -> None:
         self.now += self._cpu() - self._cpu_counted
         node = node or max(self.nodes, key=lambda name: self.free(name) / self.nodes[name])
         chunk = self._chunks[ticket] = _Chunk(node, self._free[node].pop(), [])

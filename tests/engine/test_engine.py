@@ -58,7 +58,7 @@ class Recording(SimulatedExecutor):
         super().__init__(perform, slots)
         self.sizes, self.busy, self.lose_every = [], set(), lose_every
 
-    def submit(self, ticket, runs, node=None):
+    def submit(self, ticket, runs, node=None, others=()):
         assert len(self.busy) < self.slots
         self.busy.add(ticket)
         self.sizes.append(len(runs))
@@ -68,7 +68,7 @@ class Recording(SimulatedExecutor):
         done = super().wait(timeout)
         self.busy -= {ticket for ticket, _ in done}
         every = self.lose_every
-        return [Done(t, [] if every and t % every == 0 else results) for t, results in done]
+        return [Done(t, [] if every and t % every == 0 else results) for t, results, _ in done]
 
 
 def test_lost_runs_are_repeated_with_no_penalty():

@@ -137,7 +137,13 @@ class Gate:
         self.dropped.add(node)
         self._executor.drop(node, why)
 
-    def submit(self, ticket: int, runs: Sequence[Run], node: str | None = None) -> None:
+    def submit(
+        self,
+        ticket: int,
+        runs: Sequence[Run],
+        node: str | None = None,
+        others: Collection[str] = (),
+    ) -> None:
         first, node = runs[0], node or self._freest()
         assert node is not None
         if first.repeat > 0:
@@ -159,7 +165,8 @@ class Gate:
         done, self._returned = self._returned, []
         waits = (w.wait.deadline for w in self._waiters if isinstance(w.wait, Until))
         soonest = min([*waits, *self._errands.values()], default=float("inf")) - self.now
-        for ticket, results in self._executor.wait(0 if done else min(timeout, max(soonest, 1e-3))):
+        timeout = 0 if done else min(timeout, max(soonest, 1e-3))
+        for ticket, results, _ in self._executor.wait(timeout):
             flight = self.flights.pop(ticket)
             if flight.errand:
                 self._finish(ticket, flight, *flight.errand, results[0] if results else None)

@@ -122,7 +122,7 @@ def keep_full(executor, runs, condition=lambda done: False):
     deadline = time.monotonic() + 120
     while not fill(done):
         assert time.monotonic() < deadline, "waited in vain"
-        for ticket, results in executor.wait(0.05):
+        for ticket, results, _ in executor.wait(0.05):
             again = flying.pop(ticket)
             done += results
             waiting += [] if results else [(ticket + len(runs), again)]

@@ -32,7 +32,7 @@ class Mortal(SimulatedExecutor):
         super().__init__(perform, nodes)
         self.deaths, self._takes_tuning, self._where, self._away = 0, takes_tuning, {}, {}
 
-    def submit(self, ticket, runs, node=None):
+    def submit(self, ticket, runs, node=None, others=()):
         self._where[ticket] = node
         super().submit(ticket, runs, node)
 
@@ -43,7 +43,7 @@ class Mortal(SimulatedExecutor):
     def wait(self, timeout):
         self.nodes |= self._away
         done = super().wait(0 if self._away else timeout)
-        dead = {self._where[t] for t, results in done if any(r.failed for r in results)}
+        dead = {self._where[t] for t, results, _ in done if any(r.failed for r in results)}
         if dead and self._takes_tuning:
             raise Killed
         self.deaths += len(dead)
