@@ -56,6 +56,10 @@ class ClusterError(ClusterTuneError):
     """No worker is left, or none can start. The same command carries on."""
 
 
+class CutOff(ClusterError):
+    """The workers were lost and have not come back, so the tuning pauses."""
+
+
 def shown(value: object) -> str:
     """A user's text, quoted and short enough for a message."""
     text = str(value)
