@@ -1,21 +1,44 @@
 """Earlier work as data: what a tuner is told of runs that it did not ask for itself."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-from cluster_tune.engine.account import Account
+from cluster_tune.engine.account import Account, left_of
 from cluster_tune.job import Budget, Entry, Job
-from cluster_tune.runs import EarlierRun, NamedValues, Result, Run
-from cluster_tune.space import Calibration
+from cluster_tune.runs import EarlierRun, NamedValues, RepetitionId, Result, Run, portion
+from cluster_tune.space import Calibration, Space
 from cluster_tune.space.translation import Named, Translation
+from cluster_tune.store.ledger import Ledger
+from cluster_tune.store.stages import Stage, since_start
 from cluster_tune.tuners.protocol import Capped, Cost, History, Partial, PastRun
 from cluster_tune.tuners.ranking import ranked
 
 _GOOD = 4  # calibrations from each source, besides its answers, that are offered as starts
 _RUNS_A_START = 25  # one start is offered for so many runs of budget, as a source may mislead
+
+
+def named_values(space: Space) -> Callable[[Calibration], NamedValues]:
+    return cache(lambda calibration: tuple(space.named(calibration).items()))
+
+
+def earlier(
+    run: Run | EarlierRun,
+    result: Result,
+    comparable: bool,
+    values: Callable[[Calibration], NamedValues],
+) -> EarlierRun:
+    if isinstance(run, EarlierRun):
+        return run
+    calibration, instance, seed, cap, _, fidelity, stop = run
+    return EarlierRun(values(calibration), instance, seed, cap, result, comparable, fidelity, stop)
+
+
+def used_by(runs: Iterable[tuple[Run | EarlierRun, Result]], job: Job) -> float:
+    """What some runs take of a budget in runs."""
+    return round(sum(portion(run, result, job.target.fidelity) for run, result in runs), 9)
 
 
 class Source(NamedTuple):
@@ -34,20 +57,8 @@ class Source(NamedTuple):
         same: Container[str] = (),
     ) -> "Source":
         """From runs made under `job`. On the instances in `same`, nothing has changed since."""
-        values = cache(lambda calibration: tuple(job.space.named(calibration).items()))
-        runs = [
-            EarlierRun(
-                values(r.calibration),
-                r.instance,
-                r.seed,
-                r.cap,
-                result,
-                r.instance in same,
-                r.fidelity,
-                r.stop,
-            )
-            for r, result in results.items()
-        ]
+        values = named_values(job.space)
+        runs = [earlier(run, r, run.instance in same, values) for run, r in results.items()]
         return cls(runs, [job.space.named(answer) for answer in answers], job.maximise)
 
 
@@ -140,3 +151,49 @@ def _sorted_out(
             run = Run(calibration, instance, seed, cap, 0, fidelity, stop)
             hints.append(PastRun(run, cost_of(run, result, source.maximise), result))
     return evidence, hints
+
+
+class Pasts:
+    """Gives each repetition its `Past`: its own runs before its start, and those inherited.
+
+    Repetitions share none of their own runs, so they stay independent.
+    """
+
+    def __init__(self, log: Ledger, inherited: Sequence[Source] = ()) -> None:
+        assert log.manifest
+        self._log, self._inherited, space = log, inherited, log.manifest.job.space
+        self._values = named_values(space)
+
+    def stored(self, entry: Entry, repetition: int, outputs: dict[str, Any]) -> Past:
+        """By the stages that the folder has now. Withdrawing a run may change them."""
+        assert self._log.manifest
+        stages = self._log.manifest.stages[entry.label][repetition]
+        return self.of(entry, repetition, stages, outputs)
+
+    def of(
+        self, entry: Entry, repetition: int, stages: list[Stage], outputs: dict[str, Any]
+    ) -> Past:
+        assert self._log.manifest
+        manifest, stages = self._log.manifest, since_start(stages)
+        start = stages[0].start
+        if not (start or manifest.origins):
+            return Past()
+        spent, events, proposals = start.place if start else (0, 0, 0)
+        charged = self._log.history(RepetitionId(entry.label, repetition))[:spent]
+        runs = [earlier(run, result, True, self._values) for run, result in charged]
+        own = Source(runs, start.answers if start else (), manifest.job.maximise)
+        seconds = sum(result.target_seconds for _, result in charged)
+        used = used_by(charged, manifest.job)
+        left = next(filter(None, (left_of(s.budget, used, seconds) for s in stages)), None)
+        return replace(
+            recall(manifest.job, entry, [own, *self._inherited], left, manifest.removed),
+            spent=spent,
+            saved=spent - used,
+            seconds=seconds,
+            events=events,
+            proposals=proposals,
+            outputs=outputs,
+            settled=bool(start and start.why == "release" and (start.stopped or not left)),
+            stopped=start.stopped if start else None,
+            finishing=start.finishing if start else None,
+        )

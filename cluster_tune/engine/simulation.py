@@ -1,14 +1,19 @@
 """A whole tuning in this process, on a simulated clock: for tests and scaling studies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 
 from cluster_tune.engine.driver import Driver
 from cluster_tune.engine.engine import Engine
-from cluster_tune.engine.log import MemoryLog
+from cluster_tune.engine.past import Pasts
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Job
-from cluster_tune.runs import Result, Run
+from cluster_tune.runs import RepetitionId, Result, Run
+from cluster_tune.store.ledger import Ledger
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.stages import Stage
 
 _LONGEST_POLL = 600.0  # no user waits for a reply, so a run of an hour costs only a few wakings
 
@@ -18,7 +23,7 @@ class Simulation:
     """What came of a simulated tuning."""
 
     drivers: list[Driver]
-    log: MemoryLog
+    log: Ledger
     seconds: float  # on the simulated clock
     said: list[str]  # the lines that a user would have seen
     paused: str | None
@@ -47,17 +52,20 @@ def simulate(
 def simulate_on(
     job: Job,
     executor: SimulatedExecutor,
-    log: MemoryLog | None = None,
+    log: Ledger | None = None,
     controls: bool = True,
     pause: Callable[[], bool] = lambda: False,
 ) -> Simulation:
     """Tune on a given machine, or carry on from `log`, until the end or until `pause` says so."""
-    log, said = log or MemoryLog(), list[str]()
-    drivers = [
-        Driver(job, entry, repetition, [job.budget.times(entry.budget_factor)], log)
-        for entry in job.entries
-        for repetition in range(job.repetitions)
-    ]
+    log, said, drivers = log or Ledger(), list[str](), []
+    log.manifest = replace(log.manifest or Manifest(job), job=job)
+    for entry, n in product(job.entries, range(job.repetitions)):
+        who, budget = RepetitionId(entry.label, n), job.budget.times(entry.budget_factor)
+        if who not in log.manifest.repetitions:
+            log.manifest = log.manifest.restaged(who, [Stage(budget, {})])
+        drivers.append(
+            Driver(job, entry, n, [budget], log, partial(Pasts(log).stored, entry, n, {}))
+        )
     engine = Engine(
         job, log, executor, say=said.append, controls=controls, longest_poll=_LONGEST_POLL
     )

@@ -1,11 +1,13 @@
 """`manifest.json`: what a folder's results belong to."""
 
+import hashlib
+import re
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, cast
 
 from cluster_tune.errors import StoreError
-from cluster_tune.job import Job
+from cluster_tune.job import Command, Job
 from cluster_tune.runs import RepetitionId
 from cluster_tune.space import Value
 from cluster_tune.store.columns import Columns
@@ -57,9 +59,13 @@ class Manifest:
         }
 
     def write(self, folder: Path) -> None:
-        """A Python caller's function is left out."""
+        """A Python caller's function is left out, and so are the values of `environment`."""
+        target = self.job.target
+        if isinstance(target.program, Command):
+            target = replace(target, program=target.program.concealed())
+        public = replace(self, job=replace(self.job, target=target))
         hidden = {"job": {"target": {"program": {"callable"}}}}
-        stored = adapter(Manifest).dump_python(self, exclude=hidden, warnings=False)
+        stored = adapter(Manifest).dump_python(public, exclude=hidden, warnings=False)
         write_json(folder / "manifest.json", {"format": FORMAT} | stored)
 
     @classmethod
@@ -81,6 +87,8 @@ class Manifest:
         try:
             if stored["format"] == 1:
                 stored |= _from_format_1(stored)
+            if stored["format"] < 3:
+                _conceal_variables(stored["fingerprints"].get("target", {}))
             elif stored["format"] > FORMAT:
                 raise StoreError(
                     f"{folder} has format version {stored['format']}, and this cluster-tune "
@@ -91,6 +99,15 @@ class Manifest:
             return cast(Manifest, adapter(Manifest).validate_python(whole))
         except (KeyError, TypeError, ValueError):
             raise StoreError(f"{path} is damaged, or is not cluster-tune's") from None
+
+
+def _conceal_variables(target: dict[str, str]) -> None:
+    """Before format 3, a fingerprint held a variable's value, or `$NAME (digest)`."""
+    for name, fact in target.items():
+        if name.startswith("environment variable "):
+            known = re.fullmatch(r"(?s).*\$.* \(([0-9a-f]{16})\)", fact)
+            digest = hashlib.sha256(fact.encode(errors="backslashreplace")).hexdigest()[:16]
+            target[name] = known[1] if known else digest
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

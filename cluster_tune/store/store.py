@@ -1,33 +1,33 @@
-"""The engine's log on disk. The caller holds the folder's lock."""
+"""The ledger on disk. The caller holds the folder's lock."""
 
 import json
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cluster_tune.errors import StoreError
 from cluster_tune.job import Job
 from cluster_tune.runs import EarlierRun, Event, RepetitionId, Result, Run
-from cluster_tune.space import Calibration, Value
+from cluster_tune.space import Calibration
 from cluster_tune.store.files import exists
 from cluster_tune.store.folder import holds_rows, tables_of
 from cluster_tune.store.journal import Journal, Row, segment_files
 from cluster_tune.store.layout import ASKED, RUN_TABLES
+from cluster_tune.store.ledger import Cut, Ledger
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.rows import RunReader, cells, row_of
-from cluster_tune.store.stages import LogPlace, restarted, since_start
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from cluster_tune.store.tables import Tables
 
+_WHO = RepetitionId._fields
 _SYNC_SECONDS = 1
 _COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
 
@@ -49,35 +49,33 @@ class Diverged(StoreError):
     """A replayed tuner does something other than what the log holds."""
 
 
-class Store:
+class Store(Ledger):
     """Every run of a results folder, in memory, and the writer of its journal.
 
     `job` must be the one that the folder's rows were written for; `adopt` changes it.
     """
 
+    manifest: Manifest
+
     def __init__(self, folder: Path, job: Job) -> None:
         self.folder = folder
-        self.results: dict[Run, Result] = {}  # oldest first, and without outdated runs
         stored = holds_rows(folder) and exists(folder / "manifest.json")
-        self.manifest = replace(Manifest.read(folder), job=job) if stored else Manifest(job)
+        super().__init__(replace(Manifest.read(folder), job=job) if stored else Manifest(job))
         self._open()
 
     def _open(self) -> None:
         self.columns = self.manifest.columns
         self.results.clear()  # the engine holds on to it
+        self.held.clear()
+        self._forget_tuners()
         self.executed = self.failed = self.capped = 0
         self.tests: set[tuple[str, int | None, Run]] = set()  # candidate, repetition and run
         self._ids: dict[Run, int] = {}
-        self._runs: dict[int, Run | EarlierRun] = {}
-        self.held: dict[Run, Result] = {}
+        self._overruled: dict[int, Result] = {}  # by id, until the next compaction
         self._held_ids: dict[Run, int] = {}
         self._next_id, self._dated = 0, False
         self._asked: set[int] = set()
-        self._charged: dict[RepetitionId, list[int]] = defaultdict(list)
         self._ablated: set[int] = set()
-        self._events: Counter[RepetitionId] = Counter()
-        self._bests: dict[RepetitionId, tuple[int, dict[str, Value]]] = {}  # the last such events
-        self._proposals: dict[RepetitionId, list[str]] = defaultdict(list)
         self._cells = lru_cache(1024)(self._calibration_cells)
         last = self._load(self.tables()) if holds_rows(self.folder) else 0
         self._journal = Journal(self.folder, last + 1)
@@ -95,10 +93,8 @@ class Store:
                     found[run_id] = result, run
                 if name in ASKED:
                     self._asked.add(run_id)
-        for tuner, repetition, run_id in cells(
-            tables, "evaluations", "tuner", "repetition", "run_id"
-        ):
-            self._charged[RepetitionId(tuner, repetition)].append(run_id)
+        for *who, run_id, phase in cells(tables, "evaluations", *_WHO, "run_id", "phase"):
+            self.charged[RepetitionId(*who)].append((found[run_id][1], phase or ""))
         for candidate, repetition, _, run in read("tests", "candidate", "repetition"):
             if isinstance(run, Run):
                 self.tests.add((candidate, repetition, run))
@@ -114,18 +110,16 @@ class Store:
             for (i,) in cells(tables, name, "run_id")
         )
         self._next_id = max([-1, *found, *aside]) + 1
-        own = ("tuner", "repetition", "kind", "former_params", *self.columns.types)
-        for tuner, repetition, kind, former, *params in cells(tables, "events", *own):
-            who = RepetitionId(tuner, repetition)
-            if kind == "best":
-                self._bests[who] = self._events[who], self.columns.values(params, former)
-            self._events[who] += 1
-        for tuner, repetition, value in cells(tables, "proposals", "tuner", "repetition", "value"):
-            self._proposals[RepetitionId(tuner, repetition)].append(value)
+        own = (*_WHO, "kind", "runs", "detail", "calibration_id", "outdated", *self.columns.types)
+        for tuner, n, kind, runs, detail, key, outdated, *params in cells(tables, "events", *own):
+            calibration = self.columns.decode(params) if key and not outdated else None
+            event = Event(kind, runs, calibration, json.loads(detail) if detail else {})
+            self.events[RepetitionId(tuner, n)].append(event)
+        for *who, value, runs in cells(tables, "proposals", *_WHO, "value", "runs"):
+            super().propose(RepetitionId(*who), value, runs)
         return tables.last_segment
 
     def _keep(self, run_id: int, result: Result, run: Run | EarlierRun) -> None:
-        self._runs[run_id] = run
         if isinstance(run, Run) and run not in self._ids:
             self.results[run], self._ids[run] = result, run_id
         self.executed += 1
@@ -135,21 +129,6 @@ class Store:
     @property
     def unused(self) -> int:
         return self.executed - len(self._asked)
-
-    def end(self, who: RepetitionId) -> LogPlace:
-        """How much the log holds of a repetition."""
-        return LogPlace(len(self._charged[who]), self._events[who], len(self._proposals[who]))
-
-    def answers(self, who: RepetitionId) -> list[dict[str, Value]]:
-        """The last best that a repetition has named since its start, else those it started with."""
-        start = since_start(self.manifest.stages[who.tuner][who.repetition])[0].start
-        order, best = self._bests.get(who, (-1, {}))
-        return start.answers if start and order < start.place.events else [best] * bool(best)
-
-    def charged(self, who: RepetitionId) -> list[tuple[Run | EarlierRun, Result]]:
-        """A repetition's runs in order, with an `EarlierRun` for each that is outdated."""
-        runs = (self._runs[run_id] for run_id in self._charged[who])
-        return [(run, self.results[run] if isinstance(run, Run) else run.result) for run in runs]
 
     def failures(self) -> list[Run]:
         """The failed runs that a tuner, a test or an ablation has used."""
@@ -179,22 +158,24 @@ class Store:
         return self._ids[run]
 
     def record(self, run: Run, result: Result) -> None:
-        run_id = self._release(run) if run in self.held else self._new_id(result)
+        run_id = self._held_ids.pop(run) if self.held.pop(run, None) else self._new_id(result)
         self._append_run("unused", {}, run, result, run_id)
         self._keep(run_id, result, run)
+
+    def overrule(self, run: Run, result: Result) -> None:
+        """The tables follow at the next compaction. After a kill, a replay overrules it again."""
+        if run in self._ids and result != self.results[run]:
+            self.failed += result.failed - self.results[run].failed
+            self._overruled[self._ids[run]] = result
+        super().overrule(run, result)
 
     def hold(self, run: Run, result: Result) -> None:
         self.held[run], self._held_ids[run] = result, self._new_id(result)
         self._append_run("held", {}, run, result, self._held_ids[run])
 
     def discard(self, run: Run, why: str) -> None:
-        result = self.held[run]
-        self._append_run("withdrawn", {"why": why}, run, result, self._release(run))
-
-    def _release(self, run: Run) -> int:
-        """End a result's wait, and give the id that it was held under."""
-        del self.held[run]
-        return self._held_ids.pop(run)
+        self._append_run("withdrawn", {"why": why}, run, self.held[run], self._held_ids.pop(run))
+        super().discard(run, why)
 
     def _new_id(self, result: Result) -> int:
         """The id of a new execution. Its curve is stored first, so that no row lacks its curve."""
@@ -204,23 +185,20 @@ class Store:
             self._journal.append("progress", *points)
         return run_id
 
-    def inherit(self, run: Run, result: Result) -> None:
-        self.results.setdefault(run, result)
-
     def control(self, run: Run, result: Result, purpose: str) -> None:
         self._append_run("controls", {"purpose": purpose}, run, result, self._new_id(result))
+        super().control(run, result, purpose)
 
     def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
-        charged = self._charged[who]
-        if order == len(charged):
-            place = who._asdict() | {"order": order, "phase": phase or None}
-            charged.append(self._use("evaluations", place, run))
-        elif self._runs[charged[order]] != run:
+        if order == len(self.charged[who]):
+            self._use("evaluations", who._asdict() | {"order": order, "phase": phase or None}, run)
+            super().charge(who, order, run, phase)
+        elif self.charged[who][order][0] != run:
             raise self._diverged(who, order)
 
     def check_replayed(self, who: RepetitionId, spent: int) -> None:
         """A replay must reach the end of the log before it adds to it."""
-        if spent < len(self._charged[who]):
+        if spent < len(self.charged[who]):
             raise self._diverged(who, spent)
 
     def _diverged(self, who: RepetitionId, order: int) -> Diverged:
@@ -239,50 +217,33 @@ class Store:
             self._ablated.add(self._use("ablation", {"order": len(self._ablated)}, run))
 
     def event(self, who: RepetitionId, index: int, event: Event) -> None:
-        if index == self._events[who]:
+        if index == len(self.events[who]):
             self.check_replayed(who, event.runs)
             detail = json.dumps(event.detail) if event.detail else None
             row = {"order": index, "kind": event.kind, "runs": event.runs, "detail": detail}
             self._append("events", who._asdict() | row | self._cells(event.calibration))
-            if event.kind == "best" and event.calibration:
-                self._bests[who] = index, self.manifest.job.space.named(event.calibration)
-            self._events[who] += 1
-
-    def proposals(self, who: RepetitionId) -> list[str]:
-        return self._proposals[who]
+            super().event(who, index, event)
 
     def propose(self, who: RepetitionId, value: str, spent: int) -> None:
         self.check_replayed(who, spent)
-        known = self._proposals[who]
-        row = {"order": len(known), "value": value, "runs": spent}
+        row = {"order": len(self.proposals(who)), "value": value, "runs": spent}
         self._append("proposals", who._asdict() | row)
-        known.append(value)
+        super().propose(who, value, spent)
 
-    def withdraw(self, runs: Iterable[Run], why: str) -> None:
-        # Only a tuner that gives one answer would ask for its later runs again.
-        self.replace_results(dict.fromkeys(runs, why), {}, not self.manifest.job.one_answer)
-
-    def replace_results(
-        self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run], keep_later: bool
+    def _cut(
+        self,
+        manifest: Manifest | None,
+        cuts: Mapping[RepetitionId, Cut],
+        why: Mapping[Run, str],
+        stand_ins: Mapping[Run, Run],
     ) -> None:
-        """Withdraw the runs of `why`. Each of `stand_ins` gets the result of a repeat of it.
-
-        A tuner that had used one goes back to before it. With `keep_later` it starts afresh
-        instead, and all its other runs stay charged, as its history.
-        """
         from cluster_tune.store.withdrawing import withdrawn
 
         reasons = {self._ids[run]: reason for run, reason in why.items() if run in self._ids}
         repeats = {self._ids[again]: run.repeat or None for run, again in stand_ins.items()}
-        manifest = self.manifest
-        for who, stages in manifest.repetitions.items():
-            if keep_later and not reasons.keys().isdisjoint(self._charged[who]):
-                manifest = manifest.restaged(
-                    who, restarted(stages, self.end(who), self.answers(who))
-                )
         self.compact()
-        manifest, new = withdrawn(self.tables(), manifest, self._charged, reasons, repeats)
-        self.adopt(manifest, new.__getitem__)
+        new = withdrawn(self.tables(), cuts, reasons, repeats)
+        self.adopt(manifest or self.manifest, new.__getitem__)
 
     def adopt(self, manifest: Manifest, table: Callable[[str], "pa.Table"] | None = None) -> None:
         """Store a manifest. If the rows change with it, `table` gives each one after `compact`."""
@@ -290,13 +251,16 @@ class Store:
             self._journal.sync()  # the manifest may name a place in the log
             manifest.write(self.folder)
             self.manifest = manifest
-            return
+        else:
+            self._rewrite(manifest, table)
+            self._open()
+
+    def _rewrite(self, manifest: Manifest, table: Callable[[str], "pa.Table"]) -> None:
         from cluster_tune.store.rewriting import rewrite
 
         manifest = replace(manifest, edition=self.manifest.edition + 1)
         rewrite(self.folder, manifest, table, self._journal.number)
-        self.manifest = manifest
-        self._open()
+        self.manifest, self._journal = manifest, Journal(self.folder, self._journal.number + 1)
 
     def maintain(self) -> None:
         """Call it often: it syncs and compacts when they are due."""
@@ -318,7 +282,11 @@ class Store:
         )
         if segments or self._dated:
             self.tables().compact()
-        self._dated = False
+        if self._overruled:
+            from cluster_tune.store.withdrawing import overruled
+
+            self._rewrite(self.manifest, partial(overruled, self.tables(), results=self._overruled))
+        self._dated, self._overruled = False, {}
         self._rows, self._compacted = 0, time.monotonic()
 
     def close(self) -> None:

@@ -66,7 +66,7 @@ class Recording(SimulatedExecutor):
 
     def wait(self, timeout):
         done = super().wait(timeout)
-        self.busy -= {ticket for ticket, _ in done}
+        self.busy -= {ticket for ticket, *_ in done}
         every = self.lose_every
         return [Done(t, [] if every and t % every == 0 else results) for t, results, _ in done]
 

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from cluster_tune.engine import Ledger, simulate_on
 from cluster_tune.errors import StoreError
+from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.runs import RepetitionId, Result, Run, Stop
 from cluster_tune.space import Parameter, Space
 from cluster_tune.store import tables
@@ -226,3 +229,26 @@ def test_names_that_differ_only_by_case_stay_apart_in_duckdb(tmp_path):
     query = f"SELECT {names} FROM '{tmp_path}/unused/*.parquet'"
     assert duckdb.sql(query).fetchall() == [(1, 2, 3, 4, 5)]
     assert Store(tmp_path, job).results == store.results
+
+
+@pytest.mark.parametrize("one_answer", [True, False])
+def test_a_withdrawal_leaves_the_same_in_memory_as_on_disk(tmp_path, one_answer):
+    job, states = replace(JOB, reproducible=one_answer), []
+    for log in (Ledger(), Store(tmp_path, job)):
+        (driver,) = simulate_on(job, SimulatedExecutor(target(noisy), 3), log, False).drivers
+        log.withdraw(driver.runs[40:80:20], "a test")
+        kept = [(run, result.cost) for run, result in log.history(driver.id)]
+        states.append((kept, log.events, log.end(driver.id), log.manifest.stages))
+    assert states[0] == states[1]
+    assert len(kept) == (40 if one_answer else 118)
+
+
+def test_an_overruled_result_keeps_its_row(tmp_path):
+    store, who = work(tmp_path)
+    run = sequence(who)[5]
+    store.overrule(run, wrong := replace(store.results[run], status="wrong", cost=None))
+    store.compact()
+    store.record(Run(JOB.space.default, "0", 0), Result(1.0))
+    assert store.failed == 1 and Store(tmp_path, JOB).results == store.results
+    assert store.results[run] == wrong
+    assert pq.read_table(tmp_path / "evaluations")["status"].to_pylist().index("wrong") == 5

@@ -9,7 +9,7 @@ from typing import Any
 from cluster_tune.errors import InputError
 from cluster_tune.execution.target import fingerprint, instance_facts, same_content, target_changes
 from cluster_tune.job import Command, Entry, Instance, Job
-from cluster_tune.space import Space, Value
+from cluster_tune.space import Parameter, Space, Value
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.opening.placeholders import untuned_values
@@ -35,7 +35,8 @@ def _content(instance: Instance, stored: Facts | None) -> Facts:
 def _space(space: Space) -> Facts:
     """Without the fields that say nothing and that format 1 lacks, so that reports pool both."""
     return {
-        p.name: {k: v for k, v in asdict(p).items() if v or k != "literals"} | {"position": i}
+        p.name: {k: v for k, v in asdict(p).items() if v or k not in ("literals", "unset")}
+        | {"position": i}
         for i, p in enumerate(space.parameters)
     }
 
@@ -108,6 +109,11 @@ def instance_differences(old: Fingerprints, new: Fingerprints) -> dict[str, list
     return found
 
 
+def _called(p: Parameter) -> Facts:
+    """How the target is told of a parameter."""
+    return {"switch": p.switch, "value that is not passed": p.default if p.unset else None}
+
+
 def target_differences(old: Manifest, job: Job) -> tuple[list[str], dict[str, Value]]:
     """Why the same values would no longer make the same run.
 
@@ -128,6 +134,6 @@ def target_differences(old: Manifest, job: Job) -> tuple[list[str], dict[str, Va
     found += differences("maximise", old.job.target.maximise, target.maximise)
     for p in job.space.parameters:
         if p.name in before.index:
-            switch = before.parameters[before.index[p.name]].switch
-            found += differences(f"parameter '{p.name}': switch", switch, p.switch)
+            was_called = _called(before.parameters[before.index[p.name]])
+            found += differences(f"parameter '{p.name}'", was_called, _called(p))
     return found, constants

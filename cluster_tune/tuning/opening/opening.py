@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cluster_tune.engine import Driver
+from cluster_tune.engine.past import Pasts
 from cluster_tune.errors import InputError, StoreError
 from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId
@@ -20,7 +21,7 @@ from cluster_tune.store.store import Diverged, Store
 from cluster_tune.store.summary import Summary
 from cluster_tune.tuning.opening.changes import JobChange, change_to, first_manifest
 from cluster_tune.tuning.opening.fingerprints import FORMER
-from cluster_tune.tuning.opening.history import Pasts, standings
+from cluster_tune.tuning.opening.history import inherited_by, standings
 from cluster_tune.tuning.opening.news import starts_afresh, what_follows, what_is_kept
 from cluster_tune.tuning.opening.repetition import Repetition, Standing
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
     from cluster_tune.tuning.opening.origins import Taken
 
-_NOTHING = Standing(LogPlace(), 0, [], None, {})
+_NOTHING = Standing(LogPlace(), 0, 0, [], None, {})
 
 
 @dataclass(frozen=True)
@@ -135,11 +136,22 @@ class Opening:
 
     def _say_what_is_kept(self, change: JobChange) -> None:
         news = [*change.news, *(f"the domains of {label}" for label in sorted(change.own_domains))]
-        runs = [run for who in self._standings for run, _ in self.store.charged(who)]
+        runs = [run for who in self._standings for run, _ in self.store.history(who)]
         self._say(what_is_kept(news, runs))
         former = change.manifest.fingerprints[FORMER]
         if leaked := [instance.name for instance in self._job.test if instance.name in former]:
             self._say(f"Note: the test instance {leaked[0]} was tuned on, so the test may flatter")
+
+    def finish(self, reasons: Mapping[RepetitionId, str]) -> None:
+        """End the search of some repetitions, as `--finish` does. They must then be replayed."""
+        self._standings = standings(self.store, self.summary)
+        manifest = self.store.manifest
+        for who, now in self._repetitions(manifest).items():
+            if who in reasons:
+                now = replace(now, standing=replace(now.standing, stopped=None))
+                budget = self._job.budget.times(now.entry.budget_factor)
+                manifest = manifest.restaged(who, now.finished(budget, reasons[who]).stages)
+        self.store.adopt(manifest)
 
     def replay(
         self, pause: Callable[[], object], ready: Mapping[RepetitionId, Driver] | None = None
@@ -148,7 +160,7 @@ class Opening:
 
         After a withdrawal, `ready` has the drivers that have been replayed already.
         """
-        pasts, drivers = Pasts(self.store), []
+        pasts, drivers = Pasts(self.store, inherited_by(self.store)), []
         if ready is not None:
             self._standings = standings(self.store, self.summary)
         for who, now in self._repetitions(self.store.manifest).items():

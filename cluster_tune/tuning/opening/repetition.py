@@ -21,6 +21,7 @@ class Standing:
     """Where a repetition stands, by its log and the last summary."""
 
     end: LogPlace
+    used: float  # of a budget in runs
     seconds: float
     answers: list[dict[str, Value]]  # its answer, then the rest of its front
     stopped: str | None  # why it has ended with budget left
@@ -54,7 +55,7 @@ class Repetition:
         return self.standing.end.proposals > (self.start.place.proposals if self.start else 0)
 
     def _left(self, budget: Budget) -> Budget | None:
-        return left_of(budget, self.standing.end.spent, self.standing.seconds)
+        return left_of(budget, self.standing.used, self.standing.seconds)
 
     def _with(self, budget: Budget, start: Start | None) -> "Repetition":
         finishing = start is not None and start.finishing is not None
@@ -68,7 +69,7 @@ class Repetition:
         """All so far becomes history, under the same budget."""
         start = self._start(why)
         if self.start and self.finishing:
-            start = replace(start, finishing=FINISHED, overruled=self.start.overruled)
+            start = replace(start, finishing=self.start.finishing, overruled=self.start.overruled)
         if self.finishing or why == "release":  # a new release alone is no cause to spend more
             start = replace(start, stopped=self.standing.stopped)
         standing = replace(self.standing, stopped=start.stopped)
@@ -110,23 +111,23 @@ class Repetition:
             unused = self._left(self.stages[-2].budget) is not None
         return replace(self, stages=self.stages[:-1]) if unused else None
 
-    def finished(self, asked: Budget) -> "Repetition":
+    def finished(self, asked: Budget, reason: str = FINISHED) -> "Repetition":
         """Only a race between the best so far is left. `asked` is the job's budget."""
-        spent, left = self.standing.end.spent, self._left(self.budget)
+        spent, left = math.ceil(self.standing.used), self._left(self.budget)
         if self.start and self.finishing and asked not in self.start.overruled:
             start = replace(self.start, overruled=[*self.start.overruled, asked])
             return replace(self, stages=[*self.stages[:-1], replace(self.stages[-1], start=start)])
         if left is None and not self.finishing and self._left(asked):  # or a later run would go on
-            return self.with_budget(asked).finished(asked)
+            return self.with_budget(asked).finished(asked, reason)
         if self.finishing or self.standing.stopped or left is None:
             return self
         runs = max(math.ceil(_RACE_SHARE * spent), min(_RACE_RUNS, spent // 2))
         if left.seconds and self.standing.seconds:
             runs = min(runs, int(left.seconds * spent / self.standing.seconds))
         runs = min(runs, left.runs or runs)
-        start = replace(self._start("finish"), finishing=FINISHED, overruled=[asked, self.budget])
+        start = replace(self._start("finish"), finishing=reason, overruled=[asked, self.budget])
         if runs < 2:
-            return self._with(self.budget, replace(start, stopped=FINISHED))
+            return self._with(self.budget, replace(start, stopped=reason))
         return self._with(self.budget._replace(runs=spent + runs), start)
 
     @property

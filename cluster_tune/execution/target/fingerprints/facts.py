@@ -27,6 +27,7 @@ from cluster_tune.job import Command, Function, Target
 
 CALLABLE = "code of the function"  # the fact that stands for a Python object
 INFERRED = ", which it uses"
+VARIABLE = "environment variable "  # its value may be a secret, so only a digest is kept
 _PLACEHOLDER = re.compile(r"(?<!\$)\{[^}]*\}")
 _LARGE_BYTES = 2**28  # a larger file has two facts: its size, and an inferred digest
 
@@ -66,7 +67,8 @@ def target_changes(stored: Mapping[str, str], new: Mapping[str, str]) -> list[st
     for name in {**old, **new}:
         before, after = old.get(name, "none"), new.get(name, "none")
         if before != after and (not name.endswith(INFERRED) or name in old.keys() & new):
-            how = f"was {before}, is {after}" if len(before + after) < 300 else "changed"
+            shown = len(before + after) < 300 and not name.startswith(VARIABLE)
+            how = f"was {before}, is {after}" if shown else "changed"
             changes.append(f"target '{name}' {how}")
     return changes
 
@@ -125,10 +127,8 @@ def _note_command(
     facts |= {f"pattern of {name}{INFERRED}": pattern for name, pattern in command.metrics.items()}
     if CONVENTIONS[command.convention].of_irace and command.cost == "runtime":
         facts["cost"] = "reported"  # it is the same number, whether or not runs are capped
-    for name, value in command.environment.items():
-        expanded = _relative(environment[name], folder)
-        fact = expanded if environment[name] == value else f"{value} ({_digest(expanded)})"
-        facts[f"environment variable {name}"] = fact
+    for name in command.environment:
+        facts[f"{VARIABLE}{name}"] = _digest(_relative(environment[name], folder))
     # An update of an interpreter should not end a tuning.
     paths = map(Path, dict.fromkeys(files.values()))
     found.named += (path for path in paths if not INTERPRETER.fullmatch(path.name))

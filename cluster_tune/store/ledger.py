@@ -1,0 +1,172 @@
+"""The ledger: every result, and what each tuner has been charged, has done and has computed.
+
+It lives in memory, which is all that a simulation needs. A `Store` is a ledger that is also on
+disk. A replay reports charges and events again, and those already held are not added twice.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from cluster_tune.runs import EarlierRun, Event, RepetitionId, Result, Run
+from cluster_tune.space import Value
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.stages import LogPlace, Stage, restarted, since_start
+
+
+class Cut:
+    """What one repetition keeps of its log, when the runs charged at `orders` are withdrawn.
+
+    The tuner's decisions rest on its results, so it goes back to before the first of them.
+    History is not replayed, so it loses only those runs, and their charge.
+    """
+
+    def __init__(self, orders: Sequence[int], stages: list[Stage]) -> None:
+        start = since_start(stages)[0].start if stages else None
+        self._orders, self._began = orders, start.place if start else LogPlace()
+        self._in_history = orders[0] < self._began.spent
+        self._end = max(orders[0], self._began.spent)
+
+    def renumbered(self, spent: int) -> int:
+        return spent - bisect_left(self._orders, spent)
+
+    def keeps(self, table: str, order: int, spent: int) -> bool:
+        """Whether a row stays, which was written after `spent` runs."""
+        if table == "evaluations":
+            return order < self._end and self.renumbered(order) < self.renumbered(order + 1)
+        return order < getattr(self._began, table) if self._in_history else spent <= self._end
+
+    def stage(self, stage: Stage) -> Stage:
+        if not (self._in_history and stage.start):
+            return stage
+        place = stage.start.place._replace(spent=self.renumbered(stage.start.place.spent))
+        return replace(stage, start=replace(stage.start, place=place, stopped=None))
+
+
+class Ledger:
+    """Without a `manifest`, no tuner can start afresh, so a withdrawal always takes it back."""
+
+    def __init__(self, manifest: Manifest | None = None) -> None:
+        self.manifest = manifest
+        self.results: dict[Run, Result] = {}  # oldest first, and without outdated runs
+        self.held: dict[Run, Result] = {}  # results that wait for a control run
+        self.controls: list[tuple[Run, Result, str]] = []  # with their purpose, since it was opened
+        self.withdrawn: list[tuple[Run, Result, str]] = []  # likewise, with the reason
+        self._forget_tuners()
+
+    def _forget_tuners(self) -> None:
+        # Each run with its phase. One that is outdated is an `EarlierRun`.
+        self.charged: dict[RepetitionId, list[tuple[Run | EarlierRun, str]]] = defaultdict(list)
+        self.events: dict[RepetitionId, list[Event]] = defaultdict(list)
+        self._proposals: dict[RepetitionId, list[str]] = defaultdict(list)
+        self._proposed_at: dict[RepetitionId, list[int]] = defaultdict(list)
+
+    def record(self, run: Run, result: Result) -> None:
+        """Keep a result, whether or not anyone has asked for it."""
+        self.results[run] = result
+        self.held.pop(run, None)
+
+    def inherit(self, run: Run, result: Result) -> None:
+        """Make known a result that is kept elsewhere, unless the run has one already."""
+        self.results.setdefault(run, result)
+
+    def overrule(self, run: Run, result: Result) -> None:
+        """Replace a result where it stands, with no replay. Only status, costs and cause change."""
+        self.results[run] = result
+
+    def hold(self, run: Run, result: Result) -> None:
+        """Keep a result that may not be used yet. `record` or `discard` ends the wait."""
+        self.held[run] = result
+
+    def discard(self, run: Run, why: str) -> None:
+        self.withdrawn.append((run, self.held.pop(run), why))
+
+    def control(self, run: Run, result: Result, purpose: str) -> None:
+        """Keep a run that says something of the machine. It never enters `results`."""
+        self.controls.append((run, result, purpose))
+
+    def charge(self, who: RepetitionId, order: int, run: Run, phase: str) -> None:
+        if order == len(self.charged[who]):
+            self.charged[who].append((run, phase))
+
+    def event(self, who: RepetitionId, index: int, event: Event) -> None:
+        if index == len(self.events[who]):
+            self.events[who].append(event)
+
+    def proposals(self, who: RepetitionId) -> list[str]:
+        """The JSON values of the repetition's `Evaluate.once` calls so far."""
+        return self._proposals[who]
+
+    def propose(self, who: RepetitionId, value: str, spent: int) -> None:
+        self._proposals[who].append(value)
+        self._proposed_at[who].append(spent)
+
+    def end(self, who: RepetitionId) -> LogPlace:
+        """How much the ledger holds of a repetition."""
+        return LogPlace(len(self.charged[who]), len(self.events[who]), len(self._proposals[who]))
+
+    def history(self, who: RepetitionId) -> list[tuple[Run | EarlierRun, Result]]:
+        """A repetition's runs in order, with their results."""
+        runs = (run for run, _ in self.charged[who])
+        return [(run, self.results[run] if isinstance(run, Run) else run.result) for run in runs]
+
+    def answers(self, who: RepetitionId) -> list[dict[str, Value]]:
+        """The last best that a repetition has named since its start, else those it started with."""
+        assert self.manifest
+        start = since_start(self.manifest.stages[who.tuner][who.repetition])[0].start
+        for event in reversed(self.events[who][start.place.events if start else 0 :]):
+            if event.kind == "best" and event.calibration:
+                return [self.manifest.job.space.named(event.calibration)]
+        return start.answers if start else []
+
+    def withdraw(self, runs: Iterable[Run], why: str) -> None:
+        """Take back results, so that they are made again. Every driver must then be restarted."""
+        # Only a tuner that gives one answer would ask for its later runs again.
+        keep_later = bool(self.manifest and not self.manifest.job.one_answer)
+        self.replace_results(dict.fromkeys(runs, why), {}, keep_later)
+
+    def replace_results(
+        self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run], keep_later: bool
+    ) -> None:
+        """Withdraw the runs of `why`. Each of `stand_ins` gets the result of a repeat of it.
+
+        A tuner that had used one goes back to before it. With `keep_later` it starts afresh
+        instead, and all its other runs stay charged, as its history.
+        """
+        why = {run: reason for run, reason in why.items() if run in self.results}
+        manifest, cuts = self.manifest, {}
+        for who, own in list(self.charged.items()):
+            if orders := [i for i, (r, _) in enumerate(own) if isinstance(r, Run) and r in why]:
+                stages = manifest.repetitions.get(who, []) if manifest else []
+                if stages and keep_later:
+                    stages = restarted(stages, self.end(who), self.answers(who))
+                cut = cuts[who] = Cut(orders, stages)
+                if manifest and stages:
+                    manifest = manifest.restaged(who, [*map(cut.stage, stages)])
+        self.withdrawn += [(run, self.results[run], reason) for run, reason in why.items()]
+        self._cut(manifest, cuts, why, stand_ins)
+
+    def _cut(
+        self,
+        manifest: Manifest | None,
+        cuts: Mapping[RepetitionId, Cut],
+        why: Mapping[Run, str],
+        stand_ins: Mapping[Run, Run],
+    ) -> None:
+        self.manifest = manifest
+        for run in why:
+            del self.results[run]
+        self.results.update({run: self.results.pop(again) for run, again in stand_ins.items()})
+        for who, cut in cuts.items():
+            charged, events = enumerate(self.charged[who]), enumerate(self.events[who])
+            self.charged[who] = [own for i, own in charged if cut.keeps("evaluations", i, i)]
+            self.events[who] = [
+                event._replace(runs=cut.renumbered(event.runs))
+                for i, event in events
+                if cut.keeps("events", i, event.runs)
+            ]
+            times = enumerate(self._proposed_at[who])
+            kept = [cut.renumbered(at) for i, at in times if cut.keeps("proposals", i, at)]
+            self._proposed_at[who] = kept
+            del self._proposals[who][len(kept) :]
