@@ -48,7 +48,9 @@ def test_a_node_that_cannot_see_an_instance_is_left_out(tuning):
     tuning.says("The worker on n3 was lost")
     tuning.says(f"n3 cannot see {tuning.folder}/b.instance")
     tuning.let_pass(2)
-    assert "Going on without it" in tuning.log
+    assert "It will be tried again" in tuning.log
+    (tuning.folder / "b.instance").write_text("b.instance")
+    tuning.says("n3 joined with", 2)
 
 
 def test_an_unknown_interface_is_refused(slurm, tmp_path):
@@ -98,7 +100,6 @@ def test_random_kills_lose_and_repeat_no_logged_run(slurm, tmp_path, request):
     rng.shuffle(order)
     tuning.submit(*TWO_NODES)
     for fault in order:
-        # A node is given up if its workers keep dying before they finish a run.
         tuning.wait(lambda: tuning.targets(SLURMD_NODENAME="n2"))
         tuning.let_pass()
         with ThreadPoolExecutor() as threads:

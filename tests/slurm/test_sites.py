@@ -63,7 +63,7 @@ def test_where_no_step_can_start_the_cause_is_shown_and_this_node_still_works(tu
     mock.chmod(0o755)
     tuning.environment["PATH"] = f"{mock.parent}:{tuning.environment['PATH']}"
     tuning.submit("--nodelist=n2,n3")
-    tuning.says("n3 ended before it joined: srun: fatal: steps are not allowed. That makes 3")
+    tuning.says("n3 ended before it joined: srun: fatal: steps are not allowed. It will be tried")
     tuning.wait(lambda: tuning.started_on() == {"n2": 1})
 
 
@@ -80,7 +80,7 @@ def test_each_task_of_an_array_has_its_seed_and_folder(tuning):
 
 def test_a_calibration_that_kills_its_step_fails_and_the_job_goes_on(tuning):
     """As SLURM's OOMKillStep does. Here the first calibration does it, on one of its instances."""
-    kill = 'scancel -s KILL "$SLURM_JOB_ID.${SLURM_STEP_ID:-batch}"; sleep 900'
+    kill = "scancel -s KILL $(squeue -hs -o %i | grep -v batch); sleep 900"
     hook = f'read node x y seed < started\ncase "$1 $2 $4" in "$x $y "*a.instance) {kill};; esac\n'
     (tuning.folder / "hook.sh").write_text(hook)
     tuning.edit('tuner = "clois"', 'tuner = "random"')

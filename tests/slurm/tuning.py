@@ -163,9 +163,7 @@ class Tuning:
     def kill_node(self, node):
         """As when it loses power: no process lives on to clean up after the others."""
         worker, *_ = self.wait(lambda: self.workers(SLURMD_NODENAME=node))
-        step = {name: worker.environ()[name] for name in ("SLURM_JOB_ID", "SLURM_STEP_ID")}
-        while processes := self.processes(**step):
-            kill(processes)
+        kill([worker, *worker.children(recursive=True)])
 
     def kill_worker(self, node):
         kill(self.wait(lambda: self.workers(SLURMD_NODENAME=node)))

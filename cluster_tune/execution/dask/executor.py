@@ -1,18 +1,20 @@
 """The `Workers` of a Dask cluster: each chunk of runs is a Dask task."""
 
 import asyncio
+import pickle
 import re
 import secrets
 import time
-from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
+from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from itertools import count, islice
 from typing import Any
 
-from distributed import Client, Future, Security
+from distributed import Client, Future, KilledWorker, Security
 
-from cluster_tune.errors import ClusterError
+from cluster_tune.errors import SetupError
 from cluster_tune.execution.dask import tasks
 from cluster_tune.execution.dask.member import Member
 from cluster_tune.execution.dask.servers import CONNECT_SECONDS, INTERFACE_ADVICE
@@ -27,10 +29,20 @@ GRACE_SECONDS = 2.0  # in which a worker that failed to join may turn out to hav
 # Dask holds a message back for up to 10 ms after another, so releasing each finished task
 # would delay the next one. They are released when so many have gathered, or in a quiet moment.
 RELEASED_TOGETHER = 50
+PATIENCE_SECONDS = 600  # for which a tuning that has lost all of its workers waits for one
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 5.0, 300.0
+
+
+def pause_before(tries: int) -> float:
+    """The seconds before a node is tried again, after so many tries in vain."""
+    return min(FIRST_PAUSE_SECONDS * 1.3 ** min(tries, 100), LONGEST_PAUSE_SECONDS)
 
 
 class DaskExecutor:
-    """Sends each chunk to its worker, and says how many slots each worker has.
+    """Sends chunks to workers, and says how many slots each worker has.
+
+    On a cluster of our own, nothing else runs, so each chunk is tied to a worker with a free slot.
+    On a shared one the scheduler chooses, and the worker tells us when it begins the chunk.
 
     Dask runs in `loop`, in another thread. The engine's calls only note what it wants. Its `wait`
     blocks while that thread sends all of it at once, and brings back the news.
@@ -40,19 +52,23 @@ class DaskExecutor:
 
     def __init__(self, job: Job, workload: Workload, say: Callable[[str], None]) -> None:
         self.job, self._workload, self._say = job, workload, say
-        self.loop = asyncio.new_event_loop()
+        self.loop, self._shared = asyncio.new_event_loop(), bool(job.cluster.scheduler)
         # Dask's dashboard shows a key up to the first hyphen that no plain word follows.
         name = re.sub(r"-(?![a-zA-Z]+(-|$))", "_", job.name)
         self.label = f"runs-of-{name}-{secrets.randbelow(10**12)}"
         # Changed by the engine's thread, or while that waits.
         self.nodes: dict[str, int] = {}
-        self._chunks: defaultdict[str, dict[int, Sequence[Run]]] = defaultdict(dict)
+        self._unsent: dict[frozenset[str], dict[int, Sequence[Run]]] = {}  # by where they may go
         self._cancels: set[int] = set()
         self._dropped: set[str] = set()
         # Changed by Dask's thread.
         self.busy_share = 0.0  # of the last few seconds, in which the engine kept every slot busy
         self.chunk_seconds = self._longest = 0.0  # a recent mean, and the longest run
+        self.worked = False  # whether any run has finished
         self._members: dict[str, Member] = {}
+        self._even = True  # whether Dask, which counts threads, can tell who has a free slot
+        self._flying: dict[int, tuple[Future[Any], asyncio.Task[None]]] = {}
+        self._places: dict[int, Member] = {}  # of those chunks, as far as they are known
         self._allotted = self.nodes
         self._news: list[Done | str] = []
         self._error: BaseException | None = None
@@ -68,8 +84,11 @@ class DaskExecutor:
     def slots(self) -> int:
         return sum(self.nodes.values())
 
-    def submit(self, ticket: int, runs: Sequence[Run], node: str) -> None:
-        self._chunks[node][ticket] = runs
+    def submit(
+        self, ticket: int, runs: Sequence[Run], node: str, others: Collection[str] = ()
+    ) -> None:
+        nodes = frozenset((node, *(others if self._shared and self._even else ())))
+        self._unsent.setdefault(nodes, {})[ticket] = runs
 
     def cancel(self, ticket: int) -> None:
         self._cancels.add(ticket)
@@ -109,6 +128,7 @@ class DaskExecutor:
 
     @asynccontextmanager
     async def connected(self, address: str, security: Security | None) -> AsyncIterator[None]:
+        """Raises ConnectionError if no scheduler answers. Leaving hands all chunks back."""
         options = {"asynchronous": True, "set_as_default": False, "direct_to_workers": False}
         try:
             self.client = Client(address, security=security, timeout=CONNECT_SECONDS, **options)
@@ -117,36 +137,48 @@ class DaskExecutor:
             with suppress(AttributeError, OSError):
                 await self.client.close()
             if isinstance(error, OSError | TypeError | ValueError | RuntimeError):
-                raise ClusterError(f"No Dask scheduler can be used at {address}: {error}") from None
+                raise ConnectionError(error) from None
             raise
         try:
+            if self._shared:
+                self.client.subscribe_topic(tasks.TOPIC, lambda event: self._began(*event[1]))
             yield
         finally:
+            for ticket in list(self._flying):
+                self._finish(Done(ticket, ()))
             for task in (others := self._work - {asyncio.current_task()}):
                 task.cancel()
             await asyncio.gather(*others, return_exceptions=True)
             with suppress(OSError):
                 await asyncio.wait_for(self.client.close(), 5)
 
-    async def attend(self, member: Member) -> None:
-        """A worker's whole part in the tuning."""
-        admission = self.spawn(self._admit(member))
+    async def attend(self, member: Member, objection: Awaitable[str] | None = None) -> None:
+        """A worker's whole part in the tuning. An `objection`, if not empty, refuses it."""
+        admission = self.spawn(self._admit(member, objection))
         try:
             await member.ended.wait()
         finally:
             admission.cancel()
-            for ticket, task in member.chunks.items():
-                task.cancel()
-                self.post((Done if member.state == "dropped" else Lost)(ticket, ()))
-            if self._members.pop(member.name, None):
-                self._allot()
-            await member.part()
+            present = not member.ended.is_set()  # so it is the tuning that ends
+            self._remove(member)
+            await member.part(present)
 
-    async def _admit(self, member: Member) -> None:
-        wish, target, own = self.job.cluster, self.job.target, not self.job.cluster.scheduler
+    def pause(self, member: Member, paused: bool) -> None:
+        """Send a worker nothing for now, or use it again. What it has begun, it may finish."""
+        if member.state == ("working" if paused else "paused"):
+            member.state = "paused" if paused else "working"
+            self._allot()
+            if paused:
+                self._recall()
+
+    async def _admit(self, member: Member, objection: Awaitable[str] | None) -> None:
+        wish, target, own = self.job.cluster, self.job.target, not self._shared
         try:
-            await member.meet(self.client, self._workload, own, queued=own and bool(wish.queue))
-            offer, used = member.offer, self._members.keys() | self._dropped
+            if objection and (refusal := await objection):
+                member.refusal = refusal
+                return member.ended.set()
+            await member.meet(self._workload, self._shared, queued=own and bool(wish.queue))
+            offer = member.offer
             fits, note = offer.capacity(target, whole_cores=not (own and wish.workers))
             given = [(m.offer, berth) for m in self._members.values() for berth in m.berths]
             member.berths = list(islice(offer.berths(target.gpus, given), fits))
@@ -155,14 +187,13 @@ class DaskExecutor:
             if member.refusal:
                 return member.ended.set()
             names = (f"{offer.host}+{n}" if n else offer.host for n in count())
-            member.name = next(name for name in names if name not in used)
+            member.name = next(name for name in names if name not in self._members)
             self._members[member.name] = member
             await member.call(tasks.settle, member.name, member.berths)
         except Exception as error:  # whatever the worker raised
             await asyncio.sleep(GRACE_SECONDS)
-            version = "Has it this version of cluster-tune?"
-            advice = INTERFACE_ADVICE if isinstance(error, OSError) else version
-            member.refusal = f"The worker at {member.address} cannot be used ({error}). {advice}"
+            advice = f" {INTERFACE_ADVICE}" if own and isinstance(error, OSError) else ""
+            member.refusal = f"The worker at {member.address} cannot be used ({error}).{advice}"
             return member.ended.set()
         member.state = "working"
         self._allot()
@@ -171,25 +202,69 @@ class DaskExecutor:
             note = f"slot{'s' * (slots != 1)}{note and f' ({note})'}"
             self.post(f"{member.name} joined with {slots} {note}.")
 
+    def _remove(self, member: Member) -> None:
+        member.ended.set()
+        if self._members.get(member.name) is member:
+            del self._members[member.name]
+            self._allot()
+            for ticket in list(member.tickets):
+                dropped = member.state == "dropped"
+                self._finish(Done(ticket, ()) if dropped else Lost(ticket, (), member.name))
+            self._recall()
+
+    def _recall(self) -> None:
+        """Hand back the chunks that have not begun, as they may wait for a worker that is away."""
+        for ticket in self._flying.keys() - self._places.keys():
+            self._finish(Done(ticket, ()))
+
     def _send(self) -> None:
-        while self._chunks:
-            node, chunks = self._chunks.popitem()
-            member = self._members.get(node)  # perhaps a newcomer, in the place of the one meant
-            if member and member.state != "coming" and self.client.status == "running":
-                for ticket, future in zip(chunks, member.submit(self.label, chunks), strict=True):
-                    member.chunks[ticket] = self.spawn(self._collect(member, ticket, future))
-            else:
+        while self._unsent:
+            nodes, chunks = self._unsent.popitem()
+            members = [m for n in nodes if (m := self._members.get(n)) and m.state == "working"]
+            if not members or self.client.status != "running":
                 self._news += [Done(ticket, ()) for ticket in chunks]
+                continue
+            futures = self.client.map(
+                tasks.chunk_task(),
+                [self.label] * len(chunks),
+                list(chunks),
+                [pickle.dumps(runs) for runs in chunks.values()],
+                key=[(self.label, ticket, runs[0].instance) for ticket, runs in chunks.items()],
+                workers=[member.address for member in members],
+            )
+            for ticket, future in zip(chunks, futures, strict=True):
+                self._flying[ticket] = future, self.spawn(self._collect(ticket, future))
+                if not self._shared:
+                    self._place(ticket, members[0])
         for member in self._members.values():  # Dask's `cancel` does not stop a running task
-            if tickets := self._cancels & member.chunks.keys():
+            if tickets := self._cancels & member.tickets:
                 self.spawn(member.tell(tasks.cancel, list(tickets)))
+        for ticket in self._cancels & self._flying.keys() - self._places.keys():
+            self._finish(Done(ticket, ()))
         self._cancels.clear()
 
+    def _place(self, ticket: int, member: Member) -> None:
+        self._places[ticket] = member
+        member.tickets.add(ticket)
+
+    def _began(self, label: str, ticket: int, address: str) -> None:
+        """A worker has begun a chunk. It is stopped if we have handed that back."""
+        if label != self.label:
+            return
+        if ticket in self._places:  # Dask repeats a dead worker's task, which may have killed it
+            self._remove(self._places[ticket])
+        if (member := self._at(address)) and ticket in self._flying:
+            self._place(ticket, member)
+        elif member:
+            self.spawn(member.tell(tasks.cancel, [ticket]))
+
+    def _at(self, address: str) -> Member | None:
+        return next((m for m in self._members.values() if m.address == address), None)
+
     async def _exchange(self, timeout: float) -> list[Done | str]:
-        self._send()
         self._dismiss()
-        under_way = sum(len(member.chunks) for member in self._members.values())
-        began, full = self.now, 0 < self.slots <= under_way
+        self._send()
+        began, full = self.now, 0 < self.slots <= len(self._flying)
         if not (self._news or self._error):
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
@@ -203,36 +278,66 @@ class DaskExecutor:
         news, self._news, self.nodes = self._news, [], self._allotted
         return news
 
-    async def _collect(self, member: Member, ticket: int, future: Future[Any]) -> None:
+    async def _collect(self, ticket: int, future: Future[Any]) -> None:
         try:
-            results = await member.results(future)
-        finally:
-            self._spent.append(future)
-        if results is None:
-            return member.ended.set()
-        del member.chunks[ticket]
-        member.worked |= bool(results)
+            answer = await future
+        except KilledWorker as error:
+            answer = error.last_worker.address
+        except (CancelledError, OSError):
+            answer = ""
+        if isinstance(answer, str):  # the address of the worker that has lost it, if that is known
+            if member := self._at(answer):
+                self._remove(member)
+            return self._finish(Done(ticket, ()))
+        results, member = pickle.loads(answer), self._places.get(ticket)
+        if isinstance(results, SetupError):
+            raise (
+                SetupError(f"on {member.name}: {results}")
+                if member and not member.local
+                else results
+            )
+        if member and results:
+            self.worked = member.worked = True
         seconds = [result.wall_seconds for result in results]
         self._longest = max([self._longest, *seconds])
         weight = 0.05 if self.chunk_seconds else 1
         self.chunk_seconds += weight * (sum(seconds) - self.chunk_seconds)
-        self.post(Done(ticket, results))
+        self._finish(Done(ticket, results))
+
+    def _finish(self, done: Done) -> None:
+        """Tell the engine of a chunk's end, unless it has been told."""
+        if done.ticket not in self._flying:
+            return
+        future, collecting = self._flying.pop(done.ticket)
+        collecting.cancel()
+        if member := self._places.pop(done.ticket, None):
+            member.tickets.remove(done.ticket)
+        if self._shared:  # where another worker might perform a task that we hold on to
+            future.release()
+        else:
+            self._spent.append(future)
+        self.post(done)
 
     def _dismiss(self) -> None:
         """End the dropped workers, and start no run that a worker's job would cut short."""
         horizon = self.now + self._longest + SPARE_SECONDS
-        for name, member in self._members.items():
-            if name in self._dropped or (member.ends < horizon and member.worked):
+        for name, member in list(self._members.items()):
+            if name in self._dropped:
+                member.state = "dropped"
+                self._remove(member)
+            elif member.ends < horizon and member.worked:
                 if member.state == "working":
-                    member.state = "dropped" if name in self._dropped else "retiring"
+                    member.state = "retiring"
                     self._allot()
-                if name in self._dropped or not member.chunks:
+                if not member.tickets:
                     member.ended.set()
+        self._dropped.clear()
 
     def _allot(self) -> None:
         """Share out the runs that may be under way at once, to fill all workers about equally."""
         working = [member for member in self._members.values() if member.state == "working"]
         seats = [((i + 0.5) / len(m.berths), m.name) for m in working for i in range(len(m.berths))]
         chosen = sorted(seats)[: self.job.cluster.workers]
+        self._even = len({len(m.berths) / m.offer.threads for m in working}) <= 1
         self._allotted = dict(Counter(name for _, name in chosen))
         self._wake.set()

@@ -2,68 +2,150 @@
 
 import asyncio
 import math
+import platform
 import secrets
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from distributed import Future
 
-from cluster_tune.errors import ClusterError
-from cluster_tune.execution.dask.executor import DaskExecutor
+from cluster_tune.errors import ClusterError, CutOff
+from cluster_tune.execution.dask.executor import PATIENCE_SECONDS, DaskExecutor, pause_before
 from cluster_tune.execution.dask.member import Member
+from cluster_tune.execution.dask.servers import CONNECT_SECONDS
 
 POLL_SECONDS = 0.5
-# Nothing tells us whether workers are coming, so after the last has gone we wait this long.
-PATIENCE_SECONDS = 600
+RECONNECT_SECONDS = 180
+# A worker that is silent, or full of other work, is sent nothing after the first of these times.
+# A silent one's runs are given up after the second.
+STALLED_SECONDS, SILENT_SECONDS = 10, 30
 # By default, an adaptive cluster wants a thread for each 5 s of waiting tasks. Until one has
 # finished, it takes a task for 0.5 s.
 _ADAPTIVE_SECONDS, _UNKNOWN_SECONDS = 5.0, 0.5
 _MAX_BACKLOG = 2000
 
 
+@dataclass
+class _Guest:
+    """A worker of the cluster, over all the times that we try to use it."""
+
+    member: Member | None = None
+    refusal: str = ""  # at the last try
+    useful: float = field(default_factory=time.monotonic)  # when it last ran ours, or had room
+    task: asyncio.Task[None] | None = None
+
+
 async def use_scheduler(executor: DaskExecutor, address: str) -> None:
-    async with executor.connected(address, None):
-        with suppress(OSError):
-            await _follow(executor)
-    raise ClusterError(f"The Dask scheduler at {address} has gone.")
-
-
-async def _follow(executor: DaskExecutor) -> None:
-    members: dict[str, Member] = {}  # by address, with those that are not to be tried again
-    backlog: list[Future[Any]] = []
-    patient_until, alone = math.inf, False
-    while executor.client.status == "running":
-        present = await executor.client.nthreads()
-        for address, member in list(members.items()):
-            if address not in present:
-                member.ended.set()
-            if member.ended.is_set() and not (address in present and _barred(member)):
-                del members[address]
-        for address in sorted(present.keys() - members.keys()):
-            members[address] = Member()
-            members[address].address = address
-            executor.spawn(_attend(executor, members[address]))
-        if members and all(map(_barred, members.values())):
-            raise ClusterError(f"No worker can be used. {members[min(members)].refusal}")
-        if members:
-            patient_until = time.monotonic() + PATIENCE_SECONDS
-        elif not alone:
-            executor.post("The Dask cluster has no worker. Waiting for one.")
-        elif time.monotonic() > patient_until:
-            raise ClusterError(f"No worker has come for {PATIENCE_SECONDS // 60} minutes.")
-        alone, backlog = not members, _show_demand(executor, backlog)
+    """Follow the cluster, and connect anew whenever its scheduler is lost."""
+    deadline = -math.inf
+    while True:
+        try:
+            async with executor.connected(address, None):
+                with suppress(OSError):
+                    await _follow(executor)
+                executor.post("The Dask scheduler does not answer. Trying to reconnect.")
+                deadline = time.monotonic() + RECONNECT_SECONDS
+        except ConnectionError as error:
+            if deadline == -math.inf:
+                raise ClusterError(f"No Dask scheduler can be used at {address}: {error}") from None
+            if time.monotonic() > deadline:
+                raise CutOff(f"The Dask scheduler at {address} cannot be reached.") from None
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def _attend(executor: DaskExecutor, member: Member) -> None:
-    await executor.attend(member)
-    if member.refusal or member.state == "working":
-        executor.post(member.refusal or f"{member.name} has left.")
+async def _follow(executor: DaskExecutor) -> None:
+    """Attend to the workers as they come and go, until the connection is lost."""
+    client: Any = executor.client
+    guests: dict[str, _Guest] = {}
+    if refusal := _other_python("The Dask scheduler", await client.scheduler.versions()):
+        raise ClusterError(refusal)
+    backlog: list[Future[Any]] = []
+    patient_until, alone = math.inf, False
+    # Dask's client may reconnect by itself, but it then has cancelled all of its tasks.
+    while client.status == "running" and not any(future.cancelled() for future in backlog):
+        async with asyncio.timeout(CONNECT_SECONDS):
+            workers = (await client.scheduler.identity(n_workers=-1))["workers"]
+        _review(executor, guests, workers)
+        refusals = [guest.refusal for guest in guests.values()]
+        if not all(refusals):
+            patient_until = time.monotonic() + PATIENCE_SECONDS
+        elif refusals and not executor.worked:
+            raise ClusterError(f"No worker can be used. {refusals[0]}")
+        elif not alone:
+            executor.post("The Dask cluster has no worker. Waiting for one.")
+        elif time.monotonic() > patient_until:
+            raise CutOff(f"No worker has come for {PATIENCE_SECONDS // 60} minutes.")
+        alone, backlog = all(refusals), _show_demand(executor, backlog)
+        await asyncio.sleep(POLL_SECONDS)
 
 
-def _barred(member: Member) -> bool:
-    return bool(member.refusal) or member.state == "dropped"
+def _review(executor: DaskExecutor, guests: dict[str, _Guest], workers: dict[str, Any]) -> None:
+    """Bring the guests into line with what the scheduler says of its workers."""
+    now, newest = time.monotonic(), max((w["last_seen"] for w in workers.values()), default=0)
+    silence = {address: newest - worker["last_seen"] for address, worker in workers.items()}
+    for address in list(guests):
+        if silence.get(address, math.inf) > SILENT_SECONDS:
+            guest = guests.pop(address)
+            if guest.member and not guest.member.ended.is_set():
+                guest.member.ended.set()
+                guest.member = None
+            elif guest.task:
+                guest.task.cancel()
+    running = {address for address, worker in workers.items() if worker["status"] == "running"}
+    running = {address for address in running if silence[address] < STALLED_SECONDS}
+    for address in sorted(running - guests.keys()):
+        guest = guests[address] = _Guest()
+        guest.task = executor.spawn(_host(executor, guest, address))
+    members = {at: guest.member for at, guest in guests.items() if guest.member}
+    for address, member in members.items():
+        executing = workers[address]["metrics"].get("task_counts", {}).get("executing", 0)
+        if member.tickets or executing < workers[address]["nthreads"]:
+            guests[address].useful = now
+    usable = {at for at in running & members.keys() if members[at].state != "coming"}
+    # If other work fills all workers, our chunks wait their turn.
+    usable = {at for at in usable if now < guests[at].useful + STALLED_SECONDS} or usable
+    for address, member in members.items():
+        executor.pause(member, address not in usable)
+
+
+async def _host(executor: DaskExecutor, guest: _Guest, address: str) -> None:
+    """Use a worker for as long as it is in the cluster. One that fails us is tried ever less."""
+    tries = 0
+    while True:
+        member = guest.member = Member(executor.client, executor.label, address)
+        await executor.attend(member, _other_version(executor, address))
+        if member.state != "coming" or member.refusal not in ("", guest.refusal):
+            executor.post(member.refusal or f"{member.name} has left.")
+        if not guest.member:
+            return
+        guest.refusal, tries = member.refusal, 0 if member.worked else tries + 1
+        await asyncio.sleep(pause_before(tries))
+
+
+async def _other_version(executor: DaskExecutor, address: str) -> str:
+    """Why a worker is refused, if it is. It is sent none of our code, which could crash it."""
+    client: Any = executor.client
+    who = f"The worker at {address}"
+    answers = await client.scheduler.broadcast(msg={"op": "versions"}, workers=[address])
+    if refusal := _other_python(who, answers[address]):
+        return refusal
+    ours = version("cluster-tune")
+    try:
+        theirs = (await client.run(version, "cluster-tune", workers=[address]))[address]
+    except PackageNotFoundError:
+        return f"{who} lacks cluster-tune. Install cluster-tune {ours} in its environment."
+    return "" if theirs == ours else f"{who} has cluster-tune {theirs}, and needs our {ours}."
+
+
+def _other_python(who: str, versions: dict[str, Any]) -> str:
+    ours, theirs = (
+        ".".join(text.split(".")[:2])
+        for text in (platform.python_version(), versions["host"]["python"])
+    )
+    return "" if theirs == ours else f"{who} runs Python {theirs}, and needs our Python {ours}."
 
 
 def _show_demand(executor: DaskExecutor, backlog: list[Future[Any]]) -> list[Future[Any]]:

@@ -8,6 +8,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from cluster_tune.execution.slurm.commands import node_name
 from cluster_tune.job import Target
 
 # Each lists the devices that a process may use, for one maker's drivers.
@@ -32,10 +33,25 @@ class Offer(NamedTuple):
     """What a worker says of itself."""
 
     host: str
-    job: str | None  # SLURM's, within which GPUs are numbered
+    job: str | None  # SLURM's
     threads: int
     cores: int
     devices: list[Device]
+    view: str = ""  # workers of one job with the same view mean the same GPU by the same name
+
+    @classmethod
+    def here(cls, threads: int, search: bool) -> "Offer":
+        """This process's. With `search`, NVIDIA's driver is asked for the GPUs too.
+
+        Under cgroups, each task or container numbers its own GPUs from 0.
+        """
+        variables = os.environ
+        listing = subprocess.getoutput("nvidia-smi -L") if search else ""
+        bound = variables.keys() & {"SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND", "SLURM_TRES_BIND"}
+        task = [variables.get(f"SLURM_{name}") for name in ("STEP_ID", "PROCID") if bound]
+        view = repr((variables.get("SLURM_STEP_GPUS"), task, listing))
+        job = variables.get("SLURM_JOB_ID")
+        return cls(node_name(), job, threads, physical_cores(), devices(listing), view)
 
     def capacity(self, target: Target, whole_cores: bool) -> tuple[int, str]:
         """The runs that fit, and what to say if they leave CPUs idle or share GPUs.
@@ -56,9 +72,10 @@ class Offer(NamedTuple):
 
     def berths(self, gpus: int, given: Collection[tuple["Offer", Berth]]) -> Iterator[Berth]:
         """Slot numbers and GPUs that no other worker on the same machine has been given."""
-        near = [(other.job, berth) for other, berth in given if other.host == self.host]
+        near = [(other, berth) for other, berth in given if other.host == self.host]
         numbers = {berth.number for _, berth in near}
-        taken = {device for job, berth in near if job == self.job for device in berth.devices}
+        alike = [berth for other, berth in near if (other.job, other.view) == (self.job, self.view)]
+        taken = {device for berth in alike for device in berth.devices}
         devices = (device for device in self.devices if device not in taken)
         for number in (n for n in count() if n not in numbers):
             if len(own := tuple(islice(devices, gpus))) < gpus:
@@ -79,14 +96,13 @@ def physical_cores() -> int:
     return len({file.read_text() if file.exists() else file for file in files})
 
 
-def devices(search: bool) -> list[Device]:
-    """The GPUs that the environment names. With `search`, else all of NVIDIA's, outside SLURM."""
+def devices(listing: str) -> list[Device]:
+    """The GPUs that the environment names, or else, outside SLURM, those that nvidia-smi lists."""
     named = {name: os.environ[name] for name in _GPU_VARIABLES if name in os.environ}
     # On AMD's GPUs these number only the devices that ROCR's list leaves, so it has to stay whole.
     if named.keys() & {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}:
         named.pop("ROCR_VISIBLE_DEVICES", None)
-    if search and not named and "SLURM_JOB_ID" not in os.environ:
-        listing = subprocess.getoutput("nvidia-smi -L")
+    if not named and "SLURM_JOB_ID" not in os.environ:
         named[_GPU_VARIABLES[0]] = ",".join(re.findall(r"^GPU (\d+):", listing, re.M))
     lists = (
         [(name, device) for device in text.replace(",", " ").split()]

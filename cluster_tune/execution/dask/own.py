@@ -2,24 +2,24 @@
 
 import asyncio
 import json
-import os
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from math import inf
 
 import dask.config
 from distributed import Scheduler, SchedulerPlugin
 
-from cluster_tune.errors import ClusterError
-from cluster_tune.execution.dask.executor import DaskExecutor
+from cluster_tune.errors import ClusterError, CutOff
+from cluster_tune.execution.dask.executor import PATIENCE_SECONDS, DaskExecutor, pause_before
 from cluster_tune.execution.dask.keys import fresh_key, security_of
 from cluster_tune.execution.dask.member import Member
 from cluster_tune.execution.dask.servers import new_scheduler, new_worker, serving
 from cluster_tune.execution.dask.slots import Slots
 from cluster_tune.execution.dask.tasks import SlotsPlugin
-from cluster_tune.execution.slurm import commands as slurm
 
-# A seat is given up after this many workers in a row that never joined, or that finished no run.
+# A seat is away after this many workers in a row that never joined, or that finished no run.
 # The second leaves room to find a run that kills its worker.
 MAX_ABSENT, MAX_FRUITLESS = 3, 12
 # A worker is lost when so many checks in a row find no new heartbeat.
@@ -41,19 +41,18 @@ class OwnCluster(SchedulerPlugin):
         self.security = security_of(*self._key)
         self.scheduler = new_scheduler(host, self.security, executor.job.cluster.dashboard)
         self.scheduler.add_plugin(self, name="cluster-tune")
-        self.expected: dict[str, Member] = {}  # by the name under which a worker will register
+        self.seats: list[Seat] = []
         self._present: dict[str, Member] = {}  # by address
 
-    def invitation(self, with_variables: bool = False) -> str:
-        """One secret line, with all that a worker needs. Its variables are those kept from srun."""
-        spared = os.environ.keys() - slurm.clean_environment().keys() if with_variables else ()
-        variables = {name: os.environ[name] for name in spared}
+    def invitation(self, variables: dict[str, str]) -> str:
+        """One secret line, with all that a worker needs, and `variables` for its targets."""
         return json.dumps([self.scheduler.address, *self._key, variables]) + "\n"
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        if member := self.expected.pop(str(scheduler.workers[worker].name), None):
-            member.address, self._present[worker] = worker, member
-            self.executor.spawn(self.executor.attend(member))
+        for member in (seat.member for seat in self.seats):
+            if member.token == scheduler.workers[worker].name and not member.address:
+                member.address, self._present[worker] = worker, member
+                self.executor.spawn(self.executor.attend(member))
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: object) -> None:
         if member := self._present.pop(worker, None):
@@ -75,36 +74,50 @@ class Seat:
     """A place that one worker after another fills: a node, or one of the queued jobs."""
 
     def __init__(self, cluster: OwnCluster, threads: int) -> None:
-        self.cluster, self.threads, self.member = cluster, threads, Member()
+        self.cluster, self.threads = cluster, threads
+        self.member = Member(cluster.executor.client, cluster.executor.label)
+        self._away_since = inf
+        cluster.seats.append(self)
 
-    async def keep(
-        self, life: "Life", movable: bool = False, fallback: "Life | None" = None
-    ) -> str:
-        """Start workers until that is hopeless, and return why it is.
+    async def keep(self, life: "Life", fallback: "Life | None" = None) -> None:
+        """Start one worker after another, and ever less often while the seat is away.
 
-        If no worker joins, `fallback` replaces `life`. A `movable` seat is not bound to a node.
+        If no worker joins, `fallback` replaces `life`.
         """
-        absent = fruitless = 0
+        executor, absent, fruitless = self.cluster.executor, 0, 0
         while True:
-            member = self.member = Member()
-            self.cluster.expected[member.plugin] = member
+            member = self.member = Member(executor.client, executor.label)
             who, last_words = await life(self)
-            self.cluster.expected.pop(member.plugin, None)
             member.ended.set()
             absent = absent + 1 if member.state == "coming" else 0
+            absent = max(absent, MAX_ABSENT) if member.refusal else absent
             fruitless = 0 if member.worked else fruitless + 1
-            news = f"{who} {_FATES[member.state]}{last_words and ': '}{last_words.rstrip('.')}."
-            if hopeless := absent >= MAX_ABSENT or fruitless >= MAX_FRUITLESS:
-                news += f" That makes {fruitless} in a row that finished no run."
-            news, say = member.refusal or news, self.cluster.executor.post
+            tries = max(absent - MAX_ABSENT, fruitless - MAX_FRUITLESS)
+            fate = f"{who} {_FATES[member.state]}{last_words and ': '}{last_words.rstrip('.')}."
+            news = member.refusal or fate
             if absent and fallback:
                 life, fallback = fallback, None
-                say(f"{news} This node's runs get no step of their own.")
-            elif hopeless or member.refusal or (member.state == "dropped" and not movable):
-                say(f"{news} Going on without it.")
-                return news
+                executor.post(f"{news} This node's runs get no step of their own.")
+            elif tries < 0:
+                self._away_since = inf
+                executor.post(f"{news} Starting another.")
             else:
-                say(f"{news} Starting another.")
+                self._leave(news)
+                await asyncio.sleep(pause_before(tries))
+
+    def _leave(self, why: str) -> None:
+        """Mark the seat as away. Raises ClusterError if all are, and waiting seems hopeless."""
+        executor, now = self.cluster.executor, time.monotonic()
+        self._away_since = min(self._away_since, now)
+        seats = self.cluster.seats
+        since = max(inf if seat.member.worked else seat._away_since for seat in seats)
+        if since <= now and not executor.slots:
+            if not executor.worked:
+                raise ClusterError(f"No worker is left, and none is coming. {why}")
+            if now > since + PATIENCE_SECONDS:
+                raise CutOff(f"No worker has come for {PATIENCE_SECONDS // 60} minutes. {why}")
+        if self._away_since == now:
+            executor.post(f"{why} It will be tried again, ever less often.")
 
 
 # Runs one worker for a seat. Returns what to call that worker, and its last words.
@@ -120,13 +133,13 @@ async def own_cluster(executor: DaskExecutor, host: str) -> AsyncIterator[OwnClu
         try:
             cluster = OwnCluster(executor, host)
             await stack.enter_async_context(serving(cluster.scheduler))
+            await stack.enter_async_context(
+                executor.connected(cluster.scheduler.address, cluster.security)
+            )
         except (OSError, RuntimeError, ValueError) as error:
             where = host if dashboard is None else f"{host}, with a dashboard on '{dashboard}'"
             cause = error.__cause__ or error
             raise ClusterError(f"Dask's scheduler cannot start on {where}: {cause}") from None
-        await stack.enter_async_context(
-            executor.connected(cluster.scheduler.address, cluster.security)
-        )
         if dashboard is not None:
             server = cluster.scheduler.services["dashboard"]
             executor.post(f"Dask's dashboard: http://{server.address}:{server.port}/status")
@@ -140,10 +153,10 @@ async def in_process(early: list[Slots], seat: Seat) -> tuple[str, str]:
     """
     cluster, member = seat.cluster, seat.member
     member.local = True
-    address = cluster.scheduler.address
-    worker = new_worker(address, cluster.host, cluster.security, member.plugin, seat.threads)
+    address, label = cluster.scheduler.address, cluster.executor.label
+    worker = new_worker(address, cluster.host, cluster.security, member.token, seat.threads)
     if early:
-        await worker.plugin_add(SlotsPlugin(early.pop(), member.plugin), name=member.plugin)
+        await worker.plugin_add(SlotsPlugin(early.pop(), label), name=label)
     async with serving(worker):
         await member.ended.wait()
     return "The local worker", ""

@@ -3,7 +3,7 @@
 import resource
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from cluster_tune.execution.dask.hardware import Berth, Device
@@ -41,7 +41,7 @@ class Slots:
             self._open[berth] = Slot(self.workload, name, berth.environment)
         return self._open[berth]
 
-    def perform(self, ticket: int, runs: Sequence[Run]) -> list[Result]:
+    def perform(self, ticket: int, runs: Sequence[Run], began: Callable[[], None]) -> list[Result]:
         load, cpus = self.load, self.workload.target.cpus
         with load.line, load.changed:
             while not (stopped := self._closed or ticket in self._cancelled):
@@ -55,6 +55,7 @@ class Slots:
             load.held.update((berth.number, *berth.devices))
             load.free_cpus -= cpus
         try:
+            began()
             return slot.perform(runs, ticket)
         finally:
             with load.changed:

@@ -4,11 +4,11 @@ import asyncio
 import socket
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from distributed.utils import get_ip, get_ip_interface
 
@@ -71,25 +71,22 @@ async def supply(
         seats, local = [Seat(cluster, count) for count in threads], partial(in_process, [early])
         if wish.queue:
             with worker_jobs(cluster, wish.queue, folder.absolute() / "workers") as jobs:
-                lives = [seat.keep(jobs.life, movable=True) for seat in seats]
-                await _until_none_is_left(lives, cluster.watch(), jobs.watch())
+                lives = [seat.keep(jobs.life) for seat in seats]
+                await _together(*lives, cluster.watch(), jobs.watch())
         # This node's runs have a step too, lest one that takes its step down take the tuning along.
         lives = [
             seat.keep(partial(step, share), fallback=local if share.node == here else None)
             for seat, share in zip(seats, shares, strict=False)
         ]
-        await _until_none_is_left(lives or [seats[0].keep(local)], cluster.watch())
+        await _together(*lives or [seats[0].keep(local)], cluster.watch())
 
 
-async def _until_none_is_left(
-    seats: Sequence[Coroutine[Any, Any, str]], *watchers: Coroutine[Any, Any, None]
-) -> NoReturn:
+async def _together(*works: Coroutine[Any, Any, None]) -> None:
+    """Do them all, until one raises."""
     try:
         async with asyncio.TaskGroup() as group:
-            for watcher in watchers:
-                group.create_task(watcher)
-            await asyncio.wait(lives := [group.create_task(seat) for seat in seats])
-            raise ClusterError(f"No worker is left, and none is coming. {lives[-1].result()}")
+            for work in works:
+                group.create_task(work)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
 

@@ -11,34 +11,51 @@ from weakref import WeakKeyDictionary
 
 from distributed import Worker, WorkerPlugin, get_worker
 
-from cluster_tune.execution.dask.hardware import Berth, Offer, devices, physical_cores
+from cluster_tune.errors import SetupError
+from cluster_tune.execution.dask.hardware import Berth, Offer
 from cluster_tune.execution.dask.slots import Load, Slots
 from cluster_tune.execution.slurm import commands as slurm
 from cluster_tune.execution.target import Workload
 
+TOPIC = "cluster-tune"  # of the Dask events in which a worker says that it has begun a chunk
 _LOADS: WeakKeyDictionary[Worker, Load] = WeakKeyDictionary()
 
 
 class SlotsPlugin(WorkerPlugin):
-    """Owns a tuning's slots, until the worker closes or the tuning goes."""
+    """Owns a tuning's slots, until the worker closes or the tuning goes.
 
-    def __init__(self, slots: Slots, name: str) -> None:
-        self.slots, self.name = slots, name
+    On a cluster that is not the tuning's own, `sign` is the key of a datum that the client holds.
+    """
+
+    def __init__(self, slots: Slots, name: str, sign: str | None = None) -> None:
+        self.slots, self.name, self.sign = slots, name, sign
 
     def setup(self, worker: Worker) -> None:
         self._worker = worker
         self.slots.load = _LOADS.setdefault(worker, Load(worker.state.nthreads))
 
+    def perform(self, ticket: int, runs: bytes) -> bytes:
+        def announce() -> None:
+            if self.sign:
+                self._worker.log_event(TOPIC, [self.name, ticket, self._worker.address])
+
+        try:
+            return pickle.dumps(self.slots.perform(ticket, pickle.loads(runs), announce))
+        except SetupError as error:
+            return pickle.dumps(error)
+
     def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
-        """Dask forgets a client's data when the client dies. A datum of our name signals that."""
-        if start == "memory" != finish and key == self.name:
-            self._worker.loop.add_callback(leave, self.name, self._worker)
+        """Dask forgets a client's data when the client dies, which the sign's end thus shows."""
+        if start == "memory" != finish and key == self.sign:
+            self._worker.loop.add_callback(leave, self.name, key, self._worker)
 
     async def teardown(self, worker: Worker) -> None:
         await asyncio.to_thread(self.slots.close)
 
 
-async def arrive(tuning: str, workload: Workload, queued: bool, dask_worker: Worker) -> Any:
+async def arrive(
+    tuning: str, workload: Workload, sign: str | None, queued: bool, dask_worker: Worker
+) -> Any:
     """Install the tuning's plugin. Returns the worker's offer, the seconds that it has left if it
     is `queued` as a job of its own, and the files that it cannot see.
     """
@@ -47,12 +64,11 @@ async def arrive(tuning: str, workload: Workload, queued: bool, dask_worker: Wor
         job, seconds = os.environ.get("SLURM_JOB_ID"), inf
         with suppress(slurm.SlurmError):
             seconds = slurm.seconds_left(job) if queued and job else inf
-        threads, gpus = dask_worker.state.nthreads, devices(search=workload.target.gpus > 0)
-        offer = Offer(slurm.node_name(), job, threads, physical_cores(), gpus)
+        offer = Offer.here(dask_worker.state.nthreads, search=workload.target.gpus > 0)
         return offer, seconds, workload.unseen()
 
-    if tuning not in dask_worker.plugins:
-        await dask_worker.plugin_add(SlotsPlugin(Slots(workload, ""), tuning), name=tuning)
+    if sign or tuning not in dask_worker.plugins:
+        await dask_worker.plugin_add(SlotsPlugin(Slots(workload, ""), tuning, sign), name=tuning)
     return await asyncio.to_thread(describe)
 
 
@@ -61,13 +77,16 @@ def settle(tuning: str, node: str, berths: list[Berth], dask_worker: Worker) -> 
     slots.node, slots.berths = node, berths
 
 
-def chunk_task() -> Callable[[str, int, bytes], bytes | None]:
-    """The task of one chunk. Runs and results travel pickled, or Dask would search through them."""
+def chunk_task() -> Callable[[str, int, bytes], bytes | str]:
+    """The task of one chunk. Runs and results travel pickled, or Dask would search through them.
 
-    def perform(tuning: str, ticket: int, runs: bytes) -> bytes | None:
+    A worker that no longer has the tuning's plugin answers with its address.
+    """
+
+    def perform(tuning: str, ticket: int, runs: bytes) -> bytes | str:
         """As a local function, it is sent whole. So a scheduler need not have this package."""
         plugin: Any = get_worker().plugins.get(tuning)
-        return pickle.dumps(plugin.slots.perform(ticket, pickle.loads(runs))) if plugin else None
+        return plugin.perform(ticket, runs) if plugin else get_worker().address
 
     vars(perform)["__dask_tokenize__"] = str  # or Dask would pickle it twice more, for a name
     return perform
@@ -77,8 +96,9 @@ def cancel(tuning: str, tickets: list[int], dask_worker: Worker) -> None:
     _slots(tuning, dask_worker).cancel(tickets)
 
 
-async def leave(tuning: str, dask_worker: Worker) -> None:
-    if tuning in dask_worker.plugins:
+async def leave(tuning: str, sign: str, dask_worker: Worker) -> None:
+    """Remove the plugin, unless a newer one has taken its place."""
+    if getattr(dask_worker.plugins.get(tuning), "sign", None) == sign:
         await dask_worker.plugin_remove(tuning)
 
 

@@ -7,18 +7,23 @@ import subprocess
 from collections.abc import Sequence
 from math import inf
 
+from cluster_tune.execution.environment import users_environment
+
 _OPTIONS = (
     *("SLURM_", "SRUN_", "SALLOC_", "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_"),
     *("SBATCH_WAIT", "SBATCH_ARRAY"),  # sbatch's others, such as the account, are meant for us too
 )
-# These say where the controller is, and who we are.
+# These say where the controller is, who we are, and how the user wants all steps to be treated.
 _KEPT = (
     "SLURM_CONF",
     "SLURM_CONF_SERVER",
     "SLURM_WORKING_CLUSTER",
     "SLURM_JWT",
     "SLURM_SACK_SOCKET",
+    "SLURM_OOM_KILL_STEP",
+    "SLURM_CPU_FREQ_REQ",
 )
+_OF_THE_NODE = ("SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_TOPOLOGY_ADDR")
 
 
 class SlurmError(Exception):
@@ -26,11 +31,27 @@ class SlurmError(Exception):
 
 
 def clean_environment() -> dict[str, str]:
-    """Ours, without the variables that SLURM's commands would take for options.
+    """The user's, without the variables that SLURM's commands would take for options.
 
     A job inherits them from the shell that submitted it, which may itself be in another job.
     """
-    return {k: v for k, v in os.environ.items() if k in _KEPT or not k.startswith(_OPTIONS)}
+    debug = {k: v for k, v in os.environ.items() if k == "CLUSTER_TUNE_DEBUG"}
+    users = users_environment()
+    return {k: v for k, v in users.items() if k in _KEPT or not k.startswith(_OPTIONS)} | debug
+
+
+def withheld_variables() -> dict[str, str]:
+    """The user's variables that `clean_environment` leaves out."""
+    return dict(users_environment().items() - clean_environment().items())
+
+
+def script_environment(withheld: dict[str, str]) -> dict[str, str]:
+    """Within a step of ours, the variables that the batch script would have on this node.
+
+    With the step's own, MPI would take a target for the step's one task.
+    """
+    node = {k: v for k, v in os.environ.items() if k in _OF_THE_NODE}
+    return clean_environment() | withheld | node
 
 
 def ask(*words: str, **variables: str) -> str:

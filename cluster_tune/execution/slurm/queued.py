@@ -1,11 +1,6 @@
-"""Workers as SLURM jobs of their own. dask-jobqueue writes their script.
-
-Its `SLURMCluster` is not used: that passes the shell's variables to sbatch, cancels a job's number
-on the local cluster, and leaves its jobs in the queue after `kill -9`.
-"""
+"""Workers as SLURM jobs of their own, which are cancelled even if the tuning is killed."""
 
 import asyncio
-import json
 import os
 import shlex
 import subprocess
@@ -13,7 +8,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -27,12 +21,6 @@ from cluster_tune.job import Queue
 MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.5, 30
 # Once sbatch has taken our script, a refusal is a limit or an outage. With no job, we wait so long.
 PATIENCE_SECONDS = 1800
-_NAME = "@WORKER_NAME@"
-# In a process of its own, since importing dask-jobqueue takes over Ctrl-C.
-_WRITER = (
-    "import json, sys; from dask_jobqueue.slurm import SLURMJob; "
-    "print(SLURMJob(**json.loads(sys.argv[1])).job_script())"
-)
 # Outlives us, even after kill -9: when its input ends, it removes the key and cancels the jobs.
 _JANITOR = 'trap "" TERM HUP INT; j=$(cat); rm -f -- "$0"; echo "$j" | xargs -r -L1 scancel -Q'
 
@@ -60,7 +48,6 @@ class WorkerJobs:
             "no-requeue": True,  # we replace it ourselves
             **queue.directives,
         }
-        self._script = ""
 
     async def life(self, seat: Seat) -> tuple[str, str]:
         """One job's, from its submission until its worker has gone."""
@@ -100,9 +87,8 @@ class WorkerJobs:
                 self._show("queue", f"{line} ({why})." if reasons else "")
 
     async def _submit(self, seat: Seat) -> _Submitted:
-        self._script = self._script or await asyncio.to_thread(self._write_script, seat.threads)
         script = self._key.with_name("job.sh")
-        script.write_text(self._script.replace(_NAME, seat.member.plugin))
+        script.write_text(self._script(seat))
         while True:
             submission = asyncio.create_task(asyncio.to_thread(self._sbatch, script))
             try:
@@ -118,7 +104,7 @@ class WorkerJobs:
 
     def _sbatch(self, script: Path) -> _Submitted:
         """The directives are options too, as variables such as SBATCH_TIMELIMIT beat a script."""
-        options = [word for option in self._options() for word in shlex.split(option)]
+        options = [word for words in self._options() for word in words]
         wanted = {name: text for name, text in os.environ.items() if name == "SLURM_CLUSTERS"}
         answer = slurm.ask("sbatch", "--parsable", *options, str(script), **wanted)
         number, _, name = answer.splitlines()[-1].partition(";")
@@ -127,36 +113,18 @@ class WorkerJobs:
         self._submitted_at = time.monotonic()
         return job
 
-    def _options(self) -> Iterator[str]:
+    def _options(self) -> Iterator[list[str]]:
         for key, value in self._directives.items():
-            option, between = (f"-{key}", " ") if len(key) == 1 else (f"--{key}", "=")
-            if value is not False:
-                yield option if value is True else option + between + shlex.quote(str(value))
+            if value is True:
+                yield [f"-{key}" if len(key) == 1 else f"--{key}"]
+            elif value is not False:
+                yield [f"-{key}", str(value)] if len(key) == 1 else [f"--{key}={value}"]
 
-    def _write_script(self, threads: int) -> str:
-        if not find_spec("dask_jobqueue"):
-            raise ClusterError(
-                "[cluster.queue] needs dask-jobqueue: pip install 'cluster-tune[jobqueue]'"
-            )
-        replaced = ("-J", "-n", "-t", "--cpus-per-task", "--mem")  # so that users can drop each
-        options = {
-            "scheduler": self._cluster.scheduler.address,
-            "name": _NAME,
-            "cores": threads,
-            "processes": 1,
-            "memory": "1GB",  # required, but never requested
-            "python": f"exec {shlex.quote(sys.executable)} -P",
-            "worker_command": WORKER_MODULE,
-            "worker_extra_args": ["--invitation", shlex.quote(str(self._key))],
-            "job_directives_skip": [f"#SBATCH {start}" for start in replaced],
-            "job_extra_directives": list(self._options()),
-            "job_script_prologue": self._queue.prologue,
-        }
-        try:
-            return slurm.ask(sys.executable, "-P", "-c", _WRITER, json.dumps(options)) + "\n"
-        except slurm.SlurmError as error:
-            cause = last_words(str(error))
-            raise ClusterError(f"dask-jobqueue wrote no job script: {cause}") from None
+    def _script(self, seat: Seat) -> str:
+        worker = (WORKER_MODULE, seat.member.token, str(seat.threads), str(self._key))
+        directives = [f"#SBATCH {shlex.join(words)}" for words in self._options()]
+        start = shlex.join(["exec", sys.executable, "-P", "-m", *worker])
+        return "\n".join(["#!/usr/bin/env bash", *directives, *self._queue.prologue, start, ""])
 
     def _show(self, topic: str, line: str) -> None:
         if line and line != self._shown.get(topic):
@@ -181,5 +149,5 @@ def worker_jobs(cluster: OwnCluster, queue: Queue, folder: Path) -> Iterator[Wor
     ) as janitor:
         assert janitor.stdin
         key.touch(mode=0o600, exist_ok=False)
-        key.write_text(cluster.invitation())
+        key.write_text(cluster.invitation({}))
         yield WorkerJobs(cluster, queue, key, janitor.stdin)

@@ -23,7 +23,7 @@ async def step(share: Share, seat: Seat) -> tuple[str, str]:
         *("srun", *share.options, "--nodes=1", "--ntasks=1", "--whole", "--overlap"),
         *("--cpu-bind=none", "--mpi=none", "--export=ALL", f"--job-name={STEP_NAME}"),
         *(sys.executable, "-P", "-m", WORKER_MODULE),
-        *(f"--name={seat.member.plugin}", f"--nthreads={seat.threads}"),
+        *(seat.member.token, str(seat.threads)),
         stdin=PIPE,
         stdout=PIPE,
         stderr=STDOUT,
@@ -42,7 +42,7 @@ async def step(share: Share, seat: Seat) -> tuple[str, str]:
                     print(f"{share.node}: {lines[-1]}", end="", file=sys.stderr)
         member.ended.set()
 
-    srun.stdin.write(seat.cluster.invitation(with_variables=True).encode())
+    srun.stdin.write(seat.cluster.invitation(slurm.withheld_variables()).encode())
     listening = asyncio.create_task(listen())
     try:
         with suppress(TimeoutError):

@@ -55,7 +55,7 @@ def out_of_sight(names: Collection[str], counter: CpuCounter) -> dict[str, str]:
     The names are "memory", "cpu_time", and "cpu-time" for the cost.
     """
     rows = {pid: fields for pid in processes.descendants() if (fields := processes.status(pid))}
-    parents, found = {int(fields[1]) for fields in rows.values()}, {}
+    parents, found = {int(fields[1]) for fields in rows.values()}, dict[str, str]()
     for pid, fields in rows.items():
         program = processes.read_file(f"/proc/{pid}/comm").strip()
         if program in _LAUNCHERS:

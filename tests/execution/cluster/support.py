@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import socket
 import socketserver
 import ssl
@@ -10,6 +11,7 @@ import sys
 import textwrap
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -108,22 +110,32 @@ def drive(executor, condition, seconds=120):
     return done
 
 
-def keep_full(executor, runs, condition=lambda done: False):
+def submit(executor, ticket, *runs):
+    """Send a chunk to the first node."""
+    executor.submit(ticket, runs, next(iter(executor.nodes)))
+
+
+def costs(done):
+    return {chunk.ticket: [result.cost for result in chunk.results] for chunk in done}
+
+
+def keep_full(executor, runs, condition=lambda done: False, pinned=False):
     """Perform runs, one to a chunk, until all are done or the condition holds."""
     waiting, flying, done = list(enumerate(runs))[::-1], {}, []
 
-    def fill(_):
+    def fill():
         while waiting and len(flying) < executor.slots:
+            free = Counter(executor.nodes) - Counter(node for _, node in flying.values())
             ticket, next_run = waiting.pop()
-            flying[ticket] = next_run
-            executor.submit(ticket, [next_run])
+            flying[ticket] = next_run, (node := free.most_common(1)[0][0])
+            executor.submit(ticket, [next_run], node, () if pinned else executor.nodes)
         return not (waiting or flying) or condition(done)
 
     deadline = time.monotonic() + 120
-    while not fill(done):
+    while not fill():
         assert time.monotonic() < deadline, "waited in vain"
         for ticket, results, _ in executor.wait(0.05):
-            again = flying.pop(ticket)
+            again, _ = flying.pop(ticket)
             done += results
             waiting += [] if results else [(ticket + len(runs), again)]
     return done
@@ -143,6 +155,19 @@ def users_cluster(workers, threads=1, **options):
         worker_dashboard_address="127.0.0.1:0",
         **options,
     )
+
+
+@contextmanager
+def worker_process(scheduler, *options):
+    """A worker that the user starts, with two threads, in a session of its own."""
+    words = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, "--nthreads=2"]
+    words += ["--no-dashboard", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+    with subprocess.Popen([*words, *(options or ["--no-nanny"])], start_new_session=True) as worker:
+        try:
+            yield worker
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(worker.pid, signal.SIGKILL)
 
 
 def shell_job(folder, line, cluster=None, **target):

@@ -1,13 +1,12 @@
 """`--scheduler`: a Dask cluster that the user runs."""
 
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 from dask.utils import key_split
@@ -17,6 +16,7 @@ from cluster_tune.errors import ClusterError
 from cluster_tune.execution.dask import start_cluster
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
+    costs,
     drive,
     in_a_process,
     keep_full,
@@ -24,25 +24,16 @@ from tests.execution.cluster.support import (
     run,
     shell_job,
     sleeping_job,
+    submit,
     users_cluster,
     wait_until,
+    worker_process,
 )
 
 
 @pytest.fixture(autouse=True)
 def prompt(monkeypatch):
     monkeypatch.setattr("cluster_tune.execution.dask.existing.POLL_SECONDS", 0.05)
-
-
-@contextmanager
-def worker_process(scheduler):
-    words = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, "--nthreads=2"]
-    words += ["--no-nanny", "--no-dashboard", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
-    with subprocess.Popen(words) as worker:
-        try:
-            yield worker
-        finally:
-            worker.kill()
 
 
 def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):
@@ -55,16 +46,16 @@ def test_workers_join_and_die_and_the_cluster_is_left_running(tmp_path):
             assert said == ["The Dask cluster has no worker. Waiting for one."]
             worker = stack.enter_context(worker_process(job.cluster.scheduler))
             drive(executor, lambda _: executor.slots == 2)
-            executor.submit(1, [run(1, 900)])
+            submit(executor, 1, run(1, 900))
             drive(executor, lambda _: (tmp_path / "started-1").exists())
             worker.kill()
-            assert drive(executor, bool) == [(1, ())]
+            assert costs(drive(executor, bool)) == {1: []}
             assert executor.slots == 0
             cluster.scale(1)
             drive(executor, lambda _: executor.slots == 1)
-            executor.submit(2, [run(2)])
+            submit(executor, 2, run(2))
             assert drive(executor, bool)[0].results[0].cost == 2
-            executor.submit(3, [run(3, 900)])
+            submit(executor, 3, run(3, 900))
             drive(executor, lambda _: (tmp_path / "started-3").exists())
         assert_no_process_is_left(tmp_path)
         with Client(cluster) as client:
@@ -79,16 +70,6 @@ def test_a_worker_that_cannot_see_an_instance_is_diagnosed(tmp_path):
             start_cluster(job, tmp_path, print) as executor,
         ):
             drive(executor, bool)
-
-
-def test_the_end_of_the_scheduler_stops_the_tuning(tmp_path):
-    with users_cluster(1) as cluster:
-        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
-        with start_cluster(job, tmp_path, print) as executor:
-            drive(executor, lambda _: executor.slots)
-            cluster.close()
-            with pytest.raises(ClusterError, match="has gone"):
-                drive(executor, bool)
 
 
 class Tally(SchedulerPlugin):
@@ -109,7 +90,7 @@ def test_the_scheduler_counts_every_chunk_and_they_are_spread_over_the_workers(t
         with start_cluster(job, tmp_path, print) as executor:
             drive(executor, lambda _: len(executor.nodes) == 4)
             assert list(executor.nodes.values()) == [1] * 4
-            results = keep_full(executor, [run(seed) for seed in range(20)])
+            results = keep_full(executor, [run(seed) for seed in range(20)], pinned=True)
         assert sorted(result.cost for result in results) == list(range(20))
         assert len({result.worker.partition("/")[2] for result in results}) == 4  # on one machine
         assert tally.finished.total() == 20
@@ -129,7 +110,7 @@ def test_an_adaptive_cluster_grows_and_shrinks_with_the_work(tmp_path):
             for ticket in (1, 2, 3):
                 executor.cancel(ticket)
             done = drive(executor, lambda _: executor.slots < 4)
-            assert 0 not in dict(done)  # the busy worker stays
+            assert 0 not in costs(done)  # the busy worker stays
         wait_until(lambda: not cluster.scheduler.workers)
     assert_no_process_is_left(tmp_path)
 
@@ -172,32 +153,20 @@ def test_two_tunings_never_hold_more_cpus_or_gpus_than_a_worker_has(tmp_path, mo
         assert len({gpu for _, _, gpu in running}) == len(running)
 
 
-def test_a_dropped_worker_is_not_used_again(tmp_path):
-    with users_cluster(2) as cluster:
-        job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
-        with start_cluster(job, tmp_path, print) as executor:
-            drive(executor, lambda _: executor.slots == 2)
-            sick, sound = executor.nodes
-            executor.submit(1, [run(1, 900)], sick)
-            executor.drop(sick, "its runs fail")
-            assert drive(executor, bool) == [(1, ())]
-            results = keep_full(executor, [run(seed, 0.05) for seed in range(6)])
-            assert {result.worker.partition("/")[0] for result in results} == {sound}
-
-
 def test_a_worker_starts_no_run_that_its_time_limit_would_cut_short(tmp_path):
     with users_cluster(1, threads=2) as cluster:
         job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
         with start_cluster(job, tmp_path, print) as executor:
             drive(executor, lambda _: executor.slots)
-            (member,) = executor._workers._members.values()
+            (member,) = getattr(executor, "_workers", executor)._members.values()
             member.ends = time.monotonic() + 1  # which only a queued job reports
-            executor.submit(1, [run(1, 900)])
-            executor.submit(2, [run(2)])
+            submit(executor, 1, run(1, 900))
+            submit(executor, 2, run(2))
             assert [done.ticket for done in drive(executor, lambda _: not executor.slots)] == [2]
             assert not member.ended.is_set()
+            drive(executor, lambda _: (tmp_path / "started-1").exists())
             executor.cancel(1)
-            assert drive(executor, bool) == [(1, [])]
+            assert costs(drive(executor, bool)) == {1: []}
             drive(executor, lambda _: member.ended.is_set())
 
 
@@ -249,9 +218,9 @@ def test_only_the_scheduler_need_be_reachable(tmp_path):
                 job = sleeping_job(folder, scheduler="tcp://127.0.0.1:8786")
                 with start_cluster(job, folder, lambda line: None) as executor:
                     drive(executor, lambda _: executor.slots == 2)
-                    executor.submit(100, [run(1, 900)])
+                    submit(executor, 100, run(1, 900))
                     executor.cancel(100)
-                    assert drive(executor, bool) == [(100, [])]
+                    assert costs(drive(executor, bool)) == {{100: []}}
                     print(sorted(r.cost for r in keep_full(executor, [run(2), run(3)])))
         """
         with (

@@ -39,9 +39,9 @@ def test_workers_on_one_machine_share_no_slot_number_and_no_gpu():
 def test_a_list_that_counts_within_amds_own_is_the_only_one_divided(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "4,5")
-    assert devices(search=False) == [(("ROCR_VISIBLE_DEVICES", number),) for number in "45"]
+    assert devices("") == [(("ROCR_VISIBLE_DEVICES", number),) for number in "45"]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
-    assert devices(search=False) == GPUS[:2]
+    assert devices("") == GPUS[:2]
 
 
 def test_unnamed_gpus_are_found_but_never_taken_from_slurm(tmp_path, monkeypatch):
@@ -50,6 +50,30 @@ def test_unnamed_gpus_are_found_but_never_taken_from_slurm(tmp_path, monkeypatch
     lister.chmod(0o755)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert devices(search=True) == GPUS[:2]
+    assert Offer.here(1, search=True).devices == GPUS[:2]
     monkeypatch.setenv("SLURM_JOB_ID", "1")
-    assert devices(search=True) == []
+    assert Offer.here(1, search=True).devices == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "own"),
+    [
+        ({"SLURM_PROCID": "{}"}, False),  # both tasks see the step's one GPU
+        ({"SLURM_PROCID": "{}", "SLURM_GPUS_PER_TASK": "1"}, True),
+        ({"SLURM_STEP_GPUS": "{}"}, True),
+        ({"SEEN": "{}"}, True),  # as in two containers
+    ],
+)
+def test_two_workers_that_each_call_their_gpu_0(tmp_path, monkeypatch, variables, own):
+    lister = tmp_path / "nvidia-smi"
+    lister.write_text('#!/bin/sh\necho "GPU 0: A (UUID: GPU-$SEEN)"\n')
+    lister.chmod(0o755)
+    offers = []
+    for worker in range(2):
+        for name, text in (
+            variables | {"PATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
+        ).items():
+            monkeypatch.setenv(name, text.format(worker))
+        offers.append(Offer.here(1, search=True))
+    given = [(offers[0], berth) for berth in offers[0].berths(1, [])]
+    assert (len(given), len(list(offers[1].berths(1, given)))) == (1, own)

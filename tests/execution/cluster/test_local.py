@@ -17,6 +17,7 @@ from cluster_tune.job import Function, Target
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
     assert_refuses_strangers,
+    costs,
     drive,
     in_a_process,
     keep_full,
@@ -25,12 +26,9 @@ from tests.execution.cluster.support import (
     run,
     shell_job,
     sleeping_job,
+    submit,
     wait_until,
 )
-
-
-def costs(done):
-    return {chunk.ticket: [result.cost for result in chunk.results] for chunk in done}
 
 
 def test_runs_are_performed_cancelled_and_stopped(tmp_path, capfd):
@@ -38,18 +36,18 @@ def test_runs_are_performed_cancelled_and_stopped(tmp_path, capfd):
     with start_cluster(sleeping_job(tmp_path, workers=3), tmp_path, said.append) as executor:
         drive(executor, lambda _: executor.slots == 3)
         for seed in (1, 2):
-            executor.submit(seed, [run(seed, 900)])
-        executor.submit(3, [run(3)])
+            submit(executor, seed, run(seed, 900))
+        submit(executor, 3, run(3))
         assert costs(drive(executor, bool)) == {3: [3]}
         wait_until(lambda: all((tmp_path / f"started-{seed}").exists() for seed in (1, 2)))
         executor.cancel(3)  # too late, and harmless
         executor.cancel(1)
         assert costs(drive(executor, bool)) == {1: []}
         for ticket in range(10, 40, 2):  # a cancel hits its own chunk, however early it comes
-            executor.submit(ticket, [run(4, 900)])
+            submit(executor, ticket, run(4, 900))
             executor.cancel(ticket)
             assert costs(drive(executor, bool)) == {ticket: []}
-            executor.submit(ticket + 1, [run(5)])
+            submit(executor, ticket + 1, run(5))
             assert costs(drive(executor, bool)) == {ticket + 1: [5]}
     assert marked(tmp_path) == []
     assert (said, capfd.readouterr().err) == ([], "")
@@ -111,7 +109,7 @@ def test_it_works_inside_a_running_event_loop(tmp_path):
     async def notebook_cell():
         with start_cluster(sleeping_job(tmp_path, workers=1), tmp_path, print) as executor:
             drive(executor, lambda _: executor.slots)
-            executor.submit(1, [run(7)])
+            submit(executor, 1, run(7))
             return costs(drive(executor, bool))
 
     assert asyncio.run(notebook_cell()) == {1: [7]}
@@ -136,7 +134,7 @@ def test_a_mistake_that_the_worker_finds_in_the_job_is_reported(tmp_path):
         start_cluster(job, tmp_path, print) as executor,
     ):
         drive(executor, lambda _: executor.slots)
-        executor.submit(1, [run(1)])
+        submit(executor, 1, run(1))
         drive(executor, bool)
 
 
@@ -199,7 +197,7 @@ def test_a_silent_worker_is_replaced_and_gives_its_runs_back(tmp_path, monkeypat
     with start_cluster(sleeping_job(tmp_path, workers=1), tmp_path, said.append) as executor:
         keep_full(executor, [run(1, 900)], lambda _: (tmp_path / "started-1").exists())
         monkeypatch.setattr("cluster_tune.execution.dask.own.MAX_SILENT_CHECKS", 3)
-        assert drive(executor, bool) == [(0, ())]
+        assert costs(drive(executor, bool)) == {0: []}
         monkeypatch.setattr("cluster_tune.execution.dask.own.MAX_SILENT_CHECKS", 10**6)
         assert [result.cost for result in keep_full(executor, [run(2)])] == [2]
     assert said == ["The local worker was lost. Starting another."]
