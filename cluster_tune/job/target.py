@@ -13,7 +13,8 @@ from cluster_tune.variables import expand_variables
 ConventionName = Literal[
     "template", "irace", "irace-aclib", "paramils", "smac", "aclib", "smac3", "evoca"
 ]
-_ONE_VARIABLE = re.compile(r"\$(\w+|\{\w+\})")
+_VARIABLE = r"\$(?:[A-Za-z_]\w*|\{\w+\})"
+_SHORTEST_SECRET = 8  # characters
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Command:
     environment: Mapping[str, str] = field(default_factory=dict)
     progress: str | None = None  # finds a cost so far in a line, and perhaps the group `effort`
     success: str | None = None  # a pattern that the output of every solved run has
-    params_line: str = "{name} = {value}"  # in the file that `{params_file}` names
+    params_file: str = "params.txt"  # the name of the file whose path is `{params_file}`
+    params_line: str = "{name} = {value}"
 
     @property
     def is_wrapper(self) -> bool:
@@ -54,10 +56,18 @@ class Command:
     def expanded_environment(self) -> dict[str, str]:
         return {name: expand_variables(value) for name, value in self.environment.items()}
 
+    def secrets(self) -> dict[str, str]:
+        """The texts of its environment that may be keys, each with the name to show for it."""
+        found = {}
+        for name, value in self.environment.items():
+            for part in (*re.findall(rf"\$\$|({_VARIABLE})", value), value):
+                found[expand_variables(part)] = f"<{name}>"
+        return {text: name for text, name in found.items() if len(text) >= _SHORTEST_SECRET}
+
     def concealed(self) -> "Command":
         """The same command, with a variable in place of each value in its environment."""
         environment = {
-            name: value if _ONE_VARIABLE.fullmatch(value) else f"${{{name}}}"
+            name: value if re.fullmatch(_VARIABLE, value) else f"${{{name}}}"
             for name, value in self.environment.items()
         }
         return replace(self, environment=environment)
@@ -132,6 +142,14 @@ class Target:
             return self.cutoff
         is_quality = self.program.cost == "reported" or self.shows_progress
         return None if is_quality else self.program.cutoff_length
+
+    def told(self, fidelity: float | None) -> float | None:
+        """What the target is told in a run of this fidelity. None if it takes none."""
+        if self.fidelity is None:
+            return None
+        low, high = self.fidelity
+        wanted = high if fidelity is None else fidelity
+        return round(wanted) if type(low) is type(high) is int else float(wanted)
 
     def counted(self, result: Result) -> float | None:
         """The cost that a result counts as, in the target's sign; None if there is none.

@@ -1,9 +1,11 @@
 """Spells out a command's runs, by its template or by its wrapper's convention."""
 
 import math
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from graphlib import TopologicalSorter
+from typing import NamedTuple
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import CONVENTIONS
@@ -21,6 +23,16 @@ from cluster_tune.runs import Run
 from cluster_tune.space import Calibration, Space, Value, text
 
 _DIGITS = 3  # of a cap in seconds
+_INPUTS = "cluster-tune-input"  # the folder, in a run's scratch folder, of the files made for it
+
+
+class Spelled(NamedTuple):
+    """One run: its arguments, its evaluator's, and the files to write and to copy beforehand."""
+
+    arguments: list[str]
+    evaluator: list[str]
+    texts: dict[str, str]
+    copies: dict[str, str]
 
 
 class Caller:
@@ -62,26 +74,33 @@ class Caller:
             length = min(math.ceil(cap), length or math.ceil(cap))
         return Told(seconds if self.passes_cutoff else None, length)
 
-    def arguments(
-        self, run: Run, instance: Instance, scratch: str, slot: str = "0"
-    ) -> tuple[list[str], list[str]]:
-        """Those of the run, and those of its evaluator if there is one."""
-        told = self.told(run.cap)
-        if self._template:
+    def spell(self, run: Run, instance: Instance, scratch: str, slot: str = "0") -> Spelled:
+        told, command = self.told(run.cap), self.command
+        calibration, fidelity = self._space.passed(run.calibration), self._target.told(run.fidelity)
+        if template := self._template:
+            file = f"{scratch}/{_INPUTS}/{command.params_file}"
+            copy = f"{scratch}/{_INPUTS}/{instance.given.rpartition('/')[2]}"
             facts = {
                 "instance": (instance.given, *instance.extra),
+                "instance_copy": (copy, *instance.extra),
+                "params_file": (file,),
                 "seed": (str(run.seed),),
                 "cutoff": _words(told.seconds),
                 "cap": _words(told.seconds if self._target.timed else told.length),
+                "fidelity": _words(fidelity),
                 "slot": (slot,),
                 "scratch": (scratch,),
             }
-            return self._template.render(run.calibration, facts), []
-        command, values = self.command, self._space.named(run.calibration)
-        # Runs that differ only in their caps may be under way together, and must not share files.
-        identifying = [*run.calibration, *([] if run.cap is None else [run.cap])]
+            texts = (
+                {file: self._lines(template, calibration)}
+                if "params_file" in template.names
+                else {}
+            )
+            copies = {copy: instance.given} if "instance_copy" in template.names else {}
+            return Spelled(template.render(calibration, facts), [], texts, copies)
+        values = self._space.named(calibration)
         call = Call(
-            command.words,
+            [word.replace("{fidelity}", text(fidelity or "{fidelity}")) for word in command.words],
             [self._assignment(name, value) for name, value in values.items()],
             (instance.given, *instance.extra),
             self._instance_numbers[instance.name],
@@ -90,13 +109,19 @@ class Caller:
             text(float(told.seconds)) if told.seconds else None,
             str(told.length) if told.length else None,
             scratch,
-            [None if value is None else shortest(value, text(value)) for value in identifying],
             instance.features,
             command.shell,
             (command.workdir, command.environment),
         )
         evaluator = self._convention.evaluator_arguments(call) if command.evaluator else []
-        return self._convention.arguments(call), [*command.evaluator, *evaluator]
+        return Spelled(self._convention.arguments(call), [*command.evaluator, *evaluator], {}, {})
+
+    def _lines(self, template: Template, calibration: Calibration) -> str:
+        """The text of `{params_file}`."""
+        parts = re.split(r"(\{name\}|\{value\})", f"{self.command.params_line}\n")
+        given = template.unnamed(calibration, in_file=True)
+        fields = ({"{name}": p.name, "{value}": text(value)} for p, value in given)
+        return "".join(own.get(part, part) for own in fields for part in parts)
 
     def _assignment(self, name: str, value: Value) -> PassedValue:
         switch = self._space.parameters[self._space.index[name]].switch
@@ -104,6 +129,9 @@ class Caller:
 
     def flag(self, name: str, value: Value) -> list[str]:
         """The arguments that pass one parameter."""
+        parameter = self._space.parameters[self._space.index[name]]
+        if parameter.unset and value == parameter.default:
+            return []
         if self._template:
             return self._template.flag(name, value)
         return self._convention.spell(self._assignment(name, value), (self.command.workdir, {}))
@@ -121,6 +149,15 @@ def template_of(command: Command, target: Target, space: Space) -> Template:
     """A command's template, in which the limits that an uncapped run lacks may drop out."""
     if command.has_placeholder("cutoff") and not (target.cutoff or target.timed):
         raise InputError("the command has {cutoff}, but the job sets no cutoff")
+    if command.has_placeholder("fidelity") and "fidelity" not in space.index:
+        if not target.fidelity:
+            raise InputError(
+                "the command has {fidelity}, but the job sets no fidelity = [low, high]"
+            )
+    elif target.fidelity:
+        raise InputError(
+            "with 'fidelity', the command needs {fidelity}, and no parameter of that name"
+        )
     limits = {"cutoff": target.cutoff, "cap": target.most_effort}
     return Template(command.words, space, [name for name in limits if limits[name] is None])
 

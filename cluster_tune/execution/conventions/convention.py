@@ -41,7 +41,6 @@ class Call(NamedTuple):
     seconds: str | None  # from `Told`
     length: str | None
     scratch: str
-    identifying: Sequence[str | None]  # every parameter's text, active or not, and any cap
     features: Sequence[float]  # the instance's
     shell: bool  # `words` is one text, for a shell to read
     place: Surroundings
@@ -88,9 +87,10 @@ class Convention:
 
     def searches(self, plan: CommandPlan) -> list[Finder]:
         """The ways to find the answer in one stream, the best first."""
-        if plan.cost in MEASURED:
-            return []
-        return [Finder(plan.pattern) if plan.pattern else LastNumber()]
+        if plan.pattern:
+            return [Finder(plan.pattern)]
+        shown = plan.progress and not plan.cost_file  # its last number may be anything else
+        return [] if shown or plan.cost in MEASURED else [LastNumber()]
 
     def answer(self, output: Output, errors: Output, plan: CommandPlan) -> str | None:
         """The text to interpret. A bare number on standard error is too likely to be another."""
@@ -101,7 +101,8 @@ class Convention:
         if plan.cost in MEASURED and not (found and self.states_status):
             return Outcome("ok")
         if found is None:
-            sought = f"nothing matches '{plan.pattern}'" if plan.pattern else self.sought
+            pattern = plan.pattern or plan.progress
+            sought = f"nothing matches '{pattern}'" if pattern else self.sought
             file = plan.cost_file and f"{plan.cost_file}, in the run's {{scratch}} folder"
             return unreadable(f"{sought} in {file or 'its output'}")
         return self.read(found, plan.cost)

@@ -15,7 +15,7 @@ from cluster_tune.execution.conventions.convention import (
     unreadable,
 )
 from cluster_tune.execution.conventions.paramils import AClib
-from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Outcome
+from cluster_tune.execution.supervisor.messages import FRESH_ID, MEASURED, CommandPlan, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers, number
 from cluster_tune.execution.supervisor.output import Finder, Output
 
@@ -25,7 +25,12 @@ _REJECTED = Outcome("rejected", detail="it answered Inf")
 
 
 class Irace(Convention):
-    """`configID instanceID seed instance [bound] switches…`, answered by `cost [time]`."""
+    """`configID instanceID seed instance [bound] switches…`, answered by `cost [time]`.
+
+    Runners name files and folders by these numbers, since irace runs a configuration on one
+    instance and seed at a time, and never twice on the same. We do both, for control runs, under
+    other caps and after an interruption. So every call is a new configuration to the runner.
+    """
 
     costs = (*Convention.costs, "runtime")
     sought = "there is not just 'cost' or 'cost time'"
@@ -55,7 +60,7 @@ class Irace(Convention):
         # One parameter's switch may open a quotation that a later one closes.
         switches = " ".join(map(_spelled, call.assignments))
         return {
-            "configurationID": [configuration_id(call.identifying)],
+            "configurationID": [FRESH_ID],
             "instanceID": [str(call.instance_number)],
             "seed": [str(call.seed)],
             "instance": call.instance,
@@ -65,14 +70,16 @@ class Irace(Convention):
 
     def evaluator_arguments(self, call: Call) -> list[str]:
         """As in a race that has only this calibration left."""
-        own = configuration_id(call.identifying)
-        return [own, str(call.instance_number), str(call.seed), *call.instance, "1", own]
+        return [FRESH_ID, str(call.instance_number), str(call.seed), *call.instance, "1", FRESH_ID]
 
     def searches(self, plan: CommandPlan) -> list[Finder]:
         return []
 
     def answer(self, output: Output, errors: Output, plan: CommandPlan) -> str | None:
         """irace reads both streams as one. Where it would refuse that, the output alone counts."""
+        if plan.progress:  # the answer, if there is one, follows the progress
+            last = output.tail().rpartition("\n")[2]
+            return last if _numbers(last) and not re.search(plan.progress, last) else None
         both = f"{output.whole()} {errors.whole()}".strip()
         return both if _numbers(both) else output.whole() or errors.whole() or None
 
@@ -123,15 +130,3 @@ def _numbers(output: str) -> list[float]:
     """Empty unless the output is just one or two numbers."""
     numbers = [number(word) for word in output.split()]
     return numbers if len(numbers) <= 2 and not any(map(math.isnan, numbers)) else []
-
-
-def configuration_id(identifying: Sequence[str | None]) -> str:
-    """The same number in every process, small enough for a runner that reads a 32-bit integer.
-
-    Runners name their files by it, so a clash matters only between runs at the same time on the
-    same instance and seed: at most one tuning in 18,000, for 5000 runs on 24 workers.
-    """
-    import hashlib  # not in a supervisor, where it would load OpenSSL
-
-    digest = hashlib.blake2b(repr([*identifying]).encode(), digest_size=8).digest()
-    return str(1 + int.from_bytes(digest) % (2**31 - 1))

@@ -18,9 +18,11 @@ from cluster_tune.execution.supervisor.messages import MEASURED, CommandPlan, Ou
 from cluster_tune.execution.supervisor.numbers import finite_numbers, number
 from cluster_tune.execution.supervisor.output import Finder
 
+VERDICTS = {"SAT": "SAT", "SATISFIABLE": "SAT", "UNSAT": "UNSAT", "UNSATISFIABLE": "UNSAT"}
 _STATUSES = {
-    **dict.fromkeys(("SAT", "UNSAT", "SUCCESS", "SATISFIABLE", "UNSATISFIABLE"), "ok"),
-    **dict.fromkeys(("CRASHED", "WRONG", "WRONG ANSWER", "KILLED"), "crashed"),
+    **dict.fromkeys((*VERDICTS, "SUCCESS"), "ok"),
+    **dict.fromkeys(("WRONG", "WRONG ANSWER"), "wrong"),
+    **dict.fromkeys(("CRASHED", "KILLED"), "crashed"),
     "TIMEOUT": "timeout",
     "MEMOUT": "memout",
     "MEMORYOUT": "memout",
@@ -93,7 +95,8 @@ class Smac(Convention):
         else:
             outcome = cost_of(value)
         seconds = effort_of(fields.get("runtime"))
-        return outcome._replace(reported_seconds=seconds, metrics=_metrics(fields))
+        verdict = VERDICTS.get(said)
+        return outcome._replace(reported_seconds=seconds, metrics=_metrics(fields), verdict=verdict)
 
 
 class ParamIlsWrapper(Smac):

@@ -10,9 +10,9 @@ from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.convention import UNLIMITED
 from cluster_tune.space import Calibration, Parameter, Space, Value, text
 
-FACTS = ("instance", "seed", "cutoff", "scratch", "params")
+FACTS = ("instance", "seed", "cutoff", "scratch", "params", "params_file", "instance_copy")
 # A parameter may have one of these names, which then stands for the parameter.
-YIELDING_FACTS = ("cap", "slot")
+YIELDING_FACTS = ("cap", "slot", "fidelity")
 
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _FLAG = re.compile(r"--?[^\W\d][^=\s]*")
@@ -78,8 +78,8 @@ class Template:
     def render(self, calibration: Calibration, facts: Mapping[str, Sequence[str]]) -> list[str]:
         """The arguments of one run. `facts` holds each fact's words: none for a missing limit."""
         if "params" in self.names:
-            given = ((p, calibration[i]) for i, p in self._others)
-            params = [word for p, v in given if v is not None for word in switch_words(p, v)]
+            given = self.unnamed(calibration, in_file=False)
+            params = [word for p, value in given for word in switch_words(p, value)]
             facts = {**facts, "params": params}
         arguments: list[str] = []
         variables: list[str] = []
@@ -92,6 +92,13 @@ class Template:
             )
             arguments.append("".join(spelled))
         return ["env", *variables, *arguments] if variables else arguments
+
+    def unnamed(self, calibration: Calibration, in_file: bool) -> list[tuple[Parameter, Value]]:
+        """What `{params_file}` or `{params}` passes. With both, a `switch` asks for the latter."""
+        given = [(p, value) for i, p in self._others if (value := calibration[i]) is not None]
+        if {"params", "params_file"} <= self.names:
+            return [(p, value) for p, value in given if (p.switch is None) == in_file]
+        return given
 
     def keep_only(self, names: Collection[str]) -> None:
         """Leave out the other parameters' flags. A value that has no flag of its own must stay."""
@@ -109,9 +116,9 @@ class Template:
     def flag(self, name: str, value: Value) -> list[str]:
         """The arguments that pass one parameter; `name=value` where no flag of its own does."""
         position = self._space.index[name]
-        if name not in self.names and "params" in self.names:
-            return switch_words(self._space.parameters[position], value)
         calibration = tuple(value if i == position else None for i in range(len(self._space)))
+        if "params" in self.names and (given := self.unnamed(calibration, in_file=False)):
+            return switch_words(*given[0])
         for before, word in pairwise([*self._outer, *self._script]):
             if {part.position for part in word.parts if isinstance(part, _Field)} == {position}:
                 spelled = _spell(word, calibration, {}, None)
@@ -146,8 +153,8 @@ class Template:
         if len(parts) > 1 and any(field.name == "params" for field in fields):
             raise InputError(f"{{params}} must be a word of its own in the command, not '{typed}'")
         named = {i: self._space.parameters[i] for f in fields if (i := f.position) is not None}
-        needs = tuple(i for i, p in named.items() if p.condition or p.low_bound or p.high_bound)
-        if needs and len({p.condition for p in named.values()}) > 1:
+        needs = tuple(i for i, p in named.items() if p.optional)
+        if needs and len({p.name if p.unset else p.condition for p in named.values()}) > 1:
             raise InputError(
                 f"'{typed}' in the command would drop out when one of its parameters is inactive, "
                 "and take the others with it. Give each a word of its own"
@@ -219,7 +226,7 @@ class Template:
         """Only a fixed parameter, or one that switches others on, has an effect unpassed."""
         parents = {n for p in self._space.parameters if p.condition for n in p.condition.names()}
         unused = [p.name for _, p in self._others if not p.fixed and p.name not in parents]
-        if unused and "params" not in self.names:
+        if unused and self.names.isdisjoint(("params", "params_file")):
             raise InputError(
                 f"the command never passes the parameter '{unused[0]}': add {{{unused[0]}}}, "
                 "or {params} for all that are not named"

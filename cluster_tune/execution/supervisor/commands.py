@@ -1,23 +1,28 @@
 """Runs a command once, within the supervisor."""
 
-import contextlib
 import errno
 import os
 import signal
+import termios
 import time
+import tty
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from cluster_tune.errors import SetupError
-from cluster_tune.execution.conventions import CONVENTIONS
-from cluster_tune.execution.conventions.convention import effort_of
 from cluster_tune.execution.supervisor import processes
 from cluster_tune.execution.supervisor.evaluator import Evaluator
-from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Limits, Outcome
-from cluster_tune.execution.supervisor.numbers import finite_numbers
-from cluster_tune.execution.supervisor.output import Output
+from cluster_tune.execution.supervisor.messages import (
+    FRESH_ID,
+    CommandPlan,
+    CommandRun,
+    Limits,
+    Outcome,
+)
 from cluster_tune.execution.supervisor.surroundings import blamed, initial_environment, not_started
-from cluster_tune.execution.supervisor.watch import Watch, death
+from cluster_tune.execution.supervisor.transcript import Transcript
+from cluster_tune.execution.supervisor.watch import Watch
 
 # The kernel counts the supervisor's own memory into the peak of a process that it starts.
 _INHERITED_BYTES = 32 * 2**20
@@ -29,9 +34,9 @@ class Commands:
     def __init__(self, plan: CommandPlan, watch: Watch, job_limits: Limits) -> None:
         self._plan, self._watch = plan, watch
         self._evaluator = Evaluator(self._run, job_limits)
-        self._convention = CONVENTIONS[plan.convention]
         os.environ.update(plan.environment)
-        variables = initial_environment() | plan.environment
+        plain = {"TERM": "dumb"} if plan.progress else {}  # its terminal cannot be drawn on
+        variables = initial_environment() | plain | plan.environment
         self._environment = {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
 
     def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
@@ -39,12 +44,12 @@ class Commands:
 
     def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
         """The outcome of the first run, unless it was stopped."""
-        run: CommandRun = runs[0]
-        self._environment[b"CLUSTER_TUNE_CAP"] = run.cap.encode()
         outcome = None
         for _ in range(1 + self._plan.retries):
+            run = _identified(runs[0])
+            self._environment |= {k.encode(): v.encode() for k, v in run.variables.items()}
             try:
-                os.makedirs(run.scratch, 0o700, exist_ok=True)  # noqa: PTH103
+                _furnish(run)
                 os.chdir(self._plan.workdir or run.scratch)
                 outcome = self._evaluated(run) if run.evaluator else self._run(run)
             except (OSError, ValueError) as error:
@@ -67,10 +72,11 @@ class Commands:
 
     def _run(self, run: CommandRun, gives_cost: bool = True) -> Outcome | None:
         """Run one program. None if it was stopped."""
-        watch = self._watch
-        streams, pipes = (self._output(), self._output()), (os.pipe(), os.pipe())
-        for (reader, _), stream in zip(pipes, streams, strict=True):
-            watch.read(reader, stream.feed)
+        watch, transcript = self._watch, Transcript(self._plan, run)
+        lines = transcript.lines
+        pipes = (_terminal() if lines else os.pipe(), os.pipe())
+        for descriptor, (reader, _) in enumerate(pipes, 1):
+            watch.read(reader, partial(transcript.feed, descriptor))
         started, start = time.time(), time.monotonic()
         try:
             try:
@@ -78,24 +84,30 @@ class Commands:
             finally:
                 for _, writer in pipes:
                     os.close(writer)
-            breach = self._await_end(run.limits, start)
+            breach = self._await_end(run.limits, start, transcript)
             wall, exit_code = time.monotonic() - start, watch.exit_code
-            watch.end_tree(breach, run.limits.grace)
+            if lines and exit_code is None:
+                watch.wait(0)
+                lines.hold()
+            obeyed = watch.end_tree(breach, run.limits.grace)
         finally:
             for reader, _ in pipes:
                 watch.finish_reading(reader)
+        if lines:
+            lines.finish(exit_code is not None or obeyed, whole=(watch.exit_code or 0) >= 0)
         peak = watch.peak_memory if watch.peak_memory > _INHERITED_BYTES else 0
-        if not (outcome := breach or run.limits.breach(0, 0, peak)):
-            if exit_code is None:
-                return None
-            try:
-                outcome = self._read(run.scratch, *streams, exit_code, gives_cost)
-            except SetupError as error:
-                cause = f"{error}: {' '.join(run.arguments)}"
-                raise SetupError(_with_tails(cause, *streams)) from None
-        needs_tails = outcome.status != "ok" or run.evaluator
+        end = breach or run.limits.breach(0, 0, peak) or exit_code
+        if end is None and not transcript.over:
+            return None
+        try:
+            outcome = transcript.outcome(
+                Outcome("partial") if end is None else end, wall, gives_cost
+            )
+        except SetupError as error:
+            raise SetupError(transcript.explained(f"{error}: {' '.join(run.arguments)}")) from None
+        needs_tails = outcome.status not in ("ok", "partial") or run.evaluator
         return outcome._replace(
-            detail=_with_tails(outcome.detail, *streams) if needs_tails else "",
+            detail=transcript.explained(outcome.detail) if needs_tails else "",
             wall=wall,
             cpu=watch.reaped_cpu + watch.counter.missed(watch.reaped_cpu),
             started=started,
@@ -103,20 +115,16 @@ class Commands:
             exit_code=None if breach else exit_code,
         )
 
-    def _output(self) -> Output:
-        return Output(self._convention.searches(self._plan), self._plan.metrics)
-
-    def _await_end(self, limits: Limits, start: float) -> Outcome | None:
+    def _await_end(self, limits: Limits, start: float, transcript: Transcript) -> Outcome | None:
         """Wait until the command ends, is stopped, or breaks a limit, which is then returned."""
-        watch = self._watch
-        breach, look = watch.check(limits, 0)
-        while watch.exit_code is None and not watch.stopped and breach is None:
-            wall = time.monotonic() - start
+        watch, lines, breach, look = self._watch, transcript.lines, None, 0.0
+        while watch.exit_code is None and not (watch.stopped or breach or transcript.over):
+            wall = time.monotonic() - start if look else 0
             if wall < look:
                 watch.wait(look - wall)
             else:
                 breach, pause = watch.check(limits, wall)
-                look = wall + pause
+                look = wall + (min(pause, lines.look(wall)) if lines else pause)
         return breach
 
     def _spawn(self, arguments: list[str], scratch: str, output: int, errors: int) -> int:
@@ -138,33 +146,35 @@ class Commands:
                 return self._spawn(["/bin/sh", *arguments], scratch, output, errors)
             raise OSError(_why_not(arguments[0], head.partition(b"\n")[0], error)) from error
 
-    def _read(
-        self, scratch: str, output: Output, errors: Output, exit_code: int, gives_cost: bool
-    ) -> Outcome:
-        """The outcome of a program that ended by itself, from its exit code and what it wrote."""
-        plan, convention, file = self._plan, self._convention, self._output()
-        if plan.cost_file:
-            with contextlib.suppress(OSError), open(f"{scratch}/{plan.cost_file}", "rb") as source:  # noqa: PTH123
-                while block := source.read(2**16):
-                    file.feed(block)
-        for stream in (file, output, errors):
-            stream.search()
-        found = file.answer() if plan.cost_file else convention.answer(output, errors, plan)
-        if gives_cost:
-            outcome = convention.interpret(plan, found)
-        else:
-            outcome = Outcome("ok", reported_seconds=effort_of(found))
-        if exit_code not in plan.exit_codes:
-            died = death(exit_code, convention.exit_advice)
-            if died.status == "killed" or not (found and convention.states_status):
-                outcome = died._replace(value=outcome.value)
-        metrics = (outcome.metrics or {}) | errors.metrics() | output.metrics() | file.metrics()
-        return outcome._replace(metrics=finite_numbers(metrics))
+
+def _identified(run: CommandRun) -> CommandRun:
+    """With a number of its own in place of FRESH_ID, small enough for a 32-bit integer."""
+    number = str(1 + int.from_bytes(os.urandom(4)) % (2**31 - 1))
+    return run._replace(
+        arguments=[word.replace(FRESH_ID, number) for word in run.arguments],
+        evaluator=[word.replace(FRESH_ID, number) for word in run.evaluator],
+    )
 
 
-def _with_tails(cause: str, output: Output, errors: Output) -> str:
-    tails = (("standard output", output.tail()), ("standard error", errors.tail()))
-    return cause + "".join(f"\n--- {name} ---\n{tail}" for name, tail in tails if tail)
+def _furnish(run: CommandRun) -> None:
+    """Make a run's scratch folder, with the files that it is given."""
+    for folder in (run.scratch, *(path.rpartition("/")[0] for path in (*run.texts, *run.copies))):
+        os.makedirs(folder, 0o700, exist_ok=True)  # noqa: PTH103
+    for path, text in run.texts.items():
+        with open(path, "w", encoding="utf-8") as file:  # noqa: PTH123
+            file.write(text)
+    for path, source in run.copies.items():
+        import shutil
+
+        shutil.copyfile(source, path)
+
+
+def _terminal() -> tuple[int, int]:
+    """A pipe that is a terminal to its writer. Most programs then send each line at once."""
+    reader, writer = os.openpty()
+    tty.setraw(writer)
+    termios.tcsetwinsize(writer, (50, 1000))  # so that no line is folded
+    return reader, writer
 
 
 def _why_not(program: str, head: bytes, error: Exception) -> str:

@@ -30,7 +30,7 @@ from cluster_tune.execution.supervisor.messages import (
     send,
 )
 from cluster_tune.execution.supervisor.output import Output
-from cluster_tune.execution.supervisor.runner import FunctionRunner, Progress, SharedOutcomes
+from cluster_tune.execution.supervisor.runner import FunctionRunner, Position, SharedOutcomes
 from cluster_tune.execution.supervisor.surroundings import not_started
 from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch, death
 
@@ -79,10 +79,10 @@ class Functions:
 
     def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
         """The outcomes of the first runs, up to the first that fails."""
-        watch, progress = self._watch, self._shared.progress
+        watch, position = self._watch, self._shared.position
         if watch.exit_code is not None:
             self._end_runner()
-        progress.finished = progress.stop = progress.start = 0
+        position.finished = position.stop = position.start = 0
         self._output, self._answer = Output(), bytearray()
         try:
             channel = self._start_runner() if self._channel is None else self._channel
@@ -100,56 +100,58 @@ class Functions:
         elif watch.exit_code is not None:
             last = death(watch.exit_code)
         # Read before it is signalled: what a target returns in answer to TERM is not a result.
-        progress.stop = True
-        outcomes, seen = self._shared.read(), Progress.from_buffer_copy(progress)
+        position.stop = True
+        outcomes, seen = self._shared.read(), Position.from_buffer_copy(position)
         if breach:  # unless that run has finished after all
             last = breach if len(outcomes) == judged else None
         if spent:
             own, wall = limits[min(len(outcomes), len(runs) - 1)], time.monotonic() - seen.start
             self._end_runner(breach, own.grace)
             last = last and self._with_final_figures(last, own, seen, last.wall or wall)
+            if last and last.stopped_by and seen.shown:
+                last = self._shared.at_cutoff(last)
         if last is None or len(outcomes) == len(runs):
             return outcomes
-        if last.status != "ok":
+        if last.status not in ("ok", "partial"):
             watch.wait(0)  # for the last of its output
             if tail := self._output.tail():
                 last = last._replace(detail=f"{last.detail}\n--- output ---\n{tail}")
         return [*outcomes, last]
 
     def _with_final_figures(
-        self, last: Outcome, limits: Limits, progress: Progress, wall: float
+        self, last: Outcome, limits: Limits, position: Position, wall: float
     ) -> Outcome:
         """Count in the processes that have just been reaped."""
-        if not progress.start:
+        if not position.start:
             return last._replace(started=time.time())
-        cpu = max(last.cpu, self._watch.reaped_cpu - progress.cpu_before)
+        cpu = max(last.cpu, self._watch.reaped_cpu - position.cpu_before)
         peak = max(last.memory, self._watch.peak_memory)
         if last.status not in ("timeout", "memout"):
             last = limits.breach(wall, cpu, peak) or last
-        return last._replace(wall=wall, cpu=cpu, started=progress.started, memory=peak)
+        return last._replace(wall=wall, cpu=cpu, started=position.started, memory=peak)
 
     def _answered(self) -> bool:
         return len(self._answer) >= HEADER_BYTES + int.from_bytes(self._answer[:HEADER_BYTES])
 
     def _await_answer(self, limits: Sequence[Limits]) -> tuple[Outcome | None, int]:
         """Wait for an answer, a death or a stop; or return a broken limit, and by which run."""
-        watch, progress = self._watch, self._shared.progress
+        watch, position = self._watch, self._shared.position
         # Any run may start while this sleeps, so the tightest limits decide how long it may.
         longest = min(watch.check(each, 0)[1] for each in set(limits))
         look, give_up = time.monotonic() + longest, math.inf
         while not self._answered() and watch.exit_code is None and not watch.signalled:
             now = time.monotonic()
             if watch.cancelled and give_up == math.inf:
-                progress.stop, give_up = True, now + _PATIENCE_SECONDS
+                position.stop, give_up = True, now + _PATIENCE_SECONDS
             if now >= give_up:
                 break
             if now < look:
                 watch.wait(min(look, give_up) - now)
                 continue
-            finished, start = progress.finished, progress.start
+            finished, start = position.finished, position.start
             own = limits[min(finished, len(limits) - 1)]
-            breach, pause = watch.check(own, now - start if start else 0, progress.cpu_before)
-            if breach and progress.start == start:
+            breach, pause = watch.check(own, now - start if start else 0, position.cpu_before)
+            if breach and position.start == start:
                 return breach, finished
             look = now + min(pause, longest)
         return None, 0

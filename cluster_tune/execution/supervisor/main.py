@@ -121,7 +121,7 @@ def _perform(performer: Performer, runs: Sequence[Any], watch: Watch, plan: Plan
                 raise SetupError(refusal)
         done += outcomes
         attempts = 1 if outcomes else attempts + 1
-        on_the_clock = last.status == "timeout" or plan.program.cost in ("wall-time", "runtime")
+        on_the_clock = last.status == "timeout" or plan.on_the_clock
         if on_the_clock:
             watch.wait(0)  # the SIGCONT that ended a suspension may still be unread
         # Neither a kill nor the time that a job was suspended need be the target's doing.

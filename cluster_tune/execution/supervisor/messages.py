@@ -15,6 +15,8 @@ MB = 2**20
 MEASURED = ("cpu-time", "wall-time")  # the costs that a supervisor measures
 # How the cause begins when a run failed before its target had any say.
 NOT_STARTED = "the run could not start: "
+# Stands in a command's arguments for a number that no other call has had.
+FRESH_ID = "@fresh-id@"
 
 
 class Outcome(NamedTuple):
@@ -31,6 +33,8 @@ class Outcome(NamedTuple):
     metrics: dict[str, float] | None = None
     exit_code: int | None = None  # if it ended by itself; 0 for a function that returned
     stopped_by: str = ""  # the clock whose limit it broke: "cpu" or "wall"
+    curve: tuple[tuple[float, float], ...] = ()  # its progress, in the target's own values
+    verdict: str | None = None
 
 
 class Limits(NamedTuple):
@@ -68,22 +72,29 @@ class CommandPlan(NamedTuple):
     workdir: str | None
     environment: dict[str, str]
     metrics: dict[str, str]
+    progress: str | None
+    success: str | None
+    secrets: dict[str, str]  # texts that must not be stored, and what stands for each
 
 
 class CommandRun(NamedTuple):
     """One run of a command, spelled out."""
 
     arguments: list[str]
-    scratch: str  # the folder that is made for it
-    cap: str  # for its environment; empty if it has none
-    limits: Limits
     evaluator: list[str]  # the arguments of a second program that gives the cost, if any
+    texts: dict[str, str]  # the files to write before it starts, by their paths
+    copies: dict[str, str]  # and those to copy, each from the path that goes with it
+    scratch: str  # the folder that is made for it
+    variables: dict[str, str]  # for its environment
+    limits: Limits
+    course: Any = None  # a `Course`, if it shows its progress
 
 
 class FunctionPlan(NamedTuple):
     """What a supervisor needs of a `Function`.
 
-    A run is a plain tuple, which pickles fastest: its named values, instance, seed, cap and limits.
+    A run is a plain tuple, which pickles fastest: its named values, instance, seed, cap, limits,
+    fidelity and course.
     """
 
     reference: str
@@ -105,6 +116,7 @@ class Plan(NamedTuple):
     limits: Limits  # the job's; a capped run brings tighter ones
     chunk_seconds: float
     measured: tuple[str, ...] = ()  # what the job goes by, of the names in `measuring`
+    on_the_clock: bool = False  # wall time has a say in the cost
 
 
 class UnforkableError(Exception):

@@ -50,12 +50,13 @@ def plain(figure: str, position: int) -> str:
     return match[1] if match else figure
 
 
-def captured(match: re.Match[str]) -> str:
+def captured(match: re.Match[str], group: int | None = None) -> str:
     """A match's first group that took part, else all of it. A number that it cuts is made whole.
 
     So `([\\d.]+)` gives all of 1.5e-05, and does not take 1,234.5 for 1.
     """
-    group = next((i for i in range(1, match.re.groups + 1) if match[i] is not None), 0)
+    if group is None:
+        group = next((i for i in range(1, match.re.groups + 1) if match[i] is not None), 0)
     text, (start, end) = match.string, match.span(group)
     if not re.fullmatch(r"[-+]?[\d.]*\d[\d.]*([eE][-+]?\d*)?", match[group]):
         return match[group]
@@ -68,6 +69,21 @@ def captured(match: re.Match[str]) -> str:
     if end == match.end() and (found := re.compile(_TAIL).match(text, end, end + _AROUND)):
         tail = found[0]
     return plain(head + match[group] + tail, head.count(","))
+
+
+def number_in(match: re.Match[str], group: int) -> float:
+    """The number that `captured` finds, and quickly where it stands between spaces."""
+    text, (start, end) = match.string, match.span(group)
+    try:
+        if (
+            text[start - 1 : start] in " \t="
+            and text[end : end + 1] in " \t"
+            and "_" not in match[group]
+        ):
+            return float(match[group])
+    except (TypeError, ValueError):
+        pass
+    return math.nan if start < 0 else number(captured(match, group))
 
 
 def why_unreadable(text: str) -> str:
@@ -86,6 +102,7 @@ def why_unreadable(text: str) -> str:
 def as_real(value: Any) -> float:
     """A Python object's value as a number. NaN for a text, and for whatever else has none."""
     try:
+        value = value.item() if hasattr(value, "item") else value  # an array with one element
         return math.nan if isinstance(value, str | bytes) else float(value)
     except Exception:  # whatever the object's own conversion raises
         return math.nan

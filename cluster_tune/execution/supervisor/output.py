@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from cluster_tune.execution.supervisor.numbers import FIGURE, MINUS, captured, number, plain
 
 TAIL_BYTES = 2000
+_KEPT_BYTES = 4 * TAIL_BYTES  # so that a secret which reaches into the tail is still whole
 
 _COLOUR = r"\x1b\[[\d;]*[A-Za-z]"
 _BLOCK = 2**20  # characters that are searched at once
@@ -66,19 +67,26 @@ class LastNumber(Finder):
 class Output:
     """One stream of a run. It keeps the tail, and searches the rest as it passes.
 
-    `answers` are the ways to find the text of the cost, the best first. `metrics` are patterns.
+    `answers` are the ways to find the text of the cost, the best first. `metrics` and `success`
+    are patterns.
     """
 
-    def __init__(self, answers: Sequence[Finder] = (), metrics: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self,
+        answers: Sequence[Finder] = (),
+        metrics: Mapping[str, str] = {},
+        success: str | None = None,
+    ) -> None:
         self._answers, self._metrics = answers, {name: Finder(p) for name, p in metrics.items()}
-        self._searches = [*answers, *self._metrics.values()]
+        self._success = [Finder(success, first=True, take=repr)] if success else []
+        self._searches = [*answers, *self._metrics.values(), *self._success]
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._unread: list[str] = []
         self._size, self._waiting, self._tail = 0, 0, b""
 
     def feed(self, block: bytes) -> None:
         self._size += len(block)
-        self._tail = (self._tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
+        self._tail = (self._tail + block[-_KEPT_BYTES:])[-_KEPT_BYTES:]
         if self._searches:
             self._unread.append(self._decode(block))
             self._waiting += len(block)
@@ -87,9 +95,7 @@ class Output:
 
     def search(self, keep: int = 0) -> None:
         """Search what has come, but for `keep` characters in which a match may be unfinished."""
-        text = "".join(self._unread).replace(MINUS, "-")
-        text = text.replace("\r\n", "\n") if "\r" in text else text
-        text = re.sub(_COLOUR, "", text) if "\x1b" in text else text
+        text = cleaned("".join(self._unread))
         if (before := len(text) - keep) > 0:
             for search in self._searches:
                 search.scan(text, before)
@@ -101,12 +107,28 @@ class Output:
     def metrics(self) -> dict[str, float]:
         return {name: number(s.found) for name, s in self._metrics.items() if s.found}
 
-    def tail(self) -> str:
-        return self._tail.decode(errors="replace").replace("\0", "").strip()
+    def succeeded(self) -> bool:
+        return any(search.found for search in self._success)
+
+    def tail(self, secrets: Mapping[str, str] = {}) -> str:
+        text = self._tail.decode(errors="replace").replace("\0", "")
+        return masked(text, secrets)[-TAIL_BYTES:].strip()
 
     def whole(self) -> str:
         """Nothing, unless it is short."""
         return self.tail() if self._size <= TAIL_BYTES else ""
+
+
+def cleaned(text: str) -> str:
+    """Without colours, and with plain minus signs and line ends."""
+    text = text.replace(MINUS, "-").replace("\r\n", "\n")
+    return re.sub(_COLOUR, "", text) if "\x1b" in text else text
+
+
+def masked(text: str, secrets: Mapping[str, str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, secrets[secret])
+    return text
 
 
 def describe_exit(code: int) -> str:

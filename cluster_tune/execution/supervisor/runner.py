@@ -13,26 +13,27 @@ import pickle
 import resource
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor import loading, processes
 from cluster_tune.execution.supervisor.measuring import CpuCounter
 from cluster_tune.execution.supervisor.messages import (
-    MEASURED,
     FunctionPlan,
     Outcome,
     receive,
     send,
 )
-from cluster_tune.execution.supervisor.numbers import as_real, finite_numbers
+from cluster_tune.execution.supervisor.returned import followed, outcome_of
 from cluster_tune.execution.supervisor.surroundings import blamed, not_started
+from cluster_tune.execution.supervisor.trace import Trace
 
 _SHARED_BYTES = 2**20
 
 
-class Progress(ctypes.Structure):
+class Position(ctypes.Structure):
     """How far a runner is in its chunk."""
 
     _fields_ = (
@@ -41,6 +42,7 @@ class Progress(ctypes.Structure):
         ("start", ctypes.c_double),  # of the run in progress on the monotonic clock; 0 for none
         ("cpu_before", ctypes.c_double),  # the same moment in CPU time
         ("started", ctypes.c_double),  # and in Unix time
+        ("shown", ctypes.c_bool),  # that run has yielded a cost
     )
 
 
@@ -48,23 +50,39 @@ class SharedOutcomes:
     """The outcomes of a chunk's finished runs, in memory that a supervisor shares with a runner."""
 
     def __init__(self) -> None:
-        self._pickles = mmap.mmap(-1, _SHARED_BYTES)
-        self.progress = Progress.from_buffer(mmap.mmap(-1, ctypes.sizeof(Progress)))
+        self._pickles, self._trace = mmap.mmap(-1, _SHARED_BYTES), mmap.mmap(-1, _SHARED_BYTES)
+        self.position = Position.from_buffer(mmap.mmap(-1, ctypes.sizeof(Position)))
 
     def add(self, outcome: Outcome) -> bool:
         """Record the next run as finished, unless there is no room for it."""
-        if not self.progress.finished:
+        if not self.position.finished:
             self._pickles.seek(0)
         try:
             self._pickles.write(pickle.dumps(tuple(outcome)))
         except ValueError:
             return False
-        self.progress.finished += 1
+        self.position.finished += 1
         return True
+
+    def show(self, trace: Trace, returned: object) -> None:
+        """Keep what the present run has yielded, in case it is stopped at its cutoff."""
+        if not self.position.stop:
+            last = None if type(returned) is float else tuple(outcome_of(returned, "returned"))
+            self._trace.seek(0)
+            self._trace.write(pickle.dumps((trace, last)))
+            self.position.shown = True
+
+    def at_cutoff(self, breach: Outcome) -> Outcome:
+        """The outcome of a run that had to be stopped, from what it had shown."""
+        trace, last = pickle.loads(self._trace)
+        if last:
+            breach = breach._replace(metrics=Outcome._make(last).metrics)
+        outcome: Outcome = trace.ended(breach, 0)
+        return outcome
 
     def read(self) -> list[Outcome]:
         self._pickles.seek(0)
-        return [Outcome._make(pickle.load(self._pickles)) for _ in range(self.progress.finished)]
+        return [Outcome._make(pickle.load(self._pickles)) for _ in range(self.position.finished)]
 
 
 class FunctionRunner:
@@ -103,7 +121,9 @@ class FunctionRunner:
                 answer: object = self._perform(self._target, runs, until)
             except SetupError as error:
                 answer = error
-            except OSError as error:  # with its folders; the function's own errors end in `_call`
+            except (
+                OSError
+            ) as error:  # with its folders; the function's own errors end in `_guarded`
                 answer = (not_started(error), True)
             with contextlib.suppress(OSError, ValueError):
                 sys.stdout.flush()
@@ -117,59 +137,60 @@ class FunctionRunner:
     def _perform(
         self, target: loading.Loaded, runs: Sequence[Any], until: float
     ) -> tuple[Outcome | None, bool]:
-        progress = self._shared.progress
+        position = self._shared.position
         keeps = getattr(target.run, "keeps_processes", False)  # from one run to the next
-        for i, (values, instance, seed, cap, limits) in enumerate(runs):
-            if progress.stop or (i and time.monotonic() >= until):
+        for i, (values, instance, seed, cap, limits, fidelity, course) in enumerate(runs):
+            if position.stop or (i and time.monotonic() >= until):
                 break
             os.chdir(self._plan.workdir or self._scratch)
             loading.prepare(target, instance)
-            outcome = self._measured(target, (values, instance, seed), self._options(target, cap))
-            if outcome.status != "ok":
+            options = self._options(target, cap, fidelity)
+            trace, position.shown = course and Trace(course), False
+            note = partial(self._shared.show, trace) if trace and limits.wall < math.inf else None
+            call = partial(target.run, values, instance, seed, **options)
+            outcome = self._measured(lambda: followed(call(), self._plan.cost, trace, note))  # noqa: B023
+            if failed := outcome.status not in ("ok", "partial"):
                 outcome = blamed(outcome, self._scratch)
             if limits.breach(outcome.wall, outcome.cpu, outcome.memory) or (
                 not keeps and (self._plan.fresh_forks or processes.has_children() or _masked())
             ):
                 return outcome, True
-            progress.start = 0
+            position.start = 0
             self._empty_scratch()
-            if outcome.status != "ok" or not self._shared.add(outcome):
+            if failed or not self._shared.add(outcome):
                 return outcome, False
         return None, False
 
-    def _measured(
-        self, target: loading.Loaded, arguments: Sequence[Any], options: dict[str, Any]
-    ) -> Outcome:
+    def _measured(self, call: Callable[[], Outcome]) -> Outcome:
         """Call the function, and measure the time and the memory that it uses."""
-        progress, pid, before = self._shared.progress, os.getpid(), _children()
+        position, pid, before = self._shared.position, os.getpid(), _children()
         if self._clear_refs is not None:
             os.write(self._clear_refs, b"5")
-        progress.started = time.time()
+        position.started = time.time()
         self._counter.restart()
-        progress.cpu_before = time.process_time() + before[0]
-        progress.start = time.monotonic()
-        outcome = self._call(target, arguments, options)
-        wall, children = time.monotonic() - progress.start, _children()
-        cpu = time.process_time() + children[0] - progress.cpu_before
+        position.cpu_before = time.process_time() + before[0]
+        position.start = time.monotonic()
+        outcome = self._guarded(call)
+        wall, children = time.monotonic() - position.start, _children()
+        cpu = time.process_time() + children[0] - position.cpu_before
         if os.getpid() != pid:  # the target forked, and both returned
             os._exit(0)
         cpu += self._counter.missed(cpu)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         peak = 1024 * (peak if children[1] == before[1] else max(peak, children[1]))
-        return outcome._replace(wall=wall, cpu=cpu, started=progress.started, memory=peak)
+        return outcome._replace(wall=wall, cpu=cpu, started=position.started, memory=peak)
 
-    def _options(self, target: loading.Loaded, cap: float | None) -> dict[str, Any]:
+    def _options(self, target: loading.Loaded, cap: float | None, fidelity: object) -> Any:
+        options = target.options if fidelity is None else target.options | {"fidelity": fidelity}
         if not target.cap:
-            return target.options
+            return options
         if cap is not None and self._plan.cost == "returned" and not target.cap.exact:
             cap = math.ceil(cap)
-        return target.options | {"cap": target.cap.uncapped if cap is None else cap}
+        return options | {"cap": target.cap.uncapped if cap is None else cap}
 
-    def _call(
-        self, target: loading.Loaded, arguments: Sequence[Any], options: dict[str, Any]
-    ) -> Outcome:
+    def _guarded(self, call: Callable[[], Outcome]) -> Outcome:
         try:
-            returned = target.run(*arguments, **options)
+            return call()
         except MemoryError as error:
             return Outcome("memout", detail=loading.explain(error))
         except BaseException as error:
@@ -177,26 +198,6 @@ class FunctionRunner:
             if isinstance(error, FileNotFoundError) and self._plan.workdir is None:
                 detail += "\nA run starts in an empty folder: use absolute paths, or set `workdir`."
             return Outcome("crashed", detail=detail)
-        cost, metrics = returned, None
-        if type(returned) is not float and isinstance(returned, Mapping):
-            cost, metrics = returned.get("cost"), finite_numbers(returned)
-            if isinstance(status := returned.get("status"), str) and status == "rejected":
-                return Outcome("rejected", detail="it rejected the calibration")
-        if math.isfinite(value := 0.0 if self._plan.cost in MEASURED else as_real(cost)):
-            return Outcome("ok", value, metrics=metrics, exit_code=0)
-        # A function that was given a cap may answer None or infinity when it gives up.
-        exit_code = 0 if cost is None or value == math.inf else None
-        return Outcome("unreadable", detail=_why_unreadable(returned), exit_code=exit_code)
-
-
-def _why_unreadable(returned: object) -> str:
-    if isinstance(returned, Mapping):
-        fault = "has no 'cost' that is a finite number"
-    elif isinstance(returned, tuple | list):
-        fault = "is not one number; for several, return a dict such as {'cost': 0.3, 'size': 12}"
-    else:
-        fault = "is not a finite number"
-    return f"it returned {returned!r:.200}, which {fault}"
 
 
 def _masked() -> bool:

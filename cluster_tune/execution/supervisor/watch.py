@@ -1,6 +1,7 @@
 """The supervisor's event loop: output, children's ends, signals, limits and the slot's cancel."""
 
 import contextlib
+import errno
 import math
 import os
 import select
@@ -98,7 +99,9 @@ class Watch:
     def _take(self, descriptor: int) -> None:
         try:
             block = os.read(descriptor, 2**16)
-        except ConnectionResetError:  # its peer died with a message unread
+        except OSError as error:  # its peer died with a message unread, or a terminal was closed
+            if error.errno not in (errno.ECONNRESET, errno.EIO):
+                raise
             block = b""
         if block:
             self._readers[descriptor](block)
@@ -157,13 +160,14 @@ class Watch:
             pause = min(pause, max(wall / 4, _SHORTEST_LOOK), _MEMORY_LOOK)
         return limits.breach(wall, cpu, memory), pause
 
-    def end_tree(self, breach: Outcome | None = None, grace: float = 0.0) -> None:
+    def end_tree(self, breach: Outcome | None = None, grace: float = 0.0) -> bool:
         """TERM, then KILL, until no process is left. Memory cannot wait for the first.
 
-        `grace` is the time between the two for a run that has broken a limit.
+        `grace` is the time between the two for a run that has broken a limit. Returns whether
+        all had ended before the KILL.
         """
         if not self._reap():
-            return
+            return True
         if breach is None or breach.status == "timeout":
             processes.signal_all(signal.SIGTERM)
             asked = time.monotonic()
@@ -172,9 +176,11 @@ class Watch:
                 if (left := asked + allowed - time.monotonic()) <= 0:
                     break
                 self.wait(left)
+        in_time = not self._reap()
         while self._reap():
             processes.signal_all(signal.SIGKILL)
             self.wait(_SHORTEST_LOOK)
+        return in_time
 
 
 def death(exit_code: int, advice: str = "") -> Outcome:

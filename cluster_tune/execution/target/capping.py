@@ -1,15 +1,11 @@
 """Which targets can be capped, and which runs have reached their cap or their cutoff."""
 
-import ast
 import math
-import re
-from itertools import zip_longest
 
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.convention import Told
-from cluster_tune.execution.supervisor import loading
 from cluster_tune.execution.supervisor.messages import MEASURED, Outcome
-from cluster_tune.execution.target.fingerprints import sources
+from cluster_tune.execution.target.signature import signature_of
 from cluster_tune.execution.target.stopping import lenient
 from cluster_tune.job import Command, Function, Target
 
@@ -22,26 +18,8 @@ def counts_to_a_limit(target: Target) -> bool:
     """Whether the target can be told the count at which to give up."""
     program = target.program
     if isinstance(program, Function):
-        return takes_cap(program, target.folder)
+        return signature_of(program, target.folder).takes_cap
     return program.cost == "runlength" or program.has_placeholder("cap")
-
-
-def takes_cap(function: Function, folder: str) -> bool:
-    """A module is read and not imported, since the user's code runs only in a supervisor."""
-    if "cap" in function.options:
-        return False
-    if function.callable:
-        return loading.cap_parameter(function.callable) is not None
-    definition = sources.function_statement(function.reference, folder)
-    if definition is None:
-        return False
-    given = definition.args
-    pairs = [*zip_longest(reversed([*given.posonlyargs, *given.args]), reversed(given.defaults))]
-    pairs += zip(given.kwonlyargs, given.kw_defaults, strict=True)
-    return any(
-        name.arg == "cap" and (not default or re.search(r"^None$|\binf\b", ast.unparse(default)))
-        for name, default in pairs
-    )
 
 
 def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
@@ -56,7 +34,7 @@ def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
     if outcome.status == "ok" and spent:
         return True
     program = target.program
-    if outcome.status == "memout" or (isinstance(program, Command) and _says_so(program)):
+    if outcome.status == "memout" or (isinstance(program, Command) and _says_so(program, outcome)):
         return False
     if program.cost == "runtime":  # a function may give up with None
         return bool(told.seconds) and outcome.value is None and outcome.exit_code == 0
@@ -69,8 +47,10 @@ def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
     return spent and 0 < outcome.exit_code <= _LAST_ORDINARY_EXIT
 
 
-def _says_so(command: Command) -> bool:
-    """Whether it is a wrapper whose answer shows that it gave up, by a status or by its cost."""
+def _says_so(command: Command, outcome: Outcome) -> bool:
+    """Whether its answer shows that it did not give up: by `success`, a status or its cost."""
+    if command.success:
+        return outcome.status == "ok"
     measured = command.cost in MEASURED
     return CONVENTIONS[command.convention].states_status or (command.is_wrapper and not measured)
 

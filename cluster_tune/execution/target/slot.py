@@ -34,6 +34,8 @@ class Slot:
             raise SetupError("targets can be run on Linux only")
         self.name, self._workload = name, workload
         self._environment = {_SLOT_VARIABLE: name.rpartition("/")[2], **(environment or {})}
+        if workload.target.program.is_wrapper:  # SMAC 2 tells its wrappers the same number
+            self._environment["AEATK_CONCURRENT_TASK_ID"] = self._environment[_SLOT_VARIABLE]
         self._cap_limits = CapLimits(workload.target, workload.plan.limits)
         self._busy = threading.Lock()
         self._cancelled: deque[Hashable] = deque(maxlen=256)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from cluster_tune.execution.supervisor.messages import MB, Limits
+from cluster_tune.execution.supervisor.messages import MB, MEASURED, Limits
 from cluster_tune.job import Target
 from cluster_tune.runs import Result, Run
 
@@ -12,6 +12,8 @@ def job_limits(target: Target, stops_itself: bool) -> Limits:
     """A target that is told its cutoff gets time to stop and report before it is stopped."""
     program, cutoff = target.program, target.cutoff or math.inf
     memory = (target.memory_mb or math.inf) * MB
+    if stops_itself and target.failure_formula and program.cost in MEASURED:
+        cutoff = lenient(cutoff)  # to print the measurements that its failure is judged by
     if program.cost == "cpu-time":
         return Limits(_hung(cutoff), cutoff, memory)
     if not stops_itself or program.cost == "wall-time":

@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -24,9 +25,12 @@ from cluster_tune.execution.supervisor.messages import (
     Outcome,
     Plan,
 )
-from cluster_tune.execution.target.capping import reached, takes_cap
+from cluster_tune.execution.supervisor.returned import followed
+from cluster_tune.execution.supervisor.trace import Course, Trace
+from cluster_tune.execution.target.capping import reached
+from cluster_tune.execution.target.signature import signature_of
 from cluster_tune.execution.target.stopping import job_limits
-from cluster_tune.job import Command, Function, Instance, Job, Target
+from cluster_tune.job import NO_INSTANCE, Command, Function, Instance, Job, Target
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import MEASUREMENTS, Result, Run, Status
 from cluster_tune.space import Space, text
@@ -61,16 +65,24 @@ class Workload:
         names = measurement_names(job.objectives, job.constraints)
         needed = tuple(name for name in names if name not in MEASUREMENTS)
         measured = tuple({program.cost} & {"cpu-time"} | {*names} & {"cpu_time", "memory"})
+        on_the_clock = program.cost in ("wall-time", "runtime")
+        on_the_clock |= target.progress_by_clock or bool(target.shows_progress and target.cutoff)
         if isinstance(program, Function):
             limits = job_limits(target, stops_itself=program.cost == "runtime")
-            plan = Plan(_function_plan(program, job), limits, CHUNK_SECONDS, measured)
-            is_told_time = target.timed and takes_cap(program, target.folder)
+            plan = Plan(_function_plan(program, job), limits, CHUNK_SECONDS, measured, on_the_clock)
+            is_told_time = target.timed and signature_of(program, target.folder).takes_cap
             target = replace(target, program=replace(program, callable=None, options={}))
             return cls(target, job.space, job.instances, plan, None, needed, is_told_time)
         environment = program.expanded_environment()  # here, since a worker may lack the variables
         caller = Caller(replace(program, environment=environment), target, job.space, job.instances)
         limits = job_limits(target, caller.passes_cutoff)
-        plan = Plan(_command_plan(caller.command), limits, CHUNK_SECONDS, measured)
+        plan = Plan(
+            _command_plan(caller.command, program.secrets()),
+            limits,
+            CHUNK_SECONDS,
+            measured,
+            on_the_clock,
+        )
         return cls(target, job.space, job.instances, plan, caller, needed)
 
     def unseen(self) -> list[str]:
@@ -106,15 +118,59 @@ class Workload:
     def request(self, run: Run, scratch: str, slot: str = "0", limits: Limits | None = None) -> Any:
         """A run as its supervisor takes it."""
         instance, cap = self.instances[run.instance], run.cap
-        limits = limits or self.plan.limits
+        limits, fidelity = limits or self.plan.limits, self.target.told(run.fidelity)
         if not self.caller:
             cap = self.target.most_effort if cap is None else cap
-            values = self.space.native(self.space.named(run.calibration))
-            return values, argument(instance), run.seed, cap, limits
-        arguments, evaluator = self.caller.arguments(run, instance, scratch, slot)
+            values = self.space.native(self.space.named(self.space.passed(run.calibration)))
+            return values, argument(instance), run.seed, cap, limits, fidelity, self.course(run)
+        spelled = self.caller.spell(run, instance, scratch, slot)
         # Where we measure the time, giving up at this cap would look like a success.
         shown = "" if cap is None or self.target.program.cost in MEASURED else text(cap)
-        return CommandRun(arguments, scratch, shown, limits, evaluator)
+        variables = {"CLUSTER_TUNE_CAP": shown}
+        variables |= {"CLUSTER_TUNE_FIDELITY": text(fidelity)} if fidelity else {}
+        return CommandRun(*spelled, scratch, variables, limits, self.course(run))
+
+    def course(self, run: Run) -> Course | None:
+        """How to follow a run's progress, if the target shows any."""
+        target, reference = self.target, self.instances[run.instance].reference
+        if not target.shows_progress:
+            return None
+        sign = -1 if target.maximise else 1
+
+        def own(cost: float) -> float:
+            """A cost in the target's own values, with the sign that makes lower better."""
+            return sign * reference + cost / 100 * abs(reference) if reference else sign * cost
+
+        end = target.cutoff if target.progress_by_clock else target.program.cutoff_length
+        curve, full = run.stop or ((), math.inf)
+        # A run that equals the curve is not behind it, whatever a gap's rounding does.
+        bounds = (
+            (e, own(cost) + 1e-12 * (abs(own(cost)) + abs(reference or 0))) for e, cost in curve
+        )
+        return Course(
+            sign,
+            target.progress_by_clock,
+            target.area,
+            None if target.failure_cost is None else own(target.failure_cost),
+            math.inf if end is None or self._is_short(run) else end,
+            tuple(bounds),
+            full,
+        )
+
+    def _is_short(self, run: Run) -> bool:
+        return self.target.told(run.fidelity) != self.target.told(None)
+
+    def from_answer(
+        self, run: Run, returned: object, seconds: float, trace: Trace | None = None
+    ) -> Result:
+        """The result of a run that the caller made, from what a function would return for it.
+
+        `trace`, made from the run's `course`, holds any progress that it showed before.
+        """
+        if not trace and (course := self.course(run)):
+            trace = Trace(course)
+        outcome = followed(returned, self.target.program.cost, trace)
+        return self.result(run, outcome._replace(wall=seconds, cpu=seconds), "")
 
     def _stands(self, status: str, cost: float | None, cutoff: float) -> bool:
         """Whether a cost that reached the cutoff is the run's cost all the same.
@@ -128,24 +184,43 @@ class Workload:
         return target.program.cost == "runlength"
 
     def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
-        target, (cost, seconds) = self.target, self._cost_and_charge(outcome)
-        status, detail = self._status(run, outcome, cost)
-        raw, reference = None, self.instances[run.instance].reference
-        if status == "ok" and cost is not None and reference is not None:
-            excess = reference - cost if target.maximise else cost - reference
-            raw, cost = cost, 100 * (excess / abs(reference))
-        if status == "ok" and (cost is None or not math.isfinite(cost)):
-            status, detail = "unreadable", f"the cost is {cost}, which is not a finite number"
-        if status == "ok" and (cost or 0) < 0 and target.capping and not target.timed:
-            status, detail = "unreadable", _NEGATIVE_COUNT.format(cost)
-        metrics = outcome.metrics or {}
-        if status == "ok" and (lacked := [name for name in self.needed if name not in metrics]):
-            status, detail = "unreadable", _LACKING.format(lacked[0], ", ".join(metrics) or "none")
+        target, (raw, seconds) = self.target, self._cost_and_charge(outcome)
+        status, detail = self._status(run, outcome, raw)
+        reference, metrics = self.instances[run.instance].reference, outcome.metrics or {}
+
+        def as_cost(value: float) -> float:
+            if reference is None:
+                return value
+            return 100 * (
+                (reference - value if target.maximise else value - reference) / abs(reference)
+            )
+
+        cost = math.nan if raw is None else as_cost(raw)
+        if status == "ok" and (fault := self._fault(cost, metrics)):
+            status, detail = "unreadable", fault
         used = (outcome.wall, outcome.cpu, seconds, worker, outcome.started)
-        if status == "ok":
-            return Result(cost, "ok", *used, raw, None, outcome.memory / MB, metrics)
-        cause = None if status == "capped" else detail
-        return Result(None, cast(Status, status), *used, None, cause, outcome.memory / MB)
+        memory = outcome.memory / MB
+        if status == "capped":
+            return Result(None, "capped", *used, None, None, memory)
+        if status not in ("ok", "partial"):  # a formula for its cost may need what it printed
+            printed = raw if status == "unsolved" and math.isfinite(cost) else None
+            return Result(None, cast(Status, status), *used, printed, detail, memory, metrics)
+        curve = tuple((effort, as_cost(value)) for effort, value in outcome.curve)
+        if status == "ok" and run.fidelity is not None and self._is_short(run):
+            status, curve = "partial", ((run.fidelity, cost),)
+        if status == "partial":
+            return Result(None, "partial", *used, raw, None, memory, metrics, curve)
+        raw = None if reference is None else raw
+        return Result(cost, "ok", *used, raw, None, memory, metrics, curve, outcome.verdict)
+
+    def _fault(self, cost: float, metrics: Mapping[str, float]) -> str | None:
+        """Why a run that went well cannot be used."""
+        if not math.isfinite(cost):
+            return f"the cost is {cost}, which is not a finite number"
+        if cost < 0 and self.target.capping and not self.target.timed:
+            return _NEGATIVE_COUNT.format(cost)
+        lacked = next((name for name in self.needed if name not in metrics), None)
+        return lacked and _LACKING.format(lacked, ", ".join(metrics) or "none")
 
     def _cost_and_charge(self, outcome: Outcome) -> tuple[float | None, float]:
         """A run's own cost, and the seconds that a budget is charged for it."""
@@ -164,17 +239,19 @@ class Workload:
         if limit and reached(limit, target, outcome._replace(value=cost), self.told(run.cap)):
             if run.cap is not None:
                 return "capped", ""
-            if status != "timeout" and not self._stands(status, cost, limit):
+            if status not in ("timeout", "unsolved") and not self._stands(status, cost, limit):
                 return "timeout", f"it reached its cutoff of {limit:g}\n{outcome.detail}".strip()
         return status, outcome.detail
 
 
 def argument(instance: Instance) -> object:
     """What a Python target is given: a number, if the instance was listed as one."""
+    if instance == NO_INSTANCE:
+        return None
     return instance.given if instance.number is None else instance.number
 
 
-def _command_plan(command: Command) -> CommandPlan:
+def _command_plan(command: Command, secrets: dict[str, str]) -> CommandPlan:
     cost_file = CONVENTIONS[command.convention].cost_file or command.cost_file
     if cost_file:
         cost_file = cost_file.removeprefix("{scratch}/")
@@ -193,6 +270,9 @@ def _command_plan(command: Command) -> CommandPlan:
         command.workdir,
         dict(command.environment),
         dict(command.metrics),
+        command.progress,
+        command.success,
+        secrets,
     )
 
 
@@ -216,7 +296,7 @@ def _function_plan(function: Function, job: Job) -> FunctionPlan:
         target.folder,
         function.workdir,
         _own_folders(),
-        counts=not target.timed and bool(target.capping or function.cutoff_length),
+        counts=not target.timed and bool(target.capping or target.most_effort),
         fresh_forks="memory" in measurement_names(job.objectives, job.constraints),
     )
 

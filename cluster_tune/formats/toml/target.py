@@ -1,20 +1,23 @@
 """A job's `[target]`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from cluster_tune.errors import shown
 from cluster_tune.execution.conventions import WRAPPERS
 from cluster_tune.execution.conventions.caller import template_of
 from cluster_tune.execution.conventions.files import is_output
 from cluster_tune.execution.conventions.shell import needs_shell
 from cluster_tune.execution.supervisor.numbers import MAX_METRICS
 from cluster_tune.execution.target.capping import counts_to_a_limit
+from cluster_tune.execution.target.signature import signature_of
 from cluster_tune.formats.node import Node
+from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.formats.source import (
     MAX_NESTING,
     command_words,
@@ -24,22 +27,31 @@ from cluster_tune.formats.source import (
     split_words,
 )
 from cluster_tune.job import Command, Function, Instance, Target
-from cluster_tune.space import Space
-from cluster_tune.validation import Many, Positive, Scalar, Text, must, whole
+from cluster_tune.runs import MEASUREMENTS
+from cluster_tune.space import Expression, Parameter, Space
+from cluster_tune.space.expression import ARITHMETIC
+from cluster_tune.validation import Many, Number, Positive, Scalar, Text, must, whole
 from cluster_tune.variables import expand_variables
 
 DEFAULT_PAR = 10
+# Of `agree`. Two MIP solutions within the usual gap of 0.01% may differ by a little more than that.
+DEFAULT_TOLERANCE = 2e-4
 
 _TIMES = ("cpu-time", "wall-time")
+_PROCESS_KEYS = ("exit_codes", "environment", "metrics", "success")
 # Each kind of target, with the keys that some of the others do not take.
 _OWN_KEYS = {
-    "command": ("cost_file", "exit_codes", "environment", "metrics"),
-    "wrapper": ("convention", "exit_codes", "environment", "metrics", "evaluator"),
+    "command": ("cost_file", "params_file", "params_line", *_PROCESS_KEYS),
+    "wrapper": ("convention", "evaluator", *_PROCESS_KEYS),
     "function": ("options",),
     "builtin": ("options",),
 }
 _SPECIFIC = dict.fromkeys(key for keys in _OWN_KEYS.values() for key in keys)
-_OTHERS = ("cost", "par", "failure_cost", "capping", "cutoff_length", "workdir")
+_OTHERS = (
+    *("cost", "par", "failure_cost", "capping", "cutoff_length", "workdir"),
+    *("fidelity", "progress", "agree"),
+)
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*+(?!\s*\()")  # in a formula, and not of a function
 
 
 def _compiles(text: str) -> str:
@@ -52,10 +64,31 @@ def _compiles(text: str) -> str:
 _is_plain = re.compile(r"[\w -]*").fullmatch
 Cpus = Annotated[int, whole(1, 100_000)]
 Pattern = Annotated[Text, AfterValidator(_compiles)]
+_NotPlain = Annotated[
+    Pattern, must("be a pattern such as 'steps: (\\S+)'", lambda text: not _is_plain(text))
+]
 _NumberPattern = Annotated[
-    Pattern,
-    must("be a pattern such as 'steps: (\\S+)'", lambda text: not _is_plain(text)),
+    _NotPlain,
     must("have one group, the number; write others as (?:...)", lambda s: re.compile(s).groups < 2),
+]
+_ProgressPattern = Annotated[
+    _NotPlain,
+    must(
+        "have one group, or name its groups: 'step (?P<effort>\\d+) best (?P<cost>\\S+)'",
+        lambda s: (
+            "cost" in (p := re.compile(s)).groupindex or p.groups == 1 + ("effort" in p.groupindex)
+        ),
+    ),
+]
+_Fidelity = Annotated[
+    Many[Number],
+    must("be [low, high], with 0 < low < high", lambda x: len(x) == 2 and 0 < x[0] < x[1]),
+]
+_ParamsLine = Annotated[
+    Text, must("hold {value}, as in '{name} = {value}'", lambda s: "{value}" in s)
+]
+_FileName = Annotated[
+    Text, must("be a file's name, with no folder", re.compile(r"\w[^/]*").fullmatch)
 ]
 _MetricName = Annotated[
     str,
@@ -75,6 +108,7 @@ _FIELDS: dict[str, Any] = {
     "cpus": Cpus,
     "gpus": Annotated[int, whole(0, 1000)],
 }
+TARGET_KEYS = (*_OWN_KEYS, *_OTHERS, *_SPECIFIC, *_FIELDS)
 
 
 def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instance]) -> Target:
@@ -93,18 +127,113 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
     length = table["cutoff_length"].whole(default=None)
     program = replace(program, cutoff_length=length)
     target = Target(program, str(folder), states_cpus="cpus" in fields, **fields)
+    target = _with_partial_runs(table, target)
     if target.timed and target.maximise:
         raise table["maximise"].error("a running time cannot be maximised")
     if template := target.template:
         with table["command"].blame():
             template_of(template, target, space)  # only to report its mistakes
-    if length and kind != "wrapper" and (target.timed or target.maximise):
-        raise table["cutoff_length"].error("'cutoff_length' needs a count to minimise as the cost")
+        _check_files(table, template, train)
+    counts = target.shows_progress or not (target.timed or target.maximise)
+    if length and kind != "wrapper" and (target.progress_by_clock or not counts):
+        raise table["cutoff_length"].error(
+            "'cutoff_length' needs a count to minimise as the cost, or an effort in 'progress'"
+        )
+    is_formula = isinstance(table["failure_cost"].value, str) and not table["par"]
     return replace(
         target,
         capping=_capping(table, target, space, train),
-        failure_cost=_failure_cost(table, target),
+        failure_cost=None if is_formula else _failure_cost(table, target),
+        failure_formula=_formula(table["failure_cost"], target) if is_formula else None,
+        agree=_agree(table["agree"], target),
     )
+
+
+def _with_partial_runs(table: Node, target: Target) -> Target:
+    """With what the job says of `fidelity`, `progress` and the area."""
+    program, node, area = target.program, table["progress"], _is_area(table)
+    fidelity = table["fidelity"].read(_Fidelity, None)
+    if isinstance(program, Command):
+        shows = bool(node)
+        program = replace(program, progress=node.read(_ProgressPattern, None))
+        if shows and program.evaluator:
+            raise node.error("'progress' does not go with 'evaluator', which alone gives the cost")
+    else:
+        signature = signature_of(program, target.folder)
+        if fidelity and (signature.lacks_fidelity or "fidelity" in program.options):
+            raise table["fidelity"].error(
+                "with 'fidelity', the function needs a parameter `fidelity` that is no option"
+            )
+        shows = node.read(bool, area or (signature.yields and not target.timed))
+        if shows and table["builtin"]:
+            program = replace(program, options={**program.options, "progress": True})
+    if area and not shows:
+        raise table["cost"].error("cost = \"area\" needs 'progress'")
+    if shows and (target.timed or program.cost == "runlength"):
+        raise node.error(
+            f"'progress' shows the cost so far, so it does not go with cost = \"{program.cost}\". "
+            "Runs that take too long are stopped by capping"
+        )
+    return replace(target, program=program, fidelity=fidelity, shows_progress=shows, area=area)
+
+
+def _is_area(table: Node) -> bool:
+    return str(table["cost"].value).lower() == "area"
+
+
+def _check_files(table: Node, command: Command, train: Sequence[Instance]) -> None:
+    for key in ("params_file", "params_line"):
+        if table[key] and not command.has_placeholder("params_file"):
+            raise table[key].error(
+                f"'{key}' has no effect, since the command lacks {{params_file}}"
+            )
+    name = next((instance.name for instance in train if instance.file is None), None)
+    if name is not None and command.has_placeholder("instance_copy"):
+        raise table["command"].error(f"{{instance_copy}} needs a file, and {shown(name)} is none")
+
+
+def _require_measurements(node: Node, names: Iterable[str], target: Target) -> None:
+    """A function or a wrapper names its measurements only when it has run."""
+    for name in names:
+        if target.template and name not in (known := [*MEASUREMENTS, *target.template.metrics]):
+            raise node.error(
+                f"{shown(name)} is not a measurement. There are {', '.join(known)}, "
+                f"and metrics.{name} = 'PATTERN' would add it"
+            )
+
+
+def _formula(node: Node, target: Target) -> Expression:
+    names = dict.fromkeys(_NAME.findall(node.text()))
+    _require_measurements(node, (name for name in names if name != "cutoff"), target)
+    if "cutoff" in names and not (target.most_effort or target.cutoff):
+        raise node.error("'failure_cost' names the cutoff, but the job sets none")
+    with node.blame():
+        vocabulary = Vocabulary((Parameter(name, "real") for name in names), "job")
+        formula = vocabulary.parse(f"0 + ({node.text()})")
+    if not _is_arithmetic(formula):
+        raise node.error(
+            "'failure_cost' must be a number, or a formula such as '10 * cutoff + gap'"
+        )
+    return formula
+
+
+def _is_arithmetic(node: Expression) -> bool:
+    if node.op in ("name", "value"):
+        return node.op == "name" or type(node.args[0]) in (int, float)
+    return node.op in ARITHMETIC and all(map(_is_arithmetic, node.args))
+
+
+def _agree(node: Node, target: Target) -> dict[str, float] | None:
+    """Names, or a table of their tolerances, or false."""
+    if isinstance(node.value, bool):
+        return {} if node.value else None
+    if node.is_table:
+        tolerance = Annotated[Number, must("be a share from 0 to 1", lambda x: 0 <= x < 1)]
+        tolerances: dict[str, float] = node.read(dict[Text, tolerance])
+    else:
+        tolerances = {item.text(): DEFAULT_TOLERANCE for item in node.items()}
+    _require_measurements(node, tolerances, target)
+    return tolerances
 
 
 def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance]) -> bool:
@@ -120,7 +249,9 @@ def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance
     else:
         obeys = counts_to_a_limit(target) and "cap" not in space.index
         remedy = "add {cap} to the command, as the count at which the program gives up"
-    if target.maximise:
+    if target.shows_progress:
+        obstacle = "the cost is a quality, whose progress is shown"
+    elif target.maximise:
         obstacle = "the cost is maximised"
     elif any(instance.reference is not None for instance in train):
         obstacle = "the cost is a gap to a reference"
@@ -129,7 +260,8 @@ def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance
     else:
         obstacle = f"the cost is not a time. If it is a count of work done, {remedy}"
     for key in ("capping", "cutoff_length"):
-        if table[key].value and not (key == "cutoff_length" and table["wrapper"]):
+        has_use = key == "cutoff_length" and (table["wrapper"] or target.shows_progress)
+        if table[key].value and not has_use:
             raise table[key].error(f"'{key}' cannot work here, since {obstacle}")
     return False
 
@@ -183,6 +315,7 @@ def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
         "exit_codes": codes,
         "environment": {name: str(value) for name, value in variables.items()},
         "metrics": metrics,
+        "success": table["success"].read(Pattern, None),
     }
 
 
@@ -195,11 +328,13 @@ def _template(table: Node, folder: Path) -> Command:
         fields["cost"] = cost
     elif not _is_plain(cost):
         fields["pattern"] = table["cost"].read(_NumberPattern)
-    elif cost != "last-number":
+    elif cost not in ("last-number", "area"):
         raise table["cost"].error(
-            "'target.cost' must be last-number, cpu-time, wall-time or a pattern such as "
+            "'target.cost' must be last-number, cpu-time, wall-time, area or a pattern such as "
             f"'cost: (\\S+)', not '{cost}'"
         )
+    fields["params_file"] = table["params_file"].read(_FileName, Command.params_file)
+    fields["params_line"] = table["params_line"].read(_ParamsLine, Command.params_line)
     return Command(words, cost_file=table["cost_file"].read(Text, None), **fields)
 
 
@@ -208,7 +343,7 @@ def _wrapper(table: Node, folder: Path) -> Command:
     call, costs = table["wrapper"], WRAPPERS[convention].costs
     shell = not call.is_list and needs_shell(call.text().replace("\\\n", " ").strip())
     words = (call.text().strip(),) if shell else _words(call, command_words)
-    cost = table["cost"].choice(*costs, default="reported")
+    cost = table["cost"].choice(*costs, "area", default="reported").replace("area", "reported")
     fields = _process(table, folder, str(folder))
     if table["evaluator"] and not WRAPPERS[convention].has_evaluator:
         raise table["evaluator"].error("'evaluator' goes only with convention = \"irace\"")
@@ -218,7 +353,8 @@ def _wrapper(table: Node, folder: Path) -> Command:
 
 def _function(table: Node, kind: str, folder: Path) -> Function:
     node = table[kind]
-    cost = table["cost"].choice("returned", "runtime", *_TIMES, default="returned")
+    cost = table["cost"].choice("returned", "runtime", *_TIMES, "area", default="returned")
+    cost = cost.replace("area", "returned")
     workdir = _workdir(table["workdir"], folder)
     options = {
         key: _option(value, None if is_output(key) else Path(workdir or folder))

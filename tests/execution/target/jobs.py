@@ -3,10 +3,12 @@
 import contextlib
 import shlex
 import time
+from dataclasses import replace
 
 import psutil
 
 from cluster_tune.execution.target import Slot, Workload
+from cluster_tune.formats import job_from_dict
 from cluster_tune.job import Budget, Command, Function, Instance, Job, Target
 from cluster_tune.runs import Run
 from cluster_tune.space import Parameter, Space
@@ -17,6 +19,23 @@ INSTANCES = (Instance("a", "a"), Instance("b", "b"))
 
 def job_of(program, folder, space=SPACE, instances=INSTANCES, **target):
     return Job("job", Target(program, str(folder), **target), space, tuple(instances), Budget(10))
+
+
+def job_with(folder, parameters=None, instances=None, reference=None, **target):
+    """A job read from these keys of `[target]`, by default with the parameter x and instance a."""
+    keys = {
+        "budget": 10,
+        "target": target,
+        "parameters": parameters or {"x": {"range": [0, 100]}},
+        "instances": instances or {"train": {"names": ["a"]}},
+    }
+    job = job_from_dict(keys, folder, "job")
+    return replace(job, train=tuple(replace(each, reference=reference) for each in job.train))
+
+
+def program(folder, body, name="solver"):
+    (folder / name).write_text(f"#!/bin/bash\n{body}\n")
+    (folder / name).chmod(0o755)
 
 
 def command(line, **fields):

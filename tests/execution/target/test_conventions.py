@@ -4,7 +4,6 @@ import pytest
 
 from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.conventions import CONVENTIONS
-from cluster_tune.execution.conventions.irace import configuration_id
 from cluster_tune.execution.supervisor.output import Output
 from cluster_tune.execution.target import Workload, command_line, flags
 from cluster_tune.formats import read_job
@@ -58,12 +57,6 @@ def test_irace_command_line_can_be_reordered(tmp_path):
     assert recorded(tmp_path, "irace", [Run((3,), "b", 7)], words) == ["[--seed=7][--x][3][b]"]
 
 
-def test_configuration_ids_are_distinct_fixed_and_fit_32_bits():
-    ids = {int(configuration_id((str(i / 7), None, "a"))) for i in range(5000)}
-    assert len(ids) == 5000 and 0 < min(ids) < max(ids) < 2**31
-    assert configuration_id(("0.5", None, "a")) == "1367593500"
-
-
 @pytest.mark.parametrize(
     ("convention", "deterministic", "expected"),
     [
@@ -95,7 +88,7 @@ def test_other_wrappers_arguments(tmp_path, convention, deterministic, expected)
         ("paramils", "runtime", "x\nResult for ParamILS: SAT, 1.5, 9, 4, 7\ny", ("ok", 1.5, 1.5)),
         ("paramils", "runlength", "Result for ParamILS: UNSAT, 1.5, 9, 4, 7", ("ok", 9, 1.5)),
         ("paramils", "runtime", "Result for ParamILS: SAT, -1, 9, 4", ("unreadable", None, None)),
-        ("paramils", "runtime", "Result for ParamILS: WRONG ANSWER,1,1,1", ("crashed", None, 1)),
+        ("paramils", "runtime", "Result for ParamILS: WRONG ANSWER,1,1,1", ("wrong", None, 1)),
         ("smac", "reported", "Result for SMAC: SUCCESS, 2, 0, -4, 7, extra", ("ok", -4, 2)),
         ("smac", "reported", "Result for SMAC: TIMEOUT, 5, 0, 3, 7", ("ok", 3, 5)),
         ("smac", "reported", "Result for SMAC: FINE, 5, 0, 0, 7", ("unreadable", None, None)),

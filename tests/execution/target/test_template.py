@@ -114,5 +114,5 @@ def test_the_command_line_can_be_pasted_anywhere(tmp_path):
     folder.mkdir()
     (folder / "say.sh").write_text('echo "$1 $2 $A"')
     program = command("sh -c 'sh say.sh {x} {seed} | cat'", environment={"A": "a b"})
-    line = command_line(job_of(program, folder), (5,), seed=3)
+    line = command_line(job_of(program, folder), (5,), seed=3, reveal=True)
     assert subprocess.check_output(line, shell=True, cwd="/", text=True) == "5 3 a b\n"
