@@ -233,7 +233,7 @@ class Driver:
         return self.proposal.done() if self.proposal else changed and self.goes_on_at is not None
 
     def cost(self, run: Run, result: Result) -> Cost:
-        return cost_of(run, result, self.job.maximise, self.job.target.failure_cost)
+        return cost_of(run, result, self.job.maximise, self.job.target.counted(result))
 
     def take_step(self, at: Position, evaluate: Any) -> tuple[Any, int, int]:
         """The state, part and step number that follow a position."""

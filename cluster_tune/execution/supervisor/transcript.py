@@ -47,7 +47,7 @@ class Transcript:
             with contextlib.suppress(OSError), open(file, "rb") as opened:  # noqa: PTH123
                 while block := opened.read(2**16):
                     self._file.feed(block)
-        metrics = {}
+        metrics: dict[str, float] = {}
         for source in self._sources:
             source.search()
             metrics |= source.metrics()
