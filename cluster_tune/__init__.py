@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cluster_tune.formats import read_job, read_space
     from cluster_tune.tuning.ablation import ablate
     from cluster_tune.tuning.api import run, test, tune
-    from cluster_tune.tuning.workspace import Observer
+    from cluster_tune.tuning.display import Observer
 
 __all__ = [
     "ClusterTuneError",
@@ -27,7 +27,7 @@ __all__ = [
 
 _MODULES = {
     "ClusterTuneError": "errors",
-    "Observer": "tuning.workspace",
+    "Observer": "tuning.display",
     "Results": "analysis",
     "ablate": "tuning.ablation",
     "load": "analysis",

@@ -65,8 +65,8 @@ class Findings:
         yield Table(
             "importance",
             "Importance in the search",
-            "Each parameter's share of the variance in cost among all the calibrations that were "
-            "tried. It is not what the answer's changes are worth.",
+            "Each parameter's share of the explained variance in cost, among the calibrations that "
+            "were tried. It is not what the answer's changes are worth.",
             ["Parameter", "Importance (%)"],
             [[effect.parameter.name, Statistic(100 * effect.share)] for effect in effects],
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
     from cluster_tune.analysis.study import Study
     from cluster_tune.store.tables import Tables
+
+_UNMASKED = ("0.1.0", "0.2.0")  # releases that stored a target's output with any secret in it
+_WITHHELD = "(left out: an older release stored it, so it may hold a value of the environment)"
 
 
 class Results:
@@ -42,7 +46,10 @@ class Results:
 
     @property
     def recommended(self) -> dict[str, Any] | None:
-        """The values to use: `best`, or the default's if the test shows `best` to be worse."""
+        """The values to use: `best`, or the default's if the test speaks against `best`.
+
+        None if the one that would be chosen has given a wrong result.
+        """
         values = self.values_to_use
         return None if values is None else self.job.space.native(values)
 
@@ -52,20 +59,30 @@ class Results:
         space, answer = self.job.space, self.summary.best
         if self.keep_default:
             return space.named(space.default)
-        return answer.calibration if answer else None
+        sound = answer and answer.calibration_id not in self.summary.wrong
+        return answer.calibration if answer and sound else None
 
     @cached_property
+    def evidence(self) -> Summary:
+        """The summary, with a verdict on all the tests that the folder holds now.
+
+        The stored one may lack it while work goes on, or have it by another release's rules.
+        """
+        summary = replace(self.summary)
+        if not summary.judged:
+            from cluster_tune.analysis.evidence.verdict import record_verdict
+
+            record_verdict(summary, self.study())
+        return summary
+
+    @property
     def keep_default(self) -> bool:
-        """Whether the test shows the answer to be worse than the default."""
-        if self.summary.verdict is None:
-            return False
-        if self.summary.keep_default is None:
-            return self.study().verdicts[0].keep_default  # release 0.1.0 did not record it
-        return self.summary.keep_default
+        """Whether the test speaks against the answer, and the default can take its place."""
+        return bool(self.evidence.keep_default)
 
     @property
     def cost(self) -> float | None:
-        """The best answer's mean training cost, which is optimistic."""
+        """The best answer's mean training cost, which is optimistic. See `Answer.cost`."""
         answer = self.summary.best
         return answer.cost if answer else None
 
@@ -122,6 +139,12 @@ class Results:
         `current` leaves out outdated rows, and test runs that have since been made again.
         """
         return self._tables.read(table, columns or None, current)
+
+    def quoted(self, text: str | None) -> str | None:
+        """A stored text that may quote the target, for a page that is passed on."""
+        old = any(versions["cluster-tune"] in _UNMASKED for versions in self.manifest.versions)
+        secrets = getattr(self.job.target.program, "environment", None)
+        return _WITHHELD if text and old and secrets else text
 
     def study(self) -> Study:
         """The analysis of this folder alone."""

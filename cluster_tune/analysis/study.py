@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +14,12 @@ import pyarrow as pa
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.evidence.front import FrontPoint, front
-from cluster_tune.analysis.evidence.held_out import HeldOut, held_out
-from cluster_tune.analysis.evidence.verdict import Verdict, judge, remarks
+from cluster_tune.analysis.evidence.held_out import (
+    HeldOut,
+    answers_ever_tested,
+    held_out,
+    tested_on,
+)
 from cluster_tune.analysis.results import Results, load, results_in
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, Scores, mean, positions
 from cluster_tune.analysis.statistics.comparison import Comparison, in_one_unit
@@ -76,8 +80,10 @@ class Study:
         self.repeated = len(self.tunings) > len(self.tuners)
         self.tests = {results: held_out(results) for results in folders}
         answers = [answer for results in folders for answer in results.summary.answers]
-        self.choices = len({answer.calibration_id for answer in answers} - {None})
-        best = Summary(self.job.name, self.job.maximise, answers).best
+        self.instances = tested_on(self.job)
+        self.answers = {answer.calibration_id for answer in answers} - {None}
+        self.wrong = {key: line for r in folders for key, line in r.summary.wrong.items()}
+        best = Summary(self.job.name, self.job.maximise, answers, wrong=self.wrong).best
         self.best = next((tuning for tuning in self.tunings if tuning.answer is best), None)
         self.default_id = folders[0].columns.identify(self.job.space.default)
         self.baseline = baseline(self.job.space)
@@ -97,12 +103,20 @@ class Study:
         return np.asarray(lookup[tuners, repetitions])
 
     @cached_property
-    def verdicts(self) -> list[Verdict]:
-        """The best answer against the default, then against each calibration that is named."""
-        results = self.best.results if self.best else self.folders[0]
-        tests, answer = self.tests[results], self.best.answer if self.best else None
-        rivals = (None, *(results.job.compare if tests.costs else ()))
-        return [judge(results, tests, answer, self.choices, rival) for rival in rivals]
+    def choices(self) -> int:
+        """How many answers the user could have picked by their tests, now or at an earlier look.
+
+        A tuning that `--from` names may have been tested on the same instances, so it counts too.
+        """
+        tested = self.answers.union(*map(answers_ever_tested, self.folders))
+        origins = {origin.folder for r in self.folders for origin in r.manifest.origins}
+        return max(1, len(tested) + len(origins) * bool(self.job.test))
+
+    def _pooled(self, candidate: Tested) -> Tested:
+        """With every folder's runs of that calibration, so that its luckiest cannot be picked."""
+        keys = (candidate.key, self.default_id)
+        parts = [tests for tests in self.tests.values() if tests.runs.keys() >= {*keys}]
+        return replace(candidate, tests=HeldOut.joined(parts, keys)) if parts[1:] else candidate
 
     @cached_property
     def tested_pair(self) -> tuple[Tested, Tested] | None:
@@ -110,6 +124,7 @@ class Study:
         own = next((c for c in self.candidates if c.tuning and c.tuning is self.best), None)
         if own is None or self.default_id not in own.tests.costs:
             return None
+        own = self._pooled(own)
         return own, replace(own, name=self.baseline, tuning=None, key=self.default_id)
 
     @property
@@ -117,13 +132,6 @@ class Study:
         """`tested_pair`, unless the answer is the default."""
         pair = self.tested_pair
         return pair if pair and pair[0].key != self.default_id else None
-
-    @cached_property
-    def remarks(self) -> list[str]:
-        if self.tested_pair is None:
-            return []
-        own, default = self.tested_pair
-        return remarks(own.results, own.tests, own.key, default.key)
 
     @cached_property
     def front(self) -> list[FrontPoint]:
@@ -166,19 +174,19 @@ class Study:
     @cached_property
     def by_instance(self) -> list[Scores]:
         """For each of the groups."""
-        return [pooled_by_instance(members, len(self.job.test)) for _, members in self.groups]
+        return [pooled_by_instance(members, len(self.instances)) for _, members in self.groups]
 
     @cached_property
     def against_default(self) -> list[tuple[Tested, Comparison]]:
         """Every other candidate that shares test runs with the default."""
-        default, rules = self.default_id, (self.job.maximise, max(1, self.choices))
+        default = self.default_id
         others = [
-            c
+            self._pooled(c)
             for c in self.candidates
             if default in c.tests.costs and (c.tuning or c.name != self.baseline)
         ]
-        pairings = [(c.costs, c.tests.costs[default], c.tests.instances, *rules) for c in others]
-        return list(zip(others, in_one_unit(pairings), strict=True))
+        pending = [partial(c.tests.compare, c.key, default, self.choices) for c in others]
+        return list(zip(others, in_one_unit(pending), strict=True))
 
     @cached_property
     def digits(self) -> int:
@@ -210,6 +218,7 @@ def _same_problem(one: Results, other: Results) -> bool:
     files += [("test instance", i.name) for i in one.job.test]
     return (
         _names(one.job) == _names(other.job)
+        and one.job.aggregate == other.job.aggregate
         and all(ours["job"].get(rule) == theirs["job"].get(rule) for rule in rules)
         and not target_changes(ours["target"], theirs["target"])
         and all(same_content(ours[kind][name], theirs[kind][name]) for kind, name in files)

@@ -40,6 +40,12 @@ def noun(job: Job, name: str = "cost", penalised: bool = True) -> str:
     return effort
 
 
+def penalty(job: Job) -> str:
+    """How a mean counts failed runs where the job gives them a cost, such as "PAR10"."""
+    first = noun(job).split()[0]
+    return first if first.startswith("PAR") else "failures at their set cost"
+
+
 def heading(job: Job, what: str = "", name: str = "cost", penalised: bool = True) -> str:
     """For an axis or a column, such as "Mean test PAR10 CPU time (s)" from "Mean test"."""
     words, known = f"{what} {noun(job, name, penalised)}".strip(), unit(job, name)

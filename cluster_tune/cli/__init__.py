@@ -11,13 +11,14 @@ import typer
 from cluster_tune.cli.ablate import ablate
 from cluster_tune.cli.best import best
 from cluster_tune.cli.check import check
+from cluster_tune.cli.follow import PAUSED
 from cluster_tune.cli.init import init
 from cluster_tune.cli.report import report
 from cluster_tune.cli.run import run, test
 from cluster_tune.cli.space import space
 from cluster_tune.cli.status import status
 from cluster_tune.cli.try_run import try_run
-from cluster_tune.errors import ClusterTuneError
+from cluster_tune.errors import ClusterTuneError, CutOff
 from cluster_tune.execution import ulimits
 from cluster_tune.execution.supervisor.surroundings import ulimit_advice
 
@@ -29,7 +30,7 @@ app = typer.Typer(
 )
 for _command in (init, space, check, try_run, run, status, best, test, ablate, report):
     # Those that take a job also take the options of its scenario's own tool.
-    _settings = {"ignore_unknown_options": _command in (check, try_run, run)}
+    _settings = {"ignore_unknown_options": _command in (check, try_run, run, test)}
     _name = "try" if _command is try_run else _command.__name__
     app.command(_name, context_settings=_settings)(_command)
 
@@ -63,6 +64,9 @@ def main() -> None:
             ulimits.require_address_space()
         # As an option, -h would also be found inside ParamILS's `-approach`.
         app(["--help" if w == "-h" else w for w in sys.argv[1:]], prog_name="cluster-tune")
+    except CutOff as error:
+        print(f"Paused: {error} The same command carries on.", file=sys.stderr)
+        sys.exit(PAUSED)
     except ClusterTuneError as error:
         sys.exit(f"Error: {error}")
     except Exception as error:

@@ -11,6 +11,7 @@ import typer
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.analysis.ablation.record import Ablation
+from cluster_tune.analysis.progress import duration
 from cluster_tune.cli import words
 from cluster_tune.cli.best import Folder
 from cluster_tune.cli.follow import Debug, Scheduler, WorkerCount, follow
@@ -69,6 +70,6 @@ def _described(results: Results) -> Iterator[str]:
 
 
 def _search(found: Ablation) -> Iterator[str]:
-    yield f"{found.search_runs} runs, {words.duration(found.search_seconds)} of target time"
+    yield f"{found.search_runs} runs, {duration(found.search_seconds)} of target time"
     if found.cut_short:
         yield "Its budget ran out, so fewer changes may do. A larger one looks further."

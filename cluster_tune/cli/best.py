@@ -10,6 +10,7 @@ import typer
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.analysis.calibrations import changes, not_defaulted
+from cluster_tune.analysis.evidence.notes import wrong_results
 from cluster_tune.analysis.results import results_in
 from cluster_tune.cli import words
 from cluster_tune.errors import InputError, StoreError
@@ -19,7 +20,7 @@ from cluster_tune.store.summary import Answer
 _SUGGESTED = 3  # folders
 
 
-def _suggest(typed: Path) -> Path:
+def suggest(typed: Path) -> Path:
     """Where a job or a folder above its results is typed, say which folder holds them."""
     places = (typed, typed / "results", Path("results", typed.stem))
     meant = next(filter(None, map(results_in, places)), [])
@@ -31,7 +32,7 @@ def _suggest(typed: Path) -> Path:
     return typed
 
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", callback=_suggest, help="A results folder.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", callback=suggest, help="A results folder.")]
 
 
 def best(
@@ -49,15 +50,19 @@ def best(
 
     results = load(folder)
     job, summary, answer = results.job, results.summary, results.summary.best
+    if not job.entries:
+        raise StoreError("\n".join([f"{folder} holds only a test:", *summary.comparisons]))
     if answer is None:
         raise StoreError(f"{folder} has {words.no_answer(summary)}")
-    values = results.values_to_use or {} if point is None else _point(results, answer, point)
+    values = results.values_to_use if point is None else _point(results, answer, point)
+    if changed and values is None:
+        raise StoreError("\n".join([f"{folder} has nothing to recommend", *wrong_results(results)]))
     if as_json:
         print(json.dumps(_as_json(results, answer, values, point)))
     elif changed:
-        print(flags(job, not_defaulted(job.space, values)))
+        print(flags(job, not_defaulted(job.space, values or {})))
     elif point is not None:
-        print(*_point_in_words(results, values, point), sep="\n")
+        print(*_point_in_words(results, values or {}, point), sep="\n")
     else:
         if not summary.complete:
             print("The tuning is not complete. So far:")
@@ -84,22 +89,24 @@ def _point_in_words(results: Results, values: dict[str, Value], number: int) -> 
 
 
 def _as_json(
-    results: Results, answer: Answer, values: dict[str, Value], point: int | None
+    results: Results, answer: Answer, values: dict[str, Value] | None, point: int | None
 ) -> dict[str, Any]:
-    summary, job = results.summary, results.job
+    summary, job = results.evidence, results.job
     found = asdict(answer) | {
         "calibration": results.best,
+        "command": words.command(results, answer.calibration or {}),
         "complete": summary.complete,
         "verdict": summary.verdict,
         "remarks": summary.remarks if summary.verdict else [],
-        "recommended": job.space.native(values),
-        "changed": job.space.native(changes(job.space, values)),
+        "recommended": values and job.space.native(values),
+        "changed": values and job.space.native(changes(job.space, values)),
+        "wrong": summary.wrong,
     }
     if job.objectives:
         found["front"] = results.front
     if job.constraints:
-        found["feasible"] = answer.outputs.get("feasible", False)
+        found["feasible"] = answer.outputs.get("feasible", False) and not summary.broken
     if point is not None:  # the answer's costs and verdict are not this point's
         found = {key: found[key] for key in ("complete", "recommended", "changed", "front")}
-        found |= results.front[point - 1] | {"command": words.command(results, values)}
+        found |= results.front[point - 1] | {"command": words.command(results, values or {})}
     return found | {"answers": [asdict(each) for each in summary.answers]}

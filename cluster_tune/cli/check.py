@@ -4,9 +4,9 @@ from collections import Counter
 
 import typer
 
+from cluster_tune.analysis.progress import duration
 from cluster_tune.analysis.units import noun
 from cluster_tune.cli.try_run import JobWords, describe
-from cluster_tune.cli.words import duration
 from cluster_tune.errors import SetupError
 
 
@@ -21,13 +21,14 @@ def check(words: JobWords) -> None:
     kinds = Counter("fixed" if p.fixed else p.kind for p in job.space.parameters)
     listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     conditional = sum(p.condition is not None for p in job.space.parameters)
+    train = len(job.train) if job.has_instances else 0
     repeated = f", {job.repetitions} times" if job.repetitions > 1 else ""
     typer.echo(
         f"Job:      {job.name}, {'maximising' if job.maximise else 'minimising'} "
         f"the {noun(job, penalised=False)}\n"
         f"Space:    {len(job.space)} parameter{'s' * (len(job.space) != 1)} ({listed}), "
         f"{conditional} conditional\n"
-        f"Data:     {len(job.train)} training and {len(job.test)} test instances\n"
+        f"Data:     {train} training and {len(job.test)} test instances\n"
         f"Tuners:   {', '.join(entry.label for entry in job.entries)}{repeated}"
     )
     found = trials.check(job)

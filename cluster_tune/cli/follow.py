@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cluster_tune.cli import words
-from cluster_tune.cli.display import display
 from cluster_tune.store.summary import Summary
 
 if TYPE_CHECKING:
@@ -44,17 +43,17 @@ def follow(
     `ending` says why finished work stopped, where that is not why the tuning did.
     """
     from cluster_tune.execution.dask import Interruptions
-    from cluster_tune.tuning.workspace import Observer
+    from cluster_tune.tuning.display import Observer, display
 
     executed: list[int] = []  # at the start
     with Interruptions() as interruptions:
-        with display() as (say, show):
+        with display(None, log=True) as shown:
 
             def progress(summary: Summary) -> None:
                 executed[:] = executed or [summary.executed]
-                show(summary)
+                shown.progress(summary)
 
-            results = work(Observer(say, progress, lambda: interruptions.reason))
+            results = work(Observer(shown.say, progress, lambda: interruptions.reason))
         summary = results.summary
         print("", *describe(results), "", *words.work(summary), sep="\n")
         # With no progress shown, a signal came while the log was being replayed.

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cluster_tune.cli.best import Folder
+from cluster_tune.cli.best import suggest
 from cluster_tune.cli.follow import Debug, Scheduler, WorkerCount, follow
 from cluster_tune.cli.try_run import JobWords
 from cluster_tune.errors import InputError
@@ -42,6 +42,9 @@ def run(
     retry_failures: Annotated[
         bool, typer.Option("--retry-failures", help="First make the stored failures again.")
     ] = False,
+    test: Annotated[
+        bool, typer.Option(help="End with the test, or a comparison on the training instances.")
+    ] = True,
     seed: Annotated[int | None, typer.Option(metavar="S", help="The tuners' seed.")] = None,
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
@@ -54,10 +57,9 @@ def run(
     from cluster_tune.formats import read_command_line
     from cluster_tune.tuning import api
 
-    own = [name for option in context.command.params for name in option.opts if name[:2] == "--"]
     follow(
         lambda observer: api.run(
-            read_command_line(words, own),
+            read_command_line(words, _options(context)),
             out,
             tuner=tuner,
             budget=budget,
@@ -65,6 +67,7 @@ def run(
             start_from=start_from or (),
             finish=finish,
             retry_failures=retry_failures,
+            test=test,
             seed=seed,
             workers=workers,
             scheduler=scheduler,
@@ -75,8 +78,25 @@ def run(
     )
 
 
+def _options(context: typer.Context) -> list[str]:
+    return [name for option in context.command.params for name in option.opts if name[:2] == "--"]
+
+
 def test(
-    folder: Folder,
+    context: typer.Context,
+    words: Annotated[
+        list[str], typer.Argument(metavar="DIR | JOB", help="A results folder, or a job to test.")
+    ],
+    answers_from: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="DIR", help="With JOB: test its answers too. Repeatable."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="With JOB: the results folder. Default: results/NAME-test."
+        ),
+    ] = None,
     compare: Annotated[
         list[str] | None,
         typer.Option(metavar="'LABEL: NAME=VALUE …'", help="Test this calibration too."),
@@ -93,14 +113,18 @@ def test(
     scheduler: Scheduler = None,
     debug: Debug = False,
 ) -> None:
-    """Run the answers and the default on the test instances."""
+    """Test a folder's answers, or a job's named calibrations, against the default."""
+    from cluster_tune.formats import read_command_line
     from cluster_tune.tuning import api
 
-    named = dict(map(_named, compare or ()))
+    named, first = dict(map(_named, compare or ())), Path(words[0])
+    is_folder = len(words) == 1 and not first.expanduser().is_file()
     follow(
         lambda observer: api.test(
-            folder,
+            suggest(first) if is_folder else read_command_line(words, _options(context)),
             named,
+            answers_from=answers_from or (),
+            out=out,
             seeds=seeds,
             earlier=earlier,
             workers=workers,

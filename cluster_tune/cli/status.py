@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from cluster_tune.analysis import progress
 from cluster_tune.cli import words
 from cluster_tune.cli.best import Folder
 from cluster_tune.store.summary import Summary
@@ -23,6 +24,7 @@ def status(folder: Folder) -> None:
     present = summary
     if not running:  # a killed tuning's summary still has what ended with it
         summary.slow_run, present = None, replace(summary, workers=0, seconds_left=None)
-    age = words.duration(max(0, time.time() - summary.updated))
-    print(f"{summary.job} is {state}", f"{words.progress(present)}, {age} ago", "", sep="\n")
-    print(*words.campaign(summary), "", *words.work(summary), *words.evidence(summary), sep="\n")
+    age = progress.duration(max(0, time.time() - summary.updated))
+    print(f"{summary.job} is {state}", f"{progress.line(present)}, {age} ago", "", sep="\n")
+    evidence = words.evidence(summary) if summary.judged else ()
+    print(*words.campaign(summary), "", *words.work(summary), *evidence, sep="\n")

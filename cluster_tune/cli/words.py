@@ -7,20 +7,14 @@ from typing import Any
 from cluster_tune.analysis import Results, units
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import assignments, baseline
+from cluster_tune.analysis.evidence.notes import no_cost, wrong_results
+from cluster_tune.analysis.progress import duration, in_seconds
+from cluster_tune.job import Job
 from cluster_tune.space import Value, text
 from cluster_tune.store.summary import Answer, Summary
 
 _GOALS = ("front", "feasible", "constraints", "means")  # outputs that `outcome` shows
-_FEW = 5  # runs, whose mean may be mostly luck
 _WIDTH = 100  # of a calibration in a table
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 5400:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h" if seconds < 2 * 86400 else f"{seconds / 86400:,.1f} days"
 
 
 def number(cost: float | None) -> str:
@@ -39,54 +33,6 @@ def labelled(label: str, lines: Iterable[str]) -> Iterator[str]:
         yield f"{label + ':' if i == 0 else '':<15}{line}"
 
 
-def _in_seconds(answer: Answer) -> bool:
-    """Whether it is the budget in seconds that will end, or has ended, this tuning."""
-    limit = answer.budget_seconds
-    return limit is not None and answer.seconds / limit >= (answer.spent - 1) / answer.budget
-
-
-def unit(summary: Summary) -> str:
-    """Of `counts`: runs, or seconds of target time."""
-    tuning = summary.answers and not (summary.tests or summary.activity)
-    return "s" if tuning and all(map(_in_seconds, summary.answers)) else "runs"
-
-
-def counts(summary: Summary) -> tuple[str, int, int]:
-    """The activity, and how much of it is done and in all."""
-    if summary.tests:
-        return "Testing", summary.tested, summary.tests
-    if activity := summary.activity:
-        return activity.name, activity.done, activity.total
-    seconds = unit(summary) == "s"
-    each = [(a, *_spent(a, seconds)) for a in summary.answers]
-    total = sum(spent if a.stopped else budget for a, spent, budget in each)
-    return "Tuning", round(sum(spent for _, spent, _ in each)), round(total)
-
-
-def _spent(answer: Answer, seconds: bool) -> tuple[float, float]:
-    return (
-        (answer.seconds, answer.budget_seconds or 0) if seconds else (answer.spent, answer.budget)
-    )
-
-
-def outlook(summary: Summary) -> str:
-    """What follows the counts: their unit, the best so far, and the time left."""
-    best, left = summary.best, summary.seconds_left
-    tuning = not (summary.tests or summary.activity)
-    parts = [f"best training cost {number(best.cost)}"] if best and tuning else []
-    if best and tuning and 0 < best.runs < _FEW:
-        parts[0] += f" (of only {best.runs} run{'s' * (best.runs > 1)})"
-    parts += [f"{summary.failed} failed"] if summary.failed and tuning else []
-    parts += [f"{summary.workers} worker{'s' * (summary.workers > 1)}"] if summary.workers else []
-    parts += [f"{duration(left)} left"] if left is not None else []
-    return ", ".join([unit(summary), *parts])
-
-
-def progress(summary: Summary) -> str:
-    activity, done, total = counts(summary)
-    return f"{activity}: {done}/{total} {outlook(summary)}"
-
-
 def campaign(summary: Summary) -> Iterator[str]:
     tested = any(answer.test_runs for answer in summary.answers)
     rows = [
@@ -95,8 +41,8 @@ def campaign(summary: Summary) -> Iterator[str]:
     for a in summary.answers:
         values = _short(assignments(a.calibration or {}))
         costs = [_cost(a.cost, a.failures), *[_cost(a.test_cost, a.test_failures)] * tested]
-        spent = f"{a.spent}/{a.budget}"
-        if _in_seconds(a):
+        spent = f"{a.charged}/{a.budget}"
+        if in_seconds(a):
             spent = f"{a.spent} in {a.seconds:.0f}/{a.budget_seconds:.0f} s"
         rows.append([a.tuner, str(a.repetition), spent, *costs, values])
     return table(rows)
@@ -115,14 +61,17 @@ def command(results: Results, values: Mapping[str, Value]) -> str:
 
 def outcome(results: Results) -> Iterator[str]:
     """What to use, and why: the end of `run` and `test`, and all of `best`."""
-    job, summary = results.job, results.summary
-    if results.keep_default:
-        yield f"Keep the {baseline(job.space)}: the test shows the answer to be worse."
+    job, summary = results.job, results.evidence
+    if summary.keep_default:
+        yield f"Keep the {baseline(job.space)}: the test speaks against the answer."
         yield f"Command:       {command(results, job.space.named(job.space.default))}"
         yield ""
+    elif summary.best and results.values_to_use is None:
+        yield "Nothing can be recommended: the answer gave a wrong result."
     if summary.best and summary.best.outputs.get("feasible") is False:
         yield "Nothing was shown to meet the constraints. This is the nearest miss."
-    yield from answer(summary, results.keep_default, units.unit(job))
+    yield from _answer(results) if job.entries else evidence(summary)
+    yield from labelled("Wrong", wrong_results(results))
     if summary.best and (job.objectives or job.constraints):
         yield from _goals(results, summary.best)
     yield from labelled("Ranges", results.range_ends)
@@ -175,12 +124,13 @@ def no_answer(summary: Summary) -> str:
     return "no answer yet: no run has been charged."
 
 
-def answer(summary: Summary, rejected: bool = False, cost_unit: str | None = None) -> Iterator[str]:
+def _answer(results: Results) -> Iterator[str]:
     """Every tuner's answer if there are several, then the best one in full."""
-    best = summary.best
+    summary, best = results.evidence, results.summary.best
     if best is None or best.calibration is None:
         yield f"The tuning has {no_answer(summary)}"
         return
+    rejected = results.values_to_use != best.calibration
     title = "The rejected answer" if rejected else "Best calibration"
     if len(summary.answers) > 1:
         yield from campaign(summary)
@@ -191,29 +141,31 @@ def answer(summary: Summary, rejected: bool = False, cost_unit: str | None = Non
     else:
         yield f"{title} ({best.tuner}):"
     yield from (f"  {name} = {text(value)}" for name, value in best.calibration.items())
-    yield from _costs(best, cost_unit)
+    yield from _costs(results.job, best)
     yield from evidence(summary)
+    if not summary.verdict:
+        yield "Evidence:      not tested; `cluster-tune test DIR` compares it with the default"
     if not rejected:
-        yield f"Command:       {best.command}"
+        yield f"Command:       {command(results, best.calibration)}"
 
 
 def evidence(summary: Summary) -> Iterator[str]:
-    if summary.verdict:
-        yield from labelled("Evidence", [summary.verdict, *summary.remarks, *summary.comparisons])
+    verdict = [summary.verdict, *summary.remarks] if summary.verdict else []
+    return labelled("Evidence", [*verdict, *summary.comparisons])
 
 
-def _costs(best: Answer, cost_unit: str | None) -> Iterator[str]:
-    capped = f", leaving out {best.capped} capped run{'s' * (best.capped > 1)}" * bool(best.capped)
-    if not best.runs:
-        yield "Training cost: none. It has not finished a run in this budget."
-    elif best.cost is None:
-        yield f"Training cost: none. All its {best.runs} runs failed; `report` shows why."
+def _costs(job: Job, best: Answer) -> Iterator[str]:
+    unit, penalty = units.unit(job), units.penalty(job)
+    counted = f", with {penalty}" * (job.target.failure_cost is not None)
+    if best.cost is None:
+        yield f"Training cost: none, as {no_cost(job, best)}"
     else:
-        mean = _cost(best.cost, best.failures, cost_unit)
-        yield f"Training cost: {mean}, {_mean_of(best.runs)} (optimistic){capped}"
+        mean = _cost(best.cost, best.failures, unit)
+        yield f"Training cost: {mean}, {_mean_of(best.runs)}{counted} (optimistic)"
     if best.test_runs:
-        mean = _cost(best.test_cost, best.test_failures, cost_unit)
-        yield f"Test cost:     {mean}, {_mean_of(best.test_runs)}"
+        mean = _cost(best.test_cost, best.test_failures, unit)
+        where = " with fresh seeds" * (not job.test)
+        yield f"Test cost:     {mean}, {_mean_of(best.test_runs)}{where}{counted}"
 
 
 def _mean_of(runs: int) -> str:

@@ -21,20 +21,31 @@ class Answer:
     stopped: str | None  # why; None while there is budget left
     calibration: dict[str, Value] | None = None  # active parameters; None until a run succeeds
     calibration_id: str | None = None
-    cost: float | None = None  # the mean of its training runs that were not capped, so optimistic
-    runs: int = 0  # those runs
+    # The mean over the training instances of its mean on each, so optimistic. None if that would
+    # mislead: it has not met them all, or runs of it were cut short.
+    cost: float | None = None
+    runs: int = 0  # its full training runs
     failures: int = 0  # those of them that have no cost
     command: str | None = None
     outputs: dict[str, Any] = field(default_factory=dict)  # such as EvoCa's population
     test_cost: float | None = None
     test_runs: int = 0
     test_failures: int = 0
-    capped: int = 0  # pairs of instance and seed on which it has only a capped run
+    capped: int = 0  # pairs of instance and seed on which its run was capped or stopped early
     seconds: float = 0  # of target time spent
     budget_seconds: float | None = None
     # Where untested answers compete: the worse end of an interval for its mean cost over all
     # training instances, which neither easy instances nor a few lucky runs can flatter.
     cautious_cost: float | None = None
+    used: float | None = None  # of the budget in runs, if partial runs make that less than `spent`
+    instances: int = 0  # the training instances that it has met
+    # Where each instance counts alike: its mean change against the default, in instances' sizes.
+    test_change: float | None = None
+
+    @property
+    def charged(self) -> int:
+        """How much of `budget` is gone."""
+        return self.spent if self.used is None else round(self.used)
 
 
 @dataclass
@@ -69,9 +80,12 @@ class Summary:
     seconds_left: float | None = None
     verdict: str | None = None  # tuned against default
     comparisons: list[str] = field(default_factory=list)  # and against each named calibration
-    # These two go with the verdict, and mean nothing without one.
     remarks: list[str] = field(default_factory=list)  # on categories and constraints
-    keep_default: bool | None = None  # the answer was shown to be worse; None if not recorded
+    keep_default: bool | None = None  # the test speaks against the answer
+    broken: bool = False  # the answer breaks a constraint on the test
+    judged: bool = False  # these five fields take in all the folder's tests, by today's rules
+    # By calibration_id, for each that gave a wrong result: the command that reproduces it.
+    wrong: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)  # what went wrong outside the tuner
     slow_run: str | None = None  # names a run that has taken far longer than all others
     activity: Activity | None = None
@@ -80,25 +94,25 @@ class Summary:
     def best(self) -> Answer | None:
         """By test cost once every answer has been tested, else by training runs.
 
-        One that meets the job's constraints comes before all that do not.
+        One that gave a wrong result comes last, and before it those that miss the constraints.
         """
         answers = [answer for answer in self.answers if answer.calibration is not None]
         tested = all(answer.test_runs for answer in answers)
-        unknown = -math.inf if self.maximise else math.inf
+        cautious = any(answer.cautious_cost is not None for answer in answers)
 
-        def score(a: Answer) -> tuple[bool, float, float]:
-            failures, runs, cost = (
-                (a.test_failures, a.test_runs, a.test_cost)
-                if tested
-                else (a.failures, a.runs, a.cost)
-            )
-            if not tested and any(other.cautious_cost is not None for other in answers):
-                cost = unknown if a.cautious_cost is None else a.cautious_cost
-            infeasible = a.outputs.get("feasible") is False
+        def score(a: Answer) -> tuple[bool, bool, float, float]:
+            if tested:
+                cost = a.test_cost if a.test_change is None else a.test_change
+                failing = a.test_failures / a.test_runs
+            else:
+                cost = a.cautious_cost if cautious else a.cost
+                failing = a.failures / a.runs if a.runs else 1
+            signed = math.inf if cost is None else -cost if self.maximise else cost
             return (
-                infeasible,
-                failures / runs if runs else 1,
-                (cost or 0) * (-1 if self.maximise else 1),
+                a.calibration_id in self.wrong,
+                a.outputs.get("feasible") is False,
+                failing,
+                signed,
             )
 
         return min(answers, key=score, default=None)

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,23 @@ import numpy as np
 from cluster_tune.analysis import Results, load
 from cluster_tune.analysis.ablation import record
 from cluster_tune.analysis.ablation.confirmation import Confirmation
-from cluster_tune.analysis.ablation.sample import AblationProblem, Asking
+from cluster_tune.analysis.ablation.sample import AblationProblem
 from cluster_tune.analysis.ablation.search import AblationPath, ablation_path, usual_budget
-from cluster_tune.analysis.calibrations import changes
+from cluster_tune.analysis.calibrations import changes, short_command
 from cluster_tune.analysis.evidence import goals
 from cluster_tune.analysis.search.trajectory import tested_milestones
 from cluster_tune.analysis.statistics.arrays import positions
 from cluster_tune.errors import InputError
-from cluster_tune.job import Budget, Job
+from cluster_tune.job import Budget
 from cluster_tune.runs import Result, Run
-from cluster_tune.space import Calibration, Random
-from cluster_tune.tuners.protocol import Cost, Problem
+from cluster_tune.space import Calibration
+from cluster_tune.tuners.protocol import Cost
 from cluster_tune.tuning.ablation_task import AblationTask, search_cost
-from cluster_tune.tuning.answers import short_command
-from cluster_tune.tuning.api import Location, stored_job
+from cluster_tune.tuning.api import Location, results_of, with_workers
+from cluster_tune.tuning.display import Observer, display
+from cluster_tune.tuning.stored import stored_job
 from cluster_tune.tuning.testing import Candidate
-from cluster_tune.tuning.workspace import QUIET, Observer, Workspace, open_workspace
+from cluster_tune.tuning.workspace import Workspace, open_workspace
 
 _CONFIRMING = (30, 60)  # fewest and most runs of each step, where there are no test instances
 
@@ -39,7 +41,7 @@ def ablate(
     target: Callable[..., Any] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-    observer: Observer = QUIET,
+    observer: Observer | None = None,
 ) -> Results:
     """Find which of the answer's changes give its gain. The outcome is `Results.ablation`.
 
@@ -53,18 +55,19 @@ def ablate(
         if limit is not None and not 0 < limit < math.inf:
             raise InputError(f"{name} must be above 0, not {limit}")
     home = Path(folder).expanduser()
-    job, summary = stored_job(home, workers, scheduler, target), load(home).summary
+    job, summary = stored_job(home, target), load(home).summary
+    cluster = with_workers(job.cluster, workers, scheduler)
+    job = replace(job, cluster=cluster, test_seeds=job.test_seeds or None)
     if summary.best is None:
         raise InputError("it has no answer, so there is nothing to explain", home)
-    if job.test and len(summary.answers) > 1 and not summary.best.test_runs:
+    testable = job.test or not job.target.deterministic
+    if testable and len(summary.answers) > 1 and not summary.best.test_runs:
         raise InputError("the tests pick the best of its answers, so run `test` first", home)
-    with open_workspace(job, home, observer) as workspace:
+    with display(observer) as shown, open_workspace(job, home, shown) as workspace:
         (home / record.FILE).unlink(missing_ok=True)  # the runs that it was made from are kept
-        if found := _ablation(workspace, Budget(budget, budget_seconds), observer.say):
+        if found := _ablation(workspace, Budget(budget, budget_seconds), shown.say):
             found.write(home)
-    results = load(home)
-    results.function = target
-    return results
+    return results_of(home, job)
 
 
 def _ablation(
@@ -78,14 +81,13 @@ def _ablation(
     count = len(changes(space, space.named(answer)))
     say(f"Ablating {count} change{'s' * (count != 1)}, with at most {problem.budget} runs")
     asking, limit = ablation_path(space, answer, problem), Budget(problem.budget, budget.seconds)
-    search = AblationTask("Ablating", asking, job, workspace.store, limit, repeat=1)
+    search = AblationTask(asking, job, workspace.store, limit)
     search.advance()
     if not workspace.complete([search], search.annotate) or (path := search.outcome) is None:
         return None
-    confirm = _confirm_on_tests if job.test else _confirm_on_training
-    if (confirmed := confirm(workspace, path)) is None:
+    if (confirmation := _confirmation(workspace, path)) is None:
         return None
-    confirmation, remarks = confirmed
+    remarks = list(goals.constraint_sentences(confirmation.tests, confirmation.keys[path.minimal]))
     if job.objectives:
         remarks.append("the ablation follows the cost alone, and not the job's other objectives")
     steps, relative = confirmation.steps()
@@ -98,7 +100,7 @@ def _ablation(
         short_command(job, minimal),
         relative,
         confirmed_on="test" if job.test else "training",
-        confirming_runs=len(confirmation.instances),
+        confirming_runs=len(confirmation.tests.pairs),
         search_runs=search.runs,
         search_seconds=search.seconds,
         cut_short=not path.finished,
@@ -116,7 +118,7 @@ def _problem(results: Results, answer: Calibration, budget: Budget) -> AblationP
     table = table.filter(positions(table["calibration_id"], list(ends)) >= 0)
     known: dict[Calibration, dict[str, list[Cost]]] = {c: defaultdict(list) for c in ends.values()}
     for key, instance, cost, status, _ in zip(*table.to_pydict().values(), strict=True):
-        if status != "capped":
+        if status not in ("capped", "partial"):
             run = Run(ends[key], instance, 1)
             known[ends[key]][instance].append(search_cost(job, run, Result(cost, status)))
     runs = budget.runs or usual_budget(job.space, answer)
@@ -127,46 +129,16 @@ def _problem(results: Results, answer: Calibration, budget: Budget) -> AblationP
     return AblationProblem(instances, runs, job.seed, *limits, known)
 
 
-def _confirm_on_tests(
-    workspace: Workspace, path: AblationPath
-) -> tuple[Confirmation, list[str]] | None:
-    """With sentences on whether the minimal calibration meets the job's constraints."""
+def _confirmation(workspace: Workspace, path: AblationPath) -> Confirmation | None:
+    """The path's calibrations join the folder's test. None if that is paused."""
     between = enumerate(path.calibrations[1:-1], 1)
     steps = [Candidate(f"ablation step {i}", None, calibration) for i, calibration in between]
     # A timed test starts afresh, and whatever it leaves out can no longer be compared.
     earlier = [Candidate(*found) for found in tested_milestones(load(workspace.folder))]
-    if not workspace.test(steps + earlier):
+    fewest = int(np.clip(len(workspace.job.train), *_CONFIRMING))
+    if not workspace.complete([workspace.tests(steps + earlier, fewest)]):
         return None
     workspace.store.compact()
-    job, results = workspace.job, load(workspace.folder)
+    results = load(workspace.folder)
     study, keys = results.study(), list(map(results.columns.identify, path.calibrations))
-    tests = study.tests[results]
-    costs = [tests.costs[key] for key in keys]
-    remarks = list(goals.constraint_sentences(job, tests, keys[path.minimal]))
-    return Confirmation(job, path.calibrations, costs, tests.instances, study.choices), remarks
-
-
-def _confirm_on_training(
-    workspace: Workspace, path: AblationPath
-) -> tuple[Confirmation, list[str]] | None:
-    """On other seeds than the search's, and on instances that are drawn evenly."""
-    job = workspace.job
-    problem = Problem(job.space, tuple(i.name for i in job.train), job.target.deterministic)
-    count = int(np.clip(len(job.train), *_CONFIRMING))
-    pairs = problem.pairs(count, Random(job.seed, "ablation", "confirmation"))
-    asking = _confirmation(job, path.calibrations, pairs)
-    size = Budget(len(pairs) * len(path.calibrations))
-    task = AblationTask("Confirming", asking, job, workspace.store, size, repeat=2)
-    task.advance()
-    return (
-        (task.outcome, []) if workspace.complete([task], task.annotate) and task.outcome else None
-    )
-
-
-def _confirmation(
-    job: Job, calibrations: Sequence[Calibration], pairs: Sequence[tuple[str, int]]
-) -> Asking[Confirmation]:
-    costs = yield [Run(calibration, *pair) for pair in pairs for calibration in calibrations]
-    table = np.array(costs, float).reshape(len(pairs), -1).T * (-1 if job.maximise else 1)
-    instances = np.unique([instance for instance, _ in pairs], return_inverse=True)[1]
-    return Confirmation(job, calibrations, list(table), instances)
+    return Confirmation(study.tests[results], path.calibrations, keys, study.choices)

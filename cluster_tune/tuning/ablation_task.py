@@ -28,12 +28,9 @@ class AblationTask(Generic[T]):
     The generator depends on nothing else, so starting it again on the logged runs is a resume.
     """
 
-    def __init__(
-        self, name: str, asking: Asking[T], job: Job, store: Store, budget: Budget, repeat: int
-    ) -> None:
-        """`repeat` keeps these runs apart from like ones that were timed on another day."""
-        self._name, self._asking, self._job, self._store = name, asking, job, store
-        self._budget, self._repeat = budget, repeat * is_timed(job, store)
+    def __init__(self, asking: Asking[T], job: Job, store: Store, budget: Budget) -> None:
+        self._asking, self._job, self._store, self._budget = asking, job, store, budget
+        self._repeat = int(is_timed(job, store))  # apart from like runs timed on another day
         self.eager = budget.seconds is not None
         self.missing: OrderedDict[Run, None] = OrderedDict()
         self.outcome: T | None = None
@@ -46,7 +43,7 @@ class AblationTask(Generic[T]):
         return share_of(self._budget, self.runs, self.seconds)
 
     def annotate(self, summary: Summary) -> None:
-        summary.activity = Activity(self._name, self.runs, self._budget.runs or 0)
+        summary.activity = Activity("Ablating", self.runs, self._budget.runs or 0)
 
     def advance(self) -> None:
         self.missing.clear()

@@ -1,32 +1,60 @@
 """The tuners' answers: as the summary gives them, and as candidates for the tests."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 from cluster_tune.analysis import load
-from cluster_tune.analysis.calibrations import not_defaulted
 from cluster_tune.engine import Driver
 from cluster_tune.execution.target import command_line
 from cluster_tune.job import Job
+from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.summary import Answer, Summary
-from cluster_tune.tuners.protocol import Tally
 from cluster_tune.tuning.testing import Candidate, Tests
+
+
+class Record(NamedTuple):
+    """What a calibration's training runs say. `Answer` explains the fields."""
+
+    cost: float | None
+    runs: int
+    failures: int
+    capped: int
+    instances: int
+
+
+def record_of(job: Job, runs: Iterable[Run], results: Mapping[Run, Result]) -> Record:
+    """A run at a lower fidelity was never meant to be a full one, so it leaves no gap."""
+    asked = [run for run in runs if run.fidelity is None]
+    ended = (run for run in asked if results[run].status not in ("capped", "partial"))
+    costs = {(run.instance, run.seed): job.counted(results[run]) for run in ended}
+    short = {(run.instance, run.seed) for run in asked} - costs.keys()
+    by_instance: dict[str, list[float]] = defaultdict(list)
+    for (instance, _), cost in costs.items():
+        by_instance[instance] += [cost] if cost is not None else []
+    means = [fmean(own) for own in by_instance.values() if own]
+    whole = means and not short and len(by_instance) == len(job.train)
+    failures = sum(cost is None for cost in costs.values())
+    return Record(
+        fmean(means) if whole else None, len(costs), failures, len(short), len(by_instance)
+    )
 
 
 def answer_of(driver: Driver, columns: Columns) -> Answer:
     job, calibration = driver.job, _supported_answer(driver)
     answer = Answer(*driver.id, driver.spent, driver.total, driver.stopped)
+    if driver.used < driver.spent and driver.limit.runs:
+        answer.used, answer.budget = driver.used, driver.limit.runs
     answer.seconds, answer.budget_seconds = driver.seconds, driver.limit.seconds
     if calibration is not None:
-        tally = driver.tallies.get(calibration, Tally())
+        own = (run for run in driver.runs if run.calibration == calibration)
+        vars(answer).update(record_of(job, own, driver.log.results)._asdict())
         answer.calibration = job.space.named(calibration)
         answer.calibration_id = columns.identify(calibration)
-        if tally.successes:
-            answer.cost = (-tally.mean if job.maximise else tally.mean) + 0.0
-        answer.runs, answer.failures = tally.runs, tally.runs - tally.successes
-        answer.capped = _only_capped(driver, calibration) if job.target.capping else 0
         answer.command = command_line(job, calibration)
         answer.outputs = driver.outputs
     return answer
@@ -35,7 +63,7 @@ def answer_of(driver: Driver, columns: Columns) -> Answer:
 def _supported_answer(driver: Driver) -> Calibration | None:
     """The tuner's answer, unless nothing has succeeded: failures alone cannot choose one."""
     answer, results = driver.answer, driver.log.results
-    if any(results[run].status == "ok" for run in driver.runs):
+    if any(results[run].status in ("ok", "partial") for run in driver.runs):
         return answer
     earlier = (
         result.status == "ok" for run, result in results.items() if run.calibration == answer
@@ -43,11 +71,13 @@ def _supported_answer(driver: Driver) -> Calibration | None:
     return answer if any(earlier) else None
 
 
-def _only_capped(driver: Driver, calibration: Calibration) -> int:
-    """On how many pairs of instance and seed a calibration was capped, and never run to the end."""
-    own = [run for run in driver.runs if run.calibration == calibration]
-    ended = [run for run in own if driver.log.results[run].status != "capped"]
-    return len({(r.instance, r.seed) for r in own} - {(r.instance, r.seed) for r in ended})
+def wrong_results(job: Job, results: Mapping[Run, Result], columns: Columns) -> dict[str, str]:
+    """For `Summary.wrong`."""
+    runs = {run.calibration: run for run, result in results.items() if result.status == "wrong"}
+    return {
+        columns.identify(calibration): command_line(job, calibration, run.instance, run.seed)
+        for calibration, run in runs.items()
+    }
 
 
 def candidates_of(drivers: Sequence[Driver]) -> list[Candidate]:
@@ -68,33 +98,15 @@ def _front(driver: Driver) -> list[Candidate]:
     ]
 
 
-def earlier_answers(folder: Path, count: int) -> list[Candidate]:
-    """Up to `count` of each tuner's earlier answers, spread over its budget."""
-    from cluster_tune.analysis.search.trajectory import milestones
-
-    return [Candidate(*milestone) for milestone in milestones(load(folder), count)]
-
-
-def short_command(job: Job, calibration: Calibration) -> str:
-    """A command line that leaves to the target whatever is its default."""
-    only = not_defaulted(job.space, job.space.named(calibration))
-    return command_line(job, calibration, only=only)
-
-
 def record_tests(summary: Summary, drivers: Sequence[Driver], tests: Tests) -> None:
     for answer, driver in zip(summary.answers, drivers, strict=True):
         if answer.calibration is not None and driver.answer is not None:
-            tally = tests.tally(driver.answer)
-            answer.test_cost = tally.mean if tally.successes else None
-            answer.test_runs, answer.test_failures = tally.runs, tally.runs - tally.successes
-
-
-def record_verdicts(summary: Summary, folder: Path) -> None:
-    """Add what the tests show. The folder must already hold their runs, and this summary."""
-    study = load(folder).study()
-    first, *rest = study.verdicts
-    summary.verdict, summary.keep_default = first.sentence, first.keep_default
-    summary.comparisons, summary.remarks = [verdict.sentence for verdict in rest], study.remarks
+            costs = tests.costs(driver.answer)
+            known = [cost for cost in costs if cost is not None]
+            answer.test_cost = fmean(known) if known else None
+            answer.test_runs, answer.test_failures = len(costs), len(costs) - len(known)
+            if driver.job.aggregate == "relative":
+                answer.test_change = tests.relative_change(driver.answer)
 
 
 def record_cautious_costs(summary: Summary, folder: Path) -> None:

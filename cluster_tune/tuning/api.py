@@ -2,7 +2,7 @@
 
 import math
 import re
-import tempfile
+import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,32 +12,29 @@ from typing import Any
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.errors import InputError, SpaceError
-from cluster_tune.execution.r.rules import with_r
 from cluster_tune.execution.slurm.arrays import array_task
-from cluster_tune.execution.target import Workload
-from cluster_tune.execution.target.fingerprints.facts import CALLABLE
 from cluster_tune.formats import job_from_dict, read_job
-from cluster_tune.job import Budget, Cluster, Entry, Function, Job
+from cluster_tune.job import Budget, Cluster, Entry, Job
 from cluster_tune.space import Calibration, Value
-from cluster_tune.store.files import writing
-from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuning.answers import candidates_of, earlier_answers
+from cluster_tune.tuning.display import Observer, display
 from cluster_tune.tuning.opening.opening import Request
 from cluster_tune.tuning.opening.repetition import describe
-from cluster_tune.tuning.testing import DEFAULT
-from cluster_tune.tuning.workspace import QUIET, Observer, open_workspace
+from cluster_tune.tuning.stored import answers_of, stored_job
+from cluster_tune.tuning.testing import DEFAULT, Candidate
+from cluster_tune.tuning.workspace import open_workspace
 
 Location = str | PathLike[str]
 Folders = Location | Results | Sequence[Location | Results]
 RESULTS = Path("results")
+TARGET_KEYS = ("maximise", "capping", "workdir")
 _LARGEST = 10**9
 
 
 def tune(
-    target: Callable[..., float | Mapping[str, float]] | Mapping[str, Any],
+    target: Callable[..., Any] | Mapping[str, Any],
     parameters: Mapping[str, Any] | Location,
-    instances: Sequence[Location | float],
+    instances: Sequence[Location | float] | None = None,
     budget: int | None = None,
     *,
     test_instances: Sequence[Location | float] | None = None,
@@ -45,44 +42,49 @@ def tune(
     seed: int | None = None,
     maximise: bool | None = None,
     workers: int | None = None,
-    capping: bool | None = None,
     out: Location | None = None,
     start_from: Folders = (),
     finish: bool = False,
     retry_failures: bool = False,
-    observer: Observer = QUIET,
+    observer: Observer | None = None,
     **keys: Any,
 ) -> Results:
     """Tune `target(calibration, instance, seed) -> cost`.
 
     `target` may also be a job file's `[target]` table, `parameters` is its `[parameters]` table
-    or a parameter file, and `keys` are any of its other keys. Without `out`, each call has a new
-    folder under `results/`; with it, a second call carries on.
+    or a parameter file, and `keys` are any of its other keys, or of those under `[target]`.
+    Without `out`, each call has a new folder under `results/`; with it, a second call carries on.
     """
-    table = dict(target) if isinstance(target, Mapping) else {"function": target}
-    name = re.sub(r"\W", "", getattr(table.get("function"), "__name__", "")) or "tuning"
-    keys |= {
-        "target": {"maximise": maximise, "capping": capping} | table,
-        "parameters": parameters,
-        "instances": {"train": instances, "test": test_instances},
-        "budget": budget,
-        "tuner": tuner,
-        "seed": seed,
-    }
-    job = job_from_dict(keys, Path.cwd(), name)
-    if out is None:
-        with writing(RESULTS):
-            RESULTS.mkdir(exist_ok=True)
-            out = tempfile.mkdtemp(prefix=f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-", dir=RESULTS)
+    keys |= {"budget": budget, "tuner": tuner, "seed": seed, "maximise": maximise}
+    job = job_of(target, parameters, instances, test_instances, keys)
     return run(
         job,
-        out,
+        new_folder(job) if out is None else out,
         workers=workers,
         start_from=start_from,
         finish=finish,
         retry_failures=retry_failures,
         observer=observer,
     )
+
+
+def job_of(target: Any, parameters: Any, train: Any, test: Any, keys: Mapping[str, Any]) -> Job:
+    """The job for the arguments of `tune`."""
+    table = dict(target) if isinstance(target, Mapping) else {"function": target}
+    name = re.sub(r"\W", "", getattr(table.get("function"), "__name__", "")) or "tuning"
+    document = {key: value for key, value in keys.items() if key not in TARGET_KEYS}
+    if isinstance(document.get("test"), bool):  # as `run` takes it
+        document["test"] = None if document["test"] else {"seeds": 0}
+    document |= {
+        "target": {key: value for key, value in keys.items() if key in TARGET_KEYS} | table,
+        "parameters": parameters,
+        "instances": {"train": train, "test": test},
+    }
+    return job_from_dict(document, Path.cwd(), name)
+
+
+def new_folder(job: Job) -> Path:
+    return RESULTS / f"{job.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
 
 
 def run(
@@ -99,9 +101,10 @@ def run(
     start_from: Folders = (),
     finish: bool = False,
     retry_failures: bool = False,
-    observer: Observer = QUIET,
+    test: bool = True,
+    observer: Observer | None = None,
 ) -> Results:
-    """Tune a job, or carry on in `out`, and test the answers if the job has test instances.
+    """Tune a job, or carry on in `out`, and then `test` the answers against the default.
 
     `start_from` names other results folders to learn from. `finish` ends the search with a race.
     After a pause, `summary.complete` is false and the same call carries on.
@@ -116,94 +119,92 @@ def run(
         budget=Budget(budget or job.budget.runs, budget_seconds or job.budget.seconds),
         seed=job.seed if seed is None else seed,
         look_ahead=job.look_ahead if look_ahead is None else look_ahead,
-        cluster=_cluster(job.cluster, workers, scheduler),
+        cluster=with_workers(job.cluster, workers, scheduler),
     )
     folder = RESULTS / job.name if out is None else Path(out).expanduser()
-    if task := array_task(job.seed, folder, seed is not None, out is not None):
-        job, folder = replace(job, seed=task.seed), task.folder
-        observer.say(f"This task of the job array has seed {task.seed}, and the folder {folder}")
-    for notice in job.notices:
-        observer.say(f"Note: {notice}")
-    labels = ", ".join(entry.label for entry in job.entries)
-    each = f" × {job.repetitions} repetitions" if job.repetitions > 1 else ""
-    observer.say(f"Tuning {job.name} with {labels}{each}, budget {describe(job.budget)}")
-    request = Request(_folders(start_from), finish)
-    with open_workspace(job, folder, observer, request) as workspace:
-        if workspace.replayed:
-            tests = ", tests included" * bool(workspace.store.tests)
-            observer.say(f"Carrying on in {folder}, which holds {workspace.replayed} runs{tests}")
-        tuned = (not retry_failures or workspace.retry_failures()) and workspace.tune()
-        if tuned and job.test and candidates_of(workspace.drivers):
-            workspace.test()
-    return _results(folder, job)
+    with display(observer) as shown:
+        if task := array_task(job.seed, folder, seed is not None, out is not None):
+            job, folder = replace(job, seed=task.seed), task.folder
+            shown.say(f"This task of the job array has seed {task.seed}, and the folder {folder}")
+        for notice in job.notices:
+            shown.say(f"Note: {notice}")
+        labels = ", ".join(entry.label for entry in job.entries)
+        each = f" × {job.repetitions} repetitions" if job.repetitions > 1 else ""
+        shown.say(f"Tuning {job.name} with {labels}{each}, budget {describe(job.budget)}")
+        with open_workspace(job, folder, shown, Request(folders(start_from), finish)) as workspace:
+            if held := workspace.replayed:
+                tests = ", tests included" * bool(workspace.store.tests)
+                shown.say(f"Carrying on in {folder}, which holds {held} runs{tests}")
+            if not retry_failures or workspace.retry_failures():
+                all(map(workspace.complete, workspace.stages(test)))
+    return results_of(folder, job)
 
 
-def _results(folder: Path, job: Job) -> Results:
+def results_of(folder: Path, job: Job) -> Results:
     """They remember a Python target, which the folder cannot, so that `ablate` can run it."""
     results = load(folder)
     results.function = getattr(job.target.program, "callable", None)
     return results
 
 
-def _folders(given: Folders) -> list[Path]:
+def folders(given: Folders) -> list[Path]:
     several = [given] if isinstance(given, str | PathLike | Results) else given
     return [Path(one.folder if isinstance(one, Results) else one).expanduser() for one in several]
 
 
 def test(
-    folder: Location,
+    folder: Location | Results | Job,
     compare: Mapping[str, Mapping[str, Value]] | None = None,
     *,
+    answers_from: Folders = (),
+    out: Location | None = None,
     target: Callable[..., Any] | None = None,
     seeds: int | None = None,
     earlier: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-    observer: Observer = QUIET,
+    observer: Observer | None = None,
 ) -> Results:
-    """Run the answers, the default and the calibrations of `compare` on the test instances."""
+    """Run a folder's answers, the default and the calibrations of `compare` on the test instances.
+
+    A job or its file may stand in place of the folder. Nothing is tuned then: the answers are
+    those of the folders `answers_from`, and the results go to `out`.
+    """
     _require_counts(seeds=seeds, earlier=earlier)
-    folder = Path(folder).expanduser()
-    job = stored_job(folder, workers, scheduler, target)
-    if not job.test:
-        raise InputError(
-            "its job has no test instances. Add some, and run the job again: "
-            "the tuning is not repeated.",
-            folder,
+    given = folder if isinstance(folder, Job) else folders(folder)[0]
+    if isinstance(given, Job) or given.is_file():
+        job, request = given if isinstance(given, Job) else read_job(given), Request()
+        home = RESULTS / f"{job.name}-test" if out is None else Path(out).expanduser()
+        job = replace(
+            job, entries=(), compare={**job.compare, **answers_of(folders(answers_from), job)}
         )
+    elif answers_from or out:
+        raise InputError("a folder is tested in place: name a job to test others' answers", given)
+    else:
+        home, request = given, None
+        job = stored_job(home, target or getattr(folder, "function", None))
     named = {name: _named(job, name, values) for name, values in (compare or {}).items()}
-    job = replace(job, compare={**job.compare, **named}, test_seeds=seeds or job.test_seeds)
-    with open_workspace(job, folder, observer) as workspace:
-        workspace.test(earlier_answers(folder, earlier) if earlier else ())
-    return _results(folder, job)
-
-
-def stored_job(
-    folder: Path,
-    workers: int | None,
-    scheduler: str | None,
-    function: Callable[..., Any] | None = None,
-) -> Job:
-    """A folder's own job, made ready for more runs on this machine."""
-    manifest = Manifest.read(folder)
-    job = manifest.job
-    if CALLABLE in manifest.fingerprints["target"] and isinstance(job.target.program, Function):
-        if function is None:
-            raise InputError(
-                "its target was a Python object, which is not stored. In Python, give it to test() "
-                "or ablate() as `target=`, or call tune() again with this folder as `out`.",
-                folder,
-            )
-        program = replace(job.target.program, callable=function)
-        job = replace(job, target=replace(job.target, program=program))
-    if unseen := Workload.of(replace(job, train=job.test or job.train)).unseen():
+    job = replace(job, compare={**job.compare, **named}, test_seeds=seeds or job.test_seeds or None)
+    job = replace(job, cluster=with_workers(job.cluster, workers, scheduler))
+    if not (job.entries or job.compare):
         raise InputError(
-            f"cannot find {unseen[0]}. If the job has moved, `cluster-tune run JOB --out DIR` "
-            "finds its files again, and does not repeat the tuning.",
-            folder,
+            "there is nothing to compare with the default: name calibrations or folders"
         )
-    cluster = _cluster(Cluster(interface=job.cluster.interface), workers, scheduler)
-    return replace(job, space=with_r(job.space), wall_limit=None, cluster=cluster)
+    if job.target.deterministic and not job.test:
+        raise InputError(
+            "the job has no test instances, and its target no fresh seeds. Add test instances, "
+            "and run the job again: a tuning is not repeated."
+        )
+    with display(observer) as shown, open_workspace(job, home, shown, request) as workspace:
+        workspace.complete([workspace.tests(_earlier_answers(home, earlier))])
+    return results_of(home, job)
+
+
+def _earlier_answers(folder: Path, count: int | None) -> list[Candidate]:
+    """Up to `count` of each tuner's earlier answers, spread over its budget."""
+    from cluster_tune.analysis.search.trajectory import milestones
+
+    return [Candidate(*found) for found in milestones(load(folder), count)] if count else []
 
 
 def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:
@@ -230,7 +231,7 @@ def _entries(job: Job, name: str) -> tuple[Entry, ...]:
     return tuple(entries) or (Entry(name.lower(), name.lower()),)
 
 
-def _cluster(cluster: Cluster, workers: int | None, scheduler: str | None) -> Cluster:
+def with_workers(cluster: Cluster, workers: int | None, scheduler: str | None) -> Cluster:
     _require_counts(workers=workers)
     return replace(
         cluster, workers=workers or cluster.workers, scheduler=scheduler or cluster.scheduler

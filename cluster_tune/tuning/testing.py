@@ -1,4 +1,4 @@
-"""The test runs: every candidate on the same unseen instances and seeds.
+"""The test runs: every candidate on the same instances and seeds, which no tuner has seen.
 
 Where the machine has a say in what is measured, an old result cannot be set against a new one. So
 all candidates on one instance and seed are then run together, in one *sitting*: at the same time,
@@ -6,22 +6,28 @@ and on one node. A new candidate means a new sitting for all, and only the lates
 A run's `repeat` is the number of its sitting.
 """
 
+import math
 import zlib
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
+from statistics import fmean
 from typing import NamedTuple
 
+from cluster_tune.engine import Driver
 from cluster_tune.engine.controls.baseline import cost_per_second, node_of
 from cluster_tune.job import Job
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, measurement_names
-from cluster_tune.runs import Result, Run
-from cluster_tune.space import Calibration
+from cluster_tune.runs import Run
+from cluster_tune.space import Calibration, Random
 from cluster_tune.store.store import Store
-from cluster_tune.tuners.protocol import Pair, Tally
+from cluster_tune.tuners.protocol import Pair
 
 DEFAULT = "default"
 _MOST_SITTINGS = 3  # in a row for one pair, in the hope of having all its runs on one node
+# Without test instances, the answer and the default meet on the training instances. Together they
+# take this share of the budget again, in so many pairs of runs at least.
+_SHARE, FEWEST_PAIRS = 0.1, 10
 
 
 class Candidate(NamedTuple):
@@ -30,6 +36,33 @@ class Candidate(NamedTuple):
     name: str
     repetition: int | None  # None unless it is a tuner's answer
     calibration: Calibration
+
+
+def affordable_pairs(job: Job, drivers: Sequence[Driver] = ()) -> int:
+    """How many pairs of runs stand in for test instances, after the drivers' tunings or before."""
+    most = job.budget.runs or math.inf
+    runs = min(most, max((driver.spent for driver in drivers), default=job.budget.runs or 0))
+    if job.budget.seconds and drivers:  # the default's runs may take far longer than most
+        first = drivers[0]
+        results = [(run.calibration, first.log.results[run]) for run in first.runs]
+        own = [r.target_seconds for c, r in results if c == job.space.default]
+        if own and fmean(own):
+            runs = min(runs, first.seconds / fmean(own))
+    return max(FEWEST_PAIRS, round(_SHARE * runs / 2))
+
+
+def pairs_to_test(job: Job, count: int) -> list[Pair]:
+    """Those of the test instances, or else `count` with fresh seeds on the training instances."""
+    if job.test:
+        return job.test_pairs
+    names = Random(job.seed, "test").sample(
+        [instance.name for instance in job.train], len(job.train)
+    )
+    if job.target.deterministic:
+        return [(name, 1) for name in names[:count]]
+    streams = [(name, Random(job.seed, "test", name)) for name in names]
+    count = max(count, (job.test_seeds or 0) * len(names))
+    return [(name, rng.seed()) for name, rng in islice(cycle(streams), count)]
 
 
 def is_timed(job: Job, store: Store) -> bool:
@@ -53,12 +86,17 @@ class Tests:
 
     eager = False
 
-    def __init__(self, job: Job, store: Store, answers: Iterable[Candidate]) -> None:
+    def __init__(
+        self, job: Job, store: Store, answers: Iterable[Candidate], pairs: Sequence[Pair]
+    ) -> None:
         named = {DEFAULT: job.space.default, **job.compare}
         self._candidates = [*(Candidate(name, None, c) for name, c in named.items()), *answers]
         self._calibrations = list(dict.fromkeys(c.calibration for c in self._candidates))
         self._job, self._store = job, store
-        self.total = len(self._candidates) * len(job.test_pairs)
+        train = set() if job.test else {instance.name for instance in job.train}
+        held = sorted({(r.instance, r.seed) for _, _, r in store.tests if r.instance in train})
+        self._pairs = list(dict.fromkeys([*pairs, *held]))  # a stand-in only ever grows
+        self.total = len(self._candidates) * len(self._pairs)
         self.missing: OrderedDict[Run, None] = OrderedDict()
         self._begin()
 
@@ -67,7 +105,7 @@ class Tests:
         for _, _, run in self._store.tests:
             latest[run.instance, run.seed] = max(latest[run.instance, run.seed], run.repeat)
         self._timed = any(latest.values()) or is_timed(self._job, self._store)
-        self._sittings = {pair: latest[pair] for pair in self._job.test_pairs}
+        self._sittings = {pair: latest[pair] for pair in self._pairs}
         self._attempts: dict[Pair, int] = defaultdict(int)
         self._open = list(self._sittings)
         self.done, self._entered = 0, len(self._store.tests)
@@ -79,7 +117,7 @@ class Tests:
 
     @property
     def share(self) -> float:
-        return self.done / self.total
+        return self.done / (self.total or 1)
 
     def _run(self, calibration: Calibration, pair: Pair) -> Run:
         return Run(calibration, *pair, repeat=self._sittings[pair])
@@ -125,10 +163,18 @@ class Tests:
         runs = (run for pair in still_open for run in self._runs(pair))
         self.missing = OrderedDict.fromkeys(run for run in runs if run not in results)
 
-    def results(self, calibration: Calibration) -> list[Result]:
-        """A candidate's result on each instance and seed. Every run must be done."""
-        return [self._store.results[self._run(calibration, pair)] for pair in self._sittings]
+    def costs(self, calibration: Calibration) -> list[float | None]:
+        """A candidate's `Job.counted` on each instance and seed. Every run must be done."""
+        runs = (self._run(calibration, pair) for pair in self._pairs)
+        return [self._job.counted(self._store.results[run]) for run in runs]
 
-    def tally(self, calibration: Calibration) -> Tally:
-        """Of those results, in the target's own sign."""
-        return reduce(Tally.plus, map(self._job.counted, self.results(calibration)), Tally())
+    def relative_change(self, calibration: Calibration) -> float | None:
+        """For `Answer.test_change`. A pair of runs with a failure counts as no change."""
+        import numpy as np
+
+        from cluster_tune.analysis.statistics.comparison import in_instances_sizes
+
+        pair = np.array([self.costs(calibration), self.costs(self._job.space.default)], float)
+        unit = np.unique([name for name, _ in self._pairs], return_inverse=True)[1]
+        own, default = in_instances_sizes(pair, unit)
+        return float(np.nan_to_num(own - default).mean()) if self._pairs else None

@@ -13,6 +13,7 @@ from cluster_tune.formats.instances import path_or_name, some
 from cluster_tune.job import Command, Instance, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import MAX_SEED, Value
+from cluster_tune.tuning.testing import affordable_pairs, pairs_to_test
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ def check(job: Job) -> Checkup:
         raise SetupError(f"this machine cannot find or read {some(unseen)}")
     trial = try_run(job)
     candidates = 1 + len(job.compare) + len(job.entries) * job.repetitions
-    test_runs = candidates * len(job.test_pairs)
+    untested = job.test_seeds == 0 or (job.target.deterministic and not job.test)
+    pairs = [] if untested else pairs_to_test(job, affordable_pairs(job))
+    test_runs = candidates * len(pairs)
     cutoff = job.target.cutoff
     longest = cutoff and cutoff * (_tuning_runs(job, cutoff) + test_runs)
     return Checkup(trial, _tuning_runs(job, trial.result.target_seconds), test_runs, longest)

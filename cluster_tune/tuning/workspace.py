@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from cluster_tune.analysis import load
 from cluster_tune.engine import Driver, Engine
-from cluster_tune.engine.engine import Task
+from cluster_tune.engine.agenda import Task
 from cluster_tune.errors import ClusterTuneError, StoreError
 from cluster_tune.execution.dask import start_cluster
 from cluster_tune.execution.target import TargetFiles
@@ -20,28 +21,17 @@ from cluster_tune.tuning.answers import (
     candidates_of,
     record_cautious_costs,
     record_tests,
-    record_verdicts,
+    wrong_results,
 )
+from cluster_tune.tuning.display import Observer
 from cluster_tune.tuning.opening.opening import Opening, Request
 from cluster_tune.tuning.retrying import Retries
-from cluster_tune.tuning.testing import Candidate, Tests
+from cluster_tune.tuning.testing import Candidate, Tests, affordable_pairs, pairs_to_test
 
 WALL_LIMIT = "the wall-clock limit is reached"
 _BRIEF_REPLAY = 0.5  # seconds for which a replay is not worth interrupting
 _REPORT_SECONDS = 1.0
 _REPORT_SHARE = 0.02  # the largest share of the time that reporting may take
-
-
-@dataclass(frozen=True)
-class Observer:
-    """How a caller follows a tuning, and stops it."""
-
-    say: Callable[[str], None] = lambda line: None
-    progress: Callable[[Summary], None] = lambda summary: None
-    interruption: Callable[[], str | None] = lambda: None  # a reason to pause now
-
-
-QUIET = Observer()
 
 
 class Workspace:
@@ -115,17 +105,26 @@ class Workspace:
             self._follow_withdrawals()
         return True
 
-    def tune(self) -> bool:
-        """Spend the budgets of the job's tuners. False if paused."""
-        return self.complete(self._named)
+    def stages(self, test: bool) -> Iterator[Sequence[Task]]:
+        """The tasks of a tuning, and then its tests. Each must be complete before the next."""
+        yield self._named
+        if test and self.job.test_seeds != 0 and candidates_of(self.drivers):
+            yield [self.tests()]
 
-    def test(self, extra: Sequence[Candidate] = ()) -> bool:
-        """Test every answer that the folder holds, and the `extra` candidates. False if paused."""
+    def tests(self, extra: Sequence[Candidate] = (), fewest: int = 0) -> Tests:
+        """Of every answer that the folder holds, and of the `extra` candidates.
+
+        Without test instances there are `fewest` pairs of runs, or more where they show something.
+        """
         self._follow_withdrawals()
-        self._tests = Tests(self.manifest.job, self.store, [*candidates_of(self.drivers), *extra])
+        job, candidates = self.manifest.job, [*candidates_of(self.drivers), *extra]
+        others = {*job.compare.values(), *(c.calibration for c in candidates)} - {job.space.default}
+        useful = (others or job.constraints) and not job.target.deterministic
+        pairs = pairs_to_test(job, max(fewest, affordable_pairs(job, self.drivers) * bool(useful)))
+        self._tests = Tests(job, self.store, candidates, pairs)
         if not self._half_replayed:
             self._tests.advance()
-        return self.complete([self._tests])
+        return self._tests
 
     def complete(
         self, tasks: Sequence[Task], annotate: Callable[[Summary], None] | None = None
@@ -180,6 +179,11 @@ class Workspace:
             reason=None,
             verdict=None,
             comparisons=[],
+            remarks=[],
+            keep_default=None,
+            broken=False,
+            wrong=(wrong := wrong_results(self.job, store.results, store.columns)),
+            judged=not (store.tests or wrong),
             updated=time.time(),
             executed=store.executed,
             failed=store.failed,
@@ -212,8 +216,11 @@ class Workspace:
     def _keep_findings(self, summary: Summary) -> None:
         """An ablation, or a test that is not finished, takes nothing away from a tuning."""
         if self._before.complete:
-            for kept in ("answers", "verdict", "comparisons", "complete", "reason"):
+            for kept in ("complete", "reason"):
                 setattr(summary, kept, getattr(self._before, kept))
+            # The commands are spelled anew: an older release put the environment's values in them.
+            pairs = zip(self._before.answers, summary.answers, strict=False)
+            summary.answers = [replace(was, command=now.command) for was, now in pairs]
 
     def _report(self) -> None:
         self.summary = self._summarise()
@@ -241,8 +248,13 @@ class Workspace:
         elif not self._tuning:
             self._keep_findings(summary)
         summary.write(self.folder)
-        if finished and (self._tests or len(summary.answers) > 1):
-            (record_verdicts if self._tests else record_cautious_costs)(summary, self.folder)
+        if finished and len(summary.answers) > 1 and not any(a.test_runs for a in summary.answers):
+            record_cautious_costs(summary, self.folder)
+            summary.write(self.folder)
+        if not failure and (self._tests or not summary.judged):
+            from cluster_tune.analysis.evidence.verdict import record_verdict
+
+            record_verdict(summary, load(self.folder).study())
             summary.write(self.folder)
 
 
@@ -251,7 +263,9 @@ def open_workspace(
     job: Job, folder: Path, observer: Observer, request: Request | None = None
 ) -> Iterator[Workspace]:
     """Without a `request`, the folder gains no tuner or budget, and only finished tests."""
+    new = [path for path in (folder / "lock", folder, *folder.parents) if not path.exists()]
     with ExitStack() as stack:
+        stack.callback(_remove_empty, new)
         workspace = Workspace(job, folder, observer, stack, request)
         try:
             yield workspace
@@ -260,3 +274,10 @@ def open_workspace(
                 workspace.close(str(error).partition("\n")[0] or type(error).__name__)
             raise
         workspace.close()
+
+
+def _remove_empty(folders: Sequence[Path]) -> None:
+    """A refused command leaves none of the folders that taking the lock has made."""
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

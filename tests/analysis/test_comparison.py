@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.intervals import coverage, truth
 from cluster_tune.analysis.statistics.comparison import compare
 from cluster_tune.analysis.statistics.intervals import paired_interval
 
@@ -14,30 +15,54 @@ def floats(*values):
     return np.array(values, float)
 
 
-def test_ends_are_quantiles_of_the_subsets_ratios():
+def test_the_interval_covers_the_quantiles_of_the_subsets_ratios():
     x, y = floats(5, 70, 2, 900, 31, 8, 44, 1), floats(9, 80, 5, 1500, 30, 20, 50, 4)
     subsets = [list(s) for k in range(1, 9) for s in combinations(range(8), k)]
     ratios = sorted(x[s].sum() / y[s].sum() - 1 for s in subsets)
     found = paired_interval(x, y, np.arange(8), 0.025, relative=True)
-    assert found == pytest.approx((1061 / 1698 - 1, ratios[5], ratios[-6]))  # 6 of 256
+    assert found.estimate == pytest.approx(1061 / 1698 - 1)
+    assert found.low <= ratios[5] < ratios[-6] <= found.high  # 6 of 256
 
 
-def test_claims_agree_with_scipys_permutation_test():
-    rng, claims = np.random.default_rng(1), []
-    for _ in range(20):
-        x, y = rng.normal(size=(2, 9))
-        changes = x - y - 0.9
-        test = stats.permutation_test((changes,), np.mean, permutation_type="samples")
-        claims.append(compare(x - 0.9, y, np.arange(9)).outcome != "not shown")
-        assert claims[-1] == (test.pvalue <= 0.05)
-    assert 0 < sum(claims) < 20
+def test_no_claim_goes_beyond_scipys_permutation_test():
+    rng, claims = np.random.default_rng(1), 0
+    for x, y in rng.normal(size=(20, 2, 9)):
+        if compare(x - 0.9, y, np.arange(9)).outcome != "not shown":
+            test = stats.permutation_test((x - y - 0.9,), np.mean, permutation_type="samples")
+            assert test.pvalue <= 0.05
+            claims += 1
+    assert 0 < claims < 20
 
 
-def test_few_instances_get_students_interval():
+def test_few_even_instances_get_students_interval():
     means = floats(-3, -5, -10)
-    noise = np.tile(floats(-0.1, 0.1), 15)
-    found = paired_interval(np.repeat(means, 10) + noise, np.zeros(30), np.arange(30) // 10, 0.025)
-    assert found[1:] == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval())
+    noise = np.tile(floats(-0.1, 0.1), 15) + np.repeat(means, 10)
+    found = paired_interval(100 + noise, np.full(30, 100), np.arange(30) // 10, 0.025)
+    assert found[1:] == pytest.approx(tuple(stats.ttest_1samp(means, 0).confidence_interval()))
+
+
+@pytest.mark.parametrize("gain", ["growing with difficulty", "shrinking with difficulty"])
+def test_the_interval_holds_where_the_gain_depends_on_the_instance(gain):
+    rng = np.random.default_rng(6)
+    assert coverage(rng, gain, 1.5, 10, truth(rng, gain, 1.5), 150)[0] >= 0.78
+
+
+def test_the_typical_instance_has_the_sign_tests_interval():
+    others = floats(1000, *[10] * 9)
+    found = compare(others * (1 + np.arange(10) / 100), others, np.arange(10))
+    assert found.deciding == 1
+    assert found.typical == pytest.approx((4.5, 1, 8))  # the second from each end
+    assert compare(others[1:] / 2, others[1:], np.arange(9)).typical is None
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_each_instance_can_count_alike(sign):
+    others = sign * floats(1e6, *[1] * 19)
+    costs = others + abs(others) * floats(0.2, *[-0.2] * 19)
+    assert compare(costs, others, np.arange(20)).change.estimate > 0
+    found = compare(costs, others, np.arange(20), alike=True)
+    assert (found.outcome, found.relative) == ("better", True)
+    assert found.change.estimate == pytest.approx(-18, abs=2)
 
 
 @pytest.mark.parametrize(("instances", "seeds"), [(1, 8), (2, 4), (4, 2), (8, 1)])
@@ -53,7 +78,7 @@ def test_level_is_exact_over_every_swap_of_equal_calibrations(instances, seeds, 
         compare(np.where(swap, *costs), np.where(swap, *costs[::-1]), unit).outcome
         for swap in product([True, False], repeat=8)
     ]
-    assert outcomes.count("better") == outcomes.count("worse") <= 0.025 * 256
+    assert max(map(outcomes.count, ("better", "worse"))) <= 0.025 * 256
 
 
 def test_seeds_do_not_pass_as_instances():
@@ -81,7 +106,7 @@ def test_a_real_gain_shows_on_unequal_instances(instances):
     costs, others = 10.0 ** (unit % 4) * rng.lognormal(0, 0.1, (2, len(unit)))
     found = compare(costs / 2, others, unit)
     assert (found.outcome, found.relative) == ("better", True)
-    assert -70 < found.change.low < -50 < found.change.high < -30
+    assert -75 < found.change.low < -50 < found.change.high < -20
     assert compare(costs / 2, others, unit, maximise=True).outcome == "worse"
 
 

@@ -16,7 +16,6 @@ from cluster_tune.space import Parameter, Space
 from cluster_tune.tuners import TUNERS
 from cluster_tune.tuners.protocol import Tuner
 from cluster_tune.tuning import api
-from cluster_tune.tuning.answers import record_cautious_costs
 from tests.analysis.folders import job, scale, simulated, timed_target, tune
 
 SPACE = Space([Parameter("x", "integer", low=1, high=999, default=100)])
@@ -125,9 +124,10 @@ class Lucky(Tuner):
 
 def test_easy_instances_do_not_pick_the_best_untested_answer(tmp_path, monkeypatch):
     monkeypatch.setitem(TUNERS, "lucky", f"{__name__}:Lucky")
-    summary = tune(tmp_path, job(["lucky", "scripted"], 33, SPACE, test=0), noisy).summary
-    record_cautious_costs(summary, tmp_path)
-    assert summary.answers[0].cost < summary.answers[1].cost
+    summary = tune(
+        tmp_path, job(["lucky", "scripted"], 33, SPACE, test=0), noisy, test=False
+    ).summary
+    assert (summary.answers[0].cost, summary.answers[0].instances) == (None, 1)
     assert summary.best.tuner == "scripted"
 
 

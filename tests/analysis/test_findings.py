@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from cluster_tune.analysis.evidence.verdict import judge
 from cluster_tune.analysis.findings import Findings, tables
 from cluster_tune.analysis.search.activity import usage
 from cluster_tune.analysis.search.convergence import convergence
@@ -107,7 +108,7 @@ def test_other_seeds_are_more_repetitions_and_copies_are_not(tmp_path):
     shutil.copytree(a, c)
     (study,) = studies([a, b, a])
     assert [t[:2] for t in study.tunings] == [("random", 0), ("random", 1), ("clois", 0)]
-    assert "among 3 distinct answers" in study.verdicts[0].sentence
+    assert "among 3 distinct answers" in judge(study).sentence
     costs = [t.answer.test_cost for t in study.tunings[:2]]
     means = [row[1] for row in tables(a, b)["mean-by-repetition"].rows]
     assert means == pytest.approx([*costs, np.mean(costs)])

@@ -3,9 +3,11 @@
 import json
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from cluster_tune.analysis.evidence.goals import shown_to_hold
 from cluster_tune.analysis.report import write_report
 from cluster_tune.cli import app
 from cluster_tune.job import Constraint, Objective
@@ -74,10 +76,10 @@ def test_measurements_are_shown_only_where_there_are_any(tmp_path):
     assert not [word for word in ("memory", "front", "feasible") if word in said]
 
 
-@pytest.mark.parametrize(("limit", "word"), [(9, "holds"), (5, "is broken")])
+@pytest.mark.parametrize(("limit", "word"), [(9, "is met"), (5, "is broken")])
 def test_a_constraint_on_the_test(tmp_path, limit, word):
     results = tuned(tmp_path, constraints=at_most(limit))
-    assert f"the constraint nodes <= {limit} {word} on the test (mean nodes 8)" in best(tmp_path)
+    assert f"the constraint nodes <= {limit} {word} on the test" in best(tmp_path)
     assert results.summary.verdict.endswith("but the default breaks a constraint")
     assert results.recommended == {"x": 4}
 
@@ -109,3 +111,38 @@ def test_the_front(tmp_path):
     page = write_report(tmp_path).read_text("utf-8")
     assert "A front of 3 calibrations" in page
     assert "The front, on the test instances" in page
+
+
+def test_a_constraint_that_only_the_answer_breaks(tmp_path):
+    def cost(values, instance, rng):
+        swollen = values["x"] == 4 and "test" in instance
+        return Result(float(values["x"]), metrics={"nodes": 500.0 if swollen else 5.0})
+
+    results = tune(tmp_path, job(["told"], 8, SPACE, constraints=at_most(100)), cost)
+    assert results.summary.verdict.startswith("keep the default, as the answer breaks a constraint")
+    said = json.loads(best(tmp_path, "--json"))
+    assert (said["recommended"], said["feasible"]) == ({"x": 10}, False)
+
+
+@pytest.mark.parametrize(("runs", "met"), [(30, False), (250, False), (400, True)])
+def test_a_rare_event_that_was_never_seen(runs, met):
+    """Clopper and Pearson's 95% bound falls below 1% at 299 runs."""
+    assert shown_to_hold(at_most(0.01)[0], np.zeros((runs, 1)), np.arange(runs) % 10) == met
+
+
+@pytest.mark.parametrize("spread", [0.3, 1.0])
+def test_a_mean_at_its_limit_is_seldom_called_met(spread):
+    rng, (limit,) = np.random.default_rng(1), at_most(float(np.exp(spread**2 / 2)))
+    samples = rng.lognormal(0, spread, (60, 10, 1))
+    assert sum(shown_to_hold(limit, runs, np.arange(10)) for runs in samples) <= 5
+    assert sum(shown_to_hold(limit, runs / 5, np.arange(10)) for runs in samples) >= 54
+
+
+def test_a_measurement_says_over_which_runs(tmp_path):
+    def cost(values, instance, rng):
+        if instance == "test0":
+            return Result(None, "timeout", metrics={"gap": 8.0} if values["x"] == 4 else {})
+        return Result(1.0, metrics={"gap": 0.0})
+
+    remarks = tune(tmp_path, job(["told"], 8, SPACE), cost).summary.remarks
+    assert "mean gap: 1, against 0 (over the 14 of 16 runs that gave it) for the default" in remarks

@@ -1,7 +1,9 @@
 import math
 
+import numpy as np
 import pytest
 
+from cluster_tune.analysis import load
 from cluster_tune.analysis.search.importance import importance
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study
@@ -32,7 +34,7 @@ def test_planted_parameters_come_first(tmp_path, tuner, parameters):
     assert first.parameter.name == "p3"
     assert {effect.parameter.name for effect in next_two} == {"p7", "mode"}
     assert sum(effect.share for effect in result.effects[:3]) > 0.9
-    assert 0.15 < first.values[first.percentiles.argmin()] < 0.45
+    assert 0.15 < first.values[first.changes.argmin()] < 0.45
     assert result.explained > 0.6
 
 
@@ -51,6 +53,21 @@ def test_failures_maximising_and_conditions(tmp_path):
 
     result = found(tmp_path, job(["clois"], 900, space, test=0, target={"maximise": True}), cost)
     effects = {effect.parameter.name: effect for effect in result.effects}
-    assert effects["mode"].values[effects["mode"].percentiles.argmin()] == "b"
-    assert effects["p0"].values[effects["p0"].percentiles.argmax()] > 0.8
+    assert effects["mode"].values[effects["mode"].changes.argmax()] == "b"
+    assert effects["p0"].values[effects["p0"].changes.argmin()] > 0.8
     assert effects["child"].share < 0.03
+
+
+@pytest.mark.parametrize("tuner", ["model", "clois", "random"])
+def test_shares_follow_the_variance_among_the_calibrations_tried(tmp_path, tuner):
+    def parts(p0, p1):
+        return 3 * (p0 - 0.9) ** 2, 0.5 * (p1 - 0.1) ** 2
+
+    def cost(values, instance, rng):
+        return scale(instance) * (1 + sum(parts(values["p0"], values["p1"])) + rng.gauss(0, 0.02))
+
+    result = found(tmp_path, job([tuner], 150, wide(4), test=0), cost)
+    tried = load(tmp_path).evaluations.group_by(["params_p0", "params_p1"]).aggregate([])
+    first, second = map(np.var, parts(*map(np.asarray, tried.columns)))
+    assert result.effects[0].parameter.name == "p0"
+    assert result.effects[0].share == pytest.approx(first / (first + second), abs=0.15)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from cluster_tune.analysis import progress
 from cluster_tune.analysis.calibrations import on_range_ends
-from cluster_tune.cli import words
 from cluster_tune.errors import StoreError
 from cluster_tune.space import Parameter, Space
 from cluster_tune.store.summary import Answer, Summary
@@ -31,7 +31,7 @@ def test_a_damaged_summary_is_named(tmp_path, content):
 )
 def test_progress_is_in_the_unit_that_will_run_out(runs, seconds, shown):
     answer = Answer("t", 0, 10, runs, None, seconds=25.2, budget_seconds=seconds)
-    assert words.progress(Summary("j", False, [answer])) == f"Tuning: {shown}"
+    assert progress.line(Summary("j", False, [answer])) == f"Tuning: {shown}"
 
 
 def test_ends_of_ranges():

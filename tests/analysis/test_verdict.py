@@ -1,15 +1,23 @@
+import html
+import random
 import re
 from dataclasses import replace
 
 import pytest
 
+import cluster_tune
 from cluster_tune.analysis import load
+from cluster_tune.analysis.evidence.verdict import judge
 from cluster_tune.analysis.evidence.wording import spelled
+from cluster_tune.analysis.findings import Findings
+from cluster_tune.analysis.report.page import ProblemSection, page
 from cluster_tune.analysis.statistics.intervals import Interval
+from cluster_tune.analysis.study import studies
 from cluster_tune.cli import words
+from cluster_tune.job import Instance
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
-from tests.analysis.folders import job, scale, tune
+from tests.analysis.folders import job, scale, simulated, timed_target, tune
 
 SWITCH = Space([Parameter("fast", "boolean", default=False)])
 
@@ -116,7 +124,8 @@ def test_earlier_answers_and_removed_instances_are_left_out(tmp_path):
             resumed.columns.identify(final.space.default),
         )
     ]
-    assert f": −{100 * (1 - means[0] / means[1]):.0f}" in resumed.study().verdicts[0].sentence
+    assert f": −{100 * (1 - means[0] / means[1]):.0f}" in resumed.summary.verdict
+    assert "among 2 distinct answers, earlier ones included" in resumed.summary.verdict
 
 
 def test_several_answers(campaign):
@@ -125,10 +134,143 @@ def test_several_answers(campaign):
     )
 
 
-def test_untested(tmp_path):
-    (verdict,) = tune(tmp_path, job(test=0)).study().verdicts
-    assert verdict.sentence.endswith("not tested, as the job has no test instances")
-    assert ": −" in tune(tmp_path, job()).summary.verdict
+def noisy(values, instance, rng):
+    return halving(values, instance, rng) * rng.lognormvariate(0, 0.1)
+
+
+def test_without_test_instances(tmp_path):
+    results = tune(tmp_path, job(budget=400, train=8, test=0))
+    assert re.search(
+        r": −\d+%.*on 20 runs with fresh seeds on the training", results.summary.verdict
+    )
+    tested, trained = (
+        set(table["seed"].to_pylist()) for table in (results.tests, results.evaluations)
+    )
+    assert (len(results.tests), tested & trained) == (40, set())
+
+
+def test_seeds_that_change_nothing_are_no_test(tmp_path):
+    assert "not tested, as the seeds change nothing" in said(tmp_path / "a", halving, test=0)
+    found = said(tmp_path / "b", halving, test=0, target={"deterministic": True})
+    assert found.endswith("the job has no test instances, and its target no fresh seeds")
+    assert not len(load(tmp_path / "b").tests)
+
+
+@pytest.mark.parametrize(("changes", "options"), [({"test_seeds": 0}, {}), ({}, {"test": False})])
+def test_no_test_on_request(tmp_path, changes, options):
+    made = job(space=SWITCH, budget=20, **changes)
+    results = tune(tmp_path, made, noisy, **options)
+    assert (results.summary.complete, results.summary.verdict, len(results.tests)) == (
+        True,
+        None,
+        0,
+    )
+    assert any("not tested" in line for line in words.outcome(results))
+    with simulated(made, noisy):
+        assert ": −" in cluster_tune.test(tmp_path).summary.verdict
+
+
+def test_a_later_run_without_a_test_does_not_forget_the_verdict(tmp_path):
+    made, cost = job(space=SWITCH, budget=20), lambda v, i, _: 1 + (v["fast"] == ("test" in i))
+    tune(tmp_path, made, cost)
+    assert tune(tmp_path, made, cost, test=False).recommended == {"fast": False}
+
+
+def test_test_instances_that_were_trained_on(tmp_path):
+    for name, content in {"a": "1", "b": "2", "copy": "2", "new": "3"}.items():
+        (tmp_path / name).write_text(content)
+    a, b, copy, new = (Instance(n, n, file=str(tmp_path / n)) for n in ("a", "b", "copy", "new"))
+    made = replace(job(space=SWITCH, budget=20), train=(a, b), test=(a, copy, new))
+    verdict = tune(tmp_path / "out", made, lambda v, *_: 2 - v["fast"]).summary.verdict
+    assert "2 of the 3 test instances (a, copy) also served for training" in verdict
+
+
+def test_folders_with_one_answer_are_judged_on_all_their_runs(tmp_path):
+    """The test of one of them is lucky."""
+    for seed in range(1, 5):
+        ratio = 0.8 if seed == 4 else 1.1
+        cost = lambda v, i, _, r=ratio: (r if "test" in i else 0.5) if v["fast"] else 1  # noqa: E731
+        tune(tmp_path / str(seed), job(space=SWITCH, budget=20, seed=seed), cost)
+    assert ": −20%" in load(tmp_path / "4").summary.verdict
+    assert "+2.5%" in judge(*studies([tmp_path])).sentence
+
+
+def test_a_campaign_leads_with_the_mean_of_its_repetitions(campaign):
+    figures = re.findall(r"−([\d.]+)% \(", campaign.summary.verdict)
+    assert "on average over 2 repetitions; the best of them" in campaign.summary.verdict
+    assert float(figures[0]) <= float(figures[1])
+
+
+def test_each_instance_counts_alike_on_request(tmp_path):
+    def cost(values, instance, rng):
+        large = instance == "test0"
+        return 1000**large * ((1.2 if large else 0.5) if values["fast"] else 1)
+
+    assert re.search(r"[:,] \+19", said(tmp_path / "a", cost, test=20))
+    found = said(tmp_path / "b", cost, test=20, aggregate="relative")
+    assert re.fullmatch(r"tuned against default: −48%.*; each instance counts alike", found)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "recommended"),
+    [({True}, {"fast": False}), ({False}, {"fast": True}), ({True, False}, None)],
+)
+def test_a_wrong_result_is_never_recommended(tmp_path, wrong, recommended):
+    def cost(values, instance, rng):
+        if instance == "test5" and values["fast"] in wrong:
+            return Result(None, "wrong")
+        # Where the default alone is wrong, the test speaks for it otherwise.
+        return 1 + (values["fast"] == (wrong == {False} and "test" in instance))
+
+    results = tune(tmp_path, job(space=SWITCH, budget=20), cost)
+    assert results.recommended == recommended
+    lines = list(words.outcome(results))
+    assert any("gave a wrong result, and cannot be recommended" in line for line in lines)
+    assert all(any(command in line for line in lines) for command in results.summary.wrong.values())
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_commands_python_and_the_report_never_disagree(tmp_path, seed):
+    """Over random test runs with failures and time-outs."""
+    draw = random.Random(seed).choice
+    factor, spread = draw([0.5, 1, 1, 2.5]), draw([0.01, 0.5])
+    rates = {fast: (draw([0, 0, 0.05, 0.5]), draw([0, 0, 0.05, 0.5])) for fast in (False, True)}
+
+    def cost(values, instance, rng):
+        fast = values["fast"]
+        if "train" in instance:
+            return 2 - fast
+        for status, rate in zip(("crashed", "timeout"), rates[fast], strict=True):
+            if rng.random() < rate:
+                return Result(None, status)
+        return scale(instance) * factor**fast * rng.lognormvariate(0, spread)
+
+    target = {"failure_cost": draw([None, 1e5])}
+    results = tune(
+        tmp_path, job(space=SWITCH, budget=12, test=draw([2, 8, 15]), target=target), cost
+    )
+    verdict, kept = results.summary.verdict, results.recommended == {"fast": False}
+    shown = page([ProblemSection(Findings(results.study()), {})])
+    assert verdict in html.unescape(shown)
+    assert kept == verdict.startswith("keep the default") == ("Keep the default" in shown)
+    assert kept == next(words.outcome(results)).startswith("Keep the default")
+    assert kept or ": worse" not in verdict
+    assert not (kept and "calibration is better" in shown)
+    runs = results.tests.to_pylist()
+    own, other = (sum(r["status"] != "ok" for r in runs if r["params_fast"] == f) for f in (1, 0))
+    assert f"{own} against {other} of" in verdict or not own + other
+    assert kept or not (own - other >= 8 or (factor > 2 and spread < 0.1 and not other))
+
+
+def test_time_outs_that_the_interval_cannot_show(tmp_path):
+    def cost(values, instance, rng):
+        late = values["fast"] and instance in ("test0", "test1")
+        return Result(1e9 if late else 2 - values["fast"])
+
+    made = replace(job(space=SWITCH, budget=20, test=10, test_seeds=3), target=timed_target(10))
+    results = tune(tmp_path, made, cost)
+    assert "worse, as 6 against 0 of 30 runs timed out; with PAR10, +" in results.summary.verdict
+    assert results.recommended == {"fast": False}
 
 
 @pytest.mark.parametrize(
@@ -157,7 +299,7 @@ def test_a_loss_on_one_category_is_seen(tmp_path):
 
 
 def test_a_verdict_stored_without_its_advice(tmp_path):
-    """As release 0.1.0 stored it."""
+    """As release 0.1.0 stored it, and 0.2.0 by other rules."""
     said(tmp_path, lambda v, i, _: 1 + (v["fast"] == i.startswith("test")))
-    replace(load(tmp_path).summary, keep_default=None).write(tmp_path)
+    replace(load(tmp_path).summary, keep_default=None, judged=False).write(tmp_path)
     assert load(tmp_path).recommended == {"fast": False}

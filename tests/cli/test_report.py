@@ -26,7 +26,7 @@ def test_two_problems_with_exports(results, tmp_path):
     assert report(results.folder, other.folder, "--out", out, "--export", paper).exit_code == 0
     page = out.read_text("utf-8")
     assert results.summary.verdict in page
-    assert "the job has no test instances" in page
+    assert "The job has no test instances" in page
     assert sorted(path.name for path in paper.iterdir()) == ["1-planted", "2--other"]
     names = {path.name for path in (paper / "1-planted").iterdir()}
     assert {"answer.csv", "answer.tex", "convergence.pdf", "convergence.svg"} <= names

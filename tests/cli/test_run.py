@@ -6,6 +6,8 @@ import resource
 import signal
 import subprocess
 import sys
+from collections import defaultdict
+from statistics import fmean
 
 import pytest
 
@@ -25,11 +27,13 @@ def test_run_best_and_status(tmp_path):
     folder = tmp_path / "results" / "job"
     best = json.loads(cli("best", folder, "--json"))
     rows = evaluations(folder)
-    own = [
-        r["cost"] for r in rows if {"x": r["params_x"], "y": r["params_y"]} == best["calibration"]
-    ]
+    own = defaultdict(list)
+    for r in rows:
+        if {"x": r["params_x"], "y": r["params_y"]} == best["calibration"]:
+            own[r["instance_name"]].append(r["cost"])
     assert len(rows) == 60
-    assert (best["runs"], best["cost"]) == (len(own), pytest.approx(sum(own) / len(own)))
+    assert best["runs"] == sum(map(len, own.values()))
+    assert best["cost"] == pytest.approx(fmean(map(fmean, own.values())))
     for part in (f"x = {best['calibration']['x']}", "budget spent", "results/job", "utilisation"):
         assert part in shown
     assert best["command"] in cli("best", folder)

@@ -44,7 +44,7 @@ def run(stored, **options):
 
 
 def answers(results):
-    return [(a.tuner, a.calibration, a.spent, a.cost) for a in results.summary.answers]
+    return [(a.tuner, a.calibration, a.spent, a.runs) for a in results.summary.answers]
 
 
 @pytest.mark.parametrize("name", ROWS)

@@ -79,11 +79,12 @@ def tune(folder, job, cost=noisy, pause_at=None, kill_at=None, slots=3, **option
     observer = cluster_tune.Observer(say=said.append, interruption=interruption)
     # A killed process neither compacts its journal nor writes a summary.
     dying = patch("cluster_tune.tuning.workspace.Workspace.close") if kill_at else nullcontext()
+    tested = bool(job.test)
     no_files = SimpleNamespace(changed=None)  # looking at files is paced by the real clock
     parts = {"start_cluster": lambda *_: executor, "TargetFiles": lambda job: no_files}
     with patch.multiple("cluster_tune.tuning.workspace", **parts), dying:
         try:
-            results = cluster_tune.run(job, folder, observer=observer, **options)
+            results = cluster_tune.run(job, folder, observer=observer, test=tested, **options)
         except Killed:
             results = cluster_tune.load(folder)
     return Outcome(results, results.evaluations.to_pylist(), made, "\n".join(said))

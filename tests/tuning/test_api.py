@@ -15,8 +15,8 @@ TESTED = JOB.replace('train = "train/*"', 'train = "train/*"\ntest = "test/*"')
 
 
 def run(folder, **options):
-    """Without look-ahead, whose guesses would be counted among the solver's calls."""
-    options = {"workers": 1, "look_ahead": False} | options
+    """Without look-ahead or a test, whose runs would be counted among the solver's calls."""
+    options = {"workers": 1, "look_ahead": False, "test": False} | options
     return cluster_tune.run(folder / "job.toml", folder / "out", **options)
 
 
@@ -107,10 +107,8 @@ def test_a_mended_set_up_starts_clean(original, tmp_path):
 
 
 def test_tests_come_later_on_common_seeds_and_are_not_repeated(moved):
-    with pytest.raises(InputError, match="no test instances"):
-        cluster_tune.test(moved / "out")
     (moved / "job.toml").write_text(TESTED + "[test]\nseeds = 2\n")
-    assert "default" in run(moved).summary.verdict
+    assert "default" in run(moved, test=True).summary.verdict
     assert runs_made(moved) == 60 + 2 * 6
     shown = cli("test", moved / "out", "--compare", "mine: x=31 y=1", "--seeds", 3, "--workers", 2)
     assert "tuned against mine" in shown
@@ -170,14 +168,14 @@ def test_an_abandoned_test_takes_nothing_away(moved):
     assert (after.summary.verdict, after.summary.answers) == (before.verdict, before.answers)
 
 
-def test_a_test_instance_may_change_until_it_has_run(moved):
+def test_a_test_instance_may_change_until_it_has_run(moved, test=True):
     (moved / "job.toml").write_text(TESTED + "[test]\nseeds = 1\n")
     run(moved, observer=cluster_tune.Observer(interruption=lambda: "enough"))
     (moved / "test/c").write_text("0.0")
-    assert run(moved).summary.complete
+    assert run(moved, test=True).summary.complete
     (moved / "test/c").write_text("0")
     with pytest.raises(StoreError, match="test instance 'test/c'"):
-        run(moved)
+        run(moved, test=True)
 
 
 def test_a_name_that_parquet_cannot_hold_is_refused_first(tmp_path):

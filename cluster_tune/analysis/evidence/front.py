@@ -26,8 +26,8 @@ def front(results: Results, tests: HeldOut, answer: Answer) -> list[FrontPoint]:
         key, named = results.columns.identify(calibration), space.named(calibration)
         if key not in tests.costs:
             return FrontPoint(name, named, training, {}, None)
-        means = goals.goal_means(job, tests, key)
-        feasible = goals.meets_constraints(job, means) if job.constraints else None
+        means = goals.goal_means(tests, key)
+        feasible = goals.within_limits(tests, key) if job.constraints else None
         return FrontPoint(name, named, training, means, feasible)
 
     points = [

@@ -1,107 +1,141 @@
 """What the tests show of a job's objectives, constraints and other measurements."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
 from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.evidence.held_out import HeldOut
-from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.arrays import Floats, mean, means_by
 from cluster_tune.analysis.statistics.comparison import LEVEL, Comparison, compare
 from cluster_tune.analysis.units import amount
-from cluster_tune.job import Constraint, Job
+from cluster_tune.job import Constraint
 from cluster_tune.job.goals import measured, measurement_names
-from cluster_tune.runs import Result
+from cluster_tune.runs import MEASUREMENTS
+from cluster_tune.space.expression import compile_expression, truth
+from cluster_tune.store.layout import METRIC
 
-_RESAMPLES = 1000
-
-
-def shown_measurements(results: Results) -> list[str]:
-    """Empty for a job that has only a cost: its user need not read about more."""
-    job = results.job
-    names = [*measurement_names(job.objectives, job.constraints), *results.metrics]
-    return list(dict.fromkeys([*names, "time", "memory"])) if names != ["cost"] else []
+_DRAWS = 1000
+_FEWEST = 6  # runs, below which no constraint is shown to be met
 
 
-def _values(job: Job, runs: Sequence[Result], names: Sequence[str]) -> Floats:
-    """A row for each name. A run that lacks any of them counts as failed, and is NaN in all."""
-    rows = (measured(run, names, job.target.failure_cost) for run in runs)
-    return np.array([row or [np.nan] * len(names) for row in rows], float).T
+def goal_values(tests: HeldOut, key: str) -> dict[str, Floats]:
+    """The runs' values of each measurement that an objective or a constraint names.
 
-
-def goal_values(job: Job, tests: HeldOut, key: str) -> dict[str, Floats]:
-    """The runs' values of each measurement that an objective or a constraint names."""
+    A run that lacks any of them counts as failed, and is NaN in all.
+    """
+    job = tests.job
     names = measurement_names(job.objectives, job.constraints)
-    return dict(zip(names, _values(job, tests.results(key), names), strict=True))
+    rows = (measured(run, names, job.target.failure_cost) for run in tests.results(key))
+    columns = np.array([row or [np.nan] * len(names) for row in rows], float).T
+    return dict(zip(names, columns, strict=True))
 
 
-def goal_means(job: Job, tests: HeldOut, key: str) -> dict[str, float | None]:
-    return {name: mean(runs) for name, runs in goal_values(job, tests, key).items()}
+def goal_means(tests: HeldOut, key: str) -> dict[str, float | None]:
+    return {name: mean(runs) for name, runs in goal_values(tests, key).items()}
 
 
-def means(results: Results, tests: HeldOut, key: str) -> dict[str, float | None]:
-    """Of each of `shown_measurements`, over the runs that have it."""
-    runs = tests.results(key)
-    return {name: mean(_values(results.job, runs, [name])) for name in shown_measurements(results)}
+def measurements(tests: HeldOut, key: str) -> dict[str, Floats]:
+    """The runs' values of all but the cost, with NaN for none. Empty for a job with only a cost.
+
+    What the target reports counts also in a failed run, as a solver's gap does at the cutoff. The
+    time and memory of a crash do not.
+    """
+    job, table = tests.job, tests.runs[key]
+    own = [c.removeprefix(METRIC) for c in table.column_names if c.startswith(METRIC)]
+    names = [n for n in (*measurement_names(job.objectives, job.constraints), *own) if n != "cost"]
+    ran = np.isin(tests.statuses(key), ["ok", "unsolved", "timeout", "memout"])
+
+    def values(name: str) -> Floats:
+        if name in own:
+            return np.asarray(table[METRIC + name], float)
+        return np.where(ran, table[MEASUREMENTS[name]] if name in MEASUREMENTS else np.nan, np.nan)
+
+    return {name: values(name) for name in ([*names, "time", "memory"] if names else ())}
 
 
-def by_objective(
-    job: Job, tests: HeldOut, own: str, other: str, choices: int = 1
-) -> dict[str, Comparison]:
-    ours, theirs = (goal_values(job, tests, key) for key in (own, other))
+def measurement_sentences(tests: HeldOut, own: str, default: str) -> Iterator[str]:
+    ours, theirs = measurements(tests, own), measurements(tests, default)
+
+    def figure(name: str, values: Floats) -> str:
+        count = (~np.isnan(values)).sum()
+        over = f" (over the {count} of {len(values)} runs that gave it)" * bool(count < len(values))
+        return amount(tests.job, name, mean(values)) + over * bool(count)
+
+    for name in ours:
+        if not np.isnan([ours[name], theirs[name]]).all():
+            first, second = figure(name, ours[name]), figure(name, theirs[name])
+            yield f"mean {name}: {first}, against {second} for the {baseline(tests.job.space)}"
+
+
+def by_objective(tests: HeldOut, own: str, other: str, choices: int = 1) -> dict[str, Comparison]:
+    ours, theirs = (goal_values(tests, key) for key in (own, other))
+    alike = tests.job.aggregate == "relative"
     return {
-        name: compare(ours[name], theirs[name], tests.instances, maximise, choices)
-        for name, maximise in job.objectives
+        name: compare(ours[name], theirs[name], tests.instances, maximise, choices, alike=alike)
+        for name, maximise in tests.job.objectives
     }
 
 
-def meets_constraints(job: Job, found: Mapping[str, float | None]) -> bool:
-    """`found` is from `goal_means`."""
+def within_limits(tests: HeldOut, key: str) -> bool:
+    """Whether a calibration's means satisfy every constraint, with no margin for noise."""
+    constraints = tests.job.constraints
+    found = goal_means(tests, key) if constraints else {}
     known = {name: x for name, x in found.items() if x is not None}
-    return all(len(known) == len(found) and c.holds(known) for c in job.constraints)
+    return all(len(known) == len(found) and c.holds(known) for c in constraints)
 
 
-def constraint_sentences(job: Job, tests: HeldOut, key: str) -> Iterator[str]:
-    """Whether each constraint still holds on the test instances."""
+def constraint_sentences(tests: HeldOut, key: str) -> Iterator[str]:
+    """Whether each constraint is met on the test, is broken, or could be either."""
+    job = tests.job
     for constraint in job.constraints:
-        every = goal_values(job, tests, key)
+        every = goal_values(tests, key)
         runs = np.column_stack([every[name] for name in constraint.names])
         good = ~np.isnan(runs[:, 0])
         if not good.any():
             yield f"the constraint {constraint.text} cannot be checked, as every test run failed"
             continue
         found = dict(zip(constraint.names, runs[good].mean(axis=0).tolist(), strict=True))
-        holds = constraint.holds(found)
-        word = "holds" if holds else "is broken"
-        if _share_holding(constraint, runs[good], tests.instances[good], holds) < (1 + LEVEL) / 2:
-            word += ", though within the noise,"
+        if not constraint.holds(found):
+            word = "is broken on the test"
+        elif shown_to_hold(constraint, runs[good], tests.instances[good]):
+            word = f"is met on the test, with {LEVEL:.0%} confidence"
+        else:
+            word = f"is not shown to be met, as {good.sum()} test runs leave too much to chance"
         figures = ", ".join(f"{name} {amount(job, name, x)}" for name, x in found.items())
         failed = f"; {(~good).sum()} failed runs are left out" * (not good.all())
-        yield f"the constraint {constraint.text} {word} on the test (mean {figures}{failed})"
+        yield f"the constraint {constraint.text} {word} (mean {figures}{failed})"
 
 
-def _share_holding(
-    constraint: Constraint, runs: Floats, instances: np.ndarray, holds: bool
-) -> float:
-    """Of bootstrap samples, those that agree with `holds`. Instances are drawn if there are two."""
-    units = np.unique(instances, return_inverse=True)[1]
-    if units.any():
-        runs = np.column_stack([means_by(units, column) for column in runs.T])
+def shown_to_hold(constraint: Constraint, runs: Floats, instances: np.ndarray) -> bool:
+    """Whether it holds with confidence, both over the runs and over the instances.
+
+    `runs` has a column for each of its names. A plain bootstrap is sure of a rare event that it has
+    not seen. So one more value is added, beyond those seen: 0 or 1 where these are the only values,
+    which gives Clopper and Pearson's bound, and else as far again as they spread.
+    """
+    unit = np.unique(instances, return_inverse=True)[1]
+    by_instance = np.column_stack([means_by(unit, column) for column in runs.T])
+
+    def beyond(values: Floats) -> tuple[float, float]:
+        return values.min() - np.ptp(values), values.max() + np.ptp(values)
+
+    events = [(0, 1) if np.isin(values, (0, 1)).all() else beyond(values) for values in runs.T]
+    return (
+        len(runs) >= _FEWEST
+        and _holds_with(constraint, runs, events)
+        and _holds_with(constraint, by_instance, list(map(beyond, by_instance.T)))
+    )
+
+
+def _holds_with(constraint: Constraint, rows: Floats, ends: Sequence[tuple[float, float]]) -> bool:
+    """A Bayesian bootstrap of the means, with one row added at each corner of `ends` in turn."""
+    holds = compile_expression(
+        constraint.comparison, {n: i for i, n in enumerate(constraint.names)}
+    )
     rng = np.random.default_rng(0)
-    samples = (rng.choice(runs, len(runs)).mean(axis=0).tolist() for _ in range(_RESAMPLES))
-    named = (dict(zip(constraint.names, sample, strict=True)) for sample in samples)
-    return sum(constraint.holds(sample) == holds for sample in named) / _RESAMPLES
-
-
-def measurement_sentences(results: Results, tests: HeldOut, own: str, default: str) -> list[str]:
-    job = results.job
-    if not shown_measurements(results):
-        return []
-    ours, theirs = (means(results, tests, key) for key in (own, default))
-    return [
-        f"mean {name}: {amount(job, name, ours[name])}, "
-        f"against {amount(job, name, theirs[name])} for the {baseline(job.space)}"
-        for name in ours
-        if name != "cost" and (ours[name], theirs[name]) != (None, None)
-    ]
+    seen = np.array([rng.dirichlet(np.ones(len(rows))) @ rows for _ in range(_DRAWS)])
+    shares = rng.beta(1, len(rows), (_DRAWS, 1))
+    drawn = (seen + shares * (corner - seen) for corner in product(*ends))
+    return all(np.mean([truth(holds, row) for row in means.tolist()]) >= LEVEL for means in drawn)

@@ -1,14 +1,18 @@
 """The test runs that bear on a folder's present answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, counted_costs, positions
+from cluster_tune.analysis.statistics.comparison import Comparison, compare
+from cluster_tune.job import Instance, Job
 from cluster_tune.runs import MEASUREMENTS, Result
 from cluster_tune.store.layout import METRIC
 
@@ -16,21 +20,37 @@ _SEED_BITS = 32
 _FIELDS = ("status", *MEASUREMENTS.values())
 
 
+def tested_on(job: Job) -> Sequence[Instance]:
+    """The test instances. A job without any is tested on its training ones, with fresh seeds."""
+    return job.test or job.train
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """Runs on the pairs of instance and seed that the default and every answer have run."""
 
-    pairs: Integers  # ascending; the instance's position in the job's test set, then the seed
-    costs: dict[str, Floats]  # by calibration_id; see `counted_costs`
-    _rows: dict[str, Integers]
-    _table: pa.Table
+    job: Job
+    pairs: Integers  # ascending; the instance's position in `tested_on`, then the seed
+    runs: dict[str, pa.Table]  # by calibration_id, with a row for each pair
+
+    @classmethod
+    def joined(cls, parts: Sequence["HeldOut"], keys: Sequence[str]) -> "HeldOut":
+        """The runs that several folders have of some calibrations, each pair once."""
+        pairs, first = np.unique(np.concatenate([p.pairs for p in parts]), return_index=True)
+        each = ([part.runs[key] for part in parts] for key in keys)
+        runs = (pa.concat_tables(own, promote_options="default").take(first) for own in each)
+        return cls(parts[0].job, pairs, dict(zip(keys, runs, strict=True)))
 
     @property
     def instances(self) -> Integers:
         return self.pairs >> _SEED_BITS
 
+    @cached_property
+    def costs(self) -> dict[str, Floats]:
+        return {key: counted_costs(table, self.job) for key, table in self.runs.items()}
+
     def statuses(self, key: str) -> np.ndarray:
-        return np.asarray(self._table["status"].take(self._rows[key]))
+        return np.asarray(self.runs[key]["status"])
 
     def results(self, key: str) -> list[Result]:
         """A calibration's runs, with all their measurements."""
@@ -40,7 +60,19 @@ class HeldOut:
             fields: dict[str, Any] = {name: row[name] for name in _FIELDS}
             return Result(**fields, metrics={c.removeprefix(METRIC): x for c, x in own})
 
-        return list(map(result, self._table.take(self._rows[key]).to_pylist()))
+        return list(map(result, self.runs[key].to_pylist()))
+
+    def compare(
+        self, own: str, other: str, choices: int = 1, among: Any = ..., per_cent: bool = True
+    ) -> Comparison:
+        """One calibration's costs against another's, on all the pairs or `among` some."""
+        costs, others = (self.costs[key][among] for key in (own, other))
+        return compare(
+            *(costs, others, self.instances[among], self.job.maximise, choices),
+            statuses=[self.statuses(key)[among] for key in (own, other)],
+            alike=self.job.aggregate == "relative",
+            per_cent=per_cent,
+        )
 
 
 def held_out(results: Results) -> HeldOut:
@@ -48,16 +80,16 @@ def held_out(results: Results) -> HeldOut:
 
     The table also keeps runs on earlier instances and seeds, which are left out here.
     """
-    job = results.job
-    columns = (*_FIELDS, *(METRIC + name for name in results.metrics))
+    job, names = results.job, [instance.name for instance in tested_on(results.job)]
+    columns = (*_FIELDS, "run_id", *(METRIC + name for name in results.metrics))
     table = results.read("tests", "calibration_id", "instance_name", "seed", *columns, current=True)
-    ids = table["calibration_id"].unique()
-    instances = positions(table["instance_name"], [instance.name for instance in job.test])
-    owners = positions(table["calibration_id"], ids).copy()
-    pairs, costs = instances << _SEED_BITS | np.asarray(table["seed"]), counted_costs(table, job)
-    position = {instance.name: i for i, instance in enumerate(job.test)}
-    current = [position[name] << _SEED_BITS | seed for name, seed in job.test_pairs]
-    owners[~np.isin(pairs, current)] = -1
+    ids, instances = table["calibration_id"].unique(), positions(table["instance_name"], names)
+    owners = np.where(instances < 0, -1, positions(table["calibration_id"], ids))
+    pairs = instances << _SEED_BITS | np.asarray(table["seed"])
+    if job.test_pairs:
+        position = {name: i for i, name in enumerate(names)}
+        current = [position[name] << _SEED_BITS | seed for name, seed in job.test_pairs]
+        owners[~np.isin(pairs, current)] = -1
     runs = {}
     for owner in np.unique(owners[owners >= 0]):
         rows = np.flatnonzero(owners == owner)
@@ -67,8 +99,16 @@ def held_out(results: Results) -> HeldOut:
     rivals = runs.keys() & {*named, *(a.calibration_id for a in results.summary.answers)}
     common = reduce(np.intersect1d, (runs[key][0] for key in rivals)) if rivals else pairs[:0]
     kept = {
-        key: rows[np.searchsorted(own, common)]
+        key: table.take(rows[np.searchsorted(own, common)])
         for key, (own, rows) in runs.items()
         if len(common) and np.isin(common, own).all()
     }
-    return HeldOut(common, {key: costs[rows] for key, rows in kept.items()}, kept, table)
+    return HeldOut(job, common, kept)
+
+
+def answers_ever_tested(results: Results) -> set[str]:
+    """Their calibration_ids, with those of the answers that later ones have replaced."""
+    table = results.read("tests", "candidate", "repetition", "calibration_id")
+    labels = pa.array(list(results.manifest.stages), pa.string())
+    answers = table.filter(pc.field("candidate").isin(labels) & pc.field("repetition").is_valid())
+    return set(answers["calibration_id"].unique().to_pylist())

@@ -1,34 +1,67 @@
 """A comparison in words, such as "−31% (95% interval −36 to −25)"."""
 
 import math
+from collections.abc import Iterator
 
 from cluster_tune.analysis.statistics.comparison import LEVEL, Comparison
 from cluster_tune.analysis.statistics.intervals import Interval
+from cluster_tune.analysis.units import penalty
+from cluster_tune.job import Job
 
 _ROUNDING = 1e-9  # of a change: an interval this narrow is one of floating-point sums alone
+_FEW = 6  # below this, no test that assumes nothing could tell instances from luck
 
 
-def finding(found: Comparison, measurement: str = "cost", outcome: bool = True) -> str:
+def finding(
+    found: Comparison, job: Job, name: str = "cost", outcome: bool = True, typical: bool = True
+) -> str:
     """Without `outcome`, it leaves out the word that a table has in a column of its own."""
-    failures = f"{found.failures[0]} against {found.failures[1]} of {found.runs} runs failed"
+    word = "no difference was shown" if found.outcome == "not shown" else found.outcome
+    where = "where both succeeded" if found.left_out else f"with {penalty(job)}"
     if found.change is None or found.by_failures:
-        word = "no difference was shown" if found.outcome == "not shown" else found.outcome
-        rest = (
-            f"; where both succeeded, {_size(found.change, found, measurement)}"
-            if found.change
-            else ""
-        )
-        return f"{word}, as {failures}{rest}"
-    opening = {"better": "", "worse": "worse, ", "not shown": "no difference was shown, "}
-    rest = f" where both succeeded; {failures}" if any(found.failures) else ""
-    return opening[found.outcome] * outcome + _size(found.change, found, measurement) + rest
+        rest = f"; {where}, {_size(found.change, found, name)}" if found.change else ""
+        return f"{word}, as {_failures(found)}{rest}"
+    said = f"{word}, " * (outcome and found.worse >= 0) + _size(found.change, found, name)
+    if any(found.failures):
+        said += f" {where}; {_failures(found)}"
+    if found.typical and typical:
+        verb = "decides" if found.deciding == 1 else "decide"
+        said += f"; {found.deciding} of {found.instances} instances {verb} the mean, "
+        said += f"and a typical one has {_size(found.typical, found, name)}"
+    return said
 
 
-def _size(change: Interval, found: Comparison, measurement: str) -> str:
+def _failures(found: Comparison) -> str:
+    counts = "{} against {}".format
+    said = f"{counts(*found.failures)} of {found.runs} runs"
+    if any(found.timeouts) and found.timeouts == found.failures:
+        return f"{said} timed out"
+    return f"{said} failed" + f", {counts(*found.timeouts)} by time-out" * any(found.timeouts)
+
+
+def _size(change: Interval, found: Comparison, name: str) -> str:
     estimate, low, high = spelled(change)
     ends = f"{LEVEL:.0%} interval {low} to {high}"
-    unit = "%" if found.relative else f" in mean {measurement}"
+    unit = "%" if found.relative else f" in mean {name}"
     return f"{estimate}{unit} ({ends if change.bounded else 'too few runs for an interval'})"
+
+
+def caveats(job: Job, found: Comparison) -> Iterator[str]:
+    """What a reader of a comparison must also know."""
+    if job.maximise and not job.objectives:
+        yield "higher is better"
+    if job.aggregate == "relative" and found.instances > 1:
+        yield "each instance counts alike"
+    if not job.has_instances:
+        yield f"on {found.runs} fresh seeds"
+    elif not job.test and job.target.deterministic:
+        yield "on the training instances"
+    elif not job.test:
+        yield f"on {found.runs} runs with fresh seeds on the training instances, not on unseen ones"
+    elif found.instances == 1:
+        yield "on one test instance only"
+    elif 1 < found.instances < _FEW:
+        yield f"on only {found.instances} test instances"
 
 
 def spelled(change: Interval) -> list[str]:

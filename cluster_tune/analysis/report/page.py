@@ -2,29 +2,28 @@
 
 import io
 import re
-import shlex
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cluster_tune.analysis import units
-from cluster_tune.analysis.calibrations import changes
+from cluster_tune.analysis.calibrations import changes, short_command
+from cluster_tune.analysis.evidence.notes import no_cost, wrong_results
+from cluster_tune.analysis.evidence.verdict import Verdict, comparisons, judge, remarks
 from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.charts.style import Chart
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Table, number
-from cluster_tune.job import Command, Job
+from cluster_tune.execution.target import command_line
 from cluster_tune.space import text
 from cluster_tune.store.lock import in_use
-from cluster_tune.variables import for_shell
 
 _HEADLINES = {
     "better": "The tuned calibration is better",
     "worse": "The tuned calibration is worse",
     "not shown": "No difference was shown",
-    None: "The answer has not been tested",
+    "untested": "The answer has not been tested",
 }
 
 
@@ -50,63 +49,74 @@ def page(parts: Sequence[ProblemSection]) -> str:
 
 
 def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
-    study, best = findings.study, findings.study.best
+    study, best, verdict = findings.study, findings.study.best, judge(findings.study)
+    job, values = (best.results.job, best.answer.calibration) if best else (study.job, None)
+    minimal = study.ablation and job.space.calibration(study.ablation.minimal)
     return {
-        "without_secrets": partial(_without_secrets, best.results.job if best else study.job),
         "findings": findings,
         "study": study,
         "tables": findings.tables,
         "charts": charts,
-        "outcome": _outcome(study),
-        "headline": _headline(study),
+        "verdict": verdict,
+        "remarks": list(remarks(study)),
+        "comparisons": list(comparisons(study)),
+        "outcome": _outcome(study, verdict),
+        "headline": _headline(study, verdict),
+        "wrong": [line for results in study.folders for line in wrong_results(results)],
+        # An older release stored the commands with the values of the environment.
+        "command": values and command_line(job, job.space.calibration(values)),
+        "minimal_command": minimal and short_command(job, minimal),
+        "no_cost": best and no_cost(job, best.answer),
         "changed": _changed(study),
-        "ends": best.results.range_ends if best else [],
+        "ends": best.results.range_ends if best and not verdict.keep_default else [],
         "unit": units.unit(study.job) or "",
+        "penalty": units.penalty(study.job),
         "cost": units.noun(study.job),
         "unfinished": [
-            (results, "it is running" if in_use(results.folder) else results.summary.reason)
+            (
+                results,
+                "it is running"
+                if in_use(results.folder)
+                else results.quoted(results.summary.reason),
+            )
             for results in study.folders
             if not results.summary.complete
         ],
     }
 
 
-def _outcome(study: Study) -> str:
-    """The verdict's colour. Objectives have no one outcome, unless all are worse."""
-    verdict = study.verdicts[0]
-    if verdict.keep_default or _infeasible(study):
-        return "worse"
-    if verdict.comparison is None:
-        return "untested"
-    return "better" if verdict.comparison.worse < 0 and not study.job.objectives else "not-shown"
+def _outcome(study: Study, verdict: Verdict) -> str:
+    """The verdict's colour."""
+    bad = verdict.keep_default or verdict.broken or _infeasible(study) or _wrong(study)
+    return "worse" if bad else verdict.outcome.replace(" ", "-")
 
 
 def _infeasible(study: Study) -> bool:
     return study.best is not None and study.best.answer.outputs.get("feasible") is False
 
 
-def _headline(study: Study) -> str:
-    verdict = study.verdicts[0]
+def _wrong(study: Study) -> bool:
+    return study.best is not None and study.best.answer.calibration_id in study.wrong
+
+
+def _headline(study: Study, verdict: Verdict) -> str:
+    if not study.tunings:
+        return f"Calibrations against the {study.baseline}"
     if study.best is None:
         failed = any(results.summary.nothing_succeeded for results in study.folders)
         return "There is no answer, as no run succeeded" if failed else "There is no answer yet"
     if verdict.keep_default:
-        return f"Keep the {study.baseline}: the tuned calibration is worse"
-    if _infeasible(study):
+        return f"Keep the {study.baseline}: the test speaks against the answer"
+    if _wrong(study):
+        return "Nothing can be recommended: the answer gave a wrong result"
+    if _infeasible(study) or verdict.broken:
         return "Nothing was shown to meet the constraints"
     if points := len(study.front[:-1]):
         return f"A front of {points} calibration{'s' * (points > 1)}"
     if study.best.answer.calibration_id == study.default_id:
         return f"The answer is the {study.baseline}"
-    return _HEADLINES[verdict.comparison.outcome if verdict.comparison else None]
-
-
-def _without_secrets(job: Job, line: str) -> str:
-    """Without the values of its environment, which may be licence keys: reports are passed on."""
-    program = job.target.program
-    for name, value in program.environment.items() if isinstance(program, Command) else ():
-        line = line.replace(f" {shlex.quote(name)}={for_shell(value)} ", f" {name}=… ")
-    return line
+    trained = study.job.has_instances and not study.job.test and verdict.outcome != "untested"
+    return _HEADLINES[verdict.outcome] + " on the training instances" * trained
 
 
 def _changed(study: Study) -> Table | None:

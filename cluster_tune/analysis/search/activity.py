@@ -91,7 +91,7 @@ def failures(results: Results) -> tuple[int, list[Failure]]:
     A kind is a status, with the first and last lines of stderr but for their numbers.
     """
     runs = executed(results, "status", "instance_name", "seed", "stderr")
-    failed = runs.filter(positions(runs["status"], ["ok", "capped"]) < 0)
+    failed = runs.filter(positions(runs["status"], ["ok", "capped", "partial"]) < 0)
     stderr = pc.utf8_trim_whitespace(failed["stderr"].fill_null(""))
     ends = pc.replace_substring_regex(stderr, r"(?s)\n.*\n", "\n")
     causes = pc.utf8_slice_codeunits(pc.replace_substring_regex(ends, r"[0-9.]+", "0"), 0, _CAUSE)
@@ -104,6 +104,8 @@ def failures(results: Results) -> tuple[int, list[Failure]]:
         cells = parameter_columns(results, name, np.array([example["row"] for example in own]))
         for example, row in zip(own, cells.to_pylist(), strict=True):
             example["values"] = results.job.space.named(results.columns.decode(row.values()))
+    for example in examples:
+        example["stderr"] = results.quoted(example["stderr"])
     return len(failed), [
         Failure(n, e["status"], e["instance_name"], e["seed"], e["stderr"] or "", e["values"])
         for n, e in zip(counted["at_count"][:_KINDS].to_pylist(), examples, strict=True)

@@ -119,16 +119,8 @@ class _Estimator:
     """
 
     def __init__(self, training: Training, study: Study, most_capped: float = _MOST_CAPPED) -> None:
-        costs, self._instances = training.costs, training.instances
-        extreme = np.fmin if study.job.maximise else np.fmax
-        worst = np.full(self._instances.max() + 1, np.nan)
-        extreme.at(worst, self._instances, costs)
-        worst[np.isnan(worst)] = extreme.reduce(worst)
-        # A failure must not look good.
-        self._costs = costs = np.where(np.isnan(costs), worst[self._instances], costs)
-        self._positive = bool(costs.min() > 0)
-        levels = training.effects(np.log(costs) if self._positive else costs)[1]
-        self._levels = np.exp(levels) if self._positive else levels
+        self._costs, self._instances = training.filled, training.instances
+        self._positive, self._levels = bool(self._costs.min() > 0), training.levels
         self._order = np.argsort(training.calibrations, kind="stable")
         counts = np.bincount(training.calibrations)
         self._starts = np.append(0, np.cumsum(counts))

@@ -2,15 +2,14 @@
 
 That is not what the answer's changes are worth, which only an ablation shows.
 
-Each run's cost becomes its percentile among the runs on its instance, which removes the instance's
-scale and ranks failures last. An additive model then explains the calibrations' mean percentiles.
+Each run's cost is taken in per cent of its instance's usual cost, and an additive model explains
+the calibrations' means.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy import stats
 
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.statistics.additive import LEVELS, fit
@@ -31,9 +30,9 @@ class Levels(NamedTuple):
 
 class Effect(NamedTuple):
     parameter: Parameter
-    share: float  # of all the parameters' importance
+    share: float  # of the variance that all the parameters explain
     values: list[Any]
-    percentiles: Floats  # the change that each value brings; lower is better
+    changes: Floats  # in the cost that each value brings, in per cent
 
 
 class Importance(NamedTuple):
@@ -45,12 +44,13 @@ class Importance(NamedTuple):
 def importance(study: Study, training: Training) -> Importance | None:
     """None if too few calibrations were run."""
     space, tried = study.job.space, len(training.ids)
-    if tried < FEWEST:
+    if tried < FEWEST or np.isnan(training.costs).all():
         return None
     size = int(np.clip(_CELLS // len(space), *_SAMPLE))
     chosen = np.random.default_rng(0).permutation(tried)[:size]
-    costs = np.nan_to_num(training.costs * (-1 if study.job.maximise else 1), nan=np.inf)
-    outcomes = training.effects(_percentiles(costs, training.instances))[0][chosen]
+    costs, instances = training.filled, training.instances
+    sizes = training.levels if costs.min() > 0 else means_by(instances, abs(costs))
+    outcomes = training.effects(100 * costs / np.where(sizes > 0, sizes, 1)[instances])[0][chosen]
     runs = np.bincount(training.calibrations)[chosen]
     columns = zip(space.parameters, training.values(chosen).columns, strict=True)
     varied = [(p, found) for p, column in columns if len((found := _levels(p, column)).values) > 1]
@@ -61,21 +61,13 @@ def importance(study: Study, training: Training) -> Importance | None:
     # An incumbent's thousand runs are still one point of the space.
     curves, explained = fit(codes, ordered, outcomes, runs / (runs + 3))
     own = [curve[: len(levels.values)] for curve, (_, levels) in zip(curves, varied, strict=True)]
-    # Every level weighs the same: a tuner soon stops varying the parameters that matter most.
-    variances = np.array([curve.var() for curve in own]) * (codes >= 0).mean(axis=0)
+    variances = np.array([np.append(c, 0)[at].var() for c, at in zip(own, codes.T, strict=True)])
     shares = variances / (variances.sum() or 1)
     effects = [
-        Effect(parameter, float(share), levels.values, curve - curve.mean())
+        Effect(parameter, float(share), levels.values, curve)
         for (parameter, levels), share, curve in zip(varied, shares, own, strict=True)
     ]
     return Importance(sorted(effects, key=lambda effect: -effect.share), len(chosen), explained)
-
-
-def _percentiles(costs: Floats, instances: Integers) -> Floats:
-    counts = np.bincount(instances)
-    ranks = stats.rankdata(instances * (len(costs) + 1) + stats.rankdata(costs, "dense"))
-    before = np.cumsum(counts) - counts
-    return np.asarray(100 * (ranks - before[instances] - 0.5) / counts[instances])
 
 
 def _levels(parameter: Parameter, column: pa.ChunkedArray) -> Levels:

@@ -8,8 +8,8 @@ import pyarrow as pa
 from cluster_tune.analysis.search.activity import PURPOSES, executed
 from cluster_tune.analysis.study import Study
 
-ENDINGS = ("finished", "capped", "timed out", "failed otherwise")
-_BY_STATUS = dict(zip(("ok", "capped", "timeout"), ENDINGS, strict=False))
+ENDINGS = ("finished", "capped", "partial", "timed out", "failed otherwise")
+_BY_STATUS = dict(zip(("ok", "capped", "partial", "timeout"), ENDINGS, strict=False))
 
 Spending = dict[str, Counter[str]]  # seconds by purpose, and then by one of ENDINGS
 

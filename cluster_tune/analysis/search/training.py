@@ -1,5 +1,6 @@
 """A study's training runs as arrays, and what they say once instances are allowed for."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,7 @@ class Training:
     """Each run counts once, however many tuners asked for it. Calibrations are numbered.
 
     A capped run has the cost that is to be expected of it, given that it is at least the cap.
+    Partial runs say nothing certain of a full run's cost, so they are left out.
     """
 
     def __init__(self, study: Study) -> None:
@@ -83,6 +85,7 @@ class Training:
             self._charged[owner] = np.append(0, np.cumsum(seconds[owners == owner]))
         rows = np.unique(np.asarray(table["run_id"]), return_index=True)[1]
         rows = rows[~np.asarray(table["outdated"].fill_null(False))[rows]]
+        rows = rows[positions(table["status"], ["partial"])[rows] < 0]
         if table["cap"].null_count < len(table):
             rows = rows[_not_superseded(table.take(rows))]
         self._rows.append(rows)
@@ -124,6 +127,22 @@ class Training:
         # The costs include penalties, so one above the cutoff stands for some risk of a time-out.
         expected = np.minimum(np.exp(logs), target.failure_cost or target.most_effort or np.inf)
         return np.where(capped, np.maximum(expected, caps), costs)
+
+    @cached_property
+    def filled(self) -> Floats:
+        """The costs, with the worst on its instance for a failure, which must not look good."""
+        extreme = np.fmin if self._study.job.maximise else np.fmax
+        worst = np.full(self.instances.max() + 1, np.nan)
+        extreme.at(worst, self.instances, self.costs)
+        worst[np.isnan(worst)] = extreme.reduce(worst)
+        return np.where(np.isnan(self.costs), worst[self.instances], self.costs)
+
+    @cached_property
+    def levels(self) -> Floats:
+        """Each instance's usual cost, whichever calibrations happened to meet it."""
+        if self.filled.min() > 0:
+            return np.exp(self.effects(np.log(self.filled))[1])
+        return self.effects(self.filled)[1]
 
     def effects(self, values: Floats) -> tuple[Floats, Floats]:
         """Fit value = calibration's effect + instance's effect, by alternating means.

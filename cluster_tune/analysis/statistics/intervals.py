@@ -1,21 +1,23 @@
-"""Intervals for a paired change in mean cost, with instances as the independent units.
+"""Intervals for a paired change in cost, with instances as the independent units.
 
-The interval inverts the permutation test that swaps the two calibrations within instances. Its
-ends are quantiles of the estimate over all subsets of the instances (Hartigan's typical values).
-For equal calibrations its level is exact, whatever the costs' tails, scales and ties.
+The interval for the mean is the widest of three. The first inverts the permutation test that swaps
+the two calibrations within instances, so for equal calibrations its level is exact, whatever the
+costs' tails, scales and ties. It is too narrow where the change differs between cheap and costly
+instances. A jackknife and a bootstrap-t interval assume nothing about that.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import bdtr, stdtrit
 
 from cluster_tune.analysis.statistics.arrays import Floats, Integers
 
-_SUBSETS = 2**15  # drawn at random where there are more
-_GROUPS = 64  # more units are swapped in groups: as exact, and a subset is one random word
-_WIDEST = math.log(100)  # a ratio that is known only within such a factor says nothing
+_SUBSETS = 2**13  # drawn at random where there are more
+_RESAMPLES = 1000
+_GROUPS = 64  # more units are taken in groups: as exact, and a subset is one random word
+_WIDEST = math.log(1e4)  # a ratio that is known only within such a factor says nothing
 
 
 class Interval(NamedTuple):
@@ -34,6 +36,9 @@ class Interval(NamedTuple):
         """Of the change, or 0 if the interval holds zero."""
         return int(self.low > 0) - int(self.high < 0)
 
+    def times(self, factor: float) -> "Interval":
+        return Interval(*(factor * x for x in self))
+
 
 def paired_interval(
     costs: Floats, others: Floats, instances: Integers, tail: float, relative: bool = False
@@ -43,29 +48,50 @@ def paired_interval(
     Every instance weighs the same. `tail` is the risk at each end.
     """
     _, unit, runs = np.unique(instances, return_inverse=True, return_counts=True)
-    by_run = np.column_stack([costs - others, others if relative else np.ones(len(unit))])
-    by_run /= runs[unit, None]
-    by_instance = _sums(unit, by_run)
-    change, base = by_instance.sum(axis=0)
-    if 0.5 ** len(runs) <= tail:
-        low, high = _subset_ends(by_instance, tail)
-    else:
-        # Too few instances for any swap to be that rare. Swapping single runs keeps the level
-        # for equal calibrations, and Student's t keeps seeds from passing as instances.
-        low, high = _subset_ends(by_run, tail)
-        if len(runs) > 1:
-            ends = _student_ends(by_instance, tail, relative)
-            low, high = min(low, ends[0]), max(high, ends[1])
-    return Interval(float(change / base), low, high)
+    base = others if relative else np.ones(len(unit))
+    by_run = np.column_stack([costs - others, base, abs(costs) + abs(others)]) / runs[unit, None]
+    units = _sums(unit, by_run) if len(runs) > 1 else by_run
+    estimate = float(units[:, 0].sum() / units[:, 1].sum())
+    # With too few instances for any swap to be that rare, single runs are swapped.
+    enough = 0.5 ** len(runs) <= tail or len(runs) == 1
+    swapped = Interval(estimate, *_subset_ends(units if enough else by_run, tail))
+    if len(units) < 2:
+        return swapped
+    scale = np.log1p if relative else np.asarray
+    with np.errstate(all="ignore"):
+        centre, ends = scale(estimate), _resampled_ends(units, tail, relative, enough)
+        typical = np.median(np.nan_to_num(units[:, 0] / units[:, 1]))
+        if enough and swapped.sign and swapped.sign * (estimate - typical) >= 0:
+            # The costly instances change more than the typical one, so their spread casts doubt on
+            # the size of the change and not on its sign: the end near zero shrinks by a factor.
+            near = int(swapped.sign < 0)
+            ends[near] = centre * np.exp(ends[near] / centre - 1)
+        if np.isnan(ends).any() or (relative and np.ptp(ends) > 2 * _WIDEST):
+            return Interval(estimate, -math.inf, math.inf)
+        low, high = np.expm1(ends) if relative else ends
+    return Interval(estimate, min(swapped.low, float(low)), max(swapped.high, float(high)))
+
+
+def median_interval(values: Floats, tail: float) -> Interval:
+    """The sign test's interval, which is exact for any distribution."""
+    ordered, n = np.sort(values), len(values)
+    beyond = int((bdtr(np.arange(n), n, 0.5) <= tail).sum())
+    ends = ordered[[beyond - 1, -beyond]].tolist() if beyond else (-math.inf, math.inf)
+    return Interval(float(np.median(ordered)), *ends)
 
 
 def _sums(groups: Integers, units: Floats) -> Floats:
-    """A unit is a row of two numbers: its change, and what that is divided by."""
+    """A unit is a row of three numbers: its change, what that is divided by, and its size."""
     return np.column_stack([np.bincount(groups, column) for column in units.T]).astype(float)
 
 
+def _grouped(units: Floats) -> Floats:
+    return _sums(np.arange(len(units)) % _GROUPS, units)
+
+
 def _subset_ends(units: Floats, tail: float) -> tuple[float, float]:
-    sums = _sums(np.arange(len(units)) % _GROUPS, units)
+    """Quantiles of the estimate over all subsets of the units (Hartigan's typical values)."""
+    sums = _grouped(units)
     count = max(_SUBSETS, math.ceil(8 / tail))
     if 2 ** len(sums) <= count:
         words = np.arange(1, 2 ** len(sums))
@@ -75,7 +101,7 @@ def _subset_ends(units: Floats, tail: float) -> tuple[float, float]:
     if not rank:
         return -math.inf, math.inf
     octets = words.astype("<u8").view(np.uint8).reshape(-1, 8)
-    totals = np.unpackbits(octets, axis=1, count=len(sums), bitorder="little") @ sums
+    totals = np.unpackbits(octets, axis=1, count=len(sums), bitorder="little") @ sums[:, :2]
     with np.errstate(divide="ignore", invalid="ignore"):
         estimates = totals[:, 0] / totals[:, 1]
     # 0/0 agrees with every change, so it counts at both ends. NaN sorts last.
@@ -83,19 +109,24 @@ def _subset_ends(units: Floats, tail: float) -> tuple[float, float]:
     return -math.inf if np.isnan(low) else float(low), math.inf if np.isnan(high) else float(high)
 
 
-def _student_ends(units: Floats, tail: float, relative: bool) -> tuple[float, float]:
-    """For a weighted mean of the instances' own changes; relative ones on a log scale."""
-    changes, bases = units.T
-    if not bases.all() or (relative and (changes <= -bases).any()):
-        return -math.inf, math.inf
-    each, centre = changes / bases, changes.sum() / bases.sum()
-    if relative:
-        each, centre = np.log1p(each), np.log1p(centre)
-    n, weights = len(units), bases / bases.sum()
-    error = math.sqrt(((each - centre) ** 2).sum() / (n - 1) * (weights**2).sum())
-    margin = -stdtrit(n - 1, tail) * error
-    if not relative:
-        return centre - margin, centre + margin
-    if margin > _WIDEST:
-        return -math.inf, math.inf
-    return math.expm1(centre - margin), math.expm1(centre + margin)
+def _resampled_ends(units: Floats, tail: float, relative: bool, bootstrap: bool) -> Floats:
+    """The wider ends of the jackknife and the bootstrap-t; those of a ratio on a log scale."""
+    units = _grouped(units)
+    n, sizes = len(units), units[:, 2] / (units[:, 2].max() or 1)
+
+    def jackknife(sample: Floats) -> tuple[Floats, Floats]:
+        whole = sample.sum(axis=-2, keepdims=True)
+        both = np.concatenate([whole, whole - sample], axis=-2)  # all, then all but each one
+        estimates = (np.log1p if relative else np.asarray)(both[..., 0] / both[..., 1])
+        return estimates[..., 0], np.sqrt((n - 1) * estimates[..., 1:].var(axis=-1))
+
+    centre, error = jackknife(units)
+    # After Satterthwaite: where a few costly instances decide, the degrees of freedom are few.
+    freedom = np.fmin(n - 1, 1 + (sizes**2).sum() ** 2 / (sizes**4).sum())
+    margins = np.full(2, -stdtrit(freedom, tail))
+    if bootstrap and error > 1e-9 * abs(centre):
+        drawn, errors = jackknife(units[np.random.default_rng(0).integers(n, size=(_RESAMPLES, n))])
+        if len(pivots := ((drawn - centre) / errors)[errors > 1e-6 * error]):
+            # A resample that repeats one costly instance has hardly any spread, and a wild pivot.
+            margins = np.clip(np.quantile(pivots, [1 - tail, tail]) * [1, -1], margins, 2 * margins)
+    return np.asarray(centre + margins * [-1, 1] * error)

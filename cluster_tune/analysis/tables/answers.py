@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cluster_tune.analysis import units
 from cluster_tune.analysis.search.spending import ENDINGS, Spending
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study
@@ -43,11 +44,15 @@ def calibrations(study: Study) -> Iterator[Table]:
         ("Repetition", True, [tuning.repetition for tuning in tunings]),
         ("Folder", len(study.folders) > 1, [tuning.results.folder.name for tuning in tunings]),
         ("Runs spent", True, [a.spent for a in answers]),
-        ("Training cost", True, [a.cost for a in answers]),
+        (
+            units.heading(study.job, "Training"),
+            any(a.cost is not None for a in answers),
+            [a.cost for a in answers],
+        ),
         ("Training runs", True, [a.runs for a in answers]),
         ("Training failures", failing, [a.failures for a in answers]),
-        ("Only capped", capped, [a.capped for a in answers]),
-        ("Test cost", tested, [a.test_cost for a in answers]),
+        ("Cut short", capped, [a.capped for a in answers]),
+        (units.heading(study.job, "Test"), tested, [a.test_cost for a in answers]),
         ("Test failures", tested and failing, test_failures),
     ]
     for p in study.job.space.parameters:
@@ -56,10 +61,9 @@ def calibrations(study: Study) -> Iterator[Table]:
     yield Table(
         "calibrations",
         "Calibrations found",
-        "Training costs are optimistic: they are the means of the runs that chose each "
-        "calibration, on whichever instances those met. The best is bold."
-        + " They leave out the runs that were capped, which flatters them more."
-        * capped,
+        "A training cost is optimistic, as its runs also chose the calibration. It is given only "
+        "for one that met every training instance, in runs that were not cut short. "
+        "The best is bold.",
         [heading for heading, shown, _ in every if shown],
         list(zip(*(cells for _, shown, cells in every if shown), strict=True)),
         {(i, 0) for i, tuning in enumerate(tunings) if tuning is study.best},

@@ -1,6 +1,8 @@
 """Tables of costs on the test instances."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.statistics.ranks import order
 from cluster_tune.analysis.study import Study, Tested, pooled_by_instance
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table, known
+from cluster_tune.store.summary import Summary
 
 _NO_CHANGE = (np.nan,) * 3
 _TITLES = {
@@ -36,10 +39,12 @@ def against_default(study: Study) -> Iterator[Table]:
         "against-default",
         f"Changes against the {study.baseline}",
         f"Changes in mean test cost, with {LEVEL:.0%} intervals over instances."
-        + " They hold for all the answers at once." * (study.choices > 1)
-        + " They leave out the pairs of runs in which one failed." * failing,
+        + " Each instance counts alike." * (study.job.aggregate == "relative")
+        + f" A gain allows for the choice among {study.choices} answers." * (study.choices > 1)
+        + " They leave out the pairs of runs in which one failed."
+        * any(c.left_out for _, c in found),
         [
-            *("Candidate", "Test cost", *["Failures"] * failing),
+            *("Candidate", units.heading(study.job, "Test"), *["Failures"] * failing),
             *(f"Change{unit}", f"From{unit}", f"To{unit}", "Outcome"),
         ],
         rows,
@@ -51,13 +56,16 @@ def categories(study: Study) -> Iterator[Table]:
     if study.changed_pair is None:
         return
     own, default = study.changed_pair
-    found = by_category(study.job, own.tests, own.key, default.key)
+    found = by_category(own.tests, own.key, default.key, study.choices)
     yield Table(
         "verdict-by-category",
         f"The best answer against the {study.baseline}, by category",
         f"Each has its own {LEVEL:.0%} interval, so among many categories one may mislead.",
         ["Category", "Instances", "Change in mean test cost", "Outcome"],
-        [[name, c.instances, finding(c, outcome=False), c.outcome] for name, c in found.items()],
+        [
+            [name, c.instances, finding(c, study.job, outcome=False, typical=False), c.outcome]
+            for name, c in found.items()
+        ],
         {(i, 3) for i, comparison in enumerate(found.values()) if comparison.outcome == "worse"},
     )
 
@@ -70,13 +78,19 @@ def overall(members: Sequence[Tested]) -> Scores:
 
 def leaders(study: Study) -> list[Tested]:
     """Each tuner's best answer by test cost, then the default and the named calibrations."""
-    return [m[int(order(overall(m), study.job.maximise).argmin())] for _, m in study.groups]
+    summary = Summary(study.job.name, study.job.maximise, wrong=study.wrong)
+    answers = ([c.tuning.answer for c in members if c.tuning] for _, members in study.groups)
+    bests = (replace(summary, answers=own).best for own in answers)
+    return [
+        next(c for c in members if c.tuning is None or c.tuning.answer is best)
+        for (_, members), best in zip(study.groups, bests, strict=True)
+    ]
 
 
 def means(study: Study) -> Iterator[Table]:
     if not study.groups:
         return
-    names, test = [name for name, _ in study.groups], study.job.test
+    names, test = [name for name, _ in study.groups], study.instances
     pooled = "Means over seeds" + ", and over each tuner's repetitions" * study.repeated + "."
     if any(instance.category for instance in test):
         listed = [instance.category or "(none)" for instance in test]
@@ -116,7 +130,10 @@ def repetitions(study: Study) -> Iterator[Table]:
 
 
 def _best(study: Study, candidate: Tested) -> Scores:
-    best, extreme = np.full(len(study.job.test), np.nan), np.fmax if study.job.maximise else np.fmin
+    best, extreme = (
+        np.full(len(study.instances), np.nan),
+        np.fmax if study.job.maximise else np.fmin,
+    )
     extreme.at(best, candidate.tests.instances, candidate.costs)
     return Scores(np.where(np.isnan(best), np.nan, 0), best)
 
@@ -131,6 +148,8 @@ def _table(
 ) -> Table:
     """A column of costs for each group, and one of failures for each group that has any."""
     failures, costs = (np.column_stack(x) for x in zip(*columns, strict=True))
+    run = ~np.isnan(failures).all(axis=1)
+    failures, costs, labels = failures[run], costs[run], list(compress(labels, run))
     cells = Scores(np.nan_to_num(failures, nan=2).ravel(), costs.ravel())  # 2: not run at all
     ranks = order(cells, study.job.maximise).reshape(costs.shape)
     best = (ranks == ranks.min(axis=1, keepdims=True)) & (ranks < ranks.max(axis=1, keepdims=True))

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from cluster_tune.analysis import units
 from cluster_tune.analysis.calibrations import assignments, baseline, changes
 from cluster_tune.analysis.evidence import goals
 from cluster_tune.analysis.evidence.front import FrontPoint
+from cluster_tune.analysis.statistics.arrays import mean
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Cell, Table
 from cluster_tune.job import Job
@@ -16,7 +19,7 @@ def front_table(job: Job, points: Sequence[FrontPoint], answer: Answer | None) -
     names = [objective.name for objective in job.objectives]
     tested = list(dict.fromkeys(name for point in points for name in point.test))
     checked = any(point.feasible is not None for point in points)
-    words = {True: "hold", False: "broken", None: None}
+    words = {True: "within the limits", False: "broken", None: None}
     chosen = [answer is not None and point.calibration == answer.calibration for point in points]
     rows: list[list[Cell]] = [
         [
@@ -49,12 +52,24 @@ def front_table(job: Job, points: Sequence[FrontPoint], answer: Answer | None) -
 def tables(study: Study) -> Iterator[Table]:
     if study.best and study.front:
         yield front_table(study.job, study.front, study.best.answer)
-    names = goals.shown_measurements(study.folders[0])
-    shown = study.candidates if names else []
+    found = [(c.name, goals.measurements(c.tests, c.key)) for c in study.candidates]
+    names = list(dict.fromkeys(name for _, own in found for name in own))
+    short = [n for n in names if any(np.isnan(own.get(n, np.nan)).any() for _, own in found)]
+    none = np.array([np.nan])
+    rows: list[list[Cell]] = [
+        [
+            candidate,
+            *(mean(own.get(name, none)) for name in names),
+            *(int(np.isfinite(own.get(name, none)).sum()) for name in short),
+        ]
+        for candidate, own in found
+        if names
+    ]
+    heads = [units.heading(study.job, "Mean", name) for name in names]
     yield Table(
         "measurements",
-        "Measurements on the test instances",
-        "Means over the runs that have each measurement.",
-        ["Candidate", *(units.heading(study.job, "Mean", name) for name in names)],
-        [[c.name, *map(goals.means(c.results, c.tests, c.key).get, names)] for c in shown],
+        "Measurements in the test",
+        "Means over the runs that gave each measurement, which are counted if they are not all.",
+        ["Candidate", *heads, *(f"Runs that gave {name}" for name in short)],
+        rows,
     )

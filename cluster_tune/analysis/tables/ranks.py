@@ -26,7 +26,7 @@ def by_instance(study: Study) -> Iterator[Table]:
     groups = study.groups if pooled == 1 else tuned
     if not tuned or len(groups) < 2:
         return
-    every = [pooled_by_instance(members[:pooled], len(study.job.test)) for _, members in groups]
+    every = [pooled_by_instance(members[:pooled], len(study.instances)) for _, members in groups]
     run = np.all([~np.isnan(scores.failures) for scores in every], axis=0)
     samples = [(name, scores.at(run)) for (name, _), scores in zip(groups, every, strict=True)]
     note = f"Paired by instance (n = {run.sum()}), on means over seeds"
@@ -39,13 +39,16 @@ def by_instance(study: Study) -> Iterator[Table]:
 
 
 def by_run(study: Study) -> Iterator[Table]:
-    """As the CLOIS paper does it: one calibration for each tuner, and every run as a pair."""
-    chosen = leaders(study)
+    """As the CLOIS paper does it: one calibration for each tuner, and every run as a pair.
+
+    Seeds that share an instance are not independent, so the job must ask for this.
+    """
+    chosen = leaders(study) if study.job.rank_by_run else []
     tuners = sum(candidate.tuning is not None for candidate in chosen)
     if not tuners or len(chosen) < 2:
         return
     pairs = reduce(np.intersect1d, (candidate.tests.pairs for candidate in chosen))
-    same = len(chosen) == len(study.candidates) and len(pairs) <= len(study.job.test)
+    same = len(chosen) == len(study.candidates) and len(pairs) <= len(study.instances)
     if same or not len(pairs):  # as by instance, or folders whose seeds differ
         return
     samples = [(c.name, c.by_run.at(np.searchsorted(c.tests.pairs, pairs))) for c in chosen]

@@ -88,7 +88,7 @@ def test_maximising_without_test_instances(tmp_path):
     ).ablation
     assert (found.minimal, found.relative) == ({"p1": 1, "p4": 1}, False)
     assert found.path[0].cost < found.path[1].cost < 0
-    assert found.verdicts[0].endswith("on training instances")
+    assert found.verdicts[0].endswith("on the training instances, not on unseen ones")
 
 
 @pytest.mark.parametrize("limit", [{"budget": 30}, {"budget_seconds": 5}])

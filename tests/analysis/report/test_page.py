@@ -16,7 +16,7 @@ from cluster_tune.analysis.study import studies
 from cluster_tune.analysis.tables.table import Table
 from cluster_tune.job import Command, Entry, Instance, Target
 from cluster_tune.space import Expression, Parameter, Space
-from cluster_tune.tuning.workspace import Observer
+from cluster_tune.tuning.display import Observer
 from tests.analysis.folders import bowl, job, timed_target, tune
 
 NAMES = ["<script>a</script>", "=cmd|' /C x'!A0", r"$\bad$ & 5%"]
@@ -210,7 +210,6 @@ def test_every_kind_of_parameter(tmp_path):
 def test_the_targets_environment_is_not_passed_on(tmp_path, command):
     command = replace(command, environment={"KEY": "it's secret", "PIN": "secret"})
     results = tune(tmp_path, replace(job(budget=5, test=0), target=Target(command, "/")))
-    assert "secret" in results.summary.best.command
-    page = write_report(tmp_path).read_text("utf-8")
-    assert "env KEY=… PIN=… true" in page
-    assert "secret" not in page
+    assert 'env KEY="${KEY:?}" PIN="${PIN:?}" true' in results.summary.best.command
+    write_report(tmp_path, export=tmp_path / "paper")
+    assert not [p for p in tmp_path.rglob("*") if p.is_file() and b"secret" in p.read_bytes()]

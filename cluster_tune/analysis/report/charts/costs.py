@@ -67,8 +67,8 @@ def against_default(study: Study) -> Iterator[Chart]:
     yield Chart(
         "against-default",
         f"Each calibration against the {study.baseline}",
-        f"{LEVEL:.0%} intervals, which hold for all the answers at once."
-        + " A hollow point has failed runs, which it leaves out." * failing
+        f"{LEVEL:.0%} intervals, which allow for the choice among the answers."
+        + " A hollow point has failed runs." * failing
         + f" Only the first {_ROWS} are drawn." * (len(found) == _ROWS),
         figure,
     )

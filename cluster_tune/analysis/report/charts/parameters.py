@@ -31,8 +31,8 @@ def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
     yield Chart(
         "importance",
         "Importance in the search",
-        f"How much the cost varied with each parameter among {found.calibrations:,} calibrations "
-        "that were tried. A parameter ranks high if a bad value does harm, so "
+        f"Each parameter's share of the explained variance in cost, among {found.calibrations:,} "
+        "calibrations that were tried. A parameter ranks high if bad values of it were tried, so "
         "this is not what the answer's changes are worth: `ablate` measures that. "
         "One by one, the parameters explain "
         f"{found.explained:.0%} of the variance among calibrations that the model had not seen; "
@@ -43,16 +43,16 @@ def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
     )
     best = (study.best.answer.calibration if study.best else None) or {}
     figure, grid = style.panels(len(effects[:_PANELS]))
-    reach = 1.15 * max(abs(effect.percentiles).max() for effect in effects)
+    reach = 1.15 * max(abs(effect.changes).max() for effect in effects)
     for axes, effect in zip(grid, effects, strict=False):
         _effect(axes, effect, best.get(effect.parameter.name))
         axes.set_ylim(-reach, reach)
-    figure.supylabel("Change in rank (percentile points)", fontsize="medium")
+    figure.supylabel("Change in cost (%)", fontsize="medium")
     yield Chart(
         "effects",
         "Effects",
-        "How each value moves a run's rank among the runs on the same instance, other parameters "
-        "being equal. Lower is better. The orange line is the best answer's value.",
+        "How each value moves the cost, in per cent of an instance's usual cost, other parameters "
+        "being equal. The orange line is the best answer's value.",
         figure,
     )
 
@@ -62,10 +62,10 @@ def _effect(axes: Axes, effect: Effect, best: Value | None) -> None:
     axes.axhline(0, color=GREY, linewidth=0.6)
     at: Any = best
     if parameter.numeric:
-        axes.plot(values, effect.percentiles, "o-", color=BLUE, markersize=3)
+        axes.plot(values, effect.changes, "o-", color=BLUE, markersize=3)
         _scale(axes, parameter, parameter.log and style.spans_decades(np.array(values, float)))
     else:
-        axes.bar(range(len(values)), effect.percentiles, 0.6, color=BLUE)
+        axes.bar(range(len(values)), effect.changes, 0.6, color=BLUE)
         style.name_columns(axes, values)
         at = values.index(text(best)) if best is not None and text(best) in values else None
     if at is not None:

@@ -14,7 +14,7 @@ from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.costs import leaders
 
-_ENDINGS = dict(zip(ENDINGS, (BLUE, "#9ecae6", ORANGE, GREY), strict=True))
+_ENDINGS = dict(zip(ENDINGS, (BLUE, "#9ecae6", "#009e73", ORANGE, GREY), strict=True))
 _ROWS = 30
 
 
@@ -87,7 +87,7 @@ def cactus(study: Study) -> Iterator[Chart]:
         entries.append((axes.axhline(cutoff, color=INK, linewidth=0.8, ls="--"), "cutoff"))
     if style.spans_decades(np.array(axes.dataLim.intervaly)):
         style.logarithmic(axes, "y")
-    what = "instances" if runs <= len(job.test) else "runs"
+    what = "instances" if runs <= len(study.instances) else "runs"
     axes.set(xlabel=f"Test {what} solved, of {runs}", xlim=(0, 1.02 * runs))
     axes.set_ylabel(units.heading(job, "Limit on", penalised=False))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
