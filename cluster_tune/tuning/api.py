@@ -14,6 +14,7 @@ from cluster_tune.analysis import Results, load
 from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.execution.slurm.arrays import array_task
 from cluster_tune.formats import job_from_dict, read_job
+from cluster_tune.formats.toml.target import TARGET_KEYS
 from cluster_tune.job import Budget, Cluster, Entry, Job
 from cluster_tune.space import Calibration, Value
 from cluster_tune.tuners import make_tuner
@@ -27,7 +28,6 @@ from cluster_tune.tuning.workspace import open_workspace
 Location = str | PathLike[str]
 Folders = Location | Results | Sequence[Location | Results]
 RESULTS = Path("results")
-TARGET_KEYS = ("maximise", "capping", "workdir")
 _LARGEST = 10**9
 
 

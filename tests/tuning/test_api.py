@@ -161,7 +161,7 @@ def test_a_python_targets_command_can_be_pasted(tmp_path):
 
 def test_an_abandoned_test_takes_nothing_away(moved):
     (moved / "job.toml").write_text(TESTED + "[test]\nseeds = 1\n")
-    before = run(moved).summary
+    before = run(moved, test=True).summary
     stop = cluster_tune.Observer(interruption=lambda: "enough")
     after = cluster_tune.test(moved / "out", {"mine": {"x": 1}}, observer=stop)
     assert after.summary.complete and not after.job.compare
