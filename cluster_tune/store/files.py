@@ -41,14 +41,44 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(exist_ok=True)
         try:
             yield draft
-            sync(draft)
+            _fsync(draft)
             draft.replace(path)
             sync(path.parent)
         finally:
             draft.unlink(missing_ok=True)
 
 
-def sync(path: Path) -> None:
+def write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    """Have a hidden file written, and rename it to `path` once it is on disk."""
+    # Polars refuses a table's folder that holds anything but Parquet files.
+    draft = (path.parent if path.match(_PART) else path).with_name(f".{path.name}.tmp")
+
+    def attempt() -> None:
+        try:
+            path.parent.mkdir(exist_ok=True)
+            write(draft)
+            _fsync(draft)
+            draft.replace(path)
+        except BaseException:
+            with suppress(OSError):
+                draft.unlink()
+            raise
+
+    with writing(path):
+        retried(attempt)
+        sync(path.parent)
+
+
+def sync(folder: Path) -> None:
+    """Make a folder's list of names survive the machine, where its file system can do that."""
+    try:
+        retried(lambda: _fsync(folder))
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):
+            raise
+
+
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -57,26 +87,38 @@ def sync(path: Path) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(content, default=repr) + "\n")
+    write_whole(path, lambda draft: draft.write_text(json.dumps(content, default=repr) + "\n"))
+
+
+def remove(path: Path) -> None:
+    retried(lambda: path.unlink(missing_ok=True))
+
+
+def retried(action: Callable[[], T]) -> T:
+    """Call `action`, and again for a few seconds while it meets a stale file handle.
+
+    On NFS a handle goes stale when another node replaces the file, or its server is replaced.
+    Opening the file again mends that.
+    """
+    for wait in _STALE_WAITS:
+        try:
+            return action()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+        time.sleep(wait)
+    return action()
 
 
 def patiently(path: Path, read: Callable[[], T]) -> T:
-    """Call `read`, and turn a refusal into a message. A missing file is left to the caller.
-
-    On NFS a file goes stale when another node replaces it, and reads well if opened again.
-    """
-    waits = iter(_STALE_WAITS)
-    while True:
-        try:
-            return read()
-        except (FileNotFoundError, NotADirectoryError):
-            raise
-        except OSError as error:
-            if error.errno != errno.ESTALE or (wait := next(waits, None)) is None:
-                cause = os.strerror(error.errno) if error.errno else error
-                raise StoreError(f"cannot read {path}: {cause}") from None
-            time.sleep(wait)
+    """Call `read`, and turn a refusal into a message. A missing file is left to the caller."""
+    try:
+        return retried(read)
+    except (FileNotFoundError, NotADirectoryError):
+        raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise StoreError(f"cannot read {path}: {cause}") from None
 
 
 def _if_present(path: Path, read: Callable[[], T]) -> T | None:
@@ -92,14 +134,13 @@ def exists(path: Path) -> bool:
 def newest_path(folder: Path, name: str) -> Path:
     """A file or table of a results folder: its new version, if that is not yet in place."""
     new = folder / REWRITTEN / name
-    return new if os.path.exists(new) else folder / name  # noqa: PTH110
+    return new if exists(new) else folder / name
 
 
 def move_into_place(folder: Path) -> None:
     """Finish a rewrite of the folder, if there is one to finish. Only the writer may."""
-    if not exists(folder / REWRITTEN):
-        return
-    with writing(folder):
+
+    def move() -> None:
         for new in listing(folder / REWRITTEN):
             for old in listing(folder / new.name) if new.is_dir() else ():
                 if old.match(_PART):
@@ -109,6 +150,10 @@ def move_into_place(folder: Path) -> None:
             new.replace(folder / new.name)
         sync(folder)
         (folder / REWRITTEN).rmdir()
+
+    if exists(folder / REWRITTEN):
+        with writing(folder):
+            retried(move)
 
 
 def listing(folder: Path) -> list[Path]:

@@ -44,7 +44,30 @@ def test_an_owner_on_another_node_counts_while_it_is_heard(tmp_path):
         Lock(tmp_path)
 
 
-def test_a_silent_node_loses_the_folder(tmp_path):
+def test_a_step_of_the_clock_lets_no_second_writer_in(tmp_path, monkeypatch):
+    """The other node's heartbeats seem a day old, but they go on."""
+    monkeypatch.setattr("cluster_tune.store.lock.HEARTBEAT", 2)
+    elsewhere(tmp_path, silence=86400)
+    with ThreadPoolExecutor() as threads:
+        second = threads.submit(Lock, tmp_path)
+        while not second.done():
+            os.utime(tmp_path / "lock/0-other.json", (time.time() - 86400,) * 2)
+            time.sleep(0.05)
+    assert "node-17" in str(second.exception())
+
+
+def test_a_writer_on_this_node_is_known_by_no_clock(tmp_path, monkeypatch):
+    lock, later = Lock(tmp_path), time.time() + 86400
+    monkeypatch.setattr("psutil._pslinux.boot_time", lambda: later)
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert in_use(tmp_path)
+    with pytest.raises(StoreError, match="in use"):
+        Lock(tmp_path)
+    lock.release()
+
+
+def test_a_silent_node_loses_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("cluster_tune.store.lock.HEARTBEAT", 0.02)
     elsewhere(tmp_path, silence=LEASE + 1)
     Lock(tmp_path).release()
     assert not in_use(tmp_path)
