@@ -13,7 +13,10 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the files.")],
     solver: Annotated[
         str | None,
-        typer.Option(metavar="COMMAND", help="Draft a job for this solver, from its --help."),
+        typer.Option(
+            metavar="COMMAND",
+            help="Draft a job for this solver, from its --help. The command may hold {instance}.",
+        ),
     ] = None,
     instances: Annotated[
         str | None,
@@ -35,14 +38,18 @@ def init(
     if solver is None:
         written = write_starter(folder)
     else:
+        if instances:
+            print("Trying the solver's options, on copies of the smallest instance.", flush=True)
         written, drafted = write_draft(folder, solver, help_text, instances)
+        tuned = [option for option in drafted.options if not option.refusal]
         print(
-            f"Options: {drafted.tuned} to tune for running time, {drafted.guessed} of them with a "
-            f"guess; {drafted.left_out} left out."
+            f"Options: {len(tuned)} to tune for running time, "
+            f"{sum(bool(option.guess) for option in tuned)} of them with a guess; "
+            f"{len(drafted.options) - len(tuned)} left out, each with its reason."
         )
-        if drafted.longer_help and not help_text:
-            print(f"`{solver} {drafted.longer_help}` may list more: pass its text as --help-text.")
-        elif not drafted.tuned:
+        if not instances:
+            print("None was tried. With --instances, the solver is asked which ones it accepts.")
+        if not tuned:
             print(
                 "They are comments in job.toml: uncomment those to tune, and give their values.\n"
                 "argparse shows its defaults with formatter_class=ArgumentDefaultsHelpFormatter."

@@ -21,7 +21,7 @@ OPTIONS: dict[ScenarioKind, dict[str, str]] = {
 _SETTING = re.compile(
     r"(?:^|;)[ \t]*+([\w-]++)[ \t]*+(=(?!=)|<<?-|:|(?<=[ \t])(?=[\w./$~])(?!\w+ *[\[{]))", re.M
 )
-_SHARED = ("seed", "deterministic", "instances", "execDir", "testInstances", "digits")
+_SHARED = ("seed", "deterministic", "instances", "execDir", "testInstances", "digits", "agree")
 _ESSENTIAL = {"algo", "paramfile", "run_obj"}
 _R = re.compile(
     r"""^[ \t]*+(?:(?:source|include\.scenario)\s*\(|(?:instances|execDir)\s*(?:=|<-))""", re.M

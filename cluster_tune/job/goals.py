@@ -89,7 +89,8 @@ def measured(
     A run that lacks one of them has failed for all, and so has a crash, which would otherwise
     look fast. A run that hit a limit counts if the job gives it a cost.
     """
-    if result.failed and (failure_cost is None or result.status not in ("timeout", "memout")):
+    at_limit = result.status in ("timeout", "memout", "unsolved")
+    if result.failed and (failure_cost is None or not at_limit):
         return None
     values = [
         failure_cost if result.failed and name == "cost" else result.measurement(name)

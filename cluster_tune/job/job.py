@@ -113,7 +113,8 @@ class Job:
         program = self.target.program
         own = program.metrics if isinstance(program, Command) else {}
         names = set(measurement_names(self.objectives, self.constraints)).difference(own)
-        by_machine = self.target.timed or not names.isdisjoint(MACHINE_MEASUREMENTS)
+        by_clock = self.target.timed or self.target.progress_by_clock
+        by_machine = by_clock or not names.isdisjoint(MACHINE_MEASUREMENTS)
         return self.budget.seconds is None and not by_machine
 
     @cached_property
@@ -131,6 +132,4 @@ class Job:
 
     def counted(self, result: Result) -> float | None:
         """The cost that a result counts as, in the target's sign; None if there is none."""
-        if result.status == "rejected":  # worse than any penalty
-            return None
-        return self.target.failure_cost if result.failed else result.cost
+        return self.target.counted(result)

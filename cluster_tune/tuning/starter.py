@@ -1,24 +1,24 @@
 """What `init` writes: a starter job that runs as it is, or a draft for the user's own solver."""
 
 import json
+import math
 import os
 import re
 import shlex
-import subprocess
 import sys
+from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 
-from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.help_text.job import DraftedJob, draft_job
-from cluster_tune.formats.help_text.options import parse_options
+from cluster_tune.errors import InputError
 from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
-from cluster_tune.formats.source import command_words, is_file, is_folder, read_text
+from cluster_tune.formats.source import command_words, is_file, is_folder
 from cluster_tune.space import Random
 from cluster_tune.store.files import writing
+from cluster_tune.tuning.drafting import DraftedJob, draft_job
+from cluster_tune.tuning.drafting.sandbox import PLACEHOLDER
 
 _INSTANCES, _CITIES = 10, 40
-_HELP_SECONDS = 60
 _USE = re.compile(r"(?<![a-z])(train|test)", re.IGNORECASE)  # at the start of a word in a path
 
 
@@ -44,59 +44,39 @@ def write_draft(
 ) -> tuple[list[str], DraftedJob]:
     """A job for `solver`, a command. Its instances are dealt out for training and testing."""
     words = [_from_anywhere(word) for word in command_words(solver)]
-    help_text = read_text(help_file) if help_file else _help_text(words, "--help")
-    if not help_file and not parse_options(help_text):
-        help_text = _help_text(words, "-h")
-    lists = _instance_lists(instances, folder) if instances else {}
+    if words[0].startswith("{") and not words[0].startswith("{{"):
+        raise InputError("--solver must begin with the program")
+    paths = _instance_paths(instances) if instances else []
+    lists = {
+        name: "".join(sorted(os.path.relpath(path, folder.resolve()) + "\n" for path in half))
+        for name, half in zip(
+            ("train.txt", "test.txt"), _split(paths) if paths else (), strict=False
+        )
+        if half
+    }
+    _refuse_existing(folder, ["job.toml", "tune.sh", *lists])
     lines = [f'{name.removesuffix(".txt")} = {{ list = "{name}" }}' for name in lists]
     lines = lines or [f'{use} = "instances/{use}" # put them here' for use in ("train", "test")]
-    example = Path(lists.get("train.txt", "").partition("\n")[0]).name
-    drafted = draft_job(words, help_text, "\n".join(lines), example)
-    if not drafted.tuned and not drafted.left_out:
-        ending = "".join(help_text.strip().splitlines()[-1:])  # it may be the solver's own error
-        raise InputError(
-            f"the help text, which ends in {shown(ending)}, lists no option. If the solver has "
-            "a longer one, save it and pass it as --help-text",
-            help_file,
-        )
+    smallest = min(map(Path, paths), key=lambda path: path.stat().st_size or math.inf, default=None)
+    drafted = draft_job(words, help_file, lines, smallest)
     batch = _template("tune.sh", shlex.quote(sys.executable))
     return _write(folder, {"job.toml": drafted.text, "tune.sh": batch} | lists), drafted
 
 
 def _from_anywhere(word: str) -> str:
-    """The job lies in another folder than the one that the command was typed in."""
-    is_path = ("/" in word or "." in word) and is_file(Path(word).expanduser())
-    return str(Path(word).expanduser().absolute()) if is_path else word
+    """A word of a job's command. The job lies in another folder than the current one."""
+    if ("/" in word or "." in word) and is_file(Path(word).expanduser()):
+        word = str(Path(word).expanduser().absolute())
+    if word == "{params}" or PLACEHOLDER.search(word):
+        return word
+    return word.replace("{", "{{").replace("}", "}}")
 
 
-def _help_text(words: list[str], flag: str) -> str:
-    """Solvers print it on either stream, and some then exit with an error."""
-    try:
-        return subprocess.run(
-            [*words, flag],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            timeout=_HELP_SECONDS,
-            env=os.environ | {"COLUMNS": "500"},
-        ).stdout
-    except OSError as error:
-        raise InputError(f"cannot run {words[0]}: {error.strerror}") from None
-    except subprocess.TimeoutExpired:
-        raise InputError(f"{words[0]} {flag} did not end within {_HELP_SECONDS} s") from None
-
-
-def _instance_lists(pattern: str, folder: Path) -> dict[str, str]:
+def _instance_paths(pattern: str) -> list[str]:
     found = (in_folder if is_folder(Path(pattern).expanduser()) else matching)(pattern, Path.cwd())
     if not found:
         raise InputError(f"no instances: no file matches {pattern}{accent_hint(pattern, Path())}")
-    halves = zip(("train.txt", "test.txt"), _split([each.given for each in found]), strict=True)
-    return {
-        name: "".join(sorted(os.path.relpath(path, folder.resolve()) + "\n" for path in half))
-        for name, half in halves
-        if half
-    }
+    return [each.given for each in found]
 
 
 def _split(paths: list[str]) -> tuple[list[str], list[str]]:
@@ -115,11 +95,15 @@ def _template(name: str, python: str) -> str:
     return (files(__package__) / "templates" / name).read_text("utf-8").replace("@PYTHON@", python)
 
 
-def _write(folder: Path, contents: dict[str, str]) -> list[str]:
-    """It writes nothing if any of the files exists."""
-    for name in contents:
+def _refuse_existing(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
         if (folder / name).exists():
             raise InputError("it exists already; choose another folder", folder / name)
+
+
+def _write(folder: Path, contents: dict[str, str]) -> list[str]:
+    """It writes nothing if any of the files exists."""
+    _refuse_existing(folder, contents)
     with writing(folder):
         for name, content in contents.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

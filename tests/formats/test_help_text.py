@@ -1,11 +1,12 @@
 import argparse
+import re
 import shutil
 import tomllib
 
 import pytest
 
+from cluster_tune.errors import InputError
 from cluster_tune.formats import read_job, read_space
-from cluster_tune.formats.help_text.job import draft_job
 from cluster_tune.space import Random
 from cluster_tune.tuning.starter import write_draft
 from tests.commands import cli
@@ -34,37 +35,43 @@ LIKE_CADICAL = """\
 """
 
 
+def read_draft(folder):
+    """Its [target], each tuned parameter, and the reason for each option that is left out."""
+    text = (folder / "job.toml").read_text()
+    parameters = read_space(folder / "job.toml").parameters
+    assert all(p.unset for p in parameters)
+    left_out = re.findall(r"^# (\S+) = \{.*?true \} # (.*)", text, re.MULTILINE)
+    described = {p.name: (p.describe(), p.default, p.switch) for p in parameters}
+    return tomllib.loads(text)["target"], described, dict(left_out)
+
+
 def drafted(folder, text):
-    job = draft_job(["solve"], text, 'train.names = ["a"]').text
-    space = read_space(write(folder, {"job.toml": job}) / "job.toml")
-    guessed = [
-        line.split()[0] for line in job.split("[parameters]")[1].split("\n") if "GUESS" in line
-    ]
-    described = {p.name: (p.describe(), p.default, p.switch) for p in space.parameters}
-    return tomllib.loads(job)["target"], described, guessed
+    """The draft for a solver that accepts everything."""
+    write(folder, {"help": text, "x/a": "1"})
+    write_draft(folder, "true", folder / "help", str(folder / "x"))
+    return read_draft(folder)
 
 
 def test_minisats_kind(tmp_path):
-    target, parameters, guessed = drafted(tmp_path, LIKE_MINISAT)
-    assert target["command"] == "solve {params} -rnd-seed={seed} {instance}"
-    assert (target["cost"], target["exit_codes"]) == ("cpu-time", [10, 20])
+    target, parameters, _ = drafted(tmp_path, LIKE_MINISAT)
+    assert target["command"] == "true {params} -rnd-seed={seed} {instance}"
+    assert target["cost"] == "cpu-time"
     assert parameters == {
         "greedy": ("false, true", True, "-greedy|-no-greedy"),
-        "decay": ("0.09 to 0.99", 0.9, "-decay="),
+        "decay": ("0.0 to 1.0", 0.9, "-decay="),
         "period": ("10 to 1000", 100, "-period="),
     }
-    assert guessed == ["period"]
 
 
 def test_cadicals_kind(tmp_path):
-    target, parameters, guessed = drafted(tmp_path, LIKE_CADICAL)
+    target, parameters, _ = drafted(tmp_path, LIKE_CADICAL)
     assert target["deterministic"] and "exit_codes" not in target
     assert parameters == {
+        "plain": ("false, true", False, "--plain|"),
         "greedy": ("false, true", True, "--greedy="),
         "mode": ("1, 2, 3", 3, "--mode="),
         "period": ("100 to 10000", 1000, "--period="),
     }
-    assert guessed == ["period"]
 
 
 @pytest.mark.parametrize("columns", ["50", "200"])
@@ -81,8 +88,8 @@ def test_argparses_kind(tmp_path, monkeypatch, columns):
     parser.add_argument("--tidy", action=argparse.BooleanOptionalAction, default=True, help="do")
     parser.add_argument("--name", default="run", help="a text")
     parser.add_argument("--threads", default=1, help="at once")
-    target, parameters, guessed = drafted(tmp_path, parser.format_help())
-    assert target["command"] == "solve {params} --seed {seed} --input {instance}"
+    target, parameters, _ = drafted(tmp_path, parser.format_help())
+    assert target["command"] == "true {params} --seed {seed} --input {instance}"
     assert parameters == {
         "population-size": ("5 to 500", 50, "--population-size "),
         "rate": ("0.03 to 1.0", 0.3, "--rate "),
@@ -91,7 +98,6 @@ def test_argparses_kind(tmp_path, monkeypatch, columns):
         "elite": ("false, true", False, "--elite|"),
         "tidy": ("false, true", True, "--tidy|--no-tidy"),
     }
-    assert guessed == ["population-size", "rate"]
 
 
 def test_boosts_kind(tmp_path):
@@ -107,16 +113,14 @@ def test_boosts_kind(tmp_path):
   --share arg (=0.10000000000000001)
                            Of the moves
 """
-    target, parameters, guessed = drafted(tmp_path, text)
-    assert target["command"] == "solve {params} --rng {seed} {instance}"
+    target, parameters, _ = drafted(tmp_path, text)
+    assert target["command"] == "true {params} --rng {seed} {instance}"
     assert parameters == {
         "period": ("10 to 1000", 100, "--period "),
         "greedy": ("0, 1", 1, "--greedy "),
         "move": ("swap, shift", "swap", "--move "),
         "share": ("0.01 to 1.0", 0.1, "--share "),
     }
-    assert guessed == list(parameters)
-    assert draft_job(["solve"], text, "").longer_help == "--morehelp"
 
 
 def test_descriptions_after_colons_and_values_in_brackets(tmp_path):
@@ -135,30 +139,118 @@ def test_descriptions_after_colons_and_values_in_brackets(tmp_path):
     assert drafted(tmp_path, text)[1] == {
         "move": ("swap, shift", "swap", "--move "),
         "tidy": ("false, true", True, "--tidy|--no-tidy"),
-        "depth": ("0, 1, 2", 1, "--depth="),
+        "depth": ("unset, 0, 1, 2", "unset", "--depth="),
+        "restarts": ("on, off", "on", "--restarts="),
         "i": ("0, 1, 2, 3", 2, "-i "),
     }
 
 
-def test_a_bare_flag_may_change_the_problem_so_only_argparses_is_tuned_and_marked(tmp_path):
+def test_flags_that_belong_together_are_one_parameter(tmp_path):
     text = """\
-  --max     maximise
-  --lp      read the LP format
-  --primal  use it (default)
-  --delete  the input
-  -k K      as in [1]
-  -n N      (default: 5)
+  -1, --fast   the least effort
+  -9, --best   the most
+  --tidy       tidy up
+  --no-tidy    do not
+-piv <rule>  the pivot rule
+          -piv0: the first
+          -piv1: the steepest
 """
-    assert list(drafted(tmp_path, text)[1]) == ["n"]
-    _, parameters, guessed = drafted(tmp_path, f"  -h  show this help message and exit\n{text}")
-    assert list(parameters) == guessed == ["max", "n"]
+    assert drafted(tmp_path, text)[1] == {
+        "tidy": ("unset, false, true", "unset", "--tidy|--no-tidy"),
+        "piv": ("unset, 0, 1", "unset", "-piv"),
+        "level": ("unset, 1, 9", "unset", "-"),
+    }
+
+
+FUSSY = """\
+case $1 in --help) cat <<END; exit;; esac
+  --longhelp     list more
+  --window=N     (default: 16)
+  --move=NAME    how to move
+  --rough[=N]    use the rough method [Default: 2]
+  --gone         an option of older versions
+  --lax          drop the constraints
+  --tidy         clean up afterwards
+  --notes        keep notes
+END
+for word; do case $word in
+    --longhelp) echo "  --greedy  take the first move"; exit;;
+    --window=*) test "${word#*=}" -le 50 || exit 2;;
+    --move=swap|--move=shift|--rough=*|--greedy) ;;
+    --move=*) echo "the moves are swap and shift" >&2; exit 2;;
+    --lax) value=3;;
+    --tidy) tidy=1;;
+    --notes) notes=1;;
+    -*) echo "unknown option $word";;
+    *) file=$word;;
+esac; done
+test -f "$file" || exit 1
+test -z "$tidy" || rm "$file"
+test -z "$notes" || touch "$file.notes"
+echo "Optimum: ${value:-7}"
+"""
+
+
+def tried_draft(folder, script, arguments=""):
+    """The draft for a shell script, which must leave the user's instances as they were."""
+    write(folder, {"s.sh": script, "x/a": "1", "x/b": "2"})
+    write_draft(folder / "new", f"sh {folder}/s.sh {arguments}", None, str(folder / "x"))
+    job = read_job(folder / "new/job.toml")
+    assert tried(job) < job.target.cutoff
+    assert {p.name: p.read_text() for p in (folder / "x").iterdir()} == {"a": "1", "b": "2"}
+    return read_draft(folder / "new")
+
+
+def test_the_solver_decides_what_is_drafted(tmp_path):
+    target, parameters, left_out = tried_draft(tmp_path, FUSSY)
+    assert target["command"].endswith("s.sh {params} {instance}") and "success" in target
+    assert parameters == {
+        "window": ("2 to 48", 16, "--window="),
+        "move": ("unset, swap, shift", "unset", "--move="),
+        "rough": ("unset, 1, 2, 3", "unset", "--rough="),
+        "greedy": ("false, true", False, "--greedy|"),
+    }
+    assert "unknown option --gone" in left_out["gone"]
+    assert "answer changes" in left_out["lax"]
+    assert "removes the input" in left_out["tidy"]
+    assert "writes other files" in left_out["notes"]
+
+
+HELP = 'test $1 = --help && echo "  -p N  (default: 9)" && exit\n'
+
+
+@pytest.mark.parametrize("deed", ["rm $f", "echo 3 >>$f", "touch $f.out"])
+def test_a_solver_that_touches_its_input_gets_a_copy(tmp_path, deed):
+    target, parameters, _ = tried_draft(tmp_path, f"{HELP}for f; do :; done; {deed}")
+    assert target["command"].endswith("{instance_copy}") and list(parameters) == ["p"]
+
+
+def test_a_slow_solver_is_not_waited_for_and_gets_a_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr("cluster_tune.tuning.drafting.call._BARE_SECONDS", 1)
+    write(tmp_path, {"s.sh": f"{HELP}for f; do :; done; test -f $f && sleep 99", "x/a.cnf": "1"})
+    write_draft(tmp_path, f"sh {tmp_path}/s.sh", None, str(tmp_path / "x"))
+    target, parameters, _ = read_draft(tmp_path)
+    assert target["command"].endswith("{instance_copy}") and list(parameters) == ["p"]
+    assert target["exit_codes"] == [0, 10, 20, 30]
+
+
+def test_options_go_where_the_solver_takes_them(tmp_path):
+    target, _, _ = tried_draft(tmp_path, f"{HELP}test -f $1")
+    assert target["command"].endswith("s.sh {instance} {params}")
+
+
+def test_a_command_that_fails_is_refused_with_a_way_out_that_works(tmp_path):
+    script = f'{HELP}for f; do :; done; test $1 = go -a -f $f || {{ echo "go where?"; exit 1; }}'
+    with pytest.raises(InputError, match=r"go where.*Give the whole command"):
+        tried_draft(tmp_path, script)
+    assert list(tried_draft(tmp_path, script, "go {instance}")[1]) == ["p"]
 
 
 def test_a_solver_without_a_long_help_option_is_asked_for_the_short_one(tmp_path):
-    write(tmp_path, {"s.sh": 'test $1 = -h && echo "  -p N  (default: 9)"', "x/a.cnf": ""})
+    write(tmp_path, {"s.sh": 'test $1 = -h && echo "  -p N  (default: 9)"; :', "x/a.cnf": ""})
     write_draft(tmp_path / "new", f"sh {tmp_path}/s.sh", None, str(tmp_path / "x"))
     job = read_job(tmp_path / "new/job.toml")
-    assert (job.space.default, job.target.program.exit_codes) == ((9,), (10, 20))
+    assert job.space.default == (9,)
 
 
 def test_odd_options_give_a_valid_job_and_none_goes_unmentioned(tmp_path):
@@ -170,13 +262,13 @@ def test_odd_options_give_a_valid_job_and_none_goes_unmentioned(tmp_path):
   --mix MIX            as in [0.9, 0.1] (default: -0.5)
   --kind [a|b]         [default: b]
   --fast / --no-fast   [default: no-fast]
-  --sizes N [N ...]    (default: [1, 2])
+  --sizes N [N ...]    (default: [])
   --steps STEPS        Default: 1,000
   --max-iter MAX_ITER  (default: 100)
   --dry-run            do nothing
 """
-    target, parameters, _ = drafted(tmp_path, text)
-    assert target["command"] == "solve {params} --seed {seed} {instance}"
+    target, parameters, left_out = drafted(tmp_path, text)
+    assert target["command"] == "true {params} --seed {seed} {instance}"
     assert parameters == {
         "model_lr": ("0.001 to 0.1", 0.01, "--model.lr "),
         "params_": ("2 to 200", 20, "--params "),
@@ -184,14 +276,15 @@ def test_odd_options_give_a_valid_job_and_none_goes_unmentioned(tmp_path):
         "kind": ("a, b", "b", "--kind "),
         "fast": ("false, true", False, "--fast|--no-fast"),
     }
-    left_out = (tmp_path / "job.toml").read_text().split("# Left out:\n")[1].splitlines()
-    names = [line.split()[1] for line in left_out]
-    assert names == ["random-seed", "sizes", "steps", "max-iter", "dry-run"]
+    assert list(left_out) == ["random-seed", "seed_", "sizes", "steps", "max-iter", "dry-run"]
 
 
 @pytest.mark.parametrize(
     ("text", "domain"),
-    [("--a=0..5  x [none]", "0 to 5"), ("-a = <uint32> [1 .. umax] (default: 3)", "1 to 30")],
+    [
+        ("--a=0..5  x [none]", "unset, 0, 1, 2, 3, 4, 5"),
+        ("-a = <uint32> [1 .. umax] (default: 3)", "1 to 30"),
+    ],
 )
 def test_a_word_may_stand_where_a_number_should(tmp_path, text, domain):
     assert drafted(tmp_path, text)[1]["a"][0] == domain

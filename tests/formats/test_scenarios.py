@@ -58,6 +58,13 @@ def test_crace_gets_both_bounds_and_only_under_capping(folder):
     assert irace(folder, more).target.program.words[-2] == "{instance}"
 
 
+def test_a_scenario_can_turn_the_comparison_of_verdicts_off(folder):
+    assert irace(folder).target.agree == smac(folder).target.agree == {}
+    assert irace(folder, "agree = false").target.agree is None
+    for line in ("agree = false", "check-sat-consistency = false", "verifySAT false"):
+        assert smac(folder, line).target.agree is None
+
+
 def test_smac_needs_no_equals_signs(folder):
     plain = smac(folder)
     text = re.sub(" *= *", " ", SMAC_SCENARIO)
@@ -155,7 +162,7 @@ def test_a_smac_scenario(folder):
         True,
     )
     assert job.train[1].extra == ("--size 3",)
-    assert job.notices[0].startswith("No features are used, as there is no file")
+    assert "feature_file" in job.notices[-1]
 
 
 def test_a_mistyped_setting_is_offered_in_its_usual_spelling(folder):
@@ -163,10 +170,8 @@ def test_a_mistyped_setting_is_offered_in_its_usual_spelling(folder):
         smac(folder, "cuttof_time = 5")
 
 
-def test_smac_features_and_capping(folder):
-    job = smac(folder, "feature_file = f", f="name,size\nother/c d.tsp,1\nother/e.tsp,2\n")
-    assert [i.features for i in job.train] == [(1,), (2,)]
-    assert job.target.capping
+def test_smac_capping(folder):
+    assert smac(folder).target.capping
     assert not smac(folder, "adaptive-capping = false").target.capping
     assert not smac(folder, "run_obj = quality").target.capping
 

@@ -1,6 +1,7 @@
 """The Python target that stands for an irace `targetRunner` which is an R function."""
 
 import math
+import secrets
 import zlib
 from collections.abc import Mapping
 from functools import cache
@@ -31,7 +32,7 @@ def run(
     if most and cap is not None:
         bound = min(most, rounded_up(cap, settings["boundDigits"]))
     experiment = {
-        "id_configuration": _number(sorted(calibration.items())),
+        "id_configuration": secrets.randbelow(2**31 - 1) + 1,  # runners name their files by it
         "id_instance": _number(instance),
         "seed": seed,
         "instance": instance,
@@ -65,5 +66,5 @@ def _session(script: str) -> Session:
 
 
 def _number(thing: object) -> int:
-    """An ID that every worker gives to the same calibration or instance."""
+    """An ID that every worker gives to the same instance."""
     return zlib.crc32(repr(thing).encode()) % (2**31 - 1) + 1

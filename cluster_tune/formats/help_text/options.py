@@ -1,183 +1,187 @@
-"""The options in a help text, as MiniSat, CaDiCaL, argparse, Boost and GNU programs list them."""
+"""The options that a help text seems to list.
+
+No help text can be read reliably, so all of this is only a suggestion, for the solver to confirm.
+"""
 
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Value
 
-FROM_PROSE = "that these are its values"
-BARE_FLAG = "that it changes only the speed"
+NUMBER = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 
-_NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
-_TRUTH = {"on": True, "true": True, "off": False, "false": False}
-
-_MINISAT_FLAG = re.compile(r"(-[\w-]+), (-no-[\w-]+)\s+\(default: (on|off)\)(.*)")
-_MINISAT_NUMBER = re.compile(
-    r"(-[\w-]+)\s*= <(\w+)>\s*([\[(])\s*(\S+)\s*\.\.\s*(\S+?)([\])]) \(default: (\S+)\)(.*)"
+_TRUTH = dict.fromkeys(("on", "true", "yes", "enabled"), True)
+_TRUTH |= dict.fromkeys(("off", "false", "no", "disabled"), False)
+_FLAG = r"--?[A-Za-z?][\w.-]*+"
+_GROUP = r"<[^>\n]*>|\{[^}\n]*\}|\[[^]\n]*\]"
+# What stands for a flag's value: `=N`, `[=N]`, `#`, ` <int>`, ` FILE`, or one word before a gap.
+_METAVAR = (
+    rf"\[=\S*\]|[=:](?:{_GROUP}|,(?![ -])|[^\s,])+|#| ?(?:{_GROUP})"
+    r"| [A-Z#][A-Z\d_.#]*(?![a-z])| [a-z][\w.|]*(?=  |\n|$|, -| \(=| :)"
 )
-_CADICAL = re.compile(rf"(--[\w-]+)=(?:<?bool>?|({_NUMBER})\.\.\.?({_NUMBER})?)\s+(.*)\[(\S+)\]")
-_FLAG = r"--?[A-Za-z][\w.-]*+"
-_METAVAR = r"(?:[ =](?![/-])(?>(?:\{[^{}]*\}|\[[^][\s]*\]|[^\s,])+))"  # it stands for the value
-_GENERAL = re.compile(rf"((?>(?:{_FLAG}(?>{_METAVAR}*)(?:, ?| / )?)+))(?:\s\s+(.*))?")
-# Other libraries' spellings, and argparse's for the same.
+_FORM = re.compile(rf"({_FLAG})({_METAVAR})?(?:(?:, *| *[|/] *| or | )(?=-))?")
+# Other ways to begin an entry, and the usual way to say the same.
 _DIALECTS = (
     (rf"^({_FLAG}) \[ ({_FLAG}) \]", r"\1, \2"),  # -r [ --random ]
-    (r"^(\S+(?: \S+)? arg) \(=(\S*)\)\s*(.*)", r"\1  \3 (default: \2)"),  # --rate arg (=0.5)
+    (rf"^({_FLAG}) += <", r"\1=<"),  # -decay = <double>
     (r"^--\[no-?\]([\w-]+)", r"--\1, --no-\1"),  # --[no-]tidy
-    (rf"^({_FLAG})\[(=\S*)\]", r"\1\2"),  # --level[=N]
-    (r"^(\S+(?: \S+)?? *: (?:\S+ )+)\[([\w.+]+)\](  .*|$)", r"\1\3 (default: \2)"),  # : words [3]
-    (r"^(\S+(?: \S+)??) *: ", r"\1  "),  # --level=N : description
+    (r"(?s)^--([\w-]+)(\s.*)\[\*\]", r"--\1, --no-\1\2"),  # --tidy  a star marks a flag's opposite
 )
-# Values within a description. After a `<field>`, they would be those of a part of the value.
-_LISTED = re.compile(r"[^<]*?\{((?:[\w.+-]+ ?[,|] ?)+[\w.+-]+)(?:\|<\w+>)?\}")
-_CHOICES = re.compile(r".(?:\{(.*)\}|\[(.*\|.*)\])")
-_DEFAULT = re.compile(
-    r"""\bdefaults?(?: value)?(?: is| to)?[:=\s]\s*['"]?([\w.+-]*\w)(?!\w|,\d)""", re.I
+_START = re.compile(rf"{_FLAG}|--\[no|-#|-\d *\.\.")
+_LEVELS = re.compile(r"-(?:#|(\d) *\.\.+ *-(\d+))")  # -0 ... -9
+_DIGIT_FLAG = re.compile(r"^ *-(\d\d?)[, ]", re.MULTILINE)
+_SETTING = re.compile(r"\[module\] (\w+)|^ +([\w.]+) \(([a-z ]+)\)( .*\(default: .*)", re.M)
+_ABBREVIATED = re.compile(r"\b([A-Za-z]\w*)\((\w+)\)")  # cuts(OnOff)
+_CHOICES = re.compile(r"(?:^\W*|\{)((?:[\w.+-]+ ?[,|] ?)+[\w.+-]+)(?:\W*$|(?:\|<\w+>)?\})")
+_VALUE = r"""['"`]?([\w.+-]*\w)(?!\w|[,:]\d)['"]?"""
+_DEFAULTS = (
+    rf"{_VALUE} \* default",
+    rf"(?i)\bdefaults?(?:[a-z ]{{0,25}}? is| value| to)?[:=\s]\s*{_VALUE}",
+    rf"{_VALUE} (?:by default|\(default\)|== default)",
+    rf"(?:\(=|\bcurrent +|\bremains ){_VALUE}",
+    rf"\[{_VALUE}(?: \(\w+\))?\]",
 )
-_BOUNDS = re.compile(
-    rf"(?:\[|^.\{{)({_NUMBER})\s*(?:,|-|\.\.)\s*({_NUMBER})[]}}]"
-    rf"|between ({_NUMBER}) and ({_NUMBER})"
+_RANGE = re.compile(
+    rf"(?:^\W*|[\[({{] *|between |from |range\D{{0,20}}?)({NUMBER})\s*(?:,|-|\.\.+|and|to)\s*"
+    rf"({NUMBER}|inf|\w?max)(?=\W*$|[^\w.]|\.\s)"
 )
+_NUMBERED = re.compile(r"(?<![^\s(])(\d\d?)(?:[:=)] ?[A-Za-z]| = )")  # 0: off, 1: fast
 
 
 @dataclass(frozen=True)
 class Option:
-    """What a help text says of one option. `kind` is None where it does not say."""
+    """What is believed of one option. It has `values`, or else perhaps a range."""
 
     name: str
     switch: str  # as a job writes it
-    kind: Literal["boolean", "integer", "real", "list"] | None
-    default: Value | None = None
     description: str = ""
+    metavar: str = ""  # what stands for its value; a bare flag has none
+    default: Value | None = None
     values: tuple[Value, ...] = ()
-    low: float = -math.inf
-    high: float = math.inf
-    open_ends: tuple[bool, bool] = (False, False)  # whether `low` and `high` are excluded
-    guess: str = ""  # what the text does not say, and was assumed
+    ends: tuple[float, float] | None = None  # the range
+    real: bool = False
+    guess: str = ""  # what the user should look at
+    refusal: str = ""  # why it is left out
 
 
 def parse_options(text: str) -> list[Option]:
-    """A solver that lists ranges for its options has flags too, which are not for tuning."""
-    entries = list(_entries(text))
-    found = [option for entry in entries if (option := _minisat(entry) or _cadical(entry))]
-    found = found or [option for entry in entries if (option := _general(entry))]
-    first: dict[str, Option] = {}  # a later line with the same flag is an example of its use
-    return [option for option in found if first.setdefault(option.name, option) is option]
+    """A later entry with the same name is an example of its use, and is dropped."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", text).expandtabs()
+    found = [*filter(None, map(_option, _entries(text))), *_settings(text)]
+    if len(digits := tuple(sorted({*map(int, _DIGIT_FLAG.findall(text))}))) > 1:
+        found.append(Option("level", "-", "flags such as -1", "#", values=digits))
+    options: dict[str, Option] = {}
+    for option in found:
+        options.setdefault(option.name, option)
+    for name, on in list(options.items()):  # --tidy and --no-tidy, each in an entry of its own
+        off = options.get(f"no-{name}", on)
+        if off is not on and on.switch.endswith("|") and not off.metavar:
+            del options[off.name]
+            options[name] = replace(on, switch=on.switch + off.switch.strip("|"), default=None)
+    return list(options.values())
 
 
 def _entries(text: str) -> Iterator[str]:
-    """Each line that starts with a flag, joined with the more indented lines that follow it."""
+    """Each line that starts with a flag, with the more indented lines that follow it."""
     entry, indent = "", 0
-    for line in re.sub(r"\x1b\[[\d;]*m", "", text).expandtabs().splitlines():
+    for line in text.splitlines():
         content, depth = line.strip(), len(line) - len(line.lstrip())
-        is_flag = re.match(rf"{_FLAG}|--\[no", content) and not (entry and depth > indent + 8)
+        is_flag = _START.match(content) and not (entry and depth > indent + 8)
         if content and entry and depth > indent and not is_flag:
-            entry += f"  {content}"
+            entry += f"\n{content}"
         elif content:
             yield entry
             entry, indent = content if is_flag else "", depth
     yield entry
 
 
-def _end(text: str, unlimited: float) -> float:
-    """An end of a range. A word, such as `imax` or `inf`, says that there is none."""
-    number = spelled_number(text)
-    return unlimited if number is None else number
+def _settings(text: str) -> Iterator[Option]:
+    """Settings that are listed without dashes: by module as in Z3, or by name alone as in CBC."""
+    module = ""
+    for match in _SETTING.finditer(text):
+        module = f"{match[1]}." if match[1] else module
+        if name := match[2] and module + match[2]:
+            yield described(Option(name, f"{name}=", match[4], match[3]))
+    for block in re.findall(r"(?m)^\w.* parameters:((?:\n .*)+)", text):
+        for name in _ABBREVIATED.sub(r"\1\2", block).split() if _ABBREVIATED.search(block) else ():
+            yield Option(name, f"-{name} ", metavar="value")
 
 
-def _minisat(entry: str) -> Option | None:
-    if match := _MINISAT_FLAG.fullmatch(entry):
-        on, off, default, said = match.groups()
-        return Option(on[1:], f"{on}|{off}", "boolean", _TRUTH[default], _tidy(said))
-    if match := _MINISAT_NUMBER.fullmatch(entry):
-        flag, kind, left, low, high, right, default, said = match.groups()
-        return Option(
-            flag[1:],
-            f"{flag}=",
-            "integer" if "int" in kind else "real",
-            spelled_number(default),
-            _tidy(said),
-            low=_end(low, -math.inf),
-            high=_end(high, math.inf),
-            open_ends=(left == "(", right == ")"),
-        )
+def _option(entry: str) -> Option | None:
+    if levels := _LEVELS.match(entry):
+        return described(Option("level", "-", entry[levels.end() :], "..".join(levels.groups(""))))
+    for dialect, usual in _DIALECTS:
+        entry = re.sub(dialect, usual, entry)
+    forms, end = dict[str, str](), 0
+    while match := _FORM.match(entry, end):
+        forms[match[1]], end = match[2] or "", match.end()
+    if not forms:
+        return None
+    negated = {flag: re.sub("^-+", r"\g<0>no-", flag) for flag in forms}
+    flag = max(forms, key=lambda flag: (flag not in negated.values(), len(flag)))
+    name, said = flag.lstrip("-"), entry[end:].lstrip(" :\n")
+    if metavar := forms[flag] or max(forms.values(), key=len):
+        if len(numbered := re.findall(rf"(?m)^{re.escape(flag)}(\d+):", said)) > 1:  # -piv0: first
+            return Option(
+                name, flag, said, metavar, values=tuple(dict.fromkeys(map(int, numbered)))
+            )
+        sign = metavar.removeprefix("[")[0] if metavar[0] not in "#<{" else ""
+        switch = flag + (sign if forms[flag] or len(flag) < 3 else sign or " ")
+        option = described(Option(name, switch, said, metavar.lstrip(" =:")))
+        if metavar.startswith("[="):  # it may turn a mode on, whose default holds only then
+            x, plain = option.default, not option.values and not option.ends
+            near = (x - 1, x, x + 1) if isinstance(x, int) and plain else ()
+            return replace(option, default=None, values=option.values or near)
+        return option
+    if negated[flag] not in forms:
+        return Option(name, f"{flag}|", said, default=False, values=(False, True))
+    truths = _TRUTH | {name: True, f"no-{name}": False}
+    default = next((truths[word] for word in _stated(said.lower()) if word in truths), None)
+    return Option(name, f"{flag}|{negated[flag]}", said, default=default, values=(False, True))
+
+
+def described(option: Option, more: str = "") -> Option:
+    """The option with the values, range and default that its texts, and `more`, seem to state."""
+    said, metavar = f"{option.description}\n{more}".strip(), option.metavar
+    stated = list(_stated(said))
+    if "bool" in metavar.lower() or stated[:1] in (["true"], ["false"], ["True"], ["False"]):
+        default = next((_TRUTH[word] for word in map(str.lower, stated) if word in _TRUTH), None)
+        return replace(option, values=(False, True), default=default)
+    if ".." not in metavar and (
+        choices := _CHOICES.search(metavar) or _CHOICES.search(f"x {said}")
+    ):
+        return listing(option, re.split(" ?[,|] ?", choices[1]), more)
+    word = next((word for word in stated if spelled_number(word) is not None), None)
+    known = [float(word)] if word and abs(float(word)) < 1e300 else []
+    ends = _ends(metavar) or _ends(f"x {said}")
+    listed = [int(digit) for digit in _NUMBERED.findall(said)]
+    if not ends and len(set(listed)) > 1 and max(known, default=0) <= max(listed):
+        ends = min(listed + known), max(listed)
+    if metavar == "arg" and not ends and word in ("0", "1"):  # Boost's false and true
+        ends = 0, 1
+    real = bool(re.search(r"float|double|real|decimal| \d+\.\d+$", f"{metavar.lower()} {word}"))
+    real |= any(x % 1 > 0 for x in (*known, *(ends or ())))
+    number = None if not known else known[0] if real else round(known[0])
+    return replace(option, default=number, ends=ends, real=real)
+
+
+def listing(option: Option, words: list[str], more: str = "") -> Option:
+    """The option with these values, and the one of them that is said to be its default."""
+    stated = _stated(f"{option.description}\n{more}")
+    default = next((word for word in stated if word in words), None)
+    return replace(option, values=tuple(dict.fromkeys(words)), default=default)
+
+
+def _stated(said: str) -> Iterator[str]:
+    """Whatever is called a default, the likeliest first. argparse adds its own after the prose."""
+    return (word for pattern in _DEFAULTS for word in reversed(re.findall(pattern, said)))
+
+
+def _ends(text: str) -> tuple[float, float] | None:
+    if match := _RANGE.search(text):
+        low, high = float(match[1]), math.inf if match[2][0].isalpha() else float(match[2])
+        return (low, high) if low < high else None
     return None
-
-
-def _cadical(entry: str) -> Option | None:
-    if not (match := _CADICAL.fullmatch(entry)):
-        return None
-    flag, low, high, said, default = match.groups()
-    if low is None:
-        stated = _TRUTH.get(default, default == "1")
-        return Option(flag[2:], f"{flag}=", "boolean", stated, _tidy(said))
-    number, low, high = spelled_number(default), float(low), float(high or "inf")
-    whole = all(math.isinf(x) or x % 1 == 0 for x in (number or 0, low, high))
-    option = Option(flag[2:], f"{flag}=", "integer" if whole else "real", number, _tidy(said))
-    return replace(option, low=low, high=high)
-
-
-def _general(entry: str) -> Option | None:
-    """argparse's `-t T, --temperature T  description (default: 10)`, and others like it."""
-    for dialect, argparses in _DIALECTS:
-        entry = re.sub(dialect, argparses, entry)
-    if not (match := _GENERAL.fullmatch(entry)):
-        return None
-    said, forms = _tidy(match[2] or ""), dict(re.findall(rf"({_FLAG})({_METAVAR}*)", match[1]))
-    flag = max(forms, key=lambda f: (not f.startswith("--no-"), len(f)))
-    metavar = forms[flag] or max(forms.values(), key=len)
-    # The last default is the one that argparse adds, and the others are the author's prose.
-    name, stated = flag.lstrip("-"), ["None", *_DEFAULT.findall(said)][-1]
-    default = None if stated == "None" else _value(stated)
-    if not metavar:
-        if f"--no-{name}" in forms:
-            named = {name: True, f"no-{name}": False}.get(stated)
-            known = default if isinstance(default, bool) else named
-            return Option(name, f"{flag}|--no-{name}", "boolean", known, said)
-        guess = BARE_FLAG * (default is None)
-        return Option(name, f"{flag}|", "boolean", False, said, guess=guess)
-    option = Option(name, flag + metavar[0], None, default, said)
-    if ".." not in metavar and (choices := _CHOICES.fullmatch(metavar)):
-        return _one_of(choices[1] or choices[2] or "", option, stated)
-    if listed := _LISTED.match(re.sub(r"<\w+>: ", "", said, count=1)):
-        return replace(_one_of(listed[1], option, stated), guess=FROM_PROSE)
-    if " " in metavar[1:] or isinstance(default, bool | str):  # several values, or a text
-        return option
-    return _numeric(option, metavar)
-
-
-def _one_of(choices: str, option: Option, stated: str) -> Option:
-    words = tuple(dict.fromkeys(word.strip() for word in re.split("[,|]", choices)))
-    return replace(option, kind="list", values=words, default=stated if stated in words else None)
-
-
-def _numeric(option: Option, metavar: str) -> Option:
-    bounds = _BOUNDS.search(metavar) or _BOUNDS.search(option.description)
-    ends = [_end(end, math.inf) for end in bounds.groups() if end] if bounds else []
-    ends = ends if ends and ends[0] < ends[1] else []  # or else they are some other two numbers
-    numbers = [*ends, *([] if option.default is None else [option.default])]
-    if not numbers:
-        return option
-    kind = metavar[1:].strip("<>").lower()
-    fractions = any(type(x) is float for x in numbers)
-    if kind == "arg" and numbers in ([0], [1]) and not fractions:  # Boost's false and true
-        return replace(option, kind="integer", low=0, high=1, guess="that it is off or on")
-    shares = ends == [0, 1] and not _BOUNDS.search(metavar)
-    real = kind in ("float", "double") or shares or fractions
-    low, high = ends or (-math.inf, math.inf)
-    typed = real or kind in ("int", "integer") or _BOUNDS.search(metavar)
-    guess = "" if typed else "that it takes only whole numbers"
-    return replace(option, kind="real" if real else "integer", low=low, high=high, guess=guess)
-
-
-def _value(text: str) -> Value:
-    number = spelled_number(text)
-    return _TRUTH.get(text.lower(), text) if number is None else number
-
-
-def _tidy(text: str) -> str:
-    return " ".join(text.split())

@@ -14,7 +14,7 @@ from cluster_tune.space.expression import compile_expression
 _TOKEN = re.compile(rf"""{QUOTED}|#[^\n]*|[^][(){{}}"'#;\n]++|.""", re.DOTALL)
 _ASSIGNMENT = re.compile(r"([\w.]++)\s*+(?:<<?-|=(?!=))(.*)", re.DOTALL)
 _HARMLESS = re.compile(r"(?:library|require|suppress\w+|options|cat|print|message)\s*\(")
-_CONSTANTS = {"TRUE": 1, "T": 1, "FALSE": 0, "F": 0, "NULL": None, "NA": None}
+_CONSTANTS = {"TRUE": 1, "T": 1, "FALSE": 0, "F": 0, "false": 0, "NULL": None, "NA": None}
 _CONSTANTS |= dict.fromkeys(("NA_integer_", "NA_real_", "NA_character_"))
 _ESCAPES = {"n": "\n", "t": "\t"}
 

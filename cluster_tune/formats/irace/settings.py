@@ -26,7 +26,7 @@ _PATHS = """parameterFile forbiddenFile configurationsFile execDir trainInstance
     trainInstancesFile testInstancesDir testInstancesFile targetRunner targetRunnerLauncher
     targetEvaluator"""
 _NUMBERS = """digits targetRunnerRetries targetRunnerTimeout aclib deterministic maxExperiments
-    minExperiments maxTime seed capping elitist boundMax boundDigits boundPar parallel"""
+    minExperiments maxTime seed capping elitist boundMax boundDigits boundPar parallel agree"""
 _OTHERS = """targetRunnerLauncherArgs targetCmdline instances testInstances parameters
     initConfigurations forbiddenExps repairConfiguration testType"""
 # These only steer irace's own search or output.
@@ -151,7 +151,7 @@ class IraceSettings(Settings):
 def _typed(key: str, value: object) -> object:
     """irace takes "" as not set, and a number in quotes as that number."""
     if isinstance(value, str) and key in NUMBERS:
-        flag = {"TRUE": 1, "FALSE": 0, "NA": None, "": None}.get(value, value)
+        flag = {"TRUE": 1, "FALSE": 0, "NA": None, "": None}.get(value.upper(), value)
         return flag if (number := spelled_number(value)) is None else number
     return None if value == "" else value
 

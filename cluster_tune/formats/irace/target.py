@@ -63,6 +63,7 @@ def read_target(settings: IraceSettings, workdir: Path, space: Space) -> Target:
         cutoff=cutoff,
         failure_cost=par * bound if bound and capping else None,
         capping=capping,
+        agree=None if settings["agree"].whole(0, 1, default=1) == 0 else {},
     )
 
 

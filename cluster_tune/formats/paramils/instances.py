@@ -1,4 +1,4 @@
-"""The instances of a ParamILS or SMAC scenario, and their features."""
+"""The instances of a ParamILS or SMAC scenario."""
 
 import csv
 import os
@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cluster_tune.formats.instances import line_name, some
-from cluster_tune.formats.instances.features import read_features, with_features
+from cluster_tune.formats.instances import line_name
+from cluster_tune.formats.instances.features import read_features
 from cluster_tune.formats.instances.folders import in_folder
 from cluster_tune.formats.instances.lists import Listed, check_paths, find, listed_lines, words_of
 from cluster_tune.formats.node import Node
@@ -82,21 +82,6 @@ class InstanceReader:
         """Without a list, SMAC trains on the instances of the feature file."""
         node = self._settings["feature_file"]
         return list(map(self._instance, read_features(node.file(self._path(node))) if node else ()))
-
-    def with_features(self, train: tuple[Instance, ...]) -> tuple[Instance, ...]:
-        """Features only guide the search, so a tuning goes ahead without them."""
-        node = self._settings["feature_file"]
-        if self._settings.flag("skip_features") or not node:
-            return train
-        if not is_file(path := self._path(node)):
-            self._notices.append(f"No features are used, as there is no file {path}.")
-            return train
-        with node.blame():
-            found = with_features(train, read_features(path))
-        if missing := some([instance.name for instance in found if not instance.features]):
-            self._notices.append(f"No features are used, as {path.name} has no row for {missing}.")
-            return train
-        return tuple(found)
 
 
 def _cells(line: str, folders: Sequence[Path]) -> list[str]:

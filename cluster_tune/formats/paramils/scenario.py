@@ -78,7 +78,7 @@ class ParamIlsScenario:
         paramils = settings.only_paramils and not any(p.numeric for p in space.parameters)
         reader = InstanceReader(settings, self.root, workdir, notices)
         listed = reader.listed("", paramils) or reader.of_features()
-        train = reader.with_features(instances.distinct(listed, "training", notices))
+        train = instances.distinct(listed, "training", notices)
         test = instances.distinct(reader.listed("test_", paramils), "test", notices)
         with settings["test_instance_file"].blame():
             instances.check_sets(train, test, notices)
@@ -174,6 +174,7 @@ class ParamIlsScenario:
             cutoff=cutoff,
             memory_mb=settings.limit("memory_limit"),
             failure_cost=settings.cost("cost_for_crash") if cost == "reported" else failure_cost,
+            agree={} if settings.flag("agree", default=True) else None,
             capping=settings.flag("capping", default=True) and cost != "reported",
         )
 

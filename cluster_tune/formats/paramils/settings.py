@@ -33,12 +33,12 @@ _SPELLINGS = {
     "test_instance_suffix": "testinstancesuffix testinstanceregex",
     "use_instances": "useinstances",
     "feature_file": "featurefile instancefeaturefile featurefn traininstancefilewithfeatures",
-    "skip_features": "skipfeatures ignorefeatures",
     "cost_for_crash": "costforcrash transformcrashedqualityvalue",
     "transform_crashed": "transformcrashedquality",
     "retries": "retrycrashedcount retrycrashedruncount retrytargetalgorithmruncount",
     "memory_limit": "memorylimit",
     "capping": "adaptivecapping ac pruning",
+    "agree": "agree checksatconsistency verifysat",
     "seed": "seed numrun",
     "initial_incumbent": "initialincumbent",
     "initial_challengers": "initialchallengers",
@@ -68,8 +68,8 @@ _STEERING = """approach validn userunlog outdir outputdir outputdirectory tempor
     maxits mintime bm ps r rwprob outputlevel rungroup validation dovalidation numvalidationruns
     cores clicores consoleloglevel loglevel verbose mode execmode abortonfirstruncrash abortoncrash
     maxincumbentruns intensificationpercentage numberofiterations iterationlimit numiterations
-    sharedmodelmode checksatconsistency checksatconsistencyexception checkinstancesexist
-    validationseed seedoffset"""
+    sharedmodelmode checksatconsistencyexception checkinstancesexist
+    validationseed seedoffset skipfeatures ignorefeatures"""
 OPTIONS = KEYS | {spelling: spelling for spelling in _STEERING.split()}
 # The only lines that ParamILS reads. A file with any other was written for SMAC.
 _PARAMILS_LINE = re.compile(
@@ -84,7 +84,7 @@ class ParamIlsSettings(Settings):
 
     def __init__(self, text: str, file: Path, options: Mapping[str, str]) -> None:
         super().__init__(file)
-        self.only_paramils = not any(option.startswith("--") for option in options)
+        self.only_paramils = not any(o.startswith("--") and o != "--agree" for o in options)
         for line, content in _joined_lines(text):
             match = re.fullmatch(r"([\w.-]++)(?:\s*+[=:]|\s)(.*)", content)
             if match is None:
@@ -92,7 +92,7 @@ class ParamIlsSettings(Settings):
             name, value = match[1], re.split(r"\s#", match[2])[0].strip()
             key = KEYS.get(folded(name), name)
             self.add(key, name, _typed(key, value), line)
-            self.only_paramils &= bool(_PARAMILS_LINE.fullmatch(name))
+            self.only_paramils &= name == "agree" or bool(_PARAMILS_LINE.fullmatch(name))
             if folded(name) not in OPTIONS and suggestion(folded(name), KEYS, cutoff=0.9):
                 usual = (key if folded(key) == word else word for word, key in KEYS.items())
                 raise InputError(f"unknown setting '{name}'{suggestion(name, usual)}", file, line)
