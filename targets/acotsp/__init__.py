@@ -1,7 +1,8 @@
 """ACOTSP: five ant colony algorithms with local search, for the symmetric TSP."""
 
 import math
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 
 from ..compilation import compile_once
 from ..settings import Setting, read_settings
@@ -17,7 +18,9 @@ _PAPER_SECONDS = 5
 _MOST_TOURS = 10**15
 
 
-def prepare(instance: str, optima: str | None = None, **limits: object) -> None:
+def prepare(
+    instance: str, optima: str | None = None, progress: bool = False, **limits: object
+) -> None:
     """Load the kernels, the instance and its reference length, so that no run pays for them."""
     _read_limits(limits)
     load(instance)
@@ -30,19 +33,38 @@ def run(
     instance: str,
     seed: int,
     optima: str | None = None,
+    progress: bool = False,
+    fidelity: float | None = None,
     **limits: object,
-) -> float:
-    """The best tour's gap in per cent: to its optimum in `optima`, or else to a lower bound."""
-    prepare(instance, optima, **limits)
-    reference = reference_length(instance, optima)
-    length = solve(calibration, instance, seed, **limits).length
-    return 100 * (length - reference) / max(1, reference)
+) -> float | Iterator[tuple[float, float]]:
+    """The best tour's gap in per cent: to its optimum in `optima`, or else to a lower bound.
+
+    Its effort, for `progress` and `fidelity`, is in seconds if `limits` has them, else in tours.
+    """
+    unit = "seconds" if "seconds" in limits or not (limits or fidelity) else "tours"
+    limits |= {unit: fidelity} if fidelity else {}
+    prepare(instance, optima, progress, **limits)
+    reference, start = reference_length(instance, optima), time.thread_time()
+    steps = (
+        (
+            best.tours if unit == "tours" else time.thread_time() - start,
+            100 * (best.length - reference) / max(1, reference),
+        )
+        for best in _search(calibration, instance, seed, limits)
+    )
+    return steps if progress else [*steps][-1][1]
 
 
 def solve(
     calibration: Mapping[str, object], instance: str, seed: int, **limits: object
 ) -> Solution:
     """The best tour within `seconds` of CPU time or a number of `tours`, whichever ends first."""
+    return [*_search(calibration, instance, seed, limits)][-1]
+
+
+def _search(
+    calibration: Mapping[str, object], instance: str, seed: int, limits: Mapping[str, object]
+) -> Iterator[Solution]:
     seconds, tours = _read_limits(limits)
     graph = load(instance)
     parameters = read_parameters(calibration, len(graph.distances))
@@ -63,4 +85,4 @@ def _read_limits(limits: Mapping[str, object]) -> tuple[float, int]:
 def _compile() -> None:
     graph = load("rue_5:0")
     lower_bound(graph.distances)
-    search(graph, read_parameters({}, 5), 0, math.inf, 1)
+    next(search(graph, read_parameters({}, 5), 0, math.inf, 1))

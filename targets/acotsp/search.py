@@ -2,11 +2,13 @@
 
 import math
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..progress import next_report
 from ..randomness import Stream, stream
 from .colony import BEST, advance, empty_colony
 from .distances import Graph
@@ -26,13 +28,18 @@ class Solution(NamedTuple):
     tours: int
 
 
-def search(graph: Graph, parameters: Parameters, seed: int, seconds: float, tours: int) -> Solution:
-    """Stop after `tours`, or `seconds` of this thread's CPU time, but make at least one tour."""
+def search(
+    graph: Graph, parameters: Parameters, seed: int, seconds: float, tours: int
+) -> Iterator[Solution]:
+    """The best so far, now and then and at the end.
+
+    It ends after `tours`, or `seconds` of this thread's CPU time, but makes at least one tour.
+    """
     deadline = time.thread_time() + seconds
     random = stream("acotsp", seed)
     # The first trails depend on a nearest-neighbour tour, which is what one greedy ant builds.
     greedy = _GREEDY._replace(localsearch=TWO_OPT if parameters.localsearch else NO_SEARCH)
-    greedy_length = _run_colony(graph, greedy, random, 1, math.inf, 1).length
+    greedy_length = next(_run_colony(graph, greedy, random, 1, math.inf, 1)).length
     return _run_colony(graph, parameters, random, greedy_length, deadline, tours)
 
 
@@ -43,16 +50,19 @@ def _run_colony(
     greedy_length: int,
     deadline: float,
     tours: int,
-) -> Solution:
+) -> Iterator[Solution]:
     size = len(graph.distances)
     colony = empty_colony(parameters.ants, size)
     state = colony, empty_trails(size), empty_workspace(size), graph, parameters, random
-    started, done, batch = time.thread_time(), 0, 1
+    started, done, batch, report = time.thread_time(), 0, 1, 1
     while True:
         advance(*state, greedy_length, done, done + batch)
         done += batch
         now = time.thread_time()
-        if done == tours or now >= deadline:
-            return Solution(colony.tours[BEST].copy(), int(colony.lengths[BEST]), done)
+        if done == report or now >= deadline:
+            yield Solution(colony.tours[BEST].copy(), int(colony.lengths[BEST]), done)
+            if done == tours or now >= deadline:
+                return
+            report = next_report(done, tours)
         rate = done / max(now - started, 1e-6)
-        batch = min(tours - done, 1 + int(rate * min(_SLICE_SECONDS, (deadline - now) / 2)))
+        batch = min(report - done, 1 + int(rate * min(_SLICE_SECONDS, (deadline - now) / 2)))

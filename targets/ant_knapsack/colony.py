@@ -1,11 +1,13 @@
 """The MAX-MIN Ant System's cycles, with pheromone on pairs of objects."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..compilation import kernel, subroutine
+from ..progress import next_report
 from ..randomness import Stream
 from .ant import construct
 from .lanes import WIDTH, aligned_zeros, load, maximum, minimum, store
@@ -22,20 +24,29 @@ class Colony(NamedTuple):
 
 
 def search(
-    problem: Problem, colony: Colony, evaluations: int, enough: float, state: Stream
-) -> NDArray[np.intp]:
-    """The best solution's objects. Stops after the cycle that reaches either limit."""
+    problem: Problem, colony: Colony, evaluations: int, enough: float, state: Stream, reports: bool
+) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """The evaluations spent and the best solution's objects: at the end, or often if it `reports`.
+
+    It ends after the cycle that reaches either limit.
+    """
     n, row = len(problem.profits), len(problem.log_profits)
     best = aligned_zeros(row)
-    if problem.log_profits.max() > CLOSED / 2:
-        tau_max = max(colony.tau_max, TINY)
-        colony = colony._replace(tau_min=min(max(colony.tau_min, TINY), tau_max), tau_max=tau_max)
-        pheromone = aligned_zeros(n * row)
-        pheromone.fill(tau_max)
-        ceilings = np.full(n, tau_max, np.float32)
-        memory = new_ant(problem), pheromone, ceilings, aligned_zeros(row), best
-        run_cycles(problem, colony, evaluations, enough, state, *memory)
-    return np.flatnonzero(best)
+    if problem.log_profits.max() <= CLOSED / 2:  # no object fits
+        yield evaluations, np.flatnonzero(best)
+        return
+    tau_max = max(colony.tau_max, TINY)
+    colony = colony._replace(tau_min=min(max(colony.tau_min, TINY), tau_max), tau_max=tau_max)
+    pheromone = aligned_zeros(n * row)
+    pheromone.fill(tau_max)
+    ceilings = np.full(n, tau_max, np.float32)
+    memory = new_ant(problem), pheromone, ceilings, aligned_zeros(row), best
+    done, profit = 0, -1.0
+    while done < evaluations and profit < enough:
+        wanted = next_report(done, evaluations) - done if reports else evaluations
+        spent, profit = run_cycles(problem, colony, wanted, profit, enough, state, *memory)
+        done += spent
+        yield min(done, evaluations), np.flatnonzero(best)
 
 
 @kernel
@@ -43,6 +54,7 @@ def run_cycles(
     problem: Problem,
     colony: Colony,
     evaluations: int,
+    best_profit: float,
     enough: float,
     state: Stream,
     ant: Ant,
@@ -50,10 +62,13 @@ def run_cycles(
     ceilings: Singles,
     cycle_best: Singles,
     best: Singles,
-) -> None:
-    """`cycle_best` and `best` hold 1 for each object of a solution, and 0 for the rest."""
-    best_profit = -1.0
-    while evaluations > 0 and best_profit < enough:
+) -> tuple[int, float]:
+    """The evaluations spent, and the profit of `best`, which is -1 before the first cycle.
+
+    `cycle_best` and `best` hold 1 for each object of a solution, and 0 for the rest.
+    """
+    spent = 0
+    while spent < evaluations and best_profit < enough:
         cycle_profit = -1.0
         for _ in range(colony.ants):
             count = construct(problem, ant, pheromone, colony.alpha, colony.beta, state)
@@ -66,13 +81,14 @@ def run_cycles(
                     store(cycle_best, j, 0.0)
                 for i in range(count):
                     cycle_best[ant.chosen[i]] = 1
-        evaluations -= colony.ants
+        spent += colony.ants
         if cycle_profit > best_profit:
             best_profit = cycle_profit
             for j in range(0, len(best), WIDTH):
                 store(best, j, load(cycle_best, j))
         deposit = 1 / (1 + best_profit - cycle_profit)
         _update_pheromone(pheromone, ceilings, cycle_best, deposit, colony)
+    return spent, best_profit
 
 
 @subroutine

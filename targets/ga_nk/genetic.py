@@ -13,6 +13,7 @@ Integers = NDArray[np.int64]
 
 # With mr near 0 or 1 the same few children recur until the limit, so recent climbs are remembered.
 _REMEMBERED = 1021
+_UNBORN = -1
 
 
 class _Climber(NamedTuple):
@@ -29,15 +30,19 @@ class _Climber(NamedTuple):
 def evolve(
     scopes: Integers,
     tables: NDArray[np.int32],
-    optimum: int,
+    enough: int,
     cr: float,
     mr: float,
-    ps: int,
+    children: Integers,
     limit: int,
     state: Stream,
-) -> tuple[int, int]:
-    """The evaluations spent and the best genome. Children replace the whole population."""
-    n = len(scopes)
+) -> tuple[int, int, int]:
+    """The evaluations spent, the best genome and its fitness. Children replace all their parents.
+
+    It ends after the generation that reaches the limit, or a fitness that is `enough`. It leaves
+    the next generation in `children`, so that a further call carries on.
+    """
+    n, ps = len(scopes), len(children) - 1
     climber = _Climber(
         tables,
         scopes,
@@ -52,9 +57,9 @@ def evolve(
     for slot in range(_REMEMBERED):
         climbs[slot, 0] = -1
     population, fitness = np.empty(ps, np.int64), np.empty(ps, np.int64)
-    children = np.empty(ps + 1, np.int64)
     for i in range(ps):
-        children[i] = _random_genome(n, state)
+        if children[i] == _UNBORN:
+            children[i] = _random_genome(n, state)
 
     spent, best, best_fitness = 0, 0, -1
     while True:
@@ -67,14 +72,19 @@ def evolve(
             if fitness[i] > best_fitness:
                 best, best_fitness = population[i], fitness[i]
         spent += ps
-        if best_fitness >= optimum or spent >= limit:
-            return spent, best
         for i in range(0, ps, 2):
             mother = population[_tournament(fitness, state)]
             father = population[_tournament(fitness, state)]
             swapped = (mother ^ father) & _random_genome(n, state) if uniform(state) < cr else 0
             children[i] = mother ^ swapped ^ _mutation(n, mr, state)
             children[i + 1] = father ^ swapped ^ _mutation(n, mr, state)
+        if best_fitness >= enough or spent >= limit:
+            return spent, best, best_fitness
+
+
+def unborn(ps: int) -> Integers:
+    """The `children` of a new run. Pairs may give one child too many, which has a place too."""
+    return np.full(ps + 1, _UNBORN, np.int64)
 
 
 @subroutine

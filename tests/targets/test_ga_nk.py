@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cluster_tune_targets import ga_nk
 from cluster_tune_targets.ga_nk import optimum
-from cluster_tune_targets.ga_nk.genetic import evolve
+from cluster_tune_targets.ga_nk.genetic import evolve, unborn
 from cluster_tune_targets.ga_nk.landscape import LARGEST_N, SCALE, generate
 from cluster_tune_targets.randomness import stream
 
@@ -45,17 +45,17 @@ def test_optima_match_brute_force(k, group_bits, monkeypatch):
 def test_the_algorithm_reaches_the_optimum_of_the_largest_categories_exactly(k, n):
     landscape = generate(f"nk_{k}_{n}:1")
     best = optimum.find_optimum(landscape)
-    spent, genome = evolve(*landscape, best, 0.8, 0.3, 5, 10**6, stream(1))
+    spent, genome, _ = evolve(*landscape, best, 0.8, 0.3, unborn(5), 10**6, stream(1))
     assert fitness(landscape, genome) == best
     assert spent % 5 == 0
-    _, genome = evolve(*landscape, best + 1, 0.8, 0.3, 5, 5000, stream(2))
+    _, genome, _ = evolve(*landscape, best + 1, 0.8, 0.3, unborn(5), 5000, stream(2))
     assert fitness(landscape, genome) <= best
 
 
 def test_every_candidate_is_climbed_to_a_local_optimum():
     landscape = generate("nk_4_40:2")
     for seed in range(20):
-        _, genome = evolve(*landscape, 2**40, 0.5, 0.5, 1, 1, stream(seed))
+        _, genome, _ = evolve(*landscape, 2**40, 0.5, 0.5, unborn(1), 1, stream(seed))
         assert fitness(landscape, genome ^ 1 << np.arange(40)).max() <= fitness(landscape, genome)
 
 

@@ -63,7 +63,7 @@ def test_awkward_numbers_give_a_feasible_full_solution(data):
     instance = Instance(array(n), array(m * n).reshape(m, n), array(m), 0.0)
     alpha, beta = (data.draw(st.sampled_from([0.0, 1.0, 100.0])) for _ in range(2))
     colony = Colony(alpha, beta, 1.0, 0.0, 5.0, 2)
-    objects = search(lay_out(instance), colony, 10, math.inf, stream(1))
+    _, objects = next(search(lay_out(instance), colony, 10, math.inf, stream(1), False))
     assert_feasible_and_full(instance, objects)
     assert instance.profits[objects].sum() <= lp_bound(instance) * (1 + 1e-8)
 

@@ -48,7 +48,7 @@ def test_an_ant_draws_solutions_with_the_plain_algorithms_probabilities(n, m, al
     seen = Counter()
     for _ in range(draws):
         memory = tau.flatten(), ceilings[:0], cycle_best, best
-        run_cycles(problem, colony, 1, math.inf, state, ant, *memory)
+        run_cycles(problem, colony, 1, -1.0, math.inf, state, ant, *memory)
         seen[frozenset(np.flatnonzero(best).tolist())] += 1
 
     exact = solution_probabilities(instance, tau.astype(float), alpha, beta)
@@ -70,7 +70,7 @@ def test_pheromone_evaporates_and_rewards_the_cycles_best_within_its_bounds():
         tau, ceilings = np.full(32 * 32, 1.2, np.float32), np.full(32, 1.2, np.float32)
         cycle_best, best = np.zeros((2, 32), np.float32)
         memory = new_ant(problem), tau, ceilings, cycle_best, best
-        run_cycles(problem, colony, 3 * cycles - 2, math.inf, stream(1), *memory)
+        run_cycles(problem, colony, 3 * cycles - 2, -1.0, math.inf, stream(1), *memory)
 
         profit = instance.profits @ cycle_best
         best_profit = max(best_profit, profit)
