@@ -115,7 +115,8 @@ def recall(
         answers += [translation.same(answer) for answer in source.answers]
         nearest = [translation.nearest(answer) for answer in source.answers]
         offers.append([*nearest, *ranked([*proven, *hinted])[:_GOOD]])
-    rejected = {run.calibration for run, p in evidence.items() if p.result.status == "rejected"}
+    barring = ("rejected",) if job.target.agree is None else ("rejected", "wrong")
+    rejected = {run.calibration for run, p in evidence.items() if p.result.status in barring}
     worked = {run.calibration for run, p in evidence.items() if p.result.status == "ok"} - rejected
     answer = next((c for c in answers if c in worked), None)
     answer = answer or next((c for c in ranked(evidence.values()) if c in worked), None)
@@ -145,7 +146,7 @@ def _sorted_out(
     for values, instance, seed, cap, result, comparable, fidelity, stop in source.runs:
         if comparable and instance in train and (calibration := same(values)):
             run = Run(calibration, instance, seed, cap, 0, fidelity, stop)
-            cost = cost_of(run, result, job.maximise, job.target.failure_cost)
+            cost = cost_of(run, result, job.maximise, job.target.counted(result))
             evidence.append(PastRun(run, cost, result))
         elif calibration := within(values):
             run = Run(calibration, instance, seed, cap, 0, fidelity, stop)

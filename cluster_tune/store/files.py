@@ -32,22 +32,6 @@ def writing(path: Path) -> Iterator[None]:
         raise StoreError(f"cannot write {path}: {cause}.{advice * full}") from None
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a hidden file to write, and rename it to `path` once it is on disk."""
-    # Polars refuses a table's folder that holds anything but Parquet files.
-    draft = (path.parent if path.match(_PART) else path).with_name(f".{path.name}.tmp")
-    with writing(path):
-        path.parent.mkdir(exist_ok=True)
-        try:
-            yield draft
-            _fsync(draft)
-            draft.replace(path)
-            sync(path.parent)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
     """Have a hidden file written, and rename it to `path` once it is on disk."""
     # Polars refuses a table's folder that holds anything but Parquet files.

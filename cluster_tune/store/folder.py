@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cluster_tune.errors import StoreError
-from cluster_tune.store.files import exists, newest_path, part_files, read_json, writing
+from cluster_tune.store.files import exists, newest_path, part_files, read_json, remove, writing
 from cluster_tune.store.journal import read_journal, segment_files
 from cluster_tune.store.layout import RUN_TABLES, TABLES
 from cluster_tune.store.manifest import Manifest
@@ -54,9 +54,9 @@ def clear(folder: Path) -> None:
             (folder / "withdrawn").rename(next(path for path in aside if not path.exists()))
         parts = (path for name in TABLES for path in part_files(folder / name))
         for path in (*parts, *segment_files(folder).values()):
-            path.unlink()
+            remove(path)
         for name in ("summary.json", "contents.json"):
-            (folder / name).unlink(missing_ok=True)
+            remove(folder / name)
 
 
 def summarised_runs(folder: Path) -> int:

@@ -6,6 +6,7 @@ always at a segment's end.
 
 import os
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import orjson
 
 from cluster_tune.errors import StoreError
-from cluster_tune.store.files import listing, patiently, sync, writing
+from cluster_tune.store.files import listing, patiently, retried, sync, writing
 
 Row = dict[str, Any]
 Segments = dict[int, dict[str, list[Row]]]  # by number, then by table
@@ -62,38 +63,58 @@ class Journal:
         self.number = number
         self._path = folder / "journal" / f"{number:08}.jsonl"
         self._file: int | None = None
-        self._unsynced = False
+        self._opened = False
+        self._synced, self._unsynced = 0, bytearray()  # the length on disk, and what follows it
+        self._written = 0  # of the unsynced bytes, to the open file
         self._failure: StoreError | None = None
 
     def append(self, table: str, *rows: Row) -> None:
         """Hand the rows to the operating system, so that they survive this process."""
         if self._failure:  # nothing may follow a torn line
             raise self._failure
-        line = b"".join(orjson.dumps([table, row], default=float) + b"\n" for row in rows)
-        try:
-            with writing(self._path):
-                if self._file is None:
-                    self._path.parent.mkdir(exist_ok=True)
-                    self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-                    sync(self._path.parent)
-                while line:
-                    line = line[os.write(self._file, line) :]
-        except StoreError as error:
-            self._failure = error
-            raise
-        self._unsynced = True
+        self._unsynced += b"".join(orjson.dumps([table, r], default=float) + b"\n" for r in rows)
+        self._flush(to_disk=False)
 
     def sync(self) -> None:
         """Make the rows survive the machine too."""
-        if self._file is not None and self._unsynced:
-            self._unsynced = False
-            with writing(self._path):
-                os.fsync(self._file)
+        if self._unsynced and not self._failure:
+            self._flush(to_disk=True)
 
     def close(self) -> None:
         try:
             self.sync()
         finally:
-            if self._file is not None:
+            self._close_file()
+
+    def _flush(self, to_disk: bool) -> None:
+        try:
+            with writing(self._path):
+                retried(lambda: self._write(to_disk))
+        except StoreError as error:
+            self._failure = error
+            raise
+
+    def _write(self, to_disk: bool) -> None:
+        """After an error, the next call opens the file again and repeats what was not on disk."""
+        try:
+            if self._file is None:
+                self._path.parent.mkdir(exist_ok=True)
+                new = 0 if self._opened else os.O_CREAT | os.O_EXCL
+                self._file, self._opened = os.open(self._path, os.O_WRONLY | new, 0o666), True
+                os.lseek(self._file, self._synced, os.SEEK_SET)
+                sync(self._path.parent)
+            while self._written < len(self._unsynced):
+                self._written += os.write(self._file, self._unsynced[self._written :])
+            if to_disk:
+                os.fsync(self._file)
+                self._synced += self._written
+                self._unsynced, self._written = bytearray(), 0
+        except OSError:
+            self._close_file()
+            raise
+
+    def _close_file(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):
                 os.close(self._file)
-                self._file = None
+        self._file, self._written = None, 0

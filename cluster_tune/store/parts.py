@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cluster_tune.errors import StoreError
-from cluster_tune.store.files import part_files, patiently, replacing
+from cluster_tune.store.files import part_files, patiently, write_whole
 from cluster_tune.store.layout import FORMAT
 
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -109,5 +109,5 @@ def write_part(path: Path, table: pa.Table, notes: Mapping[str, int]) -> None:
     ]
     noted = {key: str(value) for key, value in {**notes, "format": FORMAT}.items()}
     table = pa.table(table.columns, schema=pa.schema(fields, noted))
-    with replacing(path) as draft:
-        pq.write_table(table, draft, compression="zstd", write_page_checksum=True)
+    options = {"compression": "zstd", "write_page_checksum": True}
+    write_whole(path, lambda draft: pq.write_table(table, draft, **options))

@@ -14,7 +14,15 @@ import pyarrow as pa
 
 from cluster_tune.errors import StoreError
 from cluster_tune.store import tables
-from cluster_tune.store.files import REWRITTEN, exists, move_into_place, sync, write_json, writing
+from cluster_tune.store.files import (
+    REWRITTEN,
+    exists,
+    move_into_place,
+    retried,
+    sync,
+    write_json,
+    writing,
+)
 from cluster_tune.store.layout import LEFT_FOR, METRIC, OPTIONAL, TABLES
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.parts import conformed, part_path, write_part
@@ -32,7 +40,7 @@ def rewrite(
     marks = {"segment": segment, "edition": manifest.edition}
     with writing(folder):
         shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
+        retried(draft.mkdir)
         for name, new in made.items():
             if name in OPTIONAL and not (len(new) or exists(folder / name)):
                 continue
@@ -50,6 +58,6 @@ def rewrite(
                 for a in summary.answers
             ]
             replace(summary, answers=blank, verdict=None, complete=False).write(draft)
-        draft.rename(folder / REWRITTEN)
+        retried(lambda: draft.rename(folder / REWRITTEN))
         sync(folder)
     move_into_place(folder)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from cluster_tune.errors import StoreError
 from cluster_tune.store.columns import Columns
-from cluster_tune.store.files import newest_path, read_json, write_json
+from cluster_tune.store.files import listing, newest_path, read_json, remove, write_json
 from cluster_tune.store.folder import summarised_runs
 from cluster_tune.store.integrity import ADVICE, fault
 from cluster_tune.store.journal import Row, Segments, read_journal, segment_files
@@ -144,13 +144,14 @@ class Tables:
         write_json(self._folder / "contents.json", contents | {"metrics": self.metrics})
         for number, path in segment_files(self._folder).items():
             if number in self._journal:
-                path.unlink()
+                remove(path)
 
     def _compact(self, name: str) -> int:
         """One atomic rename, of a part that holds all that its predecessor held. Gives the rows."""
         schema, parts = self.schema(name), self._parts(name, ())
-        for draft in (self._folder / name).glob(".part-*.tmp"):  # as a kill left it in format 2
-            draft.unlink()
+        for draft in listing(self._folder / name):
+            if draft.match(".part-*.tmp"):  # as a kill left it in format 2
+                remove(draft)
         if name in OPTIONAL and not (parts or self._rows(name)):
             return 0
         if name in LEFT_FOR:

@@ -39,10 +39,15 @@ def job_news(was: Job, job: Job, constants: Named) -> Iterator[str]:
         "the order of the instances": _reordered(before, after),
         "the forbidden combinations": was.space.forbidden != job.space.forbidden,
         "the starts": starts[0] != starts[1],
-        "the cost of a failure": was.target.failure_cost != job.target.failure_cost,
+        "the cost of a failure": _penalty(was) != _penalty(job),
+        "what must agree": was.target.agree != job.target.agree,
         "the features": not (added or lost) and before != after,
     }
     yield from (what for what, changed in others.items() if changed)
+
+
+def _penalty(job: Job) -> object:
+    return job.target.failure_cost, job.target.failure_formula
 
 
 def _reordered(before: Mapping[str, object], after: Mapping[str, object]) -> bool:

@@ -86,6 +86,8 @@ def _examine(target: Target) -> _Found:
         "cutoff_length": program.cutoff_length,
         "memory_mb": target.memory_mb and float(target.memory_mb),
         "cpus": target.cpus,
+        "full fidelity": target.fidelity and float(target.fidelity[1]),
+        "area, with the cost of a failure": [target.failure_cost] if target.area else None,
     }
     found = _Found(facts)
     folders, environment = [program.workdir or target.folder, target.folder], dict(os.environ)
@@ -120,6 +122,9 @@ def _note_command(
         "convention": command.convention.removeprefix("irace-"),  # as 0.1.0 named it
         "cost pattern": command.pattern,
         "cost_file": command.cost_file,
+        "progress": command.progress,
+        "success": command.success,
+        "params_line": command.params_line if command.has_placeholder("params_file") else None,
         "exit_codes": sorted({0, *command.exit_codes}),  # as in 0.1.0, where 0 was always one
         f"exit code 0{INFERRED}": 0 in command.exit_codes if any(command.exit_codes) else None,
         "boundDigits": command.bound_digits or None,
