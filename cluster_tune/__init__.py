@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cluster_tune.formats import read_job, read_space
     from cluster_tune.tuning.ablation import ablate
     from cluster_tune.tuning.api import run, test, tune
+    from cluster_tune.tuning.asking import start
     from cluster_tune.tuning.display import Observer
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "read_job",
     "read_space",
     "run",
+    "start",
     "test",
     "tune",
 ]
@@ -34,6 +36,7 @@ _MODULES = {
     "read_job": "formats",
     "read_space": "formats",
     "run": "tuning.api",
+    "start": "tuning.asking",
     "test": "tuning.api",
     "tune": "tuning.api",
 }
@@ -45,3 +48,7 @@ def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'cluster_tune' has no attribute '{name}'")
     return getattr(import_module(f"cluster_tune.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -28,8 +28,9 @@ class Findings:
         self.study = study
         self.training = Training(study)
         self.importance: Importance | None = importance(study, self.training)
-        job = study.job
-        about_time = job.target.timed or job.target.capping or job.budget.seconds
+        target = study.job.target
+        partial = target.fidelity or target.shows_progress
+        about_time = target.timed or target.capping or partial or study.job.budget.seconds
         self.spending = spending(study) if about_time else {}
         self.tabu = insertions(study)
         found = [failures(results) for results in study.folders]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cluster_tune.analysis.ablation.record import Ablation
-from cluster_tune.analysis.calibrations import WIDEN, on_range_ends
-from cluster_tune.space import Value
+from cluster_tune.analysis.calibrations import WIDEN, baseline, on_range_ends
+from cluster_tune.space import Value, text
 from cluster_tune.store.files import exists
 from cluster_tune.store.folder import tables_of
 from cluster_tune.store.manifest import Manifest
@@ -140,11 +141,11 @@ class Results:
         """
         return self._tables.read(table, columns or None, current)
 
-    def quoted(self, text: str | None) -> str | None:
+    def quoted(self, stored: str | None) -> str | None:
         """A stored text that may quote the target, for a page that is passed on."""
         old = any(versions["cluster-tune"] in _UNMASKED for versions in self.manifest.versions)
         secrets = getattr(self.job.target.program, "environment", None)
-        return _WITHHELD if text and old and secrets else text
+        return _WITHHELD if stored and old and secrets else stored
 
     def study(self) -> Study:
         """The analysis of this folder alone."""
@@ -162,8 +163,19 @@ class Results:
 
     def __repr__(self) -> str:
         state = "" if self.summary.complete else ", unfinished"
-        cost = "None" if self.cost is None else f"{self.cost:.6g}"
-        return f"<Results in {self.folder}{state}: best={self.best}, training cost={cost}>"
+        return f"<Results in {self.folder}{state}: recommended={self.recommended}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the answer beside the default, and the verdict."""
+        space, summary, best = self.job.space, self.evidence, self.summary.best
+        tuned, default = (best and best.calibration) or {}, space.named(space.default)
+        rows = [("Parameter", "Answer", baseline(space).capitalize())]
+        rows += [(n, text(tuned.get(n, "")), text(default.get(n, ""))) for n in space.index]
+        cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
+        lines = [summary.verdict or "not tested", *summary.remarks, *summary.comparisons]
+        lines.append(f"Results in {self.folder}" + ", unfinished" * (not summary.complete))
+        table = f"<table><tr>{'</tr><tr>'.join(cells)}</tr></table>" * bool(best)
+        return table + "".join(f"<p>{escape(line)}</p>" for line in lines)
 
 
 def load(folder: str | Path) -> Results:

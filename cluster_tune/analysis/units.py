@@ -41,8 +41,10 @@ def noun(job: Job, name: str = "cost", penalised: bool = True) -> str:
 
 
 def penalty(job: Job) -> str:
-    """How a mean counts failed runs where the job gives them a cost, such as "PAR10"."""
-    first = noun(job).split()[0]
+    """How a mean counts failed runs, such as "PAR10". Empty if the job gives them no cost."""
+    target, first = job.target, noun(job).split()[0]
+    if target.failure_cost is None and target.failure_formula is None:
+        return ""
     return first if first.startswith("PAR") else "failures at their set cost"
 
 

@@ -8,7 +8,7 @@ import typer
 
 from cluster_tune.cli.best import suggest
 from cluster_tune.cli.follow import Debug, Scheduler, WorkerCount, follow
-from cluster_tune.cli.try_run import JobWords
+from cluster_tune.cli.try_run import JobWords, own_options
 from cluster_tune.errors import InputError
 
 
@@ -59,7 +59,7 @@ def run(
 
     follow(
         lambda observer: api.run(
-            read_command_line(words, _options(context)),
+            read_command_line(words, own_options(context)),
             out,
             tuner=tuner,
             budget=budget,
@@ -76,10 +76,6 @@ def run(
         ),
         finished=lambda results: results.summary.complete,
     )
-
-
-def _options(context: typer.Context) -> list[str]:
-    return [name for option in context.command.params for name in option.opts if name[:2] == "--"]
 
 
 def test(
@@ -121,7 +117,7 @@ def test(
     is_folder = len(words) == 1 and not first.expanduser().is_file()
     follow(
         lambda observer: api.test(
-            suggest(first) if is_folder else read_command_line(words, _options(context)),
+            suggest(first) if is_folder else read_command_line(words, own_options(context)),
             named,
             answers_from=answers_from or (),
             out=out,

@@ -10,6 +10,8 @@ from cluster_tune.errors import InputError
 if TYPE_CHECKING:
     from cluster_tune.tuning.trial import Trial
 
+_POINTS = 5  # of a run's progress, that are shown
+
 JobWords = Annotated[
     list[str],
     typer.Argument(
@@ -19,7 +21,12 @@ JobWords = Annotated[
 ]
 
 
+def own_options(context: typer.Context) -> list[str]:
+    return [name for option in context.command.params for name in option.opts if name[:2] == "--"]
+
+
 def try_run(
+    context: typer.Context,
     words: JobWords,
     instance: Annotated[
         str | None,
@@ -33,6 +40,9 @@ def try_run(
     cap: Annotated[
         float | None, typer.Option(metavar="COST", help="Stop the run when its cost reaches this.")
     ] = None,
+    fidelity: Annotated[
+        float | None, typer.Option(metavar="F", help="How much to do. Default: a full run.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Run the target once, with the given values and defaults for the rest."""
@@ -40,28 +50,34 @@ def try_run(
     from cluster_tune.tuning import trial as trials
 
     values = _values(settings or [])
-    job = read_command_line(words, ["--instance", "--seed", "--set", "--cap", "--json"])
-    trial = trials.try_run(job, values, instance, seed, cap)
+    job = read_command_line(words, own_options(context))
+    trial = trials.try_run(job, values, instance, seed, cap, fidelity)
     for name in values:
         if name not in trial.calibration:
             typer.echo(f"Note: '{name}' is inactive here, so its value was not used.", err=True)
     if job.train[0].reference is not None and trial.instance.reference is None:
         typer.echo("Note: this instance has no reference, so the cost is not a gap.", err=True)
     typer.echo(json.dumps(_fields(trial)) if as_json else describe(trial))
-    if trial.result.status != "ok":
+    if trial.result.status not in ("ok", "partial"):
         raise typer.Exit(1)
 
 
 def describe(trial: "Trial") -> str:
     result = trial.result
     lines = [f"Command:  {trial.command}", f"Status:   {result.status}"]
-    if result.raw_cost is not None:
+    if result.cost is not None and result.raw_cost is not None:
         lines.append(
             f"Cost:     {result.cost:.6g} (the gap in per cent between {result.raw_cost:.15g} "
             f"and the reference, {trial.instance.reference:.15g})"
         )
     elif result.cost is not None:
         lines.append(f"Cost:     {result.cost:.15g}")
+    elif trial.counted is not None:
+        lines.append(f"Cost:     {trial.counted:.15g}, which the job sets for this failure")
+    if result.verdict:
+        lines.append(f"Verdict:  {result.verdict}")
+    if points := result.progress[:: -(1 + len(result.progress) // _POINTS)][::-1]:
+        lines.append(f"Progress: {', '.join(f'{cost:.6g} by {at:.4g}' for at, cost in points)}")
     lines.append(f"Time:     {result.cpu_seconds:.4f} s of CPU, {result.wall_seconds:.4f} s in all")
     lines.append(f"Memory:   {result.memory_mb or 0:.1f} MB at its peak")
     if shown := [f"{name} = {value:.15g}" for name, value in result.metrics.items()]:
@@ -94,6 +110,7 @@ def _fields(trial: "Trial") -> dict[str, object]:
         "memory_mb": result.memory_mb,
         "metrics": dict(result.metrics),
         "raw_cost": result.raw_cost,
+        "progress": result.progress,
         "calibration": trial.calibration,
         "instance": trial.instance.name,
         "seed": trial.seed,

@@ -7,7 +7,7 @@ from typing import Any
 from cluster_tune.analysis import Results, units
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import assignments, baseline
-from cluster_tune.analysis.evidence.notes import no_cost, wrong_results
+from cluster_tune.analysis.evidence.notes import no_cost, saved, wrong_results
 from cluster_tune.analysis.progress import duration, in_seconds
 from cluster_tune.job import Job
 from cluster_tune.space import Value, text
@@ -156,7 +156,7 @@ def evidence(summary: Summary) -> Iterator[str]:
 
 def _costs(job: Job, best: Answer) -> Iterator[str]:
     unit, penalty = units.unit(job), units.penalty(job)
-    counted = f", with {penalty}" * (job.target.failure_cost is not None)
+    counted = f", with {penalty}" * bool(penalty)
     if best.cost is None:
         yield f"Training cost: none, as {no_cost(job, best)}"
     else:
@@ -197,6 +197,7 @@ def work(summary: Summary) -> Iterator[str]:
         + f", {summary.capped} capped" * bool(summary.capped)
         + f", {summary.unused} made ahead and never used" * bool(summary.unused)
     )
+    yield from labelled("Saved", filter(None, [saved(summary.answers)]))
     yield (
         f"Workers:       {summary.workers}, {summary.utilisation:.0%} utilisation "
         f"over {duration(summary.elapsed)}"

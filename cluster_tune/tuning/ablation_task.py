@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 def search_cost(job: Job, run: Run, result: Result) -> Cost:
     """What a result is to the search, for which lower is better."""
-    return cost_of(run, result, job.maximise, job.target.failure_cost)
+    return cost_of(run, result, job.maximise, job.target.counted(result))
 
 
 class AblationTask(Generic[T]):

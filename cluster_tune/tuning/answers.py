@@ -18,7 +18,7 @@ from cluster_tune.tuning.testing import Candidate, Tests
 
 
 class Record(NamedTuple):
-    """What a calibration's training runs say. `Answer` explains the fields."""
+    """What a calibration's training runs say, on the instances that they met. See `Answer`."""
 
     cost: float | None
     runs: int
@@ -37,22 +37,23 @@ def record_of(job: Job, runs: Iterable[Run], results: Mapping[Run, Result]) -> R
     for (instance, _), cost in costs.items():
         by_instance[instance] += [cost] if cost is not None else []
     means = [fmean(own) for own in by_instance.values() if own]
-    whole = means and not short and len(by_instance) == len(job.train)
     failures = sum(cost is None for cost in costs.values())
-    return Record(
-        fmean(means) if whole else None, len(costs), failures, len(short), len(by_instance)
-    )
+    cost = fmean(means) if means and not short else None
+    return Record(cost, len(costs), failures, len(short), len(by_instance))
 
 
 def answer_of(driver: Driver, columns: Columns) -> Answer:
     job, calibration = driver.job, _supported_answer(driver)
     answer = Answer(*driver.id, driver.spent, driver.total, driver.stopped)
-    if driver.used < driver.spent and driver.limit.runs:
-        answer.used, answer.budget = driver.used, driver.limit.runs
+    if driver.used < driver.spent:
+        answer.used = driver.used
+        answer.budget = driver.limit.runs or round(driver.total * driver.used / driver.spent)
     answer.seconds, answer.budget_seconds = driver.seconds, driver.limit.seconds
     if calibration is not None:
         own = (run for run in driver.runs if run.calibration == calibration)
         vars(answer).update(record_of(job, own, driver.log.results)._asdict())
+        if answer.instances < len(job.train):
+            answer.cost = None
         answer.calibration = job.space.named(calibration)
         answer.calibration_id = columns.identify(calibration)
         answer.command = command_line(job, calibration)

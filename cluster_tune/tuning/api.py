@@ -110,7 +110,7 @@ def run(
     After a pause, `summary.complete` is false and the same call carries on.
     """
     job = job if isinstance(job, Job) else read_job(job)
-    _require_counts(budget=budget)
+    require_counts(budget=budget)
     if budget_seconds is not None and not 0 < budget_seconds < math.inf:
         raise InputError(f"the budget in seconds must be above 0, not {budget_seconds:g}")
     job = replace(
@@ -170,7 +170,7 @@ def test(
     A job or its file may stand in place of the folder. Nothing is tuned then: the answers are
     those of the folders `answers_from`, and the results go to `out`.
     """
-    _require_counts(seeds=seeds, earlier=earlier)
+    require_counts(seeds=seeds, earlier=earlier)
     given = folder if isinstance(folder, Job) else folders(folder)[0]
     if isinstance(given, Job) or given.is_file():
         job, request = given if isinstance(given, Job) else read_job(given), Request()
@@ -216,7 +216,7 @@ def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:
         raise InputError(f"calibration '{name}': {error}") from None
 
 
-def _require_counts(**options: int | None) -> None:
+def require_counts(**options: int | None) -> None:
     for name, value in options.items():
         if value is not None and not 1 <= value <= _LARGEST:
             raise InputError(f"{name} must lie between 1 and {_LARGEST:,}, not {value}")
@@ -232,7 +232,7 @@ def _entries(job: Job, name: str) -> tuple[Entry, ...]:
 
 
 def with_workers(cluster: Cluster, workers: int | None, scheduler: str | None) -> Cluster:
-    _require_counts(workers=workers)
+    require_counts(workers=workers)
     return replace(
         cluster, workers=workers or cluster.workers, scheduler=scheduler or cluster.scheduler
     )

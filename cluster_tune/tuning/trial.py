@@ -26,6 +26,7 @@ class Trial:
     command: str
     result: Result
     missing: tuple[str, ...] = ()  # the job's `metrics` that a good run lacked
+    counted: float | None = None  # the cost, or the one that the job sets for a failure
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def try_run(
     instance: str | None = None,
     seed: int = 1,
     cap: float | None = None,
+    fidelity: float | None = None,
 ) -> Trial:
     """One run with the given values, and defaults for the rest.
 
@@ -64,19 +66,25 @@ def try_run(
         raise InputError("this job's runs are never capped; see `capping` under [target]")
     if cap is not None and not 0 < cap < (job.target.most_effort or math.inf):
         raise InputError("the cap must lie above 0, and below the job's cutoff if it has one")
+    low, high = job.target.fidelity or (0, 0)
+    if fidelity is not None and not low <= fidelity <= high > 0:
+        raise InputError("the fidelity must lie in the range of `fidelity` under [target]")
+    fidelity = None if fidelity == high else fidelity
     calibration = job.space.calibration(values or {})
     chosen = job.train[0] if instance is None else _find_instance(job, instance)
     if job.instances.get(chosen.name) != chosen:
         job = replace(job, train=(chosen,), test=())
-    run = Run(calibration, chosen.name, seed, cap)
+    run = Run(calibration, chosen.name, seed, cap, fidelity=fidelity)
     with closing(Slot(Workload.of(job), f"{socket.gethostname()}/0")) as slot:
         while not (results := slot.perform([run])):
             pass  # a signal ended it, so it is repeated
     if (cause := results[0].stderr or "").startswith(NOT_STARTED):
         raise SetupError(cause.removeprefix(NOT_STARTED))
-    line = command_line(job, calibration, chosen.name, seed, cap=cap)
-    missing = _missing(job, results[0])
-    return Trial(job.space.named(calibration), chosen, seed, line, results[0], missing)
+    line = command_line(
+        job, calibration, chosen.name, seed, cap=cap, fidelity=fidelity, reveal=True
+    )
+    missing, counted = _missing(job, results[0]), job.target.counted(results[0])
+    return Trial(job.space.named(calibration), chosen, seed, line, results[0], missing, counted)
 
 
 def _missing(job: Job, result: Result) -> tuple[str, ...]:

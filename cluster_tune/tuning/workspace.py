@@ -13,6 +13,7 @@ from cluster_tune.errors import ClusterTuneError, StoreError
 from cluster_tune.execution.dask import start_cluster
 from cluster_tune.execution.target import TargetFiles
 from cluster_tune.job import Job
+from cluster_tune.store.files import exists
 from cluster_tune.store.lock import Lock
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.summary import Summary
@@ -26,12 +27,15 @@ from cluster_tune.tuning.answers import (
 from cluster_tune.tuning.display import Observer
 from cluster_tune.tuning.opening.opening import Opening, Request
 from cluster_tune.tuning.retrying import Retries
+from cluster_tune.tuning.stopping import Stopping
 from cluster_tune.tuning.testing import Candidate, Tests, affordable_pairs, pairs_to_test
 
 WALL_LIMIT = "the wall-clock limit is reached"
 _BRIEF_REPLAY = 0.5  # seconds for which a replay is not worth interrupting
 _REPORT_SECONDS = 1.0
 _REPORT_SHARE = 0.02  # the largest share of the time that reporting may take
+
+Annotate = Callable[[Summary], None]
 
 
 class Workspace:
@@ -53,7 +57,7 @@ class Workspace:
         self._engine: Engine | None = None
         self._tasks: Sequence[Task] = ()
         self._tests: Tests | None = None
-        self._annotate: Callable[[Summary], None] | None = None
+        self._annotate: Annotate | None = None
         self._reason: str | None = None  # why the work is paused
         self._next_report = 0.0
         self._pace = (self._began, 0.0)  # when the tasks began, and their share done then
@@ -107,9 +111,25 @@ class Workspace:
 
     def stages(self, test: bool) -> Iterator[Sequence[Task]]:
         """The tasks of a tuning, and then its tests. Each must be complete before the next."""
+        if self.job.patience or self.job.good_enough is not None:
+            for driver in self._named:
+                driver.until = driver.until if driver.past.finishing else Stopping(driver)
         yield self._named
+        if self._finish_early():
+            yield self._named
         if test and self.job.test_seeds != 0 and candidates_of(self.drivers):
             yield [self.tests()]
+
+    def _finish_early(self) -> bool:
+        """Leave only the race for the tuners that `Stopping` has ended. False if there are none."""
+        checks = ((d.id, d.until) for d in self.drivers if d.stopped)
+        reasons = {who: c.reason for who, c in checks if isinstance(c, Stopping) and c.reason}
+        if reasons:
+            self._opening.finish(reasons)
+            self._driven = {driver for driver in self._driven if driver.id not in reasons}
+            others = {driver.id: driver for driver in self.drivers if driver.id not in reasons}
+            self.drivers = self._opening.replay(lambda: False, others)
+        return bool(reasons)
 
     def tests(self, extra: Sequence[Candidate] = (), fewest: int = 0) -> Tests:
         """Of every answer that the folder holds, and of the `extra` candidates.
@@ -126,11 +146,14 @@ class Workspace:
             self._tests.advance()
         return self._tests
 
-    def complete(
-        self, tasks: Sequence[Task], annotate: Callable[[Summary], None] | None = None
-    ) -> bool:
-        """Make the runs that the tasks miss. False if paused. `annotate` adds to each summary."""
+    def begin(self, tasks: Sequence[Task], annotate: Annotate | None = None) -> None:
+        """Make these the tasks that the summary follows. `annotate` adds to each summary."""
         self._tasks, self._annotate = tasks, annotate
+        self._pace = (time.monotonic(), self._share())
+
+    def complete(self, tasks: Sequence[Task], annotate: Annotate | None = None) -> bool:
+        """Make the runs that the tasks miss. False if paused."""
+        self.begin(tasks, annotate)
         if self._half_replayed:
             return False
         if not any(task.missing for task in tasks):
@@ -138,28 +161,29 @@ class Workspace:
         engine = self._engine or self._start_engine()
         self._pace = (time.monotonic(), self._share())
         self._driven.update(task for task in tasks if isinstance(task, Driver))
-        finished = engine.complete(tasks, self._pause)
+        finished = engine.complete(tasks, lambda: self.tend(engine.settle))
         self._reason = self._reason or engine.session.paused
         return finished
 
     def _start_engine(self) -> Engine:
         say, files = self._observer.say, TargetFiles(self.job)
         self._before = replace(self._before, workers=0, notices=[])
-        self._report()
+        self.report()
         executor = self._stack.enter_context(start_cluster(self.job, self.folder, say))
         self._engine = Engine(
             self.job, self.store, executor, background=True, say=say, changed=files.changed
         )
         return self._engine
 
-    def _pause(self) -> bool:
+    def tend(self, settle: Callable[[], None]) -> bool:
+        """Call it often: it reports, after `settle`, and syncs when due. True is a pause."""
         now, limit = time.monotonic(), self.job.wall_limit
         late = limit is not None and now > self._began + limit
         self._reason = self._observer.interruption() or (WALL_LIMIT if late else None)
-        if self._engine and (self._reason or now > self._next_report):
+        if self._reason or now > self._next_report:
             self._lock.check()
-            self._engine.settle()
-            self._report()
+            settle()
+            self.report()
             took = time.monotonic() - now
             self._next_report = now + max(_REPORT_SECONDS, took / _REPORT_SHARE)
         self.store.maintain()
@@ -202,9 +226,9 @@ class Workspace:
             summary.elapsed += now - self._began
             summary.busy_seconds += dispatcher.busy_seconds
             summary.slot_seconds += dispatcher.slot_seconds
-            since, share = self._pace
-            if (gained := self._share() - share) > 0:
-                summary.seconds_left = (1 - self._share()) * (now - since) / gained
+        since, share = self._pace
+        if (gained := self._share() - share) > 0:
+            summary.seconds_left = (1 - self._share()) * (now - since) / gained
         if tests and not (tests.missing or self._halted):
             record_tests(summary, self.drivers, tests)
         elif not self._tuning:
@@ -222,7 +246,7 @@ class Workspace:
             pairs = zip(self._before.answers, summary.answers, strict=False)
             summary.answers = [replace(was, command=now.command) for was, now in pairs]
 
-    def _report(self) -> None:
+    def report(self) -> None:
         self.summary = self._summarise()
         self.summary.write(self.folder)
         self._observer.progress(self.summary)
@@ -230,6 +254,8 @@ class Workspace:
     def close(self, failure: str | None = None) -> None:
         """Write Parquet and the summary."""
         self._lock.check()
+        if not failure:
+            self._finish_early()  # or a later command would search on
         self.store.compact()
         if self._half_replayed:  # the drivers know less than the last summary
             if self._tuning:
@@ -263,7 +289,7 @@ def open_workspace(
     job: Job, folder: Path, observer: Observer, request: Request | None = None
 ) -> Iterator[Workspace]:
     """Without a `request`, the folder gains no tuner or budget, and only finished tests."""
-    new = [path for path in (folder / "lock", folder, *folder.parents) if not path.exists()]
+    new = [path for path in (folder / "lock", folder, *folder.parents) if not exists(path)]
     with ExitStack() as stack:
         stack.callback(_remove_empty, new)
         workspace = Workspace(job, folder, observer, stack, request)

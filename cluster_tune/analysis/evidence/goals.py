@@ -7,7 +7,7 @@ import numpy as np
 
 from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.evidence.held_out import HeldOut
-from cluster_tune.analysis.statistics.arrays import Floats, mean, means_by
+from cluster_tune.analysis.statistics.arrays import Floats, as_results, mean, means_by
 from cluster_tune.analysis.statistics.comparison import LEVEL, Comparison, compare
 from cluster_tune.analysis.units import amount
 from cluster_tune.job import Constraint
@@ -27,7 +27,7 @@ def goal_values(tests: HeldOut, key: str) -> dict[str, Floats]:
     """
     job = tests.job
     names = measurement_names(job.objectives, job.constraints)
-    rows = (measured(run, names, job.target.failure_cost) for run in tests.results(key))
+    rows = (measured(run, names, job.target.counted(run)) for run in as_results(tests.runs[key]))
     columns = np.array([row or [np.nan] * len(names) for row in rows], float).T
     return dict(zip(names, columns, strict=True))
 

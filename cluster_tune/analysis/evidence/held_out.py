@@ -10,14 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.analysis.results import Results
-from cluster_tune.analysis.statistics.arrays import Floats, Integers, counted_costs, positions
+from cluster_tune.analysis.statistics.arrays import (
+    Floats,
+    Integers,
+    counted_costs,
+    positions,
+    result_columns,
+)
 from cluster_tune.analysis.statistics.comparison import Comparison, compare
 from cluster_tune.job import Instance, Job
-from cluster_tune.runs import MEASUREMENTS, Result
-from cluster_tune.store.layout import METRIC
 
 _SEED_BITS = 32
-_FIELDS = ("status", *MEASUREMENTS.values())
 
 
 def tested_on(job: Job) -> Sequence[Instance]:
@@ -52,16 +55,6 @@ class HeldOut:
     def statuses(self, key: str) -> np.ndarray:
         return np.asarray(self.runs[key]["status"])
 
-    def results(self, key: str) -> list[Result]:
-        """A calibration's runs, with all their measurements."""
-
-        def result(row: dict[str, float]) -> Result:
-            own = ((c, x) for c, x in row.items() if c.startswith(METRIC) and x is not None)
-            fields: dict[str, Any] = {name: row[name] for name in _FIELDS}
-            return Result(**fields, metrics={c.removeprefix(METRIC): x for c, x in own})
-
-        return list(map(result, self.runs[key].to_pylist()))
-
     def compare(
         self, own: str, other: str, choices: int = 1, among: Any = ..., per_cent: bool = True
     ) -> Comparison:
@@ -81,7 +74,7 @@ def held_out(results: Results) -> HeldOut:
     The table also keeps runs on earlier instances and seeds, which are left out here.
     """
     job, names = results.job, [instance.name for instance in tested_on(results.job)]
-    columns = (*_FIELDS, "run_id", *(METRIC + name for name in results.metrics))
+    columns = ("run_id", *result_columns(results.metrics))
     table = results.read("tests", "calibration_id", "instance_name", "seed", *columns, current=True)
     ids, instances = table["calibration_id"].unique(), positions(table["instance_name"], names)
     owners = np.where(instances < 0, -1, positions(table["calibration_id"], ids))

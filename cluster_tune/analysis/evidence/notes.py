@@ -1,6 +1,6 @@
 """Sentences on an answer that the commands and the report share. They need only the summary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.results import Results
@@ -17,6 +17,15 @@ def no_cost(job: Job, answer: Answer) -> str:
     if answer.failures == answer.runs:
         return f"all its {answer.runs} runs failed"
     return f"it met only {answer.instances} of the {len(job.train)} training instances"
+
+
+def saved(answers: Sequence[Answer]) -> str | None:
+    """What partial runs saved, if there were any."""
+    spent, used = sum(a.spent for a in answers), sum(a.charged for a in answers)
+    if used == spent:
+        return None
+    price = f"{spent:,} runs cost as much as {used:,} full ones"
+    return f"Partial runs saved {1 - used / spent:.0%}: {price}"
 
 
 def wrong_results(results: Results) -> Iterator[str]:

@@ -15,10 +15,11 @@ from cluster_tune.analysis.statistics.arrays import (
     counted_costs,
     means_by,
     positions,
+    result_columns,
 )
 from cluster_tune.analysis.study import Study
 
-_KEPT = ("calibration_id", "instance_name", "cost", "status", "cap")
+_KEPT = ("calibration_id", "instance_name", "status", "cap")
 _SECONDS = ("wall_seconds", "cpu_seconds")
 _SWEEPS, _IMPUTATIONS = 20, 4
 _LEAST_SPREAD = 0.1  # of log costs about their fit
@@ -57,7 +58,7 @@ class Training:
     """
 
     def __init__(self, study: Study) -> None:
-        self._study, job = study, study.job
+        self._study = study
         self.seconds = np.zeros((len(study.tunings), len(_SECONDS)))  # by tuning
         self.bests: dict[int, Bests] = {}  # by tuning
         self._charged: dict[int, Floats] = {}  # by tuning: the target time after each run
@@ -67,15 +68,16 @@ class Training:
         self.calibrations = positions(runs["calibration_id"], self.ids)
         self.instances = positions(runs["instance_name"], runs["instance_name"].unique())
         self.capped = positions(runs["status"], ["capped"]) == 0
-        self.costs = counted_costs(runs, job)
+        self.costs = np.asarray(runs["counted"])
         if self.capped.any():
             self.costs = self._imputed(np.asarray(runs["cap"].fill_null(np.nan)))
         for results in study.folders:
             self._read_bests(results)
 
     def _read(self, results: Results) -> pa.Table:
-        charges = ("tuner", "repetition", "run_id", "seed", "target_seconds", "outdated", *_SECONDS)
-        table = results.read("evaluations", *charges, *_KEPT)
+        charges = ("tuner", "repetition", "run_id", "seed", "outdated")
+        columns = dict.fromkeys([*charges, *_KEPT, *result_columns(results.metrics)])
+        table = results.read("evaluations", *columns)
         owners = self._study.owners(results, table)
         for i, column in enumerate(_SECONDS):
             seconds = np.asarray(table[column])
@@ -89,7 +91,8 @@ class Training:
         if table["cap"].null_count < len(table):
             rows = rows[_not_superseded(table.take(rows))]
         self._rows.append(rows)
-        return table.select(_KEPT).take(rows)
+        costs = pa.array(counted_costs(table, results.job))
+        return table.select(_KEPT).append_column("counted", costs).take(rows)
 
     def _read_bests(self, results: Results) -> None:
         columns = ("tuner", "repetition", "kind", "runs", "calibration_id", "outdated")

@@ -1,7 +1,7 @@
 """From Arrow's columns to NumPy's arrays, and sums by group."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cluster_tune.job import Job
+from cluster_tune.runs import MEASUREMENTS, Result
+from cluster_tune.store.layout import METRIC
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+
+_FIELDS = ("status", "raw_cost", *MEASUREMENTS.values())
 
 
 def positions(column: pa.ChunkedArray | Sequence[str], names: Sequence[str] | pa.Array) -> Integers:
@@ -21,11 +25,26 @@ def positions(column: pa.ChunkedArray | Sequence[str], names: Sequence[str] | pa
     return np.asarray(found.fill_null(-1), np.int64)
 
 
+def result_columns(metrics: Iterable[str]) -> list[str]:
+    """Those that `as_results` and `counted_costs` read."""
+    return [*_FIELDS, *(METRIC + name for name in metrics)]
+
+
+def as_results(table: pa.Table) -> list[Result]:
+    def result(row: dict[str, Any]) -> Result:
+        own = ((c, x) for c, x in row.items() if c.startswith(METRIC) and x is not None)
+        metrics = {column.removeprefix(METRIC): x for column, x in own}
+        return Result(**{name: row[name] for name in _FIELDS}, metrics=metrics)
+
+    return list(map(result, table.to_pylist()))
+
+
 def counted_costs(table: pa.Table, job: Job) -> Floats:
-    """`Job.counted` for each row, with NaN for None. It has no meaning for a capped run."""
-    penalty = job.target.failure_cost
-    costs = np.asarray(table["cost"].fill_null(np.nan if penalty is None else float(penalty)))
-    return np.where(positions(table["status"], ["rejected"]) == 0, np.nan, costs)
+    """`Target.counted` for each row, with NaN for None."""
+    costs = np.asarray(table["cost"], float).copy()
+    failed = positions(table["status"], ["ok", "capped", "partial"]) < 0
+    costs[failed] = np.array([*map(job.target.counted, as_results(table.filter(failed)))], float)
+    return costs
 
 
 def mean(values: Floats) -> float | None:

@@ -6,6 +6,7 @@ from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.charts import (
     ablation,
     costs,
+    curves,
     front,
     parameters,
     progress,
@@ -23,6 +24,7 @@ def charts(findings: Findings) -> dict[str, Chart]:
         running_times.cactus(study),
         running_times.seconds(findings.spending),
         costs.instances(study),
+        curves.curves(study),
         progress.convergence_charts(study, findings.training),
         costs.against_default(study),
         costs.boxes(study),

@@ -1,0 +1,166 @@
+"""Ask and tell: a tuning whose runs the caller makes."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cluster_tune.analysis import Results, load
+from cluster_tune.engine.agenda import Agenda
+from cluster_tune.engine.driver import Machine
+from cluster_tune.errors import InputError
+from cluster_tune.execution.supervisor.trace import Trace
+from cluster_tune.execution.target.workload import Workload, argument
+from cluster_tune.runs import Result, Run
+from cluster_tune.tuning import api
+from cluster_tune.tuning.display import Observer, display
+from cluster_tune.tuning.opening.opening import Request
+from cluster_tune.tuning.workspace import Workspace, open_workspace
+
+_OFFERS = 3  # of a run that is never told, after which `ask` gives up on it
+
+
+@dataclass(frozen=True)
+class AskedRun:
+    """A run for the caller to make. It can be pickled, and be a dict's key."""
+
+    calibration: dict[str, Any] = field(compare=False)
+    instance: Any = field(compare=False)
+    seed: int
+    fidelity: float | None  # how much to do, if the tuning has a `fidelity`
+    cap: float | None  # the cost at which to give up, if it has `capping`
+    key: Run = field(repr=False)
+
+
+class Tuning:
+    """What `start` gives."""
+
+    def __init__(self, workspace: Workspace, workers: int) -> None:
+        self._workspace, self._slots = workspace, workers
+        self._workload, self._stages = Workload.of(workspace.job), workspace.stages(test=True)
+        self._agenda = Agenda(workspace.store, ())
+        self._out: dict[Run, float] = {}  # asked for and not told, and since when
+        self._offers: Counter[Run] = Counter()
+        self._traces: dict[Run, Trace] = {}
+        self._told, self._open = False, True
+        self._go_on()
+
+    @property
+    def done(self) -> bool:
+        """Whether the tuning and its test have all the runs that they need."""
+        return self._agenda.done
+
+    @property
+    def results(self) -> Results:
+        """The folder as it is now. The verdict comes when the `with` block ends."""
+        if self._open:
+            self._workspace.report()
+        return load(self._workspace.folder)
+
+    def ask(self, n: int = 1, *, again: bool = True) -> list[AskedRun]:
+        """Up to `n` runs, or none once the tuning is over.
+
+        When it can go on only with runs that were asked for and never told, it gives those `again`.
+        A caller that still has them under way turns that off, and gets none until it tells one.
+        """
+        api.require_counts(n=n)
+        self._slots = max(self._slots, n if again else n + len(self._out))
+        if self._go_on():
+            return []
+        runs = self._agenda.ask(n, self._out.__contains__)
+        if not runs and again and self._told:
+            runs = self._agenda.ask(n, lambda run: self._offers[run] >= _OFFERS)
+        self._offers.update(runs)
+        self._out |= dict.fromkeys(runs, time.monotonic())
+        return list(map(self._shown, runs))
+
+    def goes_on(self, run: AskedRun, cost: float, effort: float | None = None) -> bool:
+        """Show a run's cost so far. False means that it should end, and be told with that cost.
+
+        The effort defaults to the number of costs shown.
+        """
+        if (course := self._workload.course(self._known(run))) is None:
+            raise InputError("to show the progress of runs, give start() `progress=True`")
+        trace = self._traces.setdefault(run.key, Trace(course))
+        trace.add(trace.effort + 1 if effort is None else float(effort), float(cost))
+        return not trace.over
+
+    def tell(self, run: AskedRun, cost: Any, seconds: float | None = None) -> None:
+        """Store what a target would return for a run. None or an exception is a failure.
+
+        `seconds` defaults to the time since it was asked for. A run counts as it was first told.
+        """
+        key, now = self._known(run), time.monotonic()
+        took = now - self._out.get(key, now) if seconds is None else seconds
+        if cost is None or isinstance(cost, BaseException):
+            cause = "it was told as a failure" if cost is None else repr(cost)
+            result = Result(None, "crashed", took, took, took, "", time.time() - took, stderr=cause)
+        else:
+            result = self._workload.from_answer(key, cost, took, self._traces.get(key))
+        self._out.pop(key, None)
+        self._traces.pop(key, None)
+        self._told = True
+        self._go_on((key, result))
+
+    def _known(self, run: AskedRun) -> Run:
+        if not self._open:
+            raise InputError("this tuning is closed: tell its runs inside the `with` block")
+        if not (isinstance(run, AskedRun) and self._shown(run.key).calibration == run.calibration):
+            raise InputError("this is not a run as ask() gave it, with its calibration unchanged")
+        return run.key
+
+    def _shown(self, run: Run) -> AskedRun:
+        job = self._workspace.job
+        values = job.space.native(job.space.named(job.space.passed(run.calibration)))
+        instance, fidelity = argument(job.instances[run.instance]), job.target.told(run.fidelity)
+        return AskedRun(values, instance, run.seed, fidelity, run.cap, run)
+
+    def _go_on(self, *told: tuple[Run, Result]) -> bool:
+        """Advance the tasks, and take up the next ones when they are done. True if paused."""
+        workspace = self._workspace
+        if not self._open:
+            return True
+        machine = None if workspace.job.one_answer else Machine(self._slots)
+        self._agenda.tell(told, machine)
+        while self._agenda.done and (tasks := next(self._stages, None)) is not None:
+            workspace.begin(tasks)
+            self._agenda = Agenda(workspace.store, tasks)
+        return workspace.tend(self._agenda.settle)
+
+
+def target(calibration: Any, instance: Any, seed: int, fidelity: float | None = None) -> float:
+    """Stands for the caller in the folder's job. It is never run."""
+    raise InputError("the runs of this tuning are made by the caller of start()")
+
+
+@contextmanager
+def start(
+    parameters: Mapping[str, Any] | api.Location,
+    instances: Sequence[api.Location | float] | None = None,
+    budget: int | None = None,
+    *,
+    test_instances: Sequence[api.Location | float] | None = None,
+    workers: int = 1,
+    out: api.Location | None = None,
+    start_from: api.Folders = (),
+    finish: bool = False,
+    observer: Observer | None = None,
+    **keys: Any,
+) -> Iterator[Tuning]:
+    """A tuning whose runs the caller makes. It takes the arguments of `tune`, without the target.
+
+    With the same `out`, a later call carries on, and asks again for any run that was not told.
+    """
+    job = api.job_of(target, parameters, instances, test_instances, keys | {"budget": budget})
+    folder = api.new_folder(job) if out is None else Path(out).expanduser()
+    request = Request(api.folders(start_from), finish)
+    with display(observer) as shown, open_workspace(job, folder, shown, request) as workspace:
+        tuning = Tuning(workspace, workers)
+        try:
+            yield tuning
+        finally:
+            tuning._open = False
+            tuning._agenda.settle()

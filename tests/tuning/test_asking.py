@@ -1,0 +1,135 @@
+"""Ask and tell, and the two keys that end a search early."""
+
+import pickle
+import random
+
+import pytest
+
+import cluster_tune
+from cluster_tune.analysis.report import write_report
+from cluster_tune.errors import InputError
+from cluster_tune.tuners import TUNERS
+
+SPACE = {"x": {"range": [0.0, 1.0], "default": 0.9}}
+
+
+def bowl(run):
+    return 1 + (run.calibration["x"] - 0.2) ** 2 + random.Random(run.seed).gauss(0, 0.005)
+
+
+def drive(folder, cost=bowl, n=4, most=10**9, order=list, **keys):
+    keys = {"budget": 60, "tuner": "clois"} | keys
+    with cluster_tune.start(SPACE, out=folder, **keys) as tuning:
+        while most > 0 and (runs := tuning.ask(n)):
+            for run in order(runs):
+                tuning.tell(run, cost(run))
+                most -= 1
+    return tuning.results
+
+
+def asked(results):
+    return results.evaluations.select(["params_x", "instance_name", "seed", "cost"]).to_pylist()
+
+
+@pytest.mark.parametrize("tuner", TUNERS)
+def test_any_order_and_any_stop_give_the_same_tuning(tmp_path, tuner):
+    whole = drive(tmp_path / "a", tuner=tuner, instances=[1, 2], n=1)
+    half = drive(tmp_path / "b", tuner=tuner, instances=[1, 2], n=7, most=20, order=reversed)
+    assert not half.summary.complete
+    resumed = drive(tmp_path / "b", tuner=tuner, instances=[1, 2], n=3, order=reversed)
+    assert asked(resumed) == asked(whole)
+    assert resumed.summary.complete and resumed.summary.verdict == whole.summary.verdict
+
+
+def test_the_engine_makes_the_same_runs(tmp_path):
+    def target(calibration, instance, seed):
+        return 1 + (calibration["x"] - 0.2) ** 2 + random.Random(seed).gauss(0, 0.005)
+
+    made = cluster_tune.tune(target, SPACE, budget=60, tuner="clois", out=tmp_path / "a", workers=1)
+    told = drive(tmp_path / "b")
+    assert (asked(told), told.summary.verdict) == (asked(made), made.summary.verdict)
+    assert told.summary.verdict.endswith("on 10 fresh seeds")
+    assert told.summary.verdict in told._repr_html_()
+    with pytest.raises(InputError, match=r"caller of start\(\)"):
+        cluster_tune.test(told)
+
+
+def test_runs_that_are_never_told_are_asked_again(tmp_path):
+    rng = random.Random(1)
+    lossy = drive(tmp_path / "a", order=lambda runs: [r for r in runs if rng.random() > 0.1])
+    assert lossy.summary.complete and asked(lossy) == asked(drive(tmp_path / "b"))
+    stuck = drive(tmp_path / "c", order=lambda runs: [r for r in runs if r.calibration["x"] > 0.5])
+    assert not stuck.summary.complete
+
+
+@pytest.mark.parametrize("reproducible", [True, False])
+def test_a_caller_with_runs_under_way_gets_none_twice(tmp_path, reproducible):
+    rng, flying, seen = random.Random(2), [], []
+    with cluster_tune.start(SPACE, budget=40, reproducible=reproducible, out=tmp_path) as tuning:
+        while not tuning.done:
+            new = tuning.ask(4 - len(flying), again=False)
+            flying, seen = flying + new, seen + new
+            run = flying.pop(rng.randrange(len(flying)))
+            tuning.tell(pickle.loads(pickle.dumps(run)), bowl(run))
+    assert len(set(seen)) == len(seen)
+    assert tuning.results.best["x"] == pytest.approx(0.2, abs=0.1)
+
+
+def test_failures_and_measurements(tmp_path):
+    def cost(run):
+        x = run.calibration["x"]
+        return ValueError("diverged") if x < 0.1 else None if x < 0.2 else {"cost": x, "size": 7}
+
+    results = drive(tmp_path, cost, tuner="random", budget=200)
+    rows = results.evaluations.to_pylist()
+    assert {row["stderr"] for row in rows} == {
+        None,
+        "ValueError('diverged')",
+        "it was told as a failure",
+    }
+    assert {row["metrics_size"] for row in rows if row["status"] == "ok"} == {7}
+    assert 0.2 <= results.recommended["x"] < 0.4
+    assert "diverged" in write_report(tmp_path).read_text("utf-8")
+
+
+def test_mistakes_are_named(tmp_path):
+    with cluster_tune.start(SPACE, budget=9, out=tmp_path) as tuning:
+        first, second = tuning.ask(2)
+        with pytest.raises(InputError, match="progress=True"):
+            tuning.goes_on(first, 1.0)
+        first.calibration["x"] = 0.123
+        with pytest.raises(InputError, match="unchanged"):
+            tuning.tell(first, 1.0)
+    with pytest.raises(InputError, match="closed"):
+        tuning.tell(second, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"good_enough": 1.02}, "the answer is good enough"),
+        ({"patience": 40}, "no improvement in 40 runs"),
+    ],
+)
+@pytest.mark.parametrize("tuner", ["model", "random"])
+def test_a_search_ends_early_with_the_race_and_the_test(tmp_path, keys, reason, tuner):
+    keys = keys | {"budget": 2000, "tuner": tuner}
+    results = drive(tmp_path / "a", **keys)
+    assert (results.summary.complete, results.summary.reason) == (True, reason)
+    assert len(results.evaluations) < 600
+    assert results.evaluations["phase"][-1].as_py() == "race"
+    assert ": −" in results.summary.verdict and results.cost < 1.05
+    assert asked(drive(tmp_path / "a", **keys)) == asked(results)
+    while not (resumed := drive(tmp_path / "b", most=60, n=3, **keys)).summary.complete:
+        pass
+    assert asked(resumed) == asked(results)
+
+
+def test_a_cost_that_is_never_good_enough_spends_the_budget(tmp_path):
+    results = drive(tmp_path, lambda run: -bowl(run), maximise=True, good_enough=-0.5)
+    assert (results.summary.reason, len(results.evaluations)) == ("budget spent", 60)
+
+
+def test_the_public_names_are_listed():
+    assert {"start", "tune", "Results"} <= set(dir(cluster_tune))
+    assert all(hasattr(cluster_tune, name) for name in dir(cluster_tune))
