@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from cluster_tune.engine.referee import as_given
 from cluster_tune.job import Budget
 from cluster_tune.runs import Event, Result, Run, portion
 from cluster_tune.space import Calibration
@@ -46,7 +47,7 @@ class Stopped(Exception):
 class Charging:
     """The `Evaluate` of one execution of one step. What an earlier execution did is not redone.
 
-    A calibration that the target has rejected fails from then on, free of charge and with no run.
+    A calibration that is rejected or wrong fails from then on, free of charge and with no run.
     """
 
     def __init__(self, driver: "Driver", at: Position) -> None:
@@ -109,6 +110,8 @@ class Charging:
                 if self.spent == account.spent:
                     driver.charge(run, result, self._phase)
                 self.spent += 1
+                if self.spent == account.spent and not driver.judge():
+                    raise self._waiting(runs[i + 1 :])
             costs.append(driver.cost(run, result))
         if self.spent > before:
             self._free = 0
@@ -137,7 +140,7 @@ class Charging:
     def result(self, run: Run) -> Result:
         if self._rejected(run.calibration):
             return self._driver.rejected[run.calibration][1]
-        return self._driver.log.results[run]
+        return as_given(self._driver.job, run, self._driver.log.results[run])
 
     def first(self, runs: Sequence[Run], slots: int) -> tuple[list[Run], int]:
         driver = self._driver

@@ -15,6 +15,7 @@ from cluster_tune.engine.account import Account, left_of
 from cluster_tune.engine.charging import BUDGET_SPENT, Charging, Position, Stopped, Waiting
 from cluster_tune.engine.log import Log
 from cluster_tune.engine.past import Past, cost_of
+from cluster_tune.engine.referee import Referee, as_given
 from cluster_tune.job import Budget, Entry, Job
 from cluster_tune.runs import RepetitionId, Result, Run, portion
 from cluster_tune.space import Calibration, Random
@@ -108,8 +109,10 @@ class Driver:
         self.proposal: Future[Any] | None = None  # being computed in the background
         self.tallies: dict[Calibration, Tally] = defaultdict(Tally)
         self.lowest, self.highest = float("inf"), float("-inf")  # of the costs in the tallies
-        # For each calibration that the target has rejected: that run's order, and its result.
+        # For each calibration that is rejected or wrong: the order of the run after which that was
+        # known, and the result that shows it.
         self.rejected: dict[Calibration, tuple[int, Result]] = {}
+        self._referee = Referee(self.job, self.log)
         for run, _, result in past.history.evidence:
             self.log.inherit(run, result)
             self._count(run, result, order=-1)
@@ -198,7 +201,7 @@ class Driver:
     @property
     def answer(self) -> Calibration | None:
         """The tuner's best; failing that, the earlier answer or the best that was run."""
-        if self._conclusion:
+        if self._conclusion and self._conclusion[0] not in self.rejected:
             return self._conclusion[0]
         earlier = None if self.past.answer in self.rejected else self.past.answer
         if self.best is not None and self.best not in self.rejected:
@@ -233,6 +236,8 @@ class Driver:
         return self.proposal.done() if self.proposal else changed and self.goes_on_at is not None
 
     def cost(self, run: Run, result: Result) -> Cost:
+        """A replay must not know of an overruling before its time, so `rejected` alone has that."""
+        result = as_given(self.job, run, result)
         return cost_of(run, result, self.job.maximise, self.job.target.counted(result))
 
     def take_step(self, at: Position, evaluate: Any) -> tuple[Any, int, int]:
@@ -246,6 +251,8 @@ class Driver:
         self.missing.clear()
         self.goes_on_at = None
         try:
+            if not (self.stopped or self.account.spent or self.judge()):
+                return
             while not self.stopped and not pause():
                 self.position = Charging(self, self.position).finish()
                 self.stopped = self.until()
@@ -256,17 +263,26 @@ class Driver:
 
     def charge(self, run: Run, result: Result, phase: str) -> None:
         self.log.charge(self.id, self.spent, run, phase)
-        self._count(run, result, self.account.spent)
+        self._count(run, as_given(self.job, run, result), self.account.spent)
         self.account.charge(
             run, result.target_seconds, portion(run, result, self.job.target.fidelity)
         )
+
+    def judge(self) -> bool:
+        """Have the runs so far compared. False if that needs more runs, which are then missing."""
+        self.missing.update(dict.fromkeys(jury := self._referee.settle()))
+        while self._referee.news:
+            calibration, result = self._referee.news.popleft()
+            self.rejected.setdefault(calibration, (self.account.spent - 1, result))
+        return not jury
 
     def _count(self, run: Run, result: Result, order: int) -> None:
         """A capped or partial run has no cost to count, so a mean beside such runs is too low."""
         cost = self.cost(run, result)
         if isinstance(cost, Capped | Partial):
             return
-        if result.status == "rejected":
+        self._referee.hear(run)
+        if result.status in ("rejected", "wrong"):
             self.rejected.setdefault(run.calibration, (order, result))
         self.tallies[run.calibration] = self.tallies[run.calibration].plus(cost)
         if cost is not None:

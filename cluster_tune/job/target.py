@@ -151,6 +151,12 @@ class Target:
         wanted = high if fidelity is None else fidelity
         return round(wanted) if type(low) is type(high) is int else float(wanted)
 
+    def gap(self, value: float, reference: float | None) -> float:
+        """The cost of one of the target's own values: with a reference, its gap in per cent."""
+        if reference is None:
+            return value
+        return 100 * ((reference - value if self.maximise else value - reference) / abs(reference))
+
     def counted(self, result: Result) -> float | None:
         """The cost that a result counts as, in the target's sign; None if there is none.
 

@@ -187,15 +187,7 @@ class Workload:
         target, (raw, seconds) = self.target, self._cost_and_charge(outcome)
         status, detail = self._status(run, outcome, raw)
         reference, metrics = self.instances[run.instance].reference, outcome.metrics or {}
-
-        def as_cost(value: float) -> float:
-            if reference is None:
-                return value
-            return 100 * (
-                (reference - value if target.maximise else value - reference) / abs(reference)
-            )
-
-        cost = math.nan if raw is None else as_cost(raw)
+        cost = math.nan if raw is None else target.gap(raw, reference)
         if status == "ok" and (fault := self._fault(cost, metrics)):
             status, detail = "unreadable", fault
         used = (outcome.wall, outcome.cpu, seconds, worker, outcome.started)
@@ -205,7 +197,7 @@ class Workload:
         if status not in ("ok", "partial"):  # a formula for its cost may need what it printed
             printed = raw if status == "unsolved" and math.isfinite(cost) else None
             return Result(None, cast(Status, status), *used, printed, detail, memory, metrics)
-        curve = tuple((effort, as_cost(value)) for effort, value in outcome.curve)
+        curve = tuple((effort, target.gap(value, reference)) for effort, value in outcome.curve)
         if status == "ok" and run.fidelity is not None and self._is_short(run):
             status, curve = "partial", ((run.fidelity, cost),)
         if status == "partial":
