@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Queue:
-    """Workers as separate SLURM jobs, through dask-jobqueue."""
+    """Workers as separate SLURM jobs."""
 
     jobs: int = 1
     cpus: int = 1  # of each job

@@ -246,6 +246,22 @@ def test_a_command_that_fails_is_refused_with_a_way_out_that_works(tmp_path):
     assert list(tried_draft(tmp_path, script, "go {instance}")[1]) == ["p"]
 
 
+def test_any_help_text_gives_a_valid_job(tmp_path):
+    rng = Random("help")
+    flags = ["--a", "--a.b", "--a_b", "-c", "--no-a", "--[no-]d", "--params", "-#", "-1", "--é"]
+    values = ["", "=N", " <float>", "[=N]", "={x,unset}", "=1..1e30", "=bool", " arg (=1)", " 1|1"]
+    texts = ["(default: 24)", "[0, 1]", "[-0.5]", "0: off 1: on", "{1,1.0}", "default 1e99", '"\\']
+    for i in range(300):
+        lines = (
+            f"  {rng.choice(flags)}{rng.choice(values)}  {' '.join(rng.sample(texts, 2))}\n"
+            for _ in range(4)
+        )
+        write(tmp_path, {"help": "  -p N  (default: 9)\n" + "".join(lines)})
+        write_draft(tmp_path / str(i), "solve", tmp_path / "help", None)
+        space = read_space(tmp_path / str(i) / "job.toml")
+        assert set(space.passed(space.default)) == {None}
+
+
 def test_a_solver_without_a_long_help_option_is_asked_for_the_short_one(tmp_path):
     write(tmp_path, {"s.sh": 'test $1 = -h && echo "  -p N  (default: 9)"; :', "x/a.cnf": ""})
     write_draft(tmp_path / "new", f"sh {tmp_path}/s.sh", None, str(tmp_path / "x"))

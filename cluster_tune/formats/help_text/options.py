@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Value
+from cluster_tune.space.parameter import UNSET
 
 NUMBER = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 
@@ -75,11 +76,11 @@ def parse_options(text: str) -> list[Option]:
         found.append(Option("level", "-", "flags such as -1", "#", values=digits))
     options: dict[str, Option] = {}
     for option in found:
-        options.setdefault(option.name, option)
+        options.setdefault(option.name.replace(".", "_"), option)
     for name, on in list(options.items()):  # --tidy and --no-tidy, each in an entry of its own
         off = options.get(f"no-{name}", on)
         if off is not on and on.switch.endswith("|") and not off.metavar:
-            del options[off.name]
+            del options[f"no-{name}"]
             options[name] = replace(on, switch=on.switch + off.switch.strip("|"), default=None)
     return list(options.values())
 
@@ -160,6 +161,8 @@ def described(option: Option, more: str = "") -> Option:
     listed = [int(digit) for digit in _NUMBERED.findall(said)]
     if not ends and len(set(listed)) > 1 and max(known, default=0) <= max(listed):
         ends = min(listed + known), max(listed)
+    if ends and not all(ends[0] <= x <= ends[1] for x in known):  # they are other numbers
+        ends = None
     if metavar == "arg" and not ends and word in ("0", "1"):  # Boost's false and true
         ends = 0, 1
     real = bool(re.search(r"float|double|real|decimal| \d+\.\d+$", f"{metavar.lower()} {word}"))
@@ -171,6 +174,7 @@ def described(option: Option, more: str = "") -> Option:
 def listing(option: Option, words: list[str], more: str = "") -> Option:
     """The option with these values, and the one of them that is said to be its default."""
     stated = _stated(f"{option.description}\n{more}")
+    words = [word for word in words if word != UNSET]
     default = next((word for word in stated if word in words), None)
     return replace(option, values=tuple(dict.fromkeys(words)), default=default)
 
@@ -183,5 +187,5 @@ def _stated(said: str) -> Iterator[str]:
 def _ends(text: str) -> tuple[float, float] | None:
     if match := _RANGE.search(text):
         low, high = float(match[1]), math.inf if match[2][0].isalpha() else float(match[2])
-        return (low, high) if low < high else None
+        return (low, high if high < 1e15 else math.inf) if -1e15 < low < min(high, 1e15) else None
     return None

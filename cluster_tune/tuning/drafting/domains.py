@@ -12,7 +12,7 @@ from cluster_tune.tuning.drafting.call import Call, difference, new_lines
 _FACTORS = (10, 3, 1.5)  # how far a guessed range reaches from the default, the widest first
 _WIDEST = 100  # a stated range that reaches more than this factor beyond the default is narrowed
 _FEW = 4  # whole numbers that are listed, not given as a range
-_LISTED = 7  # values of a range whose default is not known
+_LISTED = 12  # values of a range whose default is not known
 _WORDS = 100  # of its description and of the solver's reply, that are tried as an option's values
 _COUNT = re.compile(r"(?i)\W*(#|n|num|size|u?int\w*|float|double)\W*")  # stands for a number
 _NO_VALUES = "no values are known; add a range and a default, or a list"
@@ -31,6 +31,8 @@ def checked(option: Option, call: Call) -> Option:
             option = replace(option, guess="that it changes only the speed")
     if not (option.values or option.ends) and option.default is None:
         option = _asked(option, call)
+        if reason := reason_to_leave(option):
+            return replace(option, refusal=reason)
     if option.values:
         return _listed(option, call)
     if option.default is not None:
