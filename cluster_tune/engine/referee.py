@@ -65,8 +65,14 @@ class Referee:
             if listed := _listed(self._job, question):
                 self._rulings[question] = listed, "the list of instances says"
             first = next(iter(heard.values()))
-            disputed = question not in self._rulings and _differ(self._job, question, first, claim)
-            if disputed and (missing := self._try(question, run.seed)):
+            doubtful = run.calibration in self._convicted or _differ(
+                self._job, question, first, claim
+            )
+            if (
+                doubtful
+                and question not in self._rulings
+                and (missing := self._try(question, run.seed))
+            ):
                 return missing
             if question in self._rulings:
                 self._enforce(question)
@@ -138,8 +144,16 @@ class Referee:
                     result, status="wrong", cost=None, raw_cost=raw, stderr=f"{said}. {_WAY_OUT}"
                 )
                 self._log.overrule(run, wrong)
-                self._convicted.add(run.calibration)
                 self.news.append((run.calibration, wrong))
+                self._convict(run.calibration)
+
+    def _convict(self, calibration: Calibration) -> None:
+        """What it said of other instances is heard again, since it may have misled there too."""
+        if calibration not in self._convicted:
+            self._convicted.add(calibration)
+            for question, heard in self._undisputed.items():
+                own = (run for run in heard if run.calibration == calibration)
+                self._waiting.extend((question, run, heard[run]) for run in own)
 
     @cached_property
     def _jury(self) -> list[Calibration]:

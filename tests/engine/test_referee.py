@@ -42,11 +42,11 @@ def wrong_in(log):
 
 
 def heard(job, perform, values):
-    """The log after a referee has heard these calibrations on one instance."""
+    """The log after a referee has heard these runs, or values of x on one instance."""
     log = Ledger()
     referee = Referee(job, log)
-    for x in values:
-        log.record(run := Run((x,), "i0", 1), perform(run))
+    for run in (x if isinstance(x, Run) else Run((x,), "i0", 1) for x in values):
+        log.record(run, perform(run))
         referee.hear(run)
         while jury := referee.settle():
             for run in jury:
@@ -87,6 +87,11 @@ def test_jurors_that_time_out_speak_against_a_short_cut():
 
     log = heard(job_of(agree={"optimum": 0.005}), perform, [0.1, 0.45])
     assert Run((0.1,), "i0", 1) in wrong_in(log) and log.results[Run((0.45,), "i0", 1)].cost
+
+
+def test_agreeing_with_a_wrong_calibration_proves_nothing():
+    elsewhere = [Run((x,), "i1", 1) for x in (0.1, 0.15)]
+    assert wrong_in(heard(job_of(), solver(0, 0.2), [*elsewhere, 0.1, 0.9])) > {*elsewhere}
 
 
 def test_the_list_of_instances_needs_no_jury():
