@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from cluster_tune.engine import Driver
 from cluster_tune.engine.past import Pasts
+from cluster_tune.engine.referee import reconsider
 from cluster_tune.errors import InputError, StoreError
 from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId
@@ -160,6 +161,7 @@ class Opening:
 
         After a withdrawal, `ready` has the drivers that have been replayed already.
         """
+        reconsider(self.store.manifest.job, self.store)
         pasts, drivers = Pasts(self.store, inherited_by(self.store)), []
         if ready is not None:
             self._standings = standings(self.store, self.summary)
