@@ -43,17 +43,17 @@ def follow(
     `ending` says why finished work stopped, where that is not why the tuning did.
     """
     from cluster_tune.execution.dask import Interruptions
-    from cluster_tune.tuning.display import Observer, display
+    from cluster_tune.tuning.display import Typed, display
 
     executed: list[int] = []  # at the start
     with Interruptions() as interruptions:
-        with display(None, log=True) as shown:
+        with display(log=True) as shown:
 
             def progress(summary: Summary) -> None:
                 executed[:] = executed or [summary.executed]
                 shown.progress(summary)
 
-            results = work(Observer(shown.say, progress, lambda: interruptions.reason))
+            results = work(Typed(shown.say, progress, lambda: interruptions.reason))
         summary = results.summary
         print("", *describe(results), "", *words.work(summary), sep="\n")
         # With no progress shown, a signal came while the log was being replayed.

@@ -18,7 +18,7 @@ from cluster_tune.formats.toml.target import TARGET_KEYS
 from cluster_tune.job import Budget, Cluster, Entry, Job
 from cluster_tune.space import Calibration, Value
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuning.display import Observer, display
+from cluster_tune.tuning.display import Observer, from_python
 from cluster_tune.tuning.opening.opening import Request
 from cluster_tune.tuning.opening.repetition import describe
 from cluster_tune.tuning.stored import answers_of, stored_job
@@ -122,7 +122,7 @@ def run(
         cluster=with_workers(job.cluster, workers, scheduler),
     )
     folder = RESULTS / job.name if out is None else Path(out).expanduser()
-    with display(observer) as shown:
+    with from_python(observer) as shown:
         if task := array_task(job.seed, folder, seed is not None, out is not None):
             job, folder = replace(job, seed=task.seed), task.folder
             shown.say(f"This task of the job array has seed {task.seed}, and the folder {folder}")
@@ -195,7 +195,7 @@ def test(
             "the job has no test instances, and its target no fresh seeds. Add test instances, "
             "and run the job again: a tuning is not repeated."
         )
-    with display(observer) as shown, open_workspace(job, home, shown, request) as workspace:
+    with from_python(observer) as shown, open_workspace(job, home, shown, request) as workspace:
         workspace.complete([workspace.tests(_earlier_answers(home, earlier))])
     return results_of(home, job)
 

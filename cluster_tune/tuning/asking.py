@@ -16,7 +16,7 @@ from cluster_tune.execution.supervisor.trace import Trace
 from cluster_tune.execution.target.workload import Workload, argument
 from cluster_tune.runs import Result, Run
 from cluster_tune.tuning import api
-from cluster_tune.tuning.display import Observer, display
+from cluster_tune.tuning.display import Observer, from_python
 from cluster_tune.tuning.opening.opening import Request
 from cluster_tune.tuning.workspace import Workspace, open_workspace
 
@@ -157,7 +157,7 @@ def start(
     job = api.job_of(target, parameters, instances, test_instances, keys | {"budget": budget})
     folder = api.new_folder(job) if out is None else Path(out).expanduser()
     request = Request(api.folders(start_from), finish)
-    with display(observer) as shown, open_workspace(job, folder, shown, request) as workspace:
+    with from_python(observer) as shown, open_workspace(job, folder, shown, request) as workspace:
         tuning = Tuning(workspace, workers)
         try:
             yield tuning

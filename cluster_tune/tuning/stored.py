@@ -38,8 +38,8 @@ def stored_job(folder: Path, function: Callable[..., Any] | None) -> Job:
     job = replace(job, target=replace(job.target, program=program))
     if unseen := Workload.of(replace(job, train=job.test or job.train)).unseen():
         raise InputError(
-            f"cannot find {unseen[0]}. If the job has moved, `cluster-tune run JOB --out DIR` "
-            "finds its files again, and does not repeat the tuning.",
+            f"cannot find {unseen[0]}. If the job has moved, running it again into this folder "
+            "finds its files, and does not repeat the tuning.",
             folder,
         )
     cluster = Cluster(interface=job.cluster.interface)

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import sys
 
 import pytest
 
@@ -133,3 +134,21 @@ def test_a_cost_that_is_never_good_enough_spends_the_budget(tmp_path):
 def test_the_public_names_are_listed():
     assert {"start", "tune", "Results"} <= set(dir(cluster_tune))
     assert all(hasattr(cluster_tune, name) for name in dir(cluster_tune))
+
+
+def test_an_error_names_keywords_and_not_options(tmp_path):
+    drive(tmp_path, budget=5)
+    with pytest.raises(cluster_tune.ClusterTuneError, match="start_from='") as refusal:
+        drive(tmp_path, budget=5, seed=2)
+    assert "--" not in str(refusal.value).replace(str(tmp_path), "")
+
+
+def test_a_bar_in_a_terminal_and_silence_in_a_pipe(tmp_path, capsys, monkeypatch):
+    drive(tmp_path / "a", budget=5)
+    assert not capsys.readouterr().out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    drive(tmp_path / "b", budget=5, observer=cluster_tune.Observer())
+    assert not capsys.readouterr().out
+    monkeypatch.setenv("TERM", "xterm")
+    drive(tmp_path / "c", budget=5)
+    assert "Tuning" in capsys.readouterr().out
