@@ -53,7 +53,8 @@ def best(
     if not job.entries:
         raise StoreError("\n".join([f"{folder} holds only a test:", *summary.comparisons]))
     if answer is None:
-        raise StoreError(f"{folder} has {words.no_answer(summary)}")
+        lines = [f"{folder} has {words.no_answer(summary)}", *wrong_results(results)]
+        raise StoreError("\n".join(lines))
     values = results.values_to_use if point is None else _point(results, answer, point)
     if changed and values is None:
         raise StoreError("\n".join([f"{folder} has nothing to recommend", *wrong_results(results)]))
@@ -100,7 +101,7 @@ def _as_json(
         "remarks": summary.remarks if summary.verdict else [],
         "recommended": values and job.space.native(values),
         "changed": values and job.space.native(changes(job.space, values)),
-        "wrong": summary.wrong,
+        "wrong": {key: asdict(run) for key, run in summary.wrong.items()},
     }
     if job.objectives:
         found["front"] = results.front

@@ -58,6 +58,14 @@ class Activity:
 
 
 @dataclass
+class WrongResult:
+    """What was wrong with a run, and the command that makes it again."""
+
+    cause: str
+    command: str
+
+
+@dataclass
 class Summary:
     """The state of a results folder. It is rewritten about once a second while runs are made."""
 
@@ -84,8 +92,7 @@ class Summary:
     keep_default: bool | None = None  # the test speaks against the answer
     broken: bool = False  # the answer breaks a constraint on the test
     judged: bool = False  # these five fields take in all the folder's tests, by today's rules
-    # By calibration_id, for each that gave a wrong result: the command that reproduces it.
-    wrong: dict[str, str] = field(default_factory=dict)
+    wrong: dict[str, WrongResult] = field(default_factory=dict)  # one for each such calibration_id
     notices: list[str] = field(default_factory=list)  # what went wrong outside the tuner
     slow_run: str | None = None  # names a run that has taken far longer than all others
     activity: Activity | None = None

@@ -13,7 +13,7 @@ from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.columns import Columns
-from cluster_tune.store.summary import Answer, Summary
+from cluster_tune.store.summary import Answer, Summary, WrongResult
 from cluster_tune.tuning.testing import Candidate, Tests
 
 
@@ -72,11 +72,16 @@ def _supported_answer(driver: Driver) -> Calibration | None:
     return answer if any(earlier) else None
 
 
-def wrong_results(job: Job, results: Mapping[Run, Result], columns: Columns) -> dict[str, str]:
+def wrong_results(
+    job: Job, results: Mapping[Run, Result], columns: Columns
+) -> dict[str, WrongResult]:
     """For `Summary.wrong`."""
     runs = {run.calibration: run for run, result in results.items() if result.status == "wrong"}
     return {
-        columns.identify(calibration): command_line(job, calibration, run.instance, run.seed)
+        columns.identify(calibration): WrongResult(
+            results[run].stderr or "",
+            command_line(job, calibration, run.instance, run.seed, fidelity=run.fidelity),
+        )
         for calibration, run in runs.items()
     }
 

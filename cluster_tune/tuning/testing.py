@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from cluster_tune.engine import Driver
 from cluster_tune.engine.controls.baseline import cost_per_second, node_of
+from cluster_tune.engine.referee import Referee
 from cluster_tune.job import Job
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, measurement_names
 from cluster_tune.runs import Run
@@ -107,7 +108,7 @@ class Tests:
         self._timed = any(latest.values()) or is_timed(self._job, self._store)
         self._sittings = {pair: latest[pair] for pair in self._pairs}
         self._attempts: dict[Pair, int] = defaultdict(int)
-        self._open = list(self._sittings)
+        self._open, self._referee = list(self._sittings), Referee(self._job, self._store)
         self.done, self._entered = 0, len(self._store.tests)
         if self._timed:
             tested = {run for _, _, run in self._store.tests}
@@ -155,6 +156,8 @@ class Tests:
                     ready += not whole
                     if whole or not self._timed:
                         self._store.tested(candidate.name, candidate.repetition, run)
+            for run in self._runs(pair) if whole else ():
+                self._referee.hear(run)
             if not whole:
                 still_open.append(pair)
         self._open, self._entered = still_open, len(self._store.tests)
@@ -162,6 +165,7 @@ class Tests:
         # Pair by pair: an interrupted test is still paired, and a slot loads an instance once.
         runs = (run for pair in still_open for run in self._runs(pair))
         self.missing = OrderedDict.fromkeys(run for run in runs if run not in results)
+        self.missing.update(dict.fromkeys(self._referee.settle()))
 
     def costs(self, calibration: Calibration) -> list[float | None]:
         """A candidate's `Job.counted` on each instance and seed. Every run must be done."""

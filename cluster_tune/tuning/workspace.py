@@ -195,6 +195,8 @@ class Workspace:
     def _summarise(self) -> Summary:
         self._follow_withdrawals()
         before, store, tests, now = self._before, self.store, self._tests, time.monotonic()
+        tested = {run.calibration for _, _, run in store.tests}
+        compared = [*self.job.compare.values(), *(driver.answer for driver in self.drivers)]
         summary = replace(
             before,
             job=self.job.name,
@@ -207,7 +209,7 @@ class Workspace:
             keep_default=None,
             broken=False,
             wrong=(wrong := wrong_results(self.job, store.results, store.columns)),
-            judged=not (store.tests or wrong),
+            judged=not wrong and tested.isdisjoint(compared),
             updated=time.time(),
             executed=store.executed,
             failed=store.failed,

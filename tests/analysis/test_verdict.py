@@ -226,7 +226,7 @@ def test_a_wrong_result_is_never_recommended(tmp_path, wrong, recommended):
     assert results.recommended == recommended
     lines = list(words.outcome(results))
     assert any("gave a wrong result, and cannot be recommended" in line for line in lines)
-    assert all(any(command in line for line in lines) for command in results.summary.wrong.values())
+    assert all(run.command in "".join(lines) for run in results.summary.wrong.values())
 
 
 @pytest.mark.parametrize("seed", range(25))

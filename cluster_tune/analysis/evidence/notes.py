@@ -37,5 +37,7 @@ def wrong_results(results: Results) -> Iterator[str]:
     if wrong:
         among = f" ({' and '.join(named.values())} included)" * bool(named)
         count = f"{len(wrong)} calibration{'s' * (len(wrong) > 1)}{among}"
-        yield f"{count} gave a wrong result, and cannot be recommended. To reproduce it:"
-        yield from (wrong[key] for key in named or list(wrong)[:1])
+        yield f"{count} gave a wrong result, and cannot be recommended."
+        for key in named or list(wrong)[:1]:
+            yield from wrong[key].cause.splitlines()[:1]
+            yield f"To reproduce it: {wrong[key].command}"

@@ -2,6 +2,8 @@
 
 from itertools import chain
 
+import numpy as np
+
 from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.charts import (
     ablation,
@@ -32,4 +34,8 @@ def charts(findings: Findings) -> dict[str, Chart]:
         parameters.tabu(study, findings.tabu),
         progress.workers(study),
     )
-    return {chart.name: chart for chart in every}
+    return {chart.name: chart for chart in every if _shows_anything(chart)}
+
+
+def _shows_anything(chart: Chart) -> bool:
+    return any(np.isfinite(axes.dataLim.get_points()).all() for axes in chart.figure.axes)

@@ -106,7 +106,8 @@ def _medians(curves: Sequence[Curve]) -> tuple[Floats, Floats]:
     """With the quartiles, wherever most repetitions have an estimate."""
     spent = np.linspace(0, max(curve.spent[-1] for curve in curves), _POINTS + 1)
     each = np.array([curve.at(spent[1:]) for curve in curves])
-    costs, most = np.full((_POINTS, 3), np.nan), np.isnan(each).mean(axis=0) < 0.5
+    missing = np.isnan(each).mean(axis=0)
+    costs, most = np.full((_POINTS, 3), np.nan), missing <= max(0.49, missing.min())
     costs[most] = np.nanpercentile(each[:, most], [50, 25, 75], axis=0).T.reshape(-1, 3)
     return spent, costs
 
@@ -115,7 +116,8 @@ def _steps(axes: Axes, spent: Floats, costs: Floats, colour: str, dashes: str = 
     """Each cost lasts until the next moment of `spent`. Unknown ones are bridged by dots."""
     x, y = np.repeat(spent, 2)[1:-1], np.repeat(costs, 2)
     axes.plot(x[~np.isnan(y)], y[~np.isnan(y)], ":", color=colour, linewidth=1)
-    return axes.plot(x, y, dashes, color=colour)[0]
+    # The last best may be named as the budget ends, and then has no length as a line.
+    return axes.plot(x, y, ls=dashes, color=colour, marker="o", markersize=3, markevery=[-1])[0]
 
 
 def _band(axes: Axes, spent: Floats, costs: Floats, colour: str) -> None:
