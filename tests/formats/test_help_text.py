@@ -172,11 +172,13 @@ case $1 in --help) cat <<END; exit;; esac
   --lax          drop the constraints
   --tidy         clean up afterwards
   --notes        keep notes
+  --wide         the same as a large window
 END
+case "$*" in *--window*--wide*) exit 2;; esac
 for word; do case $word in
     --longhelp) echo "  --greedy  take the first move"; exit;;
     --window=*) test "${word#*=}" -le 50 || exit 2;;
-    --move=swap|--move=shift|--rough=*|--greedy) ;;
+    --move=swap|--move=shift|--rough=*|--greedy|--wide) ;;
     --move=*) echo "the moves are swap and shift" >&2; exit 2;;
     --lax) value=3;;
     --tidy) tidy=1;;
@@ -213,6 +215,7 @@ def test_the_solver_decides_what_is_drafted(tmp_path):
     assert "unknown option --gone" in left_out["gone"]
     assert "answer changes" in left_out["lax"]
     assert "removes the input" in left_out["tidy"]
+    assert "together with window" in left_out["wide"]
     assert "writes other files" in left_out["notes"]
 
 

@@ -23,7 +23,7 @@ from cluster_tune.tuning.drafting.call import (
     difference,
     find_call,
 )
-from cluster_tune.tuning.drafting.domains import checked
+from cluster_tune.tuning.drafting.domains import checked, combined
 from cluster_tune.tuning.drafting.sandbox import run
 
 _OWN_PART = re.compile(r"\{(params|instance|scratch|seed|cutoff)")
@@ -60,6 +60,7 @@ def draft_job(
     seeds = [o for o in options if sets_seed(o) and not call.objection(o, MAX_SEED)]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
         options = list(pool.map(lambda option: checked(option, call), options))
+    options = list(combined(options, call))
     for_sat = re.search(r"\b(DIMACS|CNF)\b", sample.name if sample else text, re.I)
     return DraftedJob(job_text(_target(call, seeds, bool(for_sat)), instances, options), options)
 

@@ -54,15 +54,18 @@ class Call:
         at = self.words.index("{params}")
         return run([*self.words[:at], *params, *self.words[at + 1 :]], sample, seconds)
 
-    def trial(self, option: Option, value: Value) -> Trial:
-        parameter = Parameter(option.name, "categorical", (value,), switch=option.switch)
-        return self._run(switch_words(parameter, value), self.sample, self._seconds)
+    def trial(self, *given: tuple[Option, Value]) -> Trial:
+        params = []
+        for option, value in given:
+            parameter = Parameter(option.name, "categorical", (value,), switch=option.switch)
+            params += switch_words(parameter, value)
+        return self._run(params, self.sample, self._seconds)
 
     def objection(self, option: Option, value: Value) -> str:
         """What speaks against this value of an option, or "" if nothing does."""
         if self.bare is None:
             return ""
-        trial = self.trial(option, value)
+        trial = self.trial((option, value))
         if trial.code is None and self.quick:
             return "the solver then takes far longer, or does something else"
         return difference(trial, self.bare, option.name)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from cluster_tune.formats.help_text.options import Option, described, listing
@@ -44,12 +45,34 @@ def checked(option: Option, call: Call) -> Option:
     return _listed(replace(option, values=scale.spread(_LISTED)), call)
 
 
+def combined(options: list[Option], call: Call) -> Iterator[Option]:
+    """Of two options that the solver refuses together, such as synonyms, leave out the later."""
+    together: list[tuple[Option, Value]] = []
+    for option in options:
+        if option.refusal or not (call.bare and call.quick):
+            yield option
+            continue
+        own = (
+            option,
+            next(v for v in (option.values or option.ends or ())[::-1] if v != option.default),
+        )
+        code, rival = call.trial(*together, own).code, None
+        if code == call.bare.code:
+            together.append(own)
+        elif code is not None:
+            fails = (o for o in together if call.trial(o, own).code not in (None, call.bare.code))
+            rival = next(fails, None)
+        yield (
+            replace(option, refusal=f"it fails together with {rival[0].name}") if rival else option
+        )
+
+
 def _asked(option: Option, call: Call) -> Option:
     """A solver that is given "help" as a value often replies with the values that it takes.
 
     Since it refuses that word, it will also tell which of the other words are values.
     """
-    if call.bare is None or not difference(trial := call.trial(option, "help"), call.bare):
+    if call.bare is None or not difference(trial := call.trial((option, "help")), call.bare):
         return option
     reply = "\n".join(new_lines(trial, call.bare))[:5000]
     if isinstance((told := described(option, reply)).default, int | float) and not told.values:
