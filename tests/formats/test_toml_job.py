@@ -1,8 +1,9 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from cluster_tune.space import Random
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import TUNERS
 from cluster_tune.tuners.random_search import RandomSearch
+from cluster_tune.tuning.trial import try_run
 from tests.formats.samples import JOB, refusal, write
 
 TRAIN, COMMAND = 'train = "données/*.tsp"', JOB.splitlines()[5]
@@ -56,6 +58,18 @@ def test_a_job_needs_no_instances_unless_its_command_takes_one(folder):
     assert bare(folder, instances={"train": None, "test": None}).train == (NO_INSTANCE,)
     with pytest.raises(InputError, match="there are no instances"):
         bare(folder, instances=None, target={"command": "solve {instance}"})
+
+
+def test_the_highs_job_tells_solved_runs_from_unsolved_ones():
+    job = read_job(Path(__file__).parents[2] / "jobs/highs.toml")
+    assert (len(job.train), len(job.test), list(job.target.agree)) == (16, 16, ["objective"])
+    if not shutil.which("highs"):
+        pytest.skip("highs is not installed")
+    assert try_run(job, {}).result.metrics == {"gap": 0, "objective": 1199}
+    program = job.target.program
+    hasty = replace(program, words=tuple("0" if w == "4" else w for w in program.words))
+    result = try_run(replace(job, target=replace(job.target, program=hasty)), {}).result
+    assert result.status == "unsolved"
 
 
 WEIGHTS = {
