@@ -67,12 +67,12 @@ class Tuning:
         self.job = self.slurm(*words, cwd=self.folder, env=self.environment)
 
     @contextmanager
-    def on_the_login_node(self):
+    def on_the_login_node(self, *prefix):
         """The command's process, outside any job. Leaving the block kills it."""
         with (
             (self.folder / "log").open("a") as log,
             subprocess.Popen(
-                [PROGRAM, "run", "job.toml"],
+                [*prefix, PROGRAM, "run", "job.toml"],
                 cwd=self.folder,
                 env=self.environment,
                 stdout=log,
