@@ -45,6 +45,19 @@ def test_the_starter_script_finds_its_job_from_another_folder(tuning):
     assert f"{job}:1" in tuning.log
 
 
+def test_under_the_starter_script_a_failed_node_does_not_end_the_job(tuning):
+    tuning.slurm(PROGRAM, "init", tuning.folder / "start")
+    tuning.submit("--nodelist=n2,n3", script=tuning.folder / "start/tune.sh")
+    tuning.says("joined with", 2)
+    tuning.slurm("scontrol", "update", "NodeName=n3", "State=DOWN", "Reason=broken")
+    try:
+        tuning.says("The worker on n3 was lost")
+        tuning.let_pass()
+        assert tuning.slurm.field(tuning.job, "Restarts") == "0"
+    finally:
+        tuning.slurm("scontrol", "update", "NodeName=n3", "State=RESUME", check=False)
+
+
 def test_options_and_the_exit_status_are_passed_on(checkout, tmp_path):
     echo = tmp_path / "cluster-tune"
     echo.write_text('#!/bin/sh\nprintf "%s\\n" "$@"; exit 7\n')

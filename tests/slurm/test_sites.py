@@ -43,6 +43,42 @@ def test_a_job_from_within_a_step_has_all_its_nodes_and_each_slot_a_gpu(tuning, 
     assert (tuning.out / "manifest.json").exists()  # it is no task of that array
 
 
+def test_a_target_has_the_batch_scripts_variables_and_the_documented_ones(tuning):
+    """Under `ulimit -v`, we set some for our own sake. In the C locale, so does Python."""
+    (tuning.folder / "hook.sh").write_text("env -0 > run.tmp; mv run.tmp run.env")
+    script = tuning.folder / "own.sh"
+    lines = [
+        "#!/bin/sh",
+        "ulimit -v 30000000",
+        "export SLURM_OOM_KILL_STEP=0",
+        "env -0 > script.env",
+    ]
+    script.write_text("\n".join([*lines, "exec cluster-tune run job.toml"]))
+    tuning.environment = {
+        k: v for k, v in tuning.environment.items() if k[:3] not in ("LC_", "LAN")
+    }
+    tuning.submit("--nodelist=n3", script=script, arguments=())
+    tuning.wait((tuning.folder / "run.env").exists)
+    own, runs = (
+        set((tuning.folder / f"{name}.env").read_text().split("\0")) for name in ("script", "run")
+    )
+    changed = {line.partition("=")[0] for line in own ^ runs}
+    documented = {name for name in changed if "THREADS" in name or name.startswith("CLUSTER_TUNE")}
+    assert changed - documented <= {"TMPDIR", "PWD", "OLDPWD", "_"}
+    assert "OMP_NUM_THREADS=1" in runs
+    assert tuning.workers()[0].environ()["SLURM_OOM_KILL_STEP"] == "0"  # so srun had it
+
+
+def test_cpu_time_behind_srun_is_refused(tuning):
+    (tuning.folder / "hook.sh").write_text("srun -n1 sleep 0.2")
+    tuning.edit("[target]", '[target]\ncost = "cpu-time"\ncutoff = 60')
+    tuning.hurry()
+    tuning.submit("--nodelist=n3")
+    assert tuning.ended() == "1:0"
+    assert "the target has srun start its work" in tuning.log
+    assert not tuning.logged()
+
+
 def test_every_component_of_a_heterogeneous_job_is_used(tuning):
     tuning.submit("-w", "n3", "-c1", ":", "-w", "n1", "-c3", "--gres=gpu:2")
     tuning.wait(lambda: tuning.started_on() == {"n3": 1, "n1": 3})

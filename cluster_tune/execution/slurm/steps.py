@@ -21,7 +21,7 @@ async def step(share: Share, seat: Seat) -> tuple[str, str]:
     """One worker's life. The key goes through its standard input, whose end tells it to leave."""
     srun = await asyncio.create_subprocess_exec(
         *("srun", *share.options, "--nodes=1", "--ntasks=1", "--whole", "--overlap"),
-        *("--cpu-bind=none", "--mpi=none", "--export=ALL", f"--job-name={STEP_NAME}"),
+        *("--mem=0", "--cpu-bind=none", "--mpi=none", "--export=ALL", f"--job-name={STEP_NAME}"),
         *(sys.executable, "-P", "-m", WORKER_MODULE),
         *(seat.member.token, str(seat.threads)),
         stdin=PIPE,

@@ -11,8 +11,10 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from cluster_tune.errors import ClusterError, SetupError
+from cluster_tune.errors import ClusterError, CutOff, SetupError
 from cluster_tune.execution.dask import start_cluster
+from cluster_tune.execution.dask.executor import pause_before
+from cluster_tune.execution.dask.own import in_process
 from cluster_tune.job import Function, Target
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
@@ -202,6 +204,33 @@ def test_a_silent_worker_is_replaced_and_gives_its_runs_back(tmp_path, monkeypat
         assert [result.cost for result in keep_full(executor, [run(2)])] == [2]
     assert said == ["The local worker was lost. Starting another."]
     assert marked(tmp_path) == []
+
+
+def test_a_worker_that_stays_away_is_tried_ever_less_often_and_then_the_tuning_pauses(
+    tmp_path, monkeypatch
+):
+    async def failing(early, seat):
+        if not pauses:
+            pauses.append(0)
+            return await in_process(early, seat)
+        return "The worker", "no route"
+
+    def noted(tries):
+        pauses.append(pause_before(tries))
+        return 0.01
+
+    pauses, said = [], []
+    monkeypatch.setattr("cluster_tune.execution.dask.supply.in_process", failing)
+    monkeypatch.setattr("cluster_tune.execution.dask.own.pause_before", noted)
+    with start_cluster(sleeping_job(tmp_path, workers=1), tmp_path, said.append) as executor:
+        keep_full(executor, [run(1)])
+        executor.drop(*executor.nodes, "to end it")
+        drive(executor, lambda _: len(pauses) > 40)
+        monkeypatch.setattr("cluster_tune.execution.dask.own.PATIENCE_SECONDS", 0)
+        with pytest.raises(CutOff, match="no route"):
+            drive(executor, bool)
+    assert pauses == sorted(pauses) and (pauses[1], pauses[-1]) == (5, 300)
+    assert sum("tried again" in line for line in said) == 1 and len(said) == 4
 
 
 def test_the_debug_switch_shows_dasks_log(tmp_path):

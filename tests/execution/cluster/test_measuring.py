@@ -1,6 +1,7 @@
 """A run's CPU time and memory are right, or the tuning is refused."""
 
 import shutil
+import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -8,10 +9,19 @@ from dataclasses import replace
 import pytest
 
 from cluster_tune.errors import SetupError
-from cluster_tune.execution.supervisor.measuring import CpuCounter
+from cluster_tune.execution.supervisor.measuring import CpuCounter, out_of_sight
 from cluster_tune.execution.target import Slot, Workload
 from cluster_tune.job.goals import Objective
-from tests.execution.target.jobs import command, finish, job_of, module, results_of, runs_of, script
+from tests.execution.target.jobs import (
+    command,
+    finish,
+    job_of,
+    module,
+    results_of,
+    runs_of,
+    script,
+    wait_for,
+)
 
 # Its solver uses x tenths of a second, and nobody waits for it.
 CARELESS = """
@@ -59,6 +69,15 @@ def test_cpu_time_behind_a_daemon_is_refused_with_the_way_out(tmp_path, launcher
     with pytest.raises(SetupError, match=f"has {launcher} start its work.*tune for the wall time"):
         results_of(script(tmp_path, line, cost="cpu-time"), tmp_path, 1, cutoff=20)
     assert results_of(script(tmp_path, line, cost="wall-time"), tmp_path, 1, cutoff=20)[0].cost
+
+
+def test_where_the_kernel_does_not_count_a_careless_wrapper_hides_the_cpu_time(tmp_path):
+    (tmp_path / "solver.py").write_text(CARELESS)
+    counter = CpuCounter(own=False)
+    counter.works = False
+    with subprocess.Popen([sys.executable, tmp_path / "solver.py", "5"]):
+        hidden = wait_for(lambda: out_of_sight(["cpu-time"], counter))
+    assert "ignores SIGCHLD, so its CPU time cannot be measured" in hidden["cpu-time"]
 
 
 def test_a_functions_memory_is_that_of_its_own_runs_solver(tmp_path):
