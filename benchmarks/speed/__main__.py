@@ -6,7 +6,7 @@ PARTS = {
     "workers": real.workers,
     "uneven": real.uneven,
     "instant": real.instant,
-    "limit": client.limit,
+    "limit": real.limit,
     "campaign": real.campaign,
     "ga-nk": real.ga_nk,
     "scaling": scaling.curves,

@@ -11,7 +11,7 @@ import cluster_tune
 from benchmarks.speed.problems import five, job, sleeper, wide_space
 from cluster_tune.engine import Driver, Engine
 from cluster_tune.execution.simulated import SimulatedExecutor
-from cluster_tune.job import Command, Function
+from cluster_tune.job import Function
 from cluster_tune.store.store import Store
 from cluster_tune.tuners import TUNERS
 
@@ -32,33 +32,6 @@ def wide(options):
         yield f"{tuner}: {', '.join(cells)} slots"
 
 
-def limit(options):
-    """the runs a second that one core of the client can carry, from its CPU time for each run"""
-    cases = {
-        "one run to a task, 96 slots": ("echo $0; exec sleep 0.25", 96, 2000),
-        "short runs in chunks, 2 slots": ("echo $0", 2, 4000),
-    }
-    for name, (line, slots, budget) in cases.items():
-        program = Command(("sh", "-c", line, "{x0}", "{params}"))
-        readings = []
-
-        def progress(summary, readings=readings):
-            if summary.executed:  # which leaves out the start
-                readings.append((summary.executed, time.process_time(), time.perf_counter()))
-
-        with TemporaryDirectory() as folder:
-            observer = cluster_tune.Observer(progress=progress)
-            case = job(["random"], budget, program=program)
-            cluster_tune.run(case, folder, workers=slots, observer=observer)
-        runs, cpu, wall = (
-            last - first for first, last in zip(readings[0], readings[-1], strict=True)
-        )
-        yield (
-            f"{name}: {1000 * cpu / runs:.2f} ms a run, so {runs / cpu:.0f} runs a second; "
-            f"{runs / wall:.0f} were reached"
-        )
-
-
 def _tune(folder, budget):
     """In a process of its own: its CPU time, its peak memory, and the wait for a first new run."""
     case = job(["clois"], budget, program=Function("five", callable=five))
@@ -69,7 +42,9 @@ def _tune(folder, budget):
         if len(executed) > 1:
             working.append(time.perf_counter() - began)
 
-    cluster_tune.run(case, folder, workers=2, observer=cluster_tune.Observer(progress=progress))
+    cluster_tune.run(
+        case, folder, workers=2, test=False, observer=cluster_tune.Observer(progress=progress)
+    )
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return time.process_time() - cpu, memory, min(working, default=time.perf_counter() - began)
 

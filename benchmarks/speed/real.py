@@ -2,6 +2,7 @@
 another release of cluster-tune.
 """
 
+import json
 import math
 import os
 import statistics
@@ -9,9 +10,11 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
 from cluster_tune_targets import ga_nk as target
 
 import cluster_tune
@@ -102,9 +105,16 @@ def _timed(command, folder):
     return time.perf_counter() - began
 
 
+@cache
+def _untested(program):
+    """The option that leaves out the closing comparison, in the releases that make one."""
+    known = subprocess.check_output([*program, "run", "--help"], text=True)
+    return ["--no-test"] * ("--no-test" in known)
+
+
 def _tune(program, folder, job, *options):
     """The wall time, the charged runs' sleep, and the summary."""
-    wall = _timed([*program, "run", job, "--out", "out", *options], folder)
+    wall = _timed([*program, "run", job, "--out", "out", *_untested(program), *options], folder)
     results = cluster_tune.load(folder / "out")
     return wall, sum(results.evaluations["target_seconds"].to_pylist()), results.summary
 
@@ -124,9 +134,9 @@ def _irace(rscript, median, parallel, seed):
         return wall, sum(map(float, (folder / "slept").read_text().split())) if median else 0
 
 
-def _spread(values, unit):
-    extremes = f" ({min(values):.1f} to {max(values):.1f})" if len(values) > 1 else ""
-    return f"{statistics.median(values):.1f}{unit}{extremes}"
+def _spread(values, unit, digits=1):
+    low, middle, high = (f"{pick(values):.{digits}f}" for pick in (min, statistics.median, max))
+    return f"{middle}{unit}" + (f" ({low} to {high})" if len(values) > 1 else "")
 
 
 def workers(options):
@@ -179,6 +189,45 @@ def instant(options):
             walls = [_ours(program, 0, [tuner], "--workers", 2, "--seed", s)[0] for s in seeds]
             ratio = f", {statistics.median(walls) / peer:.2f} of irace's" if peer else ""
             yield f"{tuner}, {name} release: {_spread(walls, ' s')}{ratio}"
+
+
+def limit(options):
+    """the runs a second that one core of the client can carry, from its CPU time for each run"""
+    cases = {
+        "one run to a task, 96 slots": ("echo $0; exec sleep 0.25", 96, 2000),
+        "short runs in chunks, 2 slots": ("echo $0", 2, 6000),
+    }
+    for case, (line, slots, budget) in cases.items():
+        programs, readings = _programs(options), {}
+        for name in [*programs] * max(3, options.seeds):  # in turn, so that drift hits all alike
+            readings.setdefault(name, []).append(_pace(programs[name], line, slots, budget))
+        for name, paces in readings.items():
+            costs, rates = zip(*paces, strict=True)
+            yield (
+                f"{case}, {name} release: {_spread(costs, ' ms', 2)} a run, so "
+                f"{1000 / statistics.median(costs):.0f} runs a second; "
+                f"{statistics.median(rates):.0f} were reached"
+            )
+
+
+def _pace(program, line, slots, budget):
+    """The client's milliseconds of CPU time for a run, and the runs a second, after its start."""
+    with _set_up("") as folder:
+        command = json.dumps(["sh", "-c", line, "{x0}", "{params}"])
+        target = 'wrapper = "./runner", convention = "irace"'
+        (folder / "job.toml").write_text(JOB.replace(target, f"command = {command}"))
+        words = [*program, "run", "job.toml", "--out=out", "--tuner=random", *_untested(program)]
+        words += [f"--workers={slots}", f"--budget={budget}"]
+        summary, readings = folder / "out/summary.json", {}
+        with psutil.Popen(words, cwd=folder, stdout=subprocess.DEVNULL) as client:
+            while client.poll() is None:
+                executed = summary.exists() and json.loads(summary.read_bytes())["executed"]
+                if 0 < executed < budget and executed not in readings:
+                    readings[executed] = executed, sum(client.cpu_times()[:2]), time.perf_counter()
+                time.sleep(0.02)
+    first, last = readings[min(readings)], readings[max(readings)]
+    runs, cpu, wall = (b - a for a, b in zip(first, last, strict=True))
+    return 1000 * cpu / runs, runs / wall
 
 
 def ga_nk(options):

@@ -163,13 +163,14 @@ class DaskExecutor:
             self._remove(member)
             await member.part(present)
 
-    def pause(self, member: Member, paused: bool) -> None:
-        """Send a worker nothing for now, or use it again. What it has begun, it may finish."""
+    def pause(self, member: Member, paused: bool) -> bool:
+        """Send a worker nothing more for now, or use it again. Returns whether it is now paused."""
         if member.state == ("working" if paused else "paused"):
             member.state = "paused" if paused else "working"
             self._allot()
             if paused:
                 self._recall()
+        return member.state == "paused"
 
     async def _admit(self, member: Member, objection: Awaitable[str] | None) -> None:
         wish, target, own = self.job.cluster, self.job.target, not self._shared

@@ -35,6 +35,7 @@ class _Guest:
     member: Member | None = None
     refusal: str = ""  # at the last try
     useful: float = field(default_factory=time.monotonic)  # when it last ran ours, or had room
+    announced: bool = False  # that it has paused, which is said once
     task: asyncio.Task[None] | None = None
 
 
@@ -63,7 +64,10 @@ async def _follow(executor: DaskExecutor) -> None:
     if refusal := _other_python("The Dask scheduler", await client.scheduler.versions()):
         raise ClusterError(refusal)
     backlog: list[Future[Any]] = []
-    patient_until, alone = math.inf, False
+    patient_until, alone = (
+        time.monotonic() + PATIENCE_SECONDS if executor.worked else math.inf,
+        False,
+    )
     # Dask's client may reconnect by itself, but it then has cancelled all of its tasks.
     while client.status == "running" and not any(future.cancelled() for future in backlog):
         async with asyncio.timeout(CONNECT_SECONDS):
@@ -108,7 +112,11 @@ def _review(executor: DaskExecutor, guests: dict[str, _Guest], workers: dict[str
     # If other work fills all workers, our chunks wait their turn.
     usable = {at for at in usable if now < guests[at].useful + STALLED_SECONDS} or usable
     for address, member in members.items():
-        executor.pause(member, address not in usable)
+        if executor.pause(member, address not in usable) and not guests[address].announced:
+            guests[address].announced = True
+            executor.post(
+                f"{member.name} is paused, slow or busy. It gets no runs until that ends."
+            )
 
 
 async def _host(executor: DaskExecutor, guest: _Guest, address: str) -> None:

@@ -42,7 +42,6 @@ class OwnCluster(SchedulerPlugin):
         self.scheduler = new_scheduler(host, self.security, executor.job.cluster.dashboard)
         self.scheduler.add_plugin(self, name="cluster-tune")
         self.seats: list[Seat] = []
-        self._present: dict[str, Member] = {}  # by address
 
     def invitation(self, variables: dict[str, str]) -> str:
         """One secret line, with all that a worker needs, and `variables` for its targets."""
@@ -51,19 +50,22 @@ class OwnCluster(SchedulerPlugin):
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         for member in (seat.member for seat in self.seats):
             if member.token == scheduler.workers[worker].name and not member.address:
-                member.address, self._present[worker] = worker, member
+                member.address = worker
                 self.executor.spawn(self.executor.attend(member))
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: object) -> None:
-        if member := self._present.pop(worker, None):
-            member.ended.set()
+        for seat in self.seats:
+            if seat.member.address == worker:
+                seat.member.ended.set()
 
     async def watch(self) -> None:
         """Counting checks, unlike Dask's time-out, lets a suspended job or laptop keep its runs."""
         silent: Counter[tuple[str, float]] = Counter()
         while True:
             await asyncio.sleep(CHECK_SECONDS)
-            beats = [(at, self.scheduler.workers[at].last_seen) for at in self._present]
+            beats = [
+                (address, state.last_seen) for address, state in self.scheduler.workers.items()
+            ]
             silent = Counter({beat: silent[beat] + 1 for beat in beats})
             for (address, _), checks in silent.items():
                 if checks > MAX_SILENT_CHECKS:
