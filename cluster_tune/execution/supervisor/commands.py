@@ -36,7 +36,7 @@ class Commands:
         self._evaluator = Evaluator(self._run, job_limits)
         os.environ.update(plan.environment)
         plain = {"TERM": "dumb"} if plan.progress else {}  # its terminal cannot be drawn on
-        variables = initial_environment() | plain | plan.environment
+        variables = initial_environment() | plain | dict(plan.environment)
         self._environment = {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
 
     def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:

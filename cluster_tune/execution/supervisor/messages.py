@@ -8,6 +8,7 @@ be stopped. If it cannot go on, its last message is the exception.
 
 import os
 import pickle
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 HEADER_BYTES = 8
@@ -70,8 +71,8 @@ class CommandPlan(NamedTuple):
     exit_codes: tuple[int, ...]
     retries: int
     workdir: str | None
-    environment: dict[str, str]
-    metrics: dict[str, str]
+    environment: Mapping[str, str]
+    metrics: Mapping[str, str]
     progress: str | None
     success: str | None
     secrets: dict[str, str]  # texts that must not be stored, and what stands for each

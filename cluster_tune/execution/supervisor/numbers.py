@@ -29,6 +29,9 @@ _WITH_COMMA = (
 _HEAD = rf"(?<![\w.])[-{_DASHES}]?(?:[\d.]+[{_GROUPING}_:hmx]|[\d.]+[eE][-+]?)*[\d.]*$"
 _TAIL = rf"(?:[\w.]|[:{_GROUPING}](?=\d)|(?<=[eE])[-+](?=\d))*"
 _AROUND = 60  # characters
+_apart = re.compile(
+    rf"(?<![-\w.{_DASHES}{_GROUPING}])(?<!\d:)-?\d+\.?\d*(?:e[-+]\d+)?(?![\w.]|[:{_GROUPING}]\d)"
+).match
 
 
 def number(text: object) -> float:
@@ -72,17 +75,10 @@ def captured(match: re.Match[str], group: int | None = None) -> str:
 
 
 def number_in(match: re.Match[str], group: int) -> float:
-    """The number that `captured` finds, and quickly where it stands between spaces."""
-    text, (start, end) = match.string, match.span(group)
-    try:
-        if (
-            text[start - 1 : start] in " \t="
-            and text[end : end + 1] in " \t"
-            and "_" not in match[group]
-        ):
-            return float(match[group])
-    except (TypeError, ValueError):
-        pass
+    """The number that `captured` finds, and quickly where nothing clings to it."""
+    start, end = match.span(group)
+    if (found := _apart(match.string, start)) and found.end() == end:
+        return float(found[0])
     return math.nan if start < 0 else number(captured(match, group))
 
 

@@ -11,7 +11,8 @@ from cluster_tune.execution.supervisor.trace import Trace
 _LONGEST_LINE = 2**16
 # Output that is this large within this time may be a full buffer, and the next one may be filling.
 _BUFFER_BYTES, _BURST_SECONDS = 512, 0.02
-_PAUSE_SECONDS = 0.002  # between reads of lines that come thick and fast
+_FULL_READ = 3000  # bytes; a terminal gives little more at once
+_PAUSE_SECONDS = 0.005  # between reads of lines that come thick and fast
 
 
 class ProgressLines:
@@ -29,6 +30,7 @@ class ProgressLines:
         self._cost = named.get("cost") or (2 if self._effort == 1 else min(1, self._pattern.groups))
         self._unfinished = {1: b"", 2: b""}  # the last line of each stream that may be the one
         self._arrival, self._burst = -math.inf, 0  # of the last output, and the bytes just then
+        self._was_full = False  # the last read may have left some output behind
         self._known = 0.0  # what the next look may take to be complete
         self._late: list[tuple[int, bytes]] | None = None
 
@@ -42,12 +44,14 @@ class ProgressLines:
         elif stream in self._unfinished:
             now = time.monotonic() - self._start
             gap, self._arrival = now - self._arrival, now
-            self._burst = len(block) + (self._burst if gap < _BURST_SECONDS else 0)
+            goes_on = self._was_full or gap < _BURST_SECONDS
+            self._burst = len(block) + self._burst * goes_on
+            self._was_full = len(block) > _FULL_READ
             data = self._unfinished[stream] + block
             end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
             self._unfinished[stream] = data[end:][-_LONGEST_LINE:]
             self._read(stream, data[:end], now)
-            if gap < 2 * _PAUSE_SECONDS and len(block) < 4 * _BUFFER_BYTES:
+            if gap < 2 * _PAUSE_SECONDS and not self._was_full:
                 time.sleep(_PAUSE_SECONDS)  # to wake us for each line would slow the run
 
     def _read(self, stream: int, lines: bytes, now: float) -> None:

@@ -20,12 +20,7 @@ from typing import Any, NoReturn
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor import loading, processes
 from cluster_tune.execution.supervisor.measuring import CpuCounter
-from cluster_tune.execution.supervisor.messages import (
-    FunctionPlan,
-    Outcome,
-    receive,
-    send,
-)
+from cluster_tune.execution.supervisor.messages import FunctionPlan, Outcome, receive, send
 from cluster_tune.execution.supervisor.returned import followed, outcome_of
 from cluster_tune.execution.supervisor.surroundings import blamed, not_started
 from cluster_tune.execution.supervisor.trace import Trace
@@ -121,9 +116,7 @@ class FunctionRunner:
                 answer: object = self._perform(self._target, runs, until)
             except SetupError as error:
                 answer = error
-            except (
-                OSError
-            ) as error:  # with its folders; the function's own errors end in `_guarded`
+            except OSError as error:  # with its folders, since `_guarded` has the function's own
                 answer = (not_started(error), True)
             with contextlib.suppress(OSError, ValueError):
                 sys.stdout.flush()
@@ -148,7 +141,7 @@ class FunctionRunner:
             trace, position.shown = course and Trace(course), False
             note = partial(self._shared.show, trace) if trace and limits.wall < math.inf else None
             call = partial(target.run, values, instance, seed, **options)
-            outcome = self._measured(lambda: followed(call(), self._plan.cost, trace, note))  # noqa: B023
+            outcome = self._measured(call, trace, note)
             if failed := outcome.status not in ("ok", "partial"):
                 outcome = blamed(outcome, self._scratch)
             if limits.breach(outcome.wall, outcome.cpu, outcome.memory) or (
@@ -161,7 +154,7 @@ class FunctionRunner:
                 return outcome, False
         return None, False
 
-    def _measured(self, call: Callable[[], Outcome]) -> Outcome:
+    def _measured(self, call: Callable[[], object], trace: Trace | None, note: Any) -> Outcome:
         """Call the function, and measure the time and the memory that it uses."""
         position, pid, before = self._shared.position, os.getpid(), _children()
         if self._clear_refs is not None:
@@ -170,7 +163,7 @@ class FunctionRunner:
         self._counter.restart()
         position.cpu_before = time.process_time() + before[0]
         position.start = time.monotonic()
-        outcome = self._guarded(call)
+        outcome = self._guarded(lambda: followed(call(), self._plan.cost, trace, note))
         wall, children = time.monotonic() - position.start, _children()
         cpu = time.process_time() + children[0] - position.cpu_before
         if os.getpid() != pid:  # the target forked, and both returned

@@ -1,6 +1,7 @@
 """Which targets can be capped, and which runs have reached their cap or their cutoff."""
 
 import math
+from collections.abc import Callable
 
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.convention import Told
@@ -22,7 +23,27 @@ def counts_to_a_limit(target: Target) -> bool:
     return program.cost == "runlength" or program.has_placeholder("cap")
 
 
-def reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
+def limited(
+    target: Target, cap: float | None, outcome: Outcome, told: Callable[[float | None], Told]
+) -> tuple[str, str]:
+    """A run's status and its cause, once its cap or its cutoff is taken into account.
+
+    As in irace, ParamILS and SMAC, a success at the last step counts. So does the time that a
+    wrapper reports where time-outs have no penalty, since it may be the wrapper's own penalty.
+    """
+    status, limit = outcome.status, target.most_effort if cap is None else cap
+    if not limit or not _reached(limit, target, outcome, told(cap)):
+        return status, outcome.detail
+    if cap is not None:
+        return "capped", ""
+    is_penalty = status == "ok" and target.failure_cost == limit < (outcome.value or 0)
+    stands = is_penalty if target.program.cost == "runtime" else target.program.cost == "runlength"
+    if stands or status in ("timeout", "unsolved"):
+        return status, outcome.detail
+    return "timeout", f"it reached its cutoff of {limit:g}\n{outcome.detail}".strip()
+
+
+def _reached(limit: float, target: Target, outcome: Outcome, told: Told) -> bool:
     """Whether a run's effort reached `limit`, its cap or its cutoff.
 
     `outcome.value` is the effort, if it is known. `told` holds the limits that the target was

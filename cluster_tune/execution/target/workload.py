@@ -2,23 +2,17 @@
 
 import math
 import os
-import pickle
 import shutil
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, cast
 
-from cluster_tune.errors import InputError, SetupError
-from cluster_tune.execution.conventions import CONVENTIONS
+from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions.caller import Caller
 from cluster_tune.execution.conventions.convention import Told
-from cluster_tune.execution.executor import CHUNK_SECONDS
 from cluster_tune.execution.supervisor.messages import (
     MB,
     MEASURED,
-    CommandPlan,
     CommandRun,
     FunctionPlan,
     Limits,
@@ -27,10 +21,10 @@ from cluster_tune.execution.supervisor.messages import (
 )
 from cluster_tune.execution.supervisor.returned import followed
 from cluster_tune.execution.supervisor.trace import Course, Trace
-from cluster_tune.execution.target.capping import reached
+from cluster_tune.execution.target.capping import limited
+from cluster_tune.execution.target.plan import plan_of
 from cluster_tune.execution.target.signature import signature_of
-from cluster_tune.execution.target.stopping import job_limits
-from cluster_tune.job import NO_INSTANCE, Command, Function, Instance, Job, Target
+from cluster_tune.job import NO_INSTANCE, Function, Instance, Job, Target
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import MEASUREMENTS, Result, Run, Status
 from cluster_tune.space import Space, text
@@ -64,26 +58,15 @@ class Workload:
                 )
         names = measurement_names(job.objectives, job.constraints)
         needed = tuple(name for name in names if name not in MEASUREMENTS)
-        measured = tuple({program.cost} & {"cpu-time"} | {*names} & {"cpu_time", "memory"})
-        on_the_clock = program.cost in ("wall-time", "runtime")
-        on_the_clock |= target.progress_by_clock or bool(target.shows_progress and target.cutoff)
+        caller, is_told_time = None, False
         if isinstance(program, Function):
-            limits = job_limits(target, stops_itself=program.cost == "runtime")
-            plan = Plan(_function_plan(program, job), limits, CHUNK_SECONDS, measured, on_the_clock)
             is_told_time = target.timed and signature_of(program, target.folder).takes_cap
             target = replace(target, program=replace(program, callable=None, options={}))
-            return cls(target, job.space, job.instances, plan, None, needed, is_told_time)
-        environment = program.expanded_environment()  # here, since a worker may lack the variables
-        caller = Caller(replace(program, environment=environment), target, job.space, job.instances)
-        limits = job_limits(target, caller.passes_cutoff)
-        plan = Plan(
-            _command_plan(caller.command, program.secrets()),
-            limits,
-            CHUNK_SECONDS,
-            measured,
-            on_the_clock,
-        )
-        return cls(target, job.space, job.instances, plan, caller, needed)
+        else:  # variables are expanded here, since a worker may lack them
+            expanded = replace(program, environment=program.expanded_environment())
+            caller = Caller(expanded, target, job.space, job.instances)
+        plan = plan_of(job.target, caller, names)
+        return cls(target, job.space, job.instances, plan, caller, needed, is_told_time)
 
     def unseen(self) -> list[str]:
         """The program, folders and instance files that this node cannot see."""
@@ -172,20 +155,9 @@ class Workload:
         outcome = followed(returned, self.target.program.cost, trace)
         return self.result(run, outcome._replace(wall=seconds, cpu=seconds), "")
 
-    def _stands(self, status: str, cost: float | None, cutoff: float) -> bool:
-        """Whether a cost that reached the cutoff is the run's cost all the same.
-
-        As in irace, ParamILS and SMAC, a success at the last step counts. So does the time that a
-        wrapper reports where time-outs have no penalty, since it may be the wrapper's own penalty.
-        """
-        target = self.target
-        if target.program.cost == "runtime":
-            return status == "ok" and target.failure_cost == cutoff < (cost or 0)
-        return target.program.cost == "runlength"
-
     def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
         target, (raw, seconds) = self.target, self._cost_and_charge(outcome)
-        status, detail = self._status(run, outcome, raw)
+        status, detail = limited(target, run.cap, outcome._replace(value=raw), self.told)
         reference, metrics = self.instances[run.instance].reference, outcome.metrics or {}
         cost = math.nan if raw is None else target.gap(raw, reference)
         if status == "ok" and (fault := self._fault(cost, metrics)):
@@ -224,81 +196,9 @@ class Workload:
         # A wrapper that always reports 0 would never spend a budget.
         return measured if source in MEASURED else outcome.value, seconds or measured
 
-    def _status(self, run: Run, outcome: Outcome, cost: float | None) -> tuple[str, str]:
-        """A run's status and its cause, once its cap or its cutoff is taken into account."""
-        status, target = outcome.status, self.target
-        limit = target.most_effort if run.cap is None else run.cap
-        if limit and reached(limit, target, outcome._replace(value=cost), self.told(run.cap)):
-            if run.cap is not None:
-                return "capped", ""
-            if status not in ("timeout", "unsolved") and not self._stands(status, cost, limit):
-                return "timeout", f"it reached its cutoff of {limit:g}\n{outcome.detail}".strip()
-        return status, outcome.detail
-
 
 def argument(instance: Instance) -> object:
     """What a Python target is given: a number, if the instance was listed as one."""
     if instance == NO_INSTANCE:
         return None
     return instance.given if instance.number is None else instance.number
-
-
-def _command_plan(command: Command, secrets: dict[str, str]) -> CommandPlan:
-    cost_file = CONVENTIONS[command.convention].cost_file or command.cost_file
-    if cost_file:
-        cost_file = cost_file.removeprefix("{scratch}/")
-        if cost_file.startswith("/") or "{" in cost_file or ".." in Path(cost_file).parts:
-            raise InputError(
-                f"cost_file '{command.cost_file}' must be a plain name within the run's scratch "
-                "folder: anywhere else, runs at the same time would read each other's costs"
-            )
-    return CommandPlan(
-        command.convention,
-        command.cost,
-        command.pattern,
-        cost_file,
-        command.exit_codes,
-        command.retries,
-        command.workdir,
-        dict(command.environment),
-        dict(command.metrics),
-        command.progress,
-        command.success,
-        secrets,
-    )
-
-
-def _function_plan(function: Function, job: Job) -> FunctionPlan:
-    import cloudpickle
-
-    target = job.target
-    try:
-        pickled = cloudpickle.dumps(function.callable) if function.callable else None
-        options = cloudpickle.dumps(dict(function.options))
-    except (pickle.PickleError, TypeError, ValueError, RuntimeError) as error:
-        raise SetupError(
-            f"the target or its options cannot be sent to the workers: {error}. "
-            "Open files, locks and connections must be created inside the function"
-        ) from None
-    return FunctionPlan(
-        function.reference,
-        pickled,
-        options,
-        function.cost,
-        target.folder,
-        function.workdir,
-        _own_folders(),
-        counts=not target.timed and bool(target.capping or target.most_effort),
-        fresh_forks="memory" in measurement_names(job.objectives, job.constraints),
-    )
-
-
-def _own_folders() -> tuple[str, ...]:
-    """Where this process finds the user's modules. A worker has its own Python installation."""
-    entries = (Path(entry).absolute() for entry in sys.path)
-    standard = Path(os.__file__).parent
-    return tuple(
-        str(entry)
-        for entry in entries
-        if not entry.is_relative_to(standard) and not entry.name.endswith("-packages")
-    )

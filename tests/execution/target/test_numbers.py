@@ -1,3 +1,8 @@
+import random
+import re
+
+from cluster_tune.execution.supervisor import numbers
+
 """A printed number is read rightly, or not at all."""
 
 import math
@@ -82,3 +87,16 @@ def test_no_format_gives_a_wrong_value(value, form, continental, pattern):
     outcome = read(f"step 3 cost={printed}", pattern)
     assert outcome.status == "unreadable" or math.isclose(outcome.value, meant)
     assert outcome.status == "ok" or "," in printed or "_" in printed
+
+
+def test_the_quick_way_to_a_number_agrees_with_the_careful_one():
+    rng, pieces = (
+        random.Random(1),
+        ["1", "23", ".", ",", "-", "+", "e", "e-0", ":", " ", "k", "_", "="],
+    )
+    for _ in range(5000):
+        text = "".join(rng.choices(pieces, k=rng.randrange(1, 7)))
+        for pattern in (r"(\d+)", r".*(\d)", r"([\d.]+)$", r"[ =:](\S+)"):
+            if match := re.search(pattern, text):
+                careful = numbers.number(numbers.captured(match, 1))
+                assert repr(numbers.number_in(match, 1)) == repr(careful), (text, pattern)
