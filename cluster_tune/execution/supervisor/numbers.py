@@ -29,9 +29,8 @@ _WITH_COMMA = (
 _HEAD = rf"(?<![\w.])[-{_DASHES}]?(?:[\d.]+[{_GROUPING}_:hmx]|[\d.]+[eE][-+]?)*[\d.]*$"
 _TAIL = rf"(?:[\w.]|[:{_GROUPING}](?=\d)|(?<=[eE])[-+](?=\d))*"
 _AROUND = 60  # characters
-_apart = re.compile(
-    rf"(?<![-\w.{_DASHES}{_GROUPING}])(?<!\d:)-?\d+\.?\d*(?:e[-+]\d+)?(?![\w.]|[:{_GROUPING}]\d)"
-).match
+_BEFORE, _AFTER = rf"(?<![-+\w.{_DASHES}{_GROUPING}])(?<![\d.]:)", rf"(?![\w.]|[:{_GROUPING}]\d)"
+_apart = re.compile(rf"{_BEFORE}-?\d+\.?\d*(?:e[-+]\d+)?{_AFTER}").match
 
 
 def number(text: object) -> float:

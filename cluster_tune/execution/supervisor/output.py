@@ -33,7 +33,7 @@ class Finder:
         """
         last = None
         for match in self._pattern.finditer(text, self._start):
-            if match.start() >= before or (self._first and (last or self.found)):
+            if match.start() >= before or (self._first and (last or self.found is not None)):
                 break
             last = match
         self.found = self._take(last) if last else self.found
@@ -78,7 +78,7 @@ class Output:
         success: str | None = None,
     ) -> None:
         self._answers, self._metrics = answers, {name: Finder(p) for name, p in metrics.items()}
-        self._success = [Finder(success, first=True, take=repr)] if success else []
+        self._success = [Finder(success, first=True, take=_verdict)] if success else []
         self._searches = [*answers, *self._metrics.values(), *self._success]
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._unread: list[str] = []
@@ -107,8 +107,9 @@ class Output:
     def metrics(self) -> dict[str, float]:
         return {name: number(s.found) for name, s in self._metrics.items() if s.found}
 
-    def succeeded(self) -> bool:
-        return any(search.found for search in self._success)
+    def success(self) -> str | None:
+        """If the pattern was found: its group `verdict`, or nothing."""
+        return self._success[0].found if self._success else None
 
     def tail(self, secrets: Mapping[str, str] = {}) -> str:
         text = self._tail.decode(errors="replace").replace("\0", "")
@@ -117,6 +118,10 @@ class Output:
     def whole(self) -> str:
         """Nothing, unless it is short."""
         return self.tail() if self._size <= TAIL_BYTES else ""
+
+
+def _verdict(match: re.Match[str]) -> str:
+    return match.groupdict().get("verdict") or ""
 
 
 def cleaned(text: str) -> str:

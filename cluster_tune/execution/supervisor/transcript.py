@@ -4,6 +4,7 @@ import contextlib
 
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.convention import effort_of
+from cluster_tune.execution.conventions.paramils import VERDICTS
 from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, Outcome
 from cluster_tune.execution.supervisor.numbers import finite_numbers
 from cluster_tune.execution.supervisor.output import Output, masked
@@ -11,8 +12,8 @@ from cluster_tune.execution.supervisor.progress import ProgressLines
 from cluster_tune.execution.supervisor.trace import Trace
 from cluster_tune.execution.supervisor.watch import death
 
-# By exit code, as in the SAT competitions. An answer set solver adds 20 for a complete search.
-_VERDICTS = {10: "SAT", 20: "UNSAT", 30: "SAT"}
+# Verdicts, as in the SAT competitions. An answer set solver adds 20 for a complete search.
+_BY_EXIT_CODE = {10: "SAT", 20: "UNSAT", 30: "SAT"}
 
 
 class Transcript:
@@ -55,11 +56,12 @@ class Transcript:
         outcome = outcome._replace(metrics=finite_numbers((outcome.metrics or {}) | metrics))
         if self.lines:
             outcome = self.lines.trace.ended(outcome, seconds)
-        unsolved = plan.success and not any(source.succeeded() for source in self._sources)
-        if unsolved and outcome.status in ("ok", "unreadable"):
+        said = [text for source in self._sources if (text := source.success()) is not None]
+        if plan.success and not said and outcome.status in ("ok", "unreadable"):
             detail = f"nothing in its output matches '{plan.success}', the pattern of `success`"
             return outcome._replace(status="unsolved", detail=detail)
-        return outcome
+        verdict = said[-1].upper() if said else ""
+        return outcome._replace(verdict=VERDICTS.get(verdict, verdict) or outcome.verdict)
 
     def _answer(self, exit_code: int, gives_cost: bool) -> Outcome:
         plan, convention = self._plan, self._convention
@@ -74,7 +76,7 @@ class Transcript:
             if died.status == "killed" or not (found and convention.states_status):
                 return died._replace(value=outcome.value, metrics=outcome.metrics)
         if not outcome.verdict and {10, 20} <= {*plan.exit_codes}:
-            return outcome._replace(verdict=_VERDICTS.get(exit_code))
+            return outcome._replace(verdict=_BY_EXIT_CODE.get(exit_code))
         return outcome
 
     def explained(self, cause: str) -> str:

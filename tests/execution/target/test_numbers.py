@@ -1,17 +1,15 @@
-import random
-import re
-
-from cluster_tune.execution.supervisor import numbers
-
 """A printed number is read rightly, or not at all."""
 
 import math
+import random
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster_tune.execution.conventions.convention import cost_of
+from cluster_tune.execution.supervisor import numbers
 from cluster_tune.execution.supervisor.output import Finder, LastNumber
 from tests.execution.target.test_output import found
 

@@ -31,6 +31,14 @@ def test_an_unsolved_run_costs_what_the_formula_says(tmp_path):
     assert found[1].cost is None and "'Optimal'" in found[1].stderr
 
 
+def test_a_verdict_comes_from_an_exit_code_or_from_the_pattern_of_success(tmp_path):
+    program(tmp_path, "case $1 in 1) echo sat 5;; 2) echo unsat 5;; *) echo 5; exit $1; esac")
+    job = job_with(tmp_path, command="./solver {x}", success=r"^(?P<verdict>sat|unsat)\b")
+    assert [r.verdict for r in results(job, runs_of(1, 2, 0))] == ["SAT", "UNSAT", None]
+    job = job_with(tmp_path, command="./solver {x}", exit_codes=[0, 10, 20])
+    assert [r.verdict for r in results(job, runs_of(10, 20, 0))] == ["SAT", "UNSAT", None]
+
+
 def test_a_timed_solver_gets_the_time_to_print_its_gap(tmp_path):
     program(tmp_path, 'sleep "$2"; sleep 0.1; echo gap 3')
     keys = {"cost": "wall-time", "cutoff": 0.2, "failure_cost": "10 * cutoff + gap"} | GAP
