@@ -5,6 +5,12 @@ python -m benchmarks.conventions [--irace RSCRIPT] [--paramils DIR] [--smac2 DIR
 Each tool runs one calibration on a set-up whose instances are named after canned answers. The
 wrapper logs its arguments and prints that answer. We then run the same files, and every difference
 in the arguments or the cost is printed. Seeds and irace's numbers for runs are left out.
+
+Tool          Arguments  Cost  What differs here
+irace 4.4.1   31 of 31   29    `1D2`, and a cost beside a warning, are read
+ParamILS 2.3  42 of 42   41    CRASHED is a failure whatever its quality
+SMAC 2.10.03  28 of 28   27    1.0E-4 is written 0.0001; an unreadable runtime spoils no quality
+SMAC3 2.4     0 of 6     6     --instance comes first, and --instance_features only if there are any
 """
 
 import argparse

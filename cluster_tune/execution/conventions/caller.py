@@ -93,10 +93,10 @@ class Caller:
             }
             texts = (
                 {file: self._lines(template, calibration)}
-                if "params_file" in template.names
+                if "params_file" in template.facts
                 else {}
             )
-            copies = {copy: instance.given} if "instance_copy" in template.names else {}
+            copies = {copy: instance.given} if "instance_copy" in template.facts else {}
             return Spelled(template.render(calibration, facts), [], texts, copies)
         values = self._space.named(calibration)
         call = Call(

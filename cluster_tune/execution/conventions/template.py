@@ -10,9 +10,9 @@ from cluster_tune.execution.conventions import shell
 from cluster_tune.execution.conventions.convention import UNLIMITED
 from cluster_tune.space import Calibration, Parameter, Space, Value, text
 
-FACTS = ("instance", "seed", "cutoff", "scratch", "params", "params_file", "instance_copy")
+FACTS = ("instance", "seed", "cutoff", "scratch", "params")
 # A parameter may have one of these names, which then stands for the parameter.
-YIELDING_FACTS = ("cap", "slot", "fidelity")
+YIELDING_FACTS = ("cap", "slot", "fidelity", "params_file", "instance_copy")
 
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _FLAG = re.compile(r"--?[^\W\d][^=\s]*")
@@ -73,6 +73,7 @@ class Template:
             outer[self._script_at] = ""
         self._outer = self._words(outer, [" "] * len(outer))
         self._others = [(i, p) for i, p in enumerate(space.parameters) if p.name not in self.names]
+        self.facts = self.names.difference(space.index)  # those that stand for no parameter
         self._check_all_are_passed()
 
     def render(self, calibration: Calibration, facts: Mapping[str, Sequence[str]]) -> list[str]:
@@ -96,7 +97,7 @@ class Template:
     def unnamed(self, calibration: Calibration, in_file: bool) -> list[tuple[Parameter, Value]]:
         """What `{params_file}` or `{params}` passes. With both, a `switch` asks for the latter."""
         given = [(p, value) for i, p in self._others if (value := calibration[i]) is not None]
-        if {"params", "params_file"} <= self.names:
+        if {"params", "params_file"} <= self.facts:
             return [(p, value) for p, value in given if (p.switch is None) == in_file]
         return given
 
@@ -226,7 +227,7 @@ class Template:
         """Only a fixed parameter, or one that switches others on, has an effect unpassed."""
         parents = {n for p in self._space.parameters if p.condition for n in p.condition.names()}
         unused = [p.name for _, p in self._others if not p.fixed and p.name not in parents]
-        if unused and self.names.isdisjoint(("params", "params_file")):
+        if unused and self.facts.isdisjoint(("params", "params_file")):
             raise InputError(
                 f"the command never passes the parameter '{unused[0]}': add {{{unused[0]}}}, "
                 "or {params} for all that are not named"

@@ -132,8 +132,8 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
         raise table["maximise"].error("a running time cannot be maximised")
     if template := target.template:
         with table["command"].blame():
-            template_of(template, target, space)  # only to report its mistakes
-        _check_files(table, template, train)
+            facts = template_of(template, target, space).facts
+        _check_files(table, facts, train)
     counts = target.shows_progress or not (target.timed or target.maximise)
     if length and kind != "wrapper" and (target.progress_by_clock or not counts):
         raise table["cutoff_length"].error(
@@ -181,14 +181,14 @@ def _is_area(table: Node) -> bool:
     return str(table["cost"].value).lower() == "area"
 
 
-def _check_files(table: Node, command: Command, train: Sequence[Instance]) -> None:
+def _check_files(table: Node, facts: set[str], train: Sequence[Instance]) -> None:
     for key in ("params_file", "params_line"):
-        if table[key] and not command.has_placeholder("params_file"):
+        if table[key] and "params_file" not in facts:
             raise table[key].error(
                 f"'{key}' has no effect, since the command lacks {{params_file}}"
             )
     name = next((instance.name for instance in train if instance.file is None), None)
-    if name is not None and command.has_placeholder("instance_copy"):
+    if name is not None and "instance_copy" in facts:
         raise table["command"].error(f"{{instance_copy}} needs a file, and {shown(name)} is none")
 
 

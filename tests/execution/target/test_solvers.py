@@ -90,6 +90,12 @@ def test_a_file_of_options_and_a_copy_of_the_instance(tmp_path):
     assert flags(job, {"x": 5, "left": 1, "flag": 4}) == "x=5 -f4"
 
 
+def test_a_parameter_may_have_the_name_of_a_newer_placeholder(tmp_path):
+    parameters = {name: {"range": [1, 9]} for name in ("params_file", "instance_copy", "fidelity")}
+    job = job_with(tmp_path, parameters, command="p {params_file} {instance_copy} {fidelity}")
+    assert command_line(job, (1, 2, 3)) == "p 1 2 3"
+
+
 def test_an_irace_runner_never_meets_the_same_numbers_twice(tmp_path):
     program(
         tmp_path, 'set -e; mkdir "run-$1"; test -e killed || { touch killed; kill -9 $$; }; echo $1'
