@@ -1,15 +1,22 @@
 """Ask and tell, and the two keys that end a search early."""
 
+import math
 import pickle
 import random
 import sys
+from dataclasses import dataclass
 
+import pyarrow as pa
 import pytest
 
 import cluster_tune
 from cluster_tune.analysis.report import write_report
+from cluster_tune.analysis.statistics.arrays import counted_costs, result_columns
 from cluster_tune.errors import InputError
+from cluster_tune.runs import Run, Stop
 from cluster_tune.tuners import TUNERS
+from cluster_tune.tuners.protocol import Tuner
+from cluster_tune.tuning import api
 
 SPACE = {"x": {"range": [0.0, 1.0], "default": 0.9}}
 
@@ -152,3 +159,45 @@ def test_a_bar_in_a_terminal_and_silence_in_a_pipe(tmp_path, capsys, monkeypatch
     monkeypatch.setenv("TERM", "xterm")
     drive(tmp_path / "c", budget=5)
     assert "Tuning" in capsys.readouterr().out
+
+
+@dataclass(frozen=True)
+class Impatient(Tuner):
+    """Its answer has full runs, and each other calibration a short or stoppable one."""
+
+    def start(self, problem, rng):
+        return problem
+
+    def step(self, problem, evaluate, rng):
+        (pair,), other = problem.pairs(1, rng), (round(0.5 + rng.uniform() / 2, 3),)
+        limit = {"fidelity": 2} if problem.fidelity else {"stop": Stop(((2, 0.8),), 10)}
+        evaluate.best((0.2,))
+        evaluate([Run((0.2,), *pair), Run(other, *pair, **limit)])
+        return problem
+
+
+@pytest.mark.parametrize("keys", [{"progress": True}, {"fidelity": [2, 10]}])
+def test_a_partial_run_is_neither_a_failure_nor_a_cost(tmp_path, monkeypatch, keys):
+    monkeypatch.setitem(TUNERS, "impatient", f"{__name__}:Impatient")
+    with cluster_tune.start(SPACE, budget=24, tuner="impatient", out=tmp_path, **keys) as tuning:
+        for (run,) in iter(tuning.ask, []):
+            for epoch in range(1, 1 + (run.fidelity or 10)):
+                cost = run.calibration["x"] + 1 / epoch
+                if "progress" in keys and not tuning.goes_on(run, cost):
+                    break
+            tuning.tell(run, cost)
+    results = tuning.results
+    assert results.evaluations["status"].to_pylist()[:40] == ["ok", "partial"] * 20
+    assert (results.cost, results.summary.failed) == (pytest.approx(0.3), 0)
+    assert ": −70%" in results.summary.verdict
+    page = write_report(tmp_path).read_text("utf-8")
+    assert "No run failed" in page and "Partial runs saved 40%: 40 runs cost as much as 24" in page
+    assert ("The cost within a run" in page) == ("progress" in keys)
+
+
+def test_a_formula_gives_a_failure_its_cost():
+    job = api.job_of(len, SPACE, None, None, {"budget": 1, "failure_cost": "100 + gap"})
+    rows = [("ok", 3.0, 0.0), ("timeout", None, 7.0), ("timeout", None, None), ("wrong", None, 1.0)]
+    cells = [dict(zip(("status", "cost", "metrics_gap"), row, strict=True)) for row in rows]
+    table = pa.Table.from_pylist([dict.fromkeys(result_columns([])) | row for row in cells])
+    assert counted_costs(table, job) == pytest.approx([3, 107, math.nan, math.nan], nan_ok=True)
