@@ -136,7 +136,7 @@ class Commands:
                 arguments,
                 self._environment,
                 file_actions=[(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, errors, 2)],
-                setsid=True,
+                setpgroup=0,  # not `setsid`, which conda's Python lacks
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
             )
         except (OSError, ValueError) as error:
