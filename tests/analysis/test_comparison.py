@@ -1,3 +1,4 @@
+import re
 from itertools import combinations, product
 
 import numpy as np
@@ -5,8 +6,10 @@ import pytest
 from scipy import stats
 
 from benchmarks.intervals import coverage, truth
+from cluster_tune.analysis.evidence.wording import finding
 from cluster_tune.analysis.statistics.comparison import compare
 from cluster_tune.analysis.statistics.intervals import paired_interval
+from tests.analysis.folders import job
 
 NAN = np.nan
 
@@ -131,3 +134,20 @@ def test_failures_never_look_good(maximise):
     assert compare(often, others, unit, maximise).outcome == "worse"
     assert compare(others, often, unit, maximise).outcome == "better"
     assert compare(once, np.where(unit > 27, NAN, others), unit, maximise).outcome == "better"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(4))
+def test_any_costs_give_an_ordered_interval_and_a_sentence(seed):
+    rng = np.random.default_rng(seed)
+    kinds = [[0, 1], [0, 0, 0, 5], [1e-12, 1, 1e200], [-3, 0, 2], [7], [1, 2, NAN], [0.1, 0.3]]
+    for _ in range(100):
+        unit = np.repeat(np.arange(rng.choice([1, 2, 3, 7, 80])), rng.choice([1, 4]))
+        pair = [rng.choice(floats(*kinds[rng.integers(len(kinds))]), len(unit)) for _ in "ab"]
+        maximise, alike = (rng.random(2) < 0.3).tolist()
+        found = compare(*pair, unit, maximise, int(rng.choice([1, 5])), alike=alike)
+        assert not re.search("nan|inf", finding(found, job()))
+        if found.change:
+            estimate, low, high = found.change
+            assert low - 1e-9 * abs(low) <= estimate <= high + 1e-9 * abs(high)
+        assert not (found.grave and found.outcome == "better")
