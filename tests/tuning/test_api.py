@@ -146,6 +146,7 @@ def test_a_variables_value_reaches_the_target_but_not_the_folder(tmp_path, monke
     results = run(tmp_path, budget=3)
     assert results.cost == 7
     assert not [f for f in results.folder.rglob("*.*") if b"top secret" in f.read_bytes()]
+    monkeypatch.setenv("KEY", "`a` $ top secret")  # the command names the variable, not its value
     assert subprocess.check_output(results.summary.best.command, shell=True) == b"7\n"
     monkeypatch.setenv("LICENCE", "another")
     with pytest.raises(StoreError, match="environment variable KEY"):
