@@ -105,11 +105,12 @@ class Functions:
         if breach:  # unless that run has finished after all
             last = breach if len(outcomes) == judged else None
         if spent:
-            own, wall = limits[min(len(outcomes), len(runs) - 1)], time.monotonic() - seen.start
+            *_, own, _, course = runs[min(len(outcomes), len(runs) - 1)]
+            wall = time.monotonic() - seen.start
             self._end_runner(breach, own.grace)
             last = last and self._with_final_figures(last, own, seen, last.wall or wall)
             if last and last.stopped_by and seen.shown:
-                last = self._shared.at_cutoff(last)
+                last = self._shared.at_cutoff(last, course)
         if last is None or len(outcomes) == len(runs):
             return outcomes
         if last.status not in ("ok", "partial"):

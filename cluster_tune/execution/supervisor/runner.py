@@ -6,6 +6,7 @@ knows every finished run if this process dies.
 
 import contextlib
 import ctypes
+import marshal
 import math
 import mmap
 import os
@@ -23,7 +24,7 @@ from cluster_tune.execution.supervisor.measuring import CpuCounter
 from cluster_tune.execution.supervisor.messages import FunctionPlan, Outcome, receive, send
 from cluster_tune.execution.supervisor.returned import followed, outcome_of
 from cluster_tune.execution.supervisor.surroundings import blamed, not_started
-from cluster_tune.execution.supervisor.trace import Trace
+from cluster_tune.execution.supervisor.trace import Course, Trace
 
 _SHARED_BYTES = 2**20
 
@@ -62,18 +63,16 @@ class SharedOutcomes:
     def show(self, trace: Trace, returned: object) -> None:
         """Keep what the present run has yielded, in case it is stopped at its cutoff."""
         if not self.position.stop:
-            last = None if type(returned) is float else tuple(outcome_of(returned, "returned"))
+            metrics = None if type(returned) is float else outcome_of(returned, "").metrics
             self._trace.seek(0)
-            self._trace.write(pickle.dumps((trace, last)))
+            self._trace.write(marshal.dumps((vars(trace) | {"course": None}, metrics)))
             self.position.shown = True
 
-    def at_cutoff(self, breach: Outcome) -> Outcome:
+    def at_cutoff(self, breach: Outcome, course: Course) -> Outcome:
         """The outcome of a run that had to be stopped, from what it had shown."""
-        trace, last = pickle.loads(self._trace)
-        if last:
-            breach = breach._replace(metrics=Outcome._make(last).metrics)
-        outcome: Outcome = trace.ended(breach, 0)
-        return outcome
+        trace, (state, metrics) = Trace(course), marshal.loads(self._trace)
+        vars(trace).update(state, course=course)
+        return trace.ended(breach._replace(metrics=metrics), 0)
 
     def read(self) -> list[Outcome]:
         self._pickles.seek(0)

@@ -122,22 +122,24 @@ class Workload:
 
         def own(cost: float) -> float:
             """A cost in the target's own values, with the sign that makes lower better."""
-            return sign * reference + cost / 100 * abs(reference) if reference else sign * cost
+            return float(
+                sign * reference + cost / 100 * abs(reference) if reference else sign * cost
+            )
+
+        def bound(cost: float) -> float:
+            """A run that equals the curve is not behind it, whatever a gap's rounding does."""
+            return own(cost) + 1e-12 * (abs(own(cost)) + abs(reference or 0))
 
         end = target.cutoff if target.progress_by_clock else target.program.cutoff_length
         curve, full = run.stop or ((), math.inf)
-        # A run that equals the curve is not behind it, whatever a gap's rounding does.
-        bounds = (
-            (e, own(cost) + 1e-12 * (abs(own(cost)) + abs(reference or 0))) for e, cost in curve
-        )
         return Course(
             sign,
             target.progress_by_clock,
             target.area,
             None if target.failure_cost is None else own(target.failure_cost),
             math.inf if end is None or self._is_short(run) else end,
-            tuple(bounds),
-            full,
+            tuple((float(effort), bound(cost)) for effort, cost in curve),  # and not NumPy's
+            float(full),
         )
 
     def _is_short(self, run: Run) -> bool:

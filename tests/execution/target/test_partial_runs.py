@@ -5,6 +5,7 @@ import random
 import sys
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from cluster_tune.errors import InputError
@@ -25,7 +26,7 @@ def results(job, *changes):
 
 
 def stop(effort, cost, full=10):
-    return {"stop": Stop(((effort, cost),), full)}
+    return {"stop": Stop(((np.float64(effort), np.float64(cost)),), np.float64(full))}
 
 
 def losses(calibration, instance, seed):

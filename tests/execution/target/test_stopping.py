@@ -65,7 +65,7 @@ def thread():
 
 @pytest.fixture(autouse=True)
 def long_chunks(monkeypatch):
-    monkeypatch.setattr("cluster_tune.execution.target.workload.CHUNK_SECONDS", 60)
+    monkeypatch.setattr("cluster_tune.execution.target.plan.CHUNK_SECONDS", 60)
 
 
 @KINDS
