@@ -90,7 +90,7 @@ class Functions:
             return [not_started(error)]
         with contextlib.suppress(ConnectionError):  # its death is seen below
             send(channel, (runs, until))
-        breach, judged = self._await_answer(limits := [run[4] for run in runs])
+        breach, judged = self._await_answer([run[4] for run in runs])
         last, spent = None, True
         if self._answered():
             answer = pickle.loads(self._answer[HEADER_BYTES:])
