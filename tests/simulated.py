@@ -2,7 +2,7 @@
 
 import random
 
-from cluster_tune.engine import Driver, Engine, MemoryLog
+from cluster_tune.engine import Driver, Engine, Ledger
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Budget, Entry, Function, Instance, Job, Target
 from cluster_tune.runs import Result
@@ -70,7 +70,7 @@ def target(cost, timing=0, seconds=0.5):
 
 def drive(job, perform, slots=1, log=None, budgets=None, pause=lambda: False, controls=False):
     """Tune with the job's first entry, on a log that may hold results already."""
-    log = MemoryLog() if log is None else log
+    log = Ledger() if log is None else log
     driver = Driver(job, job.entries[0], 0, budgets or [job.budget], log)
     Engine(job, log, SimulatedExecutor(perform, slots), controls=controls).complete([driver], pause)
     return driver

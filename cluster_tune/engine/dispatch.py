@@ -1,12 +1,10 @@
-"""Keeps an executor's slots full: needed runs first, then guesses, with short runs in chunks."""
+"""Keeps the slots full: needed runs first, then guesses, with short runs in chunks."""
 
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import count
 
-from cluster_tune.execution.executor import Executor
-from cluster_tune.runs import Result, Run
+from cluster_tune.engine.guard.gate import Arrival, Gate
+from cluster_tune.runs import Run
 
 # Needed runs share a chunk up to this much work. Guesses delay the needed runs that they travel
 # with, so they only top a chunk up to about the time of its round trip, within these bounds.
@@ -17,37 +15,33 @@ _OVERDUE = 1.0
 _TOO_YOUNG = 0.02  # seconds before which a chunk is not worth stopping
 
 
-@dataclass
-class _SentChunk:
-    runs: Sequence[Run]
-    sent: float
-    cancelled: bool = False
-
-
 class Dispatcher:
-    """Packs runs into chunks, sends them to free slots, and knows which runs are under way."""
+    """Packs the tasks' runs into chunks, and sends them through the gate."""
 
-    def __init__(self, executor: Executor) -> None:
-        self.executor = executor
+    def __init__(self, gate: Gate) -> None:
+        self.gate = gate
         self.flying: dict[Run, float] = {}  # the runs under way, and when each was sent
         self.busy_seconds = self.slot_seconds = 0.0
-        self._chunks: dict[int, _SentChunk] = {}
-        self._tickets = count()
         self._slow: set[Run] = set()  # they travel alone
+        self._rivals = False  # so do the runs of a timed test, each to its own rivals' node
         self._timed, self._run_seconds = 0, math.inf
         self._round_trip = _MIN_GUESS_WORK  # what a chunk has lately taken beyond its runs
-        self._clock = executor.now
-
-    @property
-    def free(self) -> int:
-        return max(0, self.executor.slots - len(self._chunks))
+        self._clock = gate.now
+        self._spent: dict[str, tuple[int, float]] = {}  # the runs and seconds on each instance
 
     def age(self, run: Run) -> float:
-        now = self.executor.now
+        now = self.gate.now
         return now - self.flying.get(run, now)
 
+    def expected_seconds(self, run: Run) -> float:
+        """The mean time of the runs on its instance; infinite while there is none."""
+        runs, seconds = self._spent.get(run.instance, (1, math.inf))
+        return seconds / runs
+
     def _runs_in(self, seconds: float, most: int) -> int:
-        return max(1, min(int(seconds / self._run_seconds), most, self._timed))
+        return (
+            1 if self._rivals else max(1, min(int(seconds / self._run_seconds), most, self._timed))
+        )
 
     @property
     def chunk_size(self) -> int:
@@ -59,69 +53,68 @@ class Dispatcher:
 
     def fill(self, needed: Sequence[Run], guesses: Sequence[Run]) -> int:
         """Send runs to the free slots. Returns how many runs are left waiting."""
-        queue, sent = [*needed, *guesses], 0
-        share = math.ceil((len(needed) + len(self.flying)) / max(1, self.executor.slots))
-        while self.free and sent < len(queue):
-            size = min(math.ceil((len(needed) - sent) / self.free), share, self.chunk_size)
-            size = max(size, min(self.guess_size, math.ceil((len(queue) - sent) / self.free)))
+        gate, queue, sent, free = self.gate, [*needed, *guesses], 0, self.gate.vacant
+        self._rivals = bool(needed) and needed[0].repeat > 0 and len(gate.nodes) > 1
+        share = math.ceil((len(needed) + len(self.flying)) / max(1, gate.slots))
+        while free and sent < len(queue):
+            size = min(math.ceil((len(needed) - sent) / free), share, self.chunk_size)
+            size = max(size, min(self.guess_size, math.ceil((len(queue) - sent) / free)))
             runs = queue[sent : sent + size]
             if self._slow:
                 runs = runs[: next((i or 1 for i, r in enumerate(runs) if r in self._slow), None)]
-            ticket = next(self._tickets)
-            self._chunks[ticket] = _SentChunk(runs, self.executor.now)
-            self.flying.update(dict.fromkeys(runs, self.executor.now))
-            self.executor.submit(ticket, runs)
+            if gate.submit(runs):
+                self.flying.update(dict.fromkeys(runs, gate.now))
+                free -= 1
             sent += len(runs)
         return len(queue) - sent
 
     def unneeded(self, needed: Container[Run]) -> list[int]:
         """The chunks that hold only guesses, and are old enough to stop."""
-        before = self.executor.now - _TOO_YOUNG
+        before = self.gate.now - _TOO_YOUNG
         return [
             ticket
-            for ticket, chunk in self._chunks.items()
-            if not chunk.cancelled
-            and chunk.sent <= before
+            for ticket, chunk in self.gate.flights.items()
+            if not (chunk.stopped or chunk.errand)
+            and chunk.since <= before
             and not any(run in needed for run in chunk.runs)
         ]
 
     def make_room(self, slots: int, tickets: Iterable[int], useful: Container[Run]) -> None:
         """Stop chunks with no useful run, until `slots` slots are about to be free."""
-        slots -= sum(chunk.cancelled for chunk in self._chunks.values())
+        flights = self.gate.flights
+        slots -= sum(chunk.stopped for chunk in flights.values())
         for ticket in tickets:
-            if slots > 0 and not any(run in useful for run in self._chunks[ticket].runs):
-                self._cancel(ticket)
+            if slots > 0 and not any(run in useful for run in flights[ticket].runs):
+                self.gate.cancel(ticket)
                 slots -= 1
 
-    def _cancel(self, ticket: int) -> None:
-        self._chunks[ticket].cancelled = True
-        self.executor.cancel(ticket)
-
-    def collect(self, timeout: float) -> Iterator[tuple[Run, Result]]:
+    def collect(self, timeout: float) -> Iterator[Arrival]:
         """Wait for results. A run that comes back without one is simply no longer in flight."""
-        executor, slots = self.executor, self.executor.slots
-        for ticket, chunk in self._chunks.items():
-            if len(chunk.runs) > 1 and not chunk.cancelled and executor.now > chunk.sent + _OVERDUE:
-                self._cancel(ticket)
-        finished = executor.wait(timeout)
-        now = executor.now
+        gate, slots, overdue = self.gate, self.gate.slots, self.gate.now - _OVERDUE
+        for ticket, chunk in gate.flights.items():
+            if len(chunk.runs) > 1 and chunk.since < overdue:
+                gate.cancel(ticket)
+        finished = gate.wait(timeout)
+        now = gate.now
         self.slot_seconds += slots * (now - self._clock)
         self._clock = now
-        for ticket, results, _ in finished:
-            chunk = self._chunks.pop(ticket)
+        for chunk, arrivals in finished:
             for run in chunk.runs:
                 self.flying.pop(run, None)
-            if len(results) == len(chunk.runs):
-                trip = now - chunk.sent - sum(result.wall_seconds for result in results)
+            seconds = [arrival.result.wall_seconds for arrival in arrivals]
+            if len(arrivals) == len(chunk.runs):
+                trip = now - chunk.since - sum(seconds)
                 self._round_trip += (min(trip, _MAX_GUESS_WORK) - self._round_trip) / 8
-            self._slow.difference_update(chunk.runs[: len(results)])
-            if len(chunk.runs) > 1 and chunk.cancelled and now > chunk.sent + _OVERDUE:
-                self._slow.update(chunk.runs[len(results) :][:1])
-            for run, result in zip(chunk.runs, results, strict=False):
-                self._time(result.wall_seconds)
-                yield run, result
+            self._slow.difference_update(chunk.runs[: len(arrivals)])
+            if len(chunk.runs) > 1 and chunk.stopped and now > chunk.since + _OVERDUE:
+                self._slow.update(chunk.runs[len(arrivals) :][:1])
+            for arrival in arrivals:
+                self._time(arrival.run.instance, arrival.result.wall_seconds)
+                yield arrival
 
-    def _time(self, seconds: float) -> None:
+    def _time(self, instance: str, seconds: float) -> None:
+        runs, spent = self._spent.get(instance, (0, 0.0))
+        self._spent[instance] = runs + 1, spent + seconds
         self.busy_seconds += seconds
         self._timed += 1
         mean = self._run_seconds if self._timed > 1 else 0.0

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from cluster_tune.engine.agenda import Agenda, Task
-from cluster_tune.engine.controls import Changed, Controls
 from cluster_tune.engine.driver import Driver, Machine
+from cluster_tune.engine.guard.guard import Changed, Guard
 from cluster_tune.engine.idleness import Idleness
 from cluster_tune.engine.look_ahead import Forecast, LookAhead
-from cluster_tune.errors import Disturbed, TargetChanged
-from cluster_tune.execution.executor import Executor
+from cluster_tune.execution.executor import Workers
+from cluster_tune.execution.losses import Losses
 from cluster_tune.job import Job
-from cluster_tune.runs import Run
+from cluster_tune.runs import RepetitionId, Run
 from cluster_tune.store.ledger import Ledger
 
 __all__ = ["Engine", "Task"]
@@ -30,25 +30,27 @@ class Engine:
         self,
         job: Job,
         log: Ledger,
-        executor: Executor,
+        executor: Workers,
         background: bool = False,
         *,
         say: Callable[[str], None] = lambda line: None,
         changed: Changed | None = None,
+        losses: Losses | None = None,
         controls: bool = True,
         longest_poll: float = _POLL,
     ) -> None:
         """With `background`, tuners may compute in another thread. That needs a real clock.
 
-        `changed` looks at the target's files, and `controls` turns the control runs on. While no
-        result comes, the engine wakes ever more seldom, down to once in `longest_poll` seconds.
+        `changed` looks at the target's files, `losses` remembers the deaths of workers, and
+        `controls` turns the control runs on. While no result comes, the engine wakes ever more
+        seldom, down to once in `longest_poll` seconds.
         """
         self._background = ThreadPoolExecutor(1, "proposals") if background else None
         self.job, self.log, self._say, self._longest_poll = job, log, say, longest_poll
-        self._controls = Controls(job, log, executor, self._withdraw, say, changed, controls)
-        self.dispatcher, self.session = self._controls.dispatcher, self._controls.session
+        self._guard = Guard(job, log, executor, self._withdraw, say, changed, losses, controls)
+        self.dispatcher, self.session = self._guard.dispatcher, self._guard.session
         self._idleness = Idleness(job, executor.now)
-        self._drivers: dict[Driver, None] = {}  # every one so far, finished or not
+        self._drivers: dict[RepetitionId, Driver] = {}  # every one so far, finished or not
         self._tasks: Sequence[Task] = ()  # those that are being completed
         self._agenda = Agenda(log, ())
         self._guessers: dict[Task, LookAhead] = {}
@@ -61,23 +63,19 @@ class Engine:
         It also stops, and sets `session.paused`, if an outage lasts.
         """
         self._tasks = tasks
-        self._drivers.update((task, None) for task in tasks if isinstance(task, Driver))
+        self._drivers.update((task.id, task) for task in tasks if isinstance(task, Driver))
         try:
             self._begin()
             while not self.session.paused:
-                if self._agenda.done and self._controls.finish() and self._agenda.done:
+                if self._agenda.done and self._guard.finish() and self._agenda.done:
                     return True
                 if pause():
                     break
                 self._dispatch()
                 self._collect()
-            results = self._controls.flush()
-            self._agenda.tell(results)
+            self._agenda.tell(self._guard.flush())
             self.settle()
             return self._agenda.done and not self.session.paused
-        except (TargetChanged, Disturbed):
-            self._controls.abandon()
-            raise
         finally:
             self._agenda = Agenda(self.log, ())
 
@@ -93,26 +91,26 @@ class Engine:
     def _withdraw(self, runs: Sequence[Run], why: str) -> None:
         """Take results out of the log, and replay every task up to the first that it had used."""
         self.log.withdraw(runs, why)
-        for driver in self._drivers:
+        for driver in self._drivers.values():
             driver.restart()
             driver.advance()
-        if any(driver.missing for driver in self._drivers.keys() - self._tasks):
+        if any(driver.missing for driver in {*self._drivers.values()} - {*self._tasks}):
             self.session.paused = f"results of the tuning were withdrawn: {why}"
         self._begin()
 
     def _longest_first(self, task: Task) -> None:
         """Order a batch that is awaited whole, so that it does not end with one long run."""
         whole = isinstance(task, Driver) and task.goes_on_at is None and not task.eager
-        if whole and self.dispatcher.chunk_size == 1 and self.dispatcher.executor.slots > 1:
-            seconds = self._controls.baseline.expected_seconds
+        if whole and self.dispatcher.chunk_size == 1 and self.dispatcher.gate.slots > 1:
+            seconds = self.dispatcher.expected_seconds
             for run in sorted(task.missing, key=seconds, reverse=True):
                 task.missing.move_to_end(run)
 
     def _collect(self) -> None:
-        dispatcher, executor = self.dispatcher, self.dispatcher.executor
+        dispatcher, executor = self.dispatcher, self.dispatcher.gate
         poll = min(self._longest_poll, max(_POLL, 20 * (executor.now - self._last_result)))
-        slots, idle = executor.slots, dispatcher.free if self._agenda.needed else 0
-        results = self._controls.collect(_SHORT_POLL if self._agenda.proposing else poll)
+        slots, idle = executor.slots, dispatcher.gate.vacant if self._agenda.needed else 0
+        results = self._guard.collect(_SHORT_POLL if self._agenda.proposing else poll)
         if results:
             self._last_result = executor.now
             self._results += len(results)
@@ -124,18 +122,18 @@ class Engine:
                 self._say(advice)
 
     def _is_sent(self, run: Run) -> bool:
-        return run in self.dispatcher.flying or self._controls.holds(run)
+        return run in self.dispatcher.flying or self._guard.holds(run)
 
     def _dispatch(self) -> None:
-        dispatcher, slots = self.dispatcher, self.dispatcher.executor.slots
-        self._controls.tend(self._agenda.needed, self._tasks[0].share if self._tasks else 0)
+        dispatcher, slots = self.dispatcher, self.dispatcher.gate.slots
+        self._guard.tend(self._agenda.needed)
         if (agenda := self._agenda).done:
             return
         needed = agenda.ask(slots * dispatcher.chunk_size, self._is_sent)
         spare = not dispatcher.flying.keys() <= agenda.needed.keys()
         guessing = dispatcher.unneeded(agenda.needed) if spare else []
         forecast: Forecast = {}
-        if guessing or len(needed) < dispatcher.free * dispatcher.guess_size:
+        if guessing or len(needed) < dispatcher.gate.vacant * dispatcher.guess_size:
             forecast = self._forecast(slots * dispatcher.guess_size)
         likeliest = sorted(forecast, key=forecast.__getitem__)[: slots * dispatcher.guess_size]
         guesses = [r for r in likeliest if r not in agenda.needed and not self._is_sent(r)]

@@ -8,6 +8,7 @@ from itertools import product
 from cluster_tune.engine.driver import Driver
 from cluster_tune.engine.engine import Engine
 from cluster_tune.engine.past import Pasts
+from cluster_tune.execution.losses import Losses
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId, Result, Run
@@ -55,6 +56,7 @@ def simulate_on(
     log: Ledger | None = None,
     controls: bool = True,
     pause: Callable[[], bool] = lambda: False,
+    losses: Losses | None = None,
 ) -> Simulation:
     """Tune on a given machine, or carry on from `log`, until the end or until `pause` says so."""
     log, said, drivers = log or Ledger(), list[str](), []
@@ -67,7 +69,13 @@ def simulate_on(
             Driver(job, entry, n, [budget], log, partial(Pasts(log).stored, entry, n, {}))
         )
     engine = Engine(
-        job, log, executor, say=said.append, controls=controls, longest_poll=_LONGEST_POLL
+        job,
+        log,
+        executor,
+        say=said.append,
+        losses=losses,
+        controls=controls,
+        longest_poll=_LONGEST_POLL,
     )
     engine.complete(drivers, pause)
     return Simulation(drivers, log, executor.now, said, engine.session.paused)

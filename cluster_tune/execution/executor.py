@@ -55,7 +55,7 @@ class Workers(Protocol):
         """Stop a chunk soon, without blocking. Its slot is busy until its `Done`."""
 
     def drop(self, node: str, why: str) -> None:
-        """Stop using a node for good, and replace it if possible. Its chunks are cancelled."""
+        """Give a node's worker back, and replace it if possible. Its chunks are cancelled."""
 
     def wait(self, timeout: float) -> list[Done]:
         """Block until a chunk is done, `slots` changes, or `timeout` seconds pass.
@@ -63,19 +63,3 @@ class Workers(Protocol):
         Raises ClusterError when no worker is left and none is coming, and SetupError when the
         target cannot be loaded or asks to abort.
         """
-
-
-class Executor(Workers, Protocol):
-    """Workers that also know which of their slots are free."""
-
-    def free(self, node: str) -> int:
-        """How many of a node's slots have no chunk. A node that has gone has none."""
-
-    def submit(
-        self,
-        ticket: int,
-        runs: Sequence[Run],
-        node: str | None = None,
-        others: Collection[str] = (),
-    ) -> None:
-        """Without a `node`, the chunk goes to the one with the largest share of free slots."""

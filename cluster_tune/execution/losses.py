@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 from typing import IO, NamedTuple
@@ -20,6 +21,7 @@ _RESTARTING_RUNS = 2  # of a calibration that took the tuning down, before the r
 _MAX_LINES = 20_000
 
 
+@lru_cache(_MAX_LINES)
 def key_of(run: Run) -> str:
     """A short name for the run: a word for its calibration, and one for the rest."""
     halves = (repr(half).encode() for half in (run.calibration, run[1:]))
@@ -82,6 +84,11 @@ class Losses:
         ages = {key: end - began for began, keys in chunks.values() for key in keys}
         self.died(ages, "", of_tuning=True)
 
+    @property
+    def suspects(self) -> bool:
+        """Whether anything is held against any run."""
+        return bool(self._suspicions)
+
     def suspect(self, key: str) -> Suspicion | None:
         """The reason to let this run go alone: its own deaths, or its calibration's."""
         if (own := self._suspicions.get(key)) and len(own.ages) >= DEATHS:
@@ -116,7 +123,8 @@ class Losses:
             own.of_tuning = of_tuning
         self._rewrite()
 
-    def began(self, ticket: int, keys: list[str], now: float) -> None:
+    def began(self, ticket: int, runs: Sequence[Run], now: float) -> None:
+        keys = [key_of(run) for run in runs]
         self._under_way[ticket] = _OpenChunk(now, keys)
         self._newest = self._noted = now
         self._append([now, ticket, keys])

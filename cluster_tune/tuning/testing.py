@@ -15,7 +15,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from cluster_tune.engine import Driver
-from cluster_tune.engine.controls.baseline import cost_per_second, node_of
+from cluster_tune.engine.guard.gate import node_of
+from cluster_tune.engine.guard.repeats import cost_is_time
 from cluster_tune.engine.referee import Referee
 from cluster_tune.job import Job
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, measurement_names
@@ -71,7 +72,7 @@ def is_timed(job: Job, store: Store) -> bool:
     names = measurement_names(job.objectives, job.constraints)
     if job.target.timed or not MACHINE_MEASUREMENTS.isdisjoint(names):
         return True
-    if job.target.deterministic or cost_per_second(store.results.values()) is None:
+    if job.target.deterministic or not cost_is_time(store.results.values()):
         return False
     # A counter goes with the seconds too, but control runs give it again exactly.
     stored = {(run.instance, run.seed, result.cost) for run, result in store.results.items()}

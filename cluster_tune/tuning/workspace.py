@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from cluster_tune.engine import Driver, Engine
 from cluster_tune.engine.agenda import Task
 from cluster_tune.errors import ClusterTuneError, StoreError
 from cluster_tune.execution.dask import start_cluster
+from cluster_tune.execution.losses import Losses
 from cluster_tune.execution.target import TargetFiles
 from cluster_tune.job import Job
 from cluster_tune.store.files import exists
@@ -170,8 +171,15 @@ class Workspace:
         self._before = replace(self._before, workers=0, notices=[])
         self.report()
         executor = self._stack.enter_context(start_cluster(self.job, self.folder, say))
+        losses = self._stack.enter_context(closing(Losses(self.folder)))
         self._engine = Engine(
-            self.job, self.store, executor, background=True, say=say, changed=files.changed
+            self.job,
+            self.store,
+            executor,
+            background=True,
+            say=say,
+            changed=files.changed,
+            losses=losses,
         )
         return self._engine
 
@@ -224,7 +232,7 @@ class Workspace:
         if self._engine:
             dispatcher, session = self._engine.dispatcher, self._engine.session
             summary.slow_run, summary.notices = session.slow_run, [*session.notices.values()]
-            summary.workers = dispatcher.executor.slots or self.summary.workers
+            summary.workers = dispatcher.gate.slots or self.summary.workers
             summary.elapsed += now - self._began
             summary.busy_seconds += dispatcher.busy_seconds
             summary.slot_seconds += dispatcher.slot_seconds

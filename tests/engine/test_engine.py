@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from cluster_tune.engine import Driver, Engine, MemoryLog, simulate
+from cluster_tune.engine import Driver, Engine, Ledger, simulate
 from cluster_tune.execution.executor import Done
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Entry
@@ -18,7 +18,7 @@ def steady(run):
 
 
 def complete(job, executor, waits=10**5):
-    log, left = MemoryLog(), count(waits, -1)
+    log, left = Ledger(), count(waits, -1)
     driver = Driver(job, job.entries[0], 0, [job.budget], log)
     assert Engine(job, log, executor).complete([driver], lambda: not next(left))
     return driver
@@ -124,7 +124,7 @@ def test_an_idle_machine_is_said_once_with_what_one_answer_costs(perform, lines)
 def test_runs_that_are_taken_as_they_end_keep_their_order():
     """Otherwise each new batch would overtake the runs on quick instances, for ever."""
     job = make_job("model", budget=120, instances=10, reproducible=False)
-    executor, log = SimulatedExecutor(uneven, 3), MemoryLog()
+    executor, log = SimulatedExecutor(uneven, 3), Ledger()
     driver, orders = Driver(job, job.entries[0], 0, [job.budget], log), []
 
     def look():

@@ -12,7 +12,7 @@ from cluster_tune.job import Command, Instance, Target
 from cluster_tune.runs import Result
 from cluster_tune.tuning import api
 from cluster_tune.tuning.workspace import Observer
-from tests.engine.controls.machines import machine
+from tests.engine.guard.machines import machine
 from tests.simulated import make_job
 
 UNSEEN = tuple(Instance(f"t{i}", f"t{i}") for i in range(12))

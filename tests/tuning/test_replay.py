@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from cluster_tune.engine import MemoryLog
+from cluster_tune.engine import Ledger
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result, Run
 from cluster_tune.store.store import Store
@@ -44,7 +44,7 @@ def test_a_tuning_in_which_nothing_succeeded_has_no_answer(tmp_path):
 def test_withdrawn_results_leave_no_trace_in_the_answer(tmp_path, tuner, on_disk):
     job = simulated.make_job(tuner, budget=70)
     whole = simulated.drive(job, simulated.target(simulated.noisy))
-    wrong, log = simulated.sequence(whole)[40:43], Store(tmp_path, job) if on_disk else MemoryLog()
+    wrong, log = simulated.sequence(whole)[40:43], Store(tmp_path, job) if on_disk else Ledger()
     misled = simulated.drive(
         job, simulated.target(lambda run: -9 if run in wrong else simulated.noisy(run)), 4, log
     )

@@ -261,7 +261,7 @@ def test_a_measurement_added_midway_leaves_the_later_runs_as_evidence(tmp_path):
 
 
 def test_without_one_answer_a_withdrawal_leaves_the_later_runs_charged(tmp_path):
-    made, lasts = count(), range(70, 78)
+    made, lasts = count(), range(70, 84)
 
     def with_an_outage(values, instance, seed):
         down = next(made) in lasts

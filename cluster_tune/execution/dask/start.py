@@ -7,23 +7,21 @@ from pathlib import Path
 
 from cluster_tune.errors import ClusterError
 from cluster_tune.execution import ulimits
-from cluster_tune.execution.executor import Executor, Workers
+from cluster_tune.execution.executor import Workers
 from cluster_tune.execution.slurm import allocation
 from cluster_tune.execution.slurm import commands as slurm
 from cluster_tune.job import Job
 
 
 @contextmanager
-def start_cluster(job: Job, folder: Path, say: Callable[[str], None]) -> Iterator[Executor]:
+def start_cluster(job: Job, folder: Path, say: Callable[[str], None]) -> Iterator[Workers]:
     """An executor whose slots grow as workers come. Leaving the block ends all that it started.
 
     `say` is given lines for the user, always in the caller's thread.
     """
-    from cluster_tune.execution.quarantine import Quarantine
-
     try:
-        with _workers(job, folder, say) as dask, closing(Quarantine(dask, folder, say)) as safe:
-            yield safe
+        with _workers(job, folder, say) as workers:
+            yield workers
     except slurm.SlurmError as error:
         raise ClusterError(f"SLURM cannot be used: {error}") from None
     except RuntimeError as error:

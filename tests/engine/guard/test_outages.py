@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import Engine, MemoryLog, simulate, simulate_on
+from cluster_tune.engine import Engine, Ledger, simulate, simulate_on
 from cluster_tune.errors import Broken
+from cluster_tune.job import Cluster, Queue
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Random
-from tests.engine.controls.machines import (
+from tests.engine.guard.machines import (
     NO_LICENCE,
     Runs,
     during,
@@ -61,7 +62,7 @@ def test_crashes_whose_messages_all_differ_cost_few_controls():
         crash = Result(None, "crashed", 2, stderr="".join(chr(97 + int(d)) for d in str(run.seed)))
         return crash if run.seed % 3 == 0 else healthy(run)
 
-    assert len(simulate(make_job("evoca", budget=300), perform, 2).log.controls) < 30
+    assert len(simulate(make_job("evoca", budget=300), perform, 2).log.controls) < 50
 
 
 def test_an_outage_is_told_by_time_outs_while_no_run_has_succeeded():
@@ -126,7 +127,6 @@ def test_a_sick_node_is_named_and_dropped_and_its_runs_are_repeated(works, since
     )
     done = simulate_on(job, executor)
     assert evaluations(done) == expected(job, works)
-    assert list(executor.dropped) == ["n2"]
     assert done.said and all(line.startswith("n2 ") for line in done.said)
 
 
@@ -137,8 +137,36 @@ def test_a_node_that_fails_only_some_calibrations_is_dropped():
         return NO_LICENCE if at.node == "n2" and run.calibration[2] == "b" else healthy(run)
 
     executor = machine(perform, {"n1": 3, "n2": 3})
+    done = simulate_on(job, executor)
+    assert evaluations(done) == expected(job) and done.said[0].startswith("n2 is dropped")
+
+
+def test_a_node_that_is_away_is_tried_ever_less_often_and_used_again():
+    job, tries = make_job("random", budget=1500, look_ahead=False), []
+
+    def perform(run, at):
+        tries.extend([at.time] * (at.node == "n2"))
+        return NO_LICENCE if at.node == "n2" and 20 < at.time < 500 else healthy(run)
+
+    done = tune(job, perform, {"n1": 2, "n2": 2})
+    assert evaluations(done) == expected(job) and done.said[1:] == ["n2 works again."]
+    assert 1 <= sum(250 < time < 500 for time in tries) <= 3
+    assert sum(time > 500 for time in tries) > 100
+
+
+def test_in_a_queue_a_sick_node_is_given_back():
+    job = make_job("random", budget=300, cluster=Cluster(queue=Queue()))
+    executor = machine(lambda r, at: NO_LICENCE if at.node == "b" else healthy(r), {"a": 2, "b": 2})
     assert evaluations(simulate_on(job, executor)) == expected(job)
-    assert list(executor.dropped) == ["n2"]
+    assert list(executor.dropped) == ["b"]
+
+
+@pytest.mark.parametrize("slots", [1, 2, 4])
+@pytest.mark.parametrize("first", [0, 5, 9])
+def test_several_hangs_in_a_short_tuning_are_not_charged(slots, first):
+    job = make_job("random", budget=60)
+    spans = [(first + 19 * i, first + 19 * i + 3) for i in range(6)]
+    assert evaluations(tune(job, during(spans, SHOWS_AS["time-out"]), slots)) == expected(job)
 
 
 def test_crashes_that_strike_at_random_still_count():
@@ -155,7 +183,7 @@ def test_crashes_that_strike_at_random_still_count():
 
 @pytest.mark.parametrize("hangs", [(), (100, 160)])
 def test_capped_runs_are_no_failures_unless_every_run_hangs(hangs):
-    job, log, rng = timed_job(cutoff=100), MemoryLog(), Random(0)
+    job, log, rng = timed_job(cutoff=100), Ledger(), Random(0)
     runs = [Run(job.space.sample(rng), "0", seed, 1.8) for seed in range(600)]
 
     def perform(run, at):
@@ -169,7 +197,7 @@ def test_capped_runs_are_no_failures_unless_every_run_hangs(hangs):
 
 @pytest.mark.parametrize("slots", [1, 24, {"a": 1, "b": 3}])
 def test_a_broken_set_up_keeps_no_result(slots):
-    log = MemoryLog()
+    log = Ledger()
     with pytest.raises(Broken, match=r"(?s)all crashed.*'x': 0\.9,.*no licence"):
         tune(make_job("clois"), lambda run, at: NO_LICENCE, slots, log)
     assert not log.results

@@ -2,15 +2,15 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import Driver, Engine, MemoryLog, simulate
+from cluster_tune.engine import Driver, Engine, Ledger, simulate
 from cluster_tune.execution.simulated import SimulatedExecutor
-from tests.engine.controls.machines import healthy
+from tests.engine.guard.machines import healthy
 from tests.simulated import make_job
 
 
 def follow(perform, slots=2):
     """Each line that is said, with the results known by then, and each `slow_run` that is shown."""
-    job, log, said, shown = make_job("random"), MemoryLog(), [], set()
+    job, log, said, shown = make_job("random"), Ledger(), [], set()
     executor = SimulatedExecutor(perform, slots)
     engine = Engine(job, log, executor, say=lambda line: said.append((len(log.results), line)))
     driver = Driver(job, job.entries[0], 0, [job.budget], log)

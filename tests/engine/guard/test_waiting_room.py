@@ -7,7 +7,7 @@ import pytest
 from cluster_tune.engine import simulate_on
 from cluster_tune.errors import TargetChanged
 from cluster_tune.store.store import Store
-from tests.engine.controls.machines import healthy, machine, timed_job, timing, tune
+from tests.engine.guard.machines import healthy, machine, timed_job, timing, tune
 from tests.simulated import make_job
 
 
@@ -48,7 +48,7 @@ def test_they_are_stored_and_not_made_again(tmp_path, make, works, compact):
 
 
 def changed(run):
-    return replace(healthy(run), cost=healthy(run).cost + 0.3)
+    return replace(healthy(run), cost=4 - healthy(run).cost)
 
 
 def test_those_of_a_target_that_has_since_been_restored_are_withdrawn(tmp_path):

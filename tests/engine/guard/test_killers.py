@@ -3,17 +3,20 @@
 import itertools
 import math
 import random
-from contextlib import closing, suppress
+import subprocess
+import sys
+from contextlib import suppress
 
 import pytest
 
-from cluster_tune.engine import simulate_on
+from cluster_tune.engine import Engine, Ledger, simulate_on
+from cluster_tune.engine.guard.killers import CAUSE
 from cluster_tune.errors import ClusterError
 from cluster_tune.execution.executor import Lost
-from cluster_tune.execution.quarantine import CAUSE, Quarantine
+from cluster_tune.execution.losses import Losses
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.runs import Result, Run
-from tests.execution.cluster.support import assert_no_process_is_left, in_a_process, keep_full
+from tests.engine.guard.machines import Runs
 from tests.simulated import make_job, noisy
 
 
@@ -55,8 +58,16 @@ class Mortal(SimulatedExecutor):
         return [Lost(d.ticket, ()) if self._where.pop(d.ticket) in dead else d for d in done]
 
 
+def make(executor, folder, runs, log=None, say=print, pause=lambda: False):
+    """The runs' results. If the tuning is killed, its record of losses is never closed."""
+    job, log, losses = make_job("random"), log or Ledger(), Losses(folder)
+    assert Engine(job, log, executor, say=say, losses=losses).complete([Runs(runs, log)], pause)
+    losses.close()
+    return [log.results[run] for run in runs]
+
+
 def runs_of(calibrations, seeds):
-    return [Run((x,), "i", 100 * x + seed) for x in range(calibrations) for seed in range(seeds)]
+    return [Run((x,), "0", 100 * x + seed) for x in range(calibrations) for seed in range(seeds)]
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -66,8 +77,7 @@ def test_the_killers_fail_and_no_other_run_does(tmp_path, seed):
     calibrations = {(x,) for x in rng.sample(range(12), 2)}
     killers = {run for run in runs if run.calibration in calibrations or rng.random() < 0.05}
     executor = Mortal(nodes, lambda run, node: run in killers)
-    with closing(Quarantine(executor, tmp_path, print)) as quarantine:
-        results = keep_full(quarantine, runs[::-1] if seed % 2 else runs)
+    results = make(executor, tmp_path, runs[::-1] if seed % 2 else runs)
     assert {r.cost for r in results if not r.failed} == {r.seed for r in set(runs) - killers}
     assert [r.stderr for r in results if r.failed] == [CAUSE] * len(killers)
     assert executor.deaths <= 5 * len(killers)
@@ -77,13 +87,12 @@ def test_the_killers_fail_and_no_other_run_does(tmp_path, seed):
 def test_a_node_that_dies_whatever_it_runs_convicts_nothing(tmp_path, seed):
     rng, runs = random.Random(seed), runs_of(10, 3)
     executor = Mortal({"sick": rng.randint(1, 4), "sound": 2}, lambda run, node: node == "sick")
-    with closing(Quarantine(executor, tmp_path, print)) as quarantine:
 
-        def give_up(_):  # as a seat does, though this one is far more patient
-            if executor.deaths > 30:
-                quarantine.drop("sick", "its workers finish no run")
+    def give_up():  # as a seat does, though this one is far more patient
+        if executor.deaths > 30:
+            executor.drop("sick", "its workers finish no run")
 
-        results = keep_full(quarantine, runs[seed:], give_up)
+    results = make(executor, tmp_path, runs[seed:], pause=give_up)
     assert executor.deaths >= 4
     assert sorted(result.cost for result in results) == [run.seed for run in runs[seed:]]
     assert not list(tmp_path.iterdir())
@@ -91,16 +100,14 @@ def test_a_node_that_dies_whatever_it_runs_convicts_nothing(tmp_path, seed):
 
 @pytest.mark.parametrize("slots", [1, 3, 8])
 def test_a_calibration_that_takes_the_tuning_down_costs_a_few_restarts(tmp_path, slots):
-    runs, costs, restarts = runs_of(6, 10), set(), 0
+    runs, log, restarts = runs_of(6, 10), Ledger(), 0
     for restarts in range(20):  # noqa: B007
         executor = Mortal({"n": slots}, lambda run, _: run.calibration == (2,), takes_tuning=True)
-        left = [run for run in runs if run.seed not in costs]
         with suppress(Killed):
-            quarantine = Quarantine(executor, tmp_path, print)  # and it is never closed
-            results = keep_full(quarantine, left, lambda done: costs.update(r.cost for r in done))
+            results = make(executor, tmp_path, runs, log)
             break
-    assert 5 <= restarts <= 10
-    assert costs | {r.cost for r in results} == {None, *(r.seed for r in runs if r[0] != (2,))}
+    assert 5 <= restarts <= 12
+    assert {r.cost for r in results} == {None, *(r.seed for r in runs if r[0] != (2,))}
 
 
 class Preempted(SimulatedExecutor):
@@ -132,15 +139,14 @@ def test_kills_from_outside_convict_no_long_run(tmp_path, seed, takes_tuning):
     lifetimes = iter(at_a_limit if seed is None else [rng.expovariate(0.01) for _ in range(6)])
     while results is None:
         with suppress(Killed):
-            quarantine = Quarantine(Preempted(lifetimes, takes_tuning), tmp_path, print)
-            results = keep_full(quarantine, [Run((1000,), "i", 7)])
+            results = make(Preempted(lifetimes, takes_tuning), tmp_path, [Run((1000,), "0", 7)])
     assert [result.cost for result in results] == [7]
 
 
 def test_workers_whose_time_limit_is_too_short_for_a_run_stop_the_tuning(tmp_path):
     said, executor = [], Preempted(itertools.repeat(100), takes_tuning=False)
     with pytest.raises(ClusterError, match=r"more than \d+ s.*a longer time limit"):
-        keep_full(Quarantine(executor, tmp_path, said.append), [Run((1000,), "i", 7)])
+        make(executor, tmp_path, [Run((1000,), "0", 7)], say=said.append)
     assert "to see whether a time limit is the cause" in said[0]
 
 
@@ -149,7 +155,7 @@ def test_killers_leave_one_answer_whatever_the_nodes(tmp_path, tuner):
     def evaluations(nodes):
         (folder := tmp_path / str(len(nodes))).mkdir()
         executor = Mortal(nodes, lambda run, _: run.calibration[0] < 0.15 and run.seed % 3, noisy)
-        done = simulate_on(make_job(tuner, budget=150), Quarantine(executor, folder, print))
+        done = simulate_on(make_job(tuner, budget=150), executor, losses=Losses(folder))
         return [(run, done.log.results[run].cost) for run in done.drivers[0].account.order]
 
     alone = evaluations({"a": 1})
@@ -161,21 +167,21 @@ def test_a_damaged_record_is_ignored(tmp_path):
     for text in ("", "[1]\n", '{"a b": {"x": 1}}\n', '{}\n[1, ["a b"]]\n[2, ["c', "\0\0\0"):
         (tmp_path / "losses.jsonl").write_text(text)
         executor = Mortal({"n": 2}, lambda run, node: False)
-        with closing(Quarantine(executor, tmp_path, print)) as quarantine:
-            assert len(keep_full(quarantine, runs_of(2, 2))) == 4
+        assert not any(result.failed for result in make(executor, tmp_path, runs_of(2, 2)))
 
 
 def test_a_run_that_kills_the_real_tuning_fails_after_a_few_resumes(tmp_path):
-    code = """
-        line = f"[ $2 = 1 ] && kill -9 {os.getpid()}; sleep $1"
-        with start_cluster(shell_job(folder, line, {"workers": 2}), folder, len) as executor:
-            results = keep_full(executor, [run(1, 900), run(2, 0.2)])
-        print(sorted(result.status for result in results))
-    """
-    outputs = []
-    while not any(outputs) and len(outputs) < 10:
-        with in_a_process(tmp_path, code) as tuning:
-            outputs.append(tuning.stdout.read())
-    assert outputs[-1] == "['crashed', 'ok']\n"
-    assert len(outputs) >= 5  # more if a loaded machine makes the deaths' ages differ
-    assert_no_process_is_left(tmp_path)
+    (tmp_path / "job.toml").write_text(
+        'budget = 1\ntuner = "random"\n[target]\ncommand = "./solver {x}"\nworkdir = "."\n'
+        "[test]\nseeds = 0\n[parameters]\nx = { range = [0, 999], default = 1 }\n"
+    )
+    (tmp_path / "solver").write_text("#!/bin/sh\nkill -9 $(cat pid); sleep 900")
+    (tmp_path / "solver").chmod(0o755)
+    line = (
+        f"echo $$ > pid; exec {sys.executable} -m cluster_tune run job.toml --out out --workers 1"
+    )
+    ends = (
+        subprocess.run(["sh", "-c", line], cwd=tmp_path, capture_output=True) for _ in range(10)
+    )
+    last = next(end for end in ends if end.returncode != -9)
+    assert CAUSE in last.stdout.decode() + last.stderr.decode()

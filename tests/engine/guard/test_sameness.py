@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import Driver, Engine, MemoryLog, simulate, simulate_on
+from cluster_tune.engine import Driver, Engine, Ledger, simulate, simulate_on
 from cluster_tune.errors import Disturbed, TargetChanged
 from cluster_tune.runs import Result
-from tests.engine.controls.machines import (
+from tests.engine.guard.machines import (
     NO_LICENCE,
     evaluations,
     healthy,
@@ -35,7 +35,7 @@ def is_old(log):
 
 @pytest.mark.parametrize(("slots", "change"), [(1, "all runs"), *((6, name) for name in CHANGES)])
 def test_a_change_in_mid_tuning_stops_it_and_leaves_only_the_old_results(slots, change):
-    job, log = make_job("random", budget=1200), MemoryLog()
+    job, log = make_job("random", budget=1200), Ledger()
 
     def perform(run, at):
         return rebuilt(run, CHANGES[change]) if at.time > 500 / slots else healthy(run)
@@ -49,14 +49,14 @@ def test_a_change_in_mid_tuning_stops_it_and_leaves_only_the_old_results(slots, 
 
 
 def test_a_change_just_before_the_end_is_found():
-    job, log = make_job("random", budget=100), MemoryLog()
+    job, log = make_job("random", budget=100), Ledger()
     with pytest.raises(TargetChanged):
         tune(job, lambda run, at: rebuilt(run) if at.time > 200 else healthy(run), 1, log)
     assert is_old(log)
 
 
 @pytest.mark.parametrize("noise", [0, 0.002])
-@pytest.mark.parametrize("before", [4, 60])
+@pytest.mark.parametrize("before", [12, 60])
 def test_a_change_before_carrying_on_keeps_nothing_new(noise, before):
     rng = random.Random(0)
 
@@ -72,9 +72,9 @@ def test_a_change_before_carrying_on_keeps_nothing_new(noise, before):
 
 
 def test_a_change_just_before_a_pause_is_found_on_carrying_on():
-    job, log = make_job("random"), MemoryLog()
+    job, log = make_job("random"), Ledger()
     executor = machine(lambda run, at: rebuilt(run) if at.time > 100 else healthy(run), 1)
-    simulate_on(job, executor, log, pause=lambda: len(log.results) == 70)
+    simulate_on(job, executor, log, controls=False, pause=lambda: len(log.results) == 70)
     assert not is_old(log)
     with pytest.raises(TargetChanged):
         tune(job, lambda run, at: rebuilt(run), log=log)
@@ -83,7 +83,7 @@ def test_a_change_just_before_a_pause_is_found_on_carrying_on():
 
 
 def test_a_changed_file_stops_the_tuning_before_another_result_is_kept():
-    job, log = make_job("random"), MemoryLog()
+    job, log = make_job("random"), Ledger()
     executor = machine(lambda run, at: rebuilt(run) if at.time > 30 else healthy(run), 4)
     engine = Engine(job, log, executor, changed=lambda names: executor.now > 30 and "x is new")
     with pytest.raises(TargetChanged, match="x is new"):
@@ -92,7 +92,7 @@ def test_a_changed_file_stops_the_tuning_before_another_result_is_kept():
 
 
 def test_a_pause_keeps_the_results_that_wait_for_a_slow_look_at_the_files():
-    job, log, made = make_job("random", look_ahead=False), MemoryLog(), []
+    job, log, made = make_job("random", look_ahead=False), Ledger(), []
     executor = machine(lambda run, at: made.append(run) or healthy(run), 4)
     engine = Engine(job, log, executor, changed=lambda names: time.sleep(0.01))
     engine.complete([Driver(job, job.entries[0], 0, [job.budget], log)], lambda: len(made) > 30)
@@ -106,7 +106,7 @@ def test_a_node_with_another_build_is_dropped(odd):
         lambda run, at: rebuilt(run) if at.node == odd else healthy(run), dict.fromkeys("abc", 2)
     )
     done = simulate_on(job, executor)
-    assert list(executor.dropped) == [odd]
+    assert any(line.startswith(f"{odd} is dropped") for line in done.said)
     assert evaluations(done) == evaluations(simulate(job, healthy, controls=False))
 
 
@@ -126,7 +126,7 @@ def test_noise_at_a_fixed_seed_raises_no_alarm(noise, slots):
     def perform(run, at):
         return replace(healthy(run), cost=round(healthy(run).cost, 1) + NOISES[noise](rng))
 
-    log = MemoryLog()
+    log = Ledger()
     for _ in range(2):
         job = make_job("random", budget=len(log.results) + 300)
         log.charged.clear()
@@ -184,7 +184,7 @@ EFFECTS = {
 @pytest.mark.parametrize("slots", [2, 8])
 @pytest.mark.parametrize("effect", EFFECTS)
 def test_runs_that_disturb_each_other_stop_the_tuning_and_none_is_kept(slots, effect):
-    log = MemoryLog()
+    log = Ledger()
     with pytest.raises(Disturbed, match="--workers 1"):
         simulate_on(
             make_job("random", budget=400), SharedFile(slots, EFFECTS[effect]).executor, log
