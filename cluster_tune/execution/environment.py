@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from cluster_tune.execution.supervisor.surroundings import initial_environment
 
 # What a nanny sets, unless the user has. Only a nanny would choose the first two values.
+# Dask's manual suggests configuring other values of the first, which are no more meant for targets.
 _NANNYS_OWN = {("MALLOC_TRIM_THRESHOLD_", "65536"), ("PYTHONHASHSEED", "6640")}
 _NANNYS = _NANNYS_OWN | {(f"{name}_NUM_THREADS", "1") for name in ("OMP", "MKL", "OPENBLAS")}
 _fixed: dict[str, str] = {}
@@ -27,6 +28,7 @@ def users_environment() -> dict[str, str]:
         import multiprocessing
 
         nanny = multiprocessing.parent_process() or multiprocessing.current_process()
-        added = _NANNYS - initial_environment(nanny.pid or "self").items()
+        trim = {item for item in variables.items() if item[0] == "MALLOC_TRIM_THRESHOLD_"}
+        added = (_NANNYS | trim) - initial_environment(nanny.pid or "self").items()
         return {name: text for name, text in variables.items() if (name, text) not in added}
     return variables

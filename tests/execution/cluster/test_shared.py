@@ -164,7 +164,12 @@ def test_another_release_is_refused_by_name_and_the_other_workers_are_used(tmp_p
         assert (len(said), pool.slots) == (2, 1)
 
 
-def test_a_target_gets_the_users_variables_and_none_of_the_nannys(tmp_path, monkeypatch):
+@pytest.mark.parametrize("trim", ["65536", "0"])
+def test_a_target_gets_the_users_variables_and_none_of_the_nannys(tmp_path, monkeypatch, trim):
+    (tmp_path / "dask.yaml").write_text(
+        "distributed: {nanny: {pre-spawn-environ: {MALLOC_TRIM_THRESHOLD_: " + trim + "}}}"
+    )
+    monkeypatch.setenv("DASK_CONFIG", str(tmp_path / "dask.yaml"))
     for name in ("MALLOC_TRIM_THRESHOLD_", "PYTHONHASHSEED"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LICENCE", "mine")
