@@ -89,6 +89,9 @@ class Manifest:
                 stored |= _from_format_1(stored)
             if stored["format"] < 3:
                 _conceal_variables(stored["fingerprints"].get("target", {}))
+                stored["fingerprints"]["instance file"] = stored["fingerprints"].pop(
+                    "large instance", {}
+                )
             elif stored["format"] > FORMAT:
                 raise StoreError(
                     f"{folder} has format version {stored['format']}, and this cluster-tune "

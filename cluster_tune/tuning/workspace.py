@@ -12,7 +12,6 @@ from cluster_tune.engine.agenda import Task
 from cluster_tune.errors import ClusterTuneError, StoreError
 from cluster_tune.execution.dask import start_cluster
 from cluster_tune.execution.losses import Losses
-from cluster_tune.execution.target import TargetFiles
 from cluster_tune.job import Job
 from cluster_tune.store.files import exists
 from cluster_tune.store.lock import Lock
@@ -45,12 +44,12 @@ class Workspace:
     def __init__(
         self, job: Job, folder: Path, observer: Observer, stack: ExitStack, request: Request | None
     ) -> None:
-        self.job, self.folder, self._observer, self._stack = job, folder, observer, stack
+        self.folder, self._observer, self._stack = folder, observer, stack
         self._began = time.monotonic()
         self._lock = Lock(folder)
         stack.callback(self._lock.release)
         self._opening = Opening(job, folder, request, observer.say)
-        self.store = self._opening.store
+        self.job, self.store = self._opening.job, self._opening.store
         stack.callback(self.store.close)
         self._tuning = request is not None  # and not only testing or ablating
         self.summary = self._before = self._opening.summary
@@ -167,7 +166,7 @@ class Workspace:
         return finished
 
     def _start_engine(self) -> Engine:
-        say, files = self._observer.say, TargetFiles(self.job)
+        say, files = self._observer.say, self._opening.watch()
         self._before = replace(self._before, workers=0, notices=[])
         self.report()
         executor = self._stack.enter_context(start_cluster(self.job, self.folder, say))

@@ -81,8 +81,9 @@ def tune(folder, job, cost=noisy, pause_at=None, kill_at=None, slots=3, **option
     dying = patch("cluster_tune.tuning.workspace.Workspace.close") if kill_at else nullcontext()
     tested = bool(job.test)
     no_files = SimpleNamespace(changed=None)  # looking at files is paced by the real clock
-    parts = {"start_cluster": lambda *_: executor, "TargetFiles": lambda job: no_files}
-    with patch.multiple("cluster_tune.tuning.workspace", **parts), dying:
+    parts = {"start_cluster": lambda *_: executor}
+    unwatched = patch("cluster_tune.tuning.workspace.Opening.watch", lambda _: no_files)
+    with unwatched, patch.multiple("cluster_tune.tuning.workspace", **parts), dying:
         try:
             results = cluster_tune.run(job, folder, observer=observer, test=tested, **options)
         except Killed:

@@ -128,7 +128,7 @@ def test_a_command_may_spell_out_what_is_not_tuned(tmp_path):
         (json.loads(row["former_params"]) == {"mode": "b"}) == (not row["outdated"])
         for row in fixed.rows
     )
-    with pytest.raises(StoreError, match=r"(?s)target 'command'.*--from"):
+    with pytest.raises(StoreError, match=r"(?s)target 'command'.*start_from"):
         tune(tmp_path, make_job(X, command="true {x} --fast b"))
 
 

@@ -130,6 +130,7 @@ class Gate:
         self._errands: dict[int, Flight] = {}
         self._homes: dict[tuple[str, int, int], Node] = {}  # of each group of rivals
         self._exclusive: str | None = None  # the purpose for which every node is reserved
+        self.keeps_twins_apart = False
         self._follow_nodes(())
 
     @property
@@ -172,7 +173,7 @@ class Gate:
         """Send a chunk of the tasks' runs. False if there is no slot for it."""
         first = runs[0]
         node = self.home(first) or self._freest(None)
-        if not (node and node.free):
+        if not (node and node.free) or self._meets_twin(runs):
             return False
         if first.repeat > 0:
             self._homes[first.instance, first.seed, first.repeat] = node
@@ -182,6 +183,22 @@ class Gate:
         self._send(Flight(runs, given, node, node.sent, self.now), others)
         node.sent += len(runs)
         return True
+
+    def _meets_twin(self, runs: Sequence[Run], errand_on: Node | None = None) -> bool:
+        """Whether a run must wait for one of the same calibration, instance and seed.
+
+        No wrapper's own tool makes two such runs at once, so they may share its files. A guess
+        gives way. Only errands that compare nodes go together, or a large cluster would crawl.
+        """
+        wanted, met = {run[:3] for run in runs if self.keeps_twins_apart}, False
+        for ticket, flight in self.flights.items() if wanted else ():
+            compared = flight.errand and errand_on not in (None, flight.node)
+            if not compared and any(run[:3] in wanted for run in flight.runs):
+                met = True
+                urgent = errand_on or any(run in self.needed for run in runs)
+                if urgent and not (flight.errand or any(run in self.needed for run in flight.runs)):
+                    self.cancel(ticket)
+        return met
 
     def _send(self, flight: Flight, others: Collection[str] = ()) -> None:
         self.ticket = next(self._tickets)
@@ -285,6 +302,8 @@ class Gate:
             waiter.left -= 1
             return True
         if not (node and self._admits(node, purpose)):
+            return False
+        if self._meets_twin([run], node):
             return False
         if not node.free:
             self._stop_a_guess(wanted)

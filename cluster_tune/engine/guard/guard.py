@@ -40,6 +40,7 @@ class Guard:
         """If not `enabled`, no control is made, and every result passes."""
         self._changed, self._enabled = changed, enabled
         self._gate = gate = Gate(workers, losses, self._control_ended)
+        gate.keeps_twins_apart = job.target.program.is_wrapper
         self.dispatcher, self.record = Dispatcher(gate), Record(job)
         self.session = session = Session(job, log, gate, self.record, say, withdraw, gate.now)
         session.recall()

@@ -6,12 +6,14 @@ import posixpath
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.instances import at_path, limited
+from cluster_tune.formats.instances import MAX_INSTANCES, at_path, limited
 from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.job import Instance
+from cluster_tune.side_by_side import side_by_side
 
 
 def in_folder(written: str, base: Path) -> list[Instance]:
@@ -48,15 +50,17 @@ def _files(pattern: str, base: Path) -> Iterator[Instance]:
             return False
         return _holds_results(path) or among_results(above)
 
-    for written in _glob(pattern, base):
-        if among_results(posixpath.dirname(written)):
-            continue
+    def looked_at(written: str) -> Instance | None:
         instance, path = at_path(written, base), resolve(base, written)
         if instance.file:
             require_readable(path)
-            yield instance
         elif os.path.islink(path) and not os.path.exists(path):  # noqa: PTH110, PTH114
             raise InputError(f"the instance {path} is a link to nothing")
+        return instance if instance.file else None
+
+    found = (name for name in _glob(pattern, base) if not among_results(posixpath.dirname(name)))
+    while some := list(islice(found, MAX_INSTANCES)):
+        yield from filter(None, side_by_side(looked_at, some))
 
 
 def _holds_results(folder: Path) -> bool:

@@ -1,21 +1,27 @@
 """Whether a job may carry on in a folder, what has changed, and the manifest that results."""
 
+import math
 import platform
+import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from cluster_tune.errors import InputError, SpaceError, StoreError
-from cluster_tune.job import Entry, Job
+from cluster_tune.formats.instances import some
+from cluster_tune.job import Entry, Instance, Job
 from cluster_tune.space import Space, Value
 from cluster_tune.space.translation import Translation
 from cluster_tune.store.folder import instances_run
 from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.store import Store
+from cluster_tune.store.summary import Summary
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.opening.fingerprints import (
+    FILES,
     FORMER,
-    LARGE,
     TEST,
     TRAINING,
     Fingerprints,
@@ -48,6 +54,36 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
+def without_written(job: Job, store: Store, summary: Summary, say: Callable[[str], None]) -> Job:
+    """The job without the new instances that its own runs have written, such as caches.
+
+    Those are named after an instance, or else have another ending than any and were written while
+    runs were under way.
+    """
+    prints = store.manifest.fingerprints
+    known = {*prints[TRAINING], *prints[TEST], *prints.get(FORMER, ())}
+    endings, stems = {Path(name).suffix for name in known}, {Path(name).stem for name in known}
+    results = store.results.values()
+
+    def is_written(instance: Instance) -> bool:
+        if instance.name in known or not (instance.file and results):
+            return False
+        path = Path(instance.file)
+        alike = path.suffix in endings
+        if not alike and instance.name.removesuffix(path.suffix) in known:
+            return True
+        derived = any(path.name[: m.start()] in stems for m in re.finditer(r"[\W_]", path.name))
+        return (derived or not alike) and began <= path.stat().st_mtime <= ended
+
+    began = min((result.started for result in results if result.started), default=math.inf)
+    ended = max([summary.updated, *(r.started + r.wall_seconds for r in results)])
+    if not (written := {name for name, i in job.instances.items() if is_written(i)}):
+        return job
+    say(f"Note: files that the runs have written are no instances: {some(sorted(written))}.")
+    train, test = (tuple(i for i in own if i.name not in written) for own in (job.train, job.test))
+    return replace(job, train=train, test=test) if train else job
+
+
 def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
     """Raises StoreError, naming the difference, if the job's results don't belong with `old`'s."""
     prints = fingerprints(job, old.fingerprints)
@@ -64,7 +100,7 @@ def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
     known = old.fingerprints
     former = known.get(FORMER, {}) | known[TRAINING]
     prints[FORMER] = {name: facts for name, facts in former.items() if name not in prints[TRAINING]}
-    prints |= {s: known.get(s, {}) | prints[s] for s in (TEST, LARGE, "tuner", "target")}
+    prints |= {s: known.get(s, {}) | prints[s] for s in (TEST, FILES, "tuner", "target")}
     manifest = replace(
         old,
         job=job,

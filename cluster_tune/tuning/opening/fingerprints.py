@@ -3,19 +3,20 @@
 import json
 import re
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from cluster_tune.errors import InputError
-from cluster_tune.execution.target import fingerprint, instance_facts, same_content, target_changes
+from cluster_tune.execution.target import instance_facts, same_content
+from cluster_tune.execution.target.fingerprints.facts import Fingerprint
 from cluster_tune.job import Command, Entry, Instance, Job
+from cluster_tune.side_by_side import side_by_side
 from cluster_tune.space import Parameter, Space, Value
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.opening.placeholders import untuned_values
 
 TRAINING, TEST, FORMER = "training instance", "test instance", "former training instance"
-LARGE = "large instance"  # facts that differ between copies of a file, and so are kept apart
+FILES = "instance file"  # facts that may differ between copies of a file, and so are kept apart
 
 Facts = dict[str, Any]
 Fingerprints = dict[str, Facts]
@@ -24,10 +25,12 @@ Fingerprints = dict[str, Facts]
 def _content(instance: Instance, stored: Facts | None) -> Facts:
     if re.search("[\ud800-\udfff]", instance.name + instance.given):  # Parquet cannot hold it
         raise InputError(f"the name of the instance {instance.given!a} is not UTF-8: rename it")
-    if not (instance.file and Path(instance.file).is_file()):
+    if not instance.file:
         return {"content": None}
     try:
         return instance_facts(instance.file, stored)
+    except (FileNotFoundError, IsADirectoryError):
+        return {"content": None}
     except OSError as error:
         raise InputError(f"cannot read this instance: {error.strerror}", instance.file) from None
 
@@ -48,9 +51,11 @@ def _tuner(entry: Entry) -> Facts:
 
 
 def fingerprints(job: Job, stored: Fingerprints | None = None) -> Fingerprints:
-    """`stored` saves reading large instances that have not been touched since."""
-    target, large = job.target, (stored or {}).get(LARGE, {})
-    contents = {name: _content(i, large.get(name)) for name, i in job.instances.items()}
+    """`stored` saves reading the instances that have not been touched since."""
+    target, stored = job.target, stored or {}
+    files, instances = stored.get(FILES, {}), list(job.instances.values())
+    read = side_by_side(lambda instance: _content(instance, files.get(instance.name)), instances)
+    contents = dict(zip(job.instances, read, strict=True))
 
     def facts(instance: Instance) -> Facts:
         return {"content": contents[instance.name]["content"], "reference": instance.reference}
@@ -64,10 +69,10 @@ def fingerprints(job: Job, stored: Fingerprints | None = None) -> Fingerprints:
             "forbidden": job.space.forbidden,
             "start": job.starts,
         },
-        "target": fingerprint(target),
+        "target": Fingerprint(target, stored.get("target")).facts,
         TRAINING: {i.name: facts(i) for i in job.train},
         TEST: {instance.name: facts(instance) for instance in job.test},
-        LARGE: {name: content for name, content in contents.items() if len(content) > 1},
+        FILES: {name: content for name, content in contents.items() if len(content) > 1},
         "tuner": {entry.label: _tuner(entry) for entry in job.entries},
     }
     plain: Fingerprints = json.loads(json.dumps(found))
@@ -93,7 +98,7 @@ def differences(what: str, old: Any, new: Any) -> list[str]:
 def _instances(prints: Fingerprints) -> dict[str, Facts]:
     """Every instance that a folder has known, by name."""
     known = prints.get(FORMER, {}) | prints[TEST] | prints[TRAINING]
-    return {name: prints.get(LARGE, {}).get(name, {}) | facts for name, facts in known.items()}
+    return {name: prints.get(FILES, {}).get(name, {}) | facts for name, facts in known.items()}
 
 
 def instance_differences(old: Fingerprints, new: Fingerprints) -> dict[str, list[str]]:
@@ -129,7 +134,7 @@ def target_differences(old: Manifest, job: Job) -> tuple[list[str], dict[str, Va
         if spelled is not None and not program.is_wrapper:
             constants |= spelled
             target = replace(target, program=replace(program, words=was.words))
-    found = target_changes(old.fingerprints["target"], fingerprint(target))
+    found = Fingerprint(target, old.fingerprints["target"]).changes
     found += differences("repairConfiguration", before.r_code.repair, job.space.r_code.repair)
     found += differences("maximise", old.job.target.maximise, target.maximise)
     for p in job.space.parameters:

@@ -11,6 +11,9 @@ from cluster_tune.engine import Driver
 from cluster_tune.engine.past import Pasts
 from cluster_tune.engine.referee import reconsider
 from cluster_tune.errors import InputError, StoreError
+from cluster_tune.execution.target.fingerprints.contents import Watch
+from cluster_tune.execution.target.fingerprints.facts import WRITTEN, Fingerprint
+from cluster_tune.execution.target.fingerprints.programs import is_code
 from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId
 from cluster_tune.store.files import move_into_place
@@ -20,7 +23,12 @@ from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.stages import LogPlace, since_start
 from cluster_tune.store.store import Diverged, Store
 from cluster_tune.store.summary import Summary
-from cluster_tune.tuning.opening.changes import JobChange, change_to, first_manifest
+from cluster_tune.tuning.opening.changes import (
+    JobChange,
+    change_to,
+    first_manifest,
+    without_written,
+)
 from cluster_tune.tuning.opening.fingerprints import FORMER
 from cluster_tune.tuning.opening.history import inherited_by, standings
 from cluster_tune.tuning.opening.news import starts_afresh, what_follows, what_is_kept
@@ -48,7 +56,7 @@ class Opening:
     def __init__(
         self, job: Job, folder: Path, request: Request | None, say: Callable[[str], None]
     ) -> None:
-        self._job, self._request, self._say = job, request, say
+        self._request, self._say = request, say
         move_into_place(folder)
         old = Manifest.find(folder)
         if old and request and not holds_results(folder):
@@ -56,21 +64,35 @@ class Opening:
             old = None
         if request and request.finish and not old:
             raise InputError("there is no tuning to finish here: it holds no run", folder)
-        change = change_to(folder, old, job) if old else JobChange(first_manifest(job))
         self.summary = Summary(job.name, job.maximise)  # as the last `run` left it
         with suppress(StoreError):  # the log has all that is needed
             self.summary = Summary.read(folder) if old else self.summary
         self.store = Store(folder, old.job if old else job)
+        self.job = job = without_written(job, self.store, self.summary, say) if old else job
+        change = change_to(folder, old, job) if old else JobChange(first_manifest(job))
         self._standings = standings(self.store, self.summary) if old else {}
         if request:
             self._carry_out(change, request)
         else:
             self.store.manifest = change.manifest
 
+    def watch(self) -> Watch:
+        """Of the target's files and the instances. The manifest notes those that the runs write."""
+        found = Fingerprint(self.job.target, self.store.manifest.fingerprints["target"])
+
+        def written(path: str) -> None:
+            self.store.manifest.fingerprints["target"][found.files[path]] = WRITTEN
+            if self._request:
+                self.store.adopt(self.store.manifest)
+
+        instances = {name: i.file for name, i in self.job.instances.items() if i.file}
+        data = {path for path in found.files if not is_code(Path(path))} - {*instances.values()}
+        return Watch(found.files, data, [*map(str, found.guessed)], instances, written)
+
     def is_named(self, who: RepetitionId) -> bool:
         """Whether the job asks for this repetition. The folder may hold others."""
-        labelled = any(entry.label == who.tuner for entry in self._job.entries)
-        return labelled and who.repetition < self._job.repetitions
+        labelled = any(entry.label == who.tuner for entry in self.job.entries)
+        return labelled and who.repetition < self.job.repetitions
 
     def _repetitions(self, manifest: Manifest) -> dict[RepetitionId, Repetition]:
         """Those that the folder holds, and those that a request adds."""
@@ -78,7 +100,7 @@ class Opening:
         for entry in job.entries:
             held = manifest.stages.get(entry.label, [])
             named = self._request and self.is_named(RepetitionId(entry.label, 0))
-            for n in range(max(len(held), self._job.repetitions if named else 0)):
+            for n in range(max(len(held), self.job.repetitions if named else 0)):
                 who, stages = RepetitionId(entry.label, n), held[n] if n < len(held) else []
                 found[who] = Repetition(job, entry, stages, self._standings.get(who, _NOTHING))
         return found
@@ -97,7 +119,7 @@ class Opening:
             if now.stages and (change.news or inherited or who.tuner in change.own_domains):
                 now = now.afresh("job")
             if self.is_named(who):
-                budget = self._job.budget.times(now.entry.budget_factor)
+                budget = self.job.budget.times(now.entry.budget_factor)
                 now = now if request.finish and now.stages else now.with_budget(budget)
                 now = (now.finished(budget) if request.finish else now).under_todays_code()
             after[who], manifest = now, manifest.restaged(who, now.stages)
@@ -140,7 +162,7 @@ class Opening:
         runs = [run for who in self._standings for run, _ in self.store.history(who)]
         self._say(what_is_kept(news, runs))
         former = change.manifest.fingerprints[FORMER]
-        if leaked := [instance.name for instance in self._job.test if instance.name in former]:
+        if leaked := [instance.name for instance in self.job.test if instance.name in former]:
             self._say(f"Note: the test instance {leaked[0]} was tuned on, so the test may flatter")
 
     def finish(self, reasons: Mapping[RepetitionId, str]) -> None:
@@ -150,7 +172,7 @@ class Opening:
         for who, now in self._repetitions(manifest).items():
             if who in reasons:
                 now = replace(now, standing=replace(now.standing, stopped=None))
-                budget = self._job.budget.times(now.entry.budget_factor)
+                budget = self.job.budget.times(now.entry.budget_factor)
                 manifest = manifest.restaged(who, now.finished(budget, reasons[who]).stages)
         self.store.adopt(manifest)
 

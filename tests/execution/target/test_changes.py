@@ -4,19 +4,19 @@ import importlib
 import os
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from cluster_tune.execution.target import (
-    TargetFiles,
     fingerprint,
     instance_facts,
     same_content,
     target_changes,
 )
-from cluster_tune.execution.target.fingerprints import contents, facts
-from cluster_tune.job import Command, Function, Instance, Target
-from tests.execution.target.jobs import command, job_of, module
+from cluster_tune.execution.target.fingerprints import contents
+from cluster_tune.job import Command, Function, Target
+from tests.execution.target.jobs import command, module
 
 
 def program(path, body=""):
@@ -113,7 +113,6 @@ def test_a_fingerprint_without_inferred_facts_is_the_same_target(tmp_path):
 def test_the_middle_of_a_large_file(tmp_path, monkeypatch):
     monkeypatch.setattr(contents, "_END_BYTES", 4)
     monkeypatch.setattr(contents, "_SETTLED_NANOSECONDS", -1)
-    monkeypatch.setattr(facts, "_LARGE_BYTES", 4)
     (file := tmp_path / "big.bin").write_text("head 1 tail")
     stored = instance_facts(file)
     os.utime(file, (1, 1))
@@ -130,10 +129,11 @@ def test_files_are_watched_while_a_tuning_runs(tmp_path):
     program(tmp_path / "solver")
     for name in ("a", "stats.txt", "trace.txt", "conf.ini"):
         (tmp_path / name).write_text("1")
-    line = command("./solver stats.txt trace.txt conf.ini {x}")
-    files = TargetFiles(
-        job_of(line, tmp_path, instances=[Instance("a", "a", file=f"{tmp_path}/a")])
-    )
+    paths, written = [str(path) for path in sorted(tmp_path.iterdir())], []
+    for path in paths:
+        contents.digest(path)
+    data = [path for path in paths if "." in path[-4:]]
+    files = contents.Watch(paths[1:], data, (), {"a": paths[0]}, written.append)
     (tmp_path / "stats.txt").write_text("a run's")
     assert files.changed(["a"]) is None
     (tmp_path / "stats.txt").write_text("another's")
@@ -146,7 +146,9 @@ def test_files_are_watched_while_a_tuning_runs(tmp_path):
     (tmp_path / "conf.ini").write_text("22")
     assert "conf.ini" in files.changed([])
     program(tmp_path / "solver", "rebuilt")
+    (tmp_path / "conf.ini").write_text("1")
     assert "solver" in files.changed([])
+    assert [Path(path).name for path in written] == ["stats.txt", "trace.txt"]
 
 
 def test_python_names_a_program_only_in_a_text(tmp_path):

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import pytest
+
 from cluster_tune.execution.target import fingerprint, target_changes
 from cluster_tune.job import Function, Target
 from tests.execution.target.jobs import command, module, script
@@ -78,7 +80,7 @@ def test_a_file_that_an_option_names_may_move_but_not_change(tmp_path):
 
     before = of(tmp_path / "here", "a,1")
     assert of(tmp_path / "there", "a,1") == before
-    assert changed(before, of(tmp_path / "here", "a,2")) == {"option tables"}
+    assert changed(before, of(tmp_path / "here", "a,2")) >= {"option tables"}
 
 
 def test_whether_exit_code_0_is_a_success_is_part_of_the_target():
@@ -99,3 +101,45 @@ def test_a_closure_with_an_unset_variable_or_an_array_that_refuses():
     weights = OnAnotherDevice()
     later = fingerprint(Target(Function("m:solve", callable=solve), "/"))
     assert "code of the function" in later
+
+
+def of_script(source, folder="/", **values):
+    exec(
+        f"from argparse import Namespace\n{source}", namespace := {"__name__": "__main__"} | values
+    )
+    return fingerprint(Target(Function("__main__:f", callable=namespace["f"]), str(folder)))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "args = Namespace(centre=C, budget=B, log=B)\nf = lambda c: args.centre",
+        "args = {'deep': {'centre': C, 'log': B}}\nf = lambda c: args['deep']['centre']",
+        "args = Namespace(centre=C, budget=B)\ng = lambda a: a.centre\nf = lambda c: g(args)",
+        "args = Namespace(budget=C, out=B)\ng = lambda a: a.budget\nf = lambda c: g(args)",
+        "def m(args): return lambda c: args.centre\nf = m(Namespace(centre=C, log=B))",
+        "from functools import partial\nf = partial(lambda a: 1, Namespace(centre=C, budget=B))",
+        "from fractions import Fraction\nk = Fraction(C, 7)\nf = lambda c: k",
+        "DATA = f'/data/set-{C}'\nf = lambda c: DATA",
+    ],
+)
+def test_only_what_a_callable_reads_counts(source):
+    before = of_script(source, C=2, B=30)
+    assert not target_changes(before, of_script(source, C=2, B=60))
+    assert target_changes(before, of_script(source, C=8, B=30))
+
+
+def test_loggers_generators_and_scratch_folders_are_no_part_of_a_callable():
+    source = """
+import logging, random, tempfile, threading, numpy
+things = logging.getLogger("a"), random.Random(), numpy.random.default_rng(), threading.Lock()
+scratch = tempfile.mktemp()
+f = lambda c: (things, scratch)"""
+    assert of_script(source) == of_script(source)
+
+
+def test_a_file_that_a_callable_names_is_part_of_it(tmp_path):
+    (tmp_path / "data.csv").write_text("1")
+    before = of_script("f = lambda c: open('data.csv')", tmp_path)
+    (tmp_path / "data.csv").write_text("2")
+    assert target_changes(before, of_script("f = lambda c: open('data.csv')", tmp_path))

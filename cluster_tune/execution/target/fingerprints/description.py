@@ -6,6 +6,7 @@ import functools
 import hashlib
 import inspect
 import json
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,35 +14,39 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _MAX_DEPTH = 60  # of containers, and of functions that call each other
-
-
-def describe(value: object) -> str:
-    """A function is followed to the user's own functions and data that it names."""
-    return Description(value).text
+_MAX_TEXTS = 500  # after so many, only those in code are taken for names of files
+# A script's settings often hold these too. They count only if the target's code names them.
+_OF_THE_TUNING = {"budget", "workers", "out", "scheduler", "wall_limit", "tuner"}
+_TEMPORARY = re.compile(r"\btmp\w{8}\b")  # a name that `tempfile` has drawn
 
 
 class Description:
-    """A value's `text`, and the code on disk that a worker would load for it."""
+    """A value's `text`, and the files that a worker would load for it.
 
-    def __init__(self, value: object) -> None:
+    A function is followed to the user's own functions and the data that it names. Given the job's
+    `folder`, that is only the parts that it reads, but with paths and libraries' objects as well.
+    """
+
+    def __init__(self, value: object, folder: str | None = None) -> None:
         self.modules: set[str] = set()  # that its functions use whole
         self.definitions: dict[Path, set[str]] = {}  # that they use in other modules, by name
-        self.texts: list[str] = []  # in its functions, which may name programs
-        self._followed: set[object] = set()
+        self.texts: dict[str, None] = {}  # that may name programs and files
+        self._folder, self._names = folder, set[object]()
+        self._followed: dict[int, object] = {}
+        self._aside: list[tuple[str, object]] = []
         self.text = self._text(value, ())
+        self.text += "".join(self._text(v, ()) for name, v in self._aside if name in self._names)
 
     def _note(self, value: type | FunctionType) -> None:
         used = {value.__qualname__.partition(".")[0]}
-        if isinstance(value, FunctionType):
-            for step in _instructions(value):
-                if step.opname == "IMPORT_NAME":
-                    self.modules.add(step.argval)
-                elif step.opname == "LOAD_GLOBAL":
-                    used.add(step.argval)
-                    if isinstance(named := value.__globals__.get(step.argval), str | Path):
-                        self.texts.append(str(named))
-                elif step.opname == "LOAD_CONST" and isinstance(step.argval, str | tuple):
-                    self.texts.append(str(step.argval))
+        for step in _instructions(value) if isinstance(value, FunctionType) else ():
+            self._names.add(step.argval if isinstance(step.argval, str) else None)
+            if step.opname == "IMPORT_NAME":
+                self.modules.add(step.argval)
+            elif step.opname == "LOAD_GLOBAL":
+                used.add(step.argval)
+            elif step.opname == "LOAD_CONST" and isinstance(step.argval, str | tuple):
+                self.texts[str(step.argval)] = None
         file = getattr(sys.modules.get(value.__module__), "__file__", None)
         if file and value.__module__ != "__main__" and "<" not in value.__qualname__:
             self.definitions.setdefault(Path(file), set()).update(used)
@@ -50,14 +55,20 @@ class Description:
         if value is None or isinstance(value, bool | int | float | complex | bytes | range):
             return repr(value)
         if isinstance(value, str | Path):
-            return json.dumps(str(value), ensure_ascii=False)
+            text = str(value)
+            if len(self.texts) < _MAX_TEXTS:
+                self.texts[text] = None
+            if self._folder and text.startswith("/"):
+                text = _TEMPORARY.sub("", short_name(Path(text), self._folder))
+            return json.dumps(text, ensure_ascii=False)
         if id(value) in within or len(within) > _MAX_DEPTH:
             return "…"
         inner = functools.partial(self._text, within=(*within, id(value)))
         if isinstance(value, Mapping):
-            return (
-                "{" + ", ".join(sorted(f"{inner(k)}: {inner(v)}" for k, v in value.items())) + "}"
-            )
+            aside = {key for key in _OF_THE_TUNING if self._folder and key in value}
+            self._aside += [(key, value[key]) for key in sorted(aside)]
+            items = (f"{inner(k)}: {inner(v)}" for k, v in value.items() if k not in aside)
+            return "{" + ", ".join(sorted(items)) + "}"
         if isinstance(value, set | frozenset):
             return "{" + ", ".join(sorted(map(inner, value))) + "}"
         if isinstance(value, list | tuple):
@@ -76,12 +87,17 @@ class Description:
             self.modules.add(value.__name__)
             return value.__name__
         if isinstance(value, type | FunctionType):
-            if value in self._followed or not _is_users(value):
+            if id(value) in self._followed or not _is_users(value):
                 return value.__qualname__
-            self._followed.add(value)
+            self._followed[id(value)] = value
             self._note(value)
             if isinstance(value, FunctionType):
-                return value.__code__, value.__defaults__, value.__kwdefaults__, _named_by(value)
+                return (
+                    value.__code__,
+                    value.__defaults__,
+                    value.__kwdefaults__,
+                    self._read_by(value),
+                )
             return {k: v for k, v in vars(value).items() if isinstance(v, FunctionType)}
         if callable(value) and hasattr(value, "__wrapped__"):  # by numba, or a cache
             return value.__wrapped__
@@ -91,7 +107,67 @@ class Description:
                 if array.dtype.hasobject:
                     return array.shape, array.tolist()
                 return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
-        return type(value), getattr(value, "__dict__", None) if _is_users(type(value)) else None
+        if _is_users(type(value)):
+            return type(value), getattr(value, "__dict__", None)
+        # A random generator's state is noise. Of the rest, a worker gets what pickle takes.
+        if self._folder and id(value) not in self._followed and "random" not in str(type(value)):
+            self._followed[id(value)] = value
+            with contextlib.suppress(Exception):
+                return [list(p) if isinstance(p, Iterator) else p for p in value.__reduce_ex__(2)]
+        return type(value), None
+
+    def _read_by(self, function: FunctionType) -> dict[str, object]:
+        """The globals and enclosed variables that it reads. Of `a.b["c"]` only the item is."""
+        enclosed, read = {}, dict[str, object]()
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            with contextlib.suppress(ValueError):  # it has no value yet
+                enclosed[name] = cell.cell_contents
+        steps = list(_instructions(function))
+        scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": enclosed}
+        for i, step in enumerate(steps):
+            if step.opname == "LOAD_GLOBAL" or (step.opname in scopes and step.argval in enclosed):
+                value = scopes[step.opname].get(step.argval)
+                path, value = _part_read(value, steps[i + 1 :]) if self._folder else ("", value)
+                read[step.argval + path] = value
+        if self._folder:
+            return read
+        paths = {
+            n
+            for n, v in (enclosed | read).items()
+            if isinstance(v, str | Path) and str(v)[:1] == "/"
+        }
+        return {name: value for name, value in (enclosed | read).items() if name not in paths}
+
+
+def _part_read(value: Any, steps: list[dis.Instruction]) -> tuple[str, object]:
+    """The attribute or item of a value that the next instructions take, and the way to it."""
+    first, then = [*steps, None, None][:2]
+    key = first and first.argval
+    attributes = (
+        {} if callable(value) or isinstance(value, ModuleType) else getattr(value, "__dict__", {})
+    )
+    if first and first.opname == "LOAD_ATTR" and key in attributes:
+        path, part = _part_read(attributes[key], steps[1:])
+    elif (
+        first
+        and then
+        and first.opname == "LOAD_CONST"
+        and isinstance(value, dict)
+        and (then.opname == "BINARY_SUBSCR" or then.argrepr == "[]")
+        and key in value
+    ):
+        path, part = _part_read(value[key], steps[2:])
+    else:
+        return "", value
+    return f".{key}{path}", part
+
+
+def short_name(path: Path, folder: str) -> str:
+    """Enough of a path to tell it from others, and no more than survives a move."""
+    inside = path.is_relative_to(folder)
+    return str(path.relative_to(folder)) if inside else "/".join(path.parts[-2:])
 
 
 def _is_users(value: type | FunctionType) -> bool:
@@ -109,18 +185,3 @@ def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
         yield from dis.get_instructions(code)
-
-
-def _named_by(function: FunctionType) -> dict[str, object]:
-    """The globals and enclosed variables that it reads, apart from paths, which may move."""
-    used = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # it has no value yet
-            used[name] = cell.cell_contents
-    names = (step.argval for step in _instructions(function) if step.opname == "LOAD_GLOBAL")
-    used |= {name: function.__globals__.get(name) for name in names}
-    return {
-        name: value
-        for name, value in used.items()
-        if not (isinstance(value, str | Path) and str(value).startswith("/"))
-    }

@@ -11,20 +11,7 @@ from cluster_tune.execution.conventions.files import INTERPRETER
 from cluster_tune.execution.target.fingerprints.sources import with_imports
 
 _MAX_FILES, _MAX_SCRIPT_BYTES = 500, 2**20
-_CODE_SUFFIXES = (
-    ".py",
-    ".sh",
-    ".bash",
-    ".rb",
-    ".pl",
-    ".R",
-    ".r",
-    ".jl",
-    ".m",
-    ".awk",
-    ".js",
-    ".jar",
-)
+_CODE_SUFFIX = re.compile(r"\.(py|sh|bash|rb|pl|R|r|jl|m|awk|js|jar)")
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 
 _COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
@@ -44,7 +31,9 @@ def is_code(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            return path.suffix in _CODE_SUFFIXES or file.read(4).startswith((b"#!", b"\x7fELF"))
+            return file.read(4).startswith((b"#!", b"\x7fELF")) or bool(
+                _CODE_SUFFIX.fullmatch(path.suffix)
+            )
     except (OSError, ValueError):
         return False
 

@@ -32,23 +32,6 @@ def source_file(module: str, path: list[str] | None) -> Path | None:
     return Path(spec.origin) if spec and spec.origin and spec.has_location else None
 
 
-def with_local_imports(source: Path, folder: str) -> list[Path]:
-    """A module's file, and those that it imports from the job's folder, however indirectly."""
-    files = [source]
-    for file in files:
-        for node in ast.walk(_parsed(file)):
-            if not isinstance(node, ast.Import | ast.ImportFrom):
-                continue
-            base = Path(folder)
-            if isinstance(node, ast.ImportFrom):
-                base = file.parents[node.level - 1] if 0 < node.level < len(file.parts) else base
-                base = base.joinpath(*(node.module or "").split("."))
-            for stem in (base, *(base.joinpath(*alias.name.split(".")) for alias in node.names)):
-                found = (Path(f"{stem}.py"), stem / "__init__.py")
-                files += [path for path in found if path not in files and path.is_file()]
-    return files
-
-
 def with_imports(
     source: Path, folders: Sequence[str], environment: Mapping[str, str]
 ) -> Iterator[Path]:
