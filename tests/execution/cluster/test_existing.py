@@ -158,7 +158,7 @@ def test_a_worker_starts_no_run_that_its_time_limit_would_cut_short(tmp_path):
         job = sleeping_job(tmp_path, scheduler=cluster.scheduler_address)
         with start_cluster(job, tmp_path, print) as executor:
             drive(executor, lambda _: executor.slots)
-            (member,) = getattr(executor, "_workers", executor)._members.values()
+            (member,) = executor._members.values()
             member.ends = time.monotonic() + 1  # which only a queued job reports
             submit(executor, 1, run(1, 900))
             submit(executor, 2, run(2))

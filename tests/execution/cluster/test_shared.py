@@ -10,8 +10,7 @@ import pytest
 from distributed import Client, Status
 
 from cluster_tune.errors import ClusterError, CutOff
-from cluster_tune.execution.dask import existing
-from cluster_tune.execution.dask.start import _workers as start_cluster
+from cluster_tune.execution.dask import existing, start_cluster
 from cluster_tune.execution.executor import Lost
 from tests.execution.cluster.support import (
     assert_no_process_is_left,
