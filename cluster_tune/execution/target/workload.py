@@ -27,6 +27,7 @@ from cluster_tune.execution.target.signature import signature_of
 from cluster_tune.job import NO_INSTANCE, Function, Instance, Job, Target
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import MEASUREMENTS, Result, Run, Status
+from cluster_tune.side_by_side import side_by_side
 from cluster_tune.space import Space, text
 
 _LACKING = "it gave no finite number for the measurement '{}', which the job names; it gave {}"
@@ -81,7 +82,8 @@ class Workload:
             paths[:0] = self.caller.files.values()
             found = shutil.which(name, os.F_OK, program.environment.get("PATH"))
             missing = [] if found or "{" in name else [name]
-        missing += [path for path in paths if path and not os.access(path, os.R_OK)]
+        seen = side_by_side(lambda path: not path or os.access(path, os.R_OK), paths)
+        missing += [path for path, there in zip(paths, seen, strict=True) if path and not there]
         return list(dict.fromkeys(missing))
 
     def without_preloading(self) -> "Workload":
