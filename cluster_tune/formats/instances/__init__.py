@@ -13,6 +13,7 @@ from typing import TypeVar
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.job import Instance
+from cluster_tune.side_by_side import side_by_side
 
 T = TypeVar("T")
 
@@ -72,8 +73,9 @@ def check_sets(train: Sequence[Instance], test: Sequence[Instance], notices: lis
     for instance in (*train, *test):
         if by_name.setdefault(instance.name, instance).given != instance.given:
             raise InputError(f"two different instances are called {shown(instance.name)}")
-    trained = set(map(_sameness, train)) if test else set()
-    if seen := [instance.name for instance in test if _sameness(instance) in trained]:
+    trained = set(side_by_side(_sameness, train if test else ()))
+    tested = zip(test, side_by_side(_sameness, test), strict=True)
+    if seen := [instance.name for instance, sameness in tested if sameness in trained]:
         notices.append(
             f"{len(seen)} of the {len(test)} test instances are also training instances, "
             f"so the test will flatter the answer: {some(seen)}."

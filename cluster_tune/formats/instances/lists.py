@@ -3,9 +3,9 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.instances import limited, some
@@ -20,6 +20,10 @@ from cluster_tune.formats.source import (
     split_words,
 )
 from cluster_tune.job import Instance
+from cluster_tune.side_by_side import side_by_side
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Listed(NamedTuple):
@@ -34,6 +38,16 @@ def listed_lines(file: Path, comment: str = r"\s#") -> list[tuple[int, str]]:
     with located(file):
         numbered = limited(lines(read_text(file)))
     return [(number, re.split(comment, line, maxsplit=1)[0].rstrip()) for number, line in numbered]
+
+
+def each_line(file: Path, rows: Sequence[tuple[int, T]], read: Callable[[int, T], U]) -> list[U]:
+    """What `read` makes of each numbered row. They are read side by side, as they name files."""
+
+    def one(row: tuple[int, T]) -> U:
+        with located(file, row[0]):
+            return read(*row)
+
+    return side_by_side(one, rows)
 
 
 def words_of(line: str, folders: Sequence[Path]) -> list[str]:
@@ -64,12 +78,15 @@ def check_paths(
     """
     found: list[Listed] = []
     missing: list[Listed] = []
-    for entry in listed:
-        given = entry.instance.given
+
+    def is_there(entry: Listed) -> bool:
         if entry.instance.file:
             with located(file, entry.line):
                 require_readable(Path(entry.instance.file))
-        exists = entry.instance.file or any(is_folder(resolve(f, given)) for f in folders)
+            return True
+        return any(is_folder(resolve(f, entry.instance.given)) for f in folders)
+
+    for entry, exists in zip(listed, side_by_side(is_there, listed), strict=True):
         (found if exists else missing).append(entry)
     endings = {_ending(entry.written) for entry in found}
     mostly_paths = len(found) > len(missing)

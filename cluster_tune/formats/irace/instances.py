@@ -9,9 +9,16 @@ from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import shell
 from cluster_tune.formats.instances import at_path, limited, line_name
 from cluster_tune.formats.instances.folders import in_folder
-from cluster_tune.formats.instances.lists import Listed, check_paths, find, listed_lines, words_of
+from cluster_tune.formats.instances.lists import (
+    Listed,
+    check_paths,
+    each_line,
+    find,
+    listed_lines,
+    words_of,
+)
 from cluster_tune.formats.irace.settings import IraceSettings
-from cluster_tune.formats.source import is_folder, located, resolve
+from cluster_tune.formats.source import is_folder, resolve
 from cluster_tune.job import Instance
 from cluster_tune.validation import Scalar
 
@@ -37,10 +44,8 @@ def read_instances(
             file = settings.named_file(f"{which}InstancesFile")
             rows = listed_lines(file, comment="#")
             prefix = folder.text() if folder else _unstated_folder(rows, base, workdir)
-            listed = []
-            for number, line in rows:
-                with located(file, number):
-                    listed.append(_listed(number, line, prefix, base, workdir, whole))
+            how = prefix, base, workdir, whole
+            listed = each_line(file, rows, lambda number, line: _listed(number, line, *how))
             notices += check_paths(listed, file, [workdir], strict=False)
             found = [entry.instance for entry in listed]
         elif folder or which == "train":
@@ -70,7 +75,7 @@ def _in_folder(written: str, settings: IraceSettings) -> list[Instance]:
 
 def _unstated_folder(rows: list[tuple[int, str]], base: Path, workdir: Path) -> str | None:
     """irace 3 looks in ./Instances unless told otherwise, and irace 4 does not."""
-    names = [(line, line.split()[0]) for _, line in rows]
+    names = [(line, line.split()[0]) for _, line in rows[:100]]
     old = sum(any(find(f"{_IRACE_3_FOLDER}/{name}", [base]) for name in both) for both in names)
     new = sum(any(find(name, [workdir]) for name in both) for both in names)
     return _IRACE_3_FOLDER if old and old >= new else None

@@ -9,10 +9,17 @@ from pathlib import Path
 from cluster_tune.formats.instances import line_name
 from cluster_tune.formats.instances.features import read_features
 from cluster_tune.formats.instances.folders import in_folder
-from cluster_tune.formats.instances.lists import Listed, check_paths, find, listed_lines, words_of
+from cluster_tune.formats.instances.lists import (
+    Listed,
+    check_paths,
+    each_line,
+    find,
+    listed_lines,
+    words_of,
+)
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.paramils.settings import ParamIlsSettings
-from cluster_tune.formats.source import is_file, is_folder, located, resolve
+from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.job import Instance
 
 _QUOTED_CSV = re.compile(r'"(?>(?:[^"]|"")*)"(?:\s*,\s*"(?>(?:[^"]|"")*)")+')
@@ -56,16 +63,14 @@ class InstanceReader:
         return by_name if not os.access(path, os.F_OK) and is_file(by_name) else path
 
     def _from_list(self, file: Path, may_have_seeds: bool) -> list[Instance]:
-        folders, rows = [self._workdir, self._root], []
-        for number, line in listed_lines(file):
-            with located(file, number):
-                rows.append((number, _cells(line, folders)))
+        folders = [self._workdir, self._root]
+        rows = each_line(file, listed_lines(file), lambda n, line: (n, _cells(line, folders)))
         if rows and may_have_seeds and all(len(r) > 1 and _SEED.fullmatch(r[0]) for _, r in rows):
             self.lists_seeds = True
             self._notices.append(f"The seeds in {file.name} are not used.")
             first = {tuple(row[1:]): number for number, row in reversed(rows)}
             rows = sorted((number, list(row)) for row, number in first.items())
-        listed = [Listed(number, row[0], self._instance(*row)) for number, row in rows]
+        listed = each_line(file, rows, lambda n, row: Listed(n, row[0], self._instance(*row)))
         self._notices += check_paths(listed, file, folders, strict=False)
         return [entry.instance for entry in listed]
 

@@ -13,10 +13,16 @@ from cluster_tune.errors import shown
 from cluster_tune.formats import instances
 from cluster_tune.formats.instances.features import read_features, with_features
 from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
-from cluster_tune.formats.instances.lists import Listed, check_paths, listed_lines, words_of
+from cluster_tune.formats.instances.lists import (
+    Listed,
+    check_paths,
+    each_line,
+    listed_lines,
+    words_of,
+)
 from cluster_tune.formats.instances.references import with_references
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.source import is_file, is_folder, located, resolve
+from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.formats.toml.target import Pattern
 from cluster_tune.job import NO_INSTANCE, Instance
 from cluster_tune.validation import must
@@ -121,11 +127,12 @@ def _from_table(table: Node, folder: Path, base: Path, notices: list[str]) -> It
     table.fields("names", "list")
     if table.one_of("names", "list") == "list":
         file = _file(table["list"], folder, base)
-        listed = []
-        for number, line in listed_lines(file):
-            with located(file, number):
-                first, *extra = words_of(line, [base])
-            listed.append(Listed(number, first, instances.path_or_name(first, base, extra)))
+
+        def read(number: int, line: str) -> Listed:
+            first, *extra = words_of(line, [base])
+            return Listed(number, first, instances.path_or_name(first, base, extra))
+
+        listed = each_line(file, listed_lines(file), read)
         notices += check_paths(listed, file, [base])
         yield from (each.instance for each in listed)
     for item in table["names"].items():
