@@ -236,7 +236,7 @@ class Gate:
         node = self.nodes.get(node_of(result), flight.node)  # a shared scheduler may have moved it
         serial = flight.serial + i if node is flight.node and not flight.errand else None
         node.proven = True
-        if result.status == "ok":
+        if result.status in ("ok", "partial"):
             node.worked = max(node.worked, ticket)
         return Arrival(
             flight.runs[i], result, node, serial, ticket, self.ticket, flight.given[i].cap

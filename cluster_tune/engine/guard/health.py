@@ -100,9 +100,8 @@ class Health:
 
         if given_cost(arrival.result) is None:  # a bad calibration fails on instance after instance
             chances = calibrations + math.log2(runs / calibrations)
-            return runs >= min(_LONG * 2**self._false_bursts, SEVERAL**2) or unlikely(
-                record.failures, chances
-            )
+            long = min(_LONG * 2**self._false_bursts, SEVERAL**2)
+            return runs >= long or unlikely(record.failures, chances)
         # Costs that are few by nature come in streaks too.
         ties = len(record.anchors) - len(record.costs), record.ties
         some = zip(ties, (runs - 1, calibrations - 1), strict=True)
@@ -146,10 +145,7 @@ class Health:
             doubts, waiting[:] = list(filter(session.is_held, waiting)), []
             burst = next(filter(self._is_burst, reversed(doubts)), None)
             streak = self._streak(burst) if burst else []
-            suspects = [
-                *streak,
-                *(doubt for doubt in doubts if doubt not in streak[-len(doubts) :]),
-            ]
+            suspects = list({each.run: each for each in (*streak, *doubts)}.values())
             if burst or not all(self._is_trusted(doubt.result) for doubt in doubts):
                 self._judging[node] = {self._kind(doubt.result) for doubt in doubts}
                 yield from self._judge(node, suspects, bool(burst))
@@ -242,18 +238,14 @@ class Health:
         trials = FEW if self._is_quick(first) else 2 if again else 1
         found: list[tuple[bool, bool]] = []
         while len(found) < (trials if all(recurs for recurs, _ in found) else FEW * used):
-            found.append(
-                (yield from self._repeat(alike[(len(alike) // 2 + len(found)) % len(alike)]))
-            )
+            sample = alike[(len(alike) // 2 + len(found)) % len(alike)]
+            found.append((yield from self._repeat(sample)))
         recurred, refuted = zip(*found, strict=True)
         if all(recurred):
             return True
         lone = len(self._streak(first)) == 1
-        if (
-            any(refuted)
-            if stopped(first.result)
-            else used and all(refuted) and not self._vanished[cause]
-        ):
+        beyond_chance = used and all(refuted) and not self._vanished[cause]
+        if beyond_chance or (stopped(first.result) and any(refuted)):
             self._refute(alike)
             self._distrust(first.result)
         self._session.blips += 1
@@ -304,12 +296,8 @@ class Health:
             kind, counts = self._kind(failure.result), failure.run in session.log.results
             cheap = self._is_quick(failure) and failure.result.wall_seconds <= session.allowance
             unjudged = not (self._is_trusted(failure.result) or self._recurred[kind])
-            if (
-                (cheap or unjudged)
-                and counts
-                and failure.node.is_open
-                and not self._vanished[kind[0]]
-            ):
+            testable = counts and failure.node.is_open and not self._vanished[kind[0]]
+            if testable and (cheap or unjudged):
                 recurs, refuted = yield from self._repeat(failure)
                 if refuted and (self._recurred[kind] >= FEW or stopped(failure.result)):
                     self._refute([failure])

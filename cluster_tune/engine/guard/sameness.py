@@ -143,6 +143,8 @@ class Sameness:
         self._fit(node)
         for arrival in filter(self._session.is_held, waiting):
             self.admit(arrival)
+        if not node.slots:  # it is measured when it returns
+            node.scale = None
 
     def _is_open_question(self, node: Node) -> bool:
         """Whether more controls may well show that some measurement is shifted on a node."""
@@ -152,9 +154,7 @@ class Sameness:
         if unclear != ["cost"] or self._timed or self._by_speed:
             return bool(unclear or not pairs)
         some += [Anchor(*arrival[:2]) for arrival in self._waiting.get(node, ())]
-        return self._record.may_be_time_limited(some) or cost_is_time(
-            anchor.result for anchor in some
-        )
+        return cost_is_time(a.result for a in some) or self._record.may_be_time_limited(some)
 
     def _measure(self, node: Node, size: int) -> Check[None]:
         """Have a node repeat some runs of usual length, which must not time out on a slow one.
@@ -249,11 +249,8 @@ class Sameness:
 
     def _inquire(self, node: Node, first: Row) -> Check[None]:
         """A sequential test: each odd run speaks for a change, and each noisy one twice against."""
-        instance, fellows, rows = (
-            first.anchor.run.instance,
-            self._fellows(first.anchor.run),
-            [first],
-        )
+        run, rows = first.anchor.run, [first]
+        instance, fellows = run.instance, self._fellows(run)
         costs = [given_cost(a.result) or 0 for a in self._record.by_instance[instance]] or [0]
         for size in _BATCHES:
             rows += yield from self.rows(node, list(islice(fellows, size)))
@@ -319,9 +316,8 @@ class Sameness:
             made = chain(session.counting, session.held.values())
             session.take_back([a.run for a in made if a.node is node], f"{node.name}: {why}")
         if self._first in sides[not most]:  # the others were measured against it
-            session.take_back(
-                [a.run for a in session.counting if a.node.scale and a.node.scale.shifts], why
-            )
+            corrected = [a.run for a in session.counting if a.node.scale and a.node.scale.shifts]
+            session.take_back(corrected, why)
             self._first, self._pairs = None, defaultdict(list)
             for node in sides[most]:
                 self._fit(node)

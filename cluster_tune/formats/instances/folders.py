@@ -18,7 +18,7 @@ from cluster_tune.side_by_side import side_by_side
 
 def in_folder(written: str, base: Path) -> list[Instance]:
     """Every file in a folder or below it that is not hidden, as irace takes them."""
-    return matching(posixpath.join(glob.escape(written), "**"), base)
+    return matching(posixpath.join(glob.escape(written), "**", "*"), base)
 
 
 def matching(pattern: str, base: Path) -> list[Instance]:
