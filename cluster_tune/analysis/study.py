@@ -219,6 +219,7 @@ def _same_problem(one: Results, other: Results) -> bool:
     return (
         _names(one.job) == _names(other.job)
         and one.job.aggregate == other.job.aggregate
+        and one.job.target.failure_formula == other.job.target.failure_formula
         and all(ours["job"].get(rule) == theirs["job"].get(rule) for rule in rules)
         and not target_changes(ours["target"], theirs["target"])
         and all(same_content(ours[kind][name], theirs[kind][name]) for kind, name in files)

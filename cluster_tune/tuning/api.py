@@ -173,6 +173,8 @@ def test(
     require_counts(seeds=seeds, earlier=earlier)
     given = folder if isinstance(folder, Job) else folders(folder)[0]
     if isinstance(given, Job) or given.is_file():
+        if earlier:
+            raise InputError("a job has no earlier answers: name a results folder to test those")
         job, request = given if isinstance(given, Job) else read_job(given), Request()
         home = RESULTS / f"{job.name}-test" if out is None else Path(out).expanduser()
         job = replace(

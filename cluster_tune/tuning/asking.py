@@ -1,5 +1,6 @@
 """Ask and tell: a tuning whose runs the caller makes."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -94,7 +95,9 @@ class Tuning:
         `seconds` defaults to the time since it was asked for. A run counts as it was first told.
         """
         key, now = self._known(run), time.monotonic()
-        took = now - self._out.get(key, now) if seconds is None else seconds
+        took = now - self._out.get(key, now) if seconds is None else float(seconds)
+        if not 0 <= took < math.inf:
+            raise InputError(f"a run's seconds must be a finite number of 0 or more, not {took}")
         if cost is None or isinstance(cost, BaseException):
             cause = "it was told as a failure" if cost is None else repr(cost)
             result = Result(None, "crashed", took, took, took, "", time.time() - took, stderr=cause)
@@ -154,6 +157,7 @@ def start(
 
     With the same `out`, a later call carries on, and asks again for any run that was not told.
     """
+    api.require_counts(workers=workers)
     job = api.job_of(target, parameters, instances, test_instances, keys | {"budget": budget})
     folder = api.new_folder(job) if out is None else Path(out).expanduser()
     request = Request(api.folders(start_from), finish)

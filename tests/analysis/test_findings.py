@@ -15,7 +15,7 @@ from cluster_tune.analysis.search.activity import usage
 from cluster_tune.analysis.search.convergence import convergence
 from cluster_tune.analysis.study import Study, studies
 from cluster_tune.errors import InputError
-from cluster_tune.space import Space
+from cluster_tune.space import Expression, Space
 from tests.analysis.folders import SPACE, bowl, job, tune
 
 
@@ -117,6 +117,13 @@ def test_other_seeds_are_more_repetitions_and_copies_are_not(tmp_path):
     assert len(studies([a, d])) == 2
     with pytest.raises(InputError, match="no tables in common"):
         tables(a, d)
+
+
+def test_folders_that_price_failures_differently_are_not_pooled(tmp_path):
+    for name in ("time", "memory"):
+        target = {"failure_formula": Expression("name", (name,))}
+        tune(tmp_path / name, job(budget=10, target=target))
+    assert len(studies([tmp_path])) == 2
 
 
 def test_a_job_arrays_folders_are_pooled(tmp_path):

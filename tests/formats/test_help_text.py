@@ -242,6 +242,11 @@ def test_options_go_where_the_solver_takes_them(tmp_path):
     assert target["command"].endswith("s.sh {instance} {params}")
 
 
+def test_a_command_may_place_its_options_and_leave_the_instance_out(tmp_path):
+    target, _, _ = tried_draft(tmp_path, f"{HELP}for f; do :; done; test -f $f", "{params} go")
+    assert target["command"].endswith("s.sh {params} go {instance}")
+
+
 def test_a_command_that_fails_is_refused_with_a_way_out_that_works(tmp_path):
     script = f'{HELP}for f; do :; done; test $1 = go -a -f $f || {{ echo "go where?"; exit 1; }}'
     with pytest.raises(InputError, match=r"go where.*Give the whole command"):

@@ -105,6 +105,8 @@ def test_mistakes_are_named(tmp_path):
         first, second = tuning.ask(2)
         with pytest.raises(InputError, match="progress=True"):
             tuning.goes_on(first, 1.0)
+        with pytest.raises(InputError, match="seconds must be"):
+            tuning.tell(first, 1.0, seconds=math.nan)
         first.calibration["x"] = 0.123
         with pytest.raises(InputError, match="unchanged"):
             tuning.tell(first, 1.0)

@@ -78,11 +78,15 @@ class Caller:
         told, command = self.told(run.cap), self.command
         calibration, fidelity = self._space.passed(run.calibration), self._target.told(run.fidelity)
         if template := self._template:
-            file = f"{scratch}/{_INPUTS}/{command.params_file}"
-            copy = f"{scratch}/{_INPUTS}/{instance.given.rpartition('/')[2]}"
+            # An instance may be a part of its file, as in `knapsacks.txt#3`.
+            source = instance.file or instance.given
+            file, copy, copied_instance = (
+                f"{scratch}/{_INPUTS}/{path.rpartition('/')[2]}"
+                for path in (command.params_file, source, instance.given)
+            )
             facts = {
                 "instance": (instance.given, *instance.extra),
-                "instance_copy": (copy, *instance.extra),
+                "instance_copy": (copied_instance, *instance.extra),
                 "params_file": (file,),
                 "seed": (str(run.seed),),
                 "cutoff": _words(told.seconds),
@@ -91,12 +95,9 @@ class Caller:
                 "slot": (slot,),
                 "scratch": (scratch,),
             }
-            texts = (
-                {file: self._lines(template, calibration)}
-                if "params_file" in template.facts
-                else {}
-            )
-            copies = {copy: instance.given} if "instance_copy" in template.facts else {}
+            has_file = "params_file" in template.facts
+            texts = {file: self._lines(template, calibration)} if has_file else {}
+            copies = {copy: source} if "instance_copy" in template.facts else {}
             return Spelled(template.render(calibration, facts), [], texts, copies)
         values = self._space.named(calibration)
         call = Call(

@@ -45,7 +45,8 @@ def command_line(
     kept = (f"{name}={text(v)}" for name, v in values.items() if only is None or name in only)
     words = [word for setting in kept for word in ("--set", setting)]
     words += ["--instance", run.instance, "--seed", str(seed)]
-    words += [] if cap is None else ["--cap", text(cap)]
+    for option, limit in (("--cap", cap), ("--fidelity", fidelity)):
+        words += [] if limit is None else [option, text(limit)]
     return shlex.join(["cluster-tune", "try", job.file, *words])
 
 

@@ -80,7 +80,7 @@ def read_toml_job(job: Node, folder: Path, name: str) -> Job:
     with job["parameters"].blame():
         space = with_r(read_toml_space(job, folder, notices))
     train, test = read_instances(job["instances"], folder, notices)
-    target = read_target(job["target"], folder, space, train)
+    target = read_target(job["target"], folder, space, (*train, *test))
     template = target.template
     takes_instance = template and template.has_placeholder("instance")
     if takes_instance and train == (NO_INSTANCE,):

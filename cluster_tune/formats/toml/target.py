@@ -111,7 +111,7 @@ _FIELDS: dict[str, Any] = {
 TARGET_KEYS = (*_OWN_KEYS, *_OTHERS, *_SPECIFIC, *_FIELDS)
 
 
-def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instance]) -> Target:
+def read_target(table: Node, folder: Path, space: Space, instances: Sequence[Instance]) -> Target:
     fields = table.fields(*_OWN_KEYS, *_OTHERS, *_SPECIFIC, **_FIELDS)
     kind = table.one_of(*_OWN_KEYS)
     if kind is None:
@@ -133,7 +133,7 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
     if template := target.template:
         with table["command"].blame():
             facts = template_of(template, target, space).facts
-        _check_files(table, facts, train)
+        _check_files(table, facts, instances)
     counts = target.shows_progress or not (target.timed or target.maximise)
     if length and kind != "wrapper" and (target.progress_by_clock or not counts):
         raise table["cutoff_length"].error(
@@ -142,7 +142,7 @@ def read_target(table: Node, folder: Path, space: Space, train: Sequence[Instanc
     is_formula = isinstance(table["failure_cost"].value, str) and not table["par"]
     return replace(
         target,
-        capping=_capping(table, target, space, train),
+        capping=_capping(table, target, space, instances),
         failure_cost=None if is_formula else _failure_cost(table, target),
         failure_formula=_formula(table["failure_cost"], target) if is_formula else None,
         agree=_agree(table["agree"], target),
@@ -181,13 +181,13 @@ def _is_area(table: Node) -> bool:
     return str(table["cost"].value).lower() == "area"
 
 
-def _check_files(table: Node, facts: set[str], train: Sequence[Instance]) -> None:
+def _check_files(table: Node, facts: set[str], instances: Sequence[Instance]) -> None:
     for key in ("params_file", "params_line"):
         if table[key] and "params_file" not in facts:
             raise table[key].error(
                 f"'{key}' has no effect, since the command lacks {{params_file}}"
             )
-    name = next((instance.name for instance in train if instance.file is None), None)
+    name = next((instance.name for instance in instances if instance.file is None), None)
     if name is not None and "instance_copy" in facts:
         raise table["command"].error(f"{{instance_copy}} needs a file, and {shown(name)} is none")
 
@@ -236,7 +236,7 @@ def _agree(node: Node, target: Target) -> dict[str, float] | None:
     return tolerances
 
 
-def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance]) -> bool:
+def _capping(table: Node, target: Target, space: Space, instances: Sequence[Instance]) -> bool:
     """On wherever it can work, unless the job says otherwise."""
     program, asked = target.program, table["capping"].read(bool, False)
     if isinstance(program, Function):
@@ -253,7 +253,7 @@ def _capping(table: Node, target: Target, space: Space, train: Sequence[Instance
         obstacle = "the cost is a quality, whose progress is shown"
     elif target.maximise:
         obstacle = "the cost is maximised"
-    elif any(instance.reference is not None for instance in train):
+    elif any(instance.reference is not None for instance in instances):
         obstacle = "the cost is a gap to a reference"
     elif target.timed or obeys:
         return asked or not table["capping"]

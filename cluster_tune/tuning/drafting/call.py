@@ -120,7 +120,8 @@ def find_call(solver: list[str], options: Sequence[Option], sample: Path | None)
         at -= solver[at - 1].startswith("-") and solver[at].startswith("{")
         ways = [solver if "{params}" in solver else [*solver[:at], "{params}", *solver[at:]]]
     else:
-        ways = [[*solver, "{params}", *way] for way in _ways(options, sample)]
+        opening = solver if "{params}" in solver else [*solver, "{params}"]
+        ways = [[*opening, *way] for way in _ways(options, sample)]
     calls = []
     for words in ways:
         calls.append(Call(words, sample))

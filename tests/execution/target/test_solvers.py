@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -88,6 +89,21 @@ def test_a_file_of_options_and_a_copy_of_the_instance(tmp_path):
     subprocess.run(command_line(job, calibration), shell=True, cwd=tmp_path, check=True)
     assert (tmp_path / "seen").read_text() == expected and (tmp_path / "my data.txt").exists()
     assert flags(job, {"x": 5, "left": 1, "flag": 4}) == "x=5 -f4"
+
+
+def test_a_part_of_a_file_is_copied_with_its_file(tmp_path):
+    program(tmp_path, 'cat "${2%#*}"; echo "${2##*#}"; rm "${2%#*}"')
+    (tmp_path / "all.txt").write_text("4")
+    job = job_with(tmp_path, None, {"train": "all.txt#2"}, command="./solver {x} {instance_copy}")
+    assert [r.cost for r in results(job, runs_of(1, 2, instance="all.txt#2"))] == [42, 42]
+    instances = {"train": "all.txt", "test": {"names": ["b"]}}
+    with pytest.raises(InputError, match="needs a file"):
+        job_with(tmp_path, None, instances, command="./solver {x} {instance_copy}")
+
+
+def test_the_command_of_a_functions_short_run_has_its_fidelity(tmp_path):
+    job = replace(job_with(tmp_path, function="m:f", fidelity=[1, 9]), file="job.toml")
+    assert command_line(job, (1,), fidelity=3).endswith("--seed 1 --fidelity 3")
 
 
 def test_a_parameter_may_have_the_name_of_a_newer_placeholder(tmp_path):
