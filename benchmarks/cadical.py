@@ -107,7 +107,7 @@ def main() -> None:
             costs: dict[Calibration, list[float]] = {answer: [] for answer in answers.values()}
             for instance in job.test:
                 for answer, own_costs in costs.items():
-                    own_costs.append(job.counted(perform(Run(answer, instance.name, 1))))
+                    own_costs.append(job.target.counted(perform(Run(answer, instance.name, 1))))
     default = fmean(costs[job.space.default])
     print(f"The default's PAR10 is {default:.3f} s. As shares of that:")
     for tuner in ("model", "irace")[: 1 + bool(options.rscript)]:

@@ -264,7 +264,7 @@ def compare(set_up: SetUp, folder: Path) -> tuple[int, int, int]:
             print(
                 f"{set_up.title}: it passes {theirs}\n{' ' * len(set_up.title)}  we pass   {ours}"
             )
-        cost = None if result.status == "rejected" else job.counted(result)
+        cost = None if result.status == "rejected" else job.target.counted(result)
         other = their_costs[name]
         # ParamILS adds up to 0.001 to break ties.
         if cost == other or (cost and other and math.isclose(cost, other, abs_tol=0.002)):

@@ -55,13 +55,14 @@ class Constraint(NamedTuple):
 def _is_inequality(node: Expression) -> bool:
     if node.op in ("and", "or", "not"):
         return all(map(_is_inequality, node.args))
-    return node.op in ("<", "<=", ">", ">=") and all(map(_is_number, node.args))
+    return node.op in ("<", "<=", ">", ">=") and all(map(is_arithmetic, node.args))
 
 
-def _is_number(node: Expression) -> bool:
+def is_arithmetic(node: Expression) -> bool:
+    """Whether it only computes with names and numbers."""
     if node.op in ("name", "value"):
         return node.op == "name" or type(node.args[0]) in (int, float)
-    return node.op in ARITHMETIC and all(map(_is_number, node.args))
+    return node.op in ARITHMETIC and all(map(is_arithmetic, node.args))
 
 
 def _overshoot(node: Expression, negated: bool) -> Expression:

@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 from cluster_tune.job.cluster import Cluster
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, Constraint, Objective, measurement_names
 from cluster_tune.job.target import Command, Target
-from cluster_tune.runs import Result
 from cluster_tune.space import Calibration, Random, Space
 
 DEFAULT_TUNER = "model"
@@ -129,7 +128,3 @@ class Job:
         return list(
             dict.fromkeys((name, rng.seed()) for name, rng in streams for _ in range(seeds))
         )
-
-    def counted(self, result: Result) -> float | None:
-        """The cost that a result counts as, in the target's sign; None if there is none."""
-        return self.target.counted(result)

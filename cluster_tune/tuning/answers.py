@@ -31,7 +31,7 @@ def record_of(job: Job, runs: Iterable[Run], results: Mapping[Run, Result]) -> R
     """A run at a lower fidelity was never meant to be a full one, so it leaves no gap."""
     asked = [run for run in runs if run.fidelity is None]
     ended = (run for run in asked if results[run].status not in ("capped", "partial"))
-    costs = {(run.instance, run.seed): job.counted(results[run]) for run in ended}
+    costs = {(run.instance, run.seed): job.target.counted(results[run]) for run in ended}
     short = {(run.instance, run.seed) for run in asked} - costs.keys()
     by_instance: dict[str, list[float]] = defaultdict(list)
     for (instance, _), cost in costs.items():

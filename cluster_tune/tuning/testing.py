@@ -169,9 +169,9 @@ class Tests:
         self.missing.update(dict.fromkeys(self._referee.settle()))
 
     def costs(self, calibration: Calibration) -> list[float | None]:
-        """A candidate's `Job.counted` on each instance and seed. Every run must be done."""
+        """A candidate's `Target.counted` on each instance and seed. Every run must be done."""
         runs = (self._run(calibration, pair) for pair in self._pairs)
-        return [self._job.counted(self._store.results[run]) for run in runs]
+        return [self._job.target.counted(self._store.results[run]) for run in runs]
 
     def relative_change(self, calibration: Calibration) -> float | None:
         """For `Answer.test_change`. A pair of runs with a failure counts as no change."""

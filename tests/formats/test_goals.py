@@ -58,7 +58,7 @@ def test_one_answer_is_the_default_where_it_can_hold(job):
         ({"objectives": ["max cost", "time"]}, "set by 'maximise'"),
         ({"objectives": ["cost", "tiem"], "target": COMMAND}, "did you mean 'time'"),
         ({"objectives": ["cost", "time"], "tuner": "clois"}, "only the tuner 'model'"),
-        ({"constraints": ["gap < 1"], "target": COMMAND}, "'metrics' under .target. adds"),
+        ({"constraints": ["gap < 1"], "target": COMMAND}, "metrics.gap = "),
         ({"constraints": ["time == 1"]}, "must compare numbers"),
         ({"constraints": ["time <="]}, "ends too soon"),
     ],

@@ -1,14 +1,14 @@
-"""A job's `objectives` and `constraints`."""
+"""The keys of a job that name measurements: objectives, constraints and a failure's cost."""
 
 import re
-from collections.abc import Collection
 
 from cluster_tune.errors import shown, suggestion
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.job import Constraint, Objective, Target
+from cluster_tune.job.goals import is_arithmetic
 from cluster_tune.runs import MEASUREMENTS
-from cluster_tune.space import Parameter
+from cluster_tune.space import Expression, Parameter
 
 _OBJECTIVE = re.compile(r"(?:(max|min)(?:imi[sz]e)?\s+)?(\S+)", re.IGNORECASE)
 _NAME = re.compile(r"`([^`]+)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()")
@@ -23,7 +23,7 @@ def read_objectives(node: Node, target: Target, cost_maximised: bool) -> tuple[O
         if match is None:
             raise item.error('an objective is a measurement, such as "time" or "max accuracy"')
         direction, name = (match[1] or "").lower(), match[2]
-        _require_measurement(name, item, target)
+        require_measurement(name, item, target)
         if name == "cost" and direction and (direction == "max") != cost_maximised:
             raise item.error(
                 "the cost's direction is set by 'maximise' under [target], "
@@ -44,30 +44,42 @@ def read_constraints(node: Node, target: Target) -> tuple[Constraint, ...]:
     """Texts such as "time <= 10"."""
     constraints = []
     for item in node.items():
-        text = item.text().strip()
-        names = [name for m in _NAME.finditer(text) if (name := m[1] or m[2]) not in _KEYWORDS]
-        for name in names:
-            _require_measurement(name, item, target)
-        with item.blame():
-            vocabulary = Vocabulary((Parameter(name, "real") for name in names), "job")
-            constraint = Constraint(text, vocabulary.parse(text))
+        constraint = Constraint(item.text().strip(), _expression(item, target))
         if constraint.mistake:
             raise item.error(constraint.mistake)
         constraints.append(constraint)
     return tuple(dict.fromkeys(constraints))
 
 
-def _require_measurement(name: str, node: Node, target: Target) -> None:
+def read_failure_formula(node: Node, target: Target) -> Expression:
+    """A text such as "10 * cutoff + gap"."""
+    formula = _expression(node, target, "cutoff")
+    if "cutoff" in formula.names() and not (target.most_effort or target.cutoff):
+        raise node.error("'failure_cost' names the cutoff, but the job sets none")
+    if not is_arithmetic(formula):
+        raise node.error(
+            "'failure_cost' must be a number, or a formula such as '10 * cutoff + gap'"
+        )
+    return formula
+
+
+def _expression(node: Node, target: Target, *others: str) -> Expression:
+    """A text in which each name is a measurement, or one of `others`."""
+    text = node.text().strip()
+    names = [name for m in _NAME.finditer(text) if (name := m[1] or m[2]) not in _KEYWORDS]
+    for name in names:
+        if name not in others:
+            require_measurement(name, node, target)
+    with node.blame():
+        return Vocabulary((Parameter(name, "real") for name in names), "job").parse(text)
+
+
+def require_measurement(name: str, node: Node, target: Target) -> None:
+    """A function or a wrapper names its measurements only when it has run, so any name may do."""
     if (stored := re.sub(r"\W", "_", name)) != name:
         raise node.error(f"the measurement {shown(name)} is called {stored} here")
-    known = _measurements(target)
-    if known is not None and name not in known:
+    if target.template and name not in (known := {**MEASUREMENTS, **target.template.metrics}):
         hint = suggestion(name, known) or (
-            f"; the measurements are {', '.join(known)}, and 'metrics' under [target] adds others"
+            f"; there are {', '.join(known)}, and metrics.{name} = 'PATTERN' would add it"
         )
         raise node.error(f"{shown(name)} is not a measurement{hint}")
-
-
-def _measurements(target: Target) -> Collection[str] | None:
-    """None for a function or a wrapper, which names its measurements only when it has run."""
-    return {**MEASUREMENTS, **target.template.metrics} if target.template else None

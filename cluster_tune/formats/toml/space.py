@@ -96,12 +96,13 @@ def _ends(node: Node, names: Vocabulary) -> list[Expression]:
         raise given.error(f"'{given.name}' must be two numbers: [low, high]")
     with given.blame():
         return [
-            names.parse(item.value) if _is_rule(item.value) else literal(item.number())
+            names.parse(item.value) if is_rule(item.value) else literal(item.number())
             for item in items
         ]
 
 
-def _is_rule(value: object) -> bool:
+def is_rule(value: object) -> bool:
+    """Whether a value is an expression. A number in quotes is none, and is refused as a text."""
     return isinstance(value, str) and spelled_number(value) is None
 
 

@@ -1,7 +1,7 @@
 """A job's `[target]`."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +17,6 @@ from cluster_tune.execution.supervisor.numbers import MAX_METRICS
 from cluster_tune.execution.target.capping import counts_to_a_limit
 from cluster_tune.execution.target.signature import signature_of
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.rules.expressions import Vocabulary
 from cluster_tune.formats.source import (
     MAX_NESTING,
     command_words,
@@ -26,10 +25,10 @@ from cluster_tune.formats.source import (
     resolve,
     split_words,
 )
+from cluster_tune.formats.toml.goals import read_failure_formula, require_measurement
+from cluster_tune.formats.toml.space import is_rule
 from cluster_tune.job import Command, Function, Instance, Target
-from cluster_tune.runs import MEASUREMENTS
-from cluster_tune.space import Expression, Parameter, Space
-from cluster_tune.space.expression import ARITHMETIC
+from cluster_tune.space import Space
 from cluster_tune.validation import Many, Number, Positive, Scalar, Text, must, whole
 from cluster_tune.variables import expand_variables
 
@@ -51,7 +50,6 @@ _OTHERS = (
     *("cost", "par", "failure_cost", "capping", "cutoff_length", "workdir"),
     *("fidelity", "progress", "agree"),
 )
-_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*+(?!\s*\()")  # in a formula, and not of a function
 
 
 def _compiles(text: str) -> str:
@@ -139,12 +137,13 @@ def read_target(table: Node, folder: Path, space: Space, instances: Sequence[Ins
         raise table["cutoff_length"].error(
             "'cutoff_length' needs a count to minimise as the cost, or an effort in 'progress'"
         )
-    is_formula = isinstance(table["failure_cost"].value, str) and not table["par"]
+    failure = table["failure_cost"]
+    is_formula = is_rule(failure.value) and not table["par"]
     return replace(
         target,
         capping=_capping(table, target, space, instances),
         failure_cost=None if is_formula else _failure_cost(table, target),
-        failure_formula=_formula(table["failure_cost"], target) if is_formula else None,
+        failure_formula=read_failure_formula(failure, target) if is_formula else None,
         agree=_agree(table["agree"], target),
     )
 
@@ -192,37 +191,6 @@ def _check_files(table: Node, facts: set[str], instances: Sequence[Instance]) ->
         raise table["command"].error(f"{{instance_copy}} needs a file, and {shown(name)} is none")
 
 
-def _require_measurements(node: Node, names: Iterable[str], target: Target) -> None:
-    """A function or a wrapper names its measurements only when it has run."""
-    for name in names:
-        if target.template and name not in (known := [*MEASUREMENTS, *target.template.metrics]):
-            raise node.error(
-                f"{shown(name)} is not a measurement. There are {', '.join(known)}, "
-                f"and metrics.{name} = 'PATTERN' would add it"
-            )
-
-
-def _formula(node: Node, target: Target) -> Expression:
-    names = dict.fromkeys(_NAME.findall(node.text()))
-    _require_measurements(node, (name for name in names if name != "cutoff"), target)
-    if "cutoff" in names and not (target.most_effort or target.cutoff):
-        raise node.error("'failure_cost' names the cutoff, but the job sets none")
-    with node.blame():
-        vocabulary = Vocabulary((Parameter(name, "real") for name in names), "job")
-        formula = vocabulary.parse(f"0 + ({node.text()})")
-    if not _is_arithmetic(formula):
-        raise node.error(
-            "'failure_cost' must be a number, or a formula such as '10 * cutoff + gap'"
-        )
-    return formula
-
-
-def _is_arithmetic(node: Expression) -> bool:
-    if node.op in ("name", "value"):
-        return node.op == "name" or type(node.args[0]) in (int, float)
-    return node.op in ARITHMETIC and all(map(_is_arithmetic, node.args))
-
-
 def _agree(node: Node, target: Target) -> dict[str, float] | None:
     """Names, or a table of their tolerances, or false."""
     if isinstance(node.value, bool):
@@ -232,7 +200,8 @@ def _agree(node: Node, target: Target) -> dict[str, float] | None:
         tolerances: dict[str, float] = node.read(dict[Text, tolerance])
     else:
         tolerances = {item.text(): DEFAULT_TOLERANCE for item in node.items()}
-    _require_measurements(node, tolerances, target)
+    for name in tolerances:
+        require_measurement(name, node, target)
     return tolerances
 
 
