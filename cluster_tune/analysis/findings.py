@@ -7,7 +7,6 @@ from pathlib import Path
 
 from cluster_tune.analysis.search.activity import Failure, failures
 from cluster_tune.analysis.search.importance import Importance, importance
-from cluster_tune.analysis.search.spending import spending
 from cluster_tune.analysis.search.tabu import insertions
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study, studies
@@ -16,6 +15,7 @@ from cluster_tune.analysis.tables import answers as answer_tables
 from cluster_tune.analysis.tables import costs as cost_tables
 from cluster_tune.analysis.tables import goals as goal_tables
 from cluster_tune.analysis.tables import ranks as rank_tables
+from cluster_tune.analysis.tables.seconds import seconds
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table
 from cluster_tune.errors import InputError
 from cluster_tune.space import text
@@ -28,10 +28,6 @@ class Findings:
         self.study = study
         self.training = Training(study)
         self.importance: Importance | None = importance(study, self.training)
-        target = study.job.target
-        partial = target.fidelity or target.shows_progress
-        about_time = target.timed or target.capping or partial or study.job.budget.seconds
-        self.spending = spending(study) if about_time else {}
         self.tabu = insertions(study)
         found = [failures(results) for results in study.folders]
         self.failed = sum(count for count, _ in found)
@@ -46,7 +42,7 @@ class Findings:
             answer_tables.answer(study),
             answer_tables.calibrations(study),
             answer_tables.times(study, self.training),
-            answer_tables.seconds(self.spending),
+            seconds(study),
             answer_tables.domains(study),
             ablation_tables.tables(study.job, study.ablation),
             goal_tables.tables(study),

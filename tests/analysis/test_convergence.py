@@ -104,7 +104,9 @@ def test_a_capped_run_is_a_lower_bound(tmp_path):
     assert (findings.failed, "failures" in findings.tables) == (0, False)
     guessed = findings.training.costs[capped]
     assert ((runs.cap[capped] < guessed) & (guessed < made.target.cutoff)).all()
-    spent = findings.spending["scripted"]["capped"]
+    table = findings.tables["seconds"]
+    assert table.rows[0][0] == "scripted"
+    spent = table.rows[0][table.columns.index("Capped (s)")]
     assert spent == pytest.approx(runs.target_seconds[capped].sum())
     (curve,), _ = convergence(findings.study, findings.training)
     assert curve.spent[-1] == pytest.approx(runs.target_seconds.sum())

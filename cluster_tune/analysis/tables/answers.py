@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cluster_tune.analysis import units
-from cluster_tune.analysis.search.spending import ENDINGS, Spending
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Cell, Table
@@ -89,17 +88,6 @@ def times(study: Study, training: Training) -> Iterator[Table]:
         "what it would take alone on one worker, without its own computing.",
         ["Tuner", "Repetitions", "Runs", "Runs to find the answer", "Wall seconds", "CPU seconds"],
         rows,
-    )
-
-
-def seconds(spent: Spending) -> Iterator[Table]:
-    endings = [ending for ending in ENDINGS if any(own[ending] for own in spent.values())]
-    yield Table(
-        "seconds",
-        "Target time by purpose",
-        "Seconds, summed over repetitions, by how the runs ended.",
-        ["Purpose", *(f"{ending.capitalize()} (s)" for ending in endings)],
-        [[purpose, *(float(own[e]) for e in endings)] for purpose, own in spent.items()],
     )
 
 

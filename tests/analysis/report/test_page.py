@@ -153,7 +153,6 @@ def test_running_times(tmp_path):
     assert (default, tuned) == (12, 16)
     assert found["scatter"].figure.axes[0].get_ylabel() == "Tuned: CPU time (s)"
     assert found["convergence"].figure.axes[0].get_ylabel() == "Mean training PAR10 CPU time (s)"
-    assert found["seconds"].figure.axes[0].get_xlabel() == "Target time (s)"
 
 
 def test_while_the_tuning_runs(tmp_path):

@@ -24,7 +24,6 @@ def charts(findings: Findings) -> dict[str, Chart]:
         front.front(study),
         running_times.scatter(study),
         running_times.cactus(study),
-        running_times.seconds(findings.spending),
         costs.instances(study),
         curves.curves(study),
         progress.convergence_charts(study, findings.training),

@@ -50,15 +50,14 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
         * bool(np.isnan(training.costs).any())
     )
     yield _convergence(study, trained, "training", note, f"Bars are {LEVEL:.0%} intervals.")
-    if study.repeated:
-        yield _repetitions(study, trained.curves)
 
 
 def _convergence(study: Study, found: Convergence, kind: str, note: str, intervals: str) -> Chart:
     figure, axes = style.canvas(3.5)
     entries: list[tuple[Artist, str]] = []
-    by_tuner, bands, gaps = _by_tuner(found.curves), [], False
-    for tuner, curves in by_tuner.items():
+    bands, gaps = [], False
+    for tuner in dict.fromkeys(curve.tuner for curve in found.curves):
+        curves = [curve for curve in found.curves if curve.tuner == tuner]
         spent, costs = _medians(curves) if study.repeated else _own(curves[0])
         colour, known = style.colour(study, tuner), ~np.isnan(costs[:, 0])
         line = _steps(axes, spent, costs[:, 0], colour, style.dashes(study, tuner))
@@ -74,7 +73,8 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
         draw(axes, spent, costs.clip(least - 2 * reach, most + 2 * reach), colour)
     if style.spans_decades(np.array([least, most])):
         style.logarithmic(axes, "y")
-    axes.set(xlabel=_spent_label(study), ylabel=style.cost_label(study, f"Mean {kind}"))
+    axes.set_xlabel("Target time spent (s)" if in_seconds(study) else "Runs spent")
+    axes.set_ylabel(style.cost_label(study, f"Mean {kind}"))
     axes.margins(x=0.015)
     axes.update_datalim([(0, least)])
     axes.autoscale_view()
@@ -89,11 +89,6 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
     note += " Dotted lines only join the estimates." * gaps
     name = "convergence" if kind == "training" else "convergence-on-tests"
     return Chart(name, f"Convergence on the {kind} instances", note, figure)
-
-
-def _by_tuner(curves: Sequence[Curve]) -> dict[str, list[Curve]]:
-    tuners = dict.fromkeys(curve.tuner for curve in curves)
-    return {tuner: [curve for curve in curves if curve.tuner == tuner] for tuner in tuners}
 
 
 def _own(curve: Curve) -> tuple[Floats, Floats]:
@@ -112,7 +107,7 @@ def _medians(curves: Sequence[Curve]) -> tuple[Floats, Floats]:
     return spent, costs
 
 
-def _steps(axes: Axes, spent: Floats, costs: Floats, colour: str, dashes: str = "-") -> Artist:
+def _steps(axes: Axes, spent: Floats, costs: Floats, colour: str, dashes: str) -> Artist:
     """Each cost lasts until the next moment of `spent`. Unknown ones are bridged by dots."""
     x, y = np.repeat(spent, 2)[1:-1], np.repeat(costs, 2)
     axes.plot(x[~np.isnan(y)], y[~np.isnan(y)], ":", color=colour, linewidth=1)
@@ -134,34 +129,12 @@ def _bars(axes: Axes, spent: Floats, costs: Floats, colour: str) -> None:
     axes.plot(spent[first], estimate, "o", color=colour, markersize=4)
 
 
-def _spent_label(study: Study) -> str:
-    return "Target time spent (s)" if in_seconds(study) else "Runs spent"
-
-
-def _repetitions(study: Study, curves: Sequence[Curve]) -> Chart:
-    by_tuner = _by_tuner(curves)
-    figure, grid = style.panels(len(by_tuner))
-    for axes, (tuner, own) in zip(grid, by_tuner.items(), strict=True):
-        for spent, costs in map(_own, own):
-            _steps(axes, spent, costs[:, 0], style.colour(study, tuner)).set(lw=1, alpha=0.8)
-        axes.set_title(style.label(tuner, 28))
-        axes.sharey(grid[0])
-    for axes in grid:
-        if style.spans_decades(np.concatenate([curve.costs[:, 0] for curve in curves])):
-            style.logarithmic(axes, "y")
-        axes.set_xlim(0, max(curve.spent[-1] for curve in curves) or 1)
-        axes.grid()
-    figure.supxlabel(_spent_label(study), fontsize="medium")
-    figure.supylabel(style.cost_label(study, "Training"), fontsize="medium")
-    note = "The same training costs, with a line for each repetition."
-    return Chart("convergence-by-repetition", "Convergence by repetition", note, figure)
-
-
 def workers(study: Study) -> Iterator[Chart]:
     for number, results in enumerate(study.folders[:_FOLDERS], 1):
         if (used := usage(results)) is None:
             continue
-        length, unit = style.time_unit(used.seconds[-1])
+        whole = used.seconds[-1]
+        length, unit = (3600, "h") if whole > 5400 else (60, "min") if whole > 600 else (1, "s")
         figure, axes = style.canvas(2.2)
         entries: list[tuple[Artist, str]] = []
         floor, times = np.zeros(len(used.seconds) - 1), used.seconds / length

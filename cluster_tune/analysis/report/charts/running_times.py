@@ -1,4 +1,4 @@
-"""Figures for a cost that is the effort spent: the scatter and cactus plots, and the seconds."""
+"""Figures for a cost that is the effort spent: the scatter and cactus plots."""
 
 from collections.abc import Iterator
 
@@ -9,13 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from cluster_tune.analysis import units
 from cluster_tune.analysis.report.charts import style
 from cluster_tune.analysis.report.charts.style import BLUE, GREY, INK, ORANGE, Chart
-from cluster_tune.analysis.search.spending import ENDINGS, Spending
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.costs import leaders
-
-_ENDINGS = dict(zip(ENDINGS, (BLUE, "#9ecae6", "#009e73", ORANGE, GREY), strict=True))
-_ROWS = 30
 
 
 def _floor(times: Floats) -> float:
@@ -96,25 +92,3 @@ def cactus(study: Study) -> Iterator[Chart]:
     note = f"How many test {what} each calibration solves within a limit. Further right is better."
     best = " Each tuner has its best answer." * study.repeated
     yield Chart("cactus", "Cactus plot", note + best, figure)
-
-
-def seconds(spent: Spending) -> Iterator[Chart]:
-    purposes = list(spent)[:_ROWS]
-    longest = max((sum(spent[purpose].values()) for purpose in purposes), default=0)
-    if not longest:
-        return
-    length, unit = style.time_unit(longest)
-    figure, axes = style.canvas(0.9 + 0.28 * max(3, len(purposes)))
-    entries: list[tuple[Artist, str]] = []
-    left = np.zeros(len(purposes))
-    for ending, colour in _ENDINGS.items():
-        widths = np.array([spent[purpose][ending] for purpose in purposes]) / length
-        if widths.any():
-            bars = axes.barh(range(len(purposes)), widths, 0.68, left, color=colour)
-            entries.append((bars[0], ending))
-            left = left + widths
-    style.name_rows(axes, purposes)
-    axes.set_xlabel(f"Target time ({unit})")
-    style.legend(figure, entries)
-    note = "By tuner and phase, then outside the budget; and by how the runs ended."
-    yield Chart("seconds", "Where the target time went", note, figure)

@@ -100,11 +100,6 @@ def change_label(study: Study, instances: str, relative: bool) -> str:
     return words + ", higher is better" * study.job.maximise
 
 
-def time_unit(seconds: float) -> tuple[int, str]:
-    """The unit in which to draw such a time: its seconds, and its symbol."""
-    return (3600, "h") if seconds > 5400 else (60, "min") if seconds > 600 else (1, "s")
-
-
 def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
     # Labels are set afterwards, as Matplotlib hides those that begin with an underscore.
     handles = [handle for handle, _ in entries]
