@@ -24,7 +24,7 @@ from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.protocol import Cost
 from cluster_tune.tuning.ablation_task import AblationTask, search_cost
-from cluster_tune.tuning.api import Location, results_of, with_workers
+from cluster_tune.tuning.api import Location, require_budget, results_of, with_workers
 from cluster_tune.tuning.display import Observer, from_python
 from cluster_tune.tuning.stored import stored_job
 from cluster_tune.tuning.testing import Candidate
@@ -51,9 +51,7 @@ def ablate(
     """
     if isinstance(folder, Results):
         target, folder = target or folder.function, folder.folder
-    for name, limit in (("budget", budget), ("budget_seconds", budget_seconds)):
-        if limit is not None and not 0 < limit < math.inf:
-            raise InputError(f"{name} must be above 0, not {limit}")
+    require_budget(budget, budget_seconds)
     home = Path(folder).expanduser()
     job, summary = stored_job(home, target), load(home).summary
     cluster = with_workers(job.cluster, workers, scheduler)

@@ -2,9 +2,9 @@
 
 import math
 from collections import OrderedDict
-from typing import Generic, TypeVar
 
 from cluster_tune.analysis.ablation.sample import Asking, BudgetSpent
+from cluster_tune.analysis.ablation.search import AblationPath
 from cluster_tune.engine.account import share_of
 from cluster_tune.engine.past import cost_of
 from cluster_tune.job import Budget, Job
@@ -14,26 +14,24 @@ from cluster_tune.store.summary import Activity, Summary
 from cluster_tune.tuners.protocol import Cost
 from cluster_tune.tuning.testing import is_timed
 
-T = TypeVar("T")
-
 
 def search_cost(job: Job, run: Run, result: Result) -> Cost:
     """What a result is to the search, for which lower is better."""
     return cost_of(run, result, job.maximise, job.target.counted(result))
 
 
-class AblationTask(Generic[T]):
+class AblationTask:
     """Gives a generator the costs that it asks for, and logs their runs in the order of asking.
 
     The generator depends on nothing else, so starting it again on the logged runs is a resume.
     """
 
-    def __init__(self, asking: Asking[T], job: Job, store: Store, budget: Budget) -> None:
-        self._asking, self._job, self._store, self._budget = asking, job, store, budget
+    def __init__(self, asking: Asking[AblationPath], job: Job, store: Store, limit: Budget) -> None:
+        self._asking, self._job, self._store, self._budget = asking, job, store, limit
         self._repeat = int(is_timed(job, store))  # apart from like runs timed on another day
-        self.eager = budget.seconds is not None
+        self.eager = limit.seconds is not None
         self.missing: OrderedDict[Run, None] = OrderedDict()
-        self.outcome: T | None = None
+        self.outcome: AblationPath | None = None
         self.runs, self.seconds = 0, 0.0
         self._batch: list[Run] | None = None
         self._costs: list[Cost] = []

@@ -110,9 +110,7 @@ def run(
     After a pause, `summary.complete` is false and the same call carries on.
     """
     job = job if isinstance(job, Job) else read_job(job)
-    require_counts(budget=budget)
-    if budget_seconds is not None and not 0 < budget_seconds < math.inf:
-        raise InputError(f"the budget in seconds must be above 0, not {budget_seconds:g}")
+    require_budget(budget, budget_seconds)
     job = replace(
         job,
         entries=job.entries if tuner is None else _entries(job, tuner),
@@ -222,6 +220,12 @@ def require_counts(**options: int | None) -> None:
     for name, value in options.items():
         if value is not None and not 1 <= value <= _LARGEST:
             raise InputError(f"{name} must lie between 1 and {_LARGEST:,}, not {value}")
+
+
+def require_budget(runs: int | None, seconds: float | None) -> None:
+    require_counts(budget=runs)
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError(f"the budget in seconds must be above 0, not {seconds:g}")
 
 
 def _entries(job: Job, name: str) -> tuple[Entry, ...]:

@@ -2,11 +2,11 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, cast
 
 from cluster_tune.errors import StoreError
 from cluster_tune.space import Value
-from cluster_tune.store.files import read_json, write_json
+from cluster_tune.store.files import adapter, read_json, write_json
 
 FILE = "ablation.json"
 
@@ -48,10 +48,8 @@ class Ablation:
 
     @classmethod
     def read(cls, folder: Path) -> "Ablation | None":
-        from pydantic import TypeAdapter, ValidationError
-
-        stored: Any = read_json(folder / FILE)
+        stored = read_json(folder / FILE)
         try:
-            return None if stored is None else TypeAdapter(cls).validate_python(stored)
-        except ValidationError:
+            return None if stored is None else cast(Ablation, adapter(cls).validate_python(stored))
+        except ValueError:
             raise StoreError(f"{folder / FILE} is damaged. `ablate` writes it again.") from None

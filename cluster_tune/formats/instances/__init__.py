@@ -55,20 +55,14 @@ def line_name(name: str, extra: Sequence[str]) -> str:
     return shlex.join([name, *extra]) if extra else name
 
 
-def distinct(instances: Iterable[Instance], what: str, notices: list[str]) -> tuple[Instance, ...]:
-    kept: dict[str, Instance] = {}
-    repeated = []
-    for instance in instances:
-        if instance.name in kept:
-            repeated.append(instance.name)
-        kept.setdefault(instance.name, instance)
-    if repeated:
-        notices.append(f"Repeated {what} instances count once: {some(repeated)}.")
-    return tuple(kept.values())
+def distinct_sets(
+    train: Sequence[Instance], test: Sequence[Instance], notices: list[str]
+) -> tuple[tuple[Instance, ...], tuple[Instance, ...]]:
+    """Both sets without repeats. It tells of test instances that are not unseen.
 
-
-def check_sets(train: Sequence[Instance], test: Sequence[Instance], notices: list[str]) -> None:
-    """Refuse one name for two instances, and tell of test instances that are not unseen."""
+    Raises InputError if two instances have one name.
+    """
+    train, test = _distinct(train, "training", notices), _distinct(test, "test", notices)
     by_name: dict[str, Instance] = {}
     for instance in (*train, *test):
         if by_name.setdefault(instance.name, instance).given != instance.given:
@@ -80,6 +74,14 @@ def check_sets(train: Sequence[Instance], test: Sequence[Instance], notices: lis
             f"{len(seen)} of the {len(test)} test instances are also training instances, "
             f"so the test will flatter the answer: {some(seen)}."
         )
+    return train, test
+
+
+def _distinct(instances: Iterable[Instance], what: str, notices: list[str]) -> tuple[Instance, ...]:
+    kept: dict[str, Instance] = {}
+    if repeated := [i.name for i in instances if kept.setdefault(i.name, i) is not i]:
+        notices.append(f"Repeated {what} instances count once: {some(repeated)}.")
+    return tuple(kept.values())
 
 
 def _sameness(instance: Instance) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from cluster_tune.errors import shown
 from cluster_tune.execution.r.rules import with_r
-from cluster_tune.formats import instances
+from cluster_tune.formats.instances import distinct_sets
 from cluster_tune.formats.instances.lists import find, listed_lines
 from cluster_tune.formats.irace.configurations import parse_configurations
 from cluster_tune.formats.irace.instances import read_instances
@@ -69,12 +69,9 @@ class IraceScenario:
             space = with_r(space, settings.session)
         workdir = self._workdir()
         target = read_target(settings, workdir, space)
-        train, test = (
-            instances.distinct(read_instances(settings, which, workdir, notices), what, notices)
-            for which, what in (("train", "training"), ("test", "test"))
-        )
+        listed = [read_instances(settings, which, workdir, notices) for which in ("train", "test")]
         with settings.peek("testInstancesFile").blame():
-            instances.check_sets(train, test, notices)
+            train, test = distinct_sets(listed[0], listed[1], notices)
         if settings.of_crace:
             notices.append(
                 "The scenario has crace's settings, so the runner is called as by crace."

@@ -9,7 +9,7 @@ from typing import Any
 from cluster_tune.errors import shown
 from cluster_tune.execution.conventions.shell import needs_shell
 from cluster_tune.execution.r.rules import with_r
-from cluster_tune.formats import instances
+from cluster_tune.formats.instances import distinct_sets
 from cluster_tune.formats.instances.lists import find
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.parameter_files import parse_parameter_file
@@ -78,10 +78,9 @@ class ParamIlsScenario:
         paramils = settings.only_paramils and not any(p.numeric for p in space.parameters)
         reader = InstanceReader(settings, self.root, workdir, notices)
         listed = reader.listed("", paramils) or reader.of_features()
-        train = instances.distinct(listed, "training", notices)
-        test = instances.distinct(reader.listed("test_", paramils), "test", notices)
+        tested = reader.listed("test_", paramils)
         with settings["test_instance_file"].blame():
-            instances.check_sets(train, test, notices)
+            train, test = distinct_sets(listed, tested, notices)
         deterministic = self._deterministic(not paramils and not reader.lists_seeds)
         return Job(
             name,

@@ -42,18 +42,15 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
     if not table or (table.document is None and not any(table.entries().values())):
         return (NO_INSTANCE,), ()
     base = node.folder(node.path(folder)) if (node := table["folder"]) else folder
-    train = instances.distinct(
-        _read_set(table["train"], folder, base, notices), "training", notices
-    )
-    if not train:
+    listed, tested = (_read_set(table[use], folder, base, notices) for use in ("train", "test"))
+    if not listed:
         raise table["train"].error(
             "no instances: 'instances.train' gives none"
             if table["train"]
             else "no instances: set 'train', or leave [instances] out if the target takes none"
         )
-    test = instances.distinct(_read_set(table["test"], folder, base, notices), "test", notices)
     with table["test"].blame():
-        instances.check_sets(train, test, notices)
+        train, test = instances.distinct_sets(listed, tested, notices)
     both = [*train, *test]
     if table["category"]:
         both = _categorised(both, table["category"])
