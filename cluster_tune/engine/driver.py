@@ -50,7 +50,6 @@ def problem_of(job: Job, entry: Entry) -> Problem:
         capping=target.capping,
         cutoff=target.most_effort,
         failure_cost=target.failure_cost and target.failure_cost * (-1 if job.maximise else 1),
-        features={i.name: i.features for i in job.train if i.features},
         objectives=job.objectives,
         constraints=job.constraints,
         relative=job.aggregate == "relative",
