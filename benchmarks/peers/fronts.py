@@ -26,7 +26,7 @@ from cluster_tune.formats import read_space
 from cluster_tune.job import Budget, Objective
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Parameter, Random, Space, Value
-from cluster_tune.tuners.model.goals import GoalModel
+from cluster_tune.tuners.model import Model
 
 # Optuna's entries name a sampler, and the number of runs whose means make one of its trials.
 OPTUNA = ["TPE-2", "TPE-4", "TPE-9", "NSGAII-2", "NSGAII-4", "GP-4"]
@@ -179,7 +179,7 @@ def _true_costs(name: str, options: argparse.Namespace) -> dict[str, list[Points
     folder.mkdir(parents=True, exist_ok=True)
 
     def front(tuner: str, seed: int) -> list[Calibration]:
-        label = f"model-r{GoalModel.revision}" if tuner == "model" else tuner
+        label = f"model-r{Model.revision}" if tuner == "model" else tuner
         file = folder / f"{label}-{budget}-{seed}.json"
         if not file.exists():
             if tuner == "model":

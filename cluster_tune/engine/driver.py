@@ -13,28 +13,24 @@ from typing import Any, NamedTuple
 
 from cluster_tune.engine.account import Account, left_of
 from cluster_tune.engine.charging import BUDGET_SPENT, Charging, Position, Stopped, Waiting
-from cluster_tune.engine.log import Log
 from cluster_tune.engine.past import Past, cost_of
 from cluster_tune.engine.referee import Referee, as_given
 from cluster_tune.job import Budget, Entry, Job
 from cluster_tune.runs import RepetitionId, Result, Run, portion
 from cluster_tune.space import Calibration, Random
+from cluster_tune.store.ledger import Ledger
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuners.finish import Finish
+from cluster_tune.tuners.model.tuner import Finish
 from cluster_tune.tuners.protocol import (
     Capped,
     Cost,
     Partial,
     PastRun,
     Problem,
-    Score,
     Tally,
     Tuner,
 )
 from cluster_tune.tuners.ranking import ranked
-
-# Until a tuner has made this share of the earlier runs, its best must beat the earlier answer.
-_NEWCOMER = 0.25
 
 
 def problem_of(job: Job, entry: Entry) -> Problem:
@@ -59,8 +55,8 @@ def problem_of(job: Job, entry: Entry) -> Problem:
 
 
 def tuner_of(job: Job, entry: Entry, finishing: bool = False) -> Tuner[Any]:
-    """The tuner that does an entry's work. A race on cost alone cannot finish several goals."""
-    if finishing and not (job.objectives or job.constraints):
+    """The tuner that does an entry's work."""
+    if finishing:
         return Finish()
     return make_tuner(entry.tuner, entry.settings).suited_to(problem_of(job, entry))
 
@@ -86,7 +82,7 @@ class Driver:
         entry: Entry,
         repetition: int,
         budgets: Sequence[Budget],
-        log: Log,
+        log: Ledger,
         past: Past | Callable[[], Past] = Past,
     ) -> None:
         self.id, self.job, self.log = RepetitionId(entry.label, repetition), job, log
@@ -123,15 +119,10 @@ class Driver:
         if past.starts or any(past.history):
             problem = replace(problem, starts=tuple(starts), history=past.history)
         self.tuner = tuner_of(self.job, self._entry, past.finishing is not None)
-        state = self.tuner.start(problem, Random(*self._key, "start", *self._fresh_pairs))
+        state = self.tuner.start(problem, Random(*self._key, "start"))
         part = self.tuner.part(state)
         self.position = Position(state, part, events=past.events, proposals=past.proposals)
         self._concluded = cache(partial(self.tuner.conclusion, state))
-
-    @property
-    def _fresh_pairs(self) -> tuple[int, ...]:
-        """A final race avoids the seeds that chose its finalists. A search meets them again."""
-        return (self.past.spent,) if isinstance(self.tuner, Finish) else ()
 
     def _open_account(self, past: Past) -> None:
         left = [left_of(budget, past.spent - past.saved, past.seconds) for budget in self._budgets]
@@ -182,9 +173,8 @@ class Driver:
         """What the tuner gives besides its answer: its earlier outputs, until it has new ones."""
         if self._conclusion:
             return self._conclusion[1]
-        if self.past.outputs and (isinstance(self.tuner, Finish) or self._unstarted):
-            return dict(self.past.outputs)
-        return self.tuner.outputs(self.position.state)
+        own, earlier = self.tuner.outputs(self.position.state), dict(self.past.outputs)
+        return earlier if earlier and (self._unstarted or not own) else own
 
     @property
     def share(self) -> float:
@@ -204,30 +194,12 @@ class Driver:
             return self._conclusion[0]
         earlier = None if self.past.answer in self.rejected else self.past.answer
         if self.best is not None and self.best not in self.rejected:
-            return earlier if earlier and self._premature(self.best, earlier) else self.best
+            return self.best
         if earlier:
             return earlier
         runs = ((run, self.log.results[run]) for run in self.runs)
         known = (PastRun(run, self.cost(run, result), result) for run, result in runs)
         return next((c for c in ranked(known) if c not in self.rejected), None)
-
-    def _premature(self, best: Calibration, earlier: Calibration) -> bool:
-        """Whether a tuner that has just started names a best that the evidence speaks against."""
-        if best == earlier or self.job.objectives or self.job.constraints:
-            return False
-        if self.account.spent > _NEWCOMER * len(self.account.free):
-            return False
-        if isinstance(self.tuner, Finish):
-            return False
-        costs: dict[Calibration, dict[tuple[str, int], Cost]] = {best: {}, earlier: {}}
-        for run in self.runs:
-            if run.calibration in costs:
-                cost = self.cost(run, self.log.results[run])
-                if not isinstance(cost, Capped):
-                    costs[run.calibration][run.instance, run.seed] = cost
-        shared = costs[best].keys() & costs[earlier].keys()
-        new, old = (Score.of([own[pair] for pair in shared or own]) for own in costs.values())
-        return new >= old
 
     def show(self, machine: Machine) -> bool:
         """Returns whether the tuner can now go on, though none of its runs has ended."""

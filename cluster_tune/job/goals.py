@@ -1,6 +1,5 @@
 """What a job asks of its runs' measurements: the objectives, and the constraints."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -40,12 +39,6 @@ class Constraint(NamedTuple):
     def overshoot(self) -> Expression:
         """How far the means are beyond the limit, such as `time - 10`."""
         return _overshoot(self.comparison, negated=False)
-
-    def excess(self, means: Mapping[str, float]) -> float:
-        """The value of `overshoot`: at most 0 where it is met, and infinite if there is none."""
-        index = {name: i for i, name in enumerate(means)}
-        value = compile_expression(self.overshoot, index)(list(means.values()))
-        return math.inf if value is None else float(value)
 
     def holds(self, means: Mapping[str, float]) -> bool:
         index = {name: i for i, name in enumerate(means)}

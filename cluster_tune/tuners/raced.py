@@ -1,20 +1,24 @@
 """Ends a search with a race, so that its answer is not merely the luckiest of its calibrations.
 
 A search that judges each calibration on a few runs takes the best of many noisy means, and never
-compares that with the default. The race judges its finalists and the default on fresh runs.
+compares that with the default. The model tuner's race judges its finalists and the default on
+fresh runs.
 """
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from cluster_tune.space import Calibration, Random
-from cluster_tune.tuners.protocol import STALE, Evaluate, Lazy, Pair, Problem, Tuner
-from cluster_tune.tuners.race import Race
+from cluster_tune.tuners.model.backlog import Backlog
+from cluster_tune.tuners.model.state import State as RaceState
+from cluster_tune.tuners.model.tuner import Model, is_spent
+from cluster_tune.tuners.protocol import STALE, Evaluate, Problem, Tuner
 
 RACE_SHARE = 0.2
+_RUNS_A_FINALIST = 12  # of budget: with fewer, luck would decide between them
 
 SearchState = TypeVar("SearchState")
 
@@ -35,13 +39,10 @@ class Search(Tuner[SearchState]):
 
 @dataclass(frozen=True)
 class State:
-    """The search's own state, and the race that interrupts it, if one is under way."""
+    """The search's own state, and the race's, which lasts from one race to the next."""
 
-    problem: Problem
     search: Any
-    pairs: Lazy[Pair]
-    race: Race | None = None
-    champion: Race | None = None  # the race whose winner is the answer
+    race: RaceState
     turns: int = 0  # from the search to a race, and back
     search_began: int = 0  # runs spent when the last race ended
 
@@ -65,51 +66,37 @@ class _WithoutAnswer:
 class Raced(Tuner[State]):
     """Gives the last fifth of the budget to a race, and likewise of each later increase."""
 
-    revision: ClassVar[int] = 2
-
     search: Search[Any]
 
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        """It rises with that of the search, and with that of the race."""
+        return self.search.revision + Model.revision
+
     def start(self, problem: Problem, rng: Random) -> State:
-        return State(problem, self.search.start(problem, rng), problem.common_pairs(rng))
+        return State(self.search.start(problem, rng), Model().start(problem, rng))
 
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
-        if state.race:
-            return self._race(state, state.race, evaluate)
+        race = state.race
+        if state.turns % 2:
+            race = Model().step(race, evaluate, rng)
+            if not (is_spent(evaluate) or (race.drained and not race.backlog.batches)):
+                return replace(state, race=race)
+            race = replace(race, backlog=Backlog(race.problem.reproducible), drained=False)
+            return State(state.search, race, state.turns + 1, evaluate.spent)
         spent, budget, began = evaluate.spent, evaluate.budget, state.search_began
         # An exhausted space never reaches the race's share of the budget.
         exhausted = evaluate.idle > 3 * STALE and spent > began
         due = exhausted or budget - spent <= RACE_SHARE * (budget - began)
         if due and (finalists := self.search.finalists(state.search)):
-            return replace(state, race=self._open_race(state, finalists), turns=state.turns + 1)
+            room = max(2, (budget - spent) // _RUNS_A_FINALIST)
+            entrants = filter(None, (race.decision.answer, *finalists[:room], *race.holders))
+            race = replace(race, entrants=tuple(dict.fromkeys(entrants)), searching=False)
+            return replace(state, race=race, turns=state.turns + 1)
         evaluate.phase("search")
-        if state.champion:
+        if race.decision.answer or race.problem.history.evidence:
             evaluate = cast(Evaluate, _WithoutAnswer(evaluate))
         return replace(state, search=self.search.step(state.search, evaluate, rng))
-
-    @staticmethod
-    def _open_race(state: State, finalists: list[Calibration]) -> Race:
-        """An earlier answer on this very problem holds the title in the default's place."""
-        problem = state.problem
-        start = problem.starts[:1]
-        earlier = start[0] if start and problem.history.evidence else None
-        holder = state.champion.leader if state.champion else earlier
-        default = [problem.space.default] if holder and problem.space.states_default else []
-        entrants = [finalists[0], *start, *default, *finalists[1:]]
-        return Race.between(entrants, state.pairs, problem, holder)
-
-    def _race(self, state: State, race: Race, evaluate: Evaluate) -> State:
-        evaluate.phase("race")
-        race, champion = race.step(evaluate), state.champion
-        # A race on what a small increase of the budget leaves must not undo a long one.
-        counts = race.done > 0 and (champion is None or 2 * race.done >= champion.done)
-        if counts:
-            evaluate.best(race.leader)
-        if not race.over:
-            return replace(state, race=race)
-        champion, turns = race if counts else champion, state.turns + 1
-        return replace(
-            state, race=None, champion=champion, turns=turns, search_began=evaluate.spent
-        )
 
     def outputs(self, state: State) -> dict[str, Any]:
         return self.search.outputs(state.search)

@@ -3,7 +3,7 @@
 import math
 import random
 
-from cluster_tune.engine import Driver, MemoryLog
+from cluster_tune.engine import Driver, Ledger
 from cluster_tune.engine.past import Past
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result
@@ -65,7 +65,7 @@ class _Performing(dict):
 
 
 def tune(job, perform, past=Past):
-    log = MemoryLog()
+    log = Ledger()
     log.results = _Performing(perform)
     driver = Driver(job, job.entries[0], 0, [job.budget], log, past)
     driver.advance()

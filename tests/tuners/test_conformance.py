@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from cluster_tune.engine import MemoryLog, simulate
+from cluster_tune.engine import Ledger, simulate
 from cluster_tune.errors import InputError
 from cluster_tune.job import Budget, Entry
 from cluster_tune.space import Parameter, Space
@@ -66,7 +66,7 @@ def test_any_slots_and_order_of_completion_give_one_answer(tuner, slots, seconds
 
 @every_tuner
 def test_kills_change_nothing_and_repeat_no_run(tuner):
-    log, rng, performed = MemoryLog(), random.Random(1), []
+    log, rng, performed = Ledger(), random.Random(1), []
 
     def cost(run):
         assert run not in log.results

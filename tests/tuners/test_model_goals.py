@@ -5,24 +5,20 @@ import math
 import random
 import subprocess
 import sys
-from dataclasses import replace
 from functools import cache, partial
 from itertools import count, permutations
 
 import numpy as np
 import pytest
 
-from cluster_tune.engine import MemoryLog
+from cluster_tune.engine import Ledger
 from cluster_tune.formats import read_job
 from cluster_tune.job import Budget, Constraint, Objective
 from cluster_tune.job.goals import measured
 from cluster_tune.runs import Result
 from cluster_tune.space import Expression, Parameter, Space
-from cluster_tune.tuners.model.fitting import Fitting
-from cluster_tune.tuners.model.goals import front
-from cluster_tune.tuners.model.goals.limits import excess
-from cluster_tune.tuners.model.goals.models import Models
-from cluster_tune.tuners.model.state import Observation, Reading
+from cluster_tune.tuners.model import front
+from cluster_tune.tuners.model.limits import excess
 from tests.simulated import compare, drive, make_job, name, sequence
 from tests.test_docs import ROOT, blocks
 
@@ -92,7 +88,7 @@ def test_the_front_reaches_an_end_that_lies_far_from_the_rest():
 
 
 def test_kills_and_slots_change_nothing():
-    log, job = MemoryLog(), make_job("model", SPACE, 150, instances=3, objectives=BOTH)
+    log, job = Ledger(), make_job("model", SPACE, 150, instances=3, objectives=BOTH)
     for life in count():
         waits = iter(range(40, -1, -1))
         driver = drive(job, trade_off, 1 + 7 * (life % 3), log, pause=lambda w=waits: not next(w))
@@ -126,39 +122,6 @@ def test_the_answer_lies_within_the_limit_and_near_it(seed):
     assert 1 + x + 3 * (y - 0.3) ** 2 <= 1.5 and x > 0.1
 
 
-def fitted(results, **goals):
-    """The models of some results, each of which is a calibration and its cost and size."""
-    state = tune(budget=1, **goals)[0].position.state
-    instances = state.problem.instances
-    finished = tuple(
-        Observation(calibration, ((instances[k % 3], k),), (Reading(0, 1, False, values),))
-        for k, (calibration, *values) in enumerate(results)
-    )
-    state = replace(state, finished=finished, made=len(finished), finalists=(), fits=None)
-    return Models(state, Fitting(state, 1))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_runs_that_miss_the_spikes_get_a_margin_from_those_of_others(seed):
-    rng, lucky = random.Random(seed), (0.1, 0.5, 0.5)
-    others = [(rng.random(), rng.random(), rng.random()) for _ in range(150)]
-    factors = [*[11] * 15, *[1] * 147]
-    results = [
-        (c, 1.0, math.exp(4 * c[0]) * factor * rng.uniform(0.9, 1.1))
-        for c, factor in zip(others + [lucky] * 12, factors, strict=True)
-    ]
-    estimate = fitted(results, constraints=(limit("size", "<=", 2),)).means["size"].estimate(lucky)
-    assert estimate.margin > 0.6 * estimate.mean
-
-
-def test_runs_that_agree_overrule_the_model_and_a_single_run_does_not():
-    rng, narrow, lucky = random.Random(1), (0.5, 0.5, 0.5), (0.5, 0.5, 0.6)
-    results = [((rng.random(), rng.random(), rng.random()), 1, rng.gauss(9, 1)) for _ in range(150)]
-    results += [(c, 1, rng.gauss(7, 0.01)) for c in (lucky, *[narrow] * 4)]
-    means = fitted(results, objectives=BOTH).means["size"]
-    assert means.of(means.scores[narrow]) < 7.5 and means.of(means.scores[lucky]) > 8
-
-
 def test_a_maximised_cost_may_be_constrained_too():
     goals = {"constraints": (limit("cost", "<", 2.5),), "target": {"maximise": True}}
     _, found = tune(**goals)
@@ -177,13 +140,16 @@ def test_a_limit_that_nothing_meets_is_reported_with_the_nearest_miss():
     assert driver.answer[0] < 0.2
 
 
-def test_a_limit_that_runs_reach_exactly_can_be_met():
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_only_exact_runs_can_show_that_an_event_never_happens(deterministic):
     def perform(run):
         broken = max(0, round(20 * (run.calibration[0] - 0.6)))
         return Result(trade_off(run).cost, metrics={"broken": broken})
 
-    driver, found = tune(perform, constraints=(limit("broken", "<=", 0),))
-    assert found["feasible"] and 0.3 < driver.answer[0] <= 0.625
+    driver, found = tune(
+        perform, constraints=(limit("broken", "<=", 0),), target={"deterministic": deterministic}
+    )
+    assert found["feasible"] == deterministic and 0.3 < driver.answer[0] <= 0.625
 
 
 @pytest.mark.parametrize("broken", [Result(None, "crashed"), Result(0.1)], ids=["crash", "no size"])
@@ -225,8 +191,7 @@ def test_an_excess_is_positive_exactly_where_a_constraint_is_broken(seed):
     assert constraint.mistake is None
     for _ in range(10):
         means = {"a": 2 * rng.random(), "b": 2 * rng.random()}
-        assert (constraint.excess(means) <= 0) == constraint.holds(means)
-        assert excess(constraint, means, {}) == pytest.approx(constraint.excess(means))
+        assert (excess(constraint, means, {}) <= 0) == constraint.holds(means)
         assert excess(constraint, means, {"a": 1e-3}) >= excess(constraint, means, {})
 
 

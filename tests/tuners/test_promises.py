@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from cluster_tune.engine import MemoryLog
+from cluster_tune.engine import Ledger
 from cluster_tune.engine.past import Source, recall
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result
@@ -24,7 +24,7 @@ def uneven(perform, timing):
 
 def killed_often(job, perform):
     """Gives the driver of each life, all on one log."""
-    log, rng = MemoryLog(), random.Random(1)
+    log, rng = Ledger(), random.Random(1)
     for life in count():
         waits = iter(range(rng.randrange(60), -1, -1))
         slots = rng.choice([1, 3, 12])

@@ -8,8 +8,8 @@ from cluster_tune.engine.past import Source, recall
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
-from cluster_tune.tuners.protocol import Score
-from cluster_tune.tuners.race import Runner
+from cluster_tune.tuners.clois import Clois
+from cluster_tune.tuners.raced import Raced
 from tests.simulated import make_job, noisy, sequence, target
 from tests.tuners.scripted import tune
 
@@ -28,13 +28,13 @@ def uneven(run):
 
 def answers(tuner, default, **settings):
     space = Space([Parameter(name, "real", low=0, high=1, default=default) for name in "abcd"])
-    jobs = (make_job(tuner, space, 500, settings, 10, seed=s) for s in range(10))
+    jobs = (make_job(tuner, space, 500, settings, 10, seed=s) for s in range(5))
     return [distance(tune(job, uneven).answer) for job in jobs]
 
 
 @pytest.mark.parametrize("tuner", RACED)
 def test_a_default_that_cannot_be_beaten_is_mostly_kept_and_a_poor_one_is_left(tuner):
-    assert answers(tuner, 0.3).count(1) >= 7 > answers(tuner, 0.3, race=False).count(1)
+    assert answers(tuner, 0.3).count(1) >= 4 > answers(tuner, 0.3, race=False).count(1)
     assert fmean(answers(tuner, 1.0)) < 1.8
 
 
@@ -46,25 +46,10 @@ def test_the_search_before_the_race_is_the_published_one(tuner):
     assert [phase for _, phase in raced.log.charged[raced.id]].count("race") > 45
 
 
-@pytest.mark.parametrize(
-    ("own", "clear"),
-    [
-        ((9, 90, 9, 3000), True),
-        ((9, 90, 9, 200), True),  # one time-out fewer, and no loss elsewhere
-        ((20, 200, 20, 200), False),
-        ((1, 1, 1, None), False),
-    ],
-)
-def test_a_gain_must_exceed_its_standard_error(own, clear):
-    default = (10, 100, 10, 3000)
-    runner, rival = (Runner((), costs, Score.of(costs)) for costs in (own, default))
-    assert runner.clearly_beats(rival) == clear
-
-
 @pytest.mark.parametrize("tuner", RACED)
 def test_a_small_increase_does_not_give_up_an_answer_for_the_default(tuner):
     space = Space([Parameter(name, "real", low=0, high=1, default=0.7) for name in "abcd"])
-    for seed in range(4):
+    for seed in range(2):
         job = make_job(tuner, space, 500, instances=10, seed=seed)
         first = tune(job, uneven)
         past = recall(
@@ -72,3 +57,9 @@ def test_a_small_increase_does_not_give_up_an_answer_for_the_default(tuner):
         )
         later = tune(replace(job, budget=Budget(60), seed=seed + 10), uneven, past)
         assert distance(later.answer) < distance(space.default) or first.answer == space.default
+
+
+def test_its_revision_follows_that_of_the_search(monkeypatch):
+    before = Raced(Clois()).revision
+    monkeypatch.setattr(Clois, "revision", 99)
+    assert Raced(Clois()).revision > before

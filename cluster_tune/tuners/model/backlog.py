@@ -1,8 +1,7 @@
-"""The runs that a planner has proposed and that have not ended, and how a step waits for them."""
+"""The runs that have been planned and have not ended, and how a step waits for them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from itertools import filterfalse
 from typing import TypeVar
 
 from cluster_tune.runs import Run
@@ -22,12 +21,17 @@ class Backlog:
     """
 
     reproducible: bool
-    batches: tuple[tuple[Run, ...], ...] = ()
+    batches: tuple[Mapping[Run, float], ...] = ()  # each run with its expected price
     slots: int = 0  # as last seen; always 0 if it is reproducible
 
     @property
     def runs(self) -> list[Run]:
         return [run for batch in self.batches for run in batch]
+
+    @property
+    def price(self) -> float:
+        """The share of the budget that the runs are expected to take."""
+        return sum(sum(batch.values()) for batch in self.batches)
 
     @property
     def low(self) -> bool:
@@ -37,8 +41,8 @@ class Backlog:
         spare = max(self.slots // 2, len(self.batches[-1]) // 4) if self.batches else 0
         return sum(map(len, self.batches)) < max(1, self.slots) + spare
 
-    def plus(self, batch: Sequence[Run]) -> "Backlog":
-        return replace(self, batches=(*self.batches, tuple(batch))) if batch else self
+    def plus(self, batch: Mapping[Run, float]) -> "Backlog":
+        return replace(self, batches=(*self.batches, batch)) if batch else self
 
     def plan(self, evaluate: Evaluate, compute: Callable[[], T]) -> T:
         """`Evaluate.once`, with these runs going on meanwhile if the order of results is free."""
@@ -46,12 +50,15 @@ class Backlog:
 
     def wait(self, evaluate: Evaluate) -> tuple["Backlog", list[Run]]:
         """What remains, and the runs that have now been charged. Those may be none."""
+        runs, slots = self.runs, 0
         if self.reproducible:
-            first, *later = self.batches
-            evaluate.expect([run for batch in later for run in batch])
-            evaluate(first)
-            return replace(self, batches=tuple(later)), list(first)
-        ended, slots = evaluate.first(self.runs[: _AHEAD * (self.slots + 16)], self.slots)
-        gone = set(ended)
-        rest = (tuple(filterfalse(gone.__contains__, batch)) for batch in self.batches)
-        return Backlog(False, tuple(filter(None, rest)), slots), ended
+            first = len(self.batches[0])
+            evaluate.expect(runs[first:])
+            ended = runs[: len(evaluate.within_budget(runs[:first]))]
+        else:
+            ended, slots = evaluate.first(runs[: _AHEAD * (self.slots + 16)], self.slots)
+        rest = [dict(batch) for batch in self.batches]
+        for run in ended:
+            for batch in rest:
+                batch.pop(run, None)
+        return Backlog(self.reproducible, tuple(filter(None, rest)), slots), ended

@@ -1,7 +1,7 @@
 """Calibrations as points of the unit cube, and the features that the model sees in them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean, mode
 from typing import Any
 
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from cluster_tune.space import Calibration, Parameter, Space
 
 Array = NDArray[Any]
-Guide = Callable[[Array], Array]  # from points to the scores that earlier work suggests for them
 
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
@@ -21,9 +20,6 @@ MANY_NUMBERS = 40  # with more numbers than this, no budget could show more than
 # How strongly, in prior standard deviations, a number is expected to be worse at its ends than in
 # its middle, and any parameter to be best at its stated default.
 BOWL, TOWARDS_DEFAULT = 0.6, 0.5
-# The prior mean and standard deviation of the slope of the costs on the guides, both standardised.
-# The runs can flatten or reverse it, so a misleading guide is soon ignored.
-GUIDE_SLOPE, GUIDE_DOUBT = 0.5, 0.5
 
 
 def _levels(parameter: Parameter) -> int:
@@ -46,7 +42,7 @@ def _codes(values: int) -> Array:
         codes = np.random.default_rng(values).normal(
             0, (2 / MAX_COLUMNS) ** 0.5, (values, MAX_COLUMNS)
         )
-    return np.vstack([codes, np.zeros(codes.shape[1])], dtype=np.float32)
+    return np.vstack([codes, np.zeros(codes.shape[1])])
 
 
 def snapped(units: Array, levels: Array) -> Array:
@@ -60,39 +56,23 @@ def snapped(units: Array, levels: Array) -> Array:
 class Encoding:
     """A point has one coordinate per parameter, which is NaN where that is inactive."""
 
-    def __init__(
-        self,
-        space: Space,
-        calibrations: Sequence[Calibration],
-        guides: Sequence[Guide] = (),
-        neutral: bool = False,
-    ) -> None:
-        """A parameter that is active in none of the calibrations gets no features.
-
-        Each guide adds a last column to the effects, which belongs to no parameter. With
-        `neutral`, no value of a parameter is expected to be better than another.
-        """
+    def __init__(self, space: Space, neutral: bool = False) -> None:
+        """With `neutral`, no value of a parameter is expected to be better than another."""
         self.space = space
         parameters = space.parameters
+        self._exact: list[dict[float, Any]] = [{} for _ in parameters]  # values, by coordinate
         self.levels = np.array([_levels(p) for p in parameters])
         self.free = np.array([not p.fixed for p in parameters])
         self.unordered = np.array([p.kind in ("categorical", "boolean") for p in parameters])
-        unseen = [all(v is None for v in values) for values in zip(*calibrations, strict=True)]
-        seen = self.free & ~np.array(unseen)
-        self._ordered = np.flatnonzero(seen & ~self.unordered)
-        self._degrees = DEGREES[: 2 if len(self._ordered) > MANY_NUMBERS else None].astype(
-            np.float32
-        )
-        listed = np.flatnonzero(seen & self.unordered)
+        self._ordered = np.flatnonzero(self.free & ~self.unordered)
+        self._degrees = DEGREES[: 2 if len(self._ordered) > MANY_NUMBERS else None]
+        listed = np.flatnonzero(self.free & self.unordered)
         self._codes = {int(i): _codes(int(self.levels[i])) for i in listed}
         coded = [i for i, codes in self._codes.items() for _ in range(codes.shape[1])]
         # The parameter behind each column of `positions` and of `effects`.
         self.position_owners = np.array([*self._ordered, *coded], int)
         self.effect_owners = np.array([*np.repeat(self._ordered, len(self._degrees)), *coded], int)
-        self._guides = [_standardised(g, self.points(calibrations), len(guides)) for g in guides]
-        self.leaning = self._leaning()
-        if neutral:
-            self.leaning[: len(self.effect_owners)] = 0
+        self.leaning = self._leaning() * (not neutral)
 
     def _leaning(self) -> Array:
         """The prior mean of each effect. Without it, noise sends the search to the corners."""
@@ -103,18 +83,33 @@ class Encoding:
         numbers = np.zeros((len(self._ordered), len(self._degrees)))
         numbers[:, 0] = -TOWARDS_DEFAULT * np.nan_to_num(2 * stated[0, self._ordered] - 1)
         numbers[:, 1] = BOWL
-        codes = self.features(stated)[1][0, numbers.size : len(self.effect_owners)]
-        guides = [GUIDE_SLOPE / GUIDE_DOUBT / len(self._guides) ** 0.5 for _ in self._guides]
-        return np.concatenate([numbers.ravel(), -TOWARDS_DEFAULT * codes, guides], dtype=np.float32)
+        codes = self.features(stated)[1][0, numbers.size :]
+        return np.concatenate([numbers.ravel(), -TOWARDS_DEFAULT * codes])
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
-        columns = zip(self.space.parameters, zip(*calibrations, strict=True), strict=True)
-        return np.column_stack([_units(parameter, values) for parameter, values in columns])
+        columns = list(zip(*calibrations, strict=True))
+        units = list(map(_units, self.space.parameters, columns))
+        for exact, own, values in zip(self._exact, units, columns, strict=True):
+            exact.update(zip(own.tolist(), values, strict=True))
+        return np.column_stack(units)
 
     def calibration(self, point: Array) -> Calibration | None:
-        """None if it is forbidden."""
-        pairs = zip(self.space.parameters, point.tolist(), strict=True)
-        return self.space.complete([None if u != u else p.from_unit(u) for p, u in pairs])
+        """None if it is forbidden. A value that has been encoded comes back exactly."""
+        pairs = enumerate(zip(self.space.parameters, point.tolist(), strict=True))
+        return self.space.complete(
+            [None if u != u else self._exact[i].get(u, p.from_unit(u)) for i, (p, u) in pairs]
+        )
+
+    @functools.cached_property
+    def default(self) -> Array:
+        return np.asarray(self.points([self.space.default])[0])
+
+    def changes(self, points: Array, centre: Array | None = None) -> Array:
+        """How many parameters that are active in both differ from `centre`'s, or the default's."""
+        result: Array = (np.abs(points - (self.default if centre is None else centre)) > 1e-9).sum(
+            1
+        )
+        return result
 
     def centre(self, calibrations: Sequence[Calibration]) -> Calibration | None:
         """Each parameter's mean, or its commonest value if it has no order. None if forbidden."""
@@ -126,7 +121,7 @@ class Encoding:
 
     def features(self, points: Array) -> tuple[Array, Array]:
         """Positions, between which distances count, and a basis for each parameter's effect."""
-        numbers = 2 * points[:, self._ordered].astype(np.float32) - 1
+        numbers = 2 * points[:, self._ordered] - 1
         inactive = np.isnan(numbers)
         numbers[inactive] = 0
         basis = legvander(numbers, len(self._degrees))[..., 1:] * self._degrees
@@ -134,15 +129,7 @@ class Encoding:
         cells = np.nan_to_num(points * self.levels, nan=-1).astype(int)
         codes = [table[cells[:, i]] for i, table in self._codes.items()]
         positions = np.hstack([numbers, *(0.6 * code for code in codes)])
-        guided = [guide(points) for guide in self._guides]
-        return positions, np.hstack([basis.reshape(len(points), basis[0].size), *codes, *guided])
-
-
-def _standardised(guide: Guide, points: Array, guides: int) -> Guide:
-    """One of several guides, as a column of effects whose prior weight is standard normal."""
-    scores = guide(points)
-    centre, unit = scores.mean(), (scores.std() or np.inf) * guides**0.5 / GUIDE_DOUBT
-    return lambda new: ((guide(new) - centre) / unit).astype(np.float32).reshape(-1, 1)
+        return positions, np.hstack([basis.reshape(len(points), basis[0].size), *codes])
 
 
 def _units(parameter: Parameter, values: Sequence[Any]) -> Array:

@@ -1,230 +1,261 @@
-"""A Gaussian process over observations, which tells calibrations apart from instances and luck.
+"""A Gaussian process for what a calibration adds to every run, on whichever instance."""
 
-Matrices are in single precision and updated in place: their traffic is most of the tuner's time.
-"""
-
+import copy
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from scipy.special import expit
 
-from cluster_tune.tuners.model.design import Design
 from cluster_tune.tuners.model.encoding import Array, Encoding
 
 
 class Sizes(NamedTuple):
-    """The hyperparameters that all parameters share. All but the first are variances."""
+    """The hyperparameters that all parameters share."""
 
     closeness: float  # the inverse square of a typical length scale
-    joint: float  # smooth in all parameters at once
-    additive: float  # each parameter on its own
-    joint_by_instance: float
-    additive_by_instance: float  # a multiple of the additive term
-    pair: float
-    calibration: float  # whatever is peculiar to one calibration
-    noise: float
+    joint: float  # the variance of a term that is smooth in all parameters at once
+    additive: float  # of the terms for each parameter on its own, in all
+    peculiar: float  # of whatever is peculiar to one calibration
+    noise: float  # a factor on the variance of what is observed
 
 
+# Log-normal priors: the shared sizes, two weights for each parameter (its relevance, and a further
+# factor on its additive term), and for each axis of the sources how fast agreement falls along it.
 SHARED = len(Sizes._fields)
-# Log-normal priors. After the shared ones come two weights for each parameter: its relevance,
-# and a further factor on its additive term.
-SPREADS = Sizes(1.0, 1.2, 1.2, 1.5, 1.5, 1.5, 1.2, 2.0)
-RELEVANCE_SPREAD, ADDITIVE_SPREAD = 1.5, 0.7
-# The variance of an instance's own level. It is wide, as the scales have already moved each level
-# by an amount that depends on which calibrations ran there.
-INSTANCE = 1.0
+MEDIANS, SPREADS = Sizes(0.7, 0.4, 0.4, 0.01, 1), Sizes(1.0, 1.2, 1.2, 1.2, 0.5)
+RELEVANCE, ADDITIVE, DISCORD = (-0.5, 1.5), (0.0, 0.7), (-0.5, 1.2)  # a mean and a spread each
 # The variance of what is peculiar to a stated default. Its author may have found a narrow optimum
 # that a smooth model would flatten, so it is judged mostly by its own runs.
 PECULIAR_DEFAULT = 0.09
-FURTHEST = 6  # prior standard deviations by which a hyperparameter may move
-JITTER = 2e-5
-WAVES = 256  # random features that stand in for the joint term in a sampled function
+RARELY = 0.01  # the chance of an effect of variance 1, whatever the others are like
+FIT_STEPS = 14
+WAVES = 128  # random features that stand in for the joint term in a sampled function
+
+Functions = Callable[[Array, Array, Array | None], Array]
+
+
+class Rows(NamedTuple):
+    """The calibrations that have been run, once for each source."""
+
+    encoding: Encoding
+    positions: Array
+    effects: Array
+    sources: Array
+    places: Array  # the coordinates of each source; the first is the origin
+    default: Array  # whether each is the stated default
+    size: float = 1  # a factor on the variances that are expected
 
 
 def likeness(a: Array, b: Array) -> Array:
     """The rational quadratic kernel (1 + |a − b|²)⁻²: smooth, and a mix of many length scales."""
-    left = np.column_stack([-2 * a, 1 + (a * a).sum(1), np.ones(len(a), a.dtype)])
-    right = np.column_stack([b, np.ones(len(b), b.dtype), (b * b).sum(1)])
-    result: Array = left @ right.T
+    result: Array = np.column_stack([-2 * a, 1 + (a * a).sum(1), np.ones(len(a), a.dtype)]) @ b
     result *= result
     return np.reciprocal(result, out=result)
 
 
-def _factor(covariance: Array) -> Array:
-    """The lower Cholesky factor, with as much jitter as rounding makes necessary."""
-    diagonal, jitter = covariance.diagonal().copy(), JITTER
-    while True:
-        np.fill_diagonal(covariance, diagonal + jitter * diagonal.mean())
-        factor, failed = lapack.spotrf(covariance.T, lower=True)
-        if not failed or jitter > 1:
-            return np.asarray(factor)
-        jitter *= 10
+def anchors(b: Array) -> Array:
+    """Points in the form that `likeness` takes second."""
+    return np.vstack([b.T, np.ones(len(b), b.dtype), (b * b).sum(1)])
 
 
-def prior(encoding: Encoding, medians: Sizes) -> Array:
-    """The means of the hyperparameters' logarithms."""
-    n = len(encoding.free)
-    return np.concatenate([np.log(medians), np.full(n, -0.5), np.zeros(n)])
+def _single(*arrays: Array) -> list[Array]:
+    """In single precision, which halves the time of a search."""
+    return [array.astype(np.float32) for array in arrays]
 
 
-def fit(
-    encoding: Encoding, design: Design, y: Array, means: Array, start: Array, steps: int
-) -> Array:
-    """The most probable logarithms of the hyperparameters that `steps` evaluations find."""
-    n = len(encoding.free)
-    spreads = np.array([*SPREADS, *[RELEVANCE_SPREAD] * n, *[ADDITIVE_SPREAD] * n])
+def prior(rows: Rows) -> tuple[Array, Array]:
+    """The means and the spreads of the hyperparameters' logarithms."""
+    n = len(rows.encoding.free)
+    shared = zip(
+        np.log(MEDIANS) + math.log(rows.size) * np.array([0, 1, 1, 1, 0]), SPREADS, strict=True
+    )
+    pairs = [*shared, *[RELEVANCE] * n, *[ADDITIVE] * n, *[DISCORD] * rows.places.shape[1]]
+    means, spreads = np.array(pairs).T
+    return means, spreads
 
+
+def fit(rows: Rows, seen: Array, start: Array) -> Array:
+    """The most probable logarithms of the hyperparameters that a short search finds."""
+    means, spreads = prior(rows)
     # The optimiser needs the fewest steps if a unit is about each value's posterior spread.
     leeway = np.ones(len(means))
     leeway[:SHARED] = 1 / np.sqrt(1 + spreads[:SHARED] ** 2)
-    leeway[SHARED - 1] = 1 / math.sqrt(1 + len(y) / 4)  # the noise is known best
+    leeway[SHARED - 1] = 1 / math.sqrt(1 + len(rows.sources) / 16)
 
     def loss(x: Array) -> tuple[float, Array]:
         z = leeway * x  # in prior standard deviations
-        process = Process(encoding, design, means + spreads * z)
-        return process.misfit(y) + float(z @ z) / 2, leeway * (spreads * process.gradient(y) + z)
+        process = Process(rows, means + spreads * z)
+        process.observe(seen)
+        return process.misfit + float(z @ z) / 2, leeway * (spreads * process.gradient() + z)
 
     found = minimize(
         loss,
         (start - means) / spreads / leeway,
         jac=True,
         method="L-BFGS-B",
-        bounds=np.outer(FURTHEST / leeway, (-1, 1)),
-        options={"maxfun": steps, "maxls": 6, "gtol": 0.1},
+        bounds=np.outer(5 / leeway, (-1, 1)),
+        options={"maxfun": FIT_STEPS * (1 + (len(rows.sources) < 150)), "maxls": 6, "gtol": 0.1},
     )
-    result: Array = means + spreads * leeway * found.x
-    return result
+    logs: Array = means + spreads * leeway * found.x
+    logs[SHARED - 1] = 0  # the noise is learnt from the readings themselves
+    return logs
 
 
 class Process:
-    """The covariance of some observations, under the logarithms of the hyperparameters."""
+    """The covariance of some rows, under the logarithms of the hyperparameters."""
 
-    def __init__(self, encoding: Encoding, design: Design, logs: Array) -> None:
-        self._encoding, self._design = encoding, design
+    def __init__(self, rows: Rows, logs: Array) -> None:
+        self._rows, encoding, n = rows, rows.encoding, len(rows.encoding.free)
         self.sizes = sizes = Sizes(*np.exp(logs[:SHARED]).tolist())
-        relevance, own = np.exp(logs[SHARED:].astype(np.float32)).reshape(2, -1)
+        relevance, own, self._discord = np.split(np.exp(logs[SHARED:]), [n, 2 * n])
         self.relevance: Array = relevance / max(1, int(encoding.free.sum()))
         self._stretch = np.sqrt(0.4 * sizes.closeness * self.relevance)[encoding.position_owners]
-        heights = np.sqrt(sizes.additive * self.relevance * own)[encoding.effect_owners]
-        self._heights = np.ones_like(encoding.leaning)  # those of the guides stay 1
-        self._heights[: len(heights)] = heights
-        self._positions = design.positions * self._stretch
-        self._effects = design.effects * self._heights
+        self._heights = np.sqrt(sizes.additive * self.relevance * own)[encoding.effect_owners]
+        self._positions = rows.positions * self._stretch
+        self._effects = rows.effects * self._heights
+        self._leaning = encoding.leaning
         self._expected = self._effects @ encoding.leaning  # the prior mean
-        self._joint = likeness(self._positions, self._positions)
-        covariance = self._effects @ self._effects.T.copy()
-        # What an observation shows beyond the mean of its calibration over all instances.
-        self._scatter = np.empty_like(covariance)
-        for first in range(0, len(covariance), 32):
-            rows = slice(first, first + 32)
-            joint, additive = self._joint[rows], covariance[rows]
-            varying = sizes.joint_by_instance * joint + sizes.additive_by_instance * additive
-            self._scatter[rows] = design.contrast[rows] * (varying + INSTANCE)
-            additive += sizes.joint * joint + self._scatter[rows] + 1
-        for size, (places, shares) in zip(sizes[-3:], design.overlaps, strict=True):
-            self._scatter.ravel()[places] += size * shares
-            covariance.ravel()[places] += size * shares
-        for matrix in (self._scatter, covariance):
-            matrix[np.ix_(design.defaults, design.defaults)] += PECULIAR_DEFAULT
-        self._factor = _factor(covariance)
+        self._distances = np.abs(rows.places[:, None] - rows.places)
+        self._agreement = np.exp(-self._distances @ self._discord)  # between each two sources
+        self._joint = likeness(self._positions, anchors(self._positions))
+        self._smooth = sizes.joint * self._joint + self._effects @ self._effects.T.copy() + 1
+        self._mixed = bool(rows.sources.any())
+        self._peculiar = sizes.peculiar + PECULIAR_DEFAULT * rows.default
 
-    def _solve(self, y: Array) -> Array:
-        result: Array = lapack.spotrs(self._factor, y, lower=True)[0]
-        return result
+    def _agreeing(self, matrix: Array, agreement: Array) -> Array:
+        sources = self._rows.sources
+        return matrix * agreement[sources][:, sources] if self._mixed else matrix
 
-    def surprise(self, y: Array) -> float:
-        """The squared Mahalanobis distance from the prior mean."""
-        return float((y - self._expected) @ self._solve(y - self._expected))
+    def observe(self, seen: Array) -> None:
+        """`seen` holds a precision for each row, and its observed value times that precision."""
+        precision = seen[0].clip(1e-4)
+        self._values, self._noise = seen[1] / precision, self.sizes.noise / precision
+        covariance = self._agreeing(self._smooth, self._agreement).copy()
+        covariance.ravel()[:: len(covariance) + 1] += self._peculiar + self._noise
+        factor = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
+        volume = np.log(factor.diagonal()).sum()
+        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        self._inverse = lower + lower.T
+        np.fill_diagonal(self._inverse, lower.diagonal())
+        self._alpha = self._inverse @ (self._values - self._expected)
+        self.misfit = float(self.surprise(self._values) / 2 + volume)  # minus the log likelihood
 
-    def misfit(self, y: Array) -> float:
-        """The negative log marginal likelihood, up to a constant."""
-        return self.surprise(y) / 2 + float(np.log(self._factor.diagonal()).sum(dtype=float))
+    def widened(self) -> "Process":
+        """With more variance for each effect and each row that seems to be a rare, large one.
 
-    def gradient(self, y: Array) -> Array:
+        One value of one parameter often does far more than all the others together.
+        """
+
+        def added(bend: Array, slope: Array) -> Array:
+            wide = self._rows.size
+            evidence = (slope**2 * wide / (1 + bend * wide) - np.log1p(bend * wide)) / 2
+            result: Array = wide * expit(evidence + math.log(RARELY))
+            return result
+
+        twin, e, inverse = copy.copy(self), self._rows.effects, self._inverse
+        extra = added((e * (self._agreeing(inverse, self._agreement) @ e)).sum(0), self._alpha @ e)
+        twin._heights = np.sqrt(self._heights**2 + extra)
+        twin._effects = e * twin._heights
+        twin._leaning = self._leaning * self._heights / twin._heights
+        twin._smooth = self._smooth + (e * extra) @ e.T
+        twin._peculiar = self._peculiar + added(inverse.diagonal(), self._alpha)
+        return twin
+
+    def surprise(self, values: Array) -> float:
+        """The squared Mahalanobis distance of some rows' values from the prior mean."""
+        return float((values - self._expected) @ self._inverse @ (values - self._expected))
+
+    def left_out(self) -> tuple[Array, Array]:
+        """The mean and the variance of each row, by what all the others show."""
+        variance = 1 / self._inverse.diagonal()
+        return self._values - self._alpha * variance, (variance - self._noise).clip(self._peculiar)
+
+    def gradient(self) -> Array:
         """Of the misfit, by the logarithms of the hyperparameters."""
-        sizes, design, alpha = self.sizes, self._design, self._solve(y - self._expected)
-        lower = lapack.spotri(self._factor, lower=True)[0]
-        slope = lower + lower.T  # twice the derivative by each covariance
-        np.fill_diagonal(slope, lower.diagonal())
-        slope -= np.outer(alpha, alpha)
-        crossed = slope * design.contrast
-        x, e = self._positions, self._effects
-        pull = sizes.joint * slope + sizes.joint_by_instance * crossed
-        pull *= self._joint
+        sizes, encoding, alpha = self.sizes, self._rows.encoding, self._alpha
+        whole = self._inverse - np.outer(alpha, alpha)  # twice the derivative by each covariance
+        slope, x, e = self._agreeing(whole, self._agreement), self._positions, self._effects
+        pull = sizes.joint * slope * self._joint
+        by_joint = pull.sum()
         pull *= np.sqrt(self._joint)
         by_position = (x * (pull @ x - x * pull.sum(1)[:, None])).sum(0) * 4
-        by_instance = sizes.additive_by_instance * (e * (crossed @ e)).sum(0)
-        by_effect = (e * (slope @ e)).sum(0) + by_instance - alpha @ e * self._encoding.leaning
-        n = len(self.relevance)
-        joint = np.bincount(self._encoding.position_owners, by_position, n)
-        owners = self._encoding.effect_owners
-        own = np.bincount(owners, by_effect[: len(owners)], n)
-        overlaps = [slope.ravel()[places] @ shares for places, shares in design.overlaps]
-        shared = [
-            joint.sum(),
-            sizes.joint * np.vdot(slope, self._joint),
-            own.sum(),
-            sizes.joint_by_instance * np.vdot(crossed, self._joint),
-            by_instance.sum(),
-            *np.multiply(sizes[-3:], overlaps),
-        ]
-        result: Array = np.concatenate([shared, joint + own, own]) / 2
-        return result
+        by_effect = (e * (slope @ e)).sum(0) - alpha @ e * encoding.leaning
+        joint = np.bincount(encoding.position_owners, by_position, len(self.relevance))
+        own = np.bincount(encoding.effect_owners, by_effect, len(self.relevance))
+        members = np.eye(len(self._agreement))[self._rows.sources]
+        by_sources = members.T @ (slope * self._smooth) @ members
+        discord = -np.tensordot(by_sources, self._distances) * self._discord
+        scatter = [sizes.peculiar * whole.trace(), whole.diagonal() @ self._noise]
+        slopes: list[Any] = [[joint.sum(), by_joint, own.sum()], scatter, joint + own, own, discord]
+        return np.asarray(np.concatenate(slopes) / 2)
 
-    def functions(
-        self, y: Array, boldness: Array, rng: np.random.Generator
-    ) -> Callable[[Array, Array], Array]:
-        """Maps features to a column for each boldness: 0 is the posterior mean, 1 a sample."""
+    def revealed(self, positions: Array, effects: Array, noises: Array, prices: Array) -> Array:
+        """For each source: how far runs at one of some points narrow their differences.
+
+        `noises` and `prices` are those of a run from each of the first sources, where a full run's
+        price is 1. That price buys several cheap runs, which are spread over a few points.
+        """
+        x, e, joint = positions * self._stretch, effects * self._heights, self.sizes.joint
+        centre, found = np.eye(len(x)) - 1 / len(x), []
+        among = centre @ (joint * likeness(x, anchors(x)) + e @ e.T) @ centre
+        across = centre @ (joint * likeness(x, anchors(self._positions)) + e @ self._effects.T)
+        full = across * self._agreement[0, self._rows.sources] @ self._inverse
+        for agreement, noise, price in zip(self._agreement, noises, prices, strict=False):
+            own = across * agreement[self._rows.sources]
+            shared = among * agreement[0] - full @ own.T
+            variance = among.diagonal() - (own @ self._inverse * own).sum(1) + self.sizes.peculiar
+            found.append(((shared**2).sum(0) / (variance * price**0.5 + noise * price)).mean())
+        return np.array(found)
+
+    def functions(self, boldness: Array, rng: np.random.Generator) -> Functions:
+        """Functions for full runs, one for each boldness: 0 is the posterior mean, 1 a sample.
+
+        They take features, and perhaps each point's row (−1 for none) to heed what is peculiar.
+        """
 
         def normal(rows: int) -> Array:
-            return np.asarray(rng.normal(size=(rows, len(boldness))) * boldness, np.float32)
+            return np.asarray(rng.standard_normal((rows, len(boldness)), np.float32) * boldness)
 
-        count = WAVES if boldness.any() else 0
+        sources, count = self._rows.sources, WAVES if boldness.any() else 0
         waves = rng.normal(size=(len(self._stretch), count)) * np.sqrt(2 * rng.gamma(2, size=count))
-        waves, phases = waves.astype(np.float32), 2 * math.pi * rng.random(count, np.float32)
+        phases = math.tau * rng.random(count)
         heights = math.sqrt(2 * self.sizes.joint / WAVES) * normal(count)
-        slopes = normal(len(self._heights)) + self._encoding.leaning[:, None]
+        slopes, trust = normal(len(self._heights)), self._agreement[0]
+
+        waves, phases, heights, stretch, known = _single(
+            waves, phases, heights, self._stretch, self._positions
+        )
 
         def wavy(positions: Array) -> Array:
             result: Array = np.cos(positions @ waves + phases) @ heights
             return result
 
         # Matheron's rule: a draw from the prior, corrected by what it gets wrong about the data.
-        drawn = wavy(self._positions) + self._effects @ slopes
-        if count:
-            drawn += _factor(self._scatter) @ normal(len(y))
-        weights = self._solve(y[:, None] - drawn)
-        slopes += self._effects.T @ weights
-        level, weights = weights.sum(0), self.sizes.joint * weights
+        peculiar = np.sqrt(self._peculiar)[:, None] * normal(len(sources))
+        drawn = trust[sources, None] * (wavy(known) + self._effects @ slopes)
+        drawn += peculiar + np.sqrt(self._noise)[:, None] * normal(len(sources))
+        if self._mixed and count:  # what the other sources do not share with full runs
+            rest = self._agreeing(self._smooth, self._agreement - np.outer(trust, trust))
+            drawn += np.linalg.cholesky(rest + 1e-6 * np.eye(len(rest))) @ normal(len(rest))
+        weights = self._alpha[:, None] - self._inverse @ drawn
+        peculiar += self._peculiar[:, None] * weights
+        weights *= trust[sources, None]
+        slopes += self._effects.T @ weights + self._leaning[:, None]
+        level, slopes = weights.sum(0), self._heights[:, None] * slopes
+        weights, others = _single(self.sizes.joint * weights, anchors(self._positions))
 
-        def values(positions: Array, effects: Array) -> Array:
-            positions = positions * self._stretch
-            joint = likeness(positions, self._positions) @ weights + wavy(positions)
-            result: Array = joint + (effects * self._heights) @ slopes + level
+        def values(positions: Array, effects: Array, rows: Array | None = None) -> Array:
+            positions = positions.astype(np.float32) * stretch
+            result: Array = (
+                likeness(positions, others) @ weights + wavy(positions) + effects @ slopes + level
+            )
+            if rows is not None:
+                unknown = math.sqrt(self.sizes.peculiar) * normal(len(rows))
+                result += np.where(rows[:, None] < 0, unknown, peculiar[rows])
             return result
 
         return values
-
-    def means(self, y: Array) -> Array:
-        """The posterior mean of each observation's calibration, its peculiarity included."""
-        result: Array = self._expected + self._shared_times(self._solve(y - self._expected))
-        return result
-
-    def doubt(self, a: int, b: int) -> float:
-        """The posterior standard deviation of the gap between two observations' calibrations."""
-        difference = np.zeros(len(self._joint), np.float32)
-        difference[[a, b]] = 1, -1
-        gap = self._shared_times(difference)
-        return math.sqrt(max(gap[a] - gap[b] - gap @ self._solve(gap), 1e-8))
-
-    def _shared_times(self, weights: Array) -> Array:
-        """The product with the part of the covariance that holds on any instance and seed."""
-        same, defaults = self._design.calibrations, self._design.defaults
-        peculiar = self.sizes.calibration * np.bincount(same, weights)[same]
-        peculiar[defaults] += PECULIAR_DEFAULT * weights[defaults].sum()
-        additive = self._effects @ (weights @ self._effects) + weights.sum()
-        result: Array = self.sizes.joint * (self._joint @ weights) + additive + peculiar
-        return result

@@ -1,61 +1,72 @@
 """Ways to put costs of any sign and size, on unlike instances, on one scale."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from cluster_tune.tuners.model.encoding import Array
 
 KNEES = (1 / 27, 1 / 9, 1 / 3, 1, 3, 9, 100)  # in spreads above an instance's good level
-LEVEL = 0.15  # the quantile of an instance's costs that counts as good
-HIGHEST = 100  # a value that is turned back into a cost counts as at most this
-MOST_HIDDEN = 6  # a run counts as at most e to this power times what was expected
+GOOD = 0.15  # the quantile of an instance's costs that counts as good
 
 
 class Scale(NamedTuple):
-    """An increasing map from each instance's costs to values that a Gaussian process can fit."""
+    """An increasing map from each setting's costs to values that a Gaussian process can fit.
 
-    values: Array  # of each run, near 0 where it is good
-    log_slope: float  # the mean over the runs of log d(value)/d(cost), to compare likelihoods
-    weights: Array  # of each instance: the cost that a unit of value is worth, near its good level
-    linear_below: float  # the value at which it turns logarithmic
-    inverse: Callable[[Array], Array]  # from a value for each run back to a cost
+    A cost is `origin + unit · exp(width · value)`. If the scale is bent, that holds for positive
+    values, and below 0 the cost goes on along a straight line.
+    """
 
-    def hidden(self, expected: Array) -> Array:
-        """How much more each run's cost exceeds the expected one than its value shows."""
-        turn = self.linear_below
+    origins: Array  # of each setting
+    units: Array
+    bent: bool
+    width: float = 1.0
 
-        def cost(values: Array) -> Array:  # in units of the slope at the expected value
-            start = np.maximum(expected, turn)
-            bent = np.exp(np.minimum(np.maximum(values, turn) - start, MOST_HIDDEN))
-            result: Array = bent * (1 + np.minimum(values - turn, 0))
-            return result
+    def values(self, costs: Array, settings: Array) -> tuple[Array, Array]:
+        """Each cost's value, and the logarithm of the slope of the map there."""
+        ratios = (costs - self.origins[settings]) / self.units[settings]
+        logs = np.log(np.maximum(ratios, 1 if self.bent else 1e-300))
+        values = logs + self.bent * np.minimum(ratios - 1, 0)
+        return values / self.width, -logs - np.log(self.units[settings] * self.width)
 
-        result: Array = np.maximum(cost(self.values) - cost(expected) - self.values + expected, 0)
+    def mean(
+        self, values: Array, spreads: Array, settings: Array, top: Array | float = np.inf
+    ) -> Array:
+        """The mean cost of normally distributed values, of which those above `top` count as 0."""
+        mean, spread = values * self.width, spreads * self.width
+        below = (top - values) / spreads
+        grown, z = np.exp(np.minimum(mean + spread**2 / 2, 60)), mean / spread
+        if self.bent:
+            straight = (1 + mean) * ndtr(-z) - spread * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+            ratios = grown * ndtr(z + spread) + straight
+        else:
+            ratios = grown * ndtr(below - spread)
+        result: Array = self.origins[settings] * ndtr(below) + self.units[settings] * ratios
         return result
 
 
-def _quantiles(values: Array, groups: Array, share: float) -> Array:
-    ordered, counts = values[np.lexsort((values, groups))], np.bincount(groups)
+def quantiles(values: Array, groups: Array, count: int, share: float) -> Array:
+    """A quantile for each of `count` groups. One without values gets the median of the others'."""
+    ordered, counts = values[np.lexsort((values, groups))], np.bincount(groups, None, count)
     places = np.cumsum(counts) - counts + share * (counts - 1)
-    result: Array = np.interp(places, np.arange(len(values)), ordered)
-    return result
+    found = np.interp(places, np.arange(len(values)), ordered)
+    return np.where(counts > 0, found, np.median(found[counts > 0]))
 
 
-def _spreads(costs: Array, instances: Array, excess: Array) -> Array:
+def _spreads(costs: Array, instances: Array, count: int, excess: Array) -> Array:
     """Each instance's typical distance from its good level.
 
     Few runs say little, so it is shrunk towards a power of the instance's magnitude.
     """
-    counts = np.bincount(instances)
-    own = _quantiles(np.abs(excess), instances, 0.6)
-    own = np.where(own > 0, own, np.bincount(instances, np.abs(excess)) / counts)
+    counts = np.bincount(instances, None, count)
+    own = quantiles(np.abs(excess), instances, count, 0.6) * (counts > 0)
+    own = np.where(own > 0, own, np.bincount(instances, np.abs(excess), count) / counts.clip(1))
     known = own > 0
     if not known.any():
-        return np.ones(len(counts))
-    size = _quantiles(np.abs(costs), instances, 0.5)
+        return np.ones(count)
+    size = quantiles(np.abs(costs), instances, count, 0.5)
     size = np.log(np.where(size > 0, size, np.where(known, own, own[known].min())))
     error = 0.1 + 3 / np.maximum(counts - 1.5, 0.1)  # the variance of log `own`
     weights = known / error
@@ -69,32 +80,26 @@ def _spreads(costs: Array, instances: Array, excess: Array) -> Array:
     return result
 
 
-def scales(costs: Array, instances: Array) -> Iterator[Scale]:
-    """The scales to choose from. `instances` numbers each run's instance from 0, without gaps."""
-    size = np.abs(costs).max() or 1
-    costs = costs / size
-    levels = _quantiles(costs, instances, LEVEL)
-    excess = costs - levels[instances]
-    spreads = np.maximum(_spreads(costs, instances, excess), 1e-100)
-    for knee in KNEES:  # linear up to the knee and logarithmic beyond, so that disasters are tamed
-        unit = knee * spreads[instances]
-        above = np.log1p(np.maximum(excess / unit, 0))
-        values = above + np.minimum(excess / unit, 0)
-        inverse = partial(_unbent, size, levels[instances], unit)
-        yield Scale(values, -float(np.mean(above + np.log(unit))), spreads, 0, inverse)
+def logarithmic(costs: Array, count: int) -> Scale:
+    """The scale for costs that are never negative. If some are 0, a small one is added to all."""
+    positive = costs[costs > 0]
+    floor = 0 if len(positive) == len(costs) else np.quantile(positive, 0.1) if len(positive) else 1
+    return Scale(np.full(count, -floor, float), np.ones(count), bent=False)
+
+
+def scales(costs: Array, settings: Array, families: Array) -> Iterator[Scale]:
+    """The scales to choose from, each with values near 0 where they are good and of variance 1.
+
+    `families` numbers each setting's instance.
+    """
+    count = len(families)
+    levels = quantiles(costs, settings, count, GOOD)
+    spreads = _spreads(costs, families[settings], families.max() + 1, costs - levels[settings])
+    spreads = np.maximum(spreads[families], levels - quantiles(costs, settings, count, 0))
+    units = [np.maximum(knee * spreads, 1e-100) for knee in KNEES]
+    found = [Scale(levels - unit, unit, bent=True) for unit in units]
     if costs.min() >= 0 and costs.max() > 0:
-        floor = 0 if costs.min() > 0 else np.quantile(costs[costs > 0], 0.1)
-        logs = np.log(costs + floor)
-        good = _quantiles(logs, instances, LEVEL)
-        inverse = partial(_unlogged, size, good[instances], floor)
-        yield Scale(logs - good[instances], -float(logs.mean()), np.exp(good), -np.inf, inverse)
-
-
-def _unbent(size: float, levels: Array, units: Array, values: Array) -> Array:
-    result: Array = levels + units * (np.expm1(values.clip(0, HIGHEST)) + np.minimum(values, 0))
-    return size * result
-
-
-def _unlogged(size: float, levels: Array, floor: float, values: Array) -> Array:
-    result: Array = np.exp(np.minimum(values, HIGHEST) + levels) - floor
-    return size * result
+        plain = logarithmic(costs, count)
+        found.append(plain._replace(units=levels - plain.origins))
+    for scale in found:
+        yield scale._replace(width=float(scale.values(costs, settings)[0].std()) or 1)

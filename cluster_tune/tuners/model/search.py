@@ -1,38 +1,19 @@
-"""Thompson sampling: each proposal is the best point that a search finds on its own function."""
+"""Finds the best point of each of some functions, by mutation and selection."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
 
-ROUNDS = 10  # of mutation and selection, unless the caller asks for more
+ROUNDS = (10, 20)  # of mutation and selection, for few parameters and for many
 CANDIDATES = 256  # in each round, shared by all functions
-STRIDES = np.geomspace(0.01, 0.5, 12)  # the sizes of mutations, as shares of the scale
-STARTS = 96  # the best calibrations so far, from which the searches set out
+PAYS = 0.55  # the chance of a gain that makes a change from the default worth keeping
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
-# Plain Thompson sampling has a boldness of 1. Only the answer counts here, and runs that lie
-# further apart place an optimum better, provided that there are enough for each parameter.
-BOLDNESS_PER_ROOT_RUN, LEAST_BOLD, MOST_BOLD = 0.33, 1.0, 2.2
 
-
-class Searchable(Protocol):
-    """What the search needs of a model."""
-
-    encoding: Encoding
-    rng: np.random.Generator
-
-    @property
-    def relevance(self) -> Array:
-        """How much each parameter seems to matter."""
-
-    def ranked(self) -> list[Calibration]:
-        """The calibrations that were run, best first."""
-
-    def functions(self, boldness: Array) -> Callable[[Array], Array]:
-        """Maps points to a column of scores for each boldness: 0 is the mean, 1 a sample."""
+Losses = Callable[[Array], Array]  # from points to a column for each function
 
 
 class Rules:
@@ -81,49 +62,90 @@ class Rules:
         return shifts
 
 
-def _mutants(model: Searchable, best: Array) -> tuple[Array, Array]:
-    """Mutants of some points, and their parents. Relevant parameters change more often."""
-    encoding, rng = model.encoding, model.rng
-    chances = np.cumsum(~np.isnan(best) * encoding.free * np.sqrt(model.relevance) + 1e-9, 1, float)
-    chances = chances / chances[:, -1:] + np.arange(len(best))[:, None]
-    origins = np.arange(CANDIDATES) % len(best)
-    rows = np.repeat(np.arange(CANDIDATES), rng.geometric(0.4, CANDIDATES))
-    places = np.searchsorted(chances.ravel(), origins[rows] + rng.random(len(rows)))
-    columns = places % best.shape[1]
-    parents = best[origins]
-    old, levels = parents[rows, columns], encoding.levels[columns]
-    cell = 1 / np.where(levels > 0, levels, np.inf)
-    steps = rng.normal(size=len(rows)) * rng.choice(STRIDES, CANDIDATES)[rows]
-    moved = (old + np.copysign(np.maximum(np.abs(steps), 0.6 * cell), steps)).clip(0, 1)
-    other = (old + cell / 2 + rng.random(len(rows)) * (1 - cell)) % 1
-    mutants = parents.copy()
-    mutants[rows, columns] = snapped(np.where(encoding.unordered[columns], other, moved), levels)
-    return mutants, parents
+class Search:
+    """Parameters with more `relevance` change more often. `starts` are points to set out from."""
 
+    def __init__(
+        self, encoding: Encoding, relevance: Array, starts: Array, rng: np.random.Generator
+    ) -> None:
+        self._encoding, self._relevance, self._starts, self._rng = encoding, relevance, starts, rng
+        self._rules = Rules(encoding, rng)
 
-def boldnesses(model: Searchable, count: int, budget: int) -> Array:
-    """How far each of `count` sampled functions may stray from the model's mean."""
-    each = budget / max(1, model.encoding.free.sum())
-    most = np.clip(BOLDNESS_PER_ROOT_RUN * each**0.5, LEAST_BOLD, MOST_BOLD)
-    result: Array = most * model.rng.uniform(0.25, 1, count)
-    return result
+    def optima(
+        self,
+        losses: Losses,
+        centre: Array | None = None,
+        charges: Array | float = 0,
+        effort: float = 1,
+    ) -> list[Calibration]:
+        """For each function, its best point when every change from `centre` costs its charge."""
+        centre = self._encoding.default if centre is None else centre
 
+        def charged(points: Array) -> Array:
+            result: Array = (
+                losses(points) + self._encoding.changes(points, centre)[:, None] * charges
+            )
+            return result
 
-def propose(
-    model: Searchable, boldness: Array, strangers: list[Calibration], rounds: int = ROUNDS
-) -> list[Calibration]:
-    """About one calibration for each boldness. `strangers` are further places to set out from."""
-    encoding, rng = model.encoding, model.rng
-    functions, rules = model.functions(boldness), Rules(encoding, rng)
-    pool = encoding.points(model.ranked()[:STARTS] + strangers)
-    scores = functions(pool)
-    columns = np.arange(len(boldness))
-    best, lowest = pool[scores.argmin(0)], scores.min(0)
-    for _ in range(rounds):
-        pool = rules.apply(*_mutants(model, best))
-        if len(pool):
-            scores = functions(pool)
-            winners = scores.argmin(0)
-            better = scores[winners, columns] < lowest
-            best[better], lowest[better] = pool[winners[better]], scores[winners, columns][better]
-    return [found for point in best if (found := encoding.calibration(point))]
+        pool = np.vstack([centre, self._starts])
+        scores = charged(pool)
+        best, lowest = pool[scores.argmin(0)], scores.min(0)
+        columns = np.arange(len(best))
+        for _ in range(int(effort * np.clip(self._encoding.free.sum(), *ROUNDS))):
+            if len(pool := self._mutants(best, centre)):
+                scores = charged(pool)
+                winners = scores.argmin(0)
+                better = scores[winners, columns] < lowest
+                best[better] = pool[winners[better]]
+                lowest[better] = scores[winners, columns][better]
+        return [found for point in best if (found := self._encoding.calibration(point))]
+
+    def pared(self, calibration: Calibration, losses: Losses) -> Calibration:
+        """With only those changes from the default that pay in most of the sampled `losses`."""
+        (point,), centre = self._encoding.points([calibration]), self._encoding.default
+        while (changed := np.flatnonzero(np.abs(point - centre) > 1e-9)).size:
+            parents = np.tile(point, (len(changed), 1))
+            undone = parents.copy()
+            undone[np.arange(len(changed)), changed] = centre[changed]
+            points = np.vstack([point, self._rules.apply(undone, parents)])
+            gains = (scores := losses(points))[1:] - scores[0]
+            leads = np.append(PAYS, (gains > 0).mean(1))
+            if not leads.argmin() or self._encoding.changes(points[[leads.argmin()]], centre)[
+                0
+            ] >= len(changed):
+                break
+            point = points[leads.argmin()]
+        return self._encoding.calibration(point) or calibration
+
+    def steepest(self, losses: Losses, centre: Array) -> Array:
+        """For each function, about the most that one change from `centre` gains."""
+        points = np.vstack([centre, self._mutants(centre[None], centre)])
+        scores = losses(points)
+        result: Array = (
+            (scores[0] - scores) / self._encoding.changes(points, centre).clip(1)[:, None]
+        ).max(0)
+        return result
+
+    def _mutants(self, points: Array, centre: Array) -> Array:
+        """Allowed points that differ from the given ones in a few parameters.
+
+        Some changes go back to the value of `centre`, or from there to the default's.
+        """
+        encoding, rng = self._encoding, self._rng
+        chances = np.cumsum(~np.isnan(points) * encoding.free * np.sqrt(self._relevance) + 1e-9, 1)
+        chances = chances / chances[:, -1:] + np.arange(len(points))[:, None]
+        origins = np.arange(CANDIDATES) % len(points)
+        rows = np.repeat(np.arange(CANDIDATES), rng.geometric(0.4, CANDIDATES))
+        places = np.searchsorted(chances.ravel(), origins[rows] + rng.random(len(rows)))
+        columns, parents = places % points.shape[1], points[origins]
+        old, levels = parents[rows, columns], encoding.levels[columns]
+        cell = 1 / np.where(levels > 0, levels, np.inf)
+        steps = rng.normal(size=len(rows)) * (0.5 * 50 ** -rng.random(CANDIDATES))[rows]
+        moved = (old + np.copysign(np.maximum(np.abs(steps), 0.6 * cell), steps)).clip(0, 1)
+        other = (old + cell / 2 + rng.random(len(rows)) * (1 - cell)) % 1
+        new = snapped(np.where(encoding.unordered[columns], other, moved), levels)
+        back = np.where(old == centre[columns], encoding.default[columns], centre[columns])
+        undone = (rng.random(len(rows)) < 0.25) & (np.abs(old - back) > 0)
+        mutants = parents.copy()
+        mutants[rows, columns] = np.where(undone, back, new)
+        return self._rules.apply(mutants, parents)

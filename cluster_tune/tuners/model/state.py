@@ -1,72 +1,27 @@
 """What the model tuner remembers: plain data, rebuilt on replay from the log alone."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rpds import List
+
+from cluster_tune.job import Budget
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.backlog import Backlog
-from cluster_tune.tuners.protocol import Cost, Pair, Problem, runs_of
-
-# A fit takes time cubic in the observations. Beyond these many, the middle ones are forgotten:
-# the first describe the whole space, and the latest the region that matters.
-FIRST_KEPT, LATEST_KEPT = 120, 880
+from cluster_tune.tuners.protocol import PastRun, Problem
 
 
-class Reading(NamedTuple):
-    """What the tuner keeps of one run's result."""
+class Decision(NamedTuple):
+    """What a round of planning leaves for the next, besides its runs."""
 
-    cost: Cost
-    seconds: float = 0.0
-    rejected: bool = False  # the target says that this calibration is useless
-    measurements: tuple[float, ...] = ()  # those that objectives and constraints name
-
-
-class Observation(NamedTuple):
-    """One data point of the model: a calibration on one pair, or on several in a large budget."""
-
-    calibration: Calibration
-    pairs: tuple[Pair, ...]
-    outcomes: tuple[Reading, ...] = ()  # empty until its runs have ended
-
-    @property
-    def runs(self) -> list[Run]:
-        return runs_of(self.calibration, self.pairs)
-
-    @property
-    def costs(self) -> list[Cost]:
-        return [outcome.cost for outcome in self.outcomes]
-
-    def with_outcomes(self, outcomes: Iterable[Reading | None]) -> "Observation":
-        """With an outcome for each pair. The pairs that get None are left out."""
-        kept = [(p, outcome) for p, outcome in zip(self.pairs, outcomes, strict=True) if outcome]
-        return Observation(self.calibration, tuple(p for p, _ in kept), tuple(o for _, o in kept))
-
-
-def count_runs(observations: Iterable[Observation]) -> int:
-    return sum(len(observation.pairs) for observation in observations)
-
-
-def successes(observations: Iterable[Observation]) -> list[Observation]:
-    """The observations without their failed runs."""
-    cut = (
-        seen.with_outcomes(None if outcome.cost is None else outcome for outcome in seen.outcomes)
-        if None in seen.costs
-        else seen
-        for seen in observations
-    )
-    return [seen for seen in cut if seen.pairs]
-
-
-def thinned(observations: Sequence[Observation], spared: Iterable[Any]) -> tuple[Observation, ...]:
-    """As many as a model can take. Those of the `spared` calibrations are the last to go."""
-    if len(observations) <= FIRST_KEPT + LATEST_KEPT:
-        return tuple(observations)
-    wanted = set(spared)
-    middle = [seen for seen in observations[FIRST_KEPT:-LATEST_KEPT] if seen.calibration in wanted]
-    return (*observations[:FIRST_KEPT], *middle[-FIRST_KEPT:], *observations[-LATEST_KEPT:])
+    answer: Calibration | None = None
+    outputs: Mapping[str, Any] = {}  # as `Tuner.outputs` gives them
+    finalists: Sequence[Calibration] = ()  # those that are in the race
+    debt: float = 0.0  # the share of the budget by which the race has overdrawn its own
+    final: bool = False  # whether all that is left of the budget goes to the race
+    fits: Mapping[str, Any] = {}  # the models' hyperparameters, as JSON
 
 
 @dataclass(frozen=True)
@@ -74,67 +29,41 @@ class State:
     """The model tuner between two steps."""
 
     problem: Problem
+    key: int  # names the seeds that the finalists share
     backlog: Backlog
-    finished: tuple[Observation, ...] = ()  # the history's evidence, then the tuner's own
-    running: tuple[Observation, ...] = ()  # the backlog's runs, as they were planned
-    ended: Mapping[Run, Reading] = field(default_factory=dict)  # the runs of those that have ended
-    racing: frozenset[Run] = frozenset()  # the backlog's runs that belong to the race
-    inherited: int = 0  # runs of evidence
-    made: int = 0  # the tuner's own runs that have ended
-    hints: tuple[tuple[Observation, ...], ...] = ()  # a group for each source
-    guides: dict[str, Any] = field(default_factory=dict)  # a cache for the hints' models
-    proven: tuple[Calibration, ...] = ()  # the starts that have evidence, an earlier answer first
-    untried: tuple[Calibration, ...] = ()  # of the starts and the default
-    rejected: frozenset[Calibration] = frozenset()
-    finalists: tuple[Calibration, ...] = ()  # empty outside the race
-    answer: Calibration | None = None
-    outputs: dict[str, Any] = field(default_factory=dict)
-    fits: Any = None  # the models' hyperparameters, as JSON
-    fruitless: int = 0  # attempts in a row that found no new run to make
+    past: "List[PastRun]"  # the history's evidence and the tuner's own runs, the latest first
+    decision: Decision = field(default_factory=Decision)
+    searching: bool = True  # if not, there is only the race
+    entrants: tuple[Calibration, ...] = ()  # if there are any, no others may become the answer
+    drained: bool = False  # the last plan found no new run to make
 
     @property
-    def default(self) -> Calibration | None:
-        """The calibration to beat, if the user stated one."""
-        space = self.problem.space
-        return (
-            space.default if space.states_default and space.default not in self.rejected else None
-        )
+    def holders(self) -> list[Calibration]:
+        """Those that stay the answer until they are clearly beaten: an earlier one, the default."""
+        problem = self.problem
+        earlier = problem.starts[:1] if any(problem.history) else ()
+        default = [problem.space.default] if problem.space.states_default else []
+        return list(dict.fromkeys([*earlier, *default]))
 
-    @cached_property
-    def observations(self) -> list[Observation]:
-        """All that is known. Every run of a rejected calibration counts as failed."""
-        partial = (seen.with_outcomes(map(self.ended.get, seen.runs)) for seen in self.running)
-        return [
-            seen.with_outcomes(outcome._replace(cost=None) for outcome in seen.outcomes)
-            if seen.calibration in self.rejected
-            else seen
-            for seen in (*self.finished, *partial)
-            if seen.pairs
-        ]
+
+class Situation(NamedTuple):
+    """All that a round of planning knows."""
+
+    state: State
+    limit: Budget
+    used: float  # of the budget in runs
+    seconds: float  # of the budget in seconds
+    ages: Mapping[Run, float]  # the seconds for which each run of the backlog has been under way
+    batch: int | None  # the tuner's setting
+    seed: int
+
+    def price(self, portion: Any, seconds: Any) -> Any:
+        """The share of the budget that runs take, by their share of a full run and their time."""
+        by_runs = portion / (self.limit.runs or 1e300)
+        by_time = seconds / (self.limit.seconds or 1e300)
+        return (by_runs + by_time + abs(by_runs - by_time)) / 2  # the larger, also of arrays
 
     @property
-    def first_success(self) -> Calibration:
-        """The answer until there is a model: a start or the default, unless those failed."""
-        return min(
-            self.observations, key=lambda o: (o.calibration in self.rejected, None in o.costs)
-        ).calibration
-
-    def after(self, outcomes: Mapping[Run, Reading]) -> "State":
-        """The state once some of the running observations' runs have ended."""
-        ended, finished, running = {**self.ended, **outcomes}, list(self.finished), []
-        tried = {run.calibration for run in outcomes}
-        for seen in self.running:
-            if seen.calibration in tried and all(run in ended for run in seen.runs):
-                finished.append(seen.with_outcomes(map(ended.pop, seen.runs)))
-            else:
-                running.append(seen)
-        return replace(
-            self,
-            finished=thinned(finished, (self.answer, self.default, *self.finalists, *self.proven)),
-            running=tuple(running),
-            ended=ended,
-            racing=self.racing.difference(outcomes),
-            made=self.made + len(outcomes),
-            untried=tuple(c for c in self.untried if c not in tried),
-            rejected=self.rejected | {r.calibration for r, o in outcomes.items() if o.rejected},
-        )
+    def progress(self) -> float:
+        """The share of the budget that is spent."""
+        return float(self.price(self.used, self.seconds))

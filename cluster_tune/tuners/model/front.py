@@ -17,7 +17,7 @@ REFERENCE = 1.4  # in each objective, where the front spans 0 to 1
 LEAST_SPAN = 0.4
 BLEND = 0.02  # the weight of the objectives' sum, which settles ties between equal reaches
 DIRECTIONS = 256  # by which a hypervolume is measured
-LEAST_PRICE = 1e-6  # what is free is taken first
+MOST_POINTS = 32  # on a front: the tests run every one
 
 
 def undominated(points: Array) -> Array:
@@ -71,16 +71,14 @@ def reach(framed: Array, towards: Array) -> Array:
     return result
 
 
-def widest(reaches: Array, objectives: int, room: int, prices: Array | None = None) -> list[int]:
-    """Rows that together have a large hypervolume, the best value for its price first.
+def widest(reaches: Array, objectives: int, room: int) -> list[int]:
+    """At most `room` rows that together have a large hypervolume, the largest gain first.
 
-    Their prices, which are 1 unless given, add up to at most `room`. If no row that fits has any
-    volume, the one that reaches furthest is taken.
+    If no row has any volume, the one that reaches furthest is taken.
     """
-    prices = np.ones(len(reaches), int) if prices is None else prices
     volumes, covered = np.maximum(reaches, 0) ** objectives, np.zeros(reaches.shape[1])
     chosen: list[int] = []
-    while (gains := np.maximum(volumes - covered, 0).sum(1) * (prices <= room)).any():
-        chosen.append(int(np.argmax(gains / np.maximum(prices, LEAST_PRICE))))
-        covered, room = np.maximum(covered, volumes[chosen[-1]]), room - prices[chosen[-1]]
+    while len(chosen) < room and (gains := np.maximum(volumes - covered, 0).sum(1)).any():
+        chosen.append(int(gains.argmax()))
+        covered = np.maximum(covered, volumes[chosen[-1]])
     return chosen or [int(reaches.sum(1).argmax())]

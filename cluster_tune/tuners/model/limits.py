@@ -33,7 +33,7 @@ def _value(node: Expression, means: Mapping[str, Any]) -> Any:
 
 
 def excess(constraint: Constraint, means: Mapping[str, Any], margins: Mapping[str, Any]) -> Array:
-    """`Constraint.excess` of arrays of means, with each mean moved against it by its margin.
+    """`Constraint.overshoot` of arrays of means, with each mean moved against it by its margin.
 
     The effects add up, since two measurements of the same runs may well err together.
     """

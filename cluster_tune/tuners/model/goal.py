@@ -1,0 +1,155 @@
+"""The job's objectives and constraints, as one loss for each sampled function."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cluster_tune.tuners.model import front
+from cluster_tune.tuners.model.encoding import Array
+from cluster_tune.tuners.model.limits import excess
+from cluster_tune.tuners.model.means import quantile
+from cluster_tune.tuners.model.posterior import FAILURES, Posterior, Sampled
+from cluster_tune.tuners.model.scales import GOOD
+from cluster_tune.tuners.model.search import Losses
+
+# Charges for a typical excess over a limit, and for always failing where that has no cost.
+EXCESS_COST, FAILURE_COST = 20.0, 8.0
+TOLERATED = 0.03  # a chance of failing that is not charged, as the model never gives 0
+THRIFT = 0.04  # the charge for a change from the default, as a share of the `doubt`
+BEST = 96  # calibrations that are ranked
+
+
+class Goal:
+    """A unit of loss is a good step forward in a single objective, or the span of a front.
+
+    `ranked` has the best calibrations that were run. `doubt` is the typical standard deviation of
+    their losses, and `thrift` is the charge for each change from the default.
+    """
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior, table, first = posterior, posterior.table, posterior.first
+        self._constraints, self._signs = table.problem.constraints, table.signs
+        self.objectives = [objective.name for objective in table.objectives]
+        self._several = len(self.objectives) > 1
+        limited = dict.fromkeys(name for c in self._constraints for name in c.names)
+        self.scatters = {name: posterior.means[name].scatters() for name in limited}
+        (known,) = posterior.judged(table.calibrations, np.zeros(1), False)
+        self._leeways = self._find_leeways(known)
+        self._typical_excess = [_typical(over) for over in self._excesses(known, np.inf)]
+        if self._several:
+            charges = self._charges(known, np.inf)[:, 0]
+            allowed = charges <= max(np.quantile(charges, GOOD), 0.1)
+            self._frame = front.Frame(self.points(known)[allowed, 0])
+        penalty = abs(posterior.penalty or 0)
+        self._unit = first.step() + float(np.quantile(known[FAILURES], 0.1)) * penalty
+        self.failure = max(FAILURE_COST, penalty / self._unit)  # the loss if every run fails
+        self._known = self.losses(known, np.inf, self.directions(64 if self._several else 1))
+        ranks = self._known.argsort(0).argsort(0).min(1)
+        self.ranked = [table.calibrations[k] for k in ranks.argsort(kind="stable")[:BEST]]
+        self.doubt = self.thrift = 0.0
+        if not self._several:
+            losses = self.objective(posterior.judged(self.ranked[:16], np.ones(16), False)[0])
+            self.doubt = float(np.median((losses - np.median(losses, 0)).std(1)))
+            self.thrift = THRIFT * self.doubt * table.problem.space.states_default
+
+    def leaders(self) -> Array:
+        """The row of the best calibration with full runs, for each direction of a front."""
+        rows = self._posterior.rows(self._posterior.table.calibrations)
+        result: Array = rows[rows >= 0][self._known[rows >= 0].argmin(0)]
+        return result
+
+    def points(self, means: Sampled) -> Array:
+        """The objectives, along a new last axis."""
+        return np.stack([means[name] for name in self.objectives], -1)
+
+    def _find_leeways(self, known: Sampled) -> list[float | None]:
+        """For each limit on a count of events that most runs do not have: the excess that a smooth
+        model predicts even where there are none. No margin could ever be kept from such a limit."""
+        table, found = self._posterior.table, list[float | None]()
+        values = dict(zip(table.names, table.values[~np.isnan(table.values).any(1)].T, strict=True))
+        for constraint in self._constraints:
+            actual = excess(
+                constraint, {n: self._signs[n] * values[n] for n in constraint.names}, {}
+            )
+            rate = all(np.isin(np.abs(values[name]), (0, 1)).all() for name in constraint.names)
+            predicted = excess(
+                constraint, {n: self._signs[n] * known[n] for n in constraint.names}, {}
+            )
+            clean = (actual == actual.min()).mean()
+            found.append(
+                float(np.quantile(predicted, clean / 2)) if rate or actual.min() == 0 else None
+            )
+        return found
+
+    def _excesses(self, means: Sampled, runs: Array | float) -> Iterator[Array]:
+        for constraint, leeway in zip(self._constraints, self._leeways, strict=True):
+            signed = {name: self._signs[name] * means[name] for name in constraint.names}
+            if leeway is None:
+                errors = quantile(np.minimum(runs, 1e6)) / np.sqrt(runs)
+                margins = {n: errors * np.interp(means[n], *self.scatters[n]) for n in signed}
+                yield excess(constraint, signed, margins)
+            else:
+                yield excess(constraint, signed, {}) - max(leeway, 0)
+
+    def _charges(self, means: Sampled, runs: Array | float) -> Array:
+        """For breaking a constraint with the margin that `runs` runs leave."""
+        total: Array = np.zeros(means[FAILURES].shape)
+        for over, unit in zip(self._excesses(means, runs), self._typical_excess, strict=True):
+            total = total + EXCESS_COST * np.clip(over / unit, 0, 1e6)
+        return total
+
+    def losses(self, means: Sampled, runs: Array | float, towards: Array) -> Array:
+        """With several objectives, each column has one of the directions `towards`."""
+        result: Array = self.objective(means, towards) + self._charges(means, runs)
+        return result
+
+    def objective(self, means: Sampled, towards: Array | None = None) -> Array:
+        """The losses whatever the constraints. Failures without a cost of their own are charged."""
+        loss: Array = FAILURE_COST * (means[FAILURES] - TOLERATED).clip(0)
+        if self._several and towards is not None:
+            return np.asarray(loss - front.reach(self._frame(self.points(means)), towards))
+        unpriced = self._posterior.penalty is None
+        return np.asarray(loss * unpriced + means[self.objectives[0]] / self._unit)
+
+    def directions(self, count: int) -> Array:
+        return front.directions(count, max(2, len(self.objectives)), self._posterior.rng)
+
+    def sampled(self, boldness: Array, runs: Array | float, known: Array | None = None) -> Losses:
+        """Losses to search on, with a column for each boldness, and with the `thrift`.
+
+        With `known` points, a front's are minus the hypervolume that is added to theirs, so that
+        runs go to where it may still advance. A few columns seek its ends, which add none.
+        """
+        functions, changes = self._posterior.functions(boldness), self._posterior.encoding.changes
+        if known is None or not self._several:
+            ways = self.directions(len(boldness))
+            return lambda x: (
+                self.losses(functions(x), runs, ways) + self.thrift * changes(x)[:, None]
+            )
+        towards, count = self.directions(32)[:, None, None], len(self.objectives)
+        ends = np.eye(8 * count)[
+            self._posterior.rng.integers(8 * count, size=len(boldness)), :count
+        ]
+
+        def volumes(means: Sampled) -> Array:
+            """By direction, point and function. They are negative beyond the reference."""
+            reaches = -self.losses(means, runs, towards)
+            result: Array = reaches * np.abs(reaches) ** (count - 1)
+            return result
+
+        covered = volumes(functions(known)).max(1, keepdims=True)
+
+        def losses(points: Array) -> Array:
+            gains = volumes(means := functions(points)) - covered
+            alone = (self._frame(self.points(means)) * (ends + front.BLEND)).sum(-1)
+            alone += self._charges(means, runs) + FAILURE_COST * means[FAILURES]
+            # Of the points that add nothing, the one that comes nearest to it is best.
+            added = gains.clip(min=0).mean(0) + gains.max(0).clip(max=0)
+            return np.asarray(np.where(ends.any(1), alone, -added))
+
+        return losses
+
+
+def _typical(excesses: Array) -> float:
+    finite = np.abs(excesses[np.isfinite(excesses)])
+    return float(np.quantile(finite, 0.75) or finite.max() or 1) if len(finite) else 1

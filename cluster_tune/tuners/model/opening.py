@@ -1,0 +1,87 @@
+"""The first batches, which are drawn at random since there is nothing to model yet."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain, count, cycle, islice
+from statistics import fmean
+
+from cluster_tune.runs import Run
+from cluster_tune.space import Calibration, Random, Space
+from cluster_tune.tuners.model.batch import Batch
+from cluster_tune.tuners.model.state import Decision, Situation
+from cluster_tune.tuners.protocol import Capped, Problem
+
+FIRST_RUNS = 8  # are planned at a time, and so many must end before there is a model
+HORIZON = 0.001  # the share of a budget in seconds that a first look at a calibration may take
+DEEPER = 4  # a cap that was too short to tell grows by this factor
+POOL_GROWTH = 0.72  # the search uses as many instances as its runs to this power
+SPARE_DRAWS = 100  # random calibrations that may turn out to be known before a batch is left short
+
+
+def is_opening(situation: Situation) -> bool:
+    """Whether too few runs have ended for a model, or too few of them with a cost."""
+    past, succeeded = situation.state.past, 0
+    for result in (run.result for run in past):
+        if (succeeded := succeeded + (result.status == "ok")) >= FIRST_RUNS / 2:
+            break
+    enough = succeeded >= FIRST_RUNS / 2 and len(past) >= FIRST_RUNS * 0.75
+    return not (
+        enough or (succeeded and situation.progress > (0.1 if situation.state.searching else 0.9))
+    )
+
+
+def random_calibrations(problem: Problem, rng: Random) -> Iterator[Calibration]:
+    """Every other one lies near a start or the stated default, where there is one."""
+    space = problem.space
+    centres = [*problem.starts, *[space.default] * space.states_default]
+    while True:
+        yield space.sample(rng)
+        if centres:
+            yield _neighbour(space, rng.choice(centres), rng)
+
+
+def _neighbour(space: Space, centre: Calibration, rng: Random) -> Calibration:
+    """Redraw up to half of the parameters."""
+    redrawn = set(rng.sample(range(len(space)), 1 + rng.below(math.ceil(len(space) / 2))))
+    values = [None if i in redrawn else value for i, value in enumerate(centre)]
+    return space.complete(values, lambda parameter: parameter.sample(rng)) or space.sample(rng)
+
+
+def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
+    """The starts, the default and random calibrations. None if a small space has none left."""
+    state, rng = situation.state, batch.rng
+    problem, past = state.problem, list(state.past)[::-1]
+    worked = [p.run.calibration for p in past if p.result.status == "ok"]
+    worked = [c for c in worked if c not in batch.rejected]
+    bounds = [p.cost for p in past if isinstance(p.cost, Capped)]
+    horizon = HORIZON * (situation.limit.seconds or math.inf) if problem.timed else math.inf
+    cap = max(horizon, DEEPER * max(bounds, default=0) * (len(bounds) > len(worked)))
+    seconds = fmean(p.result.target_seconds for p in past) if past else 0
+    price = situation.price(1, seconds or HORIZON * (situation.limit.seconds or 0))
+    few = (problem.fidelity or problem.shows_progress) and state.searching  # cheaper ones follow
+    batch.size_for(
+        price,
+        FIRST_RUNS if situation.limit.seconds else max(3, int(price**-0.5 / 3)) if few else None,
+    )
+    size = math.ceil(batch.due / price)
+    asked = len(past) + len(state.backlog.runs)
+    pool = Random(state.key).sample(problem.instances, math.ceil((asked + size) ** POOL_GROWTH))
+    firsts = dict.fromkeys((*state.holders, *problem.starts, problem.space.default))
+    drawn: Iterator[Calibration] = chain(
+        (c for c in firsts if not batch.known[c]), random_calibrations(problem, rng)
+    )
+    pairs = ((pool[k % len(pool)], rng.seed()) for k in count(asked))
+    if not state.searching:  # the entrants meet on common pairs
+        entrants = state.entrants or [*dict.fromkeys((*worked, *firsts))][:FIRST_RUNS]
+        drawn, pairs = cycle(entrants), (pair for pair in pairs for _ in entrants)
+    for calibration, pair in islice(zip(drawn, pairs, strict=False), size + SPARE_DRAWS):
+        if not batch.full:
+            batch.add(Run(calibration, *pair, cap), price)
+    if worked and not (batch.prices or state.backlog.batches):
+        return None
+    failed = {p.run.calibration for p in past if p.result.failed}
+    answer = next(
+        (c for c in (*state.holders, *worked) if c in worked or (worked and c not in failed)), None
+    )
+    answer = answer if state.searching else state.decision.answer
+    return state.decision._replace(answer=answer, final=not state.searching)

@@ -1,0 +1,189 @@
+"""The race: which calibrations are tested with full runs, and on which instances and seeds.
+
+A calibration is *tested* once it has met a fair share of the instances, those first that decide
+the mean. A run under a short cap does not count for that.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cluster_tune.runs import Run
+from cluster_tune.space import Calibration, Random
+from cluster_tune.tuners.model.batch import Batch
+from cluster_tune.tuners.model.encoding import Array
+from cluster_tune.tuners.model.front import MOST_POINTS
+from cluster_tune.tuners.model.goal import Goal
+from cluster_tune.tuners.model.means import FEWEST_RUNS
+from cluster_tune.tuners.model.opening import DEEPER
+from cluster_tune.tuners.model.posterior import Posterior
+from cluster_tune.tuners.model.terms import Terms
+from cluster_tune.tuners.protocol import Problem
+
+SAMPLES = 64  # of the posterior, on which calibrations are compared
+CLEAR = 2.0  # standard deviations of a clear lead
+# Shares of the budget.
+TEST_SHARE = 0.03  # that makes a calibration tested where runs may fail; a third of it elsewhere
+FINAL_SHARE = 0.12  # at the end, which the race has to itself
+DEEPEST = 0.05  # that one run may take, by the end, to show how it ends
+LATE = 0.6  # after which the search is late
+# Shares of a batch that the race adds to its own: where runs go wrong, and where a holder is close.
+TROUBLE_SHARE, DUEL_SHARE = 0.6, 0.4
+
+
+def final_share(problem: Problem) -> float:
+    """It is larger where a calibration's own runs must show a constraint or a place on a front."""
+    return FINAL_SHARE * (2 if problem.objectives or problem.constraints else 1)
+
+
+def hoped_runs(problem: Problem, price: float) -> float:
+    """The runs that a finalist can count on. They decide its margin from a constraint's limit."""
+    return final_share(problem) / price / (12 if problem.objectives else 6)
+
+
+class Race:
+    """Its arrays have an entry for each calibration of the `pool`, and lists hold places in it."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        goal: Goal,
+        terms: Terms,
+        pool: Sequence[Calibration],
+        batch: Batch,
+    ) -> None:
+        self._goal, self._terms, self._batch, self.pool = goal, terms, batch, pool
+        self._table = posterior.table
+        self._problem = posterior.table.problem
+        state = batch.situation.state
+        self._measure, self.rows = posterior.first.measure, posterior.rows(pool)
+        self.holders = [pool.index(c) for c in state.holders if c in pool]
+        # The race hopes that a run which was cut short would have ended. The answer does not.
+        boldness = np.full(SAMPLES, 0.3 if self._problem.objectives else 1.0)
+        self._means, self.strict_means = posterior.judged(pool, boldness, False, True)
+        self.charges = goal.thrift * posterior.encoding.changes(posterior.encoding.points(pool))
+        self._count_tests()
+        waiting = Counter(r.calibration for r in state.backlog.runs if not (r.fidelity or r.stop))
+        self._waiting = np.array([waiting[calibration] for calibration in pool])
+        self._unplanned = (self._lacks - self._waiting * terms.race.typical).clip(0)
+        # The share of its test that each lacks. Those that were the answer need none.
+        self.lacking: Array = self._lacks / self._due
+        self.lacking[
+            [k for k, c in enumerate(pool) if k in self.holders or c == state.decision.answer]
+        ] = 0
+
+    def _count_tests(self) -> None:
+        """Find what a test is worth, and what each calibration lacks of it, by price."""
+        table, measure, problem, offer = self._table, self._measure, self._problem, self._terms.race
+        full, count = table.source == 0, len(table.rows) + 1  # the last is for those without a row
+        short = 1.5 * measure.size * measure.costs < offer.caps[table.setting * full]
+        told = full & ~(measure.open & short)
+        cover = np.bincount(table.row[told], offer.prices[table.setting[told]], count)[self.rows]
+        self.runs: Array = np.bincount(table.row[told], None, count)[self.rows]
+        fewest = FEWEST_RUNS + 3 if problem.constraints else 3
+        fewest = problem.most_pairs(min(fewest, max(1, int(final_share(problem) / offer.typical))))
+        share = (
+            TEST_SHARE
+            / (1 if measure.hanging else 3)
+            / math.sqrt(MOST_POINTS if problem.objectives else 1)
+        )
+        due = min(share, offer.prices.sum())
+        self._due = max(due, fewest * offer.typical)
+        self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
+
+    def _losses(self, runs: Array | float) -> Array:
+        result: Array = self._goal.losses(self._means, runs, self._goal.directions(SAMPLES))
+        return result + self.charges[:, None]
+
+    def lucky(self) -> list[Calibration]:
+        """Untested calibrations, each as often as it is the best of them in a sample."""
+        barred = np.where((self._lacks <= 0) | (self.rows < 0), np.inf, 0)
+        losses = self._losses(hoped_runs(self._problem, self._terms.race.typical))
+        return [self.pool[k] for k in (losses + barred[:, None]).argmin(0)]
+
+    def field(self, leaders: list[int], final: bool) -> tuple[list[int], float]:
+        """The finalists, the answer first, and the race's share of a batch during the search.
+
+        The rivals are those that promise to improve most on the `leaders`, for what they lack.
+        """
+        problem, ahead, typical = self._problem, self._batch.ahead, self._terms.race.typical
+        left, several = max(0, 1 - ahead), bool(problem.objectives)
+        more = min(hoped_runs(problem, typical), left / typical / 3)
+        losses = self._losses(0.6 * (self.runs + self._waiting)[:, None] + more + 1e-9)
+        lowest, lacking, finalists = losses[leaders].min(0), self._unplanned / self._due, [*leaders]
+        room = round(min(left, final_share(problem)) / self._due) if several else 2
+        for _ in range(max(1, room * final)):
+            gains = (lowest - losses).clip(0).mean(1) * (self._unplanned <= left)
+            if gains.max() <= 0:
+                break
+            # A test that has begun is given up only for a rival that promises clearly more.
+            reluctance = 2 if several else self._goal.doubt / gains.max()
+            finalists.append(int((gains / (1 + lacking * reluctance)).argmax()))
+            lowest = np.minimum(lowest, losses[finalists[-1]])
+        close = self._close(losses, finalists) if ahead >= LATE and not several else []
+        share = 4 * self._due + DUEL_SHARE * bool(close)
+        share += TROUBLE_SHARE * self._terms.trouble * min(1, ahead / LATE)
+        if (
+            self._measure.effort and leaders[0] in self.holders
+        ):  # its slow instances guide the search
+            share = max(share, self._needs(leaders[0]) / (self._batch.due or 1))
+        return list(dict.fromkeys(finalists + close)), share
+
+    def _close(self, losses: Array, finalists: list[int]) -> list[int]:
+        """The holders that are not clearly better or worse than the best other finalist."""
+        if not (others := [k for k in finalists if k not in self.holders]):
+            return []
+        leads = losses - losses[min(others, key=lambda k: losses[k].mean())]
+        return [k for k in self.holders if abs(leads[k].mean()) < CLEAR * leads[k].std()]
+
+    def _needs(self, k: int) -> float:
+        """The price of the runs that a finalist needs first. A holder needs only part of a test."""
+        return float(self._unplanned[k] - 0.6 * self._due * (self.lacking[k] == 0))
+
+    def run(self, finalists: list[int], price: float) -> None:
+        """Add runs of about this price to the batch.
+
+        They complete one finalist's test after another, and then go to whichever is least certain.
+        """
+        batch, measure, end = self._batch, self._measure, self._batch.price + price
+        certainty = measure.noise / np.append(measure.usual.effect.variance, 1)[self.rows]
+        certainty = self._waiting + (self.runs if self._problem.constraints else certainty)
+        needs = {k: self._needs(k) for k in finalists}
+        shared = {name for k in finalists for name, _ in batch.known[self.pool[k]]}
+        queues = {k: self._runs(k, shared) for k in finalists}
+        while queues and batch.price < end - 1e-9 and not batch.full:
+            k = min(queues, key=lambda k: (needs[k] if needs[k] > 0 else math.inf, certainty[k]))
+            if (paid := next(queues[k], None)) is None:
+                del queues[k]
+            else:
+                needs[k], certainty[k] = needs[k] - paid, certainty[k] + 1
+
+    def _runs(self, k: int, shared: set[str]) -> Iterator[float]:
+        """Adds a finalist's runs one after another, and yields their prices.
+
+        Runs that were cut short come first, under longer caps. Then come the instances of most
+        worth that it has met least, those first that are `shared`, with seeds common to all.
+        """
+        batch, problem, (caps, prices, worth) = self._batch, self._problem, self._terms.race
+        situation, calibration, met = batch.situation, self.pool[k], np.zeros(len(caps))
+        seconds = situation.limit.seconds if problem.timed else None
+        deepest = 0 if k in self.holders else DEEPEST * situation.progress**2 * (seconds or 1e300)
+        for (name, seed), bound in list(batch.known[calibration].items()):
+            i = self._table.instance_numbers[name]
+            met[i] += bound > 0
+            hopeful = self._terms.solved[i] or bound <= caps[i]
+            cap = max(caps[i], min(DEEPER * bound, deepest) if hopeful else 0)
+            if 0 < 1.5 * bound < cap:
+                price = prices[i] + situation.price(0, min(cap / 2, DEEPER * bound) * problem.timed)
+                if batch.add(Run(calibration, name, seed, cap), price):
+                    yield price
+        worth = worth * (1 + np.array([name in shared for name in problem.instances]))
+        most = 1 if problem.deterministic else math.inf
+        while (met < most).any():
+            i = int(np.argmax(np.where(met < most, worth / (0.2 + met), -1)))
+            met[i] += 1
+            seed = Random(situation.state.key, problem.instances[i], int(met[i])).seed()
+            if batch.add(self._terms.run(calibration, i, seed, caps[i], 0), prices[i]):
+                yield prices[i]

@@ -1,0 +1,166 @@
+"""On which instances runs are made, how soon they are stopped, and what that will cost."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster_tune.runs import Run, Stop
+from cluster_tune.space import Calibration
+from cluster_tune.tuners.model.encoding import Array
+from cluster_tune.tuners.model.opening import DEEPER, HORIZON, POOL_GROWTH
+from cluster_tune.tuners.model.posterior import Posterior
+from cluster_tune.tuners.model.state import Situation
+
+SLACK = 1.5  # standard deviations by which a proposal's cap lies above a good run
+FLOOR = 1.5  # mean good costs that are added to each cap, as less would save little
+WIDE = 3  # the horizon is so many times the good cost of a somewhat slow instance
+HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
+PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
+CHEAP = 0.3  # every run is priced higher by this share of the mean, or the cheapest would get all
+
+
+class Offer(NamedTuple):
+    """For each instance: a run's cap, its price, and its worth for that price."""
+
+    caps: Array
+    prices: Array
+    worth: Array
+
+    @property
+    def typical(self) -> float:
+        """The price of a run on an instance that is drawn by its worth."""
+        return float(self.worth @ self.prices / self.worth.sum()) if self.worth.any() else 1
+
+
+class Terms:
+    """An instance's *stake* is what a calibration better than the leaders could save on it.
+
+    `trouble` is the share of the stakes that lies where runs go wrong.
+    """
+
+    def __init__(self, situation: Situation, posterior: Posterior, leaders: Array) -> None:
+        """`leaders` are rows of the table."""
+        self._situation, self._posterior = situation, posterior
+        self._table, self._measure = table, measure = posterior.table, posterior.first.measure
+        answer = table.full_rows.get(situation.state.decision.answer or (), leaders[0])
+        scores, dangers = measure.usual.effect.mean, measure.risk.effect.mean
+        self._score, self._danger = scores[leaders].max(), dangers[leaders].max()
+        self._slowest = max(self._score, scores[answer])  # caps must let the answer's like finish
+        self._tries, self._every = table.by_setting(None), np.arange(table.instances)
+        self._tried = self._tries[self._every] > 0
+        self.solved: Array = table.by_setting(measure.finished)[self._every] > 0
+        numbers, names = {key: k for k, key in enumerate(table.settings)}, table.problem.instances
+        # For each rung, each instance's setting, or −1 while it has no reading there.
+        rungs = range(len(table.rungs))
+        self._settings = np.array([[numbers.get((k, name), -1) for name in names] for k in rungs])
+        self._stakes = self._find_stakes(leaders, answer)
+        good = self._cost(self._every, self._score)
+        self._usual = float(good[self.solved].mean())
+        least = HORIZON * ((table.problem.timed and situation.limit.seconds) or math.inf)
+        wide = min(WIDE * np.quantile(good[self._tried], 0.6), 20 * least)
+        # The longest cap on an unsolved instance. Other caps grow beyond it with the progress.
+        self._horizon = max(least, wide, 2 * self._usual)
+        self._longest = self._horizon * (1 + DEEPER * situation.progress)
+        self.race = self._for_race()
+
+    def _find_stakes(self, leaders: Array, answer: int) -> Array:
+        table, measure, solved = self._table, self._measure, self.solved
+        usual = np.ones(table.instances)
+        if not table.problem.relative:
+            models = [self._posterior.means[name] for name in table.names]
+            scores = [model.measure.usual.effect.mean[leaders].mean() for model in models]
+            steps = np.array([m.steps(s, self._every) for m, s in zip(models, scores, strict=True)])
+            usual[solved] = (steps[:, solved].T / steps[:, solved].mean(1)).mean(1)
+        # The answer's own runs show where it goes wrong. Elsewhere the others' speak for it.
+        known = table.by_setting(measure.finished)[table.setting] > 0
+        wrong = np.where(known, measure.straggled * ~measure.finished, 1)
+        weights = np.where(table.row == answer, 1, 0.2)
+        share = table.by_setting(weights * wrong) / (table.by_setting(weights) + 0.3)
+        # An unsolved instance may hold a large gain, but less probably with every try.
+        hope = np.where(solved, 1, 1 / (1 + self._tries[self._every] / PATIENCE))
+        heavy = HEAVIEST * share[self._every] ** 2 * hope * measure.effort
+        self.trouble = float(heavy.sum() / (heavy + usual)[self._tried].sum())
+        return np.asarray(usual * hope + heavy)
+
+    def _cost(self, settings: Array, score: float, slack: float = 0) -> Array:
+        """The cost that lies `slack` standard deviations above a score's usual one."""
+        measure, level = self._measure, self._measure.usual.level
+        values = level.mean + score + slack * np.sqrt(measure.noises + level.variance)
+        return measure.size * measure.scale.mean(values[settings], np.full(1, 1e-6), settings)
+
+    def _prices(self, rung: int, caps: Array, score: float) -> tuple[Array, Array]:
+        """For each instance, the price of a run with this score, and its chance of ending."""
+        table, problem, settings = self._table, self._table.problem, self._settings[rung]
+        known, portion = np.where(settings < 0, self._every, settings), table.rungs[rung]
+        alike = table.seconds[table.source == rung]
+        usual = alike.mean() if len(alike) else portion * table.seconds[table.source == 0].mean()
+        own = (table.by_setting(table.seconds) / self._tries.clip(1))[known]
+        seconds = np.where((settings >= 0) & (self._tries[known] > 0), own, usual)
+        ending = np.ones(len(known))
+        if self._measure.effort:
+            limits = np.minimum(caps if problem.capping else np.inf, problem.cutoff or 1e30)
+            plain, odd = self._posterior.first.outcomes(score, known, np.asarray(limits))
+            chances = self._posterior.first.chances(self._danger, known)[:, None]
+            (costs, stopped), ending = (plain + chances * (odd - plain)).T, 1 - plain[:, 1]
+            if problem.timed:
+                seconds = costs + stopped * limits * (limits < 1e30)
+                seconds *= np.where(settings < 0, portion, 1)
+        passing = 1 if problem.fidelity else 1 + (1 / portion - 1) * table.passing
+        return passing * self._situation.price(portion, seconds).clip(1e-12), ending
+
+    def for_search(self, rung: int) -> Offer:
+        """Short runs, on a pool of instances that grows so slowly that each is met often."""
+        table, settings = self._table, self._settings[rung]
+        caps = self._cost(np.where(settings < 0, self._every, settings), self._slowest, SLACK)
+        # With a budget in runs, a short cap saves nothing of it, and only hides the cost.
+        caps = (caps + FLOOR * self._usual) * (1 if self._horizon < math.inf else DEEPER)
+        caps = np.minimum(caps, np.where(self.solved, self._longest, self._horizon))
+        prices, ending = self._prices(rung, caps, self._score + 0.5)
+        pool = np.isin(self._every, table.family[table.setting])
+        missing = math.ceil((len(table.rows) * len(table.row)) ** (POOL_GROWTH / 2)) - pool.sum()
+        pool[self._posterior.rng.permutation(np.flatnonzero(~pool))[: max(0, missing)]] = True
+        telling = np.where(self.solved, np.minimum(1, 0.05 + 2 * ending), 1)
+        worth = pool * self._stakes * telling / (prices + CHEAP * prices[pool].mean())
+        if rung and not table.problem.fidelity:  # a `Stop` needs runs to compare with
+            worth *= settings >= 0
+        return Offer(caps, prices, worth)
+
+    def _for_race(self) -> Offer:
+        """Full runs under long caps, on all instances."""
+        caps = self._cost(self._every, self._slowest, 2 * SLACK) * self.solved
+        caps = caps.clip(self._longest)
+        prices, _ = self._prices(0, caps, self._score)
+        worth = self._stakes / np.sqrt(prices + CHEAP * prices[self.solved].mean())
+        return Offer(caps, prices, worth)
+
+    def shares(self, offers: list[Offer], points: Array) -> Array:
+        """The share of the search for each rung: by what its runs reveal for their price."""
+        measure, sources = self._measure, self._table.setting_source
+        if len(offers) == 1:
+            return np.ones(1)
+        noises = np.bincount(sources, self._tries * measure.noises, len(offers)) + measure.noise
+        noises /= np.bincount(sources, self._tries, len(offers)) + 1
+        prices = np.array([offer.typical for offer in offers])
+        features = self._posterior.encoding.features(points)
+        revealed = measure.usual.process.revealed(*features, noises, prices / prices[0])
+        worth = (revealed / (revealed.max() or 1) + 1e-6) ** 2 * [o.worth.any() for o in offers]
+        return np.asarray(worth / worth.sum())
+
+    def run(self, calibration: Calibration, instance: int, seed: int, cap: float, rung: int) -> Run:
+        """A run on a rung. One that shows its progress goes on only while it is the best by far."""
+        table, problem = self._table, self._table.problem
+        limit = cap if self._measure.effort else None
+        run = Run(calibration, problem.instances[instance], seed, limit)
+        if not rung:
+            return run
+        if problem.fidelity:
+            fidelity = float(f"{problem.fidelity[1] * table.rungs[rung]:.6g}")
+            whole = isinstance(sum(problem.fidelity), int)
+            return run._replace(fidelity=round(fidelity) if whole else fidelity)
+        full, curve = table.efforts[run.instance], []
+        for k in range(rung, 0, -1):
+            if len(costs := table.values[table.setting == self._settings[k][instance], 0]):
+                bar = float(2 * costs.min() - np.quantile(costs, 0.25))
+                curve.append((table.rungs[k] * full, bar * table.signs["cost"]))
+        return run._replace(stop=Stop(tuple(curve), full))
