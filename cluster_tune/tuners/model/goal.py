@@ -41,7 +41,8 @@ class Goal:
             allowed = charges <= max(np.quantile(charges, GOOD), 0.1)
             self._frame = front.Frame(self.points(known)[allowed, 0])
         penalty = abs(posterior.penalty or 0)
-        self._unit = first.step() + float(np.quantile(known[FAILURES], 0.1)) * penalty
+        risk = float(np.quantile(known[FAILURES], 0.1)) * penalty
+        self._unit = first.step() + risk
         self.failure = max(FAILURE_COST, penalty / self._unit)  # the loss if every run fails
         self._known = self.losses(known, np.inf, self.directions(64 if self._several else 1))
         ranks = self._known.argsort(0).argsort(0).min(1)
@@ -50,7 +51,9 @@ class Goal:
         if not self._several:
             losses = self.objective(posterior.judged(self.ranked[:16], np.ones(16), False)[0])
             self.doubt = float(np.median((losses - np.median(losses, 0)).std(1)))
-            self.thrift = THRIFT * self.doubt * table.problem.space.states_default
+            # Where failures decide the mean, each change may also bring one that no run has shown.
+            thrift = THRIFT * (1 + 3 * risk / self._unit)
+            self.thrift = thrift * self.doubt * table.problem.space.states_default
 
     def leaders(self) -> Array:
         """The row of the best calibration with full runs, for each direction of a front."""

@@ -53,4 +53,6 @@ def _plan(situation: Situation, table: Table, batch: Batch) -> Decision:
     if state.searching and not batch.full:
         proposer.propose(batch.rng.choice([*nominees[:1], goal.ranked[0]]), race.lucky())
     field = [pool[k] for k in finalists]
-    return Decision(pool[leaders[0]], outputs, field, debt, final, posterior.fits)
+    return Decision(
+        pool[leaders[0]], outputs, field, debt, proposer.screened, final, posterior.fits
+    )

@@ -14,7 +14,7 @@ from cluster_tune.tuners.model.goal import Goal
 from cluster_tune.tuners.model.opening import SPARE_DRAWS, random_calibrations
 from cluster_tune.tuners.model.posterior import Posterior
 from cluster_tune.tuners.model.race import LATE, SAMPLES, final_share, hoped_runs
-from cluster_tune.tuners.model.screening import screens
+from cluster_tune.tuners.model.screening import applied, screens
 from cluster_tune.tuners.model.search import Search
 from cluster_tune.tuners.model.table import MOST_ROWS
 from cluster_tune.tuners.model.terms import Terms
@@ -22,7 +22,7 @@ from cluster_tune.tuners.model.terms import Terms
 BOLDNESS = (0.3, 1.5)  # of a proposal's function; plain Thompson sampling has 1
 AGAIN = 0.2  # the share of proposals that give a lucky calibration a second look
 LOCAL = 3.0  # the higher, the fewer proposals are held near the best calibration
-SCREENED, MORE_PASSES = 0.8, 5  # the share of screens, and their further passes where runs go wrong
+SCREENED, MORE_PASSES = 0.7, 5  # the share of screens, and their further passes where runs go wrong
 SEED_USES = 6  # runs of a batch that share a seed on one instance
 OPTIMA = 24  # sampled optima, whose centre is a nominee
 
@@ -39,6 +39,7 @@ class Proposer:
         finalists = batch.situation.state.decision.finalists
         self._starts = encoding.points([*goal.ranked, *finalists, *islice(self._strangers, 6)])
         self._search = Search(encoding, posterior.relevance, self._starts, self._rng)
+        self.screened = batch.situation.state.decision.screened
         self._uses = Counter[int]()
         self._hoped = hoped_runs(self._problem, terms.race.typical)
         self.offers = [terms.for_search(rung) for rung in range(len(posterior.table.rungs))]
@@ -72,11 +73,11 @@ class Proposer:
         wanted = lucky[: rng.binomial(count - 1, AGAIN)]
         wanted += (c for c in (*problem.starts, problem.space.default) if not batch.known[c])
         if problem.space.states_default and batch.ahead < LATE:
-            tried = (c for c in batch.known if batch.known[c])
-            passes = 1 + MORE_PASSES * self._terms.trouble
-            wanted += islice(
-                screens(problem.space, tried, round(passes), batch.rng), math.ceil(SCREENED * count)
-            )
+            passes = round(1 + MORE_PASSES * self._terms.trouble)
+            every = screens(problem.space, passes, Random(batch.situation.state.key, "screens"))
+            for screen in islice(every, self.screened, self.screened + math.ceil(SCREENED * count)):
+                wanted.append(applied(problem.space, screen, centre))
+                self.screened += 1
         self._run(wanted, chances, prices)
         # A deterministic target may have too few instances for a proposal's runs.
         for _ in range(4):

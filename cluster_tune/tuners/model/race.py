@@ -7,6 +7,7 @@ the mean. A run under a short cap does not count for that.
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -27,7 +28,7 @@ CLEAR = 2.0  # standard deviations of a clear lead
 # Shares of the budget.
 TEST_SHARE = 0.03  # that makes a calibration tested where runs may fail; a third of it elsewhere
 FINAL_SHARE = 0.12  # at the end, which the race has to itself
-DEEPEST = 0.05  # that one run may take, by the end, to show how it ends
+DEEPEST = 0.02  # that one run may take, by the end, to show how it ends
 LATE = 0.6  # after which the search is late
 # Shares of a batch that the race adds to its own: where runs go wrong, and where a holder is close.
 TROUBLE_SHARE, DUEL_SHARE = 0.6, 0.4
@@ -89,6 +90,14 @@ class Race:
             / (1 if measure.hanging else 3)
             / math.sqrt(MOST_POINTS if problem.objectives else 1)
         )
+        if measure.hanging:  # a rival must also have had most of the answer's chances to fail
+            answer = self._batch.situation.state.decision.answer
+            own = (
+                cover[self.pool.index(answer)]
+                if answer in self.pool and not problem.objectives
+                else 0
+            )
+            share = np.clip(0.8 * own, share, 2 * share)
         due = min(share, offer.prices.sum())
         self._due = max(due, fewest * offer.typical)
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
@@ -123,7 +132,7 @@ class Race:
             finalists.append(int((gains / (1 + lacking * reluctance)).argmax()))
             lowest = np.minimum(lowest, losses[finalists[-1]])
         close = self._close(losses, finalists) if ahead >= LATE and not several else []
-        share = 4 * self._due + DUEL_SHARE * bool(close)
+        share = 4 * min(self._due, TEST_SHARE) + DUEL_SHARE * bool(close)
         share += TROUBLE_SHARE * self._terms.trouble * min(1, ahead / LATE)
         if (
             self._measure.effort and leaders[0] in self.holders
@@ -145,13 +154,19 @@ class Race:
     def run(self, finalists: list[int], price: float) -> None:
         """Add runs of about this price to the batch.
 
-        They complete one finalist's test after another, and then go to whichever is least certain.
+        Runs that were cut short are made again first. New runs complete one finalist's test after
+        another, and then go to whichever is least certain.
         """
         batch, measure, end = self._batch, self._measure, self._batch.price + price
+        if price <= 0 or batch.full:
+            return
         certainty = measure.noise / np.append(measure.usual.effect.variance, 1)[self.rows]
         certainty = self._waiting + (self.runs if self._problem.constraints else certainty)
         needs = {k: self._needs(k) for k in finalists}
         shared = {name for k in finalists for name, _ in batch.known[self.pool[k]]}
+        for _ in chain.from_iterable(map(self._again, finalists)):
+            if batch.price >= end or batch.full:
+                return
         queues = {k: self._runs(k, shared) for k in finalists}
         while queues and batch.price < end - 1e-9 and not batch.full:
             k = min(queues, key=lambda k: (needs[k] if needs[k] > 0 else math.inf, certainty[k]))
@@ -160,25 +175,30 @@ class Race:
             else:
                 needs[k], certainty[k] = needs[k] - paid, certainty[k] + 1
 
-    def _runs(self, k: int, shared: set[str]) -> Iterator[float]:
-        """Adds a finalist's runs one after another, and yields their prices.
+    def _again(self, k: int) -> Iterator[None]:
+        """Adds, one at a time, a finalist's runs that were cut short, under longer caps."""
+        batch, problem, (caps, prices, _) = self._batch, self._problem, self._terms.race
+        situation, seconds = batch.situation, problem.timed and batch.situation.limit.seconds
+        deepest = 0 if k in self.holders else DEEPEST * situation.progress * (seconds or 1e300)
+        for (name, seed), bound in list(batch.known[self.pool[k]].items()):
+            i = self._table.instance_numbers[name]
+            hopeful = self._terms.solved[i] or bound <= caps[i]
+            cap = max(caps[i], min(DEEPER * bound, deepest) if hopeful else 0)
+            if 0 < 2 * bound < cap:
+                longer = situation.price(0, min(cap / 2, DEEPER * bound) * problem.timed)
+                if batch.add(Run(self.pool[k], name, seed, cap), prices[i] + longer):
+                    yield
 
-        Runs that were cut short come first, under longer caps. Then come the instances of most
-        worth that it has met least, those first that are `shared`, with seeds common to all.
+    def _runs(self, k: int, shared: set[str]) -> Iterator[float]:
+        """Adds a finalist's new runs one after another, and yields their prices.
+
+        They are on the instances of most worth that it has met least, those first that are
+        `shared`, and have seeds that are common to all finalists.
         """
         batch, problem, (caps, prices, worth) = self._batch, self._problem, self._terms.race
         situation, calibration, met = batch.situation, self.pool[k], np.zeros(len(caps))
-        seconds = situation.limit.seconds if problem.timed else None
-        deepest = 0 if k in self.holders else DEEPEST * situation.progress**2 * (seconds or 1e300)
-        for (name, seed), bound in list(batch.known[calibration].items()):
-            i = self._table.instance_numbers[name]
-            met[i] += bound > 0
-            hopeful = self._terms.solved[i] or bound <= caps[i]
-            cap = max(caps[i], min(DEEPER * bound, deepest) if hopeful else 0)
-            if 0 < 1.5 * bound < cap:
-                price = prices[i] + situation.price(0, min(cap / 2, DEEPER * bound) * problem.timed)
-                if batch.add(Run(calibration, name, seed, cap), price):
-                    yield price
+        for (name, _), bound in batch.known[calibration].items():
+            met[self._table.instance_numbers[name]] += bound > 0
         worth = worth * (1 + np.array([name in shared for name in problem.instances]))
         most = 1 if problem.deterministic else math.inf
         while (met < most).any():

@@ -1,55 +1,39 @@
-"""Tries every part of every parameter's range near the default, a few changes at a time.
+"""Tries every part of every parameter's range, a few changes at a time.
 
-From a solver's default, one or two changes often carry all the gain, and no model can foresee them.
+One or two changes of a solver's default often carry all the gain, and no model can foresee them.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterator
 
 from cluster_tune.space import Calibration, Parameter, Random, Space
 
 PARTS = 3  # of a scale
-CHANGES, PASS_LENGTH = 4, 40  # the most in one calibration, and the calibrations of a short pass
+CHANGES = 4  # in one calibration of the first pass
+PASS_LENGTH = 40  # later passes make as few changes at a time as keeps them this short
+
+Screen = list[tuple[int, float]]  # some parameters, each with a place on its scale
 
 
-def _parts(parameter: Parameter) -> int:
-    return (
-        len(parameter.values)
-        if parameter.kind == "categorical"
-        else min(PARTS, len(parameter.values) or PARTS)
-    )
+def screens(space: Space, passes: int, rng: Random) -> Iterator[Screen]:
+    """The changes to make together, in passes that each make every change from the default once."""
+    for later in range(passes):
+        moves: Screen = []
+        for i in rng.shuffled(range(len(space))):
+            parameter, default = space.parameters[i], space.default[i]
+            listed = len(parameter.values)
+            parts = listed if parameter.kind == "categorical" else min(PARTS, listed or PARTS)
+            places = ((k + rng.uniform()) / parts for k in rng.shuffled(range(parts)))
+            moves += [(i, u) for u in places if default not in (None, parameter.from_unit(u))]
+        size = min(CHANGES, 1 + len(moves) // PASS_LENGTH) if later else CHANGES
+        longest = max((len(parameter.values) for parameter in space.parameters), default=0)
+        count = min(len(moves), max(math.ceil(len(moves) / size), longest, PARTS))
+        yield from (moves[k::count] for k in range(count))
 
 
-def screens(
-    space: Space, tried: Iterable[Calibration], passes: int, rng: Random
-) -> Iterator[Calibration]:
-    """Neighbours of the default, until `passes` of them have made each change.
-
-    After the first pass each makes as few changes as lets a pass stay short.
-    """
-    parameters = space.parameters
-    default = space.default
-    parts = list(map(_parts, space.parameters))
-    active = [i for i, value in enumerate(default) if value is not None and not parameters[i].fixed]
-    moves = [(i, k) for i in active for k in range(parts[i])]
-    moves = [
-        (i, k) for i, k in moves if parameters[i].from_unit((k + 0.5) / parts[i]) != default[i]
-    ]
-    uses = Counter[tuple[int, int]]()
-    for other in tried:
-        changed = [i for i in active if other[i] != default[i] and other[i] is not None]
-        if len(changed) <= CHANGES:
-            uses.update(
-                (i, min(int(parameters[i].to_unit(other[i]) * parts[i]), parts[i] - 1))
-                for i in changed
-            )
-    while due := sorted(
-        (move for move in rng.shuffled(moves) if uses[move] < passes), key=uses.__getitem__
-    ):
-        size = min(CHANGES, 1 + len(moves) // PASS_LENGTH) if uses[due[0]] else CHANGES
-        found, chosen = default, dict(due[size - 1 :: -1])
-        uses.update(chosen.items())
-        for i, k in chosen.items():
-            value = parameters[i].from_unit((k + rng.uniform()) / parts[i])
-            found = space.changed(found, i, value, Parameter.usual) or found
-        yield found
+def applied(space: Space, screen: Screen, calibration: Calibration) -> Calibration:
+    """With those of the changes that the rules allow."""
+    for i, place in screen:
+        value = space.parameters[i].from_unit(place)
+        calibration = space.changed(calibration, i, value, Parameter.usual) or calibration
+    return calibration

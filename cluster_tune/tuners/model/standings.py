@@ -27,9 +27,9 @@ class Standings:
         self._means = {name: samples.mean(1) for name, samples in race.strict_means.items()}
         measure, count = posterior.first.measure, len(self._table.rows) + 1
         self._runs = np.bincount(self._table.row, measure.finished, count)[race.rows].astype(int)
-        # One that is not tested must lead clearly, and even if its next run fails.
+        # One that is not tested must lead even if its next run fails.
         failure = goal.failure / (race.runs + 1) * bool(measure.hanging)
-        self._charges = (race.charges + race.lacking * (CLEAR * goal.doubt + failure))[:, None]
+        self._charges = (race.charges + race.lacking * failure)[:, None]
         self._estimate = cache(self._estimated)
 
     def _estimated(self, k: int, name: str) -> Estimate:
@@ -98,7 +98,10 @@ class Standings:
         losses = self._goal.objective(self._race.strict_means) + self._charges
         means = losses.mean(1)
         doubts = (losses - np.median(losses[sorted(feasible, key=means.__getitem__)[:5]], 0)).std(1)
-        best = min(feasible, key=(means + CAUTION * doubts).__getitem__)
+        cautious = means + (CAUTION + CLEAR * self._race.lacking) * doubts.clip(
+            self._goal.doubt * self._race.lacking
+        )
+        best = min(feasible, key=cautious.__getitem__)
         for holder in reversed(holders):
             leads = losses[holder] - losses[best]
             if holder in feasible and leads.mean() <= TO_UNSEAT * leads.std():

@@ -20,6 +20,7 @@ class Decision(NamedTuple):
     outputs: Mapping[str, Any] = {}  # as `Tuner.outputs` gives them
     finalists: Sequence[Calibration] = ()  # those that are in the race
     debt: float = 0.0  # the share of the budget by which the race has overdrawn its own
+    screened: int = 0  # the screens that have been proposed
     final: bool = False  # whether all that is left of the budget goes to the race
     fits: Mapping[str, Any] = {}  # the models' hyperparameters, as JSON
 

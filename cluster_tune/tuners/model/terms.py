@@ -13,8 +13,8 @@ from cluster_tune.tuners.model.posterior import Posterior
 from cluster_tune.tuners.model.state import Situation
 
 SLACK = 1.5  # standard deviations by which a proposal's cap lies above a good run
-FLOOR = 1.5  # mean good costs that are added to each cap, as less would save little
-WIDE = 3  # the horizon is so many times the good cost of a somewhat slow instance
+FLOOR = 1.0  # mean good costs that are added to each cap, as less would save little
+WIDE = 2  # the horizon is so many times the good cost of a somewhat slow instance
 HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
 PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
 CHEAP = 0.3  # every run is priced higher by this share of the mean, or the cheapest would get all
