@@ -1,6 +1,6 @@
 """Tunes each measured problem once a seed, and prints the geometric mean of the scores.
 
-DATA holds a folder for each problem; docs/running-time.md says where they come from.
+DATA holds a folder for each problem; docs/comparisons.md says where they come from.
 """
 
 import argparse
@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
+from benchmarks.measured import live, made_up
 from benchmarks.measured.problem import Measured
 from benchmarks.measured.running_times import spear, workloads
 from benchmarks.measured.with_irace import irace
@@ -25,11 +26,15 @@ PROBLEMS = {
     "lrzip": partial(workloads, name="lrzip", seconds=1000, cutoff=120),
     "xgboost": xgboost,
     "xgboost-short": partial(xgboost, runs=300),
+    "hangs": made_up.hangs,
+    "edge": made_up.edge,
+    "glpsol": live.glpsol,
+    "toulbar2": live.toulbar2,
 }
 
 
 def score(problem: Measured, tuner: str, seed: int, options: argparse.Namespace) -> float:
-    job = problem.job(tuner, seed, options.features and bool(problem.features))
+    job = problem.job(tuner, seed)
     if tuner == "irace":
         return problem.score(irace(job, problem.perform, options.rscript)[0])
     (driver,) = simulate(replace(job, look_ahead=False), problem.perform, controls=False).drivers
@@ -42,13 +47,13 @@ def main() -> None:
     parser.add_argument("problems", nargs="*", default=PROBLEMS, help=", ".join(PROBLEMS))
     parser.add_argument("--tuner", default="model", help="one of ours, or irace")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--features", action="store_true", help="give the instances' features")
+    parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--rscript", default="Rscript", help="of an R that has irace")
     options = parser.parse_args()
     for name in options.problems:
         problem = PROBLEMS[name](options.data)
         try:
-            seeds = range(1, options.seeds + 1)
+            seeds = range(options.first_seed, options.first_seed + options.seeds)
             scores = [max(score(problem, options.tuner, seed, options), 0.1) for seed in seeds]
         except RuntimeError as error:
             print(f"{name}: {error}")

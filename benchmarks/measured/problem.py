@@ -1,7 +1,7 @@
 """A problem whose runs are looked up rather than made."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from cluster_tune.job import Budget, Entry, Function, Instance, Job, Target
 from cluster_tune.runs import Result, Run
@@ -23,7 +23,6 @@ class Measured:
     score: Callable[[Calibration], float]  # lower is better
     cutoff: float | None = None  # given if the cost is the running time, which `means` has as PAR10
     deterministic: bool = False
-    features: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
     def perform(self, run: Run) -> Result:
         metrics = dict(self.measure(run.calibration, run.instance, run.seed))
@@ -34,12 +33,12 @@ class Measured:
             return Result(cost, "ok", cost, cost, cost, metrics=metrics)
         return Result(None, "capped" if run.cap else "timeout", limit, limit, limit)
 
-    def job(self, tuner: str = "model", seed: int = 1, features: bool = False) -> Job:
+    def job(self, tuner: str = "model", seed: int = 1) -> Job:
         target = Target(Function("measured"), ".", deterministic=self.deterministic)
         if self.cutoff is not None:
             program = Function("measured", cost="cpu-time")
             limits = {"cutoff": self.cutoff, "failure_cost": PAR * self.cutoff}
             target = replace(target, program=program, capping=True, **limits)
-        train = (Instance(i, i, features=self.features[i] if features else ()) for i in self.train)
+        train = (Instance(i, i) for i in self.train)
         entries = (Entry(tuner, tuner),)
         return Job("measured", target, self.space, tuple(train), self.budget, entries, seed=seed)

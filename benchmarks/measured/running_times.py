@@ -95,9 +95,7 @@ def spear(data: Path, seconds: float = 18_000, cutoff: float = 300) -> Measured:
     ]
     space = Space(map(_as_measured, parameters, zip(*calibrations, strict=True)))
     times = pd.read_csv(folder / "results.csv", header=None, index_col=0)
-    problem = from_table(space, calibrations, {"cost": times.to_numpy().T}, cutoff, seconds, True)
-    features = pd.read_csv(folder / "features.csv", index_col=0).loc[times.index].to_numpy(float)
-    return replace(problem, features={str(i): tuple(row) for i, row in enumerate(features)})
+    return from_table(space, calibrations, {"cost": times.to_numpy().T}, cutoff, seconds, True)
 
 
 def _as_measured(parameter: Parameter, column: Sequence[Value]) -> Parameter:

@@ -51,15 +51,15 @@ def bowl(calibration, instance):
 
 @pytest.mark.parametrize("cutoff", [CUTOFF, None])
 def test_it_goes_far_from_a_poor_default_within_its_seconds(cutoff):
-    driver = drive(timed(budget=600, cutoff=cutoff), solver(bowl, cutoff=cutoff))
+    driver = drive(timed(budget=400, cutoff=cutoff), solver(bowl, cutoff=cutoff))
     assert quality(driver.answer) < 0.1 < 1 < quality(MIXED.default)
-    assert 600 <= driver.account.seconds < 612
+    assert 400 <= driver.account.seconds < 412
     assert any(result.status == "capped" for result in driver.log.results.values())
 
 
 def test_it_finds_the_one_change_that_solves_the_hard_instances():
     def median(calibration, instance):
-        hard = instance % 5 == 0 and calibration != (0, 0, 0, 4, 0, 0)
+        hard = instance % 5 == 0 and (calibration[3] != 4 or calibration[0])
         return 1000 if hard else 0.3
 
     driver = drive(timed(LISTS, 400), solver(median))
@@ -138,7 +138,7 @@ def test_a_resume_keeps_every_run_though_their_order_was_free():
 
 def test_slow_runs_leave_no_slot_idle():
     perform = solver(lambda c, i: bowl(c, i) * 1.1**i, noise=0.7)
-    assert simulate(timed(budget=8000), perform, 24, controls=False).speed_up > 21
+    assert simulate(timed(budget=4000), perform, 24, controls=False).speed_up > 21
 
 
 def test_a_small_deterministic_space_is_solved_exactly():
@@ -189,3 +189,15 @@ def test_a_raised_budget_goes_back_to_searching():
     drive(job, solver(bowl), 4, log, [job.budget, Budget(seconds=180)])
     phases = [phase for _, phase in log.charged[first.id][first.spent :]]
     assert phases.count("search") > len(phases) / 4
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_it_nears_the_edge_where_a_faster_setting_hangs_and_does_not_cross_it(seed):
+    space = Space([Parameter(name, "real", low=0, high=1, default=0.1) for name in "gab"])
+
+    def perform(run):
+        greed = run.calibration[0]
+        hangs = greed > 0.6 and random.Random(run.seed).random() < 0.15
+        return solver(lambda c, i: 1e9 if hangs else (1 + i / 10) * math.exp(-2 * greed))(run)
+
+    assert 0.3 < drive(timed(space, 1000, seed=seed), perform).answer[0] <= 0.6

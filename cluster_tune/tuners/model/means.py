@@ -46,7 +46,7 @@ class Means:
         self._own = (measure.known | measure.failed) & (table.source == 0)
         self.seen = np.bincount(table.setting[self._own & ~measure.open], None, table.instances) > 0
         self._own[self._own] = self.seen[table.setting[self._own]]
-        scores, dangers = measure.usual.effect.mean, measure.risk.effect.mean
+        scores, dangers = measure.scores, measure.risk.effect.mean
         self._scores = np.linspace(scores.min() - 2, scores.max() + 1, KNOTS[0])
         self._dangers = np.linspace(dangers.min() - 2, dangers.max() + 2, KNOTS[1])
         self.instances = np.flatnonzero(self.seen)
@@ -117,7 +117,7 @@ class Means:
     def _expected(self, rows: Array, columns: Array) -> tuple[Array, Array, Array]:
         """For rows on the seen instances: a usual run's outcome, a straggler's, and any run's."""
         measure = self.measure
-        i, s = _between(self._scores, measure.usual.effect.mean[rows])
+        i, s = _between(self._scores, measure.scores[rows])
         j, t = _between(self._dangers, measure.risk.effect.mean[rows])
         usual, odd = (
             o[i, columns] + s[..., None] * (o[i + 1, columns] - o[i, columns])
@@ -172,7 +172,7 @@ class Means:
         """Some rising means, and for each the deviation of one run from its instance's mean."""
         table, readings = self.measure.table, np.flatnonzero(self._own)
         columns, found, expected = self._observed(readings)
-        below, _ = _between(self._scores, self.measure.usual.effect.mean[table.row[readings]])
+        below, _ = _between(self._scores, self.measure.scores[table.row[readings]])
         errors = (found - expected)[:, 0] / np.abs(self._slopes[below, columns]).clip(1e-100)
         variance = max(float(np.mean(errors**2)), float(self.measure.spreads.min()) ** 2)
         danger = np.full(KNOTS[0], np.median(self.measure.risk.effect.mean))

@@ -14,9 +14,10 @@ from scipy.special import expit, log_ndtr, ndtr
 from cluster_tune.tuners.model.encoding import Array
 from cluster_tune.tuners.model.latent import Fits, Latent
 from cluster_tune.tuners.model.opening import DEEPER
-from cluster_tune.tuners.model.process import Rows
+from cluster_tune.tuners.model.process import Functions, Rows
 from cluster_tune.tuners.model.scales import GOOD, Scale, logarithmic, quantiles, scales
 from cluster_tune.tuners.model.table import CUT, FAILED, FINISHED, Table
+from cluster_tune.tuners.model.tail import LIGHT, Tail, hidden
 
 ROUNDS, PASSES = 3, 3  # of pooling, and over the readings before each
 TAIL = 1.2  # the mean of the exponential excess of a straggler that finishes
@@ -68,6 +69,10 @@ class Measure:
         # A straggler that outlasted its cap may still end. That is likelier the further the cutoff.
         longest = self.size * (costs * self.cut * self.straggled).max()
         self.proven = 1 if self.failed.any() else min(1, DEEPER * longest / cutoff)
+        self._tail: Tail | None = None
+        self.scores: Array = self.usual.effect.mean
+        if not effort:
+            self._add_tail(rows, fits.setdefault("tail", {}))
         self.spreads = np.sqrt(self.noises + luck)  # of a usual run, in each setting
         rare = max(self.risk.level.prior[0][0] + np.median(self.risk.effect.mean), RARE - 0.5)
         learnt = {"rare": rare, "noise": self.noise, "hanging": self.hanging}
@@ -86,6 +91,28 @@ class Measure:
                 self._propagate(learning=bool(later))
             self.usual.pool(later)
             self.risk.pool(later, flat=not self.straggles)
+
+    def _add_tail(self, rows: Rows, fits: Fits) -> None:
+        expected, weights = (
+            self.usual.predicted()[0],
+            self._weights * self.known * (1 - self.straggled),
+        )
+        excess = hidden(self.scale, self._values, expected)
+        heavy = np.log1p(np.average(excess, weights=weights + 1e-12))
+        enough = len(excess) >= 4 * len(rows.encoding.free)
+        if enough and heavy > LIGHT * self.scale.width * np.std(
+            (self._values - expected)[self.known]
+        ):
+            self._tail = tail = Tail(self.table, rows, excess, weights + 1e-12, fits)
+            self.scores = self.scores + tail.charge(tail.latent.effect.mean) / self.scale.width
+
+    def functions(self, boldness: Array, rng: np.random.Generator) -> list[Functions]:
+        """`Process.functions` for the scores, and for the dangers."""
+        usual, risk = (latent.functions(boldness, rng) for latent in (self.usual, self.risk))
+        if not (tail := self._tail):
+            return [usual, risk]
+        effects, width = tail.latent.functions(boldness, rng), self.scale.width
+        return [lambda *given: usual(*given) + tail.charge(effects(*given)) / width, risk]
 
     @property
     def straggles(self) -> bool:

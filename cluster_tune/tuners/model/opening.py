@@ -57,7 +57,11 @@ def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
     horizon = HORIZON * (situation.limit.seconds or math.inf) if problem.timed else math.inf
     cap = max(horizon, DEEPER * max(bounds, default=0) * (len(bounds) > len(worked)))
     seconds = fmean(p.result.target_seconds for p in past) if past else 0
-    price = situation.price(1, seconds or HORIZON * (situation.limit.seconds or 0))
+    price = situation.price(
+        1,
+        seconds
+        or min(horizon, problem.cutoff or math.inf, HORIZON * (situation.limit.seconds or 0)),
+    )
     few = (problem.fidelity or problem.shows_progress) and state.searching  # cheaper ones follow
     batch.size_for(
         price,
@@ -65,7 +69,7 @@ def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
     )
     size = math.ceil(batch.due / price)
     asked = len(past) + len(state.backlog.runs)
-    pool = Random(state.key).sample(problem.instances, math.ceil((asked + size) ** POOL_GROWTH))
+    pool = Random(state.key).sample(problem.instances, math.ceil((asked + size + 1) ** POOL_GROWTH))
     firsts = dict.fromkeys((*state.holders, *problem.starts, problem.space.default))
     drawn: Iterator[Calibration] = chain(
         (c for c in firsts if not batch.known[c]), random_calibrations(problem, rng)

@@ -51,7 +51,7 @@ def _plan(situation: Situation, table: Table, batch: Batch) -> Decision:
     race.run(finalists, due)
     debt = 0 if final else max(0, batch.price - due)
     if state.searching and not batch.full:
-        proposer.propose(batch.rng.choice([*nominees[:1], goal.ranked[0]]), race.lucky())
+        proposer.propose([*nominees, goal.ranked[0]][0], race.lucky())
     field = [pool[k] for k in finalists]
     return Decision(
         pool[leaders[0]], outputs, field, debt, proposer.screened, final, posterior.fits

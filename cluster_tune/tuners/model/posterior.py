@@ -57,11 +57,7 @@ class Posterior:
         return Means(measure, first and self.penalty is not None, problem.relative and not plain)
 
     def _outcomes(self, boldness: Array) -> Callable[..., dict[str, Array]]:
-        rng = self.rng
-        parts = {
-            name: [latent.functions(boldness, rng) for latent in (m.measure.usual, m.measure.risk)]
-            for name, m in self.means.items()
-        }
+        parts = {name: m.measure.functions(boldness, self.rng) for name, m in self.means.items()}
 
         def outcomes(points: Array, rows: Array | None = None) -> dict[str, Array]:
             features = self.encoding.features(points)

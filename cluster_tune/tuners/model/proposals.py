@@ -23,6 +23,7 @@ BOLDNESS = (0.3, 1.5)  # of a proposal's function; plain Thompson sampling has 1
 AGAIN = 0.2  # the share of proposals that give a lucky calibration a second look
 LOCAL = 3.0  # the higher, the fewer proposals are held near the best calibration
 SCREENED, MORE_PASSES = 0.7, 5  # the share of screens, and their further passes where runs go wrong
+MOST_REPEATS = 16  # runs of a proposal, unless its batch is very large
 SEED_USES = 6  # runs of a batch that share a seed on one instance
 OPTIMA = 24  # sampled optima, whose centre is a nominee
 
@@ -62,12 +63,14 @@ class Proposer:
         losses = goal.sampled(np.ones(SAMPLES // 2), runs[0])
         return [search.pared(calibration, losses) for calibration in found]
 
-    def propose(self, centre: Calibration, lucky: list[Calibration]) -> None:
+    def propose(self, nominee: Calibration, lucky: list[Calibration]) -> None:
         """Fill the batch. Most proposals are the best point of their own sample of the model."""
         batch, rng, problem = self._batch, self._rng, self._problem
         due = batch.due - batch.price
         # With more runs than the model has rows, each proposal has several.
-        prices = np.maximum(self._typicals, max(1 / MOST_ROWS, due / SAMPLES))
+        prices = np.clip(1 / MOST_ROWS, self._typicals, MOST_REPEATS * self._typicals).clip(
+            due / SAMPLES
+        )
         chances = self._shares / prices / (self._shares / prices).sum()
         count = math.ceil(due / (chances @ prices))
         wanted = lucky[: rng.binomial(count - 1, AGAIN)]
@@ -76,9 +79,10 @@ class Proposer:
             passes = round(1 + MORE_PASSES * self._terms.trouble)
             every = screens(problem.space, passes, Random(batch.situation.state.key, "screens"))
             for screen in islice(every, self.screened, self.screened + math.ceil(SCREENED * count)):
-                wanted.append(applied(problem.space, screen, centre))
+                wanted.append(applied(problem.space, screen, nominee))
                 self.screened += 1
         self._run(wanted, chances, prices)
+        centre = batch.rng.choice([nominee, self._goal.ranked[0]])
         # A deterministic target may have too few instances for a proposal's runs.
         for _ in range(4):
             if not batch.full:

@@ -60,6 +60,7 @@ class Race:
         self._problem = posterior.table.problem
         state = batch.situation.state
         self._measure, self.rows = posterior.first.measure, posterior.rows(pool)
+        self.closed = bool(state.entrants)
         self.holders = [pool.index(c) for c in state.holders if c in pool]
         # The race hopes that a run which was cut short would have ended. The answer does not.
         boldness = np.full(SAMPLES, 0.3 if self._problem.objectives else 1.0)
@@ -81,7 +82,8 @@ class Race:
         full, count = table.source == 0, len(table.rows) + 1  # the last is for those without a row
         short = 1.5 * measure.size * measure.costs < offer.caps[table.setting * full]
         told = full & ~(measure.open & short)
-        cover = np.bincount(table.row[told], offer.prices[table.setting[told]], count)[self.rows]
+        rows, instances = np.unique([table.row[told], table.setting[told]], axis=1)
+        cover = np.bincount(rows, offer.prices[instances], count)[self.rows]
         self.runs: Array = np.bincount(table.row[told], None, count)[self.rows]
         fewest = FEWEST_RUNS + 3 if problem.constraints else 3
         fewest = problem.most_pairs(min(fewest, max(1, int(final_share(problem) / offer.typical))))

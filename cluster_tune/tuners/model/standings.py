@@ -102,9 +102,11 @@ class Standings:
             self._goal.doubt * self._race.lacking
         )
         best = min(feasible, key=cautious.__getitem__)
+        # Entrants that a search has chosen have no other runs to vouch for them.
+        needed = TO_UNSEAT * (2 if self._race.closed else 1)
         for holder in reversed(holders):
             leads = losses[holder] - losses[best]
-            if holder in feasible and leads.mean() <= TO_UNSEAT * leads.std():
+            if holder in feasible and leads.mean() <= needed * leads.std():
                 best = holder
         return best
 

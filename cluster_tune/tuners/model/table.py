@@ -78,19 +78,21 @@ class Table:
         maximised = {objective.name for objective in self.objectives if objective.maximise}
         self.signs = {name: -1 if name in maximised else 1 for name in self.names}
         self.runs, self.rungs = len(state.past), rungs_of(problem)
-        runs = list(islice(state.past, MOST_RUNS))[::-1]
+        spared = {state.decision.answer, *state.decision.finalists, *state.holders}
+        past = iter(state.past)
+        runs = list(islice(past, MOST_RUNS))
+        runs = [*runs, *islice((p for p in past if p.run.calibration in spared), MOST_RUNS)][::-1]
         if problem.timed:  # a run that is under way will take at least as long as it has so far
             ages = [(run, age) for run, age in situation.ages.items() if age > 0]
             runs += [PastRun(run, Capped(age), Result(None, "capped")) for run, age in ages]
         self.efforts = _full_efforts(runs)
-        stops = [past.result.status == "ok" for past in runs if past.run.stop][-30:]
+        stops = [result.status == "ok" for run, _, result in runs if run.stop][-30:]
         self.passing = (sum(stops) + 0.5) / (len(stops) + 5)  # the share that no `Stop` ends
         readings = list(self._readings(runs))
         for k, hints in enumerate(problem.history.hints, len(self.rungs)):
             own = self._readings(hints[-MOST_RUNS:])
             readings += [reading._replace(source=k) for reading in own if not reading.source]
-        decision = state.decision
-        self._arrange(_thinned(readings, {decision.answer, *decision.finalists, *state.holders}))
+        self._arrange(_thinned(readings, spared))
 
     def _arrange(self, readings: list[Reading]) -> None:
         columns = zip(*readings, strict=True)

@@ -49,6 +49,7 @@ class Terms:
         self._slowest = max(self._score, scores[answer])  # caps must let the answer's like finish
         self._tries, self._every = table.by_setting(None), np.arange(table.instances)
         self._tried = self._tries[self._every] > 0
+        self._met = np.isin(self._every, table.family[table.setting])  # on any rung
         self.solved: Array = table.by_setting(measure.finished)[self._every] > 0
         numbers, names = {key: k for k, key in enumerate(table.settings)}, table.problem.instances
         # For each rung, each instance's setting, or −1 while it has no reading there.
@@ -71,7 +72,8 @@ class Terms:
             models = [self._posterior.means[name] for name in table.names]
             scores = [model.measure.usual.effect.mean[leaders].mean() for model in models]
             steps = np.array([m.steps(s, self._every) for m, s in zip(models, scores, strict=True)])
-            usual[solved] = (steps[:, solved].T / steps[:, solved].mean(1)).mean(1)
+            known = solved if measure.effort else self._met
+            usual[known] = (steps[:, known].T / steps[:, known].mean(1)).mean(1)
         # The answer's own runs show where it goes wrong. Elsewhere the others' speak for it.
         known = table.by_setting(measure.finished)[table.setting] > 0
         wrong = np.where(known, measure.straggled * ~measure.finished, 1)
@@ -117,7 +119,7 @@ class Terms:
         caps = (caps + FLOOR * self._usual) * (1 if self._horizon < math.inf else DEEPER)
         caps = np.minimum(caps, np.where(self.solved, self._longest, self._horizon))
         prices, ending = self._prices(rung, caps, self._score + 0.5)
-        pool = np.isin(self._every, table.family[table.setting])
+        pool = self._met.copy()
         missing = math.ceil((len(table.rows) * len(table.row)) ** (POOL_GROWTH / 2)) - pool.sum()
         pool[self._posterior.rng.permutation(np.flatnonzero(~pool))[: max(0, missing)]] = True
         telling = np.where(self.solved, np.minimum(1, 0.05 + 2 * ending), 1)

@@ -61,7 +61,8 @@ class Model(Tuner[State]):
         batch, decision = _restored(state.problem, *logged)
         if decision.answer:
             evaluate.best(decision.answer)
-        backlog = state.backlog.plus(batch)
+        # If the budget is raised, it is planned afresh.
+        backlog = replace(state.backlog, batches=()) if over else state.backlog.plus(batch)
         return replace(state, backlog=backlog, decision=decision, drained=not (batch or over))
 
     def conclusion(self, state: State) -> tuple[Calibration | None, dict[str, Any]] | None:
