@@ -16,6 +16,7 @@ Array = NDArray[Any]
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
 DEGREES = np.array([0.7, 0.6, 0.12, 0.05, 0.03]) * np.sqrt(2 * np.arange(1, 6) + 1)
+MANY = 16  # parameters
 MANY_NUMBERS = 40  # with more numbers than this, no budget could show more than the first two
 # How strongly, in prior standard deviations, a number is expected to be worse at its ends than in
 # its middle, and any parameter to be best at its stated default.
@@ -63,6 +64,8 @@ class Encoding:
         self._exact: list[dict[float, Any]] = [{} for _ in parameters]  # values, by coordinate
         self.levels = np.array([_levels(p) for p in parameters])
         self.free = np.array([not p.fixed for p in parameters])
+        # From 0 to 1: how far parameters are so many that most of them will hardly matter.
+        self.crowded = min(1, int(self.free.sum()) / MANY)
         self.unordered = np.array([p.kind in ("categorical", "boolean") for p in parameters])
         self._ordered = np.flatnonzero(self.free & ~self.unordered)
         self._degrees = DEGREES[: 2 if len(self._ordered) > MANY_NUMBERS else None]

@@ -52,7 +52,7 @@ class Goal:
             losses = self.objective(posterior.judged(self.ranked[:16], np.ones(16), False)[0])
             self.doubt = float(np.median((losses - np.median(losses, 0)).std(1)))
             # Where failures decide the mean, each change may also bring one that no run has shown.
-            thrift = THRIFT * (1 + 3 * risk / self._unit)
+            thrift = THRIFT * (posterior.encoding.crowded + 3 * risk / self._unit)
             self.thrift = thrift * self.doubt * table.problem.space.states_default
 
     def leaders(self) -> Array:

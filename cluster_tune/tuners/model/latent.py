@@ -86,7 +86,7 @@ class Latent:
         for term, others in zip(self._terms, self._others, strict=True):
             term.hear(others, slope, bend, weights if term is self.effect else 1)
 
-    def pool(self, rounds: int, flat: bool = False) -> None:
+    def pool(self, rounds: int, flat: bool = False, widen: bool = True) -> None:
         """Let similar calibrations speak for each other, and so the settings of each source.
 
         `rounds` counts the earlier calls. With `flat`, all calibrations are taken to be alike.
@@ -101,7 +101,7 @@ class Latent:
                 self._plain = Process(self._rows, logs)
             self.process = self._plain
             self.process.observe(self.effect.seen)
-            if rounds:
+            if rounds and widen:
                 self.process = self._plain.widened()
                 self.process.observe(self.effect.seen)
             self.effect.prior = self.process.left_out()

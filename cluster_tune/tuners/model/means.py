@@ -79,10 +79,9 @@ class Means:
             cost = measure.size * measure.scale.mean(values + excess, spreads, settings, highest)
             return np.stack([cost, ndtr((values + excess - highest) / spreads)], -1)
 
-        usual, offsets = outcome(0), measure.offsets[settings]
-        late = (outcome(offsets + 0.3 * TAIL) + outcome(offsets + 1.7 * TAIL)) / 2
-        if not measure.effort:  # far out on a bent scale, a guess could be of any size
-            late = np.minimum(late, np.maximum(usual, measure.size * measure.costs.max()))
+        usual = late = outcome(0)
+        if measure.effort:
+            late = np.mean([outcome(measure.offsets[settings] + k * TAIL) for k in (0.3, 1.7)], 0)
         hung = usual * [not self._priced and caps is None, 0] + [0, 1]
         return usual, hanging * hung + (1 - hanging) * late
 
@@ -163,7 +162,12 @@ class Means:
         added = np.column_stack([np.bincount(rows, shares * gap, count) for gap in gaps.T])
         settled = np.bincount(rows, shares * ~self.measure.cut[readings], count).clip(0, 1) * exact
         # A correction counts as far as it stands out from the scatter of the runs behind it.
-        scatter = np.bincount(rows, (shares * gaps[:, 0] / self.measure.size) ** 2, count)
+        # Runs that happen to miss a skewed tail scatter too little, so the others' is a floor.
+        squares = (gaps[:, 0] / self._steps[columns]) ** 2
+        squares = np.where(added[rows, 0] < 0, squares.clip(squares.mean()), squares)
+        scatter = np.bincount(
+            rows, squares * (shares * self._steps[columns] / self.measure.size) ** 2, count
+        )
         strength = (added[:, 0] / self.measure.size) ** 2 / (scatter + 1e-300)
         added[:, 0] *= np.maximum(strength**2 / (strength**2 + OVERRULE**4), settled**4)
         return added, settled**4

@@ -90,20 +90,18 @@ class Measure:
             for _ in range(PASSES):
                 self._propagate(learning=bool(later))
             self.usual.pool(later)
-            self.risk.pool(later, flat=not self.straggles)
+            matters = self.effort or self._may_hang
+            self.risk.pool(later, flat=not (matters and self.straggled.max() > 0.5))
 
     def _add_tail(self, rows: Rows, fits: Fits) -> None:
-        expected, weights = (
-            self.usual.predicted()[0],
-            self._weights * self.known * (1 - self.straggled),
-        )
+        """Where the cost is no effort, this stands for the stragglers that finish too."""
+        expected, weights = self.usual.predicted()[0], self._weights * self.known + 1e-12
         excess = hidden(self.scale, self._values, expected)
-        heavy = np.log1p(np.average(excess, weights=weights + 1e-12))
-        enough = len(excess) >= 4 * len(rows.encoding.free)
-        if enough and heavy > LIGHT * self.scale.width * np.std(
-            (self._values - expected)[self.known]
-        ):
-            self._tail = tail = Tail(self.table, rows, excess, weights + 1e-12, fits)
+        deviation = self.scale.width * np.std((self._values - expected)[self.known])
+        heavy = np.log1p(np.average(excess, weights=weights)) > LIGHT * deviation
+        if heavy and len(excess) >= 4 * len(rows.encoding.free):
+            counted = np.average(excess, weights=weights * (1 - self.straggled) + 1e-24)
+            self._tail = tail = Tail(self.table, rows, excess, weights, counted, fits)
             self.scores = self.scores + tail.charge(tail.latent.effect.mean) / self.scale.width
 
     def functions(self, boldness: Array, rng: np.random.Generator) -> list[Functions]:
@@ -113,11 +111,6 @@ class Measure:
             return [usual, risk]
         effects, width = tail.latent.functions(boldness, rng), self.scale.width
         return [lambda *given: usual(*given) + tail.charge(effects(*given)) / width, risk]
-
-    @property
-    def straggles(self) -> bool:
-        """Whether any run seems to have been a straggler."""
-        return bool(self.straggled.max() > 0.5)
 
     def _stakes(self) -> Array:
         """What a unit of the scale costs near each setting's good level, over the average."""

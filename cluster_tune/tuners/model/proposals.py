@@ -19,7 +19,9 @@ from cluster_tune.tuners.model.search import Search
 from cluster_tune.tuners.model.table import MOST_ROWS
 from cluster_tune.tuners.model.terms import Terms
 
-BOLDNESS = (0.3, 1.5)  # of a proposal's function; plain Thompson sampling has 1
+# The most for a proposal's function, with many parameters and with few. Plain Thompson sampling
+# has 1. Only the answer counts here, and runs that lie further apart place an optimum better.
+BOLDNESS = (1.5, 2.4)
 AGAIN = 0.2  # the share of proposals that give a lucky calibration a second look
 LOCAL = 3.0  # the higher, the fewer proposals are held near the best calibration
 SCREENED, MORE_PASSES = 0.7, 5  # the share of screens, and their further passes where runs go wrong
@@ -73,7 +75,7 @@ class Proposer:
         )
         chances = self._shares / prices / (self._shares / prices).sum()
         count = math.ceil(due / (chances @ prices))
-        wanted = lucky[: rng.binomial(count - 1, AGAIN)]
+        wanted = lucky[: rng.binomial(count - 1, AGAIN * self._posterior.encoding.crowded)]
         wanted += (c for c in (*problem.starts, problem.space.default) if not batch.known[c])
         if problem.space.states_default and batch.ahead < LATE:
             passes = round(1 + MORE_PASSES * self._terms.trouble)
@@ -96,8 +98,10 @@ class Proposer:
         """Thompson sampling. Each function pays a random charge for every change from `centre`."""
         rng, (point,) = self._rng, self._posterior.encoding.points([centre])
         runs = self._hoped * rng.uniform(0.01, 1, count) ** -2  # margins, from none to a finalist's
-        losses = self._goal.sampled(rng.uniform(*BOLDNESS, count), runs, self._starts)
-        charges = self._search.steepest(losses, point) * rng.random(count) ** LOCAL
+        crowded = self._posterior.encoding.crowded
+        boldness = np.interp(1 - crowded, (0, 1), BOLDNESS) * rng.uniform(0.2, 1, count)
+        losses = self._goal.sampled(boldness, runs, self._starts)
+        charges = self._search.steepest(losses, point) * rng.random(count) ** LOCAL * crowded
         return self._search.optima(losses, point, 0 if self._problem.objectives else charges)
 
     def _seed(self, instance: int) -> int:

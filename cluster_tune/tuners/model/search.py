@@ -109,7 +109,7 @@ class Search:
             undone[np.arange(len(changed)), changed] = centre[changed]
             points = np.vstack([point, self._rules.apply(undone, parents)])
             gains = (scores := losses(points))[1:] - scores[0]
-            leads = np.append(PAYS, (gains > 0).mean(1))
+            leads = np.append(PAYS * self._encoding.crowded, (gains > 0).mean(1))
             if not leads.argmin() or self._encoding.changes(points[[leads.argmin()]], centre)[
                 0
             ] >= len(changed):

@@ -14,7 +14,7 @@ from cluster_tune.tuners.model.means import Estimate
 from cluster_tune.tuners.model.posterior import FAILURES, Posterior
 from cluster_tune.tuners.model.race import CLEAR, SAMPLES, Race
 
-TO_UNSEAT = 0.5  # standard deviations by which a rival must lead a holder
+TO_UNSEAT = 0.4  # standard deviations by which a rival must lead a holder
 CAUTION = 0.3  # standard deviations that are added to each calibration's loss
 
 
@@ -103,7 +103,7 @@ class Standings:
         )
         best = min(feasible, key=cautious.__getitem__)
         # Entrants that a search has chosen have no other runs to vouch for them.
-        needed = TO_UNSEAT * (2 if self._race.closed else 1)
+        needed = TO_UNSEAT * (2.5 if self._race.closed else 1)
         for holder in reversed(holders):
             leads = losses[holder] - losses[best]
             if holder in feasible and leads.mean() <= needed * leads.std():

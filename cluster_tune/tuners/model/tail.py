@@ -26,27 +26,29 @@ def hidden(scale: Scale, values: Array, expected: Array) -> Array:
 class Tail:
     """A model of the root of what is `hidden`, which a few runs cannot dominate."""
 
-    def __init__(self, table: Table, rows: Rows, excess: Array, weights: Array, fits: Fits) -> None:
-        """`weights` is how far each reading counts."""
+    def __init__(
+        self, table: Table, rows: Rows, excess: Array, weights: Array, counted: float, fits: Fits
+    ) -> None:
+        """`counted` is the part of the mean `excess` that the noise of usual runs accounts for."""
         roots = np.sqrt(excess)
         self._mean = np.average(roots, weights=weights)
         self._unit = np.average((roots - self._mean) ** 2, weights=weights) ** 0.5 + 1e-9
         levels = np.zeros(len(table.settings))
-        self.latent = latent = Latent(table, rows._replace(size=0.2), levels, 1e-9, fits)
+        self.latent = latent = Latent(table, rows._replace(size=0.03), levels, 1e-9, fits)
         for rounds in range(2):
             for _ in range(2):
                 mean, variance = latent.predicted()
                 bend = (weights > 0) / (variance + 0.8)
                 latent.hear(((roots - self._mean) / self._unit - mean) * bend, bend, weights)
-            latent.pool(rounds)
+            latent.pool(rounds, widen=False)
         effects = latent.effect.mean[table.row]
         self._mean -= self._unit * np.average(effects, weights=weights)
-        self._usual = np.average(excess, weights=weights)
-        self._factor = self._usual / np.average(self._squares(effects), weights=weights)
+        squares = np.average(self._squares(effects), weights=weights)
+        self._factor, self._counted = np.average(excess, weights=weights) / squares, counted
 
     def _squares(self, effects: Array) -> Array:
         return np.asarray(self._mean + self._unit * effects).clip(1e-9) ** 2
 
     def charge(self, effects: Array) -> Array:
-        """What calibrations with these effects add to the logarithm of a usual tail's cost."""
-        return np.asarray(np.log1p(self._factor * self._squares(effects)) - np.log1p(self._usual))
+        """What calibrations with these effects add to the logarithm of their mean cost."""
+        return np.asarray(np.log1p(self._factor * self._squares(effects)) - np.log1p(self._counted))
