@@ -52,7 +52,7 @@ class Batch:
         crowded = backlog.price >= max(2 * usual, MOST_UNDER_WAY - usual)
         self.due = 0 if crowded or situation.progress >= 1 else max(usual, wide)
         if not (backlog.slots and situation.limit.seconds):  # or slots would idle near the end
-            self.due = min(self.due, 1 - self.ahead)
+            self.due = min(self.due, max(1 - self.ahead, 1e-8 * (not backlog.batches)))
 
     @property
     def full(self) -> bool:

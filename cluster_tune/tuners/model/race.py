@@ -100,7 +100,13 @@ class Race:
                 else 0
             )
             share = np.clip(0.8 * own, share, 2 * share)
-        due = min(share, offer.prices.sum())
+        whole = offer.prices.sum()  # a few instances are all met, if the final race can afford it
+        few = (
+            table.instances <= 2 * FEWEST_RUNS
+            and whole < final_share(problem)
+            and not problem.objectives
+        )
+        due = whole if few else min(share, whole)
         self._due = max(due, fewest * offer.typical)
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
 
@@ -204,7 +210,7 @@ class Race:
         worth = worth * (1 + np.array([name in shared for name in problem.instances]))
         most = 1 if problem.deterministic else math.inf
         while (met < most).any():
-            i = int(np.argmax(np.where(met < most, worth / (0.2 + met), -1)))
+            i = int(np.argmax(np.where(met < most, worth / (0.05 + met), -1)))
             met[i] += 1
             seed = Random(situation.state.key, problem.instances[i], int(met[i])).seed()
             if batch.add(self._terms.run(calibration, i, seed, caps[i], 0), prices[i]):

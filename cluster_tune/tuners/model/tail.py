@@ -47,7 +47,7 @@ class Tail:
         self._factor, self._counted = np.average(excess, weights=weights) / squares, counted
 
     def _squares(self, effects: Array) -> Array:
-        return np.asarray(self._mean + self._unit * effects).clip(1e-9) ** 2
+        return np.asarray((self._mean + self._unit * effects).clip(1e-9) ** 2)
 
     def charge(self, effects: Array) -> Array:
         """What calibrations with these effects add to the logarithm of their mean cost."""
