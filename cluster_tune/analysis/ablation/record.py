@@ -48,8 +48,9 @@ class Ablation:
 
     @classmethod
     def read(cls, folder: Path) -> "Ablation | None":
-        stored = read_json(folder / FILE)
+        if (stored := read_json(folder / FILE)) is None:
+            return None
         try:
-            return None if stored is None else cast(Ablation, adapter(cls).validate_python(stored))
+            return cast(Ablation, adapter(Ablation).validate_python(stored))
         except ValueError:
             raise StoreError(f"{folder / FILE} is damaged. `ablate` writes it again.") from None
