@@ -3,7 +3,8 @@
 Release 0.1.0 wrote those of format 1: `killed` during a larger budget, with rows in its journal,
 `finished`, and `timed`, which was killed before its first compaction. That of format 2 has
 capped runs, a measurement, controls and runs from another folder, and was killed after its space
-had changed.
+had changed. That of format 3 has partial runs with their curves, from a tuner of another revision,
+and was killed during a larger budget.
 """
 
 import json
@@ -23,6 +24,7 @@ ROWS = {
     "format-1/finished": {"evaluations": 120, "tests": 16, "unused": 3},
     "format-1/timed": {"evaluations": 32, "tests": 0, "unused": 0, "events": 3, "proposals": 6},
     "format-2": {"evaluations": 69, "tests": 8, "controls": 10, "inherited": 12, "proposals": 16},
+    "format-3": {"evaluations": 27, "tests": 20, "controls": 4, "events": 3, "progress": 328},
 }
 
 
@@ -122,3 +124,15 @@ def test_a_changed_tuning_carries_on_whatever_has_become_of_its_tuner(
     assert len(rows) < len(results.evaluations) == results.summary.best.spent <= 110
     assert len(results.read("inherited")) == 12
     assert revision == "as stored" or "model cannot be replayed" in said
+
+
+def test_format_3_keeps_its_partial_runs_and_charges_them_their_share(tmp_path):
+    stored = copy("format-3", tmp_path)
+    before = cluster_tune.load(stored / "results")
+    rows = before.evaluations.to_pylist()
+    partial = [(row["fidelity"], bool(row["stop"])) for row in rows if row["status"] == "partial"]
+    assert (partial.count((3, False)), partial.count((None, True))) == (9, 4)
+    assert sum(before.read("progress")["cost"].to_pylist()) == 77590
+    results, said = run(stored, budget=25)
+    assert results.summary.complete and results.evaluations.to_pylist()[:27] == rows
+    assert len(results.evaluations) > 25 + 6 and "has changed" not in said

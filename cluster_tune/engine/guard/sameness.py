@@ -33,6 +33,7 @@ from cluster_tune.engine.guard.scales import ALIKE, Pair, Scale, evidence, is_cl
 from cluster_tune.engine.guard.session import Session
 from cluster_tune.errors import TargetChanged
 from cluster_tune.runs import Result, Run
+from cluster_tune.space import Calibration
 
 _CHANGE, _SPEED = "a change", "a node's speed"  # the purposes of these controls
 _BATCHES = (2, 2, 2, 4, 4, 8, 8, 8)  # the controls that a sequential test makes at a time
@@ -82,7 +83,7 @@ class Sameness:
         self._by_speed = False  # the cost has been seen to move with the machine's speed
         self._inquiring = False
         self._undecided: tuple[Node, Anchor, int] | None = None  # with the anchors that there were
-        self._turns = count()
+        self._turns, self._asked = count(), set[Calibration]()  # of routine controls
 
     def admit(self, arrival: Arrival) -> None:
         node = arrival.node
@@ -203,7 +204,7 @@ class Sameness:
                 yield from self._check(node, [anchor])
 
     def routine(self) -> Check[None]:
-        """One control that nothing has prompted. They take turns between instances and nodes."""
+        """One control that nothing has prompted. They take turns between instances and values."""
         record, nodes, turn = self._record, self._gate.open_nodes, next(self._turns)
         node = record.rng.choice(nodes)
         unsettled = node.scale and node is not self._first and len(self._pairs[node]) < FEW * FAR
@@ -213,7 +214,10 @@ class Sameness:
         elif not self._timed:
             instances = list(record.by_instance.values())
             among = instances[turn // 2 % len(instances)] if turn % 2 else record.anchors
-            yield from self._check(node, [record.quick(among[: len(among) // FEW + 1])])
+            old = among[: len(among) // FEW + 1]
+            anchor = record.quick([a for a in old if a.run.calibration not in self._asked] or old)
+            self._asked.add(anchor.run.calibration)
+            yield from self._check(node, [anchor])
 
     def rows(self, node: Node, anchors: Sequence[Anchor]) -> Check[list[Row]]:
         """Repeat some anchors, and those that look odd up to three times."""
