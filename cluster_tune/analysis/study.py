@@ -106,11 +106,16 @@ class Study:
     def choices(self) -> int:
         """How many answers the user could have picked by their tests, now or at an earlier look.
 
-        A tuning that `--from` names may have been tested on the same instances, so it counts too.
+        A tuning that `--from` names may have been tested on the same instances, so it counts too,
+        unless its answers are ours. Without any answer, the choice is among the named ones.
         """
+        if self.best is None:
+            return max(1, len({c for r in self.folders for c in r.job.compare.values()}))
         tested = self.answers.union(*map(answers_ever_tested, self.folders))
-        origins = {origin.folder for r in self.folders for origin in r.manifest.origins}
-        return max(1, len(tested) + len(origins) * bool(self.job.test))
+        ours = [tuning.answer.calibration for tuning in self.tunings]
+        origins = (origin for r in self.folders for origin in r.manifest.origins)
+        others = {o.folder for o in origins if any(answer not in ours for answer in o.answers)}
+        return max(1, len(tested) + len(others) * bool(self.job.test))
 
     def _pooled(self, candidate: Tested) -> Tested:
         """With every folder's runs of that calibration, so that its luckiest cannot be picked."""

@@ -86,7 +86,7 @@ def _point_in_words(results: Results, values: dict[str, Value], number: int) -> 
     yield f"Point {number} of the front:"
     yield from (f"  {name} = {text(value)}" for name, value in values.items())
     yield from words.front(results, only=str(number))
-    yield from words.labelled("Command", [words.command(results, values)])
+    yield from words.command_lines(results, values)
 
 
 def _as_json(

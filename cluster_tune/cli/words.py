@@ -59,18 +59,23 @@ def command(results: Results, values: Mapping[str, Value]) -> str:
     return command_line(results.job, results.job.space.calibration(values))
 
 
+def command_lines(results: Results, values: Mapping[str, Value]) -> Iterator[str]:
+    """The labelled command, unless the tuning has no target to call."""
+    return labelled("Command", [] if results.job.target.by_caller else [command(results, values)])
+
+
 def outcome(results: Results) -> Iterator[str]:
     """What to use, and why: the end of `run` and `test`, and all of `best`."""
     job, summary = results.job, results.evidence
     if summary.keep_default:
         yield f"Keep the {baseline(job.space)}: the test speaks against the answer."
-        yield f"Command:       {command(results, job.space.named(job.space.default))}"
+        yield from command_lines(results, job.space.named(job.space.default))
         yield ""
     elif summary.best and results.values_to_use is None:
         yield "Nothing can be recommended: the answer gave a wrong result."
     if summary.best and summary.best.outputs.get("feasible") is False:
         yield "Nothing was shown to meet the constraints. This is the nearest miss."
-    yield from _answer(results) if job.entries else evidence(summary)
+    yield from _answer(results) if job.entries else _tested(results)
     yield from labelled("Wrong", wrong_results(results))
     if summary.best and (job.objectives or job.constraints):
         yield from _goals(results, summary.best)
@@ -146,7 +151,15 @@ def _answer(results: Results) -> Iterator[str]:
     if not summary.verdict:
         yield "Evidence:      not tested; `cluster-tune test DIR` compares it with the default"
     if not rejected:
-        yield f"Command:       {command(results, best.calibration)}"
+        yield from command_lines(results, best.calibration)
+
+
+def _tested(results: Results) -> Iterator[str]:
+    """Of a folder that holds only a test: each calibration's cost, and the comparisons."""
+    rows = [[tested.name, number(tested.mean)] for tested in results.study().candidates]
+    if rows:
+        yield from table([["calibration", units.heading(results.job, "mean test")], *rows])
+    yield from evidence(results.evidence)
 
 
 def evidence(summary: Summary) -> Iterator[str]:

@@ -14,6 +14,8 @@ ConventionName = Literal[
     "template", "irace", "irace-aclib", "paramils", "smac", "aclib", "smac3", "evoca"
 ]
 _VARIABLE = r"\$(?:[A-Za-z_]\w*|\{\w+\})"
+# Many targets give the largest float for "useless". A cost counts as this at most, so sums work.
+LARGEST_COST = 1e250
 _SHORTEST_SECRET = 8  # characters
 
 
@@ -126,6 +128,11 @@ class Target:
         return program if isinstance(program, Command) and not program.is_wrapper else None
 
     @property
+    def by_caller(self) -> bool:
+        """Whether the caller of `start` makes the runs, so that the program is only a stand-in."""
+        return getattr(self.program, "reference", "") == "cluster_tune.tuning.asking:target"
+
+    @property
     def timed(self) -> bool:
         return self.program.cost in ("cpu-time", "wall-time", "runtime")
 
@@ -164,7 +171,7 @@ class Target:
         lacks a measurement of the formula, in which `cost` is the number that the run printed.
         """
         if not result.failed or result.status in ("rejected", "wrong"):
-            return result.cost
+            return result.cost and max(-LARGEST_COST, min(result.cost, LARGEST_COST))
         if self.failure_formula is None:
             return self.failure_cost
         own = {"cost": result.raw_cost, "cutoff": self.most_effort or self.cutoff}

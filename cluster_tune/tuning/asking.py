@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -159,6 +159,7 @@ def start(
     """
     api.require_counts(workers=workers)
     job = api.job_of(target, parameters, instances, test_instances, keys | {"budget": budget})
+    job = replace(job, name="tuning")
     folder = api.new_folder(job) if out is None else Path(out).expanduser()
     request = Request(api.folders(start_from), finish)
     with from_python(observer) as shown, open_workspace(job, folder, shown, request) as workspace:

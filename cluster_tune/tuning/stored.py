@@ -23,7 +23,7 @@ def stored_job(folder: Path, function: Callable[..., Any] | None) -> Job:
     """A folder's own job, made ready for more runs on this machine."""
     manifest = Manifest.read(folder)
     job, program = manifest.job, manifest.job.target.program
-    if getattr(program, "reference", "").startswith("cluster_tune.tuning.asking"):
+    if job.target.by_caller:
         raise InputError("its runs are made by the caller of start(), which also tests", folder)
     if CALLABLE in manifest.fingerprints["target"] and isinstance(program, Function):
         if function is None:

@@ -3,6 +3,7 @@
 import math
 import pickle
 import random
+import re
 import sys
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ import pytest
 import cluster_tune
 from cluster_tune.analysis.report import write_report
 from cluster_tune.analysis.statistics.arrays import counted_costs, result_columns
+from cluster_tune.cli import words
 from cluster_tune.errors import InputError
 from cluster_tune.runs import Run, Stop
 from cluster_tune.tuners import TUNERS
@@ -97,7 +99,30 @@ def test_failures_and_measurements(tmp_path):
     }
     assert {row["metrics_size"] for row in rows if row["status"] == "ok"} == {7}
     assert 0.2 <= results.recommended["x"] < 0.4
-    assert "diverged" in write_report(tmp_path).read_text("utf-8")
+    page, said = write_report(tmp_path).read_text("utf-8"), "\n".join(words.outcome(results))
+    assert "diverged" in page and "mean size" in said
+    assert not re.search(r"memory|target\(", page + said, re.IGNORECASE)
+
+
+def test_the_largest_float_is_a_cost_like_any_other(tmp_path):
+    def cost(run):
+        return sys.float_info.max if run.calibration["x"] > 0.5 else bowl(run)
+
+    results = drive(tmp_path, cost, instances=[1, 2], budget=30, tuner="random")
+    assert results.recommended["x"] < 0.5
+    assert "is better" in write_report(tmp_path).read_text("utf-8")
+    results = drive(tmp_path / "all", lambda _: sys.float_info.max, instances=[1, 2], budget=30)
+    assert results.cost >= 1e250
+
+
+def test_the_same_answer_from_another_folder_is_no_further_choice(tmp_path):
+    keys = {"instances": [1], "test_instances": [2], "tuner": "random", "budget": 10}
+    first = drive(tmp_path / "a", lambda run: run.calibration["x"], **keys)
+    same = drive(tmp_path / "b", lambda run: 1, start_from=first, **keys)
+    start = {"start": [{"x": 0.0}], "start_from": first}
+    other = drive(tmp_path / "c", lambda run: run.calibration["x"], **keys, **start)
+    assert same.best == first.best != other.best
+    assert (same.study().choices, other.study().choices) == (1, 2)
 
 
 def test_mistakes_are_named(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 import cluster_tune
 from cluster_tune.analysis.report import write_report
+from cluster_tune.cli import words
 from cluster_tune.errors import ClusterTuneError, InputError
 from tests.analysis.folders import job, simulated, tune
 from tests.commands import cli
@@ -43,6 +44,7 @@ def test_a_job_is_tested_with_other_folders_answers(tmp_path):
     assert (len(results.evaluations), len(results.tests), results.summary.complete) == (0, 72, True)
     assert theirs in write_report(results.folder).read_text("utf-8")
     assert theirs in cli("status", results.folder)
+    assert "mean test cost" in next(words.outcome(results))
 
 
 def test_a_refused_command_leaves_no_folder(tmp_path):

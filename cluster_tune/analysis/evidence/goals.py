@@ -36,11 +36,11 @@ def goal_means(tests: HeldOut, key: str) -> dict[str, float | None]:
     return {name: mean(runs) for name, runs in goal_values(tests, key).items()}
 
 
-def measurements(tests: HeldOut, key: str) -> dict[str, Floats]:
+def measurements(tests: HeldOut, key: str, *others: str) -> dict[str, Floats]:
     """The runs' values of all but the cost, with NaN for none. Empty for a job with only a cost.
 
-    What the target reports counts also in a failed run, as a solver's gap does at the cutoff. The
-    time and memory of a crash do not.
+    They are the target's own, those that a goal names, and `others`. What the target reports counts
+    also in a failed run, as a solver's gap does at the cutoff. A crash's time and memory do not.
     """
     job, table = tests.job, tests.runs[key]
     own = [c.removeprefix(METRIC) for c in table.column_names if c.startswith(METRIC)]
@@ -52,7 +52,7 @@ def measurements(tests: HeldOut, key: str) -> dict[str, Floats]:
             return np.asarray(table[METRIC + name], float)
         return np.where(ran, table[MEASUREMENTS[name]] if name in MEASUREMENTS else np.nan, np.nan)
 
-    return {name: values(name) for name in ([*names, "time", "memory"] if names else ())}
+    return {name: values(name) for name in ([*names, *others] if names else ())}
 
 
 def measurement_sentences(tests: HeldOut, own: str, default: str) -> Iterator[str]:

@@ -186,12 +186,11 @@ def remarks(study: Study) -> Iterator[str]:
 
 def comparisons(study: Study) -> Iterator[str]:
     """The best answer against each named calibration; without an answer, each against default."""
-    best, default = study.best, study.default_id
+    best, default, choices = study.best, study.default_id, study.choices
     results = best.results if best else study.folders[0]
     tests, named = study.tests[results], results.job.compare
     for name, key in zip(named, map(results.columns.identify, named.values()), strict=True):
         own, other = (best.answer.calibration_id or "", key) if best else (key, default)
-        choices = study.choices if best else len(set(named.values()))
         if own == other:
             clauses = ["it is that same calibration"]
         elif {own, other} <= tests.costs.keys():

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cluster_tune.job import Job
+from cluster_tune.job.target import LARGEST_COST
 from cluster_tune.runs import MEASUREMENTS, Result
 from cluster_tune.store.layout import METRIC
 
@@ -41,7 +42,7 @@ def as_results(table: pa.Table) -> list[Result]:
 
 def counted_costs(table: pa.Table, job: Job) -> Floats:
     """`Target.counted` for each row, with NaN for None."""
-    costs = np.asarray(table["cost"], float).copy()
+    costs = np.asarray(table["cost"], float).clip(-LARGEST_COST, LARGEST_COST)
     failed = positions(table["status"], ["ok", "capped", "partial"]) < 0
     costs[failed] = np.array([*map(job.target.counted, as_results(table.filter(failed)))], float)
     return costs

@@ -42,7 +42,7 @@ def calibrations(study: Study) -> Iterator[Table]:
         ("Tuner", True, [tuning.tuner for tuning in tunings]),
         ("Repetition", True, [tuning.repetition for tuning in tunings]),
         ("Folder", len(study.folders) > 1, [tuning.results.folder.name for tuning in tunings]),
-        ("Runs spent", True, [a.spent for a in answers]),
+        ("Runs spent", True, [a.charged for a in answers]),
         (
             units.heading(study.job, "Training"),
             any(a.cost is not None for a in answers),

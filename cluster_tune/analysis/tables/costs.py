@@ -40,7 +40,7 @@ def against_default(study: Study) -> Iterator[Table]:
         f"Changes against the {study.baseline}",
         f"Changes in mean test cost, with {LEVEL:.0%} intervals over instances."
         + " Each instance counts alike." * (study.job.aggregate == "relative")
-        + f" A gain allows for the choice among {study.choices} answers." * (study.choices > 1)
+        + f" A gain allows for the choice among {study.choices}." * (study.choices > 1)
         + " They leave out the pairs of runs in which one failed."
         * any(c.left_out for _, c in found),
         [

@@ -52,7 +52,8 @@ def front_table(job: Job, points: Sequence[FrontPoint], answer: Answer | None) -
 def tables(study: Study) -> Iterator[Table]:
     if study.best and study.front:
         yield front_table(study.job, study.front, study.best.answer)
-    found = [(c.name, goals.measurements(c.tests, c.key)) for c in study.candidates]
+    measured = () if study.job.target.by_caller else ("time", "memory")
+    found = [(c.name, goals.measurements(c.tests, c.key, *measured)) for c in study.candidates]
     names = list(dict.fromkeys(name for _, own in found for name in own))
     short = [n for n in names if any(np.isnan(own.get(n, np.nan)).any() for _, own in found)]
     none = np.array([np.nan])

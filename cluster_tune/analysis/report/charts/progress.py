@@ -73,7 +73,7 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
         draw(axes, spent, costs.clip(least - 2 * reach, most + 2 * reach), colour)
     if style.spans_decades(np.array([least, most])):
         style.logarithmic(axes, "y")
-    axes.set_xlabel("Target time spent (s)" if in_seconds(study) else "Runs spent")
+    axes.set_xlabel("Target time spent (s)" if in_seconds(study) else "Runs made")
     axes.set_ylabel(style.cost_label(study, f"Mean {kind}"))
     axes.margins(x=0.015)
     axes.update_datalim([(0, least)])
