@@ -8,6 +8,7 @@ from scipy.special import ndtr, stdtrit
 
 from cluster_tune.tuners.model.encoding import Array
 from cluster_tune.tuners.model.measure import TAIL, Measure
+from cluster_tune.tuners.model.table import UNDER_WAY
 
 KNOTS = 40, 16  # scores and dangers at which means are tabulated
 # On one instance, the model counts for so many of a calibration's own runs, if seeds matter.
@@ -44,6 +45,7 @@ class Means:
     def __init__(self, measure: Measure, priced: bool, relative: bool) -> None:
         self.measure, self._priced, table = measure, priced, measure.table
         self._own = (measure.known | measure.failed) & (table.source == 0)
+        self._own &= table.ending != UNDER_WAY
         self.seen = np.bincount(table.setting[self._own & ~measure.open], None, table.instances) > 0
         self._own[self._own] = self.seen[table.setting[self._own]]
         scores, dangers = measure.scores, measure.risk.effect.mean
@@ -157,8 +159,13 @@ class Means:
         _, cells, runs = np.unique(cells, return_inverse=True, return_counts=True)
         shares = self._weights[columns] / (runs[cells] + MODEL_RUNS * (not exact))
         gaps = found - expected
-        if not exact:  # a few lucky seeds do not undo the failures of similar calibrations
-            gaps[:, 1] *= np.where(gaps[:, 1] < 0, LUCKY, 1)
+        if (
+            not exact
+        ):  # finishing is luck where runs seldom go wrong, and proof where they mostly do
+            chances = self.chances(self.measure.risk.effect.mean[rows], table.setting[readings])
+            proof = np.maximum(chances, self.measure.straggled[readings])
+            worth = LUCKY + proof * (1 + MODEL_RUNS / runs[cells] - LUCKY)
+            gaps[:, 1] *= np.where(gaps[:, 1] < 0, worth, 1)
         added = np.column_stack([np.bincount(rows, shares * gap, count) for gap in gaps.T])
         settled = np.bincount(rows, shares * ~self.measure.cut[readings], count).clip(0, 1) * exact
         # A correction counts as far as it stands out from the scatter of the runs behind it.

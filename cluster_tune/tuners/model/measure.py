@@ -42,7 +42,7 @@ class Measure:
         """`costs` is NaN where a reading gives none. An `effort` is modelled by its logarithm."""
         self.table, self.effort, cutoff = table, effort, table.problem.cutoff or np.inf
         self.known, self.failed = ~np.isnan(costs), endings == FAILED
-        self.cut, self.finished = self.known & (endings == CUT), self.known & (endings == FINISHED)
+        self.cut, self.finished = self.known & (endings >= CUT), self.known & (endings == FINISHED)
         self.open = self.cut & (costs < 0.999 * cutoff)  # these might end if they were made again
         count, known, setting = len(table.settings), self.known, table.setting
         sizes = np.abs(costs[known])
@@ -67,7 +67,7 @@ class Measure:
         self.hanging: float = (fits.get("hanging") or 0.5) * self._may_hang
         self._fit()
         # A straggler that outlasted its cap may still end. That is likelier the further the cutoff.
-        longest = self.size * (costs * self.cut * self.straggled).max()
+        longest = self.size * (costs * self.cut * (self.straggled > 0.9)).max()
         self.proven = 1 if self.failed.any() else min(1, DEEPER * longest / cutoff)
         self._tail: Tail | None = None
         self.scores: Array = self.usual.effect.mean

@@ -55,7 +55,7 @@ def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
     worked = [c for c in worked if c not in batch.rejected]
     bounds = [p.cost for p in past if isinstance(p.cost, Capped)]
     horizon = HORIZON * (situation.limit.seconds or math.inf) if problem.timed else math.inf
-    cap = max(horizon, DEEPER * max(bounds, default=0) * (len(bounds) > len(worked)))
+    cap = max(horizon, max(bounds, default=0) * DEEPER ** (len(bounds) > 5 * len(worked)))
     seconds = fmean(p.result.target_seconds for p in past) if past else 0
     price = situation.price(
         1,

@@ -20,6 +20,7 @@ from cluster_tune.tuners.model.goal import Goal
 from cluster_tune.tuners.model.means import FEWEST_RUNS
 from cluster_tune.tuners.model.opening import DEEPER
 from cluster_tune.tuners.model.posterior import Posterior
+from cluster_tune.tuners.model.table import UNDER_WAY
 from cluster_tune.tuners.model.terms import Terms
 from cluster_tune.tuners.protocol import Problem
 
@@ -81,9 +82,10 @@ class Race:
         table, measure, problem, offer = self._table, self._measure, self._problem, self._terms.race
         full, count = table.source == 0, len(table.rows) + 1  # the last is for those without a row
         short = 1.5 * measure.size * measure.costs < offer.caps[table.setting * full]
-        told = full & ~(measure.open & short)
+        told = full & ~(measure.open & short) & (table.ending != UNDER_WAY)
         rows, instances = np.unique([table.row[told], table.setting[told]], axis=1)
         cover = np.bincount(rows, offer.prices[instances], count)[self.rows]
+        self.met: Array = np.bincount(rows, None, count)[self.rows]  # instances
         self.runs: Array = np.bincount(table.row[told], None, count)[self.rows]
         fewest = FEWEST_RUNS + 3 if problem.constraints else 3
         fewest = problem.most_pairs(min(fewest, max(1, int(final_share(problem) / offer.typical))))
@@ -153,7 +155,7 @@ class Race:
         if not (others := [k for k in finalists if k not in self.holders]):
             return []
         leads = losses - losses[min(others, key=lambda k: losses[k].mean())]
-        return [k for k in self.holders if abs(leads[k].mean()) < CLEAR * leads[k].std()]
+        return [k for k in self.holders if abs((leads[k] > 0).mean() - 0.5) < 0.47]
 
     def _needs(self, k: int) -> float:
         """The price of the runs that a finalist needs first. A holder needs only part of a test."""

@@ -28,7 +28,7 @@ class Standings:
         measure, count = posterior.first.measure, len(self._table.rows) + 1
         self._runs = np.bincount(self._table.row, measure.finished, count)[race.rows].astype(int)
         # One that is not tested must lead even if its next run fails.
-        failure = goal.failure / (race.runs + 1) * bool(measure.hanging)
+        failure = goal.failure / (race.met + 1) * bool(measure.hanging)
         self._charges = (race.charges + race.lacking * failure)[:, None]
         self._estimate = cache(self._estimated)
 

@@ -37,12 +37,12 @@ class Reading(NamedTuple):
     instance: str
     seed: int
     seconds: float
-    ending: int  # FINISHED, CUT or FAILED
+    ending: int  # one of the four below
     values: Sequence[float]  # for each measurement; lower is better, and NaN is unknown
     cost: float = math.nan  # what a failure counts as, if the job says
 
 
-FINISHED, CUT, FAILED = range(3)  # a run that was cut short gives only lower bounds
+FINISHED, FAILED, CUT, UNDER_WAY = range(4)  # the last two give only lower bounds
 
 
 def rungs_of(problem: Problem) -> list[float]:
@@ -82,13 +82,14 @@ class Table:
         past = iter(state.past)
         runs = list(islice(past, MOST_RUNS))
         runs = [*runs, *islice((p for p in past if p.run.calibration in spared), MOST_RUNS)][::-1]
-        if problem.timed:  # a run that is under way will take at least as long as it has so far
-            ages = [(run, age) for run, age in situation.ages.items() if age > 0]
-            runs += [PastRun(run, Capped(age), Result(None, "capped")) for run, age in ages]
         self.efforts = _full_efforts(runs)
         stops = [result.status == "ok" for run, _, result in runs if run.stop][-30:]
         self.passing = (sum(stops) + 0.5) / (len(stops) + 5)  # the share that no `Stop` ends
         readings = list(self._readings(runs))
+        if problem.timed:  # a run that is under way will take at least as long as it has so far
+            for run, age in situation.ages.items():
+                aged = [PastRun(run, Capped(age), Result(None, "capped"))] if age > 0 else []
+                readings += (reading._replace(ending=UNDER_WAY) for reading in self._readings(aged))
         for k, hints in enumerate(problem.history.hints, len(self.rungs)):
             own = self._readings(hints[-MOST_RUNS:])
             readings += [reading._replace(source=k) for reading in own if not reading.source]

@@ -17,7 +17,7 @@ FLOOR = 1.0  # mean good costs that are added to each cap, as less would save li
 WIDE = 2  # the horizon is so many times the good cost of a somewhat slow instance
 HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
 PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
-CHEAP = 0.3  # every run is priced higher by this share of the mean, or the cheapest would get all
+CHEAP = 0.2  # every run is priced higher by this share of the mean, or the cheapest would get all
 
 
 class Offer(NamedTuple):
@@ -55,17 +55,18 @@ class Terms:
         # For each rung, each instance's setting, or −1 while it has no reading there.
         rungs = range(len(table.rungs))
         self._settings = np.array([[numbers.get((k, name), -1) for name in names] for k in rungs])
-        self._stakes = self._find_stakes(leaders, answer)
+        self._light, self._heavy = self._find_stakes(leaders, answer)
         good = self._cost(self._every, self._score)
         self._usual = float(good[self.solved].mean())
         least = HORIZON * ((table.problem.timed and situation.limit.seconds) or math.inf)
-        wide = min(WIDE * np.quantile(good[self._tried], 0.6), 20 * least)
+        wide = min(WIDE * np.quantile(good[self._tried], 0.6), 5 * least)
         # The longest cap on an unsolved instance. Other caps grow beyond it with the progress.
-        self._horizon = max(least, wide, 2 * self._usual)
+        self._horizon = max(least, wide, 2 * np.quantile(good[self.solved], 0.3))
         self._longest = self._horizon * (1 + DEEPER * situation.progress)
         self.race = self._for_race()
 
-    def _find_stakes(self, leaders: Array, answer: int) -> Array:
+    def _find_stakes(self, leaders: Array, answer: int) -> tuple[Array, Array]:
+        """Those from usual runs, and those from runs that go wrong."""
         table, measure, solved = self._table, self._measure, self.solved
         usual = np.ones(table.instances)
         if not table.problem.relative:
@@ -83,7 +84,7 @@ class Terms:
         hope = np.where(solved, 1, 1 / (1 + self._tries[self._every] / PATIENCE))
         heavy = HEAVIEST * share[self._every] ** 2 * hope * measure.effort
         self.trouble = float(heavy.sum() / (heavy + usual)[self._tried].sum())
-        return np.asarray(usual * hope + heavy)
+        return usual * hope, heavy
 
     def _cost(self, settings: Array, score: float, slack: float = 0) -> Array:
         """The cost that lies `slack` standard deviations above a score's usual one."""
@@ -123,7 +124,9 @@ class Terms:
         missing = math.ceil((len(table.rows) * len(table.row)) ** (POOL_GROWTH / 2)) - pool.sum()
         pool[self._posterior.rng.permutation(np.flatnonzero(~pool))[: max(0, missing)]] = True
         telling = np.where(self.solved, np.minimum(1, 0.05 + 2 * ending), 1)
-        worth = pool * self._stakes * telling / (prices + CHEAP * prices[pool].mean())
+        # Cheap instances find candidates, where caps make a run's price follow its stake.
+        stakes = self._light ** (0.4 if self._measure.effort else 1) + self._heavy
+        worth = pool * stakes * telling / (prices + CHEAP * prices[pool].mean())
         if rung and not table.problem.fidelity:  # a `Stop` needs runs to compare with
             worth *= settings >= 0
         return Offer(caps, prices, worth)
@@ -133,7 +136,8 @@ class Terms:
         caps = self._cost(self._every, self._slowest, 2 * SLACK) * self.solved
         caps = caps.clip(self._longest)
         prices, _ = self._prices(0, caps, self._score)
-        worth = self._stakes / np.sqrt(prices + CHEAP * prices[self.solved].mean())
+        stakes = self._light + self._heavy
+        worth = stakes / np.sqrt(prices + CHEAP * prices[self.solved].mean())
         return Offer(caps, prices, worth)
 
     def shares(self, offers: list[Offer], points: Array) -> Array:
