@@ -69,7 +69,7 @@ def try_run(
     low, high = job.target.fidelity or (0, 0)
     if fidelity is not None and not low <= fidelity <= high > 0:
         raise InputError("the fidelity must lie in the range of `fidelity` under [target]")
-    fidelity = None if fidelity == high else fidelity
+    fidelity = None if (told := job.target.told(fidelity)) == high else told
     calibration = job.space.calibration(values or {})
     chosen = job.train[0] if instance is None else _find_instance(job, instance)
     if job.instances.get(chosen.name) != chosen:
