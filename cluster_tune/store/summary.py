@@ -44,8 +44,8 @@ class Answer:
 
     @property
     def charged(self) -> int:
-        """How much of `budget` is gone."""
-        return self.spent if self.used is None else round(self.used)
+        """How much of `budget` is gone, in whole runs. The last may pass it by a fraction."""
+        return self.spent if self.used is None else int(round(self.used, 6))
 
 
 @dataclass

@@ -6,30 +6,23 @@ and on one node. A new candidate means a new sitting for all, and only the lates
 A run's `repeat` is the number of its sitting.
 """
 
-import math
 import zlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import cycle, islice
-from statistics import fmean
 from typing import NamedTuple
 
-from cluster_tune.engine import Driver
 from cluster_tune.engine.guard.gate import node_of
 from cluster_tune.engine.guard.repeats import cost_is_time
 from cluster_tune.engine.referee import Referee
 from cluster_tune.job import Job
 from cluster_tune.job.goals import MACHINE_MEASUREMENTS, measurement_names
 from cluster_tune.runs import Run
-from cluster_tune.space import Calibration, Random
+from cluster_tune.space import Calibration
 from cluster_tune.store.store import Store
 from cluster_tune.tuners.protocol import Pair
 
 DEFAULT = "default"
 _MOST_SITTINGS = 3  # in a row for one pair, in the hope of having all its runs on one node
-# Without test instances, the answer and the default meet on the training instances. Together they
-# take this share of the budget again, in so many pairs of runs at least.
-_SHARE, FEWEST_PAIRS = 0.1, 10
 
 
 class Candidate(NamedTuple):
@@ -38,33 +31,6 @@ class Candidate(NamedTuple):
     name: str
     repetition: int | None  # None unless it is a tuner's answer
     calibration: Calibration
-
-
-def affordable_pairs(job: Job, drivers: Sequence[Driver] = ()) -> int:
-    """How many pairs of runs stand in for test instances, after the drivers' tunings or before."""
-    most = job.budget.runs or math.inf
-    runs = min(most, max((driver.spent for driver in drivers), default=job.budget.runs or 0))
-    if job.budget.seconds and drivers:  # the default's runs may take far longer than most
-        first = drivers[0]
-        results = [(run.calibration, first.log.results[run]) for run in first.runs]
-        own = [r.target_seconds for c, r in results if c == job.space.default]
-        if own and fmean(own):
-            runs = min(runs, first.seconds / fmean(own))
-    return max(FEWEST_PAIRS, round(_SHARE * runs / 2))
-
-
-def pairs_to_test(job: Job, count: int) -> list[Pair]:
-    """Those of the test instances, or else `count` with fresh seeds on the training instances."""
-    if job.test:
-        return job.test_pairs
-    names = Random(job.seed, "test").sample(
-        [instance.name for instance in job.train], len(job.train)
-    )
-    if job.target.deterministic:
-        return [(name, 1) for name in names[:count]]
-    streams = [(name, Random(job.seed, "test", name)) for name in names]
-    count = max(count, (job.test_seeds or 0) * len(names))
-    return [(name, rng.seed()) for name, rng in islice(cycle(streams), count)]
 
 
 def is_timed(job: Job, store: Store) -> bool:

@@ -13,7 +13,7 @@ from cluster_tune.formats.instances import path_or_name, some
 from cluster_tune.job import Command, Instance, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import MAX_SEED, Value
-from cluster_tune.tuning.testing import affordable_pairs, pairs_to_test
+from cluster_tune.tuning.pairs import affordable_pairs, pairs_to_test
 
 
 @dataclass(frozen=True)

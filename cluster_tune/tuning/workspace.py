@@ -26,9 +26,10 @@ from cluster_tune.tuning.answers import (
 )
 from cluster_tune.tuning.display import Observer
 from cluster_tune.tuning.opening.opening import Opening, Request
+from cluster_tune.tuning.pairs import affordable_pairs, pairs_to_test
 from cluster_tune.tuning.retrying import Retries
 from cluster_tune.tuning.stopping import Stopping
-from cluster_tune.tuning.testing import Candidate, Tests, affordable_pairs, pairs_to_test
+from cluster_tune.tuning.testing import Candidate, Tests
 
 WALL_LIMIT = "the wall-clock limit is reached"
 _BRIEF_REPLAY = 0.5  # seconds for which a replay is not worth interrupting
