@@ -64,12 +64,19 @@ class Health:
     def _is_habit(self, cause: str) -> bool:
         return self._vanished[cause] >= _HABIT * (2 if cause in ("timeout", "stalled") else 1)
 
+    def _is_expected(self, result: Result) -> bool:
+        """Whether a repeat of a doubtful result is not worth making, so that a control must do.
+
+        Where time is tuned, some runs time out, and each repeat would take a whole cutoff.
+        """
+        cause, timed = self._kind(result)[0], self._session.job.target.timed
+        dear = timed and not (slept(result) and result.wall_seconds < FAR * BRIEF)
+        return (cause == "timeout" and dear) or cause == "capped" or self._is_habit(cause)
+
     def _is_trusted(self, result: Result) -> bool:
         """Whether a doubtful result is of a kind that is known to be the calibrations' own."""
         kind = self._kind(result)
-        # Where time is tuned, some runs that compute all the while are expected to time out.
-        expected = kind[0] == "timeout" and self._session.job.target.timed and not slept(result)
-        if expected or kind[0] == "capped" or self._is_habit(kind[0]):
+        if self._is_expected(result):
             return True
         varied = sum(cause == kind[0] for cause, _ in self._recurred) >= FEW
         doubts = self._vanished[kind[0]] + stopped(result)
@@ -199,7 +206,7 @@ class Health:
         real = True
         for kind, alike in kinds.items():
             unsure = burst or not self._is_trusted(alike[0].result)
-            if unsure and kind[0] != "capped" and not self._is_habit(kind[0]):
+            if unsure and not self._is_expected(alike[0].result):
                 real &= yield from self._recurs(alike, burst)
                 if not (yield from self.works(probe, suspects)):
                     return

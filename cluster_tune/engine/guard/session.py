@@ -110,4 +110,6 @@ class Session:
     def command(self, run: Run) -> str:
         from cluster_tune.execution.target import command_line  # slow to import
 
-        return command_line(self.job, run.calibration, run.instance, run.seed)
+        return command_line(
+            self.job, run.calibration, run.instance, run.seed, fidelity=run.fidelity
+        )

@@ -38,6 +38,7 @@ def job_news(was: Job, job: Job, constants: Named) -> Iterator[str]:
         "the order of the parameters": _reordered(was.space.index, job.space.index),
         "the order of the instances": _reordered(before, after),
         "the forbidden combinations": was.space.forbidden != job.space.forbidden,
+        "the aggregate": was.aggregate != job.aggregate,
         "the starts": starts[0] != starts[1],
         "the cost of a failure": _penalty(was) != _penalty(job),
         "what must agree": was.target.agree != job.target.agree,

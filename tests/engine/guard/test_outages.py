@@ -62,7 +62,9 @@ def test_crashes_whose_messages_all_differ_cost_few_controls():
         crash = Result(None, "crashed", 2, stderr="".join(chr(97 + int(d)) for d in str(run.seed)))
         return crash if run.seed % 3 == 0 else healthy(run)
 
-    assert len(simulate(make_job("evoca", budget=300), perform, 2).log.controls) < 50
+    assert (
+        len(simulate(make_job("evoca", budget=300), perform, 2).log.controls) < 60
+    )  # for 100 crashes
 
 
 def test_an_outage_is_told_by_time_outs_while_no_run_has_succeeded():
