@@ -14,7 +14,7 @@ KNOTS = 40, 16  # scores and dangers at which means are tabulated
 # On one instance, the model counts for so many of a calibration's own runs, if seeds matter.
 MODEL_RUNS = 0.5
 LUCKY = 0.3  # how far own runs count that fail less often than expected
-OVERRULE = 2.0  # standard errors at which own costs that depart from the model count half
+CLEAR = 2.0  # standard deviations that make a difference clear
 CONFIDENCE = 0.99  # one-sided, of a margin
 FEWEST_RUNS = 5  # for a margin: fewer say too little about the scatter
 
@@ -176,7 +176,7 @@ class Means:
             rows, squares * (shares * self._steps[columns] / self.measure.size) ** 2, count
         )
         strength = (added[:, 0] / self.measure.size) ** 2 / (scatter + 1e-300)
-        added[:, 0] *= np.maximum(strength**2 / (strength**2 + OVERRULE**4), settled**4)
+        added[:, 0] *= np.maximum(strength**2 / (strength**2 + CLEAR**4), settled**4)
         return added, settled**4
 
     def scatters(self) -> tuple[Array, Array]:

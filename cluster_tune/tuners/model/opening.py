@@ -9,25 +9,21 @@ from cluster_tune.runs import Run
 from cluster_tune.space import Calibration, Random, Space
 from cluster_tune.tuners.model.batch import Batch
 from cluster_tune.tuners.model.state import Decision, Situation
-from cluster_tune.tuners.protocol import Capped, Problem
+from cluster_tune.tuners.protocol import STALE, Capped, PastRun, Problem
 
 FIRST_RUNS = 8  # are planned at a time, and so many must end before there is a model
 HORIZON = 0.001  # the share of a budget in seconds that a first look at a calibration may take
 DEEPER = 4  # a cap that was too short to tell grows by this factor
 POOL_GROWTH = 0.72  # the search uses as many instances as its runs to this power
-SPARE_DRAWS = 100  # random calibrations that may turn out to be known before a batch is left short
 
 
 def is_opening(situation: Situation) -> bool:
     """Whether too few runs have ended for a model, or too few of them with a cost."""
-    past, succeeded = situation.state.past, 0
-    for result in (run.result for run in past):
-        if (succeeded := succeeded + (result.status == "ok")) >= FIRST_RUNS / 2:
-            break
-    enough = succeeded >= FIRST_RUNS / 2 and len(past) >= FIRST_RUNS * 0.75
-    return not (
-        enough or (succeeded and situation.progress > (0.1 if situation.state.searching else 0.9))
-    )
+    state, needed = situation.state, FIRST_RUNS // 2
+    succeeded = len(list(islice((p for p in state.past if p.result.status == "ok"), needed)))
+    enough = succeeded == needed and len(state.past) >= FIRST_RUNS * 0.75
+    overdue = situation.progress > (0.1 if state.searching else 0.9)
+    return not (enough or (succeeded and overdue))
 
 
 def random_calibrations(problem: Problem, rng: Random) -> Iterator[Calibration]:
@@ -47,26 +43,28 @@ def _neighbour(space: Space, centre: Calibration, rng: Random) -> Calibration:
     return space.complete(values, lambda parameter: parameter.sample(rng)) or space.sample(rng)
 
 
+def _terms(situation: Situation, batch: Batch, past: list[PastRun]) -> tuple[float, float]:
+    """Sizes the batch, and gives a run's cap and price. Caps grow while hardly any run ends."""
+    problem, seconds = situation.state.problem, situation.limit.seconds
+    bounds = [p.cost for p in past if isinstance(p.cost, Capped)]
+    rarely = len(bounds) > 5 * sum(p.result.status == "ok" for p in past)
+    horizon = HORIZON * (seconds or math.inf) if problem.timed else math.inf
+    guess = min(problem.cutoff or math.inf, HORIZON * (seconds or 0))
+    price = situation.price(1, fmean([p.result.target_seconds for p in past] or [0]) or guess)
+    runs = FIRST_RUNS if seconds else None
+    if not seconds and (problem.fidelity or problem.shows_progress) and situation.state.searching:
+        runs = max(3, int(price**-0.5 / 3))  # cheaper ones will follow
+    batch.size_for(price, runs)
+    return max(horizon, max(bounds, default=0) * DEEPER**rarely), price
+
+
 def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
     """The starts, the default and random calibrations. None if a small space has none left."""
     state, rng = situation.state, batch.rng
     problem, past = state.problem, list(state.past)[::-1]
     worked = [p.run.calibration for p in past if p.result.status == "ok"]
     worked = [c for c in worked if c not in batch.rejected]
-    bounds = [p.cost for p in past if isinstance(p.cost, Capped)]
-    horizon = HORIZON * (situation.limit.seconds or math.inf) if problem.timed else math.inf
-    cap = max(horizon, max(bounds, default=0) * DEEPER ** (len(bounds) > 5 * len(worked)))
-    seconds = fmean(p.result.target_seconds for p in past) if past else 0
-    price = situation.price(
-        1,
-        seconds
-        or min(horizon, problem.cutoff or math.inf, HORIZON * (situation.limit.seconds or 0)),
-    )
-    few = (problem.fidelity or problem.shows_progress) and state.searching  # cheaper ones follow
-    batch.size_for(
-        price,
-        FIRST_RUNS if situation.limit.seconds else max(3, int(price**-0.5 / 3)) if few else None,
-    )
+    cap, price = _terms(situation, batch, past)
     size = math.ceil(batch.due / price)
     asked = len(past) + len(state.backlog.runs)
     pool = Random(state.key).sample(problem.instances, math.ceil((asked + size + 1) ** POOL_GROWTH))
@@ -78,14 +76,13 @@ def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
     if not state.searching:  # the entrants meet on common pairs
         entrants = state.entrants or [*dict.fromkeys((*worked, *firsts))][:FIRST_RUNS]
         drawn, pairs = cycle(entrants), (pair for pair in pairs for _ in entrants)
-    for calibration, pair in islice(zip(drawn, pairs, strict=False), size + SPARE_DRAWS):
+    for calibration, pair in islice(zip(drawn, pairs, strict=False), size + STALE):
         if not batch.full:
             batch.add(Run(calibration, *pair, cap), price)
     if worked and not (batch.prices or state.backlog.batches):
         return None
-    failed = {p.run.calibration for p in past if p.result.failed}
-    answer = next(
-        (c for c in (*state.holders, *worked) if c in worked or (worked and c not in failed)), None
-    )
-    answer = answer if state.searching else state.decision.answer
+    failed = {p.run.calibration for p in past if p.result.failed}.difference(worked)
+    answer = state.decision.answer
+    if state.searching:
+        answer = next((c for c in (*state.holders, *worked) if worked and c not in failed), None)
     return state.decision._replace(answer=answer, final=not state.searching)

@@ -11,13 +11,14 @@ from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.model.batch import Batch
 from cluster_tune.tuners.model.encoding import Array
 from cluster_tune.tuners.model.goal import Goal
-from cluster_tune.tuners.model.opening import SPARE_DRAWS, random_calibrations
+from cluster_tune.tuners.model.opening import random_calibrations
 from cluster_tune.tuners.model.posterior import Posterior
 from cluster_tune.tuners.model.race import LATE, SAMPLES, final_share, hoped_runs
 from cluster_tune.tuners.model.screening import applied, screens
 from cluster_tune.tuners.model.search import Search
 from cluster_tune.tuners.model.table import MOST_ROWS
 from cluster_tune.tuners.model.terms import Terms
+from cluster_tune.tuners.protocol import STALE
 
 # The most for a proposal's function, with many parameters and with few. Plain Thompson sampling
 # has 1. Only the answer counts here, and runs that lie further apart place an optimum better.
@@ -90,9 +91,7 @@ class Proposer:
             if not batch.full:
                 count = math.ceil((batch.due - batch.price) / (chances @ prices))
                 self._run(self._sampled(min(count, SAMPLES), centre), chances, prices)
-        self._run(
-            islice(self._strangers, math.ceil(due / self.typical) + SPARE_DRAWS), chances, prices
-        )
+        self._run(islice(self._strangers, math.ceil(due / self.typical) + STALE), chances, prices)
 
     def _sampled(self, count: int, centre: Calibration) -> list[Calibration]:
         """Thompson sampling. Each function pays a random charge for every change from `centre`."""

@@ -25,7 +25,6 @@ from cluster_tune.tuners.model.terms import Terms
 from cluster_tune.tuners.protocol import Problem
 
 SAMPLES = 64  # of the posterior, on which calibrations are compared
-CLEAR = 2.0  # standard deviations of a clear lead
 # Shares of the budget.
 TEST_SHARE = 0.03  # that makes a calibration tested where runs may fail; a third of it elsewhere
 FINAL_SHARE = 0.12  # at the end, which the race has to itself
@@ -61,7 +60,8 @@ class Race:
         self._problem = posterior.table.problem
         state = batch.situation.state
         self._measure, self.rows = posterior.first.measure, posterior.rows(pool)
-        self.closed = bool(state.entrants)
+        self.closed = bool(state.entrants)  # whether a search has chosen the pool
+        self._answer = [k for k, c in enumerate(pool) if c == state.decision.answer]
         self.holders = [pool.index(c) for c in state.holders if c in pool]
         # The race hopes that a run which was cut short would have ended. The answer does not.
         boldness = np.full(SAMPLES, 0.3 if self._problem.objectives else 1.0)
@@ -73,9 +73,7 @@ class Race:
         self._unplanned = (self._lacks - self._waiting * terms.race.typical).clip(0)
         # The share of its test that each lacks. Those that were the answer need none.
         self.lacking: Array = self._lacks / self._due
-        self.lacking[
-            [k for k, c in enumerate(pool) if k in self.holders or c == state.decision.answer]
-        ] = 0
+        self.lacking[self.holders + self._answer] = 0
 
     def _count_tests(self) -> None:
         """Find what a test is worth, and what each calibration lacks of it, by price."""
@@ -89,26 +87,14 @@ class Race:
         self.runs: Array = np.bincount(table.row[told], None, count)[self.rows]
         fewest = FEWEST_RUNS + 3 if problem.constraints else 3
         fewest = problem.most_pairs(min(fewest, max(1, int(final_share(problem) / offer.typical))))
-        share = (
-            TEST_SHARE
-            / (1 if measure.hanging else 3)
-            / math.sqrt(MOST_POINTS if problem.objectives else 1)
-        )
-        if measure.hanging:  # a rival must also have had most of the answer's chances to fail
-            answer = self._batch.situation.state.decision.answer
-            own = (
-                cover[self.pool.index(answer)]
-                if answer in self.pool and not problem.objectives
-                else 0
-            )
-            share = np.clip(0.8 * own, share, 2 * share)
-        whole = offer.prices.sum()  # a few instances are all met, if the final race can afford it
-        few = (
-            table.instances <= 2 * FEWEST_RUNS
-            and whole < final_share(problem)
-            and not problem.objectives
-        )
-        due = whole if few else min(share, whole)
+        share, whole = TEST_SHARE / (1 if measure.hanging else 3), offer.prices.sum()
+        if problem.objectives:  # a front has many points to test
+            share /= math.sqrt(MOST_POINTS)
+        elif table.instances <= 2 * FEWEST_RUNS and whole < final_share(problem):
+            share = whole
+        elif measure.hanging:  # a rival must also have had most of the answer's chances to fail
+            share = np.clip(0.8 * cover[self._answer].sum(), share, 2 * share)
+        due = min(share, whole)
         self._due = max(due, fewest * offer.typical)
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
 
@@ -144,9 +130,8 @@ class Race:
         close = self._close(losses, finalists) if ahead >= LATE and not several else []
         share = 4 * min(self._due, TEST_SHARE) + DUEL_SHARE * bool(close)
         share += TROUBLE_SHARE * self._terms.trouble * min(1, ahead / LATE)
-        if (
-            self._measure.effort and leaders[0] in self.holders
-        ):  # its slow instances guide the search
+        if self._measure.effort and leaders[0] in self.holders:
+            # The search needs to know early on which instances it is slow.
             share = max(share, self._needs(leaders[0]) / (self._batch.due or 1))
         return list(dict.fromkeys(finalists + close)), share
 

@@ -10,9 +10,9 @@ from cluster_tune.job import Constraint
 from cluster_tune.tuners.model import front
 from cluster_tune.tuners.model.goal import TOLERATED, Goal
 from cluster_tune.tuners.model.limits import excess
-from cluster_tune.tuners.model.means import Estimate
+from cluster_tune.tuners.model.means import CLEAR, Estimate
 from cluster_tune.tuners.model.posterior import FAILURES, Posterior
-from cluster_tune.tuners.model.race import CLEAR, SAMPLES, Race
+from cluster_tune.tuners.model.race import SAMPLES, Race
 
 TO_UNSEAT = 0.4  # standard deviations by which a rival must lead a holder
 CAUTION = 0.3  # standard deviations that are added to each calibration's loss
@@ -77,9 +77,9 @@ class Standings:
             points, answer = self._front(feasible, holders)
         else:
             answer = self._cheapest(feasible, holders)
-        outputs: dict[str, Any] = (
-            {"means": self._signed(answer)} if problem.objectives or problem.constraints else {}
-        )
+        outputs: dict[str, Any] = {}
+        if problem.objectives or problem.constraints:
+            outputs["means"] = self._signed(answer)
         if problem.objectives:
             outputs["front"] = [self._described(k) for k in points]
         if problem.constraints:
@@ -98,9 +98,8 @@ class Standings:
         losses = self._goal.objective(self._race.strict_means) + self._charges
         means = losses.mean(1)
         doubts = (losses - np.median(losses[sorted(feasible, key=means.__getitem__)[:5]], 0)).std(1)
-        cautious = means + (CAUTION + CLEAR * self._race.lacking) * doubts.clip(
-            self._goal.doubt * self._race.lacking
-        )
+        lacking = self._race.lacking  # one that is not tested must lead clearly
+        cautious = means + (CAUTION + CLEAR * lacking) * doubts.clip(self._goal.doubt * lacking)
         best = min(feasible, key=cautious.__getitem__)
         # Entrants that a search has chosen have no other runs to vouch for them.
         needed = TO_UNSEAT * (2.5 if self._race.closed else 1)
