@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
@@ -118,7 +118,6 @@ class Problem:
     capping: bool = False  # the cost is the effort spent, and runs may have a cap
     cutoff: float | None = None  # in the cost's unit, where the cost is the effort spent
     failure_cost: Cost = None
-    features: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by instance
     objectives: tuple[Objective, ...] = ()
     constraints: tuple[Constraint, ...] = ()
     relative: bool = False  # each instance counts alike, whatever the size of its costs

@@ -151,7 +151,6 @@ class Measure:
         slope = np.where(cut, hazard, z) / spread
         bend = np.where(cut, (hazard * (hazard - z)).clip(0, 1), 1) / total
         self.usual.hear(share * slope, share * bend, self._weights)
-        self._precisions = share * self._weights / self.noises[setting]
         if learning:
             hung = np.where(cut, straggled * hanging / odd.clip(1e-300), self.failed)
             self.hanging = float((hung.sum() + 1) / (straggled.sum() + 2)) * self._may_hang
