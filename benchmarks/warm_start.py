@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
-from cluster_tune.engine import Driver, Engine, MemoryLog
+from cluster_tune.engine import Driver, Engine, Ledger
 from cluster_tune.engine.past import Source, recall
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Job
@@ -17,7 +17,7 @@ def tune(
     same: Container[str] = (),
 ) -> Source:
     """Its runs on the instances in `same` will be evidence for a later tuning, and others hints."""
-    job, log = replace(job, look_ahead=False), MemoryLog()
+    job, log = replace(job, look_ahead=False), Ledger()
     (entry,) = job.entries
     driver = Driver(job, entry, 0, [job.budget], log, recall(job, entry, sources))
     Engine(job, log, SimulatedExecutor(perform, 1), controls=False).complete([driver])

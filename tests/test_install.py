@@ -41,6 +41,6 @@ def test_a_wheel_holds_every_file_and_its_starter_job_runs(tmp_path):
 
     cli("init", "first job")
     assert "Evidence:" in cli("run", "first job/job.toml", "--budget", "20", "--workers", "2")
-    assert json.loads(cli("best", "results/job", "--json"))["cost"] > 0
+    assert json.loads(cli("best", "results/job", "--json"))["recommended"]
     again = subprocess.run([python, "-m", "cluster_tune", "init", "first job"], cwd=tmp_path)
     assert again.returncode == 1

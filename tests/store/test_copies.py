@@ -90,7 +90,7 @@ def test_a_copy_that_missed_every_row_is_not_tuned_anew(moments, tmp_path):
 
 def test_an_empty_tables_folder_may_be_missing(moments, tmp_path):
     folder = shutil.copytree(moments[4], tmp_path / "copy")
-    for name in ("tests", "proposals", "journal"):
+    for name in ("tests", "journal"):
         shutil.rmtree(folder / name)
     assert len(cluster_tune.load(folder).tests) == 0
     assert len(tune(folder, JOB, budget=310).rows) == 310

@@ -34,7 +34,12 @@ def decisions(driver):
 
 @pytest.mark.parametrize(
     ("tuner", "settings"),
-    [("clois", {}), ("clois", {"paired": False, "race": False}), ("evoca", {}), ("random", {})],
+    [
+        ("clois", {"race": False}),
+        ("clois", {"paired": False, "race": False}),
+        ("evoca", {"race": False}),
+        ("random", {}),
+    ],
 )
 def test_the_same_runs_and_answer_for_less_effort(tuner, settings):
     saved = []

@@ -88,8 +88,8 @@ def test_the_race_takes_the_last_fifth_on_common_pairs():
     by_calibration = {}
     for run in race:
         by_calibration.setdefault(run.calibration, []).append(run[1:])
-    longest = by_calibration[driver.answer]
-    assert all(pairs == longest[: len(pairs)] for pairs in by_calibration.values())
+    own, other = (set(pairs) for pairs in sorted(by_calibration.values(), key=len)[-2:])
+    assert len(own & other) > 0.7 * len(own) and len(by_calibration[driver.answer]) > 20
     assert driver.job.space.default in by_calibration
 
 

@@ -75,8 +75,9 @@ def test_it_prefers_a_steady_default_to_one_that_is_usually_faster_and_sometimes
 
 @pytest.mark.parametrize("status", ["crashed", "rejected"])
 def test_a_quick_failure_does_not_pass_for_speed(status):
-    driver = drive(timed(), solver(lambda c, i: status if c[0] < 0.5 else bowl(c, i)))
-    assert 0.5 <= driver.answer[0] < 0.9
+    perform = solver(lambda c, i: status if c[0] < 0.5 else bowl(c, i) / 10)
+    answers = [drive(timed(seed=seed), perform).answer[0] for seed in (1, 2, 3)]
+    assert 0.5 <= min(answers) < 0.8
 
 
 @pytest.mark.parametrize(("met", "wins"), [(2, False), (12, True)])

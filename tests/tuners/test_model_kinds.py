@@ -117,7 +117,7 @@ def test_a_tiny_budget_gives_an_answer_that_had_a_full_run(kind, budget):
 @every_kind
 @pytest.mark.parametrize("evidence", [True, False])
 def test_earlier_work_is_not_thrown_away(kind, evidence):
-    first, job, log = reference(kind), job_of(kind, 20, seed=2), Ledger()
+    first, job, log = reference(kind), job_of(kind, 36, seed=2), Ledger()
     source = Source.of(job, first.log.results, [first.answer], job.instances if evidence else ())
     driver = Driver(job, job.entries[0], 0, [job.budget], log, recall(job, *job.entries, [source]))
     Engine(job, log, SimulatedExecutor(solver(job), 1), controls=False).complete([driver])

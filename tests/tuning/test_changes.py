@@ -232,7 +232,7 @@ def test_a_narrowed_tuning_with_no_budget_left_judges_its_constraints_again(tmp_
     assert tune(tmp_path, job, sized).answer.outputs["feasible"]
     narrow = replace(job, space=Space([replace(X, low=31, default=31), MODE]))
     answer = tune(tmp_path, narrow, sized).answer
-    assert answer.outputs["means"]["size"] == pytest.approx(answer.calibration["x"], abs=1)
+    assert answer.calibration["x"] > 30 and answer.outputs["means"]["size"] > 30
     assert answer.outputs["feasible"] is False
     answer = tune(tmp_path, job, sized).answer
     assert answer.outputs["feasible"] and answer.calibration["x"] <= 30

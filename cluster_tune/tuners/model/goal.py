@@ -8,13 +8,12 @@ from cluster_tune.tuners.model import front
 from cluster_tune.tuners.model.encoding import Array
 from cluster_tune.tuners.model.limits import excess
 from cluster_tune.tuners.model.means import quantile
-from cluster_tune.tuners.model.posterior import FAILURES, Posterior, Sampled
+from cluster_tune.tuners.model.posterior import FAILURES, TOLERATED, Posterior, Sampled
 from cluster_tune.tuners.model.scales import GOOD
 from cluster_tune.tuners.model.search import Losses
 
 # Charges for a typical excess over a limit, and for always failing where that has no cost.
 EXCESS_COST, FAILURE_COST = 20.0, 8.0
-TOLERATED = 0.03  # a chance of failing that is not charged, as the model never gives 0
 THRIFT = 0.04  # the charge for a change from the default, as a share of the `doubt`
 BEST = 96  # calibrations that are ranked
 

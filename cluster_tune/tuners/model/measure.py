@@ -47,8 +47,9 @@ class Measure:
         count, known, setting = len(table.settings), self.known, table.setting
         sizes = np.abs(costs[known])
         most = WIDEST * min(np.quantile(sizes[sizes > 0], 0.1), 1e235) if sizes.any() else 1
-        costs = costs.clip(-most, most)  # such as the largest float, which says "very bad"
-        self.size = float(np.abs(costs[known]).max()) or 1  # working in this keeps squares finite
+        costs = costs.clip(-most, most)
+        # Working in this unit keeps squares finite. It is a power of two, so nothing is rounded.
+        self.size = math.ldexp(1, math.frexp(np.abs(costs[known]).max())[1])
         self.costs = costs = np.where(known, costs, costs[known][0]) / self.size
         choices = [logarithmic(costs[known], count)] if effort else []
         choices = choices or list(scales(costs[known], setting[known], table.family))

@@ -16,6 +16,7 @@ from cluster_tune.tuners.model.table import FAILED, FINISHED, Table
 from cluster_tune.tuners.protocol import Problem
 
 PAR = 10  # a time-out counts as so many cutoffs, unless the job gives it a cost
+TOLERATED = 0.03  # a chance of failing that need not count, as the model never gives 0
 # No measurement has these names. They stand for the share of failed runs, and for their cost.
 FAILURES, PENALTY = " failures", " penalty"
 
@@ -68,17 +69,20 @@ class Posterior:
 
         return outcomes
 
-    def _combined(self, outcomes: dict[str, Array]) -> Sampled:
+    def _combined(self, outcomes: dict[str, Array], tolerated: float = 0) -> Sampled:
         found = {name: outcome[..., 0] for name, outcome in outcomes.items()}
         found[FAILURES] = outcomes[self.table.names[0]][..., 1].clip(0, 1)
         if self.penalty is not None:
-            found["cost"] = found["cost"] + found[FAILURES] * found.pop(PENALTY, self.penalty)
+            share = (found[FAILURES] - tolerated).clip(0)
+            found["cost"] = found["cost"] + share * found.pop(PENALTY, self.penalty)
         return found
 
     def functions(self, boldness: Array) -> Callable[[Array], Sampled]:
         """Maps points to means, with a column for each boldness: 0 is the likeliest, 1 a sample."""
         outcomes = self._outcomes(boldness)
-        return lambda points: self._combined(outcomes(points))
+        # Crashes begin at a sharp edge, from which a smooth model would keep the search far away.
+        tolerated = TOLERATED * self.first.measure.failed.any()
+        return lambda points: self._combined(outcomes(points), tolerated)
 
     def rows(self, calibrations: Sequence[Calibration]) -> Array:
         """The table's row for each calibration's full runs, or −1."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from cluster_tune.job import Constraint
 from cluster_tune.tuners.model import front
-from cluster_tune.tuners.model.goal import TOLERATED, Goal
+from cluster_tune.tuners.model.goal import Goal
 from cluster_tune.tuners.model.limits import excess
 from cluster_tune.tuners.model.means import CLEAR, Estimate
-from cluster_tune.tuners.model.posterior import FAILURES, Posterior
+from cluster_tune.tuners.model.posterior import FAILURES, TOLERATED, Posterior
 from cluster_tune.tuners.model.race import SAMPLES, Race
 
 TO_UNSEAT = 0.4  # standard deviations by which a rival must lead a holder
@@ -105,7 +105,9 @@ class Standings:
         needed = TO_UNSEAT * (2.5 if self._race.closed else 1)
         for holder in reversed(holders):
             leads = losses[holder] - losses[best]
-            if holder in feasible and leads.mean() <= needed * leads.std():
+            # Where the holder may be far worse, the mean and the deviation both say too little.
+            beaten = (leads > 0).mean() > 0.95 and leads.mean() > 0
+            if holder in feasible and not beaten and leads.mean() <= needed * leads.std():
                 best = holder
         return best
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from cluster_tune.job import Objective
 from cluster_tune.job.goals import measurement_names
+from cluster_tune.job.target import LARGEST_COST
 from cluster_tune.runs import Curve, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array
@@ -169,7 +170,8 @@ class Table:
                 own = -cost if problem.maximise else float(cost)
                 if (value := own if name == "cost" else result.measurement(name)) is not None:
                     values.append(sign * value)
-        whole = len(values) == len(self.names)
+        # A target that gives the largest float means that it has failed.
+        whole = len(values) == len(self.names) and values[0] < LARGEST_COST
         return (FINISHED, values) if whole else (FAILED, [math.nan] * len(self.names))
 
     def _passed(self, run: Run, result: Result) -> Iterator[tuple[int, float, float]]:
