@@ -82,12 +82,14 @@ class Race:
         short = 1.5 * measure.size * measure.costs < offer.caps[table.setting * full]
         told = full & ~(measure.open & short) & (table.ending != UNDER_WAY)
         rows, instances = np.unique([table.row[told], table.setting[told]], axis=1)
-        cover = np.bincount(rows, offer.prices[instances], count)[self.rows]
+        # A few dear instances are no test, as a run may hang on any of the others.
+        prices = offer.prices.clip(max=offer.prices[self._terms.solved].mean())
+        cover = np.bincount(rows, prices[instances], count)[self.rows]
         self.met: Array = np.bincount(rows, None, count)[self.rows]  # instances
         self.runs: Array = np.bincount(table.row[told], None, count)[self.rows]
         fewest = FEWEST_RUNS + 3 if problem.constraints else 3
         fewest = problem.most_pairs(min(fewest, max(1, int(final_share(problem) / offer.typical))))
-        share, whole = TEST_SHARE / (1 if measure.hanging else 3), offer.prices.sum()
+        share, whole = TEST_SHARE / (1 if measure.hanging else 3), prices.sum()
         if problem.objectives:  # a front has many points to test
             share /= math.sqrt(MOST_POINTS)
         elif table.instances <= 2 * FEWEST_RUNS and whole < final_share(problem):
@@ -96,6 +98,7 @@ class Race:
             share = np.clip(0.8 * cover[self._answer].sum(), share, 2 * share)
         due = min(share, whole)
         self._due = max(due, fewest * offer.typical)
+        self._prices = prices
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
 
     def _losses(self, runs: Array | float) -> Array:
@@ -185,7 +188,7 @@ class Race:
                     yield
 
     def _runs(self, k: int, shared: set[str]) -> Iterator[float]:
-        """Adds a finalist's new runs one after another, and yields their prices.
+        """Adds a finalist's new runs one after another, and yields what each adds to its test.
 
         They are on the instances of most worth that it has met least, those first that are
         `shared`, and have seeds that are common to all finalists.
@@ -201,4 +204,4 @@ class Race:
             met[i] += 1
             seed = Random(situation.state.key, problem.instances[i], int(met[i])).seed()
             if batch.add(self._terms.run(calibration, i, seed, caps[i], 0), prices[i]):
-                yield prices[i]
+                yield self._prices[i]

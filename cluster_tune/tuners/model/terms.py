@@ -55,7 +55,6 @@ class Terms:
         # For each rung, each instance's setting, or −1 while it has no reading there.
         rungs = range(len(table.rungs))
         self._settings = np.array([[numbers.get((k, name), -1) for name in names] for k in rungs])
-        self._light, self._heavy = self._find_stakes(leaders, answer)
         good = self._cost(self._every, self._score)
         self._usual = float(good[self.solved].mean())
         least = HORIZON * ((table.problem.timed and situation.limit.seconds) or math.inf)
@@ -63,6 +62,9 @@ class Terms:
         # The longest cap on an unsolved instance. Other caps grow beyond it with the progress.
         self._horizon = max(least, wide, 2 * np.quantile(good[self.solved], 0.3))
         self._longest = self._horizon * (1 + DEEPER * situation.progress)
+        # The instances on which the leaders usually finish within a proposal's cap.
+        self._easy = self.solved & ((good < self._longest) | (not measure.effort))
+        self._light, self._heavy = self._find_stakes(leaders, answer)
         self.race = self._for_race()
 
     def _find_stakes(self, leaders: Array, answer: int) -> tuple[Array, Array]:
@@ -76,15 +78,16 @@ class Terms:
             known = solved if measure.effort else self._met
             usual[known] = (steps[:, known].T / steps[:, known].mean(1)).mean(1)
         # The answer's own runs show where it goes wrong. Elsewhere the others' speak for it.
-        known = table.by_setting(measure.finished)[table.setting] > 0
-        wrong = np.where(known, measure.straggled * ~measure.finished, 1)
+        easy = table.by_setting(measure.finished) > 0
+        easy[self._every] = self._easy
+        wrong = np.where(easy[table.setting], measure.straggled * ~measure.finished, 1)
         weights = np.where(table.row == answer, 1, 0.2)
         share = table.by_setting(weights * wrong) / (table.by_setting(weights) + 0.3)
-        # An unsolved instance may hold a large gain, but less probably with every try.
-        hope = np.where(solved, 1, 1 / (1 + self._tries[self._every] / PATIENCE))
+        # A hard instance may hold a large gain, but less probably with every try.
+        hope = np.where(self._easy, 1, 1 / (1 + self._tries[self._every] / PATIENCE))
         heavy = HEAVIEST * share[self._every] ** 2 * hope * measure.effort
         self.trouble = float(heavy.sum() / (heavy + usual)[self._tried].sum())
-        return usual * hope, heavy
+        return usual * np.where(solved, 1, hope), heavy
 
     def _cost(self, settings: Array, score: float, slack: float = 0) -> Array:
         """The cost that lies `slack` standard deviations above a score's usual one."""
@@ -123,7 +126,7 @@ class Terms:
         pool = self._met.copy()
         missing = math.ceil((len(table.rows) * len(table.row)) ** (POOL_GROWTH / 2)) - pool.sum()
         pool[self._posterior.rng.permutation(np.flatnonzero(~pool))[: max(0, missing)]] = True
-        telling = np.where(self.solved, np.minimum(1, 0.05 + 2 * ending), 1)
+        telling = np.where(self._easy, np.minimum(1, 0.05 + 2 * ending), 1)
         # Cheap instances find candidates, where caps make a run's price follow its stake.
         stakes = self._light ** (0.4 if self._measure.effort else 1) + self._heavy
         worth = pool * stakes * telling / (prices + CHEAP * prices[pool].mean())
