@@ -112,7 +112,7 @@ class Race:
         return [self.pool[k] for k in (losses + barred[:, None]).argmin(0)]
 
     def field(self, leaders: list[int], final: bool) -> tuple[list[int], float]:
-        """The finalists, the answer first, and the race's share of a batch during the search.
+        """The finalists, and the race's share of a batch during the search.
 
         The rivals are those that promise to improve most on the `leaders`, for what they lack.
         """
@@ -130,20 +130,24 @@ class Race:
             reluctance = 2 if several else self._goal.doubt / gains.max()
             finalists.append(int((gains / (1 + lacking * reluctance)).argmax()))
             lowest = np.minimum(lowest, losses[finalists[-1]])
-        close = self._close(losses, finalists) if ahead >= LATE and not several else []
+        chances = self._chances(losses, finalists)
+        close = [k for k, chance in chances.items() if abs(chance - 0.5) < 0.47 and ahead >= LATE]
+        # A holder that is clearly beaten needs no more runs. Its rival does, to take its place.
+        finalists = [k for k in finalists if chances.get(k, 0) < 0.97]
         share = 4 * min(self._due, TEST_SHARE) + DUEL_SHARE * bool(close)
         share += TROUBLE_SHARE * self._terms.trouble * min(1, ahead / LATE)
-        if self._measure.effort and leaders[0] in self.holders:
+        if self._measure.effort and finalists[0] in self.holders:
             # The search needs to know early on which instances it is slow.
-            share = max(share, self._needs(leaders[0]) / (self._batch.due or 1))
+            share = max(share, self._needs(finalists[0]) / (self._batch.due or 1))
         return list(dict.fromkeys(finalists + close)), share
 
-    def _close(self, losses: Array, finalists: list[int]) -> list[int]:
-        """The holders that are not clearly better or worse than the best other finalist."""
-        if not (others := [k for k in finalists if k not in self.holders]):
-            return []
-        leads = losses - losses[min(others, key=lambda k: losses[k].mean())]
-        return [k for k in self.holders if abs((leads[k] > 0).mean() - 0.5) < 0.47]
+    def _chances(self, losses: Array, finalists: list[int]) -> dict[int, float]:
+        """For each holder, the chance that the best other finalist beats it."""
+        others = [k for k in finalists if k not in self.holders]
+        if not others or self._problem.objectives:
+            return {}
+        rival = losses[min(others, key=lambda k: losses[k].mean())]
+        return {k: float((losses[k] > rival).mean()) for k in self.holders}
 
     def _needs(self, k: int) -> float:
         """The price of the runs that a finalist needs first. A holder needs only part of a test."""
