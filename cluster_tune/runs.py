@@ -76,7 +76,7 @@ class Result:
     cost: float | None
     status: Status = "ok"
     wall_seconds: float = 0.0
-    cpu_seconds: float = 0.0
+    cpu_seconds: float | None = 0.0  # None where it cannot be seen, as behind srun
     # What a budget in target time is charged: the time that a wrapper reports, else the
     # measured time on the job's clock.
     target_seconds: float = 0.0
