@@ -52,11 +52,20 @@ def _options(
     """Find good parameter values for a solver, on one node or a SLURM cluster."""
 
 
+class _WithoutPandas:
+    """Hides pandas. No command uses it, but pyarrow would take 0.3 s to load it if it could."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def main() -> None:
     ulimits.economise()
     # Imports make many objects that last, and collecting among them slows the start and the exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

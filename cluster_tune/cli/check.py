@@ -38,10 +38,10 @@ def check(words: JobWords) -> None:
         raise SetupError("the default calibration fails on the first training instance")
     if status != "ok":
         typer.echo(f"Note: the default calibration has no cost here ({status}).", err=True)
+    cpu = "" if found.cpu_seconds is None else f"{duration(found.cpu_seconds)} of CPU time, "
     typer.echo(
         f"Estimate: {found.tuning_runs:,} runs to tune and {found.test_runs:,} to test: "
-        f"{duration(found.cpu_seconds)} of CPU time, "
-        f"{duration(found.wall_seconds)} on one worker.\n"
+        f"{cpu}{duration(found.wall_seconds)} on one worker.\n"
         "          That rests on this one run. Other instances and values may be many times slower."
     )
     if longest := found.seconds_at_cutoff:

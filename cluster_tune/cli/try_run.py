@@ -78,8 +78,10 @@ def describe(trial: "Trial") -> str:
         lines.append(f"Verdict:  {result.verdict}")
     if points := result.progress[:: -(1 + len(result.progress) // _POINTS)][::-1]:
         lines.append(f"Progress: {', '.join(f'{cost:.6g} by {at:.4g}' for at, cost in points)}")
-    lines.append(f"Time:     {result.cpu_seconds:.4f} s of CPU, {result.wall_seconds:.4f} s in all")
-    lines.append(f"Memory:   {result.memory_mb or 0:.1f} MB at its peak")
+    cpu = "" if result.cpu_seconds is None else f"{result.cpu_seconds:.4f} s of CPU, "
+    lines.append(f"Time:     {cpu}{result.wall_seconds:.4f} s in all")
+    if result.memory_mb is not None:
+        lines.append(f"Memory:   {result.memory_mb:.1f} MB at its peak")
     if shown := [f"{name} = {value:.15g}" for name, value in result.metrics.items()]:
         lines.append(f"Metrics:  {', '.join(shown)}")
     if trial.missing:

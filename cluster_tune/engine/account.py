@@ -64,7 +64,10 @@ class Account:
     def stage(self, spent: int) -> Budget | None:
         """The first budget that `spent` runs leave something of."""
         used, seconds = self._used[spent], self._seconds[spent]
-        return next((b for b in self.budgets if left_of(b, used, seconds)), None)
+        for budget in self.budgets:
+            if used < (budget.runs or math.inf) and seconds < (budget.seconds or math.inf):
+                return budget
+        return None
 
     def in_runs(self, budget: Budget, spent: int) -> int:
         """The runs that a budget buys, at the pace of the first `spent`."""

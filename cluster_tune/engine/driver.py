@@ -102,8 +102,7 @@ class Driver:
         # For a tuner that takes runs as they end: it goes on once no more than these are missing.
         self.goes_on_at: int | None = None
         self.proposal: Future[Any] | None = None  # being computed in the background
-        self.tallies: dict[Calibration, Tally] = defaultdict(Tally)
-        self.lowest, self.highest = float("inf"), float("-inf")  # of the costs in the tallies
+        self.lowest, self.highest = float("inf"), float("-inf")  # of the full runs' costs
         # For each calibration that is rejected or wrong: the order of the run after which that was
         # known, and the result that shows it.
         self.rejected: dict[Calibration, tuple[int, Result]] = {}
@@ -158,6 +157,15 @@ class Driver:
     def runs(self) -> list[Run]:
         """The runs that are evidence: those from before the tuner's start, then its own."""
         return [*(past.run for past in self.past.history.evidence), *self.account.order]
+
+    @property
+    def tallies(self) -> dict[Calibration, Tally]:
+        """Each calibration's full runs and their mean cost, for tests and benchmarks."""
+        found: dict[Calibration, Tally] = defaultdict(Tally)
+        for run in self.runs:
+            if not isinstance(cost := self.cost(run, self.log.results[run]), Capped | Partial):
+                found[run.calibration] = found[run.calibration].plus(cost)
+        return found
 
     @property
     def _unstarted(self) -> bool:
@@ -248,13 +256,12 @@ class Driver:
         return not jury
 
     def _count(self, run: Run, result: Result, order: int) -> None:
-        """A capped or partial run has no cost to count, so a mean beside such runs is too low."""
+        """Note what a run shows of its calibration. A capped or partial one shows nothing."""
         cost = self.cost(run, result)
         if isinstance(cost, Capped | Partial):
             return
         self._referee.hear(run)
         if result.status in ("rejected", "wrong"):
             self.rejected.setdefault(run.calibration, (order, result))
-        self.tallies[run.calibration] = self.tallies[run.calibration].plus(cost)
         if cost is not None:
             self.lowest, self.highest = min(self.lowest, cost), max(self.highest, cost)

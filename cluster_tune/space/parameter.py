@@ -94,7 +94,7 @@ class Parameter:
             return "a value is listed twice"
         return None
 
-    @property
+    @cached_property
     def numeric(self) -> bool:
         return self.kind in ("real", "integer")
 
@@ -171,11 +171,21 @@ class Parameter:
             return self._steps.nearest(x)
         if self.kind == "integer":
             return min(max(round(x), int(self.low)), int(self.high))
-        if self.digits is not None:
-            x = round(x, self.digits)
-        elif (scale := min(abs(x), self.high - self.low) if self.log else self.high - self.low) > 0:
-            x = round(x, SIGNIFICANT - 1 - math.floor(math.log10(scale)))
-        return float(min(max(x, self.low), self.high)) + 0.0  # never -0.0
+        if (digits := self._kept(abs(x)) if self.log else self._linear_digits) is not None:
+            x = round(x, digits)
+        low, high = self.low, self.high
+        return float(low if x < low else high if x > high else x) + 0.0  # never -0.0
+
+    def _kept(self, size: float) -> int | None:
+        """How many decimals a real of that size keeps. None if it has no size to go by."""
+        size = min(size, self.high - self.low)
+        if self.digits is not None or size <= 0:
+            return self.digits
+        return SIGNIFICANT - 1 - math.floor(math.log10(size))
+
+    @cached_property
+    def _linear_digits(self) -> int | None:
+        return self._kept(math.inf)
 
     def from_unit(self, u: float) -> Value:
         """The value at `u` in [0, 1] of the scale. A uniform `u` gives each value its due share."""

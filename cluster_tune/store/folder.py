@@ -4,11 +4,11 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cluster_tune.errors import StoreError
 from cluster_tune.store.files import exists, newest_path, part_files, read_json, remove, writing
 from cluster_tune.store.journal import read_journal, segment_files
 from cluster_tune.store.layout import RUN_TABLES, TABLES
 from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.summary import summarised_runs
 
 if TYPE_CHECKING:
     from cluster_tune.store.tables import Tables
@@ -57,14 +57,6 @@ def clear(folder: Path) -> None:
             remove(path)
         for name in ("summary.json", "contents.json"):
             remove(folder / name)
-
-
-def summarised_runs(folder: Path) -> int:
-    """The charged runs that the summary counts. It is not needed, so a damaged one counts none."""
-    try:
-        return sum(a["spent"] for a in read_json(newest_path(folder, "summary.json"))["answers"])
-    except (StoreError, KeyError, TypeError):
-        return 0
 
 
 def instances_run(folder: Path, manifest: Manifest) -> set[str]:

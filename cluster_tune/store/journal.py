@@ -66,13 +66,13 @@ class Journal:
         self._opened = False
         self._synced, self._unsynced = 0, bytearray()  # the length on disk, and what follows it
         self._written = 0  # of the unsynced bytes, to the open file
-        self._failure: StoreError | None = None
+        self._failure: OSError | None = None
 
     def append(self, table: str, *rows: Row) -> None:
         """Hand the rows to the operating system, so that they survive this process."""
-        if self._failure:  # nothing may follow a torn line
-            raise self._failure
-        self._unsynced += b"".join(orjson.dumps([table, r], default=float) + b"\n" for r in rows)
+        self._refuse()
+        for row in rows:
+            self._unsynced += orjson.dumps([table, row], float, orjson.OPT_APPEND_NEWLINE)
         self._flush(to_disk=False)
 
     def sync(self) -> None:
@@ -88,11 +88,16 @@ class Journal:
 
     def _flush(self, to_disk: bool) -> None:
         try:
-            with writing(self._path):
-                retried(lambda: self._write(to_disk))
-        except StoreError as error:
+            retried(lambda: self._write(to_disk))
+        except OSError as error:
             self._failure = error
-            raise
+            self._refuse()
+
+    def _refuse(self) -> None:
+        """After a failure, nothing more is written: no line may follow a torn one."""
+        if self._failure:
+            with writing(self._path):
+                raise self._failure
 
     def _write(self, to_disk: bool) -> None:
         """After an error, the next call opens the file again and repeats what was not on disk."""

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from cluster_tune.errors import StoreError
 from cluster_tune.space import Value
-from cluster_tune.store.files import adapter, read_json, write_json
+from cluster_tune.store.files import adapter, newest_path, read_json, write_json
 
 
 @dataclass
@@ -147,3 +147,11 @@ class Summary:
             return cast(Summary, adapter(Summary).validate_python(stored))
         except ValueError:
             raise StoreError(f"{folder / 'summary.json'} is damaged") from None
+
+
+def summarised_runs(folder: Path) -> int:
+    """The charged runs that the summary counts. It is not needed, so a damaged one counts none."""
+    try:
+        return sum(a["spent"] for a in read_json(newest_path(folder, "summary.json"))["answers"])
+    except (StoreError, KeyError, TypeError):
+        return 0

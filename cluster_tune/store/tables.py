@@ -5,7 +5,7 @@ later segments, whenever a compaction is killed and while one is under way.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 from cluster_tune.errors import StoreError
 from cluster_tune.store.columns import Columns
 from cluster_tune.store.files import listing, newest_path, read_json, remove, write_json
-from cluster_tune.store.folder import summarised_runs
 from cluster_tune.store.integrity import ADVICE, fault
 from cluster_tune.store.journal import Row, Segments, read_journal, segment_files
 from cluster_tune.store.layout import FORMAT, LAYOUTS, LEFT_FOR, METRIC, OPTIONAL, TABLES
@@ -29,6 +28,7 @@ from cluster_tune.store.parts import (
     without,
     write_part,
 )
+from cluster_tune.store.summary import summarised_runs
 
 PART_ROWS = 50_000  # a part grows until it has this many: thousands of small files read slowly
 
@@ -98,11 +98,9 @@ class Tables:
         schema = _selected(schema, list(dict.fromkeys(wanted + needed)))
         parts = self._parts(name, schema.names)
         stored = (conformed(part.table, part.rows, schema) for part in parts)
-        table = pa.concat_tables([*stored, self._recent(name, schema, parts)])
-        if name in LEFT_FOR:
-            table = without(
-                table, [row["run_id"] for to in LEFT_FOR[name] for row in self._rows(to)]
-            )
+        left = {row["run_id"] for to in LEFT_FOR.get(name, ()) for row in self._rows(to)}
+        table = pa.concat_tables([*stored, self._recent(name, schema, parts, left)])
+        table = without(table, left) if left else table
         if "outdated" in needed:
             table = table.filter(pc.invert(table["outdated"]))
         if current and name == "tests" and table["repeat"].null_count < len(table):
@@ -123,19 +121,21 @@ class Tables:
         segments = (tables for number, tables in self._journal.items() if number > after)
         return [row for tables in segments for row in tables.get(name, ())]
 
-    def _recent(self, name: str, schema: pa.Schema, parts: Sequence[Part]) -> pa.Table:
-        """The journal's rows that the parts do not include."""
+    def _recent(
+        self, name: str, schema: pa.Schema, parts: Sequence[Part], left: Container[int] = ()
+    ) -> pa.Table:
+        """The journal's rows that the parts do not include, without the runs that have `left`."""
         rows = self._rows(name, parts[-1].segment if parts else None)
-        position = {column: i for i, column in enumerate(self.columns.types)}
-
-        def cells(column: str) -> list[object]:
-            if column in position:
-                return [row["params"] and row["params"][position[column]] for row in rows]
-            if column.startswith(METRIC):
-                return [row.get("metrics", {}).get(column[len(METRIC) :]) for row in rows]
-            return [row.get(column, False if column == "outdated" else None) for row in rows]
-
-        return pa.table({column: cells(column) for column in schema.names}, schema)
+        rows = [row for row in rows if row.get("run_id") not in left]
+        found = pa.Table.from_struct_array(pa.array(rows, pa.struct(schema)))
+        columns = dict(zip(schema.names, found.columns, strict=True))
+        for i, column in enumerate(self.columns.types):
+            if column in columns:
+                columns[column] = [row["params"] and row["params"][i] for row in rows]
+        for metric in self.metrics:
+            if METRIC + metric in columns:
+                columns[METRIC + metric] = [row.get("metrics", {}).get(metric) for row in rows]
+        return conformed(pa.table(columns, schema), len(rows), schema)
 
     def compact(self) -> None:
         """Move the journal into the parts. Only the writer may, with its segment closed."""

@@ -39,8 +39,10 @@ class Checkup:
     seconds_at_cutoff: float | None  # in all, if every run reached the job's cutoff
 
     @property
-    def cpu_seconds(self) -> float:
-        return (self.tuning_runs + self.test_runs) * self.trial.result.cpu_seconds
+    def cpu_seconds(self) -> float | None:
+        """None where it cannot be measured, as behind `srun`."""
+        each = self.trial.result.cpu_seconds
+        return each and each * (self.tuning_runs + self.test_runs)
 
     @property
     def wall_seconds(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from cluster_tune.analysis import units
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study
-from cluster_tune.analysis.tables.table import Cell, Table
+from cluster_tune.analysis.tables.table import Cell, Table, known
 from cluster_tune.space import Value, text
 
 
@@ -77,7 +77,7 @@ def times(study: Study, training: Training) -> Iterator[Table]:
         runs = np.mean([study.tunings[i].answer.spent for i in own])
         bests = (training.bests[i] for i in own)
         named = [when[which.index(which[-1])] for when, which in bests if which]
-        wall, cpu = training.seconds[own].mean(axis=0).tolist()
+        wall, cpu = map(known, training.seconds[own].mean(axis=0))
         rows.append(
             [tuner, len(own), round(runs), round(np.mean(named)) if named else None, wall, cpu]
         )
