@@ -50,7 +50,7 @@ class Record:
         self.answered |= not crashed(result)
         self.failures += broke(result) or stopped(result)
         self.seconds += wall
-        self._cpu_seconds += result.cpu_seconds
+        self._cpu_seconds += result.cpu_seconds or 0
         self.longest = max(self.longest, wall)
         if stopped(result) and run.instance in present:
             self.stopped = self.stopped or Anchor(run, result)

@@ -46,7 +46,7 @@ def stopped(result: Result) -> bool:
 
 def slept(result: Result) -> bool:
     """Whether a run has hardly computed."""
-    return result.cpu_seconds * FAR**2 < result.wall_seconds
+    return result.cpu_seconds is not None and result.cpu_seconds * FAR**2 < result.wall_seconds
 
 
 def is_slowed(time_out: Result, finished: Result) -> bool:
@@ -105,7 +105,7 @@ def is_instant(result: Result, than: Result) -> bool:
 
 def take_equal_time(a: Result, b: Result) -> bool:
     """On the wall's clock, or on the processor's."""
-    times = ((a.wall_seconds, b.wall_seconds), (a.cpu_seconds, b.cpu_seconds))
+    times = ((a.wall_seconds, b.wall_seconds), (a.cpu_seconds or 0, b.cpu_seconds or 0))
     return any(0 < max(pair) < _EQUAL_TIMES * min(pair) for pair in times)
 
 
