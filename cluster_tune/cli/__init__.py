@@ -20,7 +20,6 @@ from cluster_tune.cli.status import status
 from cluster_tune.cli.try_run import try_run
 from cluster_tune.errors import ClusterTuneError, CutOff
 from cluster_tune.execution import ulimits
-from cluster_tune.execution.supervisor.surroundings import ulimit_advice
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -79,7 +78,7 @@ def main() -> None:
     except ClusterTuneError as error:
         sys.exit(f"Error: {error}")
     except Exception as error:
-        advice = ulimit_advice(f"{type(error).__name__}: {error}")
+        advice = ulimits.ulimit_advice(f"{type(error).__name__}: {error}")
         if not advice and not isinstance(error, OSError):
             raise
         sys.exit(f"Error: {str(error) or type(error).__name__}. {advice}".strip())
