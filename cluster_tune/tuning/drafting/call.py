@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
-from cluster_tune.execution.conventions.template import switch_words
 from cluster_tune.formats.help_text.options import NUMBER, Option
-from cluster_tune.space import Parameter, Value
+from cluster_tune.space import Value
 from cluster_tune.tuning.drafting.sandbox import Trial, run
 
 SAT_CODES = (10, 20, 30)
@@ -35,13 +34,13 @@ class Call:
 
     def __init__(self, words: list[str], sample: Path | None) -> None:
         self.words, self.sample = words, sample
-        self.bare = self._run([], sample, _BARE_SECONDS) if sample else None
+        self.bare = run(words, sample, _BARE_SECONDS) if sample else None
         self.works = not self.bare or self.bare.code in (None, 0, *SAT_CODES)
         self.reads_instance = False  # whether it is seen to miss an instance that is not there
         self.compares = False  # whether each run's answer is compared with the bare command's
         self.quick = False  # whether runs are waited for, so that all they do is seen
         if self.bare:
-            lost = self._run([], None, _BARE_SECONDS)
+            lost = run(words, None, _BARE_SECONDS)
             self.reads_instance = lost.code != self.bare.code or bool(_complaint(lost, self.bare))
             self.quick = self.bare.seconds < _QUICK
             self.compares = self.quick and any(
@@ -50,16 +49,9 @@ class Call:
             # A slow solver's run is stopped once it has had the time to refuse its arguments.
             self._seconds = 2 + 4 * self.bare.seconds if self.quick else 0.3 + 2 * lost.seconds
 
-    def _run(self, params: list[str], sample: Path | None, seconds: float) -> Trial:
-        at = self.words.index("{params}")
-        return run([*self.words[:at], *params, *self.words[at + 1 :]], sample, seconds)
-
     def trial(self, *given: tuple[Option, Value]) -> Trial:
-        params = []
-        for option, value in given:
-            parameter = Parameter(option.name, "categorical", (value,), switch=option.switch)
-            params += switch_words(parameter, value)
-        return self._run(params, self.sample, self._seconds)
+        switches = ((option.switch, value) for option, value in given)
+        return run(self.words, self.sample, self._seconds, *switches)
 
     def objection(self, option: Option, value: Value) -> str:
         """What speaks against this value of an option, or "" if nothing does."""

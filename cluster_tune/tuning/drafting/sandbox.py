@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cluster_tune.errors import InputError
+from cluster_tune.execution.conventions.template import Template
+from cluster_tune.space import Parameter, Space, Value
 
 PLACEHOLDER = re.compile(r"\{(instance|instance_copy|scratch|seed|cutoff)\}")
 
@@ -36,8 +38,18 @@ class Trial(NamedTuple):
         return self.code is not None and self.intact and not beside
 
 
-def run(words: Sequence[str], instance: Path | None, seconds: float) -> Trial:
-    """Run a command of a job. Without an `instance`, {instance} is a file that does not exist."""
+def run(
+    words: Sequence[str], instance: Path | None, seconds: float, *given: tuple[str, Value]
+) -> Trial:
+    """Run a job's command, with these switches and values for its {params}.
+
+    Without an `instance`, {instance} is a file that does not exist. Unlike a tuning's run, a trial
+    keeps the whole output and the names of the files that were written.
+    """
+    switches, values = zip(("", ""), *given, strict=True)  # a space cannot be empty
+    space = Space(
+        Parameter(f"p{i}", "categorical", ("",), switch=s) for i, s in enumerate(switches)
+    )
     with (
         tempfile.TemporaryDirectory(prefix="cluster-tune-") as name,
         tempfile.TemporaryFile() as log,
@@ -46,9 +58,9 @@ def run(words: Sequence[str], instance: Path | None, seconds: float) -> Trial:
         copy.parent.mkdir()
         if instance:
             shutil.copyfile(instance, copy)
-        facts = {"scratch": name, "seed": "1", "cutoff": "30"}
-        filled = (PLACEHOLDER.sub(lambda m: facts.get(m[1], str(copy)), word) for word in words)
-        arguments = [re.sub(r"([{}])\1", r"\1", word) for word in filled]
+        facts = {"scratch": [name], "seed": ["1"], "cutoff": ["30"]}
+        facts["instance"] = facts["instance_copy"] = [str(copy)]
+        arguments = Template(words, space).render(values, facts)
         start, code = time.monotonic(), None
         try:
             process = subprocess.Popen(
