@@ -1,9 +1,10 @@
 """What it costs to follow a solver that prints 100,000 lines of progress. It needs `cc`.
 
-python -m benchmarks.progress [SECONDS]
+python -m benchmarks.progress [SECONDS [WAY ...]]
 
 The solver computes for SECONDS of CPU time, leaving out the time in which it prints. It runs with
-`progress`, and with only a pattern for its cost, both as it is and flushing each line.
+only a pattern for its cost (`plain`), with `progress`, and with the pattern again but `flushing`
+each line. Each way's CPU time is set against the plain one's, as a share of SECONDS.
 """
 
 import resource
@@ -39,8 +40,9 @@ int main(int count, char **words) {
 }
 """
 WAYS = {
-    "cost": {"cost": r"best (\S+)"},
+    "plain": {"cost": r"best (\S+)"},
     "progress": {"progress": r"step (?P<effort>\d+) best (?P<cost>\S+)"},
+    "flushing": {"cost": r"best (\S+)"},
 }
 
 
@@ -51,20 +53,23 @@ def children_seconds() -> float:
 
 def main() -> None:
     seconds = float(sys.argv[1]) if sys.argv[1:] else 10
-    print("CPU seconds beyond the computing   solver  supervisor  points")
+    print(f"{'CPU time beyond the computing':<30}{'solver':>18}{'supervisor':>18}{'points':>8}")
+    plain = None
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["cc", "-O2", "-xc", "-osolver", "-"], input=SOLVER.encode(), cwd=folder)
-        for way, flush in (("cost", 0), ("cost", 1), ("progress", 0)):
+        for way in ("plain", *(sys.argv[2:] or list(WAYS)[1:])):
             target = {"command": f"./solver {seconds} {{flush}}", **WAYS[way]}
             target["metrics"] = {"computed": r"computed (\S+)"}
             keys = {"budget": 1, "target": target, "parameters": {"flush": {"values": [0, 1]}}}
             job, before = job_from_dict(keys, Path(folder), "progress"), children_seconds()
             with closing(Slot(Workload.of(job), "here/0")) as slot:
-                (result,) = slot.perform([Run((flush,), job.train[0].name, 1)])
+                (result,) = slot.perform([Run((int(way == "flushing"),), job.train[0].name, 1)])
             solver = result.cpu_seconds - result.metrics["computed"]
             ours = children_seconds() - before - result.cpu_seconds
-            label = way + ", flushing each line" * flush
-            print(f"{label:<33}{solver:>8.3f}{ours:>12.3f}{len(result.progress):>8}")
+            plain = plain or (solver, ours)
+            pairs = zip((solver, ours), plain, strict=True)
+            cells = (f"{own:.2f} s ({(own - base) / seconds:+.1%})" for own, base in pairs)
+            print(f"{way:<30}{''.join(cell.rjust(18) for cell in cells)}{len(result.progress):>8}")
 
 
 if __name__ == "__main__":

@@ -65,16 +65,16 @@ def recovery(count: int = 20) -> None:
     options = {"evaluations": 10**9}
     instances = (Instance("hard", "nk_6_32:1"), Instance("easy", "nk_2_4:1"))
     job = Job("slot", Target(Function("ga-nk", options), "/"), GA_NK, instances, Budget(1))
-    hard, easy = (Run(GA_NK.default, instance.name, 1) for instance in instances)
+    hard, easy = Run((0.0, 0.0, 2), "hard", 1), Run(GA_NK.default, "easy", 1)
     start = time.perf_counter()
     with closing(Slot(Workload.of(job), "0")) as slot:
         slot.perform([easy])
         print(f"{'GA-NK, first run':<52}{1000 * (time.perf_counter() - start):>10.3f}")
         waits = []
-        for ticket in range(count):
-            threading.Timer(0.05, slot.cancel, [ticket]).start()
+        for _ in range(count):
             start = time.perf_counter() + 0.05
-            if not slot.perform([hard], ticket):
+            threading.Timer(0.05, slot.wake).start()
+            if not slot.perform([hard], lambda start=start: time.perf_counter() >= start):
                 slot.perform([easy])
                 waits.append(time.perf_counter() - start)
     median = 1000 * sorted(waits)[len(waits) // 2]

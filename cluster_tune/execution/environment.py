@@ -7,13 +7,21 @@ nanny's MALLOC_TRIM_THRESHOLD_, a C program that allocates much took 35 times as
 import os
 from collections.abc import Mapping
 
-from cluster_tune.execution.supervisor.surroundings import initial_environment
-
 # What a nanny sets, unless the user has. Only a nanny would choose the first two values.
 # Dask's manual suggests configuring other values of the first, which are no more meant for targets.
 _NANNYS_OWN = {("MALLOC_TRIM_THRESHOLD_", "65536"), ("PYTHONHASHSEED", "6640")}
 _NANNYS = _NANNYS_OWN | {(f"{name}_NUM_THREADS", "1") for name in ("OMP", "MKL", "OPENBLAS")}
 _fixed: dict[str, str] = {}
+
+
+def initial_environment(pid: int | str = "self") -> dict[str, str]:
+    """The variables with which a process started. Python itself adds some, such as LC_CTYPE."""
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:  # noqa: PTH123
+            entries = os.fsdecode(file.read()).split("\0")
+    except OSError:  # not on Linux, where only commands that make no runs work
+        return dict(os.environ)
+    return {name: text for name, _, text in (entry.partition("=") for entry in entries) if name}
 
 
 def fix(variables: Mapping[str, str]) -> None:

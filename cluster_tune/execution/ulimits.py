@@ -5,13 +5,14 @@ some of them crash with no message, so it has to be prevented before they are im
 """
 
 import contextlib
+import math
 import os
+import re
 import resource
 from pathlib import Path
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution import environment
-from cluster_tune.execution.supervisor.surroundings import initial_environment, ulimit_advice
 
 _LEAST_BYTES = 750 * 2**20  # a small tuning needs 600 MB, most of it for libraries
 _AMPLE_BYTES = 2**35
@@ -19,6 +20,10 @@ _M_ARENA_MAX = -8
 # Processes and threads: those of the client and Dask, and for each slot a thread, a keeper, a
 # supervisor and a run that may be a wrapper with its solver.
 _TASKS, _TASKS_PER_SLOT = 32, 6
+_NO_PROCESS = (
+    r"temporarily unavailable|can(not|'t) fork|pthread_create|(start|launch|create).*thread"
+)
+_NO_MEMORY = r"MemoryError|alloc|out of memory|failed to map"
 
 
 def economise() -> None:
@@ -26,14 +31,13 @@ def economise() -> None:
 
     Our programs call this first. No variable that is set from here on reaches a target.
     """
-    environment.fix(initial_environment())
-    address_space = _limit(resource.RLIMIT_AS)
-    if (
-        address_space < _AMPLE_BYTES
-        or _limit(resource.RLIMIT_NPROC) < 8 * (os.cpu_count() or 1) + 64
-    ):
+    environment.fix(environment.initial_environment())
+    # Our messages are small, so Dask need not measure each to see if it deserves a thread.
+    os.environ.setdefault("DASK_DISTRIBUTED__COMM__OFFLOAD", "False")
+    cramped = _limit(resource.RLIMIT_AS) < _AMPLE_BYTES
+    if cramped or _limit(resource.RLIMIT_NPROC) < 8 * (os.cpu_count() or 1) + 64:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if address_space < _AMPLE_BYTES:
+    if cramped:
         import ctypes
 
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
@@ -50,7 +54,7 @@ def require_address_space() -> None:
 def require_processes(slots: int) -> None:
     """Refuse to start slots that `ulimit -u` has no room for, since Dask would hang half way."""
     limit, user = _limit(resource.RLIMIT_NPROC), os.getuid()
-    if limit == float("inf") or user == 0:  # the limit does not bind root
+    if limit == math.inf or user == 0:  # the limit does not bind root
         return
     in_use = 0
     for process in Path("/proc").glob("[0-9]*"):
@@ -67,6 +71,18 @@ def require_processes(slots: int) -> None:
         )
 
 
+def ulimit_advice(message: str) -> str:
+    """The remedy, if an error's text suggests that a limit which is in force caused it."""
+    processes, memory = _limit(resource.RLIMIT_NPROC), _limit(resource.RLIMIT_AS)
+    if memory < math.inf and re.search(f"{_NO_PROCESS}|{_NO_MEMORY}", message, re.IGNORECASE):
+        limit = f"`ulimit -v` allows a process only {memory // 2**20} MB of address space"
+    elif processes < math.inf and re.search(_NO_PROCESS, message, re.IGNORECASE):
+        limit = f"`ulimit -u` allows you only {processes} processes and threads"
+    else:
+        return ""
+    return f"Here {limit}: raise that limit, use fewer --workers, or run on a compute node."
+
+
 def _limit(which: int) -> float:
     soft, _ = resource.getrlimit(which)
-    return float("inf") if soft == resource.RLIM_INFINITY else soft
+    return math.inf if soft == resource.RLIM_INFINITY else soft

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from graphlib import TopologicalSorter
-from typing import NamedTuple
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import CONVENTIONS
@@ -17,22 +16,15 @@ from cluster_tune.execution.conventions.convention import (
     shortest,
 )
 from cluster_tune.execution.conventions.files import Anchored
+from cluster_tune.execution.conventions.irace import evaluator_arguments
 from cluster_tune.execution.conventions.template import Template
+from cluster_tune.execution.supervisor.messages import MEASURED, CommandRun
 from cluster_tune.job import Command, Instance, Target
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration, Space, Value, text
 
 _DIGITS = 3  # of a cap in seconds
 _INPUTS = "cluster-tune-input"  # the folder, in a run's scratch folder, of the files made for it
-
-
-class Spelled(NamedTuple):
-    """One run: its arguments, its evaluator's, and the files to write and to copy beforehand."""
-
-    arguments: list[str]
-    evaluator: list[str]
-    texts: dict[str, str]
-    copies: dict[str, str]
 
 
 class Caller:
@@ -74,9 +66,13 @@ class Caller:
             length = min(math.ceil(cap), length or math.ceil(cap))
         return Told(seconds if self.passes_cutoff else None, length)
 
-    def spell(self, run: Run, instance: Instance, scratch: str, slot: str = "0") -> Spelled:
+    def spell(self, run: Run, instance: Instance, scratch: str, slot: str = "0") -> CommandRun:
         told, command = self.told(run.cap), self.command
         calibration, fidelity = self._space.passed(run.calibration), self._target.told(run.fidelity)
+        # Where we measure the time, giving up at this cap would look like a success.
+        shown = "" if run.cap is None or command.cost in MEASURED else text(run.cap)
+        variables = {"CLUSTER_TUNE_CAP": shown}
+        variables |= {"CLUSTER_TUNE_FIDELITY": text(fidelity)} if fidelity else {}
         if template := self._template:
             # An instance may be a part of its file, as in `knapsacks.txt#3`.
             source = instance.file or instance.given
@@ -98,7 +94,9 @@ class Caller:
             has_file = "params_file" in template.facts
             texts = {file: self._lines(template, calibration)} if has_file else {}
             copies = {copy: source} if "instance_copy" in template.facts else {}
-            return Spelled(template.render(calibration, facts), [], texts, copies)
+            return CommandRun(
+                template.render(calibration, facts), [], texts, copies, scratch, variables
+            )
         values = self._space.named(calibration)
         call = Call(
             [word.replace("{fidelity}", text(fidelity or "{fidelity}")) for word in command.words],
@@ -114,8 +112,8 @@ class Caller:
             command.shell,
             (command.workdir, command.environment),
         )
-        evaluator = self._convention.evaluator_arguments(call) if command.evaluator else []
-        return Spelled(self._convention.arguments(call), [*command.evaluator, *evaluator], {}, {})
+        evaluator = [*command.evaluator, *evaluator_arguments(call)] if command.evaluator else []
+        return CommandRun(self._convention.arguments(call), evaluator, {}, {}, scratch, variables)
 
     def _lines(self, template: Template, calibration: Calibration) -> str:
         """The text of `{params_file}`."""

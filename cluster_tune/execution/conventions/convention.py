@@ -61,7 +61,6 @@ class Convention:
     exit_advice = ""  # what to add about an exit code that means failure
     states_status = False  # it says how the run went, whatever its exit code
     of_irace = False  # its time limit is irace's bound, and it has one number for both costs
-    has_evaluator = False  # a job may name a second program, which gives the cost
     order: tuple[str, ...] = ()  # the fields of PassedValue that sort its parameters
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
@@ -80,10 +79,6 @@ class Convention:
     def spell(self, assignment: PassedValue, place: Surroundings) -> list[str]:
         """The arguments that pass one parameter."""
         return [f"-{assignment.name}", assignment.text]
-
-    def evaluator_arguments(self, call: Call) -> list[str]:
-        """Those of a second program, which gives the cost once the run has ended."""
-        return []
 
     def searches(self, plan: CommandPlan) -> list[Finder]:
         """The ways to find the answer in one stream, the best first."""

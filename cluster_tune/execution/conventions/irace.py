@@ -35,7 +35,6 @@ class Irace(Convention):
     costs = (*Convention.costs, "runtime")
     sought = "there is not just 'cost' or 'cost time'"
     of_irace = True
-    has_evaluator = True
 
     def passes_cutoff(self, words: Sequence[str]) -> bool:
         return "bound" in (_FIELD.findall(" ".join(words)) or _ORDER)
@@ -67,10 +66,6 @@ class Irace(Convention):
             "bound": [call.seconds.removesuffix(".0")] if call.seconds else [],
             "targetRunnerArgs": shell.expand(switches, *call.place),
         }
-
-    def evaluator_arguments(self, call: Call) -> list[str]:
-        """As in a race that has only this calibration left."""
-        return [FRESH_ID, str(call.instance_number), str(call.seed), *call.instance, "1", FRESH_ID]
 
     def searches(self, plan: CommandPlan) -> list[Finder]:
         return []
@@ -119,6 +114,11 @@ class IraceAClib(AClib):
         outcome = super().read(found, cost)
         rejects = outcome.status == "unreadable" and re.search(r'"cost":\s*"?-?Inf', found)
         return _REJECTED if rejects else outcome
+
+
+def evaluator_arguments(call: Call) -> list[str]:
+    """Those of a `targetEvaluator`, as in a race that has only this calibration left."""
+    return [FRESH_ID, str(call.instance_number), str(call.seed), *call.instance, "1", FRESH_ID]
 
 
 def _spelled(assignment: PassedValue) -> str:

@@ -32,16 +32,13 @@ class _Word(NamedTuple):
     # It drops out when one of these is missing: a parameter by its position, or a limit by name.
     needs: tuple[int | str, ...]
     is_switch: bool  # it spells a flag rather than a flag's value, and drops out when empty
-    left_out: bool = False
+    passes: frozenset[str]  # the parameters that it is there for, as their flag or their value
+    has_flag: bool = False  # the word before it is its flag
 
     @property
     def literal(self) -> str:
         """Its text, with {} for each placeholder."""
         return "".join(part if isinstance(part, str) else "{}" for part in self.parts)
-
-    @property
-    def is_flag(self) -> bool:
-        return bool(_FLAG.fullmatch(self.literal)) and "{" not in self.literal
 
 
 def switch_words(parameter: Parameter, value: Value) -> list[str]:
@@ -105,14 +102,13 @@ class Template:
         """Leave out the other parameters' flags. A value that has no flag of its own must stay."""
         self._others = [(i, p) for i, p in self._others if p.name in names]
         for words in (self._outer, self._script):
-            for i, (before, word) in enumerate(pairwise([*words])):
-                fields = [part for part in word.parts if isinstance(part, _Field)]
-                if not fields or any(f.position is None or f.name in names for f in fields):
-                    continue
-                has_flag = not word.is_switch and before.is_flag and not word.gap.strip()
-                if has_flag:
-                    words[i] = before._replace(left_out=True)
-                words[i + 1] = word._replace(left_out=word.is_switch or has_flag)
+            for i, word in enumerate(words):
+                if (
+                    word.passes
+                    and word.passes.isdisjoint(names)
+                    and (word.is_switch or word.has_flag)
+                ):
+                    words[i] = word._replace(parts=("",))
 
     def flag(self, name: str, value: Value) -> list[str]:
         """The arguments that pass one parameter; `name=value` where no flag of its own does."""
@@ -120,31 +116,28 @@ class Template:
         calibration = tuple(value if i == position else None for i in range(len(self._space)))
         if "params" in self.names and (given := self.unnamed(calibration, in_file=False)):
             return switch_words(*given[0])
-        for before, word in pairwise([*self._outer, *self._script]):
-            if {part.position for part in word.parts if isinstance(part, _Field)} == {position}:
-                spelled = _spell(word, calibration, {}, None)
-                if word.is_switch or any(isinstance(part, str) for part in word.parts):
-                    return spelled
-                if before.is_flag:
-                    return [before.literal, *spelled]
+        own = [word for word in (*self._outer, *self._script) if word.passes == {name}]
+        if any(word.is_switch or len(word.parts) > 1 for word in own):
+            return [each for word in own for each in _spell(word, calibration, {}, None)]
         return [f"{name}={text(value)}"]
 
     def _words(self, texts: Sequence[str], gaps: Sequence[str]) -> list[_Word]:
         words = [self._word(typed, gap) for typed, gap in zip(texts, gaps, strict=True)]
         for i, (flag, word) in enumerate(pairwise(words)):
-            follows_flag = _FLAG.fullmatch(texts[i]) and "{" not in texts[i]
             adjacent = not word.gap.replace("\\\n", "").strip(" \t")
-            if not (word.needs and follows_flag and adjacent) or word.is_switch:
+            has_flag = adjacent and _FLAG.fullmatch(texts[i]) and "{" not in texts[i]
+            if not has_flag or word.is_switch:
                 if word.literal.strip("'\"") == "{}":  # without it, later arguments would shift
                     words[i + 1] = word._replace(needs=_positions(word.needs))
                 continue
-            if re.match(r"[\w.-]+=", word.literal) and texts.count(texts[i]) == 1:
+            if word.needs and re.match(r"[\w.-]+=", word.literal) and texts.count(texts[i]) == 1:
                 raise InputError(
                     f"the command does not show whether '{texts[i]}' must drop out with "
                     f"'{texts[i + 1]}' when that is inactive. If so, pass the parameter through "
                     f"{{params}}, with a `switch` that holds both; if not, move '{texts[i]}'"
                 )
-            words[i] = flag._replace(needs=word.needs)
+            words[i + 1] = word._replace(has_flag=True)
+            words[i] = flag._replace(needs=word.needs, passes=word.passes)
         return words
 
     def _word(self, typed: str, gap: str) -> _Word:
@@ -173,7 +166,9 @@ class Template:
             values = () if first.position is None else named[first.position].values
             starts = first.choices or [text(value) for value in values]
         is_switch = any(re.match(r"-(?![\d.])", start) for start in starts)
-        return _Word(parts, gap, (*needs, *limits), is_switch)
+        has_fact = any(field.position is None for field in fields)
+        passes = frozenset(() if has_fact else (field.name for field in fields))
+        return _Word(parts, gap, (*needs, *limits), is_switch, passes)
 
     def _parts(self, typed: str) -> Iterator[str | _Field]:
         end = 0
@@ -245,8 +240,6 @@ def _spell(
     variables: list[str] | None,
 ) -> list[str]:
     """The arguments that a word becomes. `variables` is None outside a script."""
-    if word.left_out:
-        return []
     for need in word.needs:
         if not facts[need] if isinstance(need, str) else calibration[need] is None:
             return []

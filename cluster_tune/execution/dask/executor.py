@@ -226,7 +226,7 @@ class DaskExecutor:
                 self._news += [Done(ticket, ()) for ticket in chunks]
                 continue
             futures = self.client.map(
-                tasks.chunk_task(),
+                tasks.perform_anywhere if self._shared else tasks.perform,
                 [self.label] * len(chunks),
                 list(chunks),
                 [pickle.dumps(runs) for runs in chunks.values()],

@@ -2,7 +2,6 @@
 
 import resource
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -31,7 +30,7 @@ class Slots:
         self.load = Load(0)
         self._open: dict[Berth, Slot] = {}
         self._running: dict[int, Slot] = {}
-        self._cancelled: deque[int] = deque(maxlen=1024)
+        self._cancelled: set[int] = set()
         self._closed = False
 
     def open(self, berth: Berth) -> Slot:
@@ -41,25 +40,31 @@ class Slots:
             self._open[berth] = Slot(self.workload, name, berth.environment)
         return self._open[berth]
 
-    def perform(self, ticket: int, runs: Sequence[Run], began: Callable[[], None]) -> list[Result]:
-        load, cpus = self.load, self.workload.target.cpus
+    def perform(
+        self, ticket: int, runs: Sequence[Run], began: Callable[[], object] = int
+    ) -> list[Result]:
+        def stopped() -> bool:
+            return self._closed or ticket in self._cancelled
+
+        load, cpus, berth = self.load, self.workload.target.cpus, None
         with load.line, load.changed:
-            while not (stopped := self._closed or ticket in self._cancelled):
+            while not stopped():
                 free = (b for b in self.berths if load.held.isdisjoint((b.number, *b.devices)))
                 if (load.free_cpus >= cpus or not load.held) and (berth := next(free, None)):
                     break
                 load.changed.wait()
-            if stopped or berth is None:
+            if stopped() or berth is None:
                 return []
             slot = self._running[ticket] = self.open(berth)
             load.held.update((berth.number, *berth.devices))
             load.free_cpus -= cpus
         try:
             began()
-            return slot.perform(runs, ticket)
+            return slot.perform(runs, stopped)
         finally:
             with load.changed:
                 del self._running[ticket]
+                self._cancelled.discard(ticket)
                 load.held.difference_update((berth.number, *berth.devices))
                 load.free_cpus += cpus
                 load.changed.notify_all()
@@ -67,9 +72,9 @@ class Slots:
     def cancel(self, tickets: Sequence[int]) -> None:
         """Stop these chunks, whether they have started or not."""
         with self.load.changed:
-            self._cancelled.extend(tickets)
+            self._cancelled.update(tickets)
             for ticket in self._running.keys() & tickets:
-                self._running[ticket].cancel(ticket)
+                self._running[ticket].wake()
             self.load.changed.notify_all()
 
     def close(self) -> None:
@@ -77,9 +82,11 @@ class Slots:
         with self.load.changed:
             self._closed = True
             self.cancel(list(self._running))
-        for slot in self._open.values():
+            self.load.changed.wait_for(lambda: not self._running)
+            slots, self._open = self._open.values(), {}
+        for slot in slots:
             slot.hang_up()
-        for slot in self._open.values():
+        for slot in slots:
             slot.close()
 
 

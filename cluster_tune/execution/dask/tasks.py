@@ -3,10 +3,10 @@
 import asyncio
 import os
 import pickle
-from collections.abc import Callable
 from contextlib import suppress
 from math import inf
-from typing import Any, cast
+from types import FunctionType
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from distributed import Worker, WorkerPlugin, get_worker
@@ -72,35 +72,31 @@ async def arrive(
     return await asyncio.to_thread(describe)
 
 
-def settle(tuning: str, node: str, berths: list[Berth], dask_worker: Worker) -> None:
-    slots = _slots(tuning, dask_worker)
+def settle(tuning: str, node: str, berths: list[Berth], dask_worker: Any) -> None:
+    slots = dask_worker.plugins[tuning].slots
     slots.node, slots.berths = node, berths
 
 
-def chunk_task() -> Callable[[str, int, bytes], bytes | str]:
+def perform(tuning: str, ticket: int, runs: bytes) -> bytes | str:
     """The task of one chunk. Runs and results travel pickled, or Dask would search through them.
 
     A worker that no longer has the tuning's plugin answers with its address.
     """
-
-    def perform(tuning: str, ticket: int, runs: bytes) -> bytes | str:
-        """As a local function, it is sent whole. So a scheduler need not have this package."""
-        plugin: Any = get_worker().plugins.get(tuning)
-        return plugin.perform(ticket, runs) if plugin else get_worker().address
-
-    vars(perform)["__dask_tokenize__"] = str  # or Dask would pickle it twice more, for a name
-    return perform
+    plugin: Any = get_worker().plugins.get(tuning)
+    return plugin.perform(ticket, runs) if plugin else get_worker().address
 
 
-def cancel(tuning: str, tickets: list[int], dask_worker: Worker) -> None:
-    _slots(tuning, dask_worker).cancel(tickets)
+# A copy that no module holds is sent whole, so that a user's scheduler need not have this package.
+perform_anywhere = FunctionType(perform.__code__, {"get_worker": get_worker})
+vars(perform)["__dask_tokenize__"] = str  # or Dask would pickle it twice more, for a name
+vars(perform_anywhere).update(vars(perform))
+
+
+def cancel(tuning: str, tickets: list[int], dask_worker: Any) -> None:
+    dask_worker.plugins[tuning].slots.cancel(tickets)
 
 
 async def leave(tuning: str, sign: str, dask_worker: Worker) -> None:
     """Remove the plugin, unless a newer one has taken its place."""
     if getattr(dask_worker.plugins.get(tuning), "sign", None) == sign:
         await dask_worker.plugin_remove(tuning)
-
-
-def _slots(tuning: str, worker: Worker) -> Slots:
-    return cast(SlotsPlugin, worker.plugins[tuning]).slots

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import subprocess
+import time
 from collections.abc import Sequence
 from math import inf
 
@@ -98,12 +99,5 @@ def job_record(job: str) -> str:
 
 
 def seconds_left(job: str) -> float:
-    return parse_duration(ask("squeue", "--noheader", "--format=%L", f"--jobs={job}"))
-
-
-def parse_duration(text: str) -> float:
-    """squeue's `[[days-]hours:]minutes:seconds`. Its words, such as UNLIMITED, mean no end."""
-    if not re.fullmatch(r"((\d+-)?\d+:)?\d+:\d+", text):
-        return inf
-    parts = reversed(re.split("[-:]", text))
-    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
+    end = fields(job_record(job)).get("EndTime", "")
+    return int(end) - time.time() if end.isdigit() else inf

@@ -4,13 +4,11 @@ import errno
 import os
 import signal
 import termios
-import time
 import tty
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from cluster_tune.errors import SetupError
+from cluster_tune.execution.environment import initial_environment
 from cluster_tune.execution.supervisor import processes
 from cluster_tune.execution.supervisor.evaluator import Evaluator
 from cluster_tune.execution.supervisor.messages import (
@@ -20,7 +18,6 @@ from cluster_tune.execution.supervisor.messages import (
     Limits,
     Outcome,
 )
-from cluster_tune.execution.supervisor.surroundings import blamed, initial_environment, not_started
 from cluster_tune.execution.supervisor.transcript import Transcript
 from cluster_tune.execution.supervisor.watch import Watch
 
@@ -39,53 +36,43 @@ class Commands:
         variables = initial_environment() | plain | dict(plan.environment)
         self._environment = {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
 
-    def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
-        return runs
-
-    def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
-        """The outcome of the first run, unless it was stopped."""
-        outcome = None
+    def attempt(self, runs: list[CommandRun], until: float) -> list[Outcome | None]:
+        """Only the first run is made."""
+        run = runs[0]
+        self._environment |= {k.encode(): v.encode() for k, v in run.variables.items()}
         for _ in range(1 + self._plan.retries):
-            run = _identified(runs[0])
-            self._environment |= {k.encode(): v.encode() for k, v in run.variables.items()}
+            own = _identified(run)
             try:
                 _furnish(run)
                 os.chdir(self._plan.workdir or run.scratch)
-                outcome = self._evaluated(run) if run.evaluator else self._run(run)
-            except (OSError, ValueError) as error:
-                outcome = not_started(error)
+                # Before an evaluator, the runner prints at most its time.
+                outcome = self._run(own, gives_cost=not run.evaluator)
+                if run.evaluator and outcome and outcome.status == "ok":
+                    outcome = self._evaluator.completed(own, outcome)
             finally:
                 processes.remove_folder(run.scratch)
-            if not outcome or outcome.status not in ("crashed", "unreadable"):
+            failed = outcome and outcome.status in ("crashed", "unreadable")
+            if self._watch.signalled or not failed:
                 break
-            outcome = blamed(outcome, run.scratch)
-            if self._watch.signalled:
-                break
-        return [outcome] if outcome else []
-
-    def _evaluated(self, run: CommandRun) -> Outcome | None:
-        """The runner prints at most its time, and then the evaluator prints the cost."""
-        first = self._run(run, gives_cost=False)
-        if first is None or first.status != "ok":
-            return first
-        return self._evaluator.completed(run, first)
+        return [outcome]
 
     def _run(self, run: CommandRun, gives_cost: bool = True) -> Outcome | None:
         """Run one program. None if it was stopped."""
-        watch, transcript = self._watch, Transcript(self._plan, run)
+        watch, transcript = self._watch, Transcript(self._plan, run, self._watch)
         lines = transcript.lines
         pipes = (_terminal() if lines else os.pipe(), os.pipe())
         for descriptor, (reader, _) in enumerate(pipes, 1):
             watch.read(reader, partial(transcript.feed, descriptor))
-        started, start = time.time(), time.monotonic()
+        watch.position.begin()
         try:
             try:
                 watch.follow(self._spawn(run.arguments, run.scratch, pipes[0][1], pipes[1][1]))
             finally:
                 for _, writer in pipes:
                     os.close(writer)
-            breach = self._await_end(run.limits, start, transcript)
-            wall, exit_code = time.monotonic() - start, watch.exit_code
+            look = lines.look if lines else None
+            breach = watch.await_end([run.limits], lambda: transcript.over, look)
+            wall, exit_code = watch.position.seconds, watch.exit_code
             if lines and exit_code is None:
                 watch.wait(0)
                 lines.hold()
@@ -110,22 +97,10 @@ class Commands:
             detail=transcript.explained(outcome.detail) if needs_tails else "",
             wall=wall,
             cpu=watch.reaped_cpu + watch.counter.missed(watch.reaped_cpu),
-            started=started,
+            started=watch.position.started,
             memory=watch.peak_memory,
             exit_code=None if breach else exit_code,
         )
-
-    def _await_end(self, limits: Limits, start: float, transcript: Transcript) -> Outcome | None:
-        """Wait until the command ends, is stopped, or breaks a limit, which is then returned."""
-        watch, lines, breach, look = self._watch, transcript.lines, None, 0.0
-        while watch.exit_code is None and not (watch.stopped or breach or transcript.over):
-            wall = time.monotonic() - start if look else 0
-            if wall < look:
-                watch.wait(look - wall)
-            else:
-                breach, pause = watch.check(limits, wall)
-                look = wall + (min(pause, lines.look(wall)) if lines else pause)
-        return breach
 
     def _spawn(self, arguments: list[str], scratch: str, output: int, errors: int) -> int:
         self._environment[b"TMPDIR"] = os.fsencode(scratch)

@@ -7,7 +7,6 @@ a fork, which serves many runs and is replaced in milliseconds when it has to be
 import contextlib
 import faulthandler
 import gc
-import math
 import os
 import pickle
 import signal
@@ -16,7 +15,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from cluster_tune.errors import SetupError
@@ -24,14 +24,12 @@ from cluster_tune.execution.supervisor import loading, processes
 from cluster_tune.execution.supervisor.messages import (
     HEADER_BYTES,
     FunctionPlan,
-    Limits,
     Outcome,
     UnforkableError,
     send,
 )
 from cluster_tune.execution.supervisor.output import Output
-from cluster_tune.execution.supervisor.runner import FunctionRunner, Position, SharedOutcomes
-from cluster_tune.execution.supervisor.surroundings import not_started
+from cluster_tune.execution.supervisor.runner import FunctionRunner
 from cluster_tune.execution.supervisor.watch import STOP_SIGNALS, Watch, death
 
 # A cancelled run may take this long to finish, which saves the fork and whatever it has cached.
@@ -41,163 +39,115 @@ _PATIENCE_SECONDS = 0.02
 class Functions:
     """Hands runs to a runner, and replaces the runner when a run has ended or spoiled it."""
 
-    def __init__(self, plan: FunctionPlan, watch: Watch, scratch: str, seconds: float) -> None:
-        self._plan, self._watch, self._chunk_seconds = plan, watch, seconds
-        self._scratch = f"{scratch}/run"
-        self._shared = SharedOutcomes()
+    def __init__(self, plan: FunctionPlan, watch: Watch, scratch: str) -> None:
+        faulthandler.enable()
+        self._watch, self._runner = watch, FunctionRunner(plan, watch.position, f"{scratch}/run")
         self._prepared: set[str] = set()
         self._channel: int | None = None  # to the runner, while there is one
         self._output, self._answer = Output(), bytearray()
-        faulthandler.enable()
-        self._target = loading.load(plan) if plan.preload else None
         watch.catch_signals()  # which an import may have taken over
 
-    def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
-        """Prepare new instances here, so that every later fork has them. Returns the ready runs."""
-        target = self._target
-        if not (target and target.prepare) or all(run[1] in self._prepared for run in runs):
+    def ready(self, runs: Sequence[Any], until: float) -> Sequence[Any]:
+        """The first runs whose instances are prepared. If there are none, it prepares some.
+
+        That happens here, so that every later fork has them.
+        """
+        if not ((target := self._runner.target) and target.prepare):
             return runs
+        if ready := [*takewhile(lambda run: run[1] in self._prepared, runs)]:
+            return ready
         self._end_runner()
-        until = time.monotonic() + self._chunk_seconds
-        with self._loading():
-            for i, (_, instance, *_) in enumerate(runs):
-                if instance not in self._prepared:
-                    if i and time.monotonic() >= until:
-                        return runs[:i]
-                    loading.prepare(target, instance)
-                    self._prepared.add(instance)
-        return runs
-
-    @contextlib.contextmanager
-    def _loading(self) -> Iterator[None]:
         send(self._watch.channel, True)
-        try:
-            yield
-        finally:
-            self._watch.catch_signals()
-            send(self._watch.channel, False)
+        for instance in dict.fromkeys(run[1] for run in runs if run[1] not in self._prepared):
+            loading.prepare(target, instance)
+            self._prepared.add(instance)
+            if time.monotonic() >= until:
+                break
+        self._watch.catch_signals()
+        send(self._watch.channel, False)
+        return []
 
-    def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
-        """The outcomes of the first runs, up to the first that fails."""
-        watch, position = self._watch, self._shared.position
+    def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome | None]:
+        watch, position = self._watch, self._watch.position
         if watch.exit_code is not None:
             self._end_runner()
-        position.finished = position.stop = position.start = 0
+        position.finished = position.start = position.over = 0
         self._output, self._answer = Output(), bytearray()
-        try:
-            channel = self._start_runner() if self._channel is None else self._channel
-        except OSError as error:
-            return [not_started(error)]
         with contextlib.suppress(ConnectionError):  # its death is seen below
-            send(channel, (runs, until))
-        breach, judged = self._await_answer([run[4] for run in runs])
-        last, spent = None, True
-        if self._answered():
-            answer = pickle.loads(self._answer[HEADER_BYTES:])
-            if isinstance(answer, SetupError):
-                raise answer
-            last, spent = answer
-        elif watch.exit_code is not None:
-            last = death(watch.exit_code)
+            send(self._channel or self._start_runner(), (runs, until))
+        breach = watch.await_end([limits for *_, limits, _ in runs], self._answered)
+        position.over = True
+        watch.linger(_PATIENCE_SECONDS * watch.cancelled, self._answered)
         # Read before it is signalled: what a target returns in answer to TERM is not a result.
-        position.stop = True
-        outcomes, seen = self._shared.read(), Position.from_buffer_copy(position)
-        if breach:  # unless that run has finished after all
-            last = breach if len(outcomes) == judged else None
+        earlier = self._runner.finished()
+        breach = breach if len(earlier) == watch.judged else None  # or that run ended after all
+        return [*earlier, self._last(runs[len(earlier)], breach)]
+
+    def _last(self, run: Any, breach: Outcome | None) -> Outcome | None:
+        """The outcome of the run with which the runner has answered, died or been stopped."""
+        watch, position, (*_, limits, course) = self._watch, self._watch.position, run
+        outcome = breach or (None if watch.exit_code is None else death(watch.exit_code))
+        wall, spent = position.seconds, True
+        if self._answered():
+            if isinstance(answer := pickle.loads(self._answer[HEADER_BYTES:]), SetupError):
+                raise answer
+            outcome, spent = answer
         if spent:
-            *_, own, _, course = runs[min(len(outcomes), len(runs) - 1)]
-            wall = time.monotonic() - seen.start
-            self._end_runner(breach, own.grace)
-            last = last and self._with_final_figures(last, own, seen, last.wall or wall)
-            if last and last.stopped_by and seen.shown:
-                last = self._shared.at_cutoff(last, course)
-        if last is None or len(outcomes) == len(runs):
-            return outcomes
-        if last.status not in ("ok", "partial"):
+            self._end_runner(breach, limits.grace)
+        if outcome and spent:  # count in the processes that have just been reaped
+            wall, peak = outcome.wall or wall, max(outcome.memory, watch.peak_memory)
+            cpu = max(outcome.cpu, watch.reaped_cpu - position.cpu_before) if wall else 0
+            if outcome.status not in ("timeout", "memout"):
+                outcome = limits.breach(wall, cpu, peak) or outcome
+            started = position.started if wall else time.time()
+            outcome = outcome._replace(wall=wall, cpu=cpu, started=started, memory=peak)
+            if outcome.stopped_by and position.shown:
+                outcome = self._runner.at_cutoff(outcome, course)
+        if outcome and outcome.status not in ("ok", "partial"):
             watch.wait(0)  # for the last of its output
             if tail := self._output.tail():
-                last = last._replace(detail=f"{last.detail}\n--- output ---\n{tail}")
-        return [*outcomes, last]
-
-    def _with_final_figures(
-        self, last: Outcome, limits: Limits, position: Position, wall: float
-    ) -> Outcome:
-        """Count in the processes that have just been reaped."""
-        if not position.start:
-            return last._replace(started=time.time())
-        cpu = max(last.cpu, self._watch.reaped_cpu - position.cpu_before)
-        peak = max(last.memory, self._watch.peak_memory)
-        if last.status not in ("timeout", "memout"):
-            last = limits.breach(wall, cpu, peak) or last
-        return last._replace(wall=wall, cpu=cpu, started=position.started, memory=peak)
+                return outcome._replace(detail=f"{outcome.detail}\n--- output ---\n{tail}")
+        return outcome
 
     def _answered(self) -> bool:
         return len(self._answer) >= HEADER_BYTES + int.from_bytes(self._answer[:HEADER_BYTES])
 
-    def _await_answer(self, limits: Sequence[Limits]) -> tuple[Outcome | None, int]:
-        """Wait for an answer, a death or a stop; or return a broken limit, and by which run."""
-        watch, position = self._watch, self._shared.position
-        # Any run may start while this sleeps, so the tightest limits decide how long it may.
-        longest = min(watch.check(each, 0)[1] for each in set(limits))
-        look, give_up = time.monotonic() + longest, math.inf
-        while not self._answered() and watch.exit_code is None and not watch.signalled:
-            now = time.monotonic()
-            if watch.cancelled and give_up == math.inf:
-                position.stop, give_up = True, now + _PATIENCE_SECONDS
-            if now >= give_up:
-                break
-            if now < look:
-                watch.wait(min(look, give_up) - now)
-                continue
-            finished, start = position.finished, position.start
-            own = limits[min(finished, len(limits) - 1)]
-            breach, pause = watch.check(own, now - start if start else 0, position.cpu_before)
-            if breach and position.start == start:
-                return breach, finished
-            look = now + min(pause, longest)
-        return None, 0
-
     def _start_runner(self) -> int:
-        if self._target and not _can_fork():
+        if self._runner.target and not _can_fork():
             raise UnforkableError
         ours, theirs = (end.detach() for end in socket.socketpair())
         for end in (ours, theirs):
             os.set_blocking(end, True)  # which the target's `socket.setdefaulttimeout` undoes
-        self._pipe, writer = os.pipe()
+        self._channel, (self._pipe, writer) = ours, os.pipe()
+        self._watch.read(self._pipe, lambda block: self._output.feed(block))
+        self._watch.read(ours, lambda block: self._answer.extend(block))
         sys.stdout.flush()
         gc.freeze()  # a collection in the fork would copy every page that it visits
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # until the fork has its own ways
         try:
-            pid = os.fork()
+            self._watch.follow(os.fork() or self._become_runner(ours, theirs, writer))
         except OSError:
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-            for descriptor in (ours, theirs, self._pipe, writer):
-                os.close(descriptor)
+            self._end_runner()
             raise
-        if pid == 0:
-            for descriptor in (ours, self._pipe, self._watch.channel, self._watch.fuse.writer):
-                os.close(descriptor)
-            self._become_runner(theirs, writer)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        os.close(theirs)
-        os.close(writer)
-        self._watch.follow(pid)
-        self._watch.read(self._pipe, lambda block: self._output.feed(block))
-        self._watch.read(ours, lambda block: self._answer.extend(block))
-        self._channel = ours
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+            os.close(theirs)
+            os.close(writer)
         return ours
 
-    def _become_runner(self, channel: int, output: int) -> NoReturn:
+    def _become_runner(self, parents: int, channel: int, output: int) -> NoReturn:
         try:
+            for descriptor in (parents, self._pipe, self._watch.channel, self._watch.fuse.writer):
+                os.close(descriptor)
             os.setsid()
             processes.adopt_orphans()
             signal.set_wakeup_fd(-1)
-            for number in (*STOP_SIGNALS, signal.SIGCHLD, signal.SIGCONT, signal.SIGRTMIN):
+            for number in (*STOP_SIGNALS, signal.SIGCHLD, signal.SIGCONT):
                 signal.signal(number, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             os.dup2(output, 1)
             os.dup2(output, 2)
-            FunctionRunner(self._target, self._plan, self._shared, self._scratch).serve(channel)
+            self._runner.serve(channel)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -209,7 +159,7 @@ class Functions:
         self._watch.end_tree(breach, grace)
         self._watch.finish_reading(self._channel)
         self._watch.finish_reading(self._pipe)
-        processes.remove_folder(self._scratch)
+        processes.remove_folder(self._runner.scratch)
         self._channel = None
 
 

@@ -1,7 +1,7 @@
 """A slot's supervisor, and the keeper that is its parent.
 
-Each cleans up after the other. The keeper kills the whole tree when the supervisor or the worker
-dies, and runs none of the user's code; the supervisor does so when the keeper dies.
+The keeper runs none of the user's code, and kills the whole tree when the supervisor or the worker
+dies. Should the keeper be killed as well, the supervisor's `Fuse` ends the run.
 """
 
 import contextlib
@@ -10,8 +10,7 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Sequence
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor import processes
@@ -21,6 +20,7 @@ from cluster_tune.execution.supervisor.messages import (
     Outcome,
     Plan,
     UnforkableError,
+    not_started,
     receive,
     send,
 )
@@ -32,36 +32,25 @@ MAX_ATTEMPTS = 3
 _SIGNAL_SECONDS = 0.1
 
 
-class Performer(Protocol):
-    def prepare(self, runs: Sequence[Any]) -> Sequence[Any]:
-        """Do what counts as no run's time, and return the first runs, which are now ready."""
-
-    def attempt(self, runs: Sequence[Any], until: float) -> list[Outcome]:
-        """The outcomes of some first runs. Only the last may be a failure."""
-
-
 def main() -> NoReturn:
     """The arguments are the channel and the scratch folder. Standard input holds the plan."""
     channel, scratch = int(sys.argv[1]), sys.argv[2]
     del sys.argv[1:]
     os.set_inheritable(channel, False)
-    worker, keeper = os.getppid(), os.getpid()
+    worker = os.getppid()
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     processes.adopt_orphans()
     if supervisor := os.fork():
         _keep(supervisor, worker, channel, scratch)
     processes.adopt_orphans()
-    signal.signal(signal.SIGRTMIN, lambda *_: _leave(scratch, 1))
-    processes.signal_when_orphaned(signal.SIGRTMIN)
     plan = receive(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    if os.getppid() == keeper:
-        with contextlib.suppress(EOFError, ConnectionError):  # the slot has gone
-            try:
-                _serve(plan, channel, scratch)
-            except (SetupError, UnforkableError) as error:
-                send(channel, error)
+    with contextlib.suppress(EOFError, ConnectionError):  # the slot has gone
+        try:
+            _serve(plan, channel, scratch)
+        except (SetupError, UnforkableError) as error:
+            send(channel, error)
     _leave(scratch, 0)
 
 
@@ -90,41 +79,49 @@ def _keep(supervisor: int, worker: int, channel: int, scratch: str) -> NoReturn:
 
 
 def _serve(plan: Plan, channel: int, scratch: str) -> NoReturn:
-    watch = Watch(channel, plan.measured)
-    performer: Performer
+    watch = Watch(channel, wary=bool(plan.measured))
+    performer: Any
     if isinstance(plan.program, CommandPlan):
         performer = Commands(plan.program, watch, plan.limits)
     else:
         from cluster_tune.execution.supervisor.functions import Functions
 
-        performer = Functions(plan.program, watch, scratch, plan.chunk_seconds)
-    send(channel, ([], False))
+        performer = Functions(plan.program, watch, scratch)
+    send(channel, False)
     while True:
-        if runs := receive(channel):  # not a stop, which came too late
-            send(channel, (_perform(performer, runs, watch, plan), watch.signalled))
-
-
-def _perform(performer: Performer, runs: Sequence[Any], watch: Watch, plan: Plan) -> list[Outcome]:
-    """The outcomes of the first runs, as many as there is time for. A doubtful run is repeated."""
-    runs = performer.prepare(runs)
-    watch.begin_chunk()
-    until = time.monotonic() + plan.chunk_seconds
-    done: list[Outcome] = []
-    attempts = 0
-    while len(done) < len(runs) and not watch.stopped and (not done or time.monotonic() < until):
-        outcomes = performer.attempt(runs[len(done) :], until)
-        if not outcomes:
+        runs = receive(channel)  # or None, for a stop that came too late
+        if runs and not isinstance(plan.program, CommandPlan):
+            runs = performer.ready(runs, time.monotonic() + plan.chunk_seconds)
+        if not runs:
             continue
-        last = outcomes.pop()
-        for name, refusal in watch.hidden.items():
-            if last.status == "ok" and name not in (last.metrics or ()):
-                raise SetupError(refusal)
-        done += outcomes
-        attempts = 1 if outcomes else attempts + 1
-        on_the_clock = last.status == "timeout" or plan.on_the_clock
-        if on_the_clock:
-            watch.wait(0)  # the SIGCONT that ended a suspension may still be unread
+        done = _perform(performer, runs, watch, plan, scratch)
+        if watch.hidden:
+            done = [outcome._replace(hidden=watch.hidden) for outcome in done]
+        send(channel, (done, watch.signalled))
+
+
+def _perform(performer: Any, runs: Any, watch: Watch, plan: Plan, scratch: str) -> list[Outcome]:
+    """The outcomes of the first runs, as many as there is time for. A doubtful run is repeated.
+
+    An attempt gives the outcomes of some first runs, of which only the last may be a failure, or
+    None if it was stopped.
+    """
+    watch.begin_chunk()
+    until, done, attempts = time.monotonic() + plan.chunk_seconds, list[Outcome](), 0
+    while len(done) < len(runs) and not watch.stopped and (not done or time.monotonic() < until):
+        try:
+            *earlier, last = performer.attempt(runs[len(done) :], until)
+        except (OSError, ValueError) as error:
+            earlier, last = [], not_started(error)
+        done += earlier
+        attempts = 1 if earlier else attempts + 1
+        if not last:
+            break
+        if last.status in ("crashed", "unreadable") and not os.access(scratch, os.W_OK):
+            last = not_started(f"its scratch folder vanished, and {last.detail}")
+        watch.wait(0)  # the SIGCONT that ended a suspension may still be unread
         # Neither a kill nor the time that a job was suspended need be the target's doing.
+        on_the_clock = last.status == "timeout" or plan.on_the_clock
         doubtful = last.status == "killed" or (on_the_clock and watch.was_suspended)
         watch.was_suspended = False
         watch.linger(_SIGNAL_SECONDS if doubtful else _signal_allowance(last))

@@ -10,12 +10,11 @@ import signal
 import struct
 import sys
 import time
-from collections.abc import Collection
 
 from cluster_tune.execution.supervisor import processes
 
 # Programs that have a daemon start the real work.
-_LAUNCHERS = (b"srun", b"sbatch", b"ssh", b"docker")
+_LAUNCHERS = ("srun", "sbatch", "ssh", "docker")
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241, "ppc64le": 319}.get(os.uname().machine, -1)
 # A `perf_event_attr` for the software event "task clock", with the flags that let children inherit
 # it and that an ordinary user must set (exclude_kernel, exclude_hv). System time counts anyway.
@@ -49,28 +48,14 @@ class CpuCounter:
         return total if self._own else total - time.process_time()
 
 
-def out_of_sight(names: Collection[str], counter: CpuCounter) -> dict[str, str]:
-    """Those of these measurements that the present processes hide, each with what to tell the user.
-
-    The names are "memory", "cpu_time", and "cpu-time" for the cost.
-    """
-    rows = {pid: fields for pid in processes.descendants() if (fields := processes.status(pid))}
-    parents, found = {int(fields[1]) for fields in rows.values()}, dict[str, str]()
-    for pid, fields in rows.items():
-        program = processes.read_file(f"/proc/{pid}/comm").strip()
+def out_of_sight(tree: dict[int, list[bytes]], counter: CpuCounter) -> dict[str, str]:
+    """Those of "cpu_time" and "memory" that these processes hide, each with how they do."""
+    parents, found = {int(fields[1]) for fields in tree.values()}, dict[str, str]()
+    for pid, fields in tree.items():
+        program = processes.read_file(f"/proc/{pid}/comm").decode(errors="replace").strip()
         if program in _LAUNCHERS:
-            how = f"has {program.decode()} start its work"
-            found |= {name: _refusal(name, how) for name in names}
+            found |= dict.fromkeys(("cpu_time", "memory"), f"has {program} start its work")
         elif pid in parents and int(fields[30]) >> (signal.SIGCHLD - 1) & 1:
-            how = f"has a process, {program.decode(errors='replace')}, that ignores SIGCHLD"
-            found |= {n: _refusal(n, how) for n in names if n == "memory" or not counter.works}
+            names = ("memory",) if counter.works else ("cpu_time", "memory")
+            found |= dict.fromkeys(names, f"has a process, {program}, that ignores SIGCHLD")
     return found
-
-
-def _refusal(name: str, how: str) -> str:
-    own = 'print its own time, with cost = "runtime"' if name == "cpu-time" else f"report '{name}'"
-    other = "" if name == "memory" else "tune for the wall time, "
-    return (
-        f"the target {how}, so its {'memory' if name == 'memory' else 'CPU time'} cannot be "
-        f"measured. Start the solver directly, {other}or have the target {own}"
-    )

@@ -1,13 +1,16 @@
 """What a slot and its supervisor tell each other: plain data, pickled behind its length.
 
-The supervisor gives one `Reply` once it has loaded the target, and then one for each chunk of
-runs. The slot sends a chunk only when no answer is due, so neither waits to write. `None` from the
-slot stops the chunk. The supervisor says `True` and `False` around further loading, which cannot
-be stopped. If it cannot go on, its last message is the exception.
+The supervisor says `True` when it begins to load something, which cannot be stopped, and `False`
+when it is ready for a chunk of runs, as it first is once it has loaded the target. It answers a
+chunk with a `Reply`, or else it loads what the chunk needs and is then sent the chunk again. So
+neither waits to write. `None` from the slot stops the chunk. If the supervisor cannot go on, its
+last message is the exception.
 """
 
+import math
 import os
 import pickle
+import signal
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -36,14 +39,15 @@ class Outcome(NamedTuple):
     stopped_by: str = ""  # the clock whose limit it broke: "cpu" or "wall"
     curve: tuple[tuple[float, float], ...] = ()  # its progress, in the target's own values
     verdict: str | None = None
+    hidden: Mapping[str, str] = {}  # the measurements that are not the solver's, and why not
 
 
 class Limits(NamedTuple):
     """Where a run is stopped. Infinity is no limit."""
 
-    wall: float
-    cpu: float
-    memory: float  # bytes
+    wall: float = math.inf
+    cpu: float = math.inf
+    memory: float = math.inf  # bytes
     grace: float = 1.0  # seconds between SIGTERM and SIGKILL
     sums_threads: bool = True  # if not, a second of wall time counts as at most one of CPU time
 
@@ -87,15 +91,15 @@ class CommandRun(NamedTuple):
     copies: dict[str, str]  # and those to copy, each from the path that goes with it
     scratch: str  # the folder that is made for it
     variables: dict[str, str]  # for its environment
-    limits: Limits
+    limits: Limits = Limits()
     course: Any = None  # a `Course`, if it shows its progress
 
 
 class FunctionPlan(NamedTuple):
     """What a supervisor needs of a `Function`.
 
-    A run is a plain tuple, which pickles fastest: its named values, instance, seed, cap, limits,
-    fidelity and course.
+    A run is a plain tuple, which pickles fastest: its named values, instance, seed, cap, fidelity,
+    limits and course.
     """
 
     reference: str
@@ -116,8 +120,8 @@ class Plan(NamedTuple):
     program: CommandPlan | FunctionPlan
     limits: Limits  # the job's; a capped run brings tighter ones
     chunk_seconds: float
-    measured: tuple[str, ...] = ()  # what the job goes by, of the names in `measuring`
-    on_the_clock: bool = False  # wall time has a say in the cost
+    measured: frozenset[str]  # those of "cpu_time" and "memory" that the job goes by
+    on_the_clock: bool  # wall time has a say in the cost
 
 
 class UnforkableError(Exception):
@@ -125,6 +129,16 @@ class UnforkableError(Exception):
 
 
 Reply = tuple[list[Outcome], bool]  # of a chunk's first runs, and whether a signal ended it
+
+
+def not_started(why: Exception | str) -> Outcome:
+    return Outcome("crashed", detail=NOT_STARTED + str(why).removeprefix(NOT_STARTED))
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"it ended with exit code {code}"
+    return f"it was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
 def send(descriptor: int, message: object) -> None:

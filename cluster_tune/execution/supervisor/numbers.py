@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from operator import attrgetter, itemgetter
 from typing import Any
 
 MAX_METRICS = 100  # of one run
@@ -31,6 +32,7 @@ _TAIL = rf"(?:[\w.]|[:{_GROUPING}](?=\d)|(?<=[eE])[-+](?=\d))*"
 _AROUND = 60  # characters
 _BEFORE, _AFTER = rf"(?<![-+\w.{_DASHES}{_GROUPING}])(?<![\d.]:)", rf"(?![\w.]|[:{_GROUPING}]\d)"
 _apart = re.compile(rf"{_BEFORE}-?\d+\.?\d*(?:e[-+]\d+)?{_AFTER}").match
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
 def number(text: object) -> float:
@@ -73,12 +75,17 @@ def captured(match: re.Match[str], group: int | None = None) -> str:
     return plain(head + match[group] + tail, head.count(","))
 
 
-def number_in(match: re.Match[str], group: int) -> float:
-    """The number that `captured` finds, and quickly where nothing clings to it."""
-    start, end = match.span(group)
-    if (found := _apart(match.string, start)) and found.end() == end:
-        return float(found[0])
-    return math.nan if start < 0 else number(captured(match, group))
+def numbers_in(matches: list[re.Match[str]], group: int) -> list[float]:
+    """The numbers that `captured` finds in many lines, and quickly where nothing clings to them.
+
+    Lines that differ only in their digits are alike in that, so one of each shape is looked at.
+    """
+    shapes = "\n".join(map(attrgetter("string"), matches)).translate(_AS_ZEROS).split("\n")
+    for match in dict(zip(shapes, matches, strict=True)).values():
+        found = _apart(match.string, match.start(group))
+        if not found or found.span() != match.span(group):
+            return [math.nan if m[group] is None else number(captured(m, group)) for m in matches]
+    return [*map(float, map(itemgetter(group), matches))]
 
 
 def why_unreadable(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-import signal
 from collections.abc import Callable, Mapping, Sequence
 
 from cluster_tune.execution.supervisor.numbers import FIGURE, MINUS, captured, number, plain
@@ -134,9 +133,3 @@ def masked(text: str, secrets: Mapping[str, str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, secrets[secret])
     return text
-
-
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"it ended with exit code {code}"
-    return f"it was ended by signal {-code} ({signal.strsignal(-code)})"

@@ -11,29 +11,25 @@ import signal
 import time
 from collections.abc import Iterator
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_CHILD_SUBREAPER = 36
 _MAX_GROUPS = 16
 _TICKS, _PAGE = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 _LISTS_CHILDREN = os.access(f"/proc/self/task/{os.getpid()}/children", os.R_OK)
-_prctl = ctypes.CDLL(None).prctl
 
 # Each process's parent when it was first seen, by its entry in /proc.
 _first_parents: dict[tuple[str, int], int] = {}
 
 
 def adopt_orphans() -> None:
-    _prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
-
-
-def signal_when_orphaned(number: int) -> None:
-    _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number), 0, 0, 0)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
 
 
 class Fuse:
     """Has the kernel kill process groups when this process dies, with no one left to clean up.
 
     A run inherits the reading end of a pipe, opened once for each group that can be covered. When
-    the writing end closes, the kernel sends SIGKILL to the group that owns each opening.
+    the writing end closes, the kernel sends SIGKILL to the group that owns each opening. A run may
+    have several groups: GNU `timeout` starts one for its child.
     """
 
     def __init__(self) -> None:
@@ -49,12 +45,6 @@ class Fuse:
         for reader, group in zip(self._readers, groups, strict=False):
             with contextlib.suppress(ProcessLookupError):
                 fcntl.fcntl(reader, fcntl.F_SETOWN, -group)
-
-    def attach_tree(self) -> None:
-        """Also cover the groups that a run has started, as GNU `timeout` does for its child."""
-        groups = {int(fields[2]): None for pid in descendants() if (fields := status(pid))}
-        groups.pop(os.getpgrp(), None)
-        self.attach(*groups)
 
 
 def has_children() -> bool:
@@ -95,10 +85,14 @@ def _scan() -> dict[int, list[int]]:
     return children
 
 
+def tree() -> dict[int, list[bytes]]:
+    """The `status` of each descendant."""
+    return {pid: fields for pid in descendants() if (fields := status(pid))}
+
+
 def usage(memory_limit: float) -> tuple[float, int]:
     """The CPU seconds and resident bytes of the processes that are still in the tree."""
-    pids = descendants()
-    rows = [fields for pid in pids if (fields := status(pid))]
+    rows = (pids := tree()).values()
     seconds = sum(int(ticks) for fields in rows for ticks in fields[11:15]) / _TICKS
     resident = sum(int(fields[21]) for fields in rows) * _PAGE
     if resident > memory_limit and len(rows) > 1:  # shared pages were counted many times

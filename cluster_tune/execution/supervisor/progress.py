@@ -4,15 +4,18 @@ import math
 import re
 import time
 
-from cluster_tune.execution.supervisor.numbers import MINUS, number_in
+from cluster_tune.execution.supervisor.numbers import MINUS, numbers_in
 from cluster_tune.execution.supervisor.output import cleaned
-from cluster_tune.execution.supervisor.trace import Trace
+from cluster_tune.execution.supervisor.trace import Course, Trace
+from cluster_tune.execution.supervisor.watch import Watch
 
 _LONGEST_LINE = 2**16
 # Output that is this large within this time may be a full buffer, and the next one may be filling.
 _BUFFER_BYTES, _BURST_SECONDS = 512, 0.02
 _FULL_READ = 3000  # bytes; a terminal gives little more at once
-_PAUSE_SECONDS = 0.005  # between reads of lines that come thick and fast
+# To wake us for each line would slow the run. So a read is followed by a rest: of at most these
+# seconds, this share of the run so far, and the time in which it has printed so many bytes.
+_REST_SECONDS, _REST_SHARE, _REST_BYTES = 0.1, 0.01, 2500
 
 
 class ProgressLines:
@@ -22,8 +25,8 @@ class ProgressLines:
     whose output seems to come in buffers is judged only up to the arrival of the last one.
     """
 
-    def __init__(self, pattern: str, trace: Trace) -> None:
-        self.trace, self._start = trace, time.monotonic()
+    def __init__(self, pattern: str, course: Course, watch: Watch) -> None:
+        self.trace, self._watch, self._bytes = Trace(course), watch, 0
         self._pattern = re.compile(pattern.replace(MINUS, "-"))
         named = self._pattern.groupindex
         self._effort = named.get("effort")
@@ -39,10 +42,11 @@ class ProgressLines:
         return len(self._unfinished) == 1
 
     def feed(self, stream: int, block: bytes) -> None:
+        self._bytes += len(block)
         if self._late is not None:
             self._late = [*self._late[-100:], (stream, block)]
         elif stream in self._unfinished:
-            now = time.monotonic() - self._start
+            now = self._watch.position.seconds
             gap, self._arrival = now - self._arrival, now
             goes_on = self._was_full or gap < _BURST_SECONDS
             self._burst = len(block) + self._burst * goes_on
@@ -51,19 +55,19 @@ class ProgressLines:
             end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
             self._unfinished[stream] = data[end:][-_LONGEST_LINE:]
             self._read(stream, data[:end], now)
-            if gap < 2 * _PAUSE_SECONDS and not self._was_full:
-                time.sleep(_PAUSE_SECONDS)  # to wake us for each line would slow the run
+            rest = min(_REST_SECONDS, now * _REST_SHARE, now * _REST_BYTES / self._bytes)
+            self._watch.rest_until = 0 if self._was_full else time.monotonic() + rest
 
     def _read(self, stream: int, lines: bytes, now: float) -> None:
-        add, effort, cost, match = self.trace.add, self._effort, self._cost, None
         texts = cleaned(lines.decode(errors="replace")).splitlines()
-        for match in filter(None, map(self._pattern.search, texts)):
-            add(number_in(match, effort) if effort else now, number_in(match, cost))
-        if match:
+        if matches := [*filter(None, map(self._pattern.search, texts))]:
+            efforts = numbers_in(matches, self._effort) if self._effort else [now] * len(matches)
+            self.trace.extend(efforts, numbers_in(matches, self._cost))
             self._unfinished = {stream: self._unfinished[stream]}
 
-    def look(self, now: float) -> float:
+    def look(self) -> float:
         """Judge a run by the clock, as of the look before. Returns the seconds to the next look."""
+        now = self._watch.position.seconds
         if not self.trace.course.by_clock:
             return math.inf
         self.trace.judge(self._known)

@@ -5,7 +5,6 @@ knows every finished run if this process dies.
 """
 
 import contextlib
-import ctypes
 import marshal
 import math
 import mmap
@@ -14,105 +13,56 @@ import pickle
 import resource
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.supervisor import loading, processes
 from cluster_tune.execution.supervisor.measuring import CpuCounter
-from cluster_tune.execution.supervisor.messages import FunctionPlan, Outcome, receive, send
+from cluster_tune.execution.supervisor.messages import (
+    FunctionPlan,
+    Outcome,
+    not_started,
+    receive,
+    send,
+)
 from cluster_tune.execution.supervisor.returned import followed, outcome_of
-from cluster_tune.execution.supervisor.surroundings import blamed, not_started
 from cluster_tune.execution.supervisor.trace import Course, Trace
+from cluster_tune.execution.supervisor.watch import Position
 
-_SHARED_BYTES = 2**20
-
-
-class Position(ctypes.Structure):
-    """How far a runner is in its chunk."""
-
-    _fields_ = (
-        ("finished", ctypes.c_long),  # runs
-        ("stop", ctypes.c_bool),  # the supervisor's request
-        ("start", ctypes.c_double),  # of the run in progress on the monotonic clock; 0 for none
-        ("cpu_before", ctypes.c_double),  # the same moment in CPU time
-        ("started", ctypes.c_double),  # and in Unix time
-        ("shown", ctypes.c_bool),  # that run has yielded a cost
-    )
-
-
-class SharedOutcomes:
-    """The outcomes of a chunk's finished runs, in memory that a supervisor shares with a runner."""
-
-    def __init__(self) -> None:
-        self._pickles, self._trace = mmap.mmap(-1, _SHARED_BYTES), mmap.mmap(-1, _SHARED_BYTES)
-        self.position = Position.from_buffer(mmap.mmap(-1, ctypes.sizeof(Position)))
-
-    def add(self, outcome: Outcome) -> bool:
-        """Record the next run as finished, unless there is no room for it."""
-        if not self.position.finished:
-            self._pickles.seek(0)
-        try:
-            self._pickles.write(pickle.dumps(tuple(outcome)))
-        except ValueError:
-            return False
-        self.position.finished += 1
-        return True
-
-    def show(self, trace: Trace, returned: object) -> None:
-        """Keep what the present run has yielded, in case it is stopped at its cutoff."""
-        if not self.position.stop:
-            metrics = None if type(returned) is float else outcome_of(returned, "").metrics
-            self._trace.seek(0)
-            self._trace.write(marshal.dumps((vars(trace) | {"course": None}, metrics)))
-            self.position.shown = True
-
-    def at_cutoff(self, breach: Outcome, course: Course) -> Outcome:
-        """The outcome of a run that had to be stopped, from what it had shown."""
-        trace, (state, metrics) = Trace(course), marshal.loads(self._trace)
-        vars(trace).update(state, course=course)
-        return trace.ended(breach._replace(metrics=metrics), 0)
-
-    def read(self) -> list[Outcome]:
-        self._pickles.seek(0)
-        return [Outcome._make(pickle.load(self._pickles)) for _ in range(self.position.finished)]
+_SHARED_BYTES = 2**24
 
 
 class FunctionRunner:
-    """Calls the function for one chunk of runs after another."""
+    """Calls the function, chunk after chunk. The supervisor makes it, and forks to serve."""
 
-    def __init__(
-        self,
-        target: loading.Loaded | None,
-        plan: FunctionPlan,
-        shared: SharedOutcomes,
-        scratch: str,
-    ) -> None:
-        self._target, self._plan, self._shared, self._scratch = target, plan, shared, scratch
-        self._counter = CpuCounter(own=True)
-        # Writing 5 to this file has the kernel measure the process's peak memory afresh.
-        self._clear_refs: int | None = None
-        with contextlib.suppress(OSError):  # some kernels are built without it
-            self._clear_refs = os.open("/proc/self/clear_refs", os.O_WRONLY)
+    def __init__(self, plan: FunctionPlan, position: Position, scratch: str) -> None:
+        self._plan, self._position, self.scratch = plan, position, scratch
+        # Shared with the supervisor: a chunk's outcomes, and the present run's trace.
+        self._outcomes, self._shown = mmap.mmap(-1, _SHARED_BYTES), mmap.mmap(-1, _SHARED_BYTES)
+        self.target = loading.load(plan) if plan.preload else None
 
     def serve(self, channel: int) -> NoReturn:
-        """Answer each `(runs, until)` with `(last, spent)`, or with why the set-up is broken.
+        """Answer each `(runs, until)` with `(outcome, spent)`, or with why the set-up is broken.
 
-        `last` is the outcome of a run that is not in shared memory, if any. `spent` asks for
-        this process to be ended, with whatever the run left behind.
+        The outcome is that of the last run made. `spent` asks for this process to be ended, with
+        whatever that run left behind.
         """
-        os.environ["TMPDIR"] = self._scratch
+        self._counter = CpuCounter(own=True)
+        os.environ["TMPDIR"] = self.scratch
         if tempfile := sys.modules.get("tempfile"):
             vars(tempfile)["tempdir"] = None
         if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed()  # or every fork would repeat the same "random" numbers
+        # Writing 5 to this file has the kernel measure the process's peak memory afresh.
+        self._clear_refs: int | None = None
+        with contextlib.suppress(OSError):  # some kernels are built without it
+            self._clear_refs = os.open("/proc/self/clear_refs", os.O_WRONLY)
         while True:
             runs, until = receive(channel)
             try:
-                self._empty_scratch()
-                self._target = self._target or loading.load(self._plan)
-                answer: object = self._perform(self._target, runs, until)
+                answer: object = self._perform_all(runs, until)
             except SetupError as error:
                 answer = error
             except OSError as error:  # with its folders, since `_guarded` has the function's own
@@ -121,52 +71,66 @@ class FunctionRunner:
                 sys.stdout.flush()
             send(channel, answer)
 
-    def _empty_scratch(self) -> None:
-        if not os.access(self._scratch, os.W_OK) or os.listdir(self._scratch):  # noqa: PTH208
-            processes.remove_folder(self._scratch)
-            os.makedirs(self._scratch, 0o700, exist_ok=True)  # noqa: PTH103
+    def _perform_all(self, runs: list[Any], until: float) -> tuple[Outcome, bool]:
+        position, shared = self._position, self._outcomes
+        shared.seek(0)
+        for run in runs[:-1]:
+            outcome, spent = self._perform(run)
+            ends = position.over or time.monotonic() >= until or shared.tell() > _SHARED_BYTES / 2
+            if spent or ends or outcome.status not in ("ok", "partial"):
+                return outcome, spent
+            shared.write(pickle.dumps(tuple(outcome)))
+            position.finished += 1
+        return self._perform(runs[-1])
 
-    def _perform(
-        self, target: loading.Loaded, runs: Sequence[Any], until: float
-    ) -> tuple[Outcome | None, bool]:
-        position = self._shared.position
+    def finished(self) -> list[Outcome]:
+        """In the supervisor: the outcomes of the chunk's runs before the present one."""
+        self._outcomes.seek(0)
+        return [Outcome._make(pickle.load(self._outcomes)) for _ in range(self._position.finished)]
+
+    def _perform(self, run: Any) -> tuple[Outcome, bool]:
+        values, instance, seed, cap, fidelity, limits, course = run
+        if not os.access(self.scratch, os.W_OK) or os.listdir(self.scratch):  # noqa: PTH208
+            processes.remove_folder(self.scratch)
+            os.makedirs(self.scratch, 0o700, exist_ok=True)  # noqa: PTH103
+        target = self.target = self.target or loading.load(self._plan)
+        os.chdir(self._plan.workdir or self.scratch)
+        loading.prepare(target, instance)
+        call = partial(target.run, values, instance, seed, **self._options(target, cap, fidelity))
+        trace, self._position.shown = course and Trace(course), False
+        note = partial(self._show, trace) if trace and limits.wall < math.inf else None
+        outcome = self._measured(lambda: followed(call(), self._plan.cost, trace, note))
         keeps = getattr(target.run, "keeps_processes", False)  # from one run to the next
-        for i, (values, instance, seed, cap, limits, fidelity, course) in enumerate(runs):
-            if position.stop or (i and time.monotonic() >= until):
-                break
-            os.chdir(self._plan.workdir or self._scratch)
-            loading.prepare(target, instance)
-            options = self._options(target, cap, fidelity)
-            trace, position.shown = course and Trace(course), False
-            note = partial(self._shared.show, trace) if trace and limits.wall < math.inf else None
-            call = partial(target.run, values, instance, seed, **options)
-            outcome = self._measured(call, trace, note)
-            if failed := outcome.status not in ("ok", "partial"):
-                outcome = blamed(outcome, self._scratch)
-            if limits.breach(outcome.wall, outcome.cpu, outcome.memory) or (
-                not keeps and (self._plan.fresh_forks or processes.has_children() or _masked())
-            ):
-                return outcome, True
-            position.start = 0
-            self._empty_scratch()
-            if failed or not self._shared.add(outcome):
-                return outcome, False
-        return None, False
+        spoilt = not keeps and (self._plan.fresh_forks or processes.has_children() or _masked())
+        return outcome, spoilt or bool(limits.breach(outcome.wall, outcome.cpu, outcome.memory))
 
-    def _measured(self, call: Callable[[], object], trace: Trace | None, note: Any) -> Outcome:
+    def _show(self, trace: Trace, returned: object) -> None:
+        """Keep what the present run has yielded, in case it is stopped at its cutoff."""
+        if not self._position.over:
+            metrics = None if type(returned) is float else outcome_of(returned, "").metrics
+            self._shown.seek(0)
+            self._shown.write(marshal.dumps((vars(trace) | {"course": None}, metrics)))
+            self._position.shown = True
+
+    def at_cutoff(self, breach: Outcome, course: Course) -> Outcome:
+        """In the supervisor: the outcome of a run that was stopped, from what it had shown."""
+        trace, (state, metrics) = Trace(course), marshal.loads(self._shown)
+        vars(trace).update(state, course=course)
+        return trace.ended(breach._replace(metrics=metrics), 0)
+
+    def _measured(self, call: Callable[[], Outcome]) -> Outcome:
         """Call the function, and measure the time and the memory that it uses."""
-        position, pid, before = self._shared.position, os.getpid(), _children()
+        position, pid, before = self._position, os.getpid(), _children()
         if self._clear_refs is not None:
             os.write(self._clear_refs, b"5")
-        position.started = time.time()
         self._counter.restart()
-        position.cpu_before = time.process_time() + before[0]
-        position.start = time.monotonic()
-        outcome = self._guarded(lambda: followed(call(), self._plan.cost, trace, note))
-        wall, children = time.monotonic() - position.start, _children()
+        position.begin(time.process_time() + before[0])
+        outcome = self._guarded(call)
+        wall, children = position.seconds, _children()
         cpu = time.process_time() + children[0] - position.cpu_before
         if os.getpid() != pid:  # the target forked, and both returned
             os._exit(0)
+        position.start = 0
         cpu += self._counter.missed(cpu)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         peak = 1024 * (peak if children[1] == before[1] else max(peak, children[1]))
@@ -183,13 +147,11 @@ class FunctionRunner:
     def _guarded(self, call: Callable[[], Outcome]) -> Outcome:
         try:
             return call()
-        except MemoryError as error:
-            return Outcome("memout", detail=loading.explain(error))
         except BaseException as error:
             detail = loading.explain(error)
             if isinstance(error, FileNotFoundError) and self._plan.workdir is None:
                 detail += "\nA run starts in an empty folder: use absolute paths, or set `workdir`."
-            return Outcome("crashed", detail=detail)
+            return Outcome("memout" if isinstance(error, MemoryError) else "crashed", detail=detail)
 
 
 def _masked() -> bool:

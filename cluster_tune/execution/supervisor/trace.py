@@ -54,6 +54,16 @@ class Trace:
         if not course.by_clock and (self._bounds or effort == course.end):
             self.judge(self.effort)
 
+    def extend(self, efforts: list[float], costs: list[float]) -> None:
+        """Take many costs. Between two efforts of note, only the best and the last can matter."""
+        course, effort = self.course, max(efforts)
+        calm = effort < min(self._next_point, self.next_bound, course.end) and not course.area
+        if calm and math.isfinite(sum(efforts) + sum(costs)):
+            best = min(costs) if course.sign > 0 else max(costs)
+            efforts, costs = [effort, effort], [best, costs[-1]]
+        for pair in zip(efforts, costs, strict=True):
+            self.add(*pair)
+
     def _move_to(self, effort: float) -> None:
         if not effort > self.effort:  # it has gone back, or is not a number
             return

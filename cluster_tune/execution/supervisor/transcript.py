@@ -9,8 +9,7 @@ from cluster_tune.execution.supervisor.messages import CommandPlan, CommandRun, 
 from cluster_tune.execution.supervisor.numbers import finite_numbers
 from cluster_tune.execution.supervisor.output import Output, masked
 from cluster_tune.execution.supervisor.progress import ProgressLines
-from cluster_tune.execution.supervisor.trace import Trace
-from cluster_tune.execution.supervisor.watch import death
+from cluster_tune.execution.supervisor.watch import Watch, death
 
 # Verdicts, as in the SAT competitions. An answer set solver adds 20 for a complete search.
 _BY_EXIT_CODE = {10: "SAT", 20: "UNSAT", 30: "SAT"}
@@ -19,17 +18,14 @@ _BY_EXIT_CODE = {10: "SAT", 20: "UNSAT", 30: "SAT"}
 class Transcript:
     """Reads a program's streams as they come, and its cost file at the end."""
 
-    def __init__(self, plan: CommandPlan, run: CommandRun) -> None:
-        self._plan, self._convention, self._scratch = (
-            plan,
-            CONVENTIONS[plan.convention],
-            run.scratch,
-        )
+    def __init__(self, plan: CommandPlan, run: CommandRun, watch: Watch) -> None:
+        self._plan, self._convention = plan, CONVENTIONS[plan.convention]
+        self._cost_file = plan.cost_file and f"{run.scratch}/{plan.cost_file}"
         # In this order, a later one's measurement replaces an earlier one's.
         self._errors, self._output, self._file = self._sources = [
             Output(self._convention.searches(plan), plan.metrics, plan.success) for _ in range(3)
         ]
-        self.lines = ProgressLines(plan.progress, Trace(run.course)) if plan.progress else None
+        self.lines = ProgressLines(plan.progress, run.course, watch) if plan.progress else None
 
     def feed(self, descriptor: int, block: bytes) -> None:
         (self._output if descriptor == 1 else self._errors).feed(block)
@@ -43,8 +39,8 @@ class Transcript:
 
     def outcome(self, end: Outcome | int, seconds: float, gives_cost: bool) -> Outcome:
         """`end` is the program's exit code, or why it was stopped. Raises SetupError on ABORT."""
-        plan, file = self._plan, f"{self._scratch}/{self._plan.cost_file}"
-        if plan.cost_file:
+        plan = self._plan
+        if file := self._cost_file:
             with contextlib.suppress(OSError), open(file, "rb") as opened:  # noqa: PTH123
                 while block := opened.read(2**16):
                     self._file.feed(block)

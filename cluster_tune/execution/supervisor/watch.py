@@ -1,17 +1,18 @@
 """The supervisor's event loop: output, children's ends, signals, limits and the slot's cancel."""
 
 import contextlib
+import ctypes
 import errno
 import math
+import mmap
 import os
 import select
 import signal
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from cluster_tune.execution.supervisor import measuring, processes
-from cluster_tune.execution.supervisor.messages import Limits, Outcome
-from cluster_tune.execution.supervisor.output import describe_exit
+from cluster_tune.execution.supervisor.messages import Limits, Outcome, describe_exit
 
 # What SLURM, a shutdown or a closed terminal sends to every process of a job.
 STOP_SIGNALS = (
@@ -27,17 +28,41 @@ _SHORT_GRACE_SECONDS = 0.1
 _BUSY_THREADS = 8  # so many are stopped on time at a limit of CPU time, and more nearly so
 
 _SHORTEST_LOOK, _MEMORY_LOOK = 0.01, 0.05
-_FIRST_FUSE_LOOK, _LONGEST_FUSE_LOOK = 0.1, 2.0  # for new process groups
+_FIRST_SURVEY, _LONGEST_SURVEY = 0.1, 2.0  # seconds between two surveys of a run's processes
+
+
+class Position(ctypes.Structure):
+    """How far a chunk is. A function's runner writes to it, so it lies in shared memory."""
+
+    _fields_ = (
+        ("finished", ctypes.c_long),  # runs
+        ("start", ctypes.c_double),  # of the present run on the monotonic clock; 0 for none
+        ("cpu_before", ctypes.c_double),  # the same moment in a runner's CPU time
+        ("started", ctypes.c_double),  # and in Unix time
+        ("shown", ctypes.c_bool),  # a generator has yielded a cost
+        ("over", ctypes.c_bool),  # no further run is to start, and no further cost counts
+    )
+
+    def begin(self, cpu_before: float = 0.0) -> None:
+        self.started, self.cpu_before, self.start = time.time(), cpu_before, time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - start if (start := float(self.start)) else 0.0
 
 
 class Watch:
     """Follows one child and its descendants: what they write, what they use, and their end."""
 
-    def __init__(self, channel: int, measured: Collection[str]) -> None:
-        self.channel, self._measured = channel, measured
+    def __init__(self, channel: int, wary: bool) -> None:
+        """A `wary` one surveys even the shortest runs, and not only a slot's first ones."""
+        self.channel = channel
         self.counter = measuring.CpuCounter(own=False)
+        self.position = Position.from_buffer(mmap.mmap(-1, ctypes.sizeof(Position)))
         self.hidden: dict[str, str] = {}  # the measurements that a run was seen to hide, and how
-        self._first_look = _SHORTEST_LOOK if measured else _FIRST_FUSE_LOOK
+        self._first_survey, self._pause = _SHORTEST_LOOK if wary else _FIRST_SURVEY, _SHORTEST_LOOK
+        self.judged = 0  # the run of a chunk whose limits were last checked
+        self.rest_until = 0.0  # no output is read before this moment
         self.fuse = processes.Fuse()
         self.cancelled = self.signalled = False
         self._readers: dict[int, Callable[[bytes], object]] = {}
@@ -64,7 +89,7 @@ class Watch:
     def begin_chunk(self) -> None:
         self._poll.register(self.channel, select.POLLIN)
         self.cancelled = False
-        self._look_for_groups_in(self._first_look)
+        self._survey_in(min(self._pause, self._first_survey))
         self.wait(0)
         self.signalled = self.was_suspended = False  # a signal between chunks hit no run
 
@@ -77,10 +102,10 @@ class Watch:
         self.peak_memory = 0
         self.was_suspended = False
         self.fuse.attach(pid)
-        self._look_for_groups_in(self._first_look)
+        self._survey_in(min(self._pause, self._first_survey))
 
-    def _look_for_groups_in(self, seconds: float) -> None:
-        self._fuse_pause, self._fuse_look = seconds, time.monotonic() + seconds
+    def _survey_in(self, seconds: float) -> None:
+        self._pause, self._next_survey = seconds, time.monotonic() + seconds
 
     def read(self, descriptor: int, consume: Callable[[bytes], object]) -> None:
         self._readers[descriptor] = consume
@@ -109,15 +134,14 @@ class Watch:
             del self._readers[descriptor]
             self._poll.unregister(descriptor)
 
-    def wait(self, seconds: float) -> bool:
-        """Handle the next events, and say whether there were any."""
-        if (left := self._fuse_look - time.monotonic()) <= 0:
-            self.fuse.attach_tree()
-            if self._measured:
-                self.hidden |= measuring.out_of_sight(self._measured, self.counter)
-            self._look_for_groups_in(left := min(1.5 * self._fuse_pause, _LONGEST_FUSE_LOOK))
-        events = self._poll.poll(min(max(seconds, 0), left) * 1000)
-        for descriptor, _ in events:
+    def wait(self, seconds: float) -> None:
+        """Handle the next events. Now and then, look for new process groups and hidden work."""
+        if (left := self._next_survey - time.monotonic()) <= 0:
+            tree = processes.tree()
+            self.fuse.attach(*{int(fields[2]) for fields in tree.values()} - {os.getpgrp()})
+            self.hidden |= measuring.out_of_sight(tree, self.counter)
+            self._survey_in(left := min(1.5 * self._pause, _LONGEST_SURVEY))
+        for descriptor, _ in self._poll.poll(min(max(seconds, 0), left) * 1000):
             if descriptor == self.channel:
                 self.cancelled = True
                 self._poll.unregister(descriptor)
@@ -125,7 +149,6 @@ class Watch:
                 self._take(descriptor)
                 if descriptor == self._signals:
                     self._reap()
-        return bool(events)
 
     def _reap(self) -> bool:
         """Whether any child is left."""
@@ -140,17 +163,41 @@ class Watch:
             return False
         return True
 
-    def linger(self, seconds: float) -> None:
-        """Wait for a signal that has perhaps reached the target first."""
+    def linger(self, seconds: float, over: Callable[[], bool] = bool) -> None:
+        """Wait a little, unless a signal comes or the wait is `over`."""
         end = time.monotonic() + seconds
-        while not self.signalled and (left := end - time.monotonic()) > 0:
+        while not (self.signalled or over()) and (left := end - time.monotonic()) > 0:
             self.wait(left)
 
-    def check(
-        self, limits: Limits, wall: float, cpu_before: float = 0.0
-    ) -> tuple[Outcome | None, float]:
+    def await_end(
+        self,
+        limits: list[Limits],
+        over: Callable[[], bool],
+        look: Callable[[], float] | None = None,
+    ) -> Outcome | None:
+        """Wait until the child ends, is stopped, is `over`, or breaks a limit, which is returned.
+
+        `limits` are those of a chunk's runs. `look` is called with each check of them, and says
+        how soon it must be called again.
+        """
+        # A later run may start while this sleeps, so its limits too decide how long this may.
+        longest = min((self._check(each, 0)[1] for each in set(limits[1:])), default=math.inf)
+        position, due = self.position, 0.0
+        while self.exit_code is None and not (self.stopped or over()):
+            if (now := time.monotonic()) >= due:
+                self.judged = position.finished
+                breach, pause = self._check(limits[self.judged], position.seconds if due else 0)
+                if breach and position.finished == self.judged:
+                    return breach
+                due = now + min(pause, longest, look() if look else longest)
+            if now < (until := min(self.rest_until, due)):
+                select.select([self._signals], [], [], until - now)
+            self.wait(due - time.monotonic())
+        return None
+
+    def _check(self, limits: Limits, wall: float) -> tuple[Outcome | None, float]:
         """The limit that a run has broken after `wall` seconds, and when to look again."""
-        cpu, memory = 0.0, 0
+        cpu, memory, cpu_before = 0.0, 0, self.position.cpu_before
         if wall > 0 and min(limits.cpu, limits.memory) < math.inf:
             cpu, memory = processes.usage(limits.memory)
             cpu += self.reaped_cpu - cpu_before

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Collection, Mapping
 
-from cluster_tune.execution.conventions.caller import Caller, Spelled
-from cluster_tune.execution.supervisor.messages import FRESH_ID
+from cluster_tune.execution.conventions.caller import Caller
+from cluster_tune.execution.supervisor.messages import FRESH_ID, CommandRun
 from cluster_tune.execution.target.workload import argument
 from cluster_tune.job import Command, Function, Job
 from cluster_tune.runs import Run
@@ -59,7 +59,7 @@ def flags(job: Job, values: Mapping[str, Value]) -> str:
     return shlex.join(word for name, value in values.items() for word in caller.flag(name, value))
 
 
-def _in_shell(command: Command, run: Spelled, reveal: bool) -> str:
+def _in_shell(command: Command, run: CommandRun, reveal: bool) -> str:
     shown = command.environment if reveal else command.concealed().environment
     settings = [
         f"{shlex.quote(name)}={for_shell(value)}"

@@ -10,10 +10,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 from cluster_tune.execution.environment import users_environment
-from cluster_tune.execution.supervisor.messages import Reply, receive, send
-from cluster_tune.execution.supervisor.output import TAIL_BYTES, describe_exit
+from cluster_tune.execution.supervisor.messages import Reply, describe_exit, receive, send
+from cluster_tune.execution.supervisor.output import TAIL_BYTES
 from cluster_tune.execution.target.workload import Workload
 
 _THREAD_VARIABLES = (
@@ -38,7 +39,6 @@ class Link:
 
     def __init__(self, workload: Workload, variables: Mapping[str, str]) -> None:
         self.loading, self.scratch = True, ""
-        self._answer_is_due = self._told_to_stop = True  # as after a stopped chunk
         target, environment = workload.target, users_environment()
         # Other configurators leave a wrapper's threads alone.
         if not target.program.is_wrapper or target.states_cpus or target.cpus > 1:
@@ -53,8 +53,8 @@ class Link:
             Path(tempfile.gettempdir()).mkdir(0o700, parents=True, exist_ok=True)
             self.scratch = tempfile.mkdtemp(prefix="cluster-tune-run-")
             self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `end`)
-            self._channel, theirs = socket.socketpair()
-            for end in (self._channel, theirs):
+            self.channel, theirs = socket.socketpair()
+            for end in (self.channel, theirs):
                 end.setblocking(True)  # which the user's `socket.setdefaulttimeout` undoes
             with theirs, tempfile.TemporaryFile(buffering=0) as plan:
                 send(plan.fileno(), workload.plan)
@@ -74,48 +74,34 @@ class Link:
                 shutil.rmtree(self.scratch, ignore_errors=True)
             raise OSError(f"its supervisor cannot start: {error}") from error
 
-    def perform(
-        self, requests: Sequence[object], alarm: socket.socket, stopped: Callable[[], bool]
-    ) -> Reply:
-        """The answer to a chunk. `alarm` rings when `stopped` may have become true.
+    def perform(self, requests: Sequence[object], bell: int, stopped: Callable[[], bool]) -> Reply:
+        """The answer to a chunk. The pipe `bell` rings when `stopped` may have become true.
 
+        A stop does not wait while the supervisor loads. That goes on, for the next chunk.
         Raises the supervisor's exception, or EOFError or ConnectionError if it has died.
         """
-        if self._answer_is_due and not self._answer(alarm, stopped):
-            return [], False
-        send(self._channel.fileno(), requests)
-        self._answer_is_due, self._told_to_stop = True, False
-        return self._answer(alarm, stopped) or ([], False)
-
-    def _answer(self, alarm: socket.socket, stopped: Callable[[], bool]) -> Reply | None:
-        """None after a stop while it is loading. That goes on, since the next chunk needs it."""
-        channel, poll = self._channel.fileno(), select.poll()
-        poll.register(alarm, select.POLLIN)
+        channel, poll, sent = self.channel.fileno(), select.poll(), False
+        poll.register(bell, select.POLLIN)
         poll.register(channel, select.POLLIN)
-        while True:
-            if stopped():
-                if not self._told_to_stop:
-                    self._told_to_stop = True
-                    send(channel, None)
-                if self.loading:
-                    return None
+        while sent or not stopped():
+            if not (self.loading or sent):
+                send(channel, requests)
+                sent = True
+            if sent and stopped():
+                send(channel, None)
             if channel not in dict(poll.poll()):
-                alarm.recv(4096)
-                continue
-            message: Reply | Exception | bool = receive(channel)
-            if isinstance(message, Exception):
+                os.read(bell, 4096)
+            elif isinstance(message := receive(channel), bool):
+                self.loading, sent = message, False
+            elif isinstance(message, Exception):
                 raise message
-            self.loading = message is True
-            if not isinstance(message, bool):
-                self._answer_is_due = False
-                return message
-
-    def hang_up(self) -> None:
-        self._channel.close()
+            else:
+                return cast(Reply, message)
+        return [], False
 
     def end(self) -> str:
         """End it, with all that it started. Returns how it ended and what it last wrote."""
-        self.hang_up()
+        self.channel.close()
         try:
             self._process.wait(10)
         except subprocess.TimeoutExpired:

@@ -6,19 +6,19 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from cluster_tune.errors import InputError, SetupError
+from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions import CONVENTIONS
 from cluster_tune.execution.conventions.caller import Caller
 from cluster_tune.execution.executor import CHUNK_SECONDS
 from cluster_tune.execution.supervisor.messages import CommandPlan, FunctionPlan, Plan
-from cluster_tune.execution.target.stopping import job_limits
+from cluster_tune.execution.target.limits import job_limits
 from cluster_tune.job import Command, Function, Target
 
 
 def plan_of(target: Target, caller: Caller | None, names: Collection[str]) -> Plan:
     """`names` are the measurements that the job's goals go by."""
     program = target.program
-    measured = {program.cost} & {"cpu-time"} | {*names} & {"cpu_time", "memory"}
+    measured = frozenset({"cpu_time", "memory"}) & {*names, program.cost.replace("-", "_")}
     on_the_clock = program.cost in ("wall-time", "runtime") or target.progress_by_clock
     on_the_clock |= target.shows_progress and target.cutoff is not None
     limits = job_limits(target, caller.passes_cutoff if caller else program.cost == "runtime")
@@ -27,23 +27,16 @@ def plan_of(target: Target, caller: Caller | None, names: Collection[str]) -> Pl
         if isinstance(program, Function)
         else _command_plan(caller.command if caller else program, program.secrets())
     )
-    return Plan(own, limits, CHUNK_SECONDS, tuple(measured), on_the_clock)
+    return Plan(own, limits, CHUNK_SECONDS, measured, on_the_clock)
 
 
 def _command_plan(command: Command, secrets: dict[str, str]) -> CommandPlan:
     cost_file = CONVENTIONS[command.convention].cost_file or command.cost_file
-    if cost_file:
-        cost_file = cost_file.removeprefix("{scratch}/")
-        if cost_file.startswith("/") or "{" in cost_file or ".." in Path(cost_file).parts:
-            raise InputError(
-                f"cost_file '{command.cost_file}' must be a plain name within the run's scratch "
-                "folder: anywhere else, runs at the same time would read each other's costs"
-            )
-    own = {"cost_file": cost_file, "secrets": secrets}
+    own = {"cost_file": cost_file and cost_file.removeprefix("{scratch}/"), "secrets": secrets}
     return CommandPlan._make((vars(command) | own)[name] for name in CommandPlan._fields)
 
 
-def _function_plan(function: Function, target: Target, measured: set[str]) -> FunctionPlan:
+def _function_plan(function: Function, target: Target, measured: frozenset[str]) -> FunctionPlan:
     import cloudpickle
 
     try:

@@ -2,18 +2,18 @@
 
 import math
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from cluster_tune.errors import InputError
+from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.conventions.caller import Caller
 from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.supervisor.messages import (
     MB,
     MEASURED,
-    CommandRun,
     FunctionPlan,
     Limits,
     Outcome,
@@ -21,14 +21,15 @@ from cluster_tune.execution.supervisor.messages import (
 )
 from cluster_tune.execution.supervisor.returned import followed
 from cluster_tune.execution.supervisor.trace import Course, Trace
-from cluster_tune.execution.target.capping import limited
+from cluster_tune.execution.target.limits import limited
 from cluster_tune.execution.target.plan import plan_of
 from cluster_tune.execution.target.signature import signature_of
+from cluster_tune.execution.ulimits import ulimit_advice
 from cluster_tune.job import NO_INSTANCE, Function, Instance, Job, Target
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import MEASUREMENTS, Result, Run, Status
 from cluster_tune.side_by_side import side_by_side
-from cluster_tune.space import Space, text
+from cluster_tune.space import Space
 
 _LACKING = "it gave no finite number for the measurement '{}', which the job names; it gave {}"
 _NEGATIVE_COUNT = (
@@ -107,13 +108,9 @@ class Workload:
         if not self.caller:
             cap = self.target.most_effort if cap is None else cap
             values = self.space.native(self.space.named(self.space.passed(run.calibration)))
-            return values, argument(instance), run.seed, cap, limits, fidelity, self.course(run)
+            return values, argument(instance), run.seed, cap, fidelity, limits, self.course(run)
         spelled = self.caller.spell(run, instance, scratch, slot)
-        # Where we measure the time, giving up at this cap would look like a success.
-        shown = "" if cap is None or self.target.program.cost in MEASURED else text(cap)
-        variables = {"CLUSTER_TUNE_CAP": shown}
-        variables |= {"CLUSTER_TUNE_FIDELITY": text(fidelity)} if fidelity else {}
-        return CommandRun(*spelled, scratch, variables, limits, self.course(run))
+        return spelled._replace(limits=limits, course=self.course(run))
 
     def course(self, run: Run) -> Course | None:
         """How to follow a run's progress, if the target shows any."""
@@ -161,16 +158,21 @@ class Workload:
 
     def result(self, run: Run, outcome: Outcome, worker: str) -> Result:
         target, (raw, seconds) = self.target, self._cost_and_charge(outcome)
-        status, detail = limited(target, run.cap, outcome._replace(value=raw), self.told)
+        status, detail = limited(target, run.cap, outcome._replace(value=raw), self.told(run.cap))
         reference, metrics = self.instances[run.instance].reference, outcome.metrics or {}
         cost = math.nan if raw is None else target.gap(raw, reference)
         if status == "ok" and (fault := self._fault(cost, metrics)):
             status, detail = "unreadable", fault
-        used = (outcome.wall, outcome.cpu, seconds, worker, outcome.started)
-        memory = outcome.memory / MB
+        if outcome.hidden and outcome.status == "ok":
+            self._require_measurements(outcome.hidden, metrics)
+        cpu = None if "cpu_time" in outcome.hidden else outcome.cpu
+        memory = None if "memory" in outcome.hidden else outcome.memory / MB
+        used = (outcome.wall, cpu, seconds, worker, outcome.started)
         if status == "capped":
             return Result(None, "capped", *used, None, None, memory)
         if status not in ("ok", "partial"):  # a formula for its cost may need what it printed
+            if status != "timeout" and (advice := ulimit_advice(detail)):
+                detail = re.sub("(?m)$", f". {advice}", detail, count=1)  # its cause is one line
             printed = raw if status == "unsolved" and math.isfinite(cost) else None
             return Result(None, cast(Status, status), *used, printed, detail, memory, metrics)
         curve = tuple((effort, target.gap(value, reference)) for effort, value in outcome.curve)
@@ -180,6 +182,22 @@ class Workload:
             return Result(None, "partial", *used, raw, None, memory, metrics, curve)
         raw = None if reference is None else raw
         return Result(cost, "ok", *used, raw, None, memory, metrics, curve, outcome.verdict)
+
+    def _require_measurements(
+        self, hidden: Mapping[str, str], metrics: Mapping[str, float]
+    ) -> None:
+        """Refuse a job that goes by a hidden measurement, which the target does not report."""
+        for name in self.plan.measured.intersection(hidden):
+            is_cost = name == "cpu_time" and self.target.program.cost == "cpu-time"
+            if is_cost or name not in metrics:
+                own = 'print its own time, with cost = "runtime"' if is_cost else f"report '{name}'"
+                what, other = (
+                    (name, "") if name == "memory" else ("CPU time", "tune for the wall time, ")
+                )
+                raise SetupError(
+                    f"the target {hidden[name]}, so its {what} cannot be measured. "
+                    f"Start the solver directly, {other}or have the target {own}"
+                )
 
     def _fault(self, cost: float, metrics: Mapping[str, float]) -> str | None:
         """Why a run that went well cannot be used."""

@@ -13,8 +13,8 @@ from cluster_tune.execution.conventions import WRAPPERS
 from cluster_tune.execution.conventions.caller import template_of
 from cluster_tune.execution.conventions.files import is_output
 from cluster_tune.execution.conventions.shell import needs_shell
+from cluster_tune.execution.supervisor.messages import MEASURED
 from cluster_tune.execution.supervisor.numbers import MAX_METRICS
-from cluster_tune.execution.target.capping import counts_to_a_limit
 from cluster_tune.execution.target.signature import signature_of
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import (
@@ -36,7 +36,6 @@ DEFAULT_PAR = 10
 # Of `agree`. Two MIP solutions within the usual gap of 0.01% may differ by a little more than that.
 DEFAULT_TOLERANCE = 2e-4
 
-_TIMES = ("cpu-time", "wall-time")
 _PROCESS_KEYS = ("exit_codes", "environment", "metrics", "success")
 # Each kind of target, with the keys that some of the others do not take.
 _OWN_KEYS = {
@@ -87,6 +86,13 @@ _ParamsLine = Annotated[
 ]
 _FileName = Annotated[
     Text, must("be a file's name, with no folder", re.compile(r"\w[^/]*").fullmatch)
+]
+_CostFile = Annotated[
+    Text,
+    must(
+        "be a plain name in the run's scratch folder, or runs would read each other's costs",
+        lambda name: not re.search(r"^/|\{|(^|/)\.\.(/|$)", name.removeprefix("{scratch}/")),
+    ),
 ]
 _MetricName = Annotated[
     str,
@@ -210,13 +216,15 @@ def _capping(table: Node, target: Target, space: Space, instances: Sequence[Inst
     program, asked = target.program, table["capping"].read(bool, False)
     if isinstance(program, Function):
         # Its source need not show the parameter. If it has none, loading it will say so.
-        obeys = counts_to_a_limit(target) or asked or bool(program.cutoff_length)
+        obeys = (
+            signature_of(program, target.folder).takes_cap or asked or bool(program.cutoff_length)
+        )
         obeys &= "cap" not in program.options
         remedy = "give the function a parameter `cap`, at which it gives up"
     elif program.is_wrapper:
-        obeys, remedy = counts_to_a_limit(target), 'set cost = "runtime" or "runlength"'
+        obeys, remedy = program.cost == "runlength", 'set cost = "runtime" or "runlength"'
     else:
-        obeys = counts_to_a_limit(target) and "cap" not in space.index
+        obeys = program.has_placeholder("cap") and "cap" not in space.index
         remedy = "add {cap} to the command, as the count at which the program gives up"
     if target.shows_progress:
         obstacle = "the cost is a quality, whose progress is shown"
@@ -291,9 +299,9 @@ def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
 def _template(table: Node, folder: Path) -> Command:
     words, fields = _words(table["command"], split_words), _process(table, folder, None)
     cost = table["cost"].read(Text, "last-number").lower()
-    if cost in _TIMES and table["cost_file"]:
+    if cost in MEASURED and table["cost_file"]:
         raise table["cost_file"].error(f"'cost_file' does not go with cost = \"{cost}\"")
-    if cost in _TIMES:
+    if cost in MEASURED:
         fields["cost"] = cost
     elif not _is_plain(cost):
         fields["pattern"] = table["cost"].read(_NumberPattern)
@@ -304,7 +312,7 @@ def _template(table: Node, folder: Path) -> Command:
         )
     fields["params_file"] = table["params_file"].read(_FileName, Command.params_file)
     fields["params_line"] = table["params_line"].read(_ParamsLine, Command.params_line)
-    return Command(words, cost_file=table["cost_file"].read(Text, None), **fields)
+    return Command(words, cost_file=table["cost_file"].read(_CostFile, None), **fields)
 
 
 def _wrapper(table: Node, folder: Path) -> Command:
@@ -314,7 +322,7 @@ def _wrapper(table: Node, folder: Path) -> Command:
     words = (call.text().strip(),) if shell else _words(call, command_words)
     cost = table["cost"].choice(*costs, "area", default="reported").replace("area", "reported")
     fields = _process(table, folder, str(folder))
-    if table["evaluator"] and not WRAPPERS[convention].has_evaluator:
+    if table["evaluator"] and convention != "irace":
         raise table["evaluator"].error("'evaluator' goes only with convention = \"irace\"")
     evaluator = _words(table["evaluator"], command_words) if table["evaluator"] else ()
     return Command(words, convention, cost=cost, evaluator=evaluator, shell=shell, **fields)
@@ -322,7 +330,7 @@ def _wrapper(table: Node, folder: Path) -> Command:
 
 def _function(table: Node, kind: str, folder: Path) -> Function:
     node = table[kind]
-    cost = table["cost"].choice("returned", "runtime", *_TIMES, "area", default="returned")
+    cost = table["cost"].choice("returned", "runtime", *MEASURED, "area", default="returned")
     cost = cost.replace("area", "returned")
     workdir = _workdir(table["workdir"], folder)
     options = {

@@ -1,12 +1,10 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from math import inf
 
 import pytest
 
 from cluster_tune.execution.dask import Interruptions
 from cluster_tune.execution.slurm.allocation import expand_counts
-from cluster_tune.execution.slurm.commands import parse_duration
 
 
 @pytest.fixture(autouse=True)
@@ -56,5 +54,3 @@ def test_another_thread_leaves_signals_alone():
 
 def test_slurms_notations():
     assert expand_counts("24(x2),8,1(x3)") == [24, 24, 8, 1, 1, 1]
-    durations = ("0:59", "1:02:03", "2-00:00:01", "UNLIMITED", "INVALID", "")
-    assert list(map(parse_duration, durations)) == [59, 3723, 172801, inf, inf, inf]

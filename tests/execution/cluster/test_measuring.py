@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from cluster_tune.errors import SetupError
+from cluster_tune.execution.supervisor import processes
 from cluster_tune.execution.supervisor.measuring import CpuCounter, out_of_sight
 from cluster_tune.execution.target import Slot, Workload
 from cluster_tune.job.goals import Objective
@@ -51,6 +52,7 @@ def test_a_solver_counts_though_its_wrapper_ignores_sigchld(tmp_path, kind):
             results_of(program, tmp_path, 4, cutoff=20)
         return
     long, short = results_of(program, tmp_path, 4, 1, cutoff=20)
+    assert long.memory_mb is None
     assert 0.39 < long.cost < 0.8
     assert 0.09 < short.cost < long.cost - 0.15
 
@@ -68,7 +70,17 @@ def test_cpu_time_behind_a_daemon_is_refused_with_the_way_out(tmp_path, launcher
     line = f"{tmp_path}/{launcher} 0.5; echo 1"
     with pytest.raises(SetupError, match=f"has {launcher} start its work.*tune for the wall time"):
         results_of(script(tmp_path, line, cost="cpu-time"), tmp_path, 1, cutoff=20)
-    assert results_of(script(tmp_path, line, cost="wall-time"), tmp_path, 1, cutoff=20)[0].cost
+
+
+@pytest.mark.parametrize("kind", ["command", "function"])
+def test_a_launchers_own_figures_are_not_stored_as_the_solvers(tmp_path, kind):
+    shutil.copy(shutil.which("sleep"), tmp_path / "ssh")
+    source = f"import os\ndef solve(c, i, s): return os.system('{tmp_path}/ssh 0.5') + 1"
+    line = f"{tmp_path}/ssh 0.5; echo 1"
+    program = script(tmp_path, line) if kind == "command" else module(tmp_path, source)
+    (result,) = results_of(program, tmp_path, 1)
+    assert (result.cost, result.cpu_seconds, result.memory_mb) == (1, None, None)
+    assert result.target_seconds == result.wall_seconds >= 0.5
 
 
 def test_where_the_kernel_does_not_count_a_careless_wrapper_hides_the_cpu_time(tmp_path):
@@ -76,8 +88,8 @@ def test_where_the_kernel_does_not_count_a_careless_wrapper_hides_the_cpu_time(t
     counter = CpuCounter(own=False)
     counter.works = False
     with subprocess.Popen([sys.executable, tmp_path / "solver.py", "5"]):
-        hidden = wait_for(lambda: out_of_sight(["cpu-time"], counter))
-    assert "ignores SIGCHLD, so its CPU time cannot be measured" in hidden["cpu-time"]
+        hidden = wait_for(lambda: out_of_sight(processes.tree(), counter))
+    assert "ignores SIGCHLD" in hidden["cpu_time"]
 
 
 def test_a_functions_memory_is_that_of_its_own_runs_solver(tmp_path):

@@ -14,6 +14,7 @@ from tests.execution.target.jobs import (
     command,
     finish,
     job_of,
+    job_with,
     pids_in,
     results_of,
     runs_of,
@@ -53,7 +54,7 @@ def test_a_cost_file_is_never_an_earlier_runs(tmp_path):
     program = script(tmp_path, "echo 0; [ $1 = 2 ] || echo $1 > out.txt", cost_file="out.txt")
     assert [r.cost for r in results_of(program, tmp_path, 1, 2, 3)] == [1, None, 3]
     with pytest.raises(InputError, match="scratch"):
-        Workload.of(job_of(command("p {x}", cost_file="/tmp/out.txt"), tmp_path))
+        job_with(tmp_path, command="p {x}", cost_file="/tmp/out.txt")
 
 
 @pytest.mark.parametrize(

@@ -93,8 +93,9 @@ def test_the_quick_way_to_a_number_agrees_with_the_careful_one():
         ["1", "23", ".", ",", "-", "+", "e", "e-0", ":", " ", "k", "_", "="],
     )
     for _ in range(5000):
-        text = "".join(rng.choices(pieces, k=rng.randrange(1, 7)))
+        shape = "".join(rng.choices(pieces, k=rng.randrange(1, 7)))
+        texts = [shape, shape.replace("1", "0"), rng.choice(["", "7", "x=8.5"])]
         for pattern in (r"(\d+)", r".*(\d)", r"([\d.]+)$", r"[ =:](\S+)"):
-            if match := re.search(pattern, text):
-                careful = numbers.number(numbers.captured(match, 1))
-                assert repr(numbers.number_in(match, 1)) == repr(careful), (text, pattern)
+            if matches := [match for text in texts if (match := re.search(pattern, text))]:
+                careful = [numbers.number(numbers.captured(match, 1)) for match in matches]
+                assert repr([*numbers.numbers_in(matches, 1)]) == repr(careful), (texts, pattern)

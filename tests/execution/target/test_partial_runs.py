@@ -161,6 +161,22 @@ def test_a_long_curve_is_stored_small_and_its_numbers_are_read_whole(tmp_path):
         assert min(abs(math.log(effort * share / 1e5)) for effort in efforts) < 0.1
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_how_lines_are_grouped_changes_nothing(seed):
+    rng = random.Random(seed)
+    bounds = tuple((effort, rng.uniform(-3.5, -2)) for effort in (300, 700))
+    sign, is_area, end = rng.choice([1, -1]), seed % 4 == 0, rng.choice([900, math.inf])
+    one, many = (Trace(Course(sign, False, is_area, None, end, bounds, 1000)) for _ in range(2))
+    efforts = [i + rng.choice([0, 0, -5]) for i in range(1, 1000)]
+    costs = [rng.gauss(0, 1) for _ in efforts]
+    costs[rng.randrange(900)], efforts[rng.randrange(900)] = -sign * math.inf, math.nan
+    for pair in zip(efforts, costs, strict=True):
+        one.add(*pair)
+    for at in range(0, len(costs), size := rng.randrange(2, 30)):
+        many.extend(efforts[at : at + size], costs[at : at + size])
+    assert many.ended(Outcome("ok"), 0) == one.ended(Outcome("ok"), 0)
+
+
 def area(points, end=math.inf, silence=None, by_clock=False, seconds=0):
     trace = Trace(Course(1, by_clock, True, silence, end, (), math.inf))
     for effort, cost in points:

@@ -7,16 +7,21 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
+from cluster_tune.execution.dask.hardware import Berth
+from cluster_tune.execution.dask.slots import Slots
 from cluster_tune.execution.supervisor import processes
+from cluster_tune.execution.target import Workload
 from tests.execution.target.jobs import (
     alive,
     command,
     finish,
+    job_of,
     module,
     pids_in,
     results_of,
@@ -57,6 +62,13 @@ def costs(results):
     return [result.cost for result in results]
 
 
+def one_slot(program, folder):
+    """A worker's slots, which take chunks by their tickets."""
+    slots = Slots(Workload.of(job_of(program, folder)), "node")
+    slots.berths = [Berth(0)]
+    return closing(slots)
+
+
 @pytest.fixture
 def thread():
     with ThreadPoolExecutor(1) as pool:
@@ -70,16 +82,16 @@ def long_chunks(monkeypatch):
 
 @KINDS
 def test_cancel_keeps_finished_runs_and_hits_only_its_ticket(kind, tmp_path, thread):
-    with slot_of(hanging(kind, tmp_path), tmp_path) as slot:
-        slot.cancel(1)
-        assert slot.perform(runs_of(0), 1) == []
-        chunk = thread.submit(slot.perform, runs_of(4, 0, 5), 2)
+    with one_slot(hanging(kind, tmp_path), tmp_path) as slot:
+        slot.cancel([1])
+        assert slot.perform(1, runs_of(0)) == []
+        chunk = thread.submit(slot.perform, 2, runs_of(4, 0, 5))
         pids = family(tmp_path)
-        slot.cancel(2)
+        slot.cancel([2])
         assert costs(chunk.result()) == [4]
         assert not alive(pids["escapee"]) and not alive(pids["target"])
-        slot.cancel(2)
-        assert costs(slot.perform(runs_of(6, 7), 3)) == [6, 7]
+        slot.cancel([2])
+        assert costs(slot.perform(3, runs_of(6, 7))) == [6, 7]
 
 
 @KINDS
@@ -87,13 +99,13 @@ def test_cancels_at_any_moment_never_mix_results(kind, tmp_path, thread):
     source = "import time\ndef solve(c, i, s):\n time.sleep(c['x'] % 2 * 0.03)\n return c['x']"
     program = command("echo {x}") if kind == "command" else module(tmp_path, source)
     rng = random.Random(1)
-    with slot_of(program, tmp_path) as slot:
+    with one_slot(program, tmp_path) as slot:
         for ticket in range(40):
             values = [rng.randrange(100) for _ in range(3)]
-            chunk = thread.submit(slot.perform, runs_of(*values), ticket)
+            chunk = thread.submit(slot.perform, ticket, runs_of(*values))
             time.sleep(rng.random() * 0.008)
             cancelled = rng.random() < 0.8
-            slot.cancel(ticket if cancelled else ticket - 1)
+            slot.cancel([ticket if cancelled else ticket - 1])
             done = costs(chunk.result())
             assert done == (values[: len(done)] if cancelled else values)
 
@@ -102,12 +114,12 @@ def test_cancel_and_close_do_not_wait_for_an_import(tmp_path, thread):
     source = (
         "import os, time\nprint(os.getpid(), file=open('pid', 'w'), flush=True)\ntime.sleep(999)"
     )
-    with slot_of(module(tmp_path, source), tmp_path) as slot:
-        chunk = thread.submit(slot.perform, runs_of(*range(100)) * 500, 1)
+    with one_slot(module(tmp_path, source), tmp_path) as slot:
+        chunk = thread.submit(slot.perform, 1, runs_of(*range(100)) * 500)
         (pid,) = pids_in(tmp_path / "pid", 1)
-        slot.cancel(1)
+        slot.cancel([1])
         assert chunk.result() == []
-        chunk = thread.submit(slot.perform, runs_of(1), 2)
+        chunk = thread.submit(slot.perform, 2, runs_of(1))
     assert chunk.result() == [] and not alive(pid)
 
 
@@ -117,7 +129,6 @@ def test_cancel_and_close_do_not_wait_for_an_import(tmp_path, thread):
     [
         (signal.SIGKILL, ["target"]),
         (signal.SIGKILL, ["supervisor"]),
-        (signal.SIGKILL, ["keeper"]),
         (signal.SIGTERM, ["target", "keeper", "supervisor"]),
         (signal.SIGTERM, ["keeper", "supervisor"]),
     ],
@@ -145,7 +156,8 @@ def test_a_target_that_always_dies_by_a_signal_fails_in_the_end(act, tmp_path):
 
 
 @KINDS
-def test_nothing_outlives_a_killed_worker(kind, tmp_path):
+@pytest.mark.parametrize("with_keeper", [False, True])
+def test_nothing_outlives_a_killed_worker(kind, with_keeper, tmp_path):
     code = (
         "import pathlib, sys; from tests.execution.target.jobs import *;"
         f"results_of({hanging(kind, tmp_path)!r}, sys.argv[1], 0)"
@@ -156,6 +168,8 @@ def test_nothing_outlives_a_killed_worker(kind, tmp_path):
     arguments = [sys.executable, "-c", code, tmp_path]
     with subprocess.Popen(arguments, cwd=Path(__file__).parents[3], env=environment) as worker:
         pids = family(tmp_path)
+        if with_keeper:
+            os.kill(pids["keeper"], signal.SIGKILL)
         worker.kill()
     wait_for(lambda: not any(map(alive, pids.values())))
     assert list(scratch.iterdir()) == []

@@ -9,7 +9,6 @@ import pytest
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution import ulimits
-from cluster_tune.execution.supervisor import surroundings
 from cluster_tune.execution.target import NOT_STARTED
 from cluster_tune.job import Instance
 from tests.execution.target.jobs import command, finish, module, runs_of, script, slot_of
@@ -85,10 +84,10 @@ def test_an_instance_that_vanishes_before_it_is_prepared(tmp_path):
 def test_a_ulimit_is_named_only_where_it_is_in_force(monkeypatch, limit, message, named):
     limits = {}
     monkeypatch.setattr(resource, "getrlimit", lambda n: (limits.get(n, resource.RLIM_INFINITY), 0))
-    assert not surroundings.ulimit_advice(message)
+    assert not ulimits.ulimit_advice(message)
     limits[limit] = 2**30
-    assert named in surroundings.ulimit_advice(message)
-    assert not surroundings.ulimit_advice("no such file")
+    assert named in ulimits.ulimit_advice(message)
+    assert not ulimits.ulimit_advice("no such file")
 
 
 @pytest.mark.parametrize(
