@@ -10,6 +10,8 @@ class ClusterTuneError(Exception):
 class InputError(ClusterTuneError, ValueError):
     """A mistake in a job or in a file that it names."""
 
+    parameter: str | None = None  # the one that it is about
+
     def __init__(self, message: str, file: object = None, line: int | None = None) -> None:
         self.message, self.file, self.line = message, file, line
         place = "" if file is None else f"{file}: " if line is None else f"{file}:{line}: "

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cluster_tune.errors import InputError
-from cluster_tune.formats.command_line import check_options, split_command_line
 from cluster_tune.formats.documents import parse_toml
 from cluster_tune.formats.node import Node
+from cluster_tune.formats.settings import check_options, split_command_line
 from cluster_tune.formats.source import is_file, read_text
 from cluster_tune.formats.toml.job import read_toml_job, read_toml_space
 from cluster_tune.job import Job

@@ -1,12 +1,12 @@
 """A space while its file is being read, with the line that each parameter came from."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.formats.rules.expressions import joined
+from cluster_tune.formats.source import placed
 from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.space.rules import MAX_PARAMETERS
 
@@ -18,7 +18,7 @@ class Draft:
         self.file = file
         self.parameters: dict[str, Parameter] = {}
         self.forbidden: list[Expression] = []
-        self.lines: dict[str, int] = {}
+        self.lines: dict[str | None, int] = {}
         self._conditions: dict[str, list[Expression]] = {}
 
     def add(self, parameter: Parameter, line: int | None = None) -> None:
@@ -46,11 +46,6 @@ class Draft:
             _ = space.default
         return space
 
-    @contextmanager
-    def blame(self) -> Iterator[None]:
+    def blame(self) -> AbstractContextManager[None]:
         """Give a mistake the line of the parameter that it is about."""
-        try:
-            yield
-        except SpaceError as error:
-            line = self.lines.get(error.parameter or "")
-            raise InputError(error.message, self.file, line) from None
+        return placed(lambda e: InputError(e.message, self.file, self.lines.get(e.parameter)))

@@ -1,36 +1,19 @@
 """Values of a TOML or JSON document, or of a Python mapping, that know where they stand."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, cast
 
+from cluster_tune import validation
 from cluster_tune.errors import InputError
-from cluster_tune.formats.source import MAX_NESTING, is_file, is_folder, resolve
+from cluster_tune.formats.source import MAX_NESTING, is_file, is_folder, placed, resolve
 from cluster_tune.space import Value
-from cluster_tune.validation import (
-    MAX_NUMBER,
-    Keys,
-    Many,
-    Number,
-    Positive,
-    Scalar,
-    Text,
-    choice,
-    dotted,
-    is_list,
-    table,
-    validated,
-    whole,
-)
+from cluster_tune.validation import MAX_NUMBER, Keys, Many, Number, Positive, Scalar, Text
 from cluster_tune.variables import expand_variables
 
 _DATA = (type(None), bool, int, float, str, tuple, list, dict)
-
-
-def _is_numpy_or_path(value: object) -> bool:
-    return getattr(value, "shape", None) == () or isinstance(value, PathLike)
 
 
 class Document(NamedTuple):
@@ -55,7 +38,7 @@ class Node:
 
     @property
     def name(self) -> str:
-        return dotted(self.keys)
+        return validation.dotted(self.keys)
 
     @property
     def is_table(self) -> bool:
@@ -63,7 +46,7 @@ class Node:
 
     @property
     def is_list(self) -> bool:
-        return is_list(self.value)
+        return validation.is_list(self.value)
 
     def error(self, message: str, *keys: str | int) -> InputError:
         """A mistake in this value, or in the one that `keys` lead to from here."""
@@ -71,24 +54,22 @@ class Node:
             return InputError(message)
         return InputError(message, self.document.file, self.document.line_of((*self.keys, *keys)))
 
-    @contextmanager
-    def blame(self) -> Iterator[None]:
+    def blame(self) -> AbstractContextManager[None]:
         """Give this place to the mistakes that have none yet."""
-        try:
-            yield
-        except InputError as error:
-            if error.file is not None:
-                raise
-            raise self.error(error.message, *getattr(error, "keys", ())) from None
+        return placed(lambda error: self.error(error.message, *getattr(error, "keys", ())))
 
     def read(self, kind: Any, default: Any = ...) -> Any:
         """The value, validated as a type that pydantic knows. `default` is for a missing one."""
         with self.blame():
-            return validated(kind, self.value, self.keys) if self or default is ... else default
+            return (
+                validation.validated(kind, self.value, self.keys)
+                if self or default is ...
+                else default
+            )
 
     def fields(self, *others: str, **kinds: Any) -> dict[str, Any]:
         """A table's values for those of `kinds` that it has. It may also have the keys `others`."""
-        return dict(self.read(table(*others, **kinds), {}))
+        return dict(self.read(validation.table(*others, **kinds), {}))
 
     def one_of(self, *keys: str) -> str | None:
         """Which of some keys that exclude each other is present."""
@@ -111,7 +92,7 @@ class Node:
         return str(self.read(Text))
 
     def choice(self, *words: str, default: Any = ...) -> Any:
-        return self.read(Annotated[str, choice(*words)], default)
+        return self.read(Annotated[str, validation.choice(*words)], default)
 
     def number(self) -> int | float:
         return cast(float, self.read(Number))
@@ -120,7 +101,7 @@ class Node:
         return cast(float | None, self.read(Positive, None))
 
     def whole(self, low: int = 1, high: int = MAX_NUMBER, default: Any = ...) -> int:
-        return cast(int, self.read(Annotated[int, whole(low, high)], default))
+        return cast(int, self.read(Annotated[int, validation.whole(low, high)], default))
 
     @property
     def is_object(self) -> bool:
@@ -135,7 +116,8 @@ class Node:
         if len(self.keys) > MAX_NESTING:
             raise self.error(f"a value is nested deeper than the limit of {MAX_NESTING}")
         kind = type(self.value)  # the target would get the base of a subclass, such as an IntEnum
-        if kind not in _DATA and not _is_numpy_or_path(self.value):
+        numpy_or_path = getattr(self.value, "shape", None) == () or isinstance(self.value, PathLike)
+        if kind not in _DATA and not numpy_or_path:
             raise self.error(
                 f"'{self.name}' is of the type {kind.__name__}, which results cannot hold. List "
                 "names instead, and let the function look each up, in an Enum or a dict"

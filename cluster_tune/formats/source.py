@@ -3,8 +3,8 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
@@ -15,6 +15,8 @@ MAX_NESTING = 50
 # A text, as R and Python write it. Here and elsewhere a repeated group is made atomic, as in
 # (?>(?:…)*), because Python before 3.11.5 mismatches the shorter (?:…)*+.
 QUOTED = r""""(?>(?:\\.|[^"\\])*)"|'(?>(?:\\.|[^'\\])*)'"""
+# Unlike the methods of `Path`, these are false for a name that is too long to be a path.
+is_file, is_folder = os.path.isfile, os.path.isdir
 
 _UNDECODED = re.compile("^[^#\n\ufffd]*+\ufffd", re.MULTILINE)  # a comment may be in any encoding
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
@@ -46,14 +48,18 @@ def lines(text: str, comment: str | None = None) -> Iterator[tuple[int, str]]:
 
 
 @contextmanager
-def located(file: object, line: int | None = None) -> Iterator[None]:
-    """Give a place to the mistakes that have none yet."""
+def placed(place: Callable[[InputError], InputError]) -> Iterator[None]:
+    """Have `place` add a file and line to any mistake that has none yet."""
     try:
         yield
     except InputError as error:
         if error.file is not None:
             raise
-        raise InputError(error.message, file, line) from None
+        raise place(error) from None
+
+
+def located(file: object, line: int | None = None) -> AbstractContextManager[None]:
+    return placed(lambda error: InputError(error.message, file, line))
 
 
 def spelled_number(text: str) -> int | float | None:
@@ -99,12 +105,3 @@ def command_words(text: str) -> list[str]:
 def resolve(folder: Path, written: str) -> Path:
     """An absolute path for one that is written relative to `folder`."""
     return Path(os.path.normpath(folder / os.path.expanduser(written)))  # noqa: PTH111
-
-
-def is_file(path: Path) -> bool:
-    """Unlike `Path.is_file`, false for a name that is too long to be a path."""
-    return os.path.isfile(path)  # noqa: PTH113
-
-
-def is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112

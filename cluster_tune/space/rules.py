@@ -1,6 +1,6 @@
 """The rules of a space: which parameters are active, within what bounds, and what is forbidden."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -31,6 +31,15 @@ class _Wide(tuple[Value | None, ...]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, (tuple(self),)  # a text's hash differs between processes
+
+
+def parents_first(parents: Mapping[str, Sequence[str]], rules: str) -> list[str]:
+    """The parameters' names, each after those that its `rules`, such as "bounds", speak of."""
+    try:
+        return [name for name in TopologicalSorter(parents).static_order() if name in parents]
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise SpaceError(f"its {rules} are cyclic: {' -> '.join(cycle)}", cycle[0]) from None
 
 
 class SpaceRules:
@@ -70,7 +79,7 @@ class SpaceRules:
             p.name: sorted({n for f in _EXPRESSIONS if (e := getattr(p, f)) for n in e.names()})
             for p in self.parameters
         }
-        self._order = self._parents_first()
+        self._order = [self.index[name] for name in parents_first(self._parents, "conditions")]
         self._has_children = {self.index[n] for names in self._parents.values() for n in names}
 
     def _compile(self, expression: Expression, owner: str | None) -> Compiled:
@@ -84,13 +93,6 @@ class SpaceRules:
         rule, names = expression.args[0], tuple(sorted(expression.names()))
         positions = [self.index[name] for name in names]
         return lambda values: interpreter.holds(rule, names, tuple(values[i] for i in positions))
-
-    def _parents_first(self) -> list[int]:
-        try:
-            return [self.index[name] for name in TopologicalSorter(self._parents).static_order()]
-        except CycleError as error:
-            cycle = error.args[1][::-1]
-            raise SpaceError(f"its conditions are cyclic: {' -> '.join(cycle)}", cycle[0]) from None
 
     @cached_property
     def adjustable(self) -> frozenset[str]:

@@ -8,17 +8,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from cluster_tune.errors import InputError, shown
+from cluster_tune.formats import source
 from cluster_tune.formats.instances import limited, some
 from cluster_tune.formats.instances.folders import accent_hint, require_readable
-from cluster_tune.formats.source import (
-    is_file,
-    is_folder,
-    lines,
-    located,
-    read_text,
-    resolve,
-    split_words,
-)
+from cluster_tune.formats.source import is_file, is_folder, located, resolve
 from cluster_tune.job import Instance
 from cluster_tune.side_by_side import side_by_side
 
@@ -36,7 +29,7 @@ class Listed(NamedTuple):
 
 def listed_lines(file: Path, comment: str = r"\s#") -> list[tuple[int, str]]:
     with located(file):
-        numbered = limited(lines(read_text(file)))
+        numbered = limited(source.lines(source.read_text(file)))
     return [(number, re.split(comment, line, maxsplit=1)[0].rstrip()) for number, line in numbered]
 
 
@@ -57,7 +50,7 @@ def words_of(line: str, folders: Sequence[Path]) -> list[str]:
     for path in (line, line.split()[0]) if "\\" in line else ():
         if find(mended := path.replace("\\", "/"), folders) and not find(path, folders):
             raise InputError(f"a path takes forward slashes here: write {mended}")
-    words = split_words(line)
+    words = source.split_words(line)
     if not words or not words[0]:
         raise InputError("the instance's name is empty")
     return words

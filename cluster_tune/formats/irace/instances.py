@@ -7,16 +7,9 @@ from pathlib import Path
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import shell
-from cluster_tune.formats.instances import at_path, limited, line_name
+from cluster_tune.formats.instances import at_path, limited, line_name, lists
 from cluster_tune.formats.instances.folders import in_folder
-from cluster_tune.formats.instances.lists import (
-    Listed,
-    check_paths,
-    each_line,
-    find,
-    listed_lines,
-    words_of,
-)
+from cluster_tune.formats.instances.lists import Listed, find
 from cluster_tune.formats.irace.settings import IraceSettings
 from cluster_tune.formats.source import is_folder, resolve
 from cluster_tune.job import Instance
@@ -38,15 +31,15 @@ def read_instances(
             texts = (item.read(Scalar) for item in inline.items())
             lines = (f"{text:.15g}" if isinstance(text, float) else str(text) for text in texts)
             listed = [_listed(None, line, None, base, workdir, whole) for line in lines if line]
-            check_paths(listed, None, [workdir], strict=False)
+            lists.check_paths(listed, None, [workdir], strict=False)
             found = limited(_portable(entry.instance, base) for entry in listed)
         elif listing:
             file = settings.named_file(f"{which}InstancesFile")
-            rows = listed_lines(file, comment="#")
+            rows = lists.listed_lines(file, comment="#")
             prefix = folder.text() if folder else _unstated_folder(rows, base, workdir)
             how = prefix, base, workdir, whole
-            listed = each_line(file, rows, lambda number, line: _listed(number, line, *how))
-            notices += check_paths(listed, file, [workdir], strict=False)
+            listed = lists.each_line(file, rows, lambda number, line: _listed(number, line, *how))
+            notices += lists.check_paths(listed, file, [workdir], strict=False)
             found = [entry.instance for entry in listed]
         elif folder or which == "train":
             written = folder.text() if folder else _IRACE_3_FOLDER
@@ -91,7 +84,7 @@ def _listed(
     if prefix is not None:
         line = line.lstrip("/")
     folder = workdir if prefix is None else resolve(base, prefix)
-    first, *extra = [line] if whole else words_of(line, [folder])
+    first, *extra = [line] if whole else lists.words_of(line, [folder])
     name = first if prefix is None else at_path(posixpath.join(prefix, first), base).name
     if whole or (first == line and find(line, [folder])):
         given, rest = (line if prefix is None else str(resolve(folder, line))), list[str]()

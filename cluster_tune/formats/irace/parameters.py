@@ -7,11 +7,10 @@ from pathlib import Path
 from cluster_tune.errors import InputError, SpaceError, shown
 from cluster_tune.formats.draft import Draft
 from cluster_tune.formats.irace.r_script import statements
-from cluster_tune.formats.irace.rules import parse_rule
-from cluster_tune.formats.rules.bounds import parents_first, range_fields
+from cluster_tune.formats.rules.bounds import in_order, range_fields
 from cluster_tune.formats.rules.expressions import Vocabulary, literal
-from cluster_tune.formats.source import lines, located, read_text, spelled_number
-from cluster_tune.space import Kind, Parameter, Space
+from cluster_tune.formats.source import QUOTED, lines, located, read_text, spelled_number
+from cluster_tune.space import Expression, Kind, Parameter, Space
 from cluster_tune.space.grid import decimals
 
 DEFAULT_DIGITS = 4
@@ -24,6 +23,12 @@ _DECLARATION = re.compile(
     rf"(?:,\s*+(?P<log>log)\s*+)?\((?P<domain>(?>(?:{_RAW_QUOTED}|[^|])*))(?:\|(?P<condition>.*))?"
 )
 _PIECE = re.compile(rf"""{_RAW_QUOTED}|[^,()"']++|.""")
+_VARIABLE = re.compile(r"`([^`]+)`|(?<![\w.%$])((?:[^\W\d]|\.(?!\d))[\w.]*+)(?!\s*(?:\(|=[^=]|::))")
+_CONSTANTS = re.compile(r"TRUE|FALSE|T|F|NULL|NaN|Inf|NA(_\w+_)?|pi|else|in")
+# A call, one of R's own operators or constants, or a list that holds more than literals.
+_MORE_R = re.compile(
+    r"(?!c\b)(?<![\w.])[\w.]+\s*\(|%(?!in%)[^%\s]+%|[\[$]|\b(?:NA|Inf|pi)\b|%in%.*[A-Za-z]\s*[,):]"
+)
 
 
 def parse_irace_parameters(
@@ -117,7 +122,7 @@ def _set_ranges(draft: Draft, bounds: dict[str, list[str]], digits: int) -> None
                 for end in texts
             ]
     with draft.blame():
-        order = parents_first(ends)
+        order = in_order(ends)
     for name in order:
         parameter = draft.parameters[name]
         with located(draft.file, draft.lines[name]):
@@ -127,3 +132,22 @@ def _set_ranges(draft: Draft, bounds: dict[str, list[str]], digits: int) -> None
             if parameter.kind == "real" and all(decimals(x) <= digits for x in stated):
                 fields["digits"] = digits
             draft.parameters[name] = replace(parameter, **fields)
+
+
+def parse_rule(source: str, vocabulary: Vocabulary) -> Expression:
+    """A condition or forbidden rule: one of our expressions if it fits, or else R code.
+
+    A rule that is merely mistyped is refused here, so that nobody is asked for R in vain.
+    """
+    try:
+        return vocabulary.parse(source)
+    except InputError:
+        bare = re.sub(QUOTED, '""', source)
+        if not _MORE_R.search(bare) or bare.count("(") != bare.count(")"):
+            raise
+    words = dict.fromkeys(match[1] or match[2] for match in _VARIABLE.finditer(bare))
+    for word in words:
+        if not _CONSTANTS.fullmatch(word) and "function" not in bare:
+            vocabulary.parameter(word)
+    named = (Expression("name", (word,)) for word in words if word in vocabulary.parameters)
+    return Expression("r", (source.strip(), *named))

@@ -12,8 +12,7 @@ from cluster_tune.formats.instances import distinct_sets
 from cluster_tune.formats.instances.lists import find, listed_lines
 from cluster_tune.formats.irace.configurations import parse_configurations
 from cluster_tune.formats.irace.instances import read_instances
-from cluster_tune.formats.irace.parameters import DEFAULT_DIGITS, parse_irace_parameters
-from cluster_tune.formats.irace.rules import parse_rule
+from cluster_tune.formats.irace.parameters import DEFAULT_DIGITS, parse_irace_parameters, parse_rule
 from cluster_tune.formats.irace.settings import REFUSED, IraceSettings
 from cluster_tune.formats.irace.target import read_target
 from cluster_tune.formats.rules.expressions import Vocabulary

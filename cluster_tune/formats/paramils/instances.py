@@ -6,17 +6,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cluster_tune.formats.instances import line_name
-from cluster_tune.formats.instances.features import read_features
+from cluster_tune.formats.instances import line_name, lists
 from cluster_tune.formats.instances.folders import in_folder
-from cluster_tune.formats.instances.lists import (
-    Listed,
-    check_paths,
-    each_line,
-    find,
-    listed_lines,
-    words_of,
-)
+from cluster_tune.formats.instances.lists import Listed, find
+from cluster_tune.formats.instances.tables import read_features
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.paramils.settings import ParamIlsSettings
 from cluster_tune.formats.source import is_file, is_folder, resolve
@@ -64,14 +57,16 @@ class InstanceReader:
 
     def _from_list(self, file: Path, may_have_seeds: bool) -> list[Instance]:
         folders = [self._workdir, self._root]
-        rows = each_line(file, listed_lines(file), lambda n, line: (n, _cells(line, folders)))
+        rows = lists.each_line(
+            file, lists.listed_lines(file), lambda n, line: (n, _cells(line, folders))
+        )
         if rows and may_have_seeds and all(len(r) > 1 and _SEED.fullmatch(r[0]) for _, r in rows):
             self.lists_seeds = True
             self._notices.append(f"The seeds in {file.name} are not used.")
             first = {tuple(row[1:]): number for number, row in reversed(rows)}
             rows = sorted((number, list(row)) for row, number in first.items())
-        listed = each_line(file, rows, lambda n, row: Listed(n, row[0], self._instance(*row)))
-        self._notices += check_paths(listed, file, folders, strict=False)
+        listed = lists.each_line(file, rows, lambda n, row: Listed(n, row[0], self._instance(*row)))
+        self._notices += lists.check_paths(listed, file, folders, strict=False)
         return [entry.instance for entry in listed]
 
     def _instance(self, name: str, *rest: str) -> Instance:
@@ -93,6 +88,6 @@ def _cells(line: str, folders: Sequence[Path]) -> list[str]:
     """A line is `[seed] name [information]`, with spaces between them or as quoted CSV."""
     if _QUOTED_CSV.fullmatch(line):
         return [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))]
-    words = words_of(line, folders)
+    words = lists.words_of(line, folders)
     match = re.fullmatch(r"(-?\d+),(\D.*)", line) if len(words) == 1 else None
     return [match[1], *match[2].split(",", 1)] if match else words

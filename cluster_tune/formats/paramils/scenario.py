@@ -172,7 +172,7 @@ class ParamIlsScenario:
             deterministic=deterministic,
             cutoff=cutoff,
             memory_mb=settings.limit("memory_limit"),
-            failure_cost=settings.cost("cost_for_crash") if cost == "reported" else failure_cost,
+            failure_cost=settings.number("cost_for_crash") if cost == "reported" else failure_cost,
             agree={} if settings.flag("agree", default=True) else None,
             capping=settings.flag("capping", default=True) and cost != "reported",
         )

@@ -109,16 +109,13 @@ class ParamIlsSettings(Settings):
 
     def limit(self, key: str) -> float | None:
         """None where there is no limit."""
-        node = self[key]
-        if not node or str(node.value).lower() in ("max", "inf", "infinity", "-1", "-1.0"):
-            return None
-        return None if node.number() >= _UNLIMITED else node.positive()
+        return None if self.number(key) in (None, -1) else self[key].positive()
 
-    def cost(self, key: str) -> float | None:
-        """None where it only says that the cost is worse than any other."""
+    def number(self, key: str) -> float | None:
+        """None where it is missing, or only stands for more than any other."""
         node = self[key]
-        worst = not node or str(node.value).lower() in ("max", "inf", "infinity")
-        return None if worst or node.number() >= _UNLIMITED else float(node.number())
+        endless = not node or str(node.value).lower() in ("max", "inf", "infinity")
+        return None if endless or node.number() >= _UNLIMITED else float(node.number())
 
 
 def _joined_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -2,30 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from typing import Any
 
-from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.errors import InputError
 from cluster_tune.formats.source import spelled_number
 from cluster_tune.space import Expression, Parameter
 from cluster_tune.space.expression import ARITHMETIC, calculate
+from cluster_tune.space.rules import parents_first
 
 Extremes = tuple[float, float]
 
 _EVERYTHING = (-math.inf, math.inf)
 
 
-def parents_first(ends: Mapping[str, Sequence[Expression]]) -> list[str]:
+def in_order(ends: Mapping[str, Sequence[Expression]]) -> list[str]:
     """The names of the ranges, each after those that its ends speak of."""
-    parents = {
-        name: sorted({n for end in both for n in end.names()}) for name, both in ends.items()
-    }
-    try:
-        return [name for name in TopologicalSorter(parents).static_order() if name in ends]
-    except CycleError as error:
-        cycle = error.args[1]
-        raise SpaceError(f"its bounds are cyclic: {' -> '.join(cycle)}", cycle[0]) from None
+    named = {name: sorted({n for end in both for n in end.names()}) for name, both in ends.items()}
+    return parents_first(named, "bounds")
 
 
 def range_fields(

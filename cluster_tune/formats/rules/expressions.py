@@ -125,7 +125,7 @@ class Vocabulary:
         if op == "in":
             return self._membership(self._resolve(args[0]), args[1:])
         if op in COMPARISONS:
-            for subject, sign, other in ((args[0], op, args[1]), (args[1], _flip(op), args[0])):
+            for (subject, other), sign in ((args, op), (args[::-1], _MIRRORED.get(op, op))):
                 parameter = self._named(subject)
                 if parameter and (given := self._given(other, parameter)) is not None:
                     return self.relation(parameter, sign, given)
@@ -192,10 +192,6 @@ def _unquoted(listed: Sequence[Expression], parameter: Parameter | None) -> Sequ
 
 def _position(ordinal: Parameter) -> Expression:
     return Expression("position", (name(ordinal.name), *ordinal.values))
-
-
-def _flip(op: str) -> str:
-    return _MIRRORED.get(op, op)
 
 
 def _constant(word: str) -> Value | None:

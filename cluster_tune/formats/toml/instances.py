@@ -11,16 +11,10 @@ from typing import Annotated
 
 from cluster_tune.errors import shown
 from cluster_tune.formats import instances
-from cluster_tune.formats.instances.features import read_features, with_features
+from cluster_tune.formats.instances import lists
 from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
-from cluster_tune.formats.instances.lists import (
-    Listed,
-    check_paths,
-    each_line,
-    listed_lines,
-    words_of,
-)
-from cluster_tune.formats.instances.references import with_references
+from cluster_tune.formats.instances.lists import Listed
+from cluster_tune.formats.instances.tables import read_features, with_features, with_references
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.formats.toml.target import Pattern
@@ -87,7 +81,9 @@ def _read_set(node: Node, folder: Path, base: Path, notices: list[str]) -> list[
 
     with node.blame():
         found = instances.limited(each())
-        check_paths([each for each in from_python if each.instance.number is None], None, [base])
+        lists.check_paths(
+            [each for each in from_python if each.instance.number is None], None, [base]
+        )
     return found
 
 
@@ -126,11 +122,11 @@ def _from_table(table: Node, folder: Path, base: Path, notices: list[str]) -> It
         file = _file(table["list"], folder, base)
 
         def read(number: int, line: str) -> Listed:
-            first, *extra = words_of(line, [base])
+            first, *extra = lists.words_of(line, [base])
             return Listed(number, first, instances.path_or_name(first, base, extra))
 
-        listed = each_line(file, listed_lines(file), read)
-        notices += check_paths(listed, file, [base])
+        listed = lists.each_line(file, lists.listed_lines(file), read)
+        notices += lists.check_paths(listed, file, [base])
         yield from (each.instance for each in listed)
     for item in table["names"].items():
         if isinstance(item.value, str):

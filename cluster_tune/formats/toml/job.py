@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from cluster_tune import validation
 from cluster_tune.errors import InputError, shown
 from cluster_tune.execution.r.rules import with_r
 from cluster_tune.formats.node import Node
@@ -17,23 +18,12 @@ from cluster_tune.job import DEFAULT_TUNER, NO_INSTANCE, Budget, Cluster, Entry,
 from cluster_tune.space import Calibration, Space
 from cluster_tune.tuners import TUNERS, make_tuner
 from cluster_tune.tuners.protocol import Problem
-from cluster_tune.validation import (
-    Line,
-    Many,
-    Number,
-    Positive,
-    Scalar,
-    Text,
-    choice,
-    must,
-    table,
-    whole,
-)
+from cluster_tune.validation import Line, Many, Number, Positive, Scalar, Text, table, whole
 
 _DirectiveName = Annotated[Line, AfterValidator(lambda name: name.lstrip("-"))]
 _Directive = Annotated[
     Scalar,
-    must("be one line of text", lambda value: str(value).isprintable()),
+    validation.must("be one line of text", lambda value: str(value).isprintable()),
     AfterValidator(lambda value: str(value) if isinstance(value, float) else value),
 ]
 _Queue = table(
@@ -51,7 +41,7 @@ _FIELDS: dict[str, Any] = {
     "patience": Annotated[int, whole()],
     "look_ahead": bool,
     "reproducible": bool,
-    "aggregate": Annotated[str, choice("mean", "relative")],
+    "aggregate": Annotated[str, validation.choice("mean", "relative")],
 }
 _VALUES = ("budget", "budget_seconds", "tuner", "forbidden", "start", "objectives", "constraints")
 _TABLES = ("target", "instances", "parameters", "test", "tuners", "cluster")

@@ -1,16 +1,16 @@
 """A job's `[parameters]`, and a tuner's own domains."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-from cluster_tune.errors import SpaceError, shown, suggestion
+from cluster_tune.errors import SpaceError
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.rules.bounds import parents_first, range_fields
+from cluster_tune.formats.rules.bounds import in_order, range_fields
 from cluster_tune.formats.rules.expressions import Vocabulary, literal
-from cluster_tune.formats.source import read_text, spelled_number
+from cluster_tune.formats.source import placed, read_text, spelled_number
 from cluster_tune.space import Calibration, Expression, Kind, Parameter, Space, Value
 from cluster_tune.space.parameter import UNSET
 from cluster_tune.space.rules import MAX_PARAMETERS
@@ -35,24 +35,16 @@ def read_parameters(job: Node, folder: Path, notices: list[str]) -> Space:
             forbidden.append(vocabulary.parse(clause.text()))
     with _blamed(table, job["forbidden"] or table):
         space = Space(parameters, forbidden)
-        for parameter, value in zip(parameters, space.default, strict=True):
-            if (
-                table.is_table
-                and parameter.default is not None
-                and value not in (None, parameter.default)
-            ):
-                raise SpaceError("the default is outside its dependent bounds", parameter.name)
+        for p, value in zip(parameters, space.default, strict=True):
+            if table.is_table and p.default is not None and value not in (None, p.default):
+                raise SpaceError("the default is outside its dependent bounds", p.name)
     return space
 
 
-@contextmanager
-def _blamed(table: Node, rest: Node) -> Iterator[None]:
+def _blamed(table: Node, rest: Node) -> AbstractContextManager[None]:
     """Give a mistake the place of its parameter in `table`, or else that of `rest`."""
-    try:
-        yield
-    except SpaceError as error:
-        node = table[error.parameter] if error.parameter and table.is_table else rest
-        raise node.error(error.message) from None
+    nodes = table.entries() if table.is_table else {}
+    return placed(lambda error: nodes.get(error.parameter or "", rest).error(error.message))
 
 
 def _inline(table: Node) -> list[Parameter]:
@@ -62,7 +54,7 @@ def _inline(table: Node) -> list[Parameter]:
     names = Vocabulary((Parameter(name, "real") for name in nodes), "job")
     ends = {name: _ends(node, names) for name, node in nodes.items()}
     with _blamed(table, table):
-        order = parents_first(ends)
+        order = in_order(ends)
     parameters: dict[str, Parameter] = {}
     for name in order:
         node = nodes[name]
@@ -199,13 +191,12 @@ def _may_be_real(low: float, high: float) -> bool:
 
 def read_domains(table: Node, space: Space) -> Space:
     """The job's space, with some domains replaced."""
-    parameters = list(space.parameters)
+    parameters, vocabulary = list(space.parameters), Vocabulary(space.parameters, "job")
     for name, node in table.entries().items():
-        _require_parameter(name, node, space)
-        node = _as_table(node)
-        node.fields(*_DOMAIN_KEYS)
         with node.blame():
-            parameters[space.index[name]] = _narrowed(parameters[space.index[name]], node)
+            parent, node = vocabulary.parameter(name), _as_table(node)
+            node.fields(*_DOMAIN_KEYS)
+            parameters[space.index[name]] = _narrowed(parent, node)
     with _blamed(table, table):
         own = space.with_parameters(parameters)
         _ = own.default
@@ -238,24 +229,15 @@ def _narrowed(parent: Parameter, node: Node) -> Parameter:
     own = Parameter(parent.name, condition=parent.condition, switch=parent.switch, **fields)
     if parent.unset:  # its default decides how the target is called, so no tuner may change that
         return replace(own, default=parent.default, unset=True)
-    if own.default is None and parent.default is not None:
-        try:
-            return replace(own, default=parent.default)
-        except SpaceError:
-            return own
+    with suppress(SpaceError):  # the job's default may lie outside this domain
+        return replace(own, default=parent.default) if own.default is None else own
     return own
 
 
 def read_calibration(table: Node, space: Space) -> Calibration:
-    given = {}
+    given, vocabulary = {}, Vocabulary(space.parameters, "job")
     for name, node in table.entries().items():
-        _require_parameter(name, node, space)
         with node.blame():
-            given[name] = space.parameters[space.index[name]].convert(node.listed_value())
+            given[name] = vocabulary.parameter(name).convert(node.listed_value())
     with table.blame():
         return space.calibration(given)
-
-
-def _require_parameter(name: str, node: Node, space: Space) -> None:
-    if name not in space.index:
-        raise node.error(f"{shown(name)} is not a parameter{suggestion(name, space.index)}")
