@@ -27,27 +27,17 @@ __all__ = [
     "tune",
 ]
 
-_MODULES = {
-    "ClusterTuneError": "errors",
-    "Observer": "tuning.display",
-    "Results": "analysis",
-    "ablate": "tuning.ablation",
-    "load": "analysis",
-    "read_job": "formats",
-    "read_space": "formats",
-    "run": "tuning.api",
-    "start": "tuning.asking",
-    "test": "tuning.api",
-    "tune": "tuning.api",
-}
+# Where the names come from, the quickest to import first.
+_MODULES = ("errors", "analysis", "formats", "tuning.api", "tuning.asking", "tuning.ablation")
 
 
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
-    if name not in _MODULES:
-        raise AttributeError(f"module 'cluster_tune' has no attribute '{name}'")
-    return getattr(import_module(f"cluster_tune.{_MODULES[name]}"), name)
+    for module in _MODULES if name in __all__ else ():
+        if found := getattr(import_module(f"cluster_tune.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'cluster_tune' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

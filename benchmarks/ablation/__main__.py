@@ -12,7 +12,7 @@ from cluster_tune.analysis.ablation.sample import AblationProblem
 from cluster_tune.analysis.ablation.search import usual_budget
 from cluster_tune.analysis.calibrations import changes
 from cluster_tune.space import Random
-from cluster_tune.tuning.ablation_task import search_cost
+from cluster_tune.tuning.ablation import search_cost
 
 NOISES = (0, 0.1, 0.3)
 TRIED = 100  # random calibrations, of which the best stands for a tuning's answer

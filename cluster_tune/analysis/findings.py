@@ -7,15 +7,10 @@ from pathlib import Path
 
 from cluster_tune.analysis.search.activity import Failure, failures
 from cluster_tune.analysis.search.importance import Importance, importance
-from cluster_tune.analysis.search.tabu import insertions
 from cluster_tune.analysis.search.training import Training
+from cluster_tune.analysis.search.trajectory import insertions
 from cluster_tune.analysis.study import Study, studies
-from cluster_tune.analysis.tables import ablation as ablation_tables
-from cluster_tune.analysis.tables import answers as answer_tables
-from cluster_tune.analysis.tables import costs as cost_tables
-from cluster_tune.analysis.tables import goals as goal_tables
-from cluster_tune.analysis.tables import ranks as rank_tables
-from cluster_tune.analysis.tables.seconds import seconds
+from cluster_tune.analysis.tables import ablation, answers, costs, goals, ranks
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table
 from cluster_tune.errors import InputError
 from cluster_tune.space import text
@@ -39,20 +34,20 @@ class Findings:
         """By name. Those without rows are left out."""
         study = self.study
         every = chain(
-            answer_tables.answer(study),
-            answer_tables.calibrations(study),
-            answer_tables.times(study, self.training),
-            seconds(study),
-            answer_tables.domains(study),
-            ablation_tables.tables(study.job, study.ablation),
-            goal_tables.tables(study),
-            cost_tables.categories(study),
-            cost_tables.against_default(study),
-            cost_tables.repetitions(study),
-            cost_tables.means(study),
-            rank_tables.by_instance(study),
-            rank_tables.by_run(study),
-            rank_tables.by_repetition(study),
+            answers.answer(study),
+            answers.calibrations(study),
+            answers.times(study),
+            answers.seconds(study),
+            answers.domains(study),
+            ablation.tables(study.job, study.ablation),
+            goals.tables(study),
+            costs.categories(study),
+            costs.against_default(study),
+            costs.repetitions(study),
+            costs.means(study),
+            ranks.by_instance(study),
+            ranks.by_run(study),
+            ranks.by_repetition(study),
             self._other_tables(),
         )
         return {table.name: table for table in every if table.rows}

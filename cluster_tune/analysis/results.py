@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import WIDEN, baseline, on_range_ends
-from cluster_tune.space import Value, text
+from cluster_tune.space import Calibration, Value, text
 from cluster_tune.store.files import exists
 from cluster_tune.store.folder import tables_of
 from cluster_tune.store.manifest import Manifest
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cluster_tune.analysis.study import Study
     from cluster_tune.store.tables import Tables
 
+_AT_ONCE = 12  # whole columns of parameters in memory
 _UNMASKED = ("0.1.0", "0.2.0")  # releases that stored a target's output with any secret in it
 _WITHHELD = "(left out: an older release stored it, so it may hold a value of the environment)"
 
@@ -140,6 +141,18 @@ class Results:
         `current` leaves out outdated rows, and test runs that have since been made again.
         """
         return self._tables.read(table, columns or None, current)
+
+    def parameters(self, table: str, rows: Any) -> pa.Table:
+        """The parameters' columns at some rows of a table that may be too large to hold."""
+        import pyarrow as pa
+
+        names, columns = list(self.columns.types), []
+        for start in range(0, len(names), _AT_ONCE):
+            columns += self.read(table, *names[start : start + _AT_ONCE]).take(rows).columns
+        return pa.table(columns, names)
+
+    def calibrations(self, table: str, rows: Any) -> list[Calibration]:
+        return [self.columns.decode(r.values()) for r in self.parameters(table, rows).to_pylist()]
 
     def quoted(self, stored: str | None) -> str | None:
         """A stored text that may quote the target, for a page that is passed on."""

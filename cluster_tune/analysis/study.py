@@ -10,22 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import baseline
-from cluster_tune.analysis.evidence.front import FrontPoint, front
-from cluster_tune.analysis.evidence.held_out import (
-    HeldOut,
-    answers_ever_tested,
-    held_out,
-    tested_on,
-)
+from cluster_tune.analysis.evidence.goals import FrontPoint, front
+from cluster_tune.analysis.evidence.held_out import HeldOut, held_out, tested_on
 from cluster_tune.analysis.results import Results, load, results_in
-from cluster_tune.analysis.statistics.arrays import Floats, Integers, Scores, mean, positions
+from cluster_tune.analysis.statistics.arrays import (
+    Floats,
+    Scores,
+    mean,
+    numbered,
+)
 from cluster_tune.analysis.statistics.comparison import Comparison, in_one_unit
 from cluster_tune.execution.target import same_content, target_changes
 from cluster_tune.job import Job
-from cluster_tune.store.summary import Answer, Summary
+from cluster_tune.store.summary import Answer, best_of
+
+_WHO = ["tuner", "repetition"]
 
 
 class Tuning(NamedTuple):
@@ -83,7 +86,7 @@ class Study:
         self.instances = tested_on(self.job)
         self.answers = {answer.calibration_id for answer in answers} - {None}
         self.wrong = {key: line for r in folders for key, line in r.summary.wrong.items()}
-        best = Summary(self.job.name, self.job.maximise, answers, wrong=self.wrong).best
+        best = best_of(answers, self.job.maximise, self.wrong)
         self.best = next((tuning for tuning in self.tunings if tuning.answer is best), None)
         self.default_id = folders[0].columns.identify(self.job.space.default)
         self.baseline = baseline(self.job.space)
@@ -91,16 +94,15 @@ class Study:
     def name(self, tuning: Tuning) -> str:
         return f"{tuning.tuner} {tuning.repetition}" if self.repeated else tuning.tuner
 
-    def owners(self, results: Results, table: pa.Table) -> Integers:
-        """The position among `tunings` of each row's owner, or -1."""
-        labels = list(results.manifest.stages)
-        tuners, repetitions = positions(table["tuner"], labels), np.asarray(table["repetition"])
-        size = max(results.job.repetitions, 1 + repetitions.max(initial=0))
-        lookup = np.full((len(labels) + 1, size), -1)
-        for i, (_, _, home, answer) in enumerate(self.tunings):
-            if home is results:
-                lookup[labels.index(answer.tuner), answer.repetition] = i
-        return np.asarray(lookup[tuners, repetitions])
+    def rows(self, table: str, *columns: str) -> list[pa.Table]:
+        """For each of `tunings`: its rows of `evaluations` or `events`, numbered as `row`."""
+        whole, own = {}, {}
+        for results in self.folders:
+            whole[results] = found = numbered(results.read(table, *_WHO, *columns))
+            groups = found.group_by(_WHO, use_threads=False).aggregate([("row", "list")])
+            for *who, rows in zip(*(groups[name] for name in (*_WHO, "row_list")), strict=True):
+                own[results, *(cell.as_py() for cell in who)] = found.take(rows.values)
+        return [own.get((r, a.tuner, a.repetition), whole[r][:0]) for *_, r, a in self.tunings]
 
     @cached_property
     def choices(self) -> int:
@@ -111,7 +113,7 @@ class Study:
         """
         if self.best is None:
             return max(1, len({c for r in self.folders for c in r.job.compare.values()}))
-        tested = self.answers.union(*map(answers_ever_tested, self.folders))
+        tested = self.answers.union(*map(_answers_ever_tested, self.folders))
         ours = [tuning.answer.calibration for tuning in self.tunings]
         origins = (origin for r in self.folders for origin in r.manifest.origins)
         others = {o.folder for o in origins if any(answer not in ours for answer in o.answers)}
@@ -177,6 +179,17 @@ class Study:
         return [*tuned.items(), *((c.name, [c]) for c in self.candidates if not c.tuning)]
 
     @cached_property
+    def leaders(self) -> list[Tested]:
+        """Each tuner's best answer by test cost, then the default and the named calibrations."""
+
+        def leader(members: list[Tested]) -> Tested:
+            answers = (c.tuning.answer for c in members if c.tuning)
+            best = best_of(answers, self.job.maximise, self.wrong)
+            return next(c for c in members if c.tuning is None or c.tuning.answer is best)
+
+        return [leader(members) for _, members in self.groups]
+
+    @cached_property
     def by_instance(self) -> list[Scores]:
         """For each of the groups."""
         return [pooled_by_instance(members, len(self.instances)) for _, members in self.groups]
@@ -201,6 +214,14 @@ class Study:
         if not costs or not (spread := max(costs) - min(costs)):
             return 4
         return int(np.clip(3 + np.log10(max(map(abs, costs)) / spread), 4, 10))
+
+
+def _answers_ever_tested(results: Results) -> set[str]:
+    """Their calibration_ids, with those of the answers that later ones have replaced."""
+    table = results.read("tests", "candidate", "repetition", "calibration_id")
+    labels = pa.array(list(results.manifest.stages), pa.string())
+    answers = table.filter(pc.field("candidate").isin(labels) & pc.field("repetition").is_valid())
+    return set(answers["calibration_id"].unique().to_pylist())
 
 
 def studies(folders: Iterable[str | Path]) -> list[Study]:

@@ -8,16 +8,12 @@ from typing import Annotated
 
 import typer
 
-from cluster_tune.cli.ablate import ablate
-from cluster_tune.cli.best import best
-from cluster_tune.cli.check import check
 from cluster_tune.cli.follow import PAUSED
 from cluster_tune.cli.init import init
-from cluster_tune.cli.report import report
-from cluster_tune.cli.run import run, test
+from cluster_tune.cli.reading import best, report, status
+from cluster_tune.cli.run import ablate, run, test
 from cluster_tune.cli.space import space
-from cluster_tune.cli.status import status
-from cluster_tune.cli.try_run import try_run
+from cluster_tune.cli.try_run import check, try_run
 from cluster_tune.errors import ClusterTuneError, CutOff
 from cluster_tune.execution import ulimits
 

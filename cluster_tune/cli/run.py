@@ -1,14 +1,20 @@
-"""`cluster-tune run` and `cluster-tune test`."""
+"""`cluster-tune run`, `test` and `ablate`, which make runs in a results folder."""
 
+import json
 import shlex
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cluster_tune.cli.best import suggest
+from cluster_tune.analysis import load
 from cluster_tune.cli.follow import Debug, Scheduler, WorkerCount, follow
+from cluster_tune.cli.reading import Folder, suggest
 from cluster_tune.cli.try_run import JobWords, own_options
+from cluster_tune.cli.words import ablation_path
 from cluster_tune.errors import InputError
 
 
@@ -130,6 +136,43 @@ def test(
         finished=lambda results: results.summary.tested == results.summary.tests,
         ending="the tests are complete",
     )
+
+
+def ablate(
+    folder: Folder,
+    budget: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Most runs for the search. Default: 1500 + 30 a change."),
+    ] = None,
+    budget_seconds: Annotated[
+        float | None, typer.Option(metavar="S", help="Most seconds of target time for the search.")
+    ] = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+    debug: Debug = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON, and the progress on stderr.")
+    ] = False,
+) -> None:
+    """Find which of the answer's changes give its gain."""
+    from cluster_tune.tuning import ablation
+
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        follow(
+            lambda observer: ablation.ablate(
+                folder,
+                budget=budget,
+                budget_seconds=budget_seconds,
+                workers=workers,
+                scheduler=scheduler,
+                observer=observer,
+            ),
+            finished=lambda results: results.ablation is not None,
+            describe=ablation_path,
+            ending="the ablation is complete",
+        )
+    if as_json and (found := load(folder).ablation):
+        print(json.dumps(asdict(found)))
 
 
 def _named(typed: str) -> tuple[str, dict[str, str]]:

@@ -1,11 +1,14 @@
-"""`cluster-tune try`."""
+"""`cluster-tune try` and `cluster-tune check`, which make a single run."""
 
 import json
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cluster_tune.errors import InputError
+from cluster_tune.analysis.progress import duration
+from cluster_tune.analysis.units import noun
+from cluster_tune.errors import InputError, SetupError
 
 if TYPE_CHECKING:
     from cluster_tune.tuning.trial import Trial
@@ -57,12 +60,52 @@ def try_run(
             typer.echo(f"Note: '{name}' is inactive here, so its value was not used.", err=True)
     if job.train[0].reference is not None and trial.instance.reference is None:
         typer.echo("Note: this instance has no reference, so the cost is not a gap.", err=True)
-    typer.echo(json.dumps(_fields(trial)) if as_json else describe(trial))
+    typer.echo(json.dumps(_fields(trial)) if as_json else _described(trial))
     if trial.result.status not in ("ok", "partial"):
         raise typer.Exit(1)
 
 
-def describe(trial: "Trial") -> str:
+def check(words: JobWords) -> None:
+    """Validate a job, try its target once, and estimate the CPU time."""
+    from cluster_tune.formats import read_command_line
+    from cluster_tune.tuning import trial as trials
+
+    job = read_command_line(words)
+    for notice in job.notices:
+        typer.echo(f"Note: {notice}", err=True)
+    kinds = Counter("fixed" if p.fixed else p.kind for p in job.space.parameters)
+    listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    conditional = sum(p.condition is not None for p in job.space.parameters)
+    train = len(job.train) if job.has_instances else 0
+    repeated = f", {job.repetitions} times" if job.repetitions > 1 else ""
+    typer.echo(
+        f"Job:      {job.name}, {'maximising' if job.maximise else 'minimising'} "
+        f"the {noun(job, penalised=False)}\n"
+        f"Space:    {len(job.space)} parameter{'s' * (len(job.space) != 1)} ({listed}), "
+        f"{conditional} conditional\n"
+        f"Data:     {train} training and {len(job.test)} test instances\n"
+        f"Tuners:   {', '.join(entry.label for entry in job.entries)}{repeated}"
+    )
+    found = trials.check(job)
+    typer.echo(_described(found.trial))
+    status = found.trial.result.status
+    if status in ("crashed", "unreadable"):
+        raise SetupError("the default calibration fails on the first training instance")
+    if status != "ok":
+        typer.echo(f"Note: the default calibration has no cost here ({status}).", err=True)
+    cpu = "" if found.cpu_seconds is None else f"{duration(found.cpu_seconds)} of CPU time, "
+    typer.echo(
+        f"Estimate: {found.tuning_runs:,} runs to tune and {found.test_runs:,} to test: "
+        f"{cpu}{duration(found.wall_seconds)} on one worker.\n"
+        "          That rests on this one run. Other instances and values may be many times slower."
+    )
+    if longest := found.seconds_at_cutoff:
+        typer.echo(
+            f"          If every run reached the cutoff, they would take {duration(longest)}."
+        )
+
+
+def _described(trial: "Trial") -> str:
     result = trial.result
     lines = [f"Command:  {trial.command}", f"Status:   {result.status}"]
     if result.cost is not None and result.raw_cost is not None:

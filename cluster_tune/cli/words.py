@@ -1,7 +1,7 @@
 """A summary in words, for `run`, `best` and `status`."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from cluster_tune.analysis import Results, units
@@ -9,8 +9,10 @@ from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import assignments, baseline
 from cluster_tune.analysis.evidence.notes import no_cost, saved, wrong_results
 from cluster_tune.analysis.progress import duration, in_seconds
+from cluster_tune.analysis.tables.table import Table
 from cluster_tune.job import Job
 from cluster_tune.space import Value, text
+from cluster_tune.space.spelling import in_columns
 from cluster_tune.store.summary import Answer, Summary
 
 _GOALS = ("front", "feasible", "constraints", "means")  # outputs that `outcome` shows
@@ -19,12 +21,6 @@ _WIDTH = 100  # of a calibration in a table
 
 def number(cost: float | None) -> str:
     return "-" if cost is None else f"{cost:.6g}"
-
-
-def table(rows: Sequence[Sequence[object]]) -> Iterator[str]:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(str(c).ljust(width) for c, width in zip(row, widths, strict=True)).rstrip()
 
 
 def labelled(label: str, lines: Iterable[str]) -> Iterator[str]:
@@ -45,7 +41,7 @@ def campaign(summary: Summary) -> Iterator[str]:
         if in_seconds(a):
             spent = f"{a.spent} in {a.seconds:.0f}/{a.budget_seconds:.0f} s"
         rows.append([a.tuner, str(a.repetition), spent, *costs, values])
-    return table(rows)
+    return in_columns(rows)
 
 
 def _cost(mean: float | None, failures: int, cost_unit: str | None = None) -> str:
@@ -81,8 +77,7 @@ def outcome(results: Results) -> Iterator[str]:
         yield from _goals(results, summary.best)
     yield from labelled("Ranges", results.range_ends)
     if results.ablation:
-        yield ""
-        yield from minimal(results.ablation)
+        yield from ("", *_minimal(results.ablation))
 
 
 def _goals(results: Results, best: Answer) -> Iterator[str]:
@@ -106,11 +101,29 @@ def front(results: Results, only: str | None = None) -> Iterator[str]:
     from cluster_tune.analysis.tables.goals import front_table
 
     points = [p for p in results.study().front if only is None or p.name in (only, "default")]
-    found = front_table(results.job, points, results.summary.best)
-    return table([found.columns, *([_short(found.shown(c)) for c in row] for row in found.rows)])
+    return _shown(front_table(results.job, points, results.summary.best))
 
 
-def minimal(found: Ablation) -> Iterator[str]:
+def ablation_path(results: Results) -> Iterator[str]:
+    """The end of `ablate`."""
+    from cluster_tune.analysis.tables.ablation import path_table
+
+    if (found := results.ablation) is None:
+        yield "The ablation is paused."
+        return
+    path = path_table(results.job, found)
+    yield from (path.note, *_shown(path), "", *_minimal(found))
+    search = [f"{found.search_runs} runs, {duration(found.search_seconds)} of target time"]
+    more = ["Its budget ran out, so fewer changes may do. A larger one looks further."]
+    yield from labelled("Search", search + more * found.cut_short)
+
+
+def _shown(found: Table) -> Iterator[str]:
+    rows = ([_short(found.shown(cell)) for cell in row] for row in found.rows)
+    return in_columns([found.columns, *rows])
+
+
+def _minimal(found: Ablation) -> Iterator[str]:
     yield from labelled("Minimal", [assignments(found.minimal) or "no change"])
     yield from labelled("Evidence", found.verdicts)
     yield from labelled("Command", [found.command])
@@ -158,7 +171,7 @@ def _tested(results: Results) -> Iterator[str]:
     """Of a folder that holds only a test: each calibration's cost, and the comparisons."""
     rows = [[tested.name, number(tested.mean)] for tested in results.study().candidates]
     if rows:
-        yield from table([["calibration", units.heading(results.job, "mean test")], *rows])
+        yield from in_columns([["calibration", units.heading(results.job, "mean test")], *rows])
     yield from evidence(results.evidence)
 
 

@@ -15,8 +15,6 @@ from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId, Run
 from cluster_tune.store.ledger import Ledger
 
-__all__ = ["Engine", "Task"]
-
 _POLL, _SHORT_POLL = 0.2, 0.01  # seconds; the second is for while a proposal is being computed
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cluster_tune.space.expression import COMPARISONS, Expression, Value
 from cluster_tune.space.parameter import Parameter, text
@@ -15,13 +15,16 @@ _FUNCTIONS = {"inactive": "is.na", "number": "as.numeric"}
 _WIDEST_COLUMN = 44
 
 
+def in_columns(rows: Sequence[Sequence[str]], widest: int = 1000) -> Iterator[str]:
+    """Plain lines, so that they can be searched and no value is taken for markup."""
+    widths = [min(max(map(len, column)), widest) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows)
+
+
 def spell_space(space: Space) -> Iterator[str]:
-    """Lines in plain columns, so that they can be searched and no value is taken for markup."""
     rows = [("name", "type", "domain", "default", "active when"), *map(_row, space.parameters)]
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in columns]
-    for cells in zip(*columns, strict=True):
-        yield "  ".join(map(str.ljust, cells, widths)).rstrip()
+    used = (column for column in zip(*rows, strict=True) if any(column[1:]))
+    yield from in_columns(list(zip(*used, strict=True)), _WIDEST_COLUMN)
     if space.forbidden:
         yield from ("\nForbidden:", *(f"  {spell(clause)}" for clause in space.forbidden))
     if space.r_code.repair:

@@ -86,8 +86,8 @@ class RunReader:
             for (key, outdated), (former, *row) in zip(new, _rows(values), strict=True):
                 named = outdated and columns.values(row, former).items()
                 self._known[key, outdated] = tuple(named) if outdated else columns.decode(row)
-        for key, result, row in zip(keys, results, _rows(batch.select(_RUN)), strict=True):
-            instance, seed, cap, repeat, fidelity, stop = row
+        for key, result, run in zip(keys, results, _rows(batch.select(_RUN)), strict=True):
+            instance, seed, cap, repeat, fidelity, stop = run
             own, stop = self._known[key], _stop(stop)
             if key[1]:
                 yield EarlierRun(own, instance, seed, cap, result, False, fidelity, stop)

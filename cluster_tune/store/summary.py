@@ -1,6 +1,7 @@
 """`summary.json`: the answers and the progress, for whoever cannot wait for the tables."""
 
 import math
+from collections.abc import Container, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -99,30 +100,7 @@ class Summary:
 
     @property
     def best(self) -> Answer | None:
-        """By test cost once every answer has been tested, else by training runs.
-
-        One that gave a wrong result comes last, and before it those that miss the constraints.
-        """
-        answers = [answer for answer in self.answers if answer.calibration is not None]
-        tested = all(answer.test_runs for answer in answers)
-        cautious = any(answer.cautious_cost is not None for answer in answers)
-
-        def score(a: Answer) -> tuple[bool, bool, float, float]:
-            if tested:
-                cost = a.test_cost if a.test_change is None else a.test_change
-                failing = a.test_failures / a.test_runs
-            else:
-                cost = a.cautious_cost if cautious else a.cost
-                failing = a.failures / a.runs if a.runs else 1
-            signed = math.inf if cost is None else -cost if self.maximise else cost
-            return (
-                a.calibration_id in self.wrong,
-                a.outputs.get("feasible") is False,
-                failing,
-                signed,
-            )
-
-        return min(answers, key=score, default=None)
+        return best_of(self.answers, self.maximise, self.wrong)
 
     @property
     def nothing_succeeded(self) -> bool:
@@ -147,6 +125,28 @@ class Summary:
             return cast(Summary, adapter(Summary).validate_python(stored))
         except ValueError:
             raise StoreError(f"{folder / 'summary.json'} is damaged") from None
+
+
+def best_of(every: Iterable[Answer], maximise: bool, wrong: Container[str | None]) -> Answer | None:
+    """By test cost once every answer has been tested, else by training runs.
+
+    One that gave a `wrong` result comes last, and before it those that miss the constraints.
+    """
+    answers = [answer for answer in every if answer.calibration is not None]
+    tested = all(answer.test_runs for answer in answers)
+    cautious = any(answer.cautious_cost is not None for answer in answers)
+
+    def score(a: Answer) -> tuple[bool, bool, float, float]:
+        if tested:
+            cost = a.test_cost if a.test_change is None else a.test_change
+            failing = a.test_failures / a.test_runs
+        else:
+            cost = a.cautious_cost if cautious else a.cost
+            failing = a.failures / a.runs if a.runs else 1
+        signed = math.inf if cost is None else -cost if maximise else cost
+        return a.calibration_id in wrong, a.outputs.get("feasible") is False, failing, signed
+
+    return min(answers, key=score, default=None)
 
 
 def summarised_runs(folder: Path) -> int:

@@ -1,9 +1,10 @@
 """`ablate`: a search for the changes that matter, and its confirmation, in a results folder."""
 
 import math
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +12,24 @@ import numpy as np
 
 from cluster_tune.analysis import Results, load
 from cluster_tune.analysis.ablation import record
-from cluster_tune.analysis.ablation.confirmation import Confirmation
-from cluster_tune.analysis.ablation.sample import AblationProblem
+from cluster_tune.analysis.ablation.confirmation import confirmed
+from cluster_tune.analysis.ablation.sample import AblationProblem, Asking, BudgetSpent
 from cluster_tune.analysis.ablation.search import AblationPath, ablation_path, usual_budget
-from cluster_tune.analysis.calibrations import changes, short_command
-from cluster_tune.analysis.evidence import goals
+from cluster_tune.analysis.calibrations import changes
 from cluster_tune.analysis.search.trajectory import tested_milestones
-from cluster_tune.analysis.statistics.arrays import positions
+from cluster_tune.engine.account import share_of
+from cluster_tune.engine.past import cost_of
 from cluster_tune.errors import InputError
-from cluster_tune.job import Budget
+from cluster_tune.job import Budget, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration
+from cluster_tune.store.store import Store
+from cluster_tune.store.summary import Activity, Summary
 from cluster_tune.tuners.protocol import Cost
-from cluster_tune.tuning.ablation_task import AblationTask, search_cost
 from cluster_tune.tuning.api import Location, require_budget, results_of, with_workers
 from cluster_tune.tuning.display import Observer, from_python
 from cluster_tune.tuning.stored import stored_job
-from cluster_tune.tuning.testing import Candidate
+from cluster_tune.tuning.testing import Candidate, is_timed
 from cluster_tune.tuning.workspace import Workspace, open_workspace
 
 _CONFIRMING = (30, 60)  # fewest and most runs of each step, where there are no test instances
@@ -72,71 +74,94 @@ def _ablation(
     workspace: Workspace, budget: Budget, say: Callable[[str], None]
 ) -> record.Ablation | None:
     """None if it is paused."""
-    job, results = workspace.job, load(workspace.folder)
-    space, best = job.space, results.summary.best
+    job, space, store = workspace.job, workspace.job.space, workspace.store
+    best = load(workspace.folder).summary.best
     answer = space.calibration((best.calibration if best else None) or {})
-    problem = _problem(results, answer, budget)
-    count = len(changes(space, space.named(answer)))
+    problem, count = _problem(store, answer, budget), len(changes(space, space.named(answer)))
     say(f"Ablating {count} change{'s' * (count != 1)}, with at most {problem.budget} runs")
     asking, limit = ablation_path(space, answer, problem), Budget(problem.budget, budget.seconds)
-    search = AblationTask(asking, job, workspace.store, limit)
+    search = AblationTask(asking, job, store, limit)
     search.advance()
     if not workspace.complete([search], search.annotate) or (path := search.outcome) is None:
         return None
-    if (confirmation := _confirmation(workspace, path)) is None:
+    # The path's calibrations join the folder's test. A timed test starts afresh, and whatever it
+    # leaves out can no longer be compared.
+    between = enumerate(path.calibrations[1:-1], 1)
+    steps = [Candidate(f"ablation step {i}", None, calibration) for i, calibration in between]
+    steps += [Candidate(*found) for found in tested_milestones(load(workspace.folder))]
+    if not workspace.complete([workspace.tests(steps, int(np.clip(len(job.train), *_CONFIRMING)))]):
         return None
-    remarks = list(goals.constraint_sentences(confirmation.tests, confirmation.keys[path.minimal]))
-    if job.objectives:
-        remarks.append("the ablation follows the cost alone, and not the job's other objectives")
-    steps, relative = confirmation.steps()
-    minimal = path.calibrations[path.minimal]
-    return record.Ablation(
-        steps,
-        changes(space, space.named(minimal)),
-        path.minimal,
-        confirmation.verdicts(path.minimal) + remarks,
-        short_command(job, minimal),
-        relative,
-        confirmed_on="test" if job.test else "training",
-        confirming_runs=len(confirmation.tests.pairs),
-        search_runs=search.runs,
-        search_seconds=search.seconds,
-        cut_short=not path.finished,
-        default=space.named(space.default),
-        answer=space.named(answer),
-    )
+    store.compact()
+    return confirmed(load(workspace.folder), path, search.runs, search.seconds)
 
 
-def _problem(results: Results, answer: Calibration, budget: Budget) -> AblationProblem:
+def _problem(store: Store, answer: Calibration, budget: Budget) -> AblationProblem:
     """With what the tuning's own runs say of the default and the answer, and of a run's length."""
-    job = results.job
-    ends = {results.columns.identify(c): c for c in (job.space.default, answer)}
-    columns = ("calibration_id", "instance_name", "cost", "status", "target_seconds")
-    table = results.read("evaluations", *columns, current=True)
-    table = table.filter(positions(table["calibration_id"], list(ends)) >= 0)
-    known: dict[Calibration, dict[str, list[Cost]]] = {c: defaultdict(list) for c in ends.values()}
-    for key, instance, cost, status, _ in zip(*table.to_pydict().values(), strict=True):
-        if status not in ("capped", "partial"):
-            run = Run(ends[key], instance, 1)
-            known[ends[key]][instance].append(search_cost(job, run, Result(cost, status)))
+    job, times = store.manifest.job, []
+    known = {c: defaultdict[str, list[Cost]](list) for c in (job.space.default, answer)}
+    for run, result in chain.from_iterable(map(store.history, store.manifest.repetitions)):
+        if isinstance(run, Run) and run.calibration in known:
+            times.append(result.target_seconds)
+            if result.status not in ("capped", "partial"):
+                known[run.calibration][run.instance].append(search_cost(job, run, result))
     runs = budget.runs or usual_budget(job.space, answer)
-    if budget.seconds and (seconds := np.sum(table["target_seconds"])):
-        runs = min(runs, math.ceil(budget.seconds * len(table) / seconds))
+    if budget.seconds and sum(times):
+        runs = min(runs, math.ceil(budget.seconds * len(times) / sum(times)))
     target, instances = job.target, [instance.name for instance in job.train]
     limits = (target.deterministic, target.capping, target.most_effort)
     return AblationProblem(instances, runs, job.seed, *limits, known)
 
 
-def _confirmation(workspace: Workspace, path: AblationPath) -> Confirmation | None:
-    """The path's calibrations join the folder's test. None if that is paused."""
-    between = enumerate(path.calibrations[1:-1], 1)
-    steps = [Candidate(f"ablation step {i}", None, calibration) for i, calibration in between]
-    # A timed test starts afresh, and whatever it leaves out can no longer be compared.
-    earlier = [Candidate(*found) for found in tested_milestones(load(workspace.folder))]
-    fewest = int(np.clip(len(workspace.job.train), *_CONFIRMING))
-    if not workspace.complete([workspace.tests(steps + earlier, fewest)]):
-        return None
-    workspace.store.compact()
-    results = load(workspace.folder)
-    study, keys = results.study(), list(map(results.columns.identify, path.calibrations))
-    return Confirmation(study.tests[results], path.calibrations, keys, study.choices)
+def search_cost(job: Job, run: Run, result: Result) -> Cost:
+    """What a result is to the search, for which lower is better."""
+    return cost_of(run, result, job.maximise, job.target.counted(result))
+
+
+class AblationTask:
+    """Gives a generator the costs that it asks for, and logs their runs in the order of asking.
+
+    The generator depends on nothing else, so starting it again on the logged runs is a resume.
+    """
+
+    def __init__(self, asking: Asking[AblationPath], job: Job, store: Store, limit: Budget) -> None:
+        self._asking, self._job, self._store, self._budget = asking, job, store, limit
+        self._repeat = int(is_timed(job, store))  # apart from like runs timed on another day
+        self.eager = limit.seconds is not None
+        self.missing: OrderedDict[Run, None] = OrderedDict()
+        self.outcome: AblationPath | None = None
+        self.runs, self.seconds = 0, 0.0
+        self._batch: list[Run] | None = None
+        self._costs: list[Cost] = []
+
+    @property
+    def share(self) -> float:
+        return share_of(self._budget, self.runs, self.seconds)
+
+    def annotate(self, summary: Summary) -> None:
+        summary.activity = Activity("Ablating", self.runs, self._budget.runs or 0)
+
+    def advance(self) -> None:
+        self.missing.clear()
+        try:
+            while self.outcome is None and not self.missing:
+                self._step()
+        except StopIteration as stop:
+            self.outcome = stop.value
+
+    def _step(self) -> None:
+        batch, results = self._batch, self._store.results
+        if batch is None:
+            self._ask(next(self._asking))
+        elif len(self._costs) == len(batch):
+            self._ask(self._asking.send(self._costs))
+        elif self.seconds >= (self._budget.seconds or math.inf):
+            self._ask(self._asking.throw(BudgetSpent()))
+        elif (run := batch[len(self._costs)]) in results:
+            self._store.ablated(run)
+            self._costs.append(search_cost(self._job, run, results[run]))
+            self.runs, self.seconds = self.runs + 1, self.seconds + results[run].target_seconds
+        else:
+            self.missing.update((run, None) for run in batch if run not in results)
+
+    def _ask(self, runs: list[Run]) -> None:
+        self._batch, self._costs = [run._replace(repeat=self._repeat) for run in runs], []

@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from cluster_tune.analysis import load
 from cluster_tune.engine import Driver
 from cluster_tune.execution.target import command_line
 from cluster_tune.job import Job
@@ -113,17 +111,3 @@ def record_tests(summary: Summary, drivers: Sequence[Driver], tests: Tests) -> N
             answer.test_runs, answer.test_failures = len(costs), len(costs) - len(known)
             if driver.job.aggregate == "relative":
                 answer.test_change = tests.relative_change(driver.answer)
-
-
-def record_cautious_costs(summary: Summary, folder: Path) -> None:
-    """Make untested answers comparable, though each met other instances and numbers of runs.
-
-    The folder must already hold their runs, and this summary.
-    """
-    from cluster_tune.analysis.search.convergence import cautious_costs
-
-    found = cautious_costs(load(folder).study())
-    for answer in summary.answers:
-        # The last digits depend on the order in which the runs happened to be stored.
-        cost = found.get(answer.calibration_id or "")
-        answer.cautious_cost = None if cost is None else float(f"{cost:.8g}")

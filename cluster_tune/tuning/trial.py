@@ -36,18 +36,9 @@ class Checkup:
     trial: Trial
     tuning_runs: int
     test_runs: int
-    seconds_at_cutoff: float | None  # in all, if every run reached the job's cutoff
-
-    @property
-    def cpu_seconds(self) -> float | None:
-        """None where it cannot be measured, as behind `srun`."""
-        each = self.trial.result.cpu_seconds
-        return each and each * (self.tuning_runs + self.test_runs)
-
-    @property
-    def wall_seconds(self) -> float:
-        """With one run at a time."""
-        return (self.tuning_runs + self.test_runs) * self.trial.result.wall_seconds
+    cpu_seconds: float | None  # in all; None where it cannot be measured, as behind `srun`
+    wall_seconds: float  # with one run at a time
+    seconds_at_cutoff: float | None  # if every run reached the job's cutoff
 
 
 def try_run(
@@ -85,14 +76,13 @@ def try_run(
     line = command_line(
         job, calibration, chosen.name, seed, cap=cap, fidelity=fidelity, reveal=True
     )
-    missing, counted = _missing(job, results[0]), job.target.counted(results[0])
-    return Trial(job.space.named(calibration), chosen, seed, line, results[0], missing, counted)
-
-
-def _missing(job: Job, result: Result) -> tuple[str, ...]:
-    program = job.target.program
-    names = program.metrics if isinstance(program, Command) and result.status == "ok" else ()
-    return tuple(name for name in names if name not in result.metrics)
+    (result,), program = results, job.target.program
+    named = program.metrics if isinstance(program, Command) and result.status == "ok" else ()
+    missing, counted = (
+        tuple(n for n in named if n not in result.metrics),
+        job.target.counted(result),
+    )
+    return Trial(job.space.named(calibration), chosen, seed, line, result, missing, counted)
 
 
 def check(job: Job) -> Checkup:
@@ -106,7 +96,9 @@ def check(job: Job) -> Checkup:
     test_runs = candidates * len(pairs)
     cutoff = job.target.cutoff
     longest = cutoff and cutoff * (_tuning_runs(job, cutoff) + test_runs)
-    return Checkup(trial, _tuning_runs(job, trial.result.target_seconds), test_runs, longest)
+    runs = (tuning_runs := _tuning_runs(job, trial.result.target_seconds)) + test_runs
+    cpu, wall = trial.result.cpu_seconds, trial.result.wall_seconds
+    return Checkup(trial, tuning_runs, test_runs, cpu and cpu * runs, wall * runs, longest)
 
 
 def _tuning_runs(job: Job, seconds_each: float) -> int:

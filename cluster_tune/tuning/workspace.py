@@ -17,13 +17,7 @@ from cluster_tune.store.files import exists
 from cluster_tune.store.lock import Lock
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.summary import Summary
-from cluster_tune.tuning.answers import (
-    answer_of,
-    candidates_of,
-    record_cautious_costs,
-    record_tests,
-    wrong_results,
-)
+from cluster_tune.tuning.answers import answer_of, candidates_of, record_tests, wrong_results
 from cluster_tune.tuning.display import Observer
 from cluster_tune.tuning.opening.opening import Opening, Request
 from cluster_tune.tuning.pairs import affordable_pairs, pairs_to_test
@@ -35,6 +29,7 @@ WALL_LIMIT = "the wall-clock limit is reached"
 _BRIEF_REPLAY = 0.5  # seconds for which a replay is not worth interrupting
 _REPORT_SECONDS = 1.0
 _REPORT_SHARE = 0.02  # the largest share of the time that reporting may take
+_CARRIED_OVER = ("workers", "elapsed", "busy_seconds", "slot_seconds", "notices")  # by a resume
 
 Annotate = Callable[[Summary], None]
 
@@ -205,29 +200,17 @@ class Workspace:
         before, store, tests, now = self._before, self.store, self._tests, time.monotonic()
         tested = {run.calibration for _, _, run in store.tests}
         compared = [*self.job.compare.values(), *(driver.answer for driver in self.drivers)]
-        summary = replace(
-            before,
-            job=self.job.name,
-            answers=[answer_of(driver, store.columns) for driver in self.drivers],
-            complete=False,
-            reason=None,
-            verdict=None,
-            comparisons=[],
-            remarks=[],
-            keep_default=None,
-            broken=False,
+        summary = Summary(
+            self.job.name,
+            before.maximise,
+            [answer_of(driver, store.columns) for driver in self.drivers],
             wrong=(wrong := wrong_results(self.job, store.results, store.columns)),
             judged=not wrong and tested.isdisjoint(compared),
             updated=time.time(),
-            executed=store.executed,
-            failed=store.failed,
-            capped=store.capped,
-            unused=store.unused,
-            activity=None,
-            slow_run=None,
             tested=tests.done if tests else 0,
             tests=tests.total if tests else 0,
-            seconds_left=None,
+            **{name: getattr(before, name) for name in _CARRIED_OVER},
+            **{name: getattr(store, name) for name in ("executed", "failed", "capped", "unused")},
         )
         if self._engine:
             dispatcher, session = self._engine.dispatcher, self._engine.session
@@ -250,8 +233,7 @@ class Workspace:
     def _keep_findings(self, summary: Summary) -> None:
         """An ablation, or a test that is not finished, takes nothing away from a tuning."""
         if self._before.complete:
-            for kept in ("complete", "reason"):
-                setattr(summary, kept, getattr(self._before, kept))
+            summary.complete, summary.reason = True, self._before.reason
             # The commands are spelled anew: an older release put the environment's values in them.
             pairs = zip(self._before.answers, summary.answers, strict=False)
             summary.answers = [replace(was, command=now.command) for was, now in pairs]
@@ -284,14 +266,19 @@ class Workspace:
         elif not self._tuning:
             self._keep_findings(summary)
         summary.write(self.folder)
-        if finished and len(summary.answers) > 1 and not any(a.test_runs for a in summary.answers):
-            record_cautious_costs(summary, self.folder)
-            summary.write(self.folder)
-        if not failure and (self._tests or not summary.judged):
-            from cluster_tune.analysis.evidence.verdict import record_verdict
+        if not failure:
+            self._conclude(finished)
 
-            record_verdict(summary, load(self.folder).study())
-            summary.write(self.folder)
+    def _conclude(self, finished: bool) -> None:
+        """Add to the summary what takes statistics, from the folder as it has just been written."""
+        results = load(self.folder)
+        summary = results.summary
+        if finished and len(summary.answers) > 1 and not any(a.test_runs for a in summary.answers):
+            from cluster_tune.analysis.search.convergence import record_cautious_costs
+
+            record_cautious_costs(results.study())
+        summary.judged &= not self._tests
+        results.evidence.write(self.folder)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cluster_tune.analysis.findings import Findings
-from cluster_tune.analysis.search.convergence import convergence, convergence_on_tests
+from cluster_tune.analysis.search.convergence import in_training, on_tests
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.study import Study
 from cluster_tune.job import Budget
@@ -48,9 +48,9 @@ def noisy(values, instance, rng):
     return scale(instance) * values["x"] * math.exp(rng.gauss(-0.08, 0.4))
 
 
-def curves(results, kind=convergence):
+def curves(results):
     study = Study([results])
-    return kind(study, Training(study))
+    return in_training(study, Training(study))
 
 
 def test_only_enough_runs_give_an_estimate_and_its_interval_holds(tmp_path):
@@ -74,7 +74,7 @@ def test_earlier_answers_are_measured_on_the_test_instances(tmp_path):
     verdict = tune(tmp_path, made, exact).summary.verdict
     with simulated(made, exact):
         results = api.test(tmp_path, earlier=3)
-    (curve,), default = curves(results, convergence_on_tests)
+    (curve,), default = on_tests(Study([results]))
     known = np.flatnonzero(~np.isnan(curve.costs[:, 0]))
     assert len(known) == 5  # with the default and the answer
     assert curve.costs[known, 0] == pytest.approx((100 - known) * MEAN_SCALE)
@@ -108,7 +108,7 @@ def test_a_capped_run_is_a_lower_bound(tmp_path):
     assert table.rows[0][0] == "scripted"
     spent = table.rows[0][table.columns.index("Capped (s)")]
     assert spent == pytest.approx(runs.target_seconds[capped].sum())
-    (curve,), _ = convergence(findings.study, findings.training)
+    (curve,), _ = in_training(findings.study, findings.training)
     assert curve.spent[-1] == pytest.approx(runs.target_seconds.sum())
 
 
@@ -174,5 +174,5 @@ def test_runs_that_two_folders_share_make_no_estimate_exact(tmp_path, monkeypatc
     monkeypatch.setattr(Scripted, "step", step)
     made = job(["scripted"], 7, SPACE, test=0, target={"deterministic": True})
     study = Study([tune(tmp_path / str(seed), replace(made, seed=seed), noisy) for seed in (1, 2)])
-    estimate, low, high = convergence(study, Training(study)).curves[0].costs[-1]
+    estimate, low, high = in_training(study, Training(study)).curves[0].costs[-1]
     assert low < estimate < high

@@ -12,7 +12,7 @@ from scipy import stats
 from cluster_tune.analysis.evidence.verdict import judge
 from cluster_tune.analysis.findings import Findings, tables
 from cluster_tune.analysis.search.activity import usage
-from cluster_tune.analysis.search.convergence import convergence
+from cluster_tune.analysis.search.convergence import in_training
 from cluster_tune.analysis.study import Study, studies
 from cluster_tune.errors import InputError
 from cluster_tune.space import Expression, Space
@@ -145,4 +145,4 @@ def test_a_folder_whose_space_has_changed(tmp_path):
     assert 0 < len(findings.training.costs) == len(results.read("evaluations", current=True)) < 400
     assert {row[2] for row in findings.tables["tabu"].rows if row[1] == "mode"} <= {"a", "c"}
     assert findings.tables["tuning-time"].rows[0][2] == 400
-    assert convergence(findings.study, findings.training).curves[0].spent[-1] == 400
+    assert in_training(findings.study, findings.training).curves[0].spent[-1] == 400

@@ -60,7 +60,7 @@ def test_friedman_with_ties_and_failures():
         pytest.approx(math.exp(-chi / 2)),
     )
     # Ranks 3 2 1, 2 1 3, 2.5 2.5 1, 2 3 1.
-    assert friedman(samples, maximise=True).mean_ranks == [2.375, 2.125, 1.5]
+    assert friedman(samples, maximise=True)[0] == [2.375, 2.125, 1.5]
 
 
 @pytest.mark.parametrize("cost", [0, 3.5, None])

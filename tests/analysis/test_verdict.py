@@ -10,7 +10,7 @@ from cluster_tune.analysis import load
 from cluster_tune.analysis.evidence.verdict import judge
 from cluster_tune.analysis.evidence.wording import spelled
 from cluster_tune.analysis.findings import Findings
-from cluster_tune.analysis.report.page import ProblemSection, page
+from cluster_tune.analysis.report.page import page
 from cluster_tune.analysis.statistics.intervals import Interval
 from cluster_tune.analysis.study import studies
 from cluster_tune.cli import words
@@ -250,7 +250,7 @@ def test_the_commands_python_and_the_report_never_disagree(tmp_path, seed):
         tmp_path, job(space=SWITCH, budget=12, test=draw([2, 8, 15]), target=target), cost
     )
     verdict, kept = results.summary.verdict, results.recommended == {"fast": False}
-    shown = page([ProblemSection(Findings(results.study()), {})])
+    shown = page([(Findings(results.study()), {})])
     assert verdict in html.unescape(shown)
     assert kept == verdict.startswith("keep the default") == ("Keep the default" in shown)
     assert kept == next(words.outcome(results)).startswith("Keep the default")

@@ -2,7 +2,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from cluster_tune.cli.check import check
+from cluster_tune.cli.try_run import check
 from cluster_tune.errors import InputError, SetupError
 from cluster_tune.formats import read_job
 from cluster_tune.tuning import trial

@@ -1,20 +1,24 @@
-"""What the tests show of a job's objectives, constraints and other measurements."""
+"""What the tests show of a job's objectives and their front, constraints and other measurements."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.evidence.held_out import HeldOut
+from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.arrays import Floats, as_results, mean, means_by
 from cluster_tune.analysis.statistics.comparison import LEVEL, Comparison, compare
 from cluster_tune.analysis.units import amount
 from cluster_tune.job import Constraint
 from cluster_tune.job.goals import measured, measurement_names
 from cluster_tune.runs import MEASUREMENTS
+from cluster_tune.space import Calibration, Value
 from cluster_tune.space.expression import compile_expression, truth
 from cluster_tune.store.layout import METRIC
+from cluster_tune.store.summary import Answer
 
 _DRAWS = 1000
 _FEWEST = 6  # runs, below which no constraint is shown to be met
@@ -139,3 +143,30 @@ def _holds_with(constraint: Constraint, rows: Floats, ends: Sequence[tuple[float
     shares = rng.beta(1, len(rows), (_DRAWS, 1))
     drawn = (seen + shares * (corner - seen) for corner in product(*ends))
     return all(np.mean([truth(holds, row) for row in means.tolist()]) >= LEVEL for means in drawn)
+
+
+class FrontPoint(NamedTuple):
+    """A calibration of the front, or the default beside them."""
+
+    name: str  # its number from 1, or "default"
+    calibration: dict[str, Value]
+    training: dict[str, float]  # the objectives' means; empty for the default
+    test: dict[str, float | None]  # the same, and the constraints' measurements; empty if untested
+    feasible: bool | None  # on the test; None if untested, or if the job has no constraints
+
+
+def front(results: Results, tests: HeldOut, answer: Answer) -> list[FrontPoint]:
+    job, space = results.job, results.job.space
+
+    def point(name: str, calibration: Calibration, training: dict[str, float]) -> FrontPoint:
+        key, named = results.columns.identify(calibration), space.named(calibration)
+        if key not in tests.costs:
+            return FrontPoint(name, named, training, {}, None)
+        feasible = within_limits(tests, key) if job.constraints else None
+        return FrontPoint(name, named, training, goal_means(tests, key), feasible)
+
+    points = [
+        point(str(number), space.calibration(given["calibration"]), given["objectives"])
+        for number, given in enumerate(answer.outputs.get("front", ()), 1)
+    ]
+    return [*points, point("default", space.default, {})] if points else []

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.arrays import (
@@ -97,11 +96,3 @@ def held_out(results: Results) -> HeldOut:
         if len(common) and np.isin(common, own).all()
     }
     return HeldOut(job, common, kept)
-
-
-def answers_ever_tested(results: Results) -> set[str]:
-    """Their calibration_ids, with those of the answers that later ones have replaced."""
-    table = results.read("tests", "candidate", "repetition", "calibration_id")
-    labels = pa.array(list(results.manifest.stages), pa.string())
-    answers = table.filter(pc.field("candidate").isin(labels) & pc.field("repetition").is_valid())
-    return set(answers["calibration_id"].unique().to_pylist())

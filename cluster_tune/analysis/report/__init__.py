@@ -7,7 +7,7 @@ from cluster_tune.analysis.findings import Findings
 from cluster_tune.analysis.report.charts import charts
 from cluster_tune.analysis.report.charts.style import drawing
 from cluster_tune.analysis.report.export import export_files
-from cluster_tune.analysis.report.page import ProblemSection, page
+from cluster_tune.analysis.report.page import page
 from cluster_tune.analysis.study import studies
 from cluster_tune.errors import InputError
 
@@ -29,7 +29,7 @@ def write_report(
     elif path.suffix.lower() not in (".html", ".htm"):  # nor could it be one of the results
         raise InputError("the report is an HTML file, so its name must end in .html", path)
     with drawing():
-        parts = [ProblemSection(findings, charts(findings)) for findings in map(Findings, found)]
+        parts = [(findings, charts(findings)) for findings in map(Findings, found)]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(page(parts), encoding="utf-8")

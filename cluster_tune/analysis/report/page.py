@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -27,11 +27,8 @@ _HEADLINES = {
 }
 
 
-class ProblemSection(NamedTuple):
-    """What the page says of one problem."""
-
-    findings: Findings
-    charts: dict[str, Chart]
+# What the page says of one problem: its findings, and their figures by name.
+ProblemSection = tuple[Findings, dict[str, Chart]]
 
 
 def page(parts: Sequence[ProblemSection]) -> str:
@@ -52,6 +49,7 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
     study, best, verdict = findings.study, findings.study.best, judge(findings.study)
     job, values = (best.results.job, best.answer.calibration) if best else (study.job, None)
     minimal = study.ablation and job.space.calibration(study.ablation.minimal)
+    bad = verdict.keep_default or _unfit(study, verdict)
     return {
         "findings": findings,
         "study": study,
@@ -60,7 +58,7 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
         "verdict": verdict,
         "remarks": list(remarks(study)),
         "comparisons": list(comparisons(study)),
-        "outcome": _outcome(study, verdict),
+        "outcome": "worse" if bad else verdict.outcome.replace(" ", "-"),
         "headline": _headline(study, verdict),
         "wrong": [line for results in study.folders for line in wrong_results(results)],
         # An older release stored the commands with the values of the environment.
@@ -73,31 +71,21 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
         "unit": units.unit(study.job) or "",
         "penalty": units.penalty(study.job),
         "cost": units.noun(study.job),
-        "unfinished": [
-            (
-                results,
-                "it is running"
-                if in_use(results.folder)
-                else results.quoted(results.summary.reason),
-            )
-            for results in study.folders
-            if not results.summary.complete
-        ],
+        "unfinished": {
+            r: "it is running" if in_use(r.folder) else r.quoted(r.summary.reason)
+            for r in study.folders
+            if not r.summary.complete
+        },
     }
 
 
-def _outcome(study: Study, verdict: Verdict) -> str:
-    """The verdict's colour."""
-    bad = verdict.keep_default or verdict.broken or _infeasible(study) or _wrong(study)
-    return "worse" if bad else verdict.outcome.replace(" ", "-")
-
-
-def _infeasible(study: Study) -> bool:
-    return study.best is not None and study.best.answer.outputs.get("feasible") is False
-
-
-def _wrong(study: Study) -> bool:
-    return study.best is not None and study.best.answer.calibration_id in study.wrong
+def _unfit(study: Study, verdict: Verdict) -> str | None:
+    """A headline, if the answer cannot be recommended whatever its cost."""
+    if study.best and study.best.answer.calibration_id in study.wrong:
+        return "Nothing can be recommended: the answer gave a wrong result"
+    if verdict.broken or (study.best and study.best.answer.outputs.get("feasible") is False):
+        return "Nothing was shown to meet the constraints"
+    return None
 
 
 def _headline(study: Study, verdict: Verdict) -> str:
@@ -108,10 +96,8 @@ def _headline(study: Study, verdict: Verdict) -> str:
         return "There is no answer, as no run succeeded" if failed else "There is no answer yet"
     if verdict.keep_default:
         return f"Keep the {study.baseline}: the test speaks against the answer"
-    if _wrong(study):
-        return "Nothing can be recommended: the answer gave a wrong result"
-    if _infeasible(study) or verdict.broken:
-        return "Nothing was shown to meet the constraints"
+    if unfit := _unfit(study, verdict):
+        return unfit
     if points := len(study.front[:-1]):
         return f"A front of {points} calibration{'s' * (points > 1)}"
     if study.best.answer.calibration_id == study.default_id:

@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.analysis.results import Results
-from cluster_tune.analysis.search.training import parameter_columns
-from cluster_tune.analysis.statistics.arrays import Floats, positions
+from cluster_tune.analysis.statistics.arrays import Floats, numbered, positions
 from cluster_tune.space import Value
 
 PURPOSES = {  # by table
@@ -44,12 +43,8 @@ class Failure(NamedTuple):
 
 def executed(results: Results, *columns: str) -> pa.Table:
     """Each run once, with the first `table` that holds it and its `row` there."""
-    tables = []
-    for name in PURPOSES:
-        table = results.read(name, "run_id", *columns)
-        table = table.append_column("row", pa.array(np.arange(len(table))))
-        tables.append(table.append_column("table", pa.repeat(name, len(table))))
-    runs = pa.concat_tables(tables)
+    read = ((name, numbered(results.read(name, "run_id", *columns))) for name in PURPOSES)
+    runs = pa.concat_tables(t.append_column("table", pa.repeat(n, len(t))) for n, t in read)
     return runs.take(np.sort(np.unique(np.asarray(runs["run_id"]), return_index=True)[1]))
 
 
@@ -101,11 +96,8 @@ def failures(results: Results) -> tuple[int, list[Failure]]:
     examples = failed.take(counted["at_min"][:_KINDS]).to_pylist()
     for name in {example["table"] for example in examples}:
         own = [example for example in examples if example["table"] == name]
-        cells = parameter_columns(results, name, np.array([example["row"] for example in own]))
-        for example, row in zip(own, cells.to_pylist(), strict=True):
-            example["values"] = results.job.space.named(results.columns.decode(row.values()))
-    for example in examples:
-        example["stderr"] = results.quoted(example["stderr"])
+        for e, found in zip(own, results.calibrations(name, [e["row"] for e in own]), strict=True):
+            e |= {"values": results.job.space.named(found), "stderr": results.quoted(e["stderr"])}
     return len(failed), [
         Failure(n, e["status"], e["instance_name"], e["seed"], e["stderr"] or "", e["values"])
         for n, e in zip(counted["at_count"][:_KINDS].to_pylist(), examples, strict=True)

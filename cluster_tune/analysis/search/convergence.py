@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from cluster_tune.analysis.search.training import Training
-from cluster_tune.analysis.search.trajectory import tested_milestones
+from cluster_tune.analysis.search.trajectory import tested_milestones, trajectories
 from cluster_tune.analysis.statistics.arrays import Floats, Integers, mean, means_by, positions
 from cluster_tune.analysis.statistics.comparison import LEVEL, compare
 from cluster_tune.analysis.statistics.intervals import Interval
@@ -48,49 +48,46 @@ def in_seconds(study: Study) -> bool:
     return all(tuning.answer.budget_seconds for tuning in study.tunings)
 
 
-def _spent(study: Study, training: Training, tuning: int) -> Floats:
-    runs = np.append(training.bests[tuning].runs, study.tunings[tuning].answer.spent)
-    return training.seconds_after(tuning, runs) if in_seconds(study) else runs.astype(float)
-
-
-def convergence(study: Study, training: Training) -> Convergence:
+def in_training(study: Study, training: Training) -> Convergence:
     """In training cost."""
     if np.isnan(training.costs).all():
         return Convergence([], None)
     estimator, curves = _Estimator(training, study), []
-    for i, tuning in enumerate(study.tunings):
-        bests = positions(training.bests[i].ids, training.ids)
+    for tuning, way in zip(study.tunings, trajectories(study), strict=True):
+        bests = positions(way.ids, training.ids)
         enough = int(np.clip(estimator.runs[bests].max(initial=0), FEWEST, ENOUGH))
         costs = np.array([estimator.interval(best, enough) for best in bests]).reshape(-1, 3)
         if not np.isnan(costs).all():
-            stopped = bool(tuning.answer.stopped)
-            curves.append(Curve(tuning.tuner, _spent(study, training, i), costs, stopped))
+            spent = way.seconds if in_seconds(study) else way.runs
+            curves.append(Curve(tuning.tuner, spent, costs, bool(tuning.answer.stopped)))
     position = positions([study.default_id], training.ids)[0]
     default = estimator.interval(position, FEWEST).estimate
     return Convergence(curves, None if math.isnan(default) else default)
 
 
-def cautious_costs(study: Study) -> dict[str, float]:
-    """By answer's calibration_id: the worse end of the interval for its mean training cost."""
-    training = Training(study)
+def record_cautious_costs(study: Study) -> None:
+    """Make untested answers comparable, though each met other instances and numbers of runs."""
+    training, answers = Training(study), [tuning.answer for tuning in study.tunings]
     if np.isnan(training.costs).all():
-        return {}
+        return
     estimator = _Estimator(training, study, most_capped=1)  # no estimate would put an answer last
-    ids = [tuning.answer.calibration_id or "" for tuning in study.tunings]
-    found = (estimator.interval(answer, FEWEST) for answer in positions(ids, training.ids))
-    ends = (interval.low if study.job.maximise else interval.high for interval in found)
-    return {key: end for key, end in zip(ids, ends, strict=True) if math.isfinite(end)}
+    places = positions([answer.calibration_id or "" for answer in answers], training.ids)
+    for answer, place in zip(answers, places, strict=True):
+        _, low, high = estimator.interval(place, FEWEST)
+        # The last digits depend on the order in which the runs happened to be stored.
+        worse = float(f"{low if study.job.maximise else high:.8g}")
+        answer.cautious_cost = worse if math.isfinite(worse) else None
 
 
-def convergence_on_tests(study: Study, training: Training) -> Convergence:
+def on_tests(study: Study) -> Convergence:
     """In test cost, for the folders in which earlier answers were tested.
 
     An interval is that of the change against the default, about the default's mean.
     """
     curves, default = [], None
     asked = [results for results in study.folders if any(tested_milestones(results))]
-    for i, tuning in enumerate(study.tunings):
-        tests, ids = study.tests[tuning.results], training.bests[i].ids
+    for tuning, (ids, _, runs, seconds) in zip(study.tunings, trajectories(study), strict=True):
+        tests = study.tests[tuning.results]
         if tuning.results not in asked or study.default_id not in tests.costs or not ids:
             continue
         others = tests.costs[study.default_id]
@@ -99,7 +96,7 @@ def convergence_on_tests(study: Study, training: Training) -> Convergence:
             for key in tests.costs.keys() & set(ids)
         }
         costs = np.array([found.get(key, _UNKNOWN) for key in ids]).reshape(-1, 3)
-        curves.append(Curve(tuning.tuner, _spent(study, training, i), costs, True))
+        curves.append(Curve(tuning.tuner, seconds if in_seconds(study) else runs, costs, True))
         default = mean(others)
     return Convergence(curves, default)
 

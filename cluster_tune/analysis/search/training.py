@@ -1,7 +1,6 @@
 """A study's training runs as arrays, and what they say once instances are allowed for."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,43 +8,19 @@ import pyarrow.compute as pc
 from scipy.special import erfcx
 
 from cluster_tune.analysis.results import Results
-from cluster_tune.analysis.statistics.arrays import (
-    Floats,
-    Integers,
-    counted_costs,
-    means_by,
-    positions,
-    result_columns,
-)
+from cluster_tune.analysis.statistics import arrays
+from cluster_tune.analysis.statistics.arrays import Floats, Integers, means_by, positions
 from cluster_tune.analysis.study import Study
 
 _KEPT = ("calibration_id", "instance_name", "status", "cap")
-_SECONDS = ("wall_seconds", "cpu_seconds")
 _SWEEPS, _IMPUTATIONS = 20, 4
 _LEAST_SPREAD = 0.1  # of log costs about their fit
-_AT_ONCE = 12  # whole columns of parameters in memory
-
-
-class Bests(NamedTuple):
-    """A tuning's successive best calibrations."""
-
-    runs: Integers  # spent when each was named
-    ids: list[str]  # empty text for one that the job's present space does not have
-
-
-def parameter_columns(results: Results, table: str, rows: Integers) -> pa.Table:
-    """The parameters' columns at some rows of a table that may be too large to hold."""
-    names, columns = list(results.columns.types), []
-    for start in range(0, len(names), _AT_ONCE):
-        columns += results.read(table, *names[start : start + _AT_ONCE]).take(rows).columns
-    return pa.table(columns, names)
 
 
 def _not_superseded(runs: pa.Table) -> Integers:
     """The rows, without the capped runs that were made again and got further."""
     reach = pc.if_else(pc.equal(runs["status"], "capped"), runs["cap"], np.inf)
-    runs = runs.append_column("row", pa.array(np.arange(len(runs))))
-    runs = runs.take(np.argsort(np.asarray(reach), kind="stable"))
+    runs = arrays.numbered(runs).take(np.argsort(np.asarray(reach), kind="stable"))
     groups = runs.group_by(["calibration_id", "instance_name", "seed"], use_threads=False)
     return np.sort(np.asarray(groups.aggregate([("row", "last")])["row_last"]))
 
@@ -59,9 +34,6 @@ class Training:
 
     def __init__(self, study: Study) -> None:
         self._study = study
-        self.seconds = np.zeros((len(study.tunings), len(_SECONDS)))  # by tuning
-        self.bests: dict[int, Bests] = {}  # by tuning
-        self._charged: dict[int, Floats] = {}  # by tuning: the target time after each run
         self._rows: list[Integers] = []  # by folder: a row of `evaluations` for each run
         runs = pa.concat_tables([self._read(results) for results in study.folders])
         self.ids = runs["calibration_id"].unique()
@@ -71,46 +43,18 @@ class Training:
         self.costs = np.asarray(runs["counted"])
         if self.capped.any():
             self.costs = self._imputed(np.asarray(runs["cap"].fill_null(np.nan)))
-        for results in study.folders:
-            self._read_bests(results)
 
     def _read(self, results: Results) -> pa.Table:
-        charges = ("tuner", "repetition", "run_id", "seed", "outdated")
-        columns = dict.fromkeys([*charges, *_KEPT, *result_columns(results.metrics)])
-        table = results.read("evaluations", *columns)
-        owners = self._study.owners(results, table)
-        for i, column in enumerate(_SECONDS):
-            seconds = np.asarray(table[column])
-            self.seconds[:, i] += np.bincount(owners + 1, seconds, len(self.seconds) + 1)[1:]
-        seconds = np.asarray(table["target_seconds"])
-        for owner in np.unique(owners).tolist():
-            self._charged[owner] = np.append(0, np.cumsum(seconds[owners == owner]))
+        columns = dict.fromkeys(["run_id", "seed", *_KEPT, *arrays.result_columns(results.metrics)])
+        table = results.read("evaluations", "outdated", *columns)
         rows = np.unique(np.asarray(table["run_id"]), return_index=True)[1]
-        rows = rows[~np.asarray(table["outdated"].fill_null(False))[rows]]
+        rows = rows[~np.asarray(table["outdated"])[rows]]
         rows = rows[positions(table["status"], ["partial"])[rows] < 0]
         if table["cap"].null_count < len(table):
             rows = rows[_not_superseded(table.take(rows))]
         self._rows.append(rows)
-        costs = pa.array(counted_costs(table, results.job))
+        costs = pa.array(arrays.counted_costs(table, results.job))
         return table.select(_KEPT).append_column("counted", costs).take(rows)
-
-    def _read_bests(self, results: Results) -> None:
-        columns = ("tuner", "repetition", "kind", "runs", "calibration_id", "outdated")
-        table = results.read("events", *columns)
-        table = table.filter(positions(table["kind"], ["best"]) == 0)
-        owners = self._study.owners(results, table)
-        for i, tuning in enumerate(self._study.tunings):
-            if tuning.results is results:
-                own = table.filter(owners == i)
-                outdated = own["outdated"].fill_null(False)
-                self.bests[i] = Bests(
-                    np.asarray(own["runs"]),
-                    pc.if_else(outdated, "", own["calibration_id"]).to_pylist(),
-                )
-
-    def seconds_after(self, tuning: int, runs: Integers) -> Floats:
-        """The target time that a tuning had spent after some numbers of runs."""
-        return self._charged.get(tuning, np.zeros(1)).take(runs, mode="clip")
 
     def _imputed(self, caps: Floats) -> Floats:
         """Schmee and Hahn's method, on log costs that are a calibration's plus an instance's."""
@@ -167,7 +111,7 @@ class Training:
         ends = np.cumsum([len(rows) for rows in self._rows])
         homes, rows = np.searchsorted(ends, first, "right"), np.concatenate(self._rows)[first]
         parts = [
-            parameter_columns(results, "evaluations", rows[homes == i])
+            results.parameters("evaluations", rows[homes == i])
             for i, results in enumerate(self._study.folders)
         ]
         return pa.concat_tables(parts).take(np.argsort(np.argsort(homes, kind="stable")))

@@ -1,32 +1,56 @@
-"""The calibrations that each tuner held to be its best, one after another."""
+"""What each tuner did on its way: its successive best calibrations, and CLOIS's tabu insertions."""
 
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
 from cluster_tune.analysis.results import Results
-from cluster_tune.space import Calibration
+from cluster_tune.analysis.statistics.arrays import Floats, Integers
+from cluster_tune.analysis.study import Study
+from cluster_tune.space import Calibration, Space, Value
 
 # An earlier answer: a name such as "model after 120 runs", its repetition and its calibration.
 Milestone = tuple[str, int, Calibration]
+Insertions = dict[str, Counter[Value]]  # by parameter, the most involved first
+
+
+class Trajectory(NamedTuple):
+    """One tuning's successive best calibrations."""
+
+    ids: list[str]  # empty text for one that the job's present space does not have
+    rows: Integers  # in the table `events`
+    runs: Floats  # spent when each was named, and then when the tuning ended
+    seconds: Floats  # the same in target time
+
+
+def trajectories(study: Study) -> Iterator[Trajectory]:
+    """For each of the study's tunings."""
+    events = study.rows("events", "kind", "runs", "calibration_id", "outdated")
+    charged = study.rows("evaluations", "target_seconds")
+    for tuning, own, paid in zip(study.tunings, events, charged, strict=True):
+        bests = own.filter(pc.field("kind") == "best")
+        ids = pc.if_else(bests["outdated"], "", bests["calibration_id"]).fill_null("")
+        runs = np.append(bests["runs"], tuning.answer.spent).astype(int)
+        seconds = np.append(0, np.cumsum(paid["target_seconds"])).take(runs, mode="clip")
+        yield Trajectory(ids.to_pylist(), np.asarray(bests["row"]), runs * 1.0, seconds)
 
 
 def milestones(results: Results, count: int) -> Iterator[Milestone]:
     """For each tuning, its answers at `count` even steps of its budget, without the last one."""
-    events = results.read("events", current=True).filter(pc.field("kind") == "best")
-    runs = results.read("evaluations", "tuner", "repetition", "target_seconds")
-    for answer in results.summary.answers:
-        own = (pc.field("tuner") == answer.tuner) & (pc.field("repetition") == answer.repetition)
-        bests, seconds = events.filter(own), np.asarray(runs.filter(own)["target_seconds"])
-        spent, whole = np.asarray(bests["runs"]), float(answer.spent)
-        if answer.budget_seconds:
-            spent, whole = np.append(0, np.cumsum(seconds)).take(spent, mode="clip"), answer.seconds
-        current = np.searchsorted(spent, np.linspace(0, whole, count + 2)[1:-1], "right") - 1
-        for row in bests.take(np.unique(current.clip(0))[: len(bests)]).to_pylist():
-            if row["calibration_id"] not in (answer.calibration_id, None):
-                calibration = results.columns.decode(row[name] for name in results.columns.types)
-                yield f"{answer.tuner} after {row['runs']} runs", answer.repetition, calibration
+    study = results.study()
+    for (*_, answer), (ids, rows, runs, seconds) in zip(
+        study.tunings, trajectories(study), strict=True
+    ):
+        spent, known = seconds if answer.budget_seconds else runs, np.flatnonzero(ids)
+        steps = np.linspace(0, spent[-1], count + 2)[1:-1]
+        current = np.unique((np.searchsorted(spent[known], steps, "right") - 1).clip(0))
+        chosen = [i for i in known[current[: len(known)]] if ids[i] != answer.calibration_id]
+        for i, found in zip(chosen, results.calibrations("events", rows[chosen]), strict=True):
+            yield f"{answer.tuner} after {runs[i]:.0f} runs", answer.repetition, found
 
 
 def tested_milestones(results: Results) -> Iterator[Milestone]:
@@ -37,3 +61,25 @@ def tested_milestones(results: Results) -> Iterator[Milestone]:
     for name, repetition, *cells in dict.fromkeys(zip(*tests.to_pydict().values(), strict=True)):
         if repetition is not None:
             yield name, repetition, results.columns.decode(cells)
+
+
+def insertions(study: Study) -> dict[str, Insertions]:
+    """The values that went into each tuner's tabu list, summed over its repetitions."""
+    found: dict[str, Insertions] = defaultdict(lambda: defaultdict(Counter))
+    events = study.rows("events", "kind", "detail", "outdated")
+    for tuning, own in zip(study.tunings, events, strict=True):
+        details = own.filter((pc.field("kind") == "tabu") & ~pc.field("outdated"))["detail"]
+        for detail, count in Counter(details.to_pylist()).items():
+            move = json.loads(detail)
+            if _in_space(study.job.space, move["parameter"], move["value"]):
+                found[tuning.tuner][move["parameter"]][move["value"]] += count
+    return {
+        tuner: dict(sorted(counts.items(), key=lambda item: -item[1].total()))
+        for tuner, counts in found.items()
+    }
+
+
+def _in_space(space: Space, name: str, value: Value) -> bool:
+    """The job may have lost a parameter or a listed value since."""
+    parameter = space.parameters[space.index[name]] if name in space.index else None
+    return parameter is not None and (parameter.numeric or value in parameter.values)

@@ -26,6 +26,11 @@ def positions(column: pa.ChunkedArray | Sequence[str], names: Sequence[str] | pa
     return np.asarray(found.fill_null(-1), np.int64)
 
 
+def numbered(table: pa.Table) -> pa.Table:
+    """With each row's number in a further column, `row`."""
+    return table.append_column("row", pa.array(np.arange(len(table))))
+
+
 def result_columns(metrics: Iterable[str]) -> list[str]:
     """Those that `as_results` and `counted_costs` read."""
     return [*_FIELDS, *(METRIC + name for name in metrics)]

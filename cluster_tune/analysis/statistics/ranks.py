@@ -19,12 +19,6 @@ class Wilcoxon(NamedTuple):
     p: float
 
 
-class Friedman(NamedTuple):
-    mean_ranks: list[float]  # 1 is best
-    statistic: float
-    p: float
-
-
 def wilcoxon(first: Scores, second: Scores, maximise: bool = False) -> Wilcoxon:
     """Two-sided signed-rank test of first − second. Ties are dropped, as in PSPP and R."""
     failures = np.round(first.failures - second.failures, _DIGITS) * (-1 if maximise else 1)
@@ -39,15 +33,15 @@ def wilcoxon(first: Scores, second: Scores, maximise: bool = False) -> Wilcoxon:
     return Wilcoxon(positive, negative, ties, higher if maximise else -higher, p)
 
 
-def friedman(samples: Sequence[Scores], maximise: bool = False) -> Friedman:
-    """For three samples or more."""
+def friedman(samples: Sequence[Scores], maximise: bool = False) -> tuple[list[float], float, float]:
+    """For three samples or more: their mean ranks, where 1 is best, the statistic, and p."""
     places = order(Scores.joined(samples), maximise).reshape(len(samples), -1)
     ranks = stats.rankdata(places, axis=0)
     means = ranks.mean(axis=1).tolist()
     if (ranks == ranks[0]).all():
-        return Friedman(means, 0.0, 1.0)
+        return means, 0.0, 1.0
     found = stats.friedmanchisquare(*ranks)
-    return Friedman(means, float(found.statistic), float(found.pvalue))
+    return means, float(found.statistic), float(found.pvalue)
 
 
 def mann_whitney(first: Scores, second: Scores, maximise: bool = False) -> tuple[float, float]:

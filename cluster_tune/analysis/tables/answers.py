@@ -1,14 +1,21 @@
 """Tables of what the tuners found, and what it took them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from cluster_tune.analysis import units
-from cluster_tune.analysis.search.training import Training
+from cluster_tune.analysis.search.activity import PURPOSES, executed
+from cluster_tune.analysis.search.trajectory import trajectories
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Cell, Table, known
 from cluster_tune.space import Value, text
+
+_ENDINGS = {"ok": "Finished", "capped": "Capped", "partial": "Partial", "timeout": "Timed out"}
+_OTHER = "Failed otherwise"
 
 
 def _cell(value: Value | None) -> str | None:
@@ -70,17 +77,19 @@ def calibrations(study: Study) -> Iterator[Table]:
     )
 
 
-def times(study: Study, training: Training) -> Iterator[Table]:
+def times(study: Study) -> Iterator[Table]:
+    clocks = ("wall_seconds", "cpu_seconds")
+    every = [
+        *zip(study.tunings, trajectories(study), study.rows("evaluations", *clocks), strict=True)
+    ]
     rows: list[list[Cell]] = []
     for tuner in study.tuners:
-        own = [i for i, tuning in enumerate(study.tunings) if tuning.tuner == tuner]
-        runs = np.mean([study.tunings[i].answer.spent for i in own])
-        bests = (training.bests[i] for i in own)
-        named = [when[which.index(which[-1])] for when, which in bests if which]
-        wall, cpu = map(known, training.seconds[own].mean(axis=0))
-        rows.append(
-            [tuner, len(own), round(runs), round(np.mean(named)) if named else None, wall, cpu]
-        )
+        own = [(way, paid) for tuning, way, paid in every if tuning.tuner == tuner]
+        runs = round(np.mean([way.runs[-1] for way, _ in own]))
+        named = [way.runs[way.ids.index(way.ids[-1])] for way, _ in own if way.ids]
+        sums = np.mean([[np.sum(paid[clock]) for clock in clocks] for _, paid in own], axis=0)
+        found = round(np.mean(named)) if named else None
+        rows.append([tuner, len(own), runs, found, *map(known, sums)])
     yield Table(
         "tuning-time",
         "Tuning time",
@@ -89,6 +98,42 @@ def times(study: Study, training: Training) -> Iterator[Table]:
         ["Tuner", "Repetitions", "Runs", "Runs to find the answer", "Wall seconds", "CPU seconds"],
         rows,
     )
+
+
+def seconds(study: Study) -> Iterator[Table]:
+    """Where the target time went. Only for a job in which time is tuned, budgeted or saved."""
+    job, target = study.job, study.job.target
+    partial = target.fidelity or target.shows_progress
+    if not (target.timed or target.capping or partial or job.budget.seconds):
+        return
+    spent: dict[str, Counter[str]] = defaultdict(Counter)
+    for purpose, row in _by_purpose(study):
+        spent[purpose][_ENDINGS.get(row["status"], _OTHER)] += row["target_seconds_sum"]
+    endings = [e for e in (*_ENDINGS.values(), _OTHER) if any(own[e] for own in spent.values())]
+    yield Table(
+        "seconds",
+        "Target time by purpose",
+        "Seconds, summed over repetitions, by how the runs ended.",
+        ["Purpose", *(f"{ending} (s)" for ending in endings)],
+        [[purpose, *(float(own[e]) for e in endings)] for purpose, own in spent.items()],
+    )
+
+
+def _by_purpose(study: Study) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Sums of seconds: for each phase of each tuner, and then for what no budget pays."""
+    charged = study.rows("evaluations", "phase", "status", "target_seconds")
+    for (tuner, *_), table in zip(study.tunings, charged, strict=True):
+        for row in _summed(table, "phase"):
+            yield f"{tuner}: {row['phase']}" if row["phase"] else tuner, row
+    for results in study.folders:
+        for row in _summed(executed(results, "status", "target_seconds"), "table"):
+            if row["table"] != "evaluations":
+                yield PURPOSES[row["table"]], row
+
+
+def _summed(table: pa.Table, key: str) -> Any:
+    groups = table.group_by([key, "status"], use_threads=False)
+    return groups.aggregate([("target_seconds", "sum")]).to_pylist()
 
 
 def domains(study: Study) -> Iterator[Table]:

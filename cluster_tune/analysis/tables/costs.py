@@ -1,7 +1,6 @@
 """Tables of costs on the test instances."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -14,7 +13,6 @@ from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.statistics.ranks import order
 from cluster_tune.analysis.study import Study, Tested, pooled_by_instance
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table, known
-from cluster_tune.store.summary import Summary
 
 _NO_CHANGE = (np.nan,) * 3
 _TITLES = {
@@ -76,17 +74,6 @@ def overall(members: Sequence[Tested]) -> Scores:
     return Scores.joined(member.by_run for member in members).by(owners)
 
 
-def leaders(study: Study) -> list[Tested]:
-    """Each tuner's best answer by test cost, then the default and the named calibrations."""
-    summary = Summary(study.job.name, study.job.maximise, wrong=study.wrong)
-    answers = ([c.tuning.answer for c in members if c.tuning] for _, members in study.groups)
-    bests = (replace(summary, answers=own).best for own in answers)
-    return [
-        next(c for c in members if c.tuning is None or c.tuning.answer is best)
-        for (_, members), best in zip(study.groups, bests, strict=True)
-    ]
-
-
 def means(study: Study) -> Iterator[Table]:
     if not study.groups:
         return
@@ -101,7 +88,7 @@ def means(study: Study) -> Iterator[Table]:
         yield _table(study, "mean-by-category", pooled, heads, list(categories), columns)
     instances, heads = [instance.name for instance in test], ["Instance", *names]
     yield _table(study, "mean-by-instance", pooled, heads, instances, study.by_instance)
-    chosen = leaders(study)
+    chosen = study.leaders
     heads = ["Instance", *(c.name for c in chosen)]
     whose = "of each tuner's best answer by test cost"
     if len(chosen) < len(study.candidates):

@@ -7,7 +7,7 @@ import numpy as np
 from cluster_tune.analysis import units
 from cluster_tune.analysis.calibrations import assignments, baseline, changes
 from cluster_tune.analysis.evidence import goals
-from cluster_tune.analysis.evidence.front import FrontPoint
+from cluster_tune.analysis.evidence.goals import FrontPoint
 from cluster_tune.analysis.statistics.arrays import mean
 from cluster_tune.analysis.study import Study
 from cluster_tune.analysis.tables.table import Cell, Table

@@ -9,7 +9,7 @@ import numpy as np
 from cluster_tune.analysis.statistics.arrays import Scores
 from cluster_tune.analysis.statistics.ranks import bonferroni, friedman, mann_whitney, wilcoxon
 from cluster_tune.analysis.study import Study, pooled_by_instance
-from cluster_tune.analysis.tables.costs import leaders, overall
+from cluster_tune.analysis.tables.costs import overall
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table
 
 Samples = Sequence[tuple[str, Scores]]
@@ -43,7 +43,7 @@ def by_run(study: Study) -> Iterator[Table]:
 
     Seeds that share an instance are not independent, so the job must ask for this.
     """
-    chosen = leaders(study) if study.job.rank_by_run else []
+    chosen = study.leaders if study.job.rank_by_run else []
     tuners = sum(candidate.tuning is not None for candidate in chosen)
     if not tuners or len(chosen) < 2:
         return

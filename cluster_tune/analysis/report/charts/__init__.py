@@ -5,27 +5,19 @@ from itertools import chain
 import numpy as np
 
 from cluster_tune.analysis.findings import Findings
-from cluster_tune.analysis.report.charts import (
-    ablation,
-    costs,
-    curves,
-    front,
-    parameters,
-    progress,
-    running_times,
-)
+from cluster_tune.analysis.report.charts import costs, parameters, progress, running_times
 from cluster_tune.analysis.report.charts.style import Chart
 
 
 def charts(findings: Findings) -> dict[str, Chart]:
     study = findings.study
     every = chain(
-        ablation.path(study),
-        front.front(study),
+        costs.ablation(study),
+        costs.front(study),
         running_times.scatter(study),
         running_times.cactus(study),
         costs.instances(study),
-        curves.curves(study),
+        running_times.curves(study),
         progress.convergence_charts(study, findings.training),
         costs.against_default(study),
         costs.boxes(study),

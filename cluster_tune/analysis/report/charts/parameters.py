@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from cluster_tune.analysis.report.charts import style
 from cluster_tune.analysis.report.charts.style import BLUE, GREY, ORANGE, Chart
 from cluster_tune.analysis.search.importance import Effect, Importance
-from cluster_tune.analysis.search.tabu import Insertions
+from cluster_tune.analysis.search.trajectory import Insertions
 from cluster_tune.analysis.study import Study
 from cluster_tune.space import Parameter, Value, text
 

@@ -8,15 +8,9 @@ from matplotlib.axes import Axes
 
 from cluster_tune.analysis.report.charts import style
 from cluster_tune.analysis.report.charts.style import BLUE, GREY, INK, Chart
+from cluster_tune.analysis.search import convergence
 from cluster_tune.analysis.search.activity import PURPOSES, usage
-from cluster_tune.analysis.search.convergence import (
-    ENOUGH,
-    Convergence,
-    Curve,
-    convergence,
-    convergence_on_tests,
-    in_seconds,
-)
+from cluster_tune.analysis.search.convergence import ENOUGH, Convergence, Curve, in_seconds
 from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.analysis.statistics.comparison import LEVEL
@@ -31,7 +25,7 @@ _PURPOSES = dict(zip(PURPOSES.values(), (BLUE, "#009e73", "#e69f00", "#c3c9d1"),
 def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
     if study.job.objectives:  # a front has no one cost
         return
-    tested, trained = convergence_on_tests(study, training), convergence(study, training)
+    tested, trained = convergence.on_tests(study), convergence.in_training(study, training)
     if tested.curves:
         note = "The mean test cost of each tuner's best calibration so far, where it was tested."
         intervals = f"Bars are {LEVEL:.0%} intervals of the change against the {study.baseline}."
@@ -71,8 +65,7 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
     for spent, costs, colour in bands if len(bands) <= _BANDS else ():
         draw = _band if study.repeated else _bars
         draw(axes, spent, costs.clip(least - 2 * reach, most + 2 * reach), colour)
-    if style.spans_decades(np.array([least, most])):
-        style.logarithmic(axes, "y")
+    style.fit_scale(axes, "y", np.array([least, most]))
     axes.set_xlabel("Target time spent (s)" if in_seconds(study) else "Runs made")
     axes.set_ylabel(style.cost_label(study, f"Mean {kind}"))
     axes.margins(x=0.015)

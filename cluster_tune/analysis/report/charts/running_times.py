@@ -1,8 +1,10 @@
-"""Figures for a cost that is the effort spent: the scatter and cactus plots."""
+"""Figures of the test runs' effort: the scatter and cactus plots, and the cost within a run."""
 
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from matplotlib.artist import Artist
 from matplotlib.ticker import MaxNLocator
 
@@ -11,7 +13,8 @@ from cluster_tune.analysis.report.charts import style
 from cluster_tune.analysis.report.charts.style import BLUE, GREY, INK, ORANGE, Chart
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.analysis.study import Study
-from cluster_tune.analysis.tables.costs import leaders
+
+_POINTS = 200  # of a mean curve
 
 
 def _floor(times: Floats) -> float:
@@ -51,7 +54,10 @@ def scatter(study: Study) -> Iterator[Chart]:
         for draw in (axes.axvline, axes.axhline):
             draw(edge, color=GREY, linewidth=0.8, linestyle="--", zorder=0.9)
         figure.legend(loc="outside upper center", ncols=3, handletextpad=0, columnspacing=0.8)
-    style.square_logarithmic(axes, ends)
+    axes.set(xlim=ends, ylim=ends, box_aspect=1)
+    for which in "xy":
+        style.logarithmic(axes, which)
+    axes.grid()
     axes.set_xlabel(units.heading(job, f"{study.baseline.capitalize()}:", penalised=False))
     axes.set_ylabel(units.heading(job, "Tuned:", penalised=False))
     missed = (~solved).sum(axis=1)
@@ -67,7 +73,7 @@ def scatter(study: Study) -> Iterator[Chart]:
 
 def cactus(study: Study) -> Iterator[Chart]:
     job = study.job
-    chosen = leaders(study) if units.is_effort(job) else []
+    chosen = study.leaders if units.is_effort(job) else []
     solved = [np.sort(c.costs[c.tests.statuses(c.key) == "ok"]) for c in chosen]
     if sum(map(len, solved)) < 2:
         return
@@ -81,8 +87,7 @@ def cactus(study: Study) -> Iterator[Chart]:
         entries.append((line, f"{tested.name} ({len(times)})"))
     if (cutoff := job.target.most_effort) and min(map(len, solved)) < runs:
         entries.append((axes.axhline(cutoff, color=INK, linewidth=0.8, ls="--"), "cutoff"))
-    if style.spans_decades(np.array(axes.dataLim.intervaly)):
-        style.logarithmic(axes, "y")
+    style.fit_scale(axes, "y", np.array(axes.dataLim.intervaly))
     what = "instances" if runs <= len(study.instances) else "runs"
     axes.set(xlabel=f"Test {what} solved, of {runs}", xlim=(0, 1.02 * runs))
     axes.set_ylabel(units.heading(job, "Limit on", penalised=False))
@@ -92,3 +97,43 @@ def cactus(study: Study) -> Iterator[Chart]:
     note = f"How many test {what} each calibration solves within a limit. Further right is better."
     best = " Each tuner has its best answer." * study.repeated
     yield Chart("cactus", "Cactus plot", note + best, figure)
+
+
+def curves(study: Study) -> Iterator[Chart]:
+    if not (study.job.target.shows_progress and study.best and study.changed_pair):
+        return
+    results, keys = study.best.results, [tested.key for tested in study.changed_pair]
+    tests, points = study.tests[results], results.read("progress")
+    both = np.all([tests.statuses(key) == "ok" for key in keys], axis=0)
+    sides = [_curves(points, tests.runs[key]["run_id"].filter(both)) for key in keys]
+    if not all(sides):
+        return
+    every = [curve for side in sides for curve in side]
+    # A side's line starts once all its runs have a cost, and each run keeps its last one.
+    starts = [max(curve[0, 0] for curve in side) for side in sides]
+    end = max(curve[0, -1] for curve in every)
+    if min(starts) >= end:
+        return
+    figure, axes = style.canvas(3.2)
+    entries, names = [], ("tuned", study.baseline)
+    for side, start, name, colour in zip(sides, starts, names, (BLUE, GREY), strict=True):
+        efforts = np.linspace(start, end, _POINTS)
+        costs = [curve[1, np.searchsorted(curve[0], efforts, "right") - 1] for curve in side]
+        (line,) = axes.step(efforts, np.mean(costs, axis=0), where="post", color=colour)
+        line.set(marker="o", markevery=[-1], markersize=4)
+        entries.append((line, name))
+    style.fit_scale(axes, "y", np.array(axes.dataLim.intervaly))
+    effort = "Time (s)" if study.job.target.progress_by_clock else "Effort"
+    axes.set(xlabel=effort, ylabel=units.heading(study.job, "Mean") + " so far")
+    axes.grid()
+    style.legend(figure, entries)
+    note = f"Means over the {len(sides[0])} pairs of test runs in which both succeeded."
+    yield Chart("curves", "The cost within a run", note, figure)
+
+
+def _curves(points: pa.Table, run_ids: pa.ChunkedArray) -> list[Floats]:
+    """For each of the runs that has any points: a row of their efforts, and one of their costs."""
+    own = points.filter(pc.is_in(points["run_id"], run_ids.combine_chunks()))
+    own = own.sort_by([("run_id", "ascending"), ("effort", "ascending")])
+    starts = np.unique(np.asarray(own["run_id"]), return_index=True)[1]
+    return np.split(np.array([own["effort"], own["cost"]]), starts, axis=1)[1:]

@@ -94,12 +94,6 @@ def cost_label(study: Study, what: str) -> str:
     return units.heading(study.job, what) + ", higher is better" * study.job.maximise
 
 
-def change_label(study: Study, instances: str, relative: bool) -> str:
-    unit = "%" if relative else units.unit(study.job)
-    words = f"Change in mean {instances} {units.noun(study.job)}" + f" ({unit})" * bool(unit)
-    return words + ", higher is better" * study.job.maximise
-
-
 def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
     # Labels are set afterwards, as Matplotlib hides those that begin with an underscore.
     handles = [handle for handle, _ in entries]
@@ -124,13 +118,10 @@ def logarithmic(axes: Axes, which: str) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def square_logarithmic(axes: Axes, ends: Floats) -> None:
-    """The same log scale on both axes."""
-    axes.set(xlim=ends, ylim=ends)
-    for which in "xy":
-        logarithmic(axes, which)
-    axes.set_box_aspect(1)
-    axes.grid()
+def fit_scale(axes: Axes, which: str, values: Floats) -> None:
+    """A log scale on the axes named, such as "x" or "xy", if the values call for one."""
+    for one in which if spans_decades(values) else "":
+        logarithmic(axes, one)
 
 
 def name_rows(axes: Axes, names: Sequence[str], length: int = 36) -> None:

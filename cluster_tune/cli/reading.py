@@ -1,21 +1,22 @@
-"""`cluster-tune best`."""
+"""`cluster-tune status`, `best` and `report`, which only read a results folder."""
 
 import json
+import time
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from cluster_tune.analysis import Results, load
+from cluster_tune.analysis import Results, load, progress
 from cluster_tune.analysis.calibrations import changes, not_defaulted
 from cluster_tune.analysis.evidence.notes import wrong_results
 from cluster_tune.analysis.results import results_in
 from cluster_tune.cli import words
 from cluster_tune.errors import InputError, StoreError
 from cluster_tune.space import Value, text
-from cluster_tune.store.summary import Answer
+from cluster_tune.store.summary import Answer, Summary
 
 _SUGGESTED = 3  # folders
 
@@ -33,6 +34,27 @@ def suggest(typed: Path) -> Path:
 
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", callback=suggest, help="A results folder.")]
+
+
+def status(folder: Folder) -> None:
+    """Show the progress of a running or stopped tuning."""
+    from cluster_tune.store.lock import in_use
+
+    running, summary = in_use(folder), Summary.read(folder)
+    if running:
+        state = "running" if summary.workers else "running, and waiting for workers"
+    elif summary.complete:
+        state = f"complete: {summary.reason}"
+    else:
+        reason = (summary.reason or "it was killed").rstrip(".:")
+        state = f"stopped: {reason}. The same command carries on."
+    present = summary
+    if not running:  # a killed tuning's summary still has what ended with it
+        summary.slow_run, present = None, replace(summary, workers=0, seconds_left=None)
+    age = progress.duration(max(0, time.time() - summary.updated))
+    print(f"{summary.job} is {state}", f"{progress.line(present)}, {age} ago", "", sep="\n")
+    evidence = words.evidence(summary) if summary.judged else ()
+    print(*words.campaign(summary), "", *words.work(summary), *evidence, sep="\n")
 
 
 def best(
@@ -111,3 +133,25 @@ def _as_json(
         found = {key: found[key] for key in ("complete", "recommended", "changed", "front")}
         found |= results.front[point - 1] | {"command": words.command(results, values or {})}
     return found | {"answers": [asdict(each) for each in summary.answers]}
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where to write. Default: report.html in the first DIR."),
+    ] = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Also write the tables here as CSV and LaTeX, and the figures as PDF and SVG.",
+        ),
+    ] = None,
+) -> None:
+    """Write one self-contained HTML report, of finished or unfinished tunings."""
+    from cluster_tune.analysis.report import write_report
+
+    print(f"Report: {write_report(*folders, out=out, export=export)}")
+    if export:
+        print(f"Tables and figures: {export}")
