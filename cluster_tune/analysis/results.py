@@ -13,7 +13,6 @@ from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import WIDEN, baseline, on_range_ends
 from cluster_tune.space import Calibration, Value, text
 from cluster_tune.store.files import exists
-from cluster_tune.store.folder import tables_of
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.summary import Summary
 
@@ -172,7 +171,9 @@ class Results:
 
     @cached_property
     def _tables(self) -> Tables:
-        return tables_of(self.folder, self.manifest)
+        from cluster_tune.store.tables import Tables  # pyarrow, which `best` seldom needs
+
+        return Tables(self.folder, self.columns, self.manifest.edition)
 
     def __repr__(self) -> str:
         state = "" if self.summary.complete else ", unfinished"
@@ -185,7 +186,11 @@ class Results:
         rows = [("Parameter", "Answer", baseline(space).capitalize())]
         rows += [(n, text(tuned.get(n, "")), text(default.get(n, ""))) for n in space.index]
         cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
-        lines = [summary.verdict or "not tested", *summary.remarks, *summary.comparisons]
+        lines = [
+            summary.verdict or ("not tested" if best else "no answer"),
+            *summary.remarks,
+            *summary.comparisons,
+        ]
         lines.append(f"Results in {self.folder}" + ", unfinished" * (not summary.complete))
         table = f"<table><tr>{'</tr><tr>'.join(cells)}</tr></table>" * bool(best)
         return table + "".join(f"<p>{escape(line)}</p>" for line in lines)

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -60,6 +61,7 @@ def main() -> None:
     # Imports make many objects that last, and collecting among them slows the start and the exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or it opens every installed package's metadata
     sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -29,7 +29,7 @@ def init(
         typer.Option(metavar="FILE", help="The solver's help text, in place of its --help."),
     ] = None,
 ) -> None:
-    """Write a starter job that runs as it is, or draft one for your solver."""
+    """Write a starter job, or draft one for your solver."""
     from cluster_tune.tuning.starter import write_draft, write_starter
 
     steps = [f"cd {shlex.quote(str(folder))}", "cluster-tune run job.toml    # or: sbatch tune.sh"]

@@ -149,7 +149,7 @@ def report(
         ),
     ] = None,
 ) -> None:
-    """Write one self-contained HTML report, of finished or unfinished tunings."""
+    """Write one HTML report, of finished or unfinished tunings."""
     from cluster_tune.analysis.report import write_report
 
     print(f"Report: {write_report(*folders, out=out, export=export)}")

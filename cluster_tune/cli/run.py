@@ -115,7 +115,7 @@ def test(
     scheduler: Scheduler = None,
     debug: Debug = False,
 ) -> None:
-    """Test a folder's answers, or a job's named calibrations, against the default."""
+    """Test answers or named calibrations against the default."""
     from cluster_tune.formats import read_command_line
     from cluster_tune.tuning import api
 

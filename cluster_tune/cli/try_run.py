@@ -48,7 +48,7 @@ def try_run(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Run the target once, with the given values and defaults for the rest."""
+    """Run the target once, with defaults for the values not given."""
     from cluster_tune.formats import read_command_line
     from cluster_tune.tuning import trial as trials
 

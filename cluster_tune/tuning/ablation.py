@@ -82,7 +82,7 @@ def _ablation(
     asking, limit = ablation_path(space, answer, problem), Budget(problem.budget, budget.seconds)
     search = AblationTask(asking, job, store, limit)
     search.advance()
-    if not workspace.complete([search], search.annotate) or (path := search.outcome) is None:
+    if not workspace.complete([search]) or (path := search.outcome) is None:
         return None
     # The path's calibrations join the folder's test. A timed test starts afresh, and whatever it
     # leaves out can no longer be compared.

@@ -70,6 +70,8 @@ def tune(
 
 def job_of(target: Any, parameters: Any, train: Any, test: Any, keys: Mapping[str, Any]) -> Job:
     """The job for the arguments of `tune`."""
+    if isinstance(train, int) and not (keys["budget"] or keys.get("budget_seconds")):
+        raise InputError(f"{train} stands in the place of the instances: write budget={train}")
     table = dict(target) if isinstance(target, Mapping) else {"function": target}
     name = re.sub(r"\W", "", getattr(table.get("function"), "__name__", "")) or "tuning"
     document = {key: value for key, value in keys.items() if key not in TARGET_KEYS}

@@ -31,8 +31,6 @@ _REPORT_SECONDS = 1.0
 _REPORT_SHARE = 0.02  # the largest share of the time that reporting may take
 _CARRIED_OVER = ("workers", "elapsed", "busy_seconds", "slot_seconds", "notices")  # by a resume
 
-Annotate = Callable[[Summary], None]
-
 
 class Workspace:
     """Holds a folder's lock, store and drivers, and starts the workers when a run is needed."""
@@ -53,7 +51,6 @@ class Workspace:
         self._engine: Engine | None = None
         self._tasks: Sequence[Task] = ()
         self._tests: Tests | None = None
-        self._annotate: Annotate | None = None
         self._reason: str | None = None  # why the work is paused
         self._next_report = 0.0
         self._pace = (self._began, 0.0)  # when the tasks began, and their share done then
@@ -93,9 +90,9 @@ class Workspace:
     def retry_failures(self) -> bool:
         """Make the stored failures again, and withdraw those that now work. False if paused."""
         retries = Retries(self.store)
-        if not self.complete([retries], retries.annotate):
+        if not self.complete([retries]):
             return False
-        mended, self._annotate = retries.mended, None
+        mended = retries.mended
         self._observer.say(
             f"Of {len(retries.again)} stored failures, {len(mended)} worked when repeated."
             + " They are withdrawn, and their budget is spent anew." * bool(mended)
@@ -142,14 +139,14 @@ class Workspace:
             self._tests.advance()
         return self._tests
 
-    def begin(self, tasks: Sequence[Task], annotate: Annotate | None = None) -> None:
-        """Make these the tasks that the summary follows. `annotate` adds to each summary."""
-        self._tasks, self._annotate = tasks, annotate
+    def begin(self, tasks: Sequence[Task]) -> None:
+        """Make these the tasks that the summary follows."""
+        self._tasks = tasks
         self._pace = (time.monotonic(), self._share())
 
-    def complete(self, tasks: Sequence[Task], annotate: Annotate | None = None) -> bool:
+    def complete(self, tasks: Sequence[Task]) -> bool:
         """Make the runs that the tasks miss. False if paused."""
-        self.begin(tasks, annotate)
+        self.begin(tasks)
         if self._half_replayed:
             return False
         if not any(task.missing for task in tasks):
@@ -226,8 +223,8 @@ class Workspace:
             record_tests(summary, self.drivers, tests)
         elif not self._tuning:
             self._keep_findings(summary)
-        if self._annotate:
-            self._annotate(summary)
+        if self._tasks and hasattr(task := self._tasks[0], "annotate"):  # it names its activity
+            task.annotate(summary)
         return summary
 
     def _keep_findings(self, summary: Summary) -> None:

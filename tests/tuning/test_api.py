@@ -197,3 +197,8 @@ def test_a_large_instance_may_not_change_in_its_middle(tmp_path):
         file.write(b"!")
     with pytest.raises(StoreError, match="'train/a': content changed"):
         run(tmp_path)
+
+
+def test_a_budget_in_the_place_of_the_instances_is_named():
+    with pytest.raises(cluster_tune.ClusterTuneError, match="write budget=40"):
+        cluster_tune.tune(len, {"x": {"range": [0, 9]}}, 40)

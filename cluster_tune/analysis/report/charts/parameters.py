@@ -36,9 +36,9 @@ def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
         "this is not what the answer's changes are worth: `ablate` measures that. "
         "One by one, the parameters explain "
         f"{found.explained:.0%} of the variance among calibrations that the model had not seen; "
-        "the rest is noise and interactions. A share of a few per cent may be chance."
-        + " That is little, so take these as hints."
-        * (found.explained < 0.2),
+        "the rest is noise and interactions. "
+        + "That is little, so take these as hints. " * (found.explained < 0.2)
+        + "A share of a few per cent may be chance.",
         _bars(shares, "Share of the explained variance (%)", BLUE),
     )
     best = (study.best.answer.calibration if study.best else None) or {}
