@@ -74,7 +74,7 @@ class Dispatcher:
         return [
             ticket
             for ticket, chunk in self.gate.flights.items()
-            if not (chunk.stopped or chunk.errand)
+            if not (chunk.stopped or chunk.purpose)
             and chunk.since <= before
             and not any(run in needed for run in chunk.runs)
         ]
@@ -88,8 +88,8 @@ class Dispatcher:
                 self.gate.cancel(ticket)
                 slots -= 1
 
-    def collect(self, timeout: float) -> Iterator[Arrival]:
-        """Wait for results. A run that comes back without one is simply no longer in flight."""
+    def collect(self, timeout: float) -> Iterator[tuple[Arrival, str]]:
+        """Wait for results; an errand's comes with its purpose. Other runs are just not flying."""
         gate, slots, overdue = self.gate, self.gate.slots, self.gate.now - _OVERDUE
         for ticket, chunk in gate.flights.items():
             if len(chunk.runs) > 1 and chunk.since < overdue:
@@ -98,7 +98,12 @@ class Dispatcher:
         now = gate.now
         self.slot_seconds += slots * (now - self._clock)
         self._clock = now
-        for chunk, arrivals in finished:
+        for chunk in finished:
+            arrivals = chunk.arrivals or []
+            if chunk.purpose:
+                self.busy_seconds += sum(arrival.result.wall_seconds for arrival in arrivals)
+                yield from ((arrival, chunk.purpose) for arrival in arrivals)
+                continue
             for run in chunk.runs:
                 self.flying.pop(run, None)
             seconds = [arrival.result.wall_seconds for arrival in arrivals]
@@ -110,7 +115,7 @@ class Dispatcher:
                 self._slow.update(chunk.runs[len(arrivals) :][:1])
             for arrival in arrivals:
                 self._time(arrival.run.instance, arrival.result.wall_seconds)
-                yield arrival
+                yield arrival, ""
 
     def _time(self, instance: str, seconds: float) -> None:
         runs, spent = self._spent.get(instance, (0, 0.0))

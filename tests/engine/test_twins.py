@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from cluster_tune.engine.guard.gate import Errand, Errands, Gate
+from cluster_tune.engine.guard.gate import Flight, Gate
 from cluster_tune.engine.simulation import simulate
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Budget, Command, Instance, Job, Target
@@ -16,18 +16,13 @@ RUN = Run((1,), "a", 7)
 
 @pytest.fixture
 def gate():
-    gate = Gate(SimulatedExecutor(lambda run: Result(1, "ok", 10), 4), None, lambda *_: None)
-    gate.keeps_twins_apart = True
-    return gate
+    return Gate(SimulatedExecutor(lambda run: Result(1, "ok", 10), 4), None, twins_apart=True)
 
 
 def test_another_cap_and_a_control_wait_their_turn(gate):
-    def check():
-        yield Errands([Errand(RUN), Errand(RUN)], "a test")
-
     gate.needed = [RUN, capped := RUN._replace(cap=3)]
     assert gate.submit([RUN]) and not gate.submit([capped]) and gate.submit([RUN._replace(seed=8)])
-    gate.start(check())
+    gate.start(gate.make([Flight([RUN], gate.nodes["sim"], "a test") for _ in range(2)]))
     for _ in range(3):
         gate.tend()
         assert sum(flight.runs == [RUN] for flight in gate.flights.values()) == 1

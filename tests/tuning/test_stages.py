@@ -269,9 +269,8 @@ def test_without_one_answer_a_withdrawal_leaves_the_later_runs_charged(tmp_path)
 
     job = make_job(tuner="model", budget=120, reproducible=False)
     before = tune(tmp_path, job, with_an_outage, pause_at=100, slots=1)
-    withdrawn = before.results.read("withdrawn").to_pylist()
-    first = min(row["run_id"] for row in withdrawn)
-    assert any(row["params_x"] < 8 for row in withdrawn)  # real crashes, kept long before
+    assert before.results.manifest.stages["model"][0][-1].start.why == "retry"  # some were used
+    assert all((row["status"] == "crashed") == (row["params_x"] < 8) for row in before.rows)
     after = tune(tmp_path, job, with_an_outage, slots=1)
     assert after.rows[: len(before.rows)] == before.rows and "afresh" not in after.said
-    assert len(after.results.unused) <= 2 and first < 40 and len(after.rows) >= 119
+    assert len(after.results.unused) <= 2 and len(after.rows) >= 119

@@ -1,17 +1,16 @@
 """The gate through which every run reaches a node: the tasks' chunks, and the checks' errands.
 
-A check is a generator. It yields the runs that it wants made, and is sent their results, so it
-reads as sequential code while the tuning goes on around it.
+A check is a generator that yields whenever it must wait. So it reads as sequential code, while the
+tuning goes on around it.
 """
 
 import math
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import filterfalse
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
-from cluster_tune.engine.guard.scales import Scale
+from cluster_tune.engine.guard.scales import Pair, Scale
 from cluster_tune.execution.executor import Done, Lost, Workers
 from cluster_tune.execution.losses import Losses
 from cluster_tune.runs import Result, Run
@@ -26,16 +25,14 @@ class Node:
     name: str
     slots: int = 0  # none while it has no worker
     busy: int = 0
-    state: Literal["healthy", "in doubt", "away"] = "healthy"
-    alien: bool = False  # it is away since it has another target, so none of its results is of use
-    scale: Scale | None = None  # None until its first controls have been made
-    reserved: str | None = None  # the purpose of the only errands that it may start
     joined: float = 0.0  # when its present worker came
-    proven: bool = False  # that worker has finished a run
-    worked: int = -1  # the ticket of its latest run that worked
+    state: Literal["healthy", "in doubt", "away"] = "healthy"
+    symptom: Result | None = None  # what it gave in place of true results, when it last went away
+    alien: bool = False  # it is away since it has another target, so none of its results is of use
+    worked: int = -1  # the ticket of the latest run that has worked on its present worker
     back: int = -1  # the last ticket from before it came back
-    sent: int = 0  # the tasks' runs so far
-    recent: dict[int, "Arrival"] = field(default_factory=dict)  # their results, by `serial`
+    pairs: list[Pair] = field(default_factory=list)  # the controls that measure its speed
+    scale: Scale | None = None  # None until the first of those have been made
 
     @property
     def free(self) -> int:
@@ -52,26 +49,23 @@ class Arrival(NamedTuple):
     run: Run
     result: Result
     node: Node
-    serial: int | None = None  # its place among the tasks' runs on that node
     sent: int = 0  # its ticket
     ended: int = 0  # the newest ticket when it ended
     cap: float | None = None  # as the node was given it
 
 
-class Errand(NamedTuple):
-    """A run that a check wants made."""
+@dataclass(eq=False)
+class Flight:
+    """A chunk of the tasks' runs, or an errand: one run that a check wants made for a `purpose`."""
 
-    run: Run
-    node: Node | None = None  # None takes any open node
+    runs: Sequence[Run]
+    node: Node
+    purpose: str = ""
     limit: float = math.inf  # seconds after which it is stopped, and counts as a time-out
-
-
-class Errands(NamedTuple):
-    """Errands to make side by side. An errand that is lost, as with its node, gives None."""
-
-    errands: Sequence[Errand]
-    purpose: str
-    controls: bool = True  # whether to log them as such
+    given: Sequence[Run] = ()  # its runs in the node's own terms, once it is sent
+    since: float = 0.0
+    stopped: bool = False
+    arrivals: list[Arrival] | None = None  # once it is over: those of its first runs
 
 
 class Until(NamedTuple):
@@ -81,32 +75,7 @@ class Until(NamedTuple):
     deadline: float = math.inf
 
 
-Check: TypeAlias = Generator[Errands | Until, list[Arrival | None], T]
-
-
-@dataclass(eq=False)
-class _Waiter:
-    """A check, and what it waits for."""
-
-    check: Check[object]
-    wait: Errands | Until = field(default_factory=lambda: Until(deadline=-math.inf))
-    results: list[Arrival | None] = field(default_factory=list)
-    left: int = 0  # errands; -1 once the check has ended
-
-
-@dataclass
-class Flight:
-    """A chunk that is under way. That of an errand knows where its result goes."""
-
-    runs: Sequence[Run]
-    given: Sequence[Run]  # the same, in the node's own terms
-    node: Node
-    serial: int
-    since: float
-    errand: tuple[_Waiter, int] | None = None
-    deadline: float = math.inf
-    control: bool = False
-    stopped: bool = False
+Check: TypeAlias = Generator[Until, None, T]
 
 
 class Gate:
@@ -116,26 +85,17 @@ class Gate:
     all go to one node.
     """
 
-    def __init__(
-        self, workers: Workers, losses: Losses | None, report: Callable[[Arrival, str], None]
-    ) -> None:
-        """`report` hears of each control's result, and its purpose."""
-        self.workers, self._losses, self._report = workers, losses, report
+    def __init__(self, workers: Workers, losses: Losses | None, twins_apart: bool) -> None:
+        self.workers, self._losses, self._twins_apart = workers, losses, twins_apart
         self.nodes: dict[str, Node] = {}  # every one that has been seen
         self.needed: Collection[Run] = ()  # other runs are guesses, and give way to errands
         self.flights: dict[int, Flight] = {}  # by ticket, oldest first
-        self.ticket, self._tickets = 0, count(1)
-        self._waiters: list[_Waiter] = []
-        self._unsent: list[tuple[_Waiter, int]] = []
-        self._errands: dict[int, Flight] = {}
+        self.ticket, self.slots = 0, 0
+        self._checks: dict[Check[object], Until] = {}
+        self._unsent: list[Flight] = []
         self._homes: dict[tuple[str, int, int], Node] = {}  # of each group of rivals
-        self._exclusive: str | None = None  # the purpose for which every node is reserved
-        self.keeps_twins_apart = False
+        self._emptied: dict[Node | None, str] = {}  # for which purpose; None stands for all nodes
         self._follow_nodes(())
-
-    @property
-    def slots(self) -> int:
-        return self.workers.slots
 
     @property
     def now(self) -> float:
@@ -146,223 +106,150 @@ class Gate:
         return [node for node in self.nodes.values() if node.is_open]
 
     @property
+    def usable(self) -> list[Node]:
+        """The nodes that take the tasks' runs."""
+        return [node for node in self.open_nodes if not self._emptied_for(node)]
+
+    @property
     def vacant(self) -> int:
-        """How many slots can take the tasks' runs now."""
-        return sum(node.free for node in self._usable(None))
+        return sum(node.free for node in self.usable)
 
-    def node(self, name: str) -> Node:
-        return self.nodes.get(name) or self.nodes.setdefault(name, Node(name))
+    def _emptied_for(self, node: Node) -> str | None:
+        return self._emptied.get(node) or self._emptied.get(None)
 
-    def _usable(self, purpose: str | None) -> list[Node]:
-        if purpose and purpose == self._exclusive:  # one that is away could not come back
-            return [node for node in self.nodes.values() if node.slots]
-        return [node for node in self.open_nodes if self._admits(node, purpose)]
-
-    def _admits(self, node: Node, purpose: str | None) -> bool:
-        return node.reserved in (None, purpose) and self._exclusive in (None, purpose)
-
-    def _freest(self, purpose: str | None) -> Node | None:
-        return max(self._usable(purpose), key=lambda node: node.free / node.slots, default=None)
+    def is_guess(self, flight: Flight) -> bool:
+        return not (flight.purpose or any(run in self.needed for run in flight.runs))
 
     def home(self, run: Run) -> Node | None:
         """The node that a run must wait for, since its rivals were sent there."""
         home = self._homes.get((run.instance, run.seed, run.repeat)) if run.repeat > 0 else None
-        return home if home and home.is_open and not home.reserved else None
+        return home if home and home.is_open and not self._emptied_for(home) else None
 
     def submit(self, runs: Sequence[Run]) -> bool:
         """Send a chunk of the tasks' runs. False if there is no slot for it."""
-        first = runs[0]
-        node = self.home(first) or self._freest(None)
-        if not (node and node.free) or self._meets_twin(runs):
-            return False
-        if first.repeat > 0:
-            self._homes[first.instance, first.seed, first.repeat] = node
-        given = [node.scale.on_node(run) for run in runs] if node.scale else runs
+        first, usable = runs[0], self.usable
+        node = self.home(first) or max(usable, key=lambda n: n.free / n.slots, default=None)
         bound = first.repeat > 0 or any(run.cap or run.stop for run in runs)
-        others = () if bound else [other.name for other in self._usable(None)]
-        self._send(Flight(runs, given, node, node.sent, self.now), others)
-        node.sent += len(runs)
+        if node and first.repeat > 0:
+            self._homes[first.instance, first.seed, first.repeat] = node
+        return bool(node and self._send(Flight(runs, node), () if bound else usable))
+
+    def _send(self, flight: Flight, others: Sequence[Node] = ()) -> bool:
+        node, runs = flight.node, flight.runs
+        if not node.free or (self._twins_apart and self._meets_twin(flight)):
+            return False
+        flight.given = [node.scale.on_node(run) for run in runs] if node.scale else runs
+        self.ticket += 1
+        node.busy += 1
+        self.flights[self.ticket], flight.since = flight, self.now
+        if self._losses:
+            own = runs if flight.limit == math.inf else ()  # a control is never suspected
+            self._losses.began(self.ticket, own, self.now, bool(self._emptied_for(node)))
+        self.workers.submit(self.ticket, flight.given, node.name, [each.name for each in others])
         return True
 
-    def _meets_twin(self, runs: Sequence[Run], errand_on: Node | None = None) -> bool:
+    def _meets_twin(self, new: Flight) -> bool:
         """Whether a run must wait for one of the same calibration, instance and seed.
 
         No wrapper's own tool makes two such runs at once, so they may share its files. A guess
         gives way. Only errands that compare nodes go together, or a large cluster would crawl.
         """
-        wanted, met = {run[:3] for run in runs if self.keeps_twins_apart}, False
-        for ticket, flight in self.flights.items() if wanted else ():
-            compared = flight.errand and errand_on not in (None, flight.node)
+        wanted, met = {run[:3] for run in new.runs}, False
+        for ticket, flight in self.flights.items():
+            compared = flight.purpose and new.purpose and flight.node is not new.node
             if not compared and any(run[:3] in wanted for run in flight.runs):
                 met = True
-                urgent = errand_on or any(run in self.needed for run in runs)
-                if urgent and not (flight.errand or any(run in self.needed for run in flight.runs)):
+                if self.is_guess(flight) and not self.is_guess(new):
                     self.cancel(ticket)
         return met
-
-    def _send(self, flight: Flight, others: Collection[str] = ()) -> None:
-        self.ticket = next(self._tickets)
-        self.flights[self.ticket] = flight
-        flight.node.busy += 1
-        if self._losses:
-            self._losses.began(self.ticket, () if flight.control else flight.runs, self.now)
-        self.workers.submit(self.ticket, flight.given, flight.node.name, others)
 
     def cancel(self, ticket: int) -> None:
         if not self.flights[ticket].stopped:
             self.flights[ticket].stopped = True
             self.workers.cancel(ticket)
 
-    def wait(self, timeout: float) -> list[tuple[Flight, list[Arrival]]]:
-        """The tasks' chunks that are done, each with the results of its first runs."""
-        waits = [w.wait.deadline for w in self._waiters if isinstance(w.wait, Until)]
-        waits += [flight.deadline for flight in self._errands.values() if not flight.stopped]
-        if self._losses:
-            self._losses.lives(self.now)
-        news = self.workers.wait(min(timeout, max(min(waits, default=math.inf) - self.now, 1e-3)))
+    def wait(self, timeout: float) -> list[Flight]:
+        """The chunks and errands that are over."""
+        deadline = min((until.deadline for until in self._checks.values()), default=math.inf)
+        news = self.workers.wait(min(timeout, max(deadline - self.now, 1e-3)))
         self._follow_nodes(news)
-        done = []
         for ticket, results, _ in news:
-            flight = self.flights.pop(ticket)
-            flight.node.busy -= 1
-            arrivals = [self._arrival(ticket, flight, i, r) for i, r in enumerate(results)]
-            if flight.errand:
-                self._finish(ticket, flight, *flight.errand, arrivals)
-            else:
-                done.append((flight, arrivals))
-        return done
-
-    def _arrival(self, ticket: int, flight: Flight, i: int, result: Result) -> Arrival:
-        node = self.nodes.get(node_of(result), flight.node)  # a shared scheduler may have moved it
-        serial = flight.serial + i if node is flight.node and not flight.errand else None
-        node.proven = True
-        if result.status in ("ok", "partial"):
-            node.worked = max(node.worked, ticket)
-        return Arrival(
-            flight.runs[i], result, node, serial, ticket, self.ticket, flight.given[i].cap
-        )
+            flight = self.flights[ticket]
+            flight.node.busy, flight.arrivals = flight.node.busy - 1, []
+            if not results and (took := self.now - flight.since) >= flight.limit:
+                results = [Result(None, "timeout", took, stderr=f"no end after {took:.0f} s")]
+            for run, given, result in zip(flight.runs, flight.given, results, strict=False):
+                node = self.nodes.get(node_of(result), flight.node)  # a scheduler may have moved it
+                if result.status in ("ok", "partial"):
+                    node.worked = max(node.worked, ticket)
+                flight.arrivals.append(Arrival(run, result, node, ticket, self.ticket, given.cap))
+        return [self.flights.pop(done.ticket) for done in news]
 
     def _follow_nodes(self, news: Sequence[Done]) -> None:
-        """Count the deaths of workers, and take note of those that have come or gone."""
-        lost: dict[Node, dict[str, float]] = {}  # the age of each run that a node took with it
-        for done in news:
-            ages = (
-                self._losses.ended(done.ticket, len(done.results), self.now) if self._losses else {}
-            )
-            if isinstance(done, Lost):
-                node = self.nodes.get(done.node, self.flights[done.ticket].node)
-                lost.setdefault(node, {}).update(ages)
-        for node, ages in lost.items() if self._losses else ():
-            assert self._losses
-            self._losses.died(ages, "" if node.proven or len(self.nodes) == 1 else node.name)
-        present = self.workers.nodes
-        for name in present:
-            self.node(name)
+        """Take note of the workers that have come, gone or died."""
+        lost = {d.node or self.flights[d.ticket].node.name for d in news if isinstance(d, Lost)}
+        if self._losses:
+            self._losses.ended(news, self.now)
+        present, self.slots = self.workers.nodes, self.workers.slots
+        self.nodes.update({name: Node(name) for name in present if name not in self.nodes})
         for node in self.nodes.values():
-            if node in lost or not node.slots:
-                node.joined, node.proven = self.now, False
+            if node.name in lost or not node.slots:
+                node.joined, node.worked = self.now, -1
             node.slots = present.get(node.name, 0)
 
-    def start(self, check: Check[object], at_once: bool = False) -> None:
-        """Begin a check at the next `tend`, or take it `at_once` up to its first wait."""
-        self._waiters.append(waiter := _Waiter(check))
-        if at_once:
-            self._resume(waiter)
+    def start(self, check: Check[object]) -> None:
+        """Take a check, new or not, as far as it can go now."""
+        self._checks.pop(check, None)
+        if until := next(filterfalse(self._is_over, check), None):
+            self._checks[check] = until
+
+    def _is_over(self, until: Until) -> object:
+        return self.now >= until.deadline or until.condition()
 
     def tend(self) -> None:
-        """Let each check go as far as it can, and give free slots to errands."""
-        for waiter in self._waiters:  # which may grow
-            self._resume(waiter)
-        self._waiters = [waiter for waiter in self._waiters if waiter.left >= 0]
-        for ticket, flight in self._errands.items():
-            if self.now >= flight.deadline:
+        """Give free slots to errands, and let each check go as far as it can."""
+        for ticket, flight in self.flights.items() if self._checks else ():
+            if self.now >= flight.since + flight.limit:
                 self.cancel(ticket)
-        self._unsent = [errand for errand in self._unsent if not self._send_errand(*errand)]
-
-    def _resume(self, waiter: _Waiter) -> None:
-        while not waiter.left:
-            wait = waiter.wait
-            if isinstance(wait, Until) and self.now < wait.deadline and not wait.condition():
+        while True:
+            self._unsent = [errand for errand in self._unsent if not self._send_errand(errand)]
+            ready = (check for check, until in self._checks.items() if self._is_over(until))
+            if (check := next(ready, None)) is None:
                 return
-            try:
-                errands = isinstance(wait, Errands)
-                wait = waiter.check.send(waiter.results) if errands else next(waiter.check)
-            except StopIteration:
-                waiter.left = -1
-                return
-            waiter.wait, waiter.left = wait, len(wait.errands) if isinstance(wait, Errands) else 0
-            waiter.results = [None] * waiter.left
-            self._unsent += [(waiter, i) for i in range(waiter.left)]
+            self.start(check)
 
-    def _send_errand(self, waiter: _Waiter, i: int) -> bool:
-        assert isinstance(waiter.wait, Errands)
-        (run, wanted, limit), purpose = waiter.wait.errands[i], waiter.wait.purpose
-        node = wanted or self._freest(purpose)
-        if wanted and not wanted.slots:
-            waiter.left -= 1
+    def make(self, errands: Sequence[Flight]) -> Check[list[Arrival | None]]:
+        """Make errands side by side. One that is lost, as with its node, gives None."""
+        self._unsent += errands
+        yield Until(lambda: all(errand.arrivals is not None for errand in errands))
+        return [errand.arrivals[0] if errand.arrivals else None for errand in errands]
+
+    def _send_errand(self, errand: Flight) -> bool:
+        if not errand.node.slots:
+            errand.arrivals = []
             return True
-        if not (node and self._admits(node, purpose)):
+        if self._emptied_for(errand.node) not in (None, errand.purpose):
             return False
-        if self._meets_twin([run], node):
-            return False
-        if not node.free:
-            self._stop_a_guess(wanted)
-            return False
-        given = node.scale.on_node(run) if node.scale else run
-        flight = Flight([run], [given], node, 0, self.now, (waiter, i), self.now + limit)
-        flight.control = waiter.wait.controls
-        self._send(flight)
-        self._errands[self.ticket] = flight
-        return True
-
-    def _stop_a_guess(self, node: Node | None) -> None:
-        there = {t: flight for t, flight in self.flights.items() if node in (None, flight.node)}
-        if not any(flight.stopped or flight.errand for flight in there.values()):
-            for ticket in reversed(there):
-                if not any(run in self.needed for run in there[ticket].runs):
-                    return self.cancel(ticket)
-
-    def _finish(
-        self, ticket: int, flight: Flight, waiter: _Waiter, i: int, arrivals: list[Arrival]
-    ) -> None:
-        assert isinstance(waiter.wait, Errands)
-        del self._errands[ticket]
-        if not arrivals and self.now >= flight.deadline:
-            took = self.now - flight.since
-            result = Result(None, "timeout", took, stderr=f"it had not ended after {took:.0f} s")
-            arrivals = [self._arrival(ticket, flight, 0, result)]
-        for arrival in arrivals:
-            waiter.results[i] = arrival
-            if flight.control:
-                self._report(arrival, waiter.wait.purpose)
-        waiter.left -= 1
-
-    def can_reserve(self, node: Node | None) -> bool:
-        nodes = [node] if node else self.nodes.values()
-        return not (self._exclusive or any(each.reserved for each in nodes))
-
-    @contextmanager
-    def reserving(self, node: Node | None, purpose: str) -> Iterator[None]:
-        """Start nothing but errands of one purpose, on a node or else on all."""
-        owner, name = (node, "reserved") if node else (self, "_exclusive")
-        setattr(owner, name, purpose)
-        yield
-        setattr(owner, name, None)
-
-    def drain(self, node: Node | None, patience: float) -> Check[None]:
-        """Wait until a reserved node is empty. Guesses are stopped, and at last all runs."""
-
-        def there() -> list[int]:
-            return [t for t, flight in self.flights.items() if node in (None, flight.node)]
-
-        for ticket in there():
-            flight = self.flights[ticket]
-            if not (flight.errand or any(run in self.needed for run in flight.runs)):
+        there = self._flights_on(errand.node)
+        if not (errand.node.free or any(each.stopped or each.purpose for each in there.values())):
+            for ticket in [t for t, flight in there.items() if self.is_guess(flight)][-1:]:
                 self.cancel(ticket)
-        yield Until(lambda: not there(), self.now + patience)
-        for ticket in there():
-            self.cancel(ticket)
-        yield Until(lambda: not there())
+        return self._send(errand)
+
+    def _flights_on(self, node: Node | None) -> dict[int, Flight]:
+        return {t: flight for t, flight in self.flights.items() if node in (None, flight.node)}
+
+    def alone(self, node: Node | None, purpose: str, wait: float, check: Check[T]) -> Check[None]:
+        """Empty a node, or else all, for a check. Guesses are stopped, and after a `wait` all."""
+        yield Until(lambda: not (self._emptied_for(node) if node else self._emptied))
+        self._emptied[node] = purpose
+        for deadline in (self.now + wait, math.inf):
+            for ticket, flight in self._flights_on(node).items():
+                if deadline == math.inf or self.is_guess(flight):
+                    self.cancel(ticket)
+            yield Until(lambda: not self._flights_on(node), deadline)
+        yield from check
+        del self._emptied[node]
 
 
 def node_of(result: Result) -> str:

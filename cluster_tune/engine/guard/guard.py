@@ -5,14 +5,16 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from cluster_tune.engine.dispatch import Dispatcher
 from cluster_tune.engine.guard.disturbance import Disturbance
-from cluster_tune.engine.guard.gate import Arrival, Check, Gate, Until, node_of
+from cluster_tune.engine.guard.gate import Arrival, Check, Gate, Node, Until, node_of
 from cluster_tune.engine.guard.health import Health
 from cluster_tune.engine.guard.killers import Killers
+from cluster_tune.engine.guard.outages import Outages
 from cluster_tune.engine.guard.record import Record
-from cluster_tune.engine.guard.repeats import FEW, SEVERAL, Anchor, given_cost
+from cluster_tune.engine.guard.repeats import FAR, FEW, SEVERAL
 from cluster_tune.engine.guard.sameness import Sameness
 from cluster_tune.engine.guard.session import BRIEF, SHARE, Session
-from cluster_tune.engine.guard.symptoms import ConstantCost, SlowRuns
+from cluster_tune.engine.guard.speeds import Speeds
+from cluster_tune.engine.guard.symptoms import Symptoms
 from cluster_tune.execution.executor import Workers
 from cluster_tune.execution.losses import Losses
 from cluster_tune.job import Job
@@ -38,30 +40,22 @@ class Guard:
         enabled: bool = True,
     ) -> None:
         """If not `enabled`, no control is made, and every result passes."""
-        self._changed, self._enabled = changed, enabled
-        self._gate = gate = Gate(workers, losses, self._control_ended)
-        gate.keeps_twins_apart = job.target.program.is_wrapper
-        self.dispatcher, self.record = Dispatcher(gate), Record(job)
-        self.session = session = Session(job, log, gate, self.record, say, withdraw, gate.now)
-        session.recall()
-        session.allowance = min(SHARE * self.record.seconds, SEVERAL * self.record.usual)
-        self._disturbance = Disturbance(session)
-        self._health = Health(session, lambda sound: self._sameness.admit(sound))
-        self._sameness: Sameness = Sameness(session, self._health, self._disturbance)
+        self._changed, self._enabled, self._timed = changed, enabled, job.target.timed
+        self._gate = gate = Gate(workers, losses, twins_apart=job.target.program.is_wrapper)
+        self.dispatcher, self._record = Dispatcher(gate), Record(job, log.results)
+        self.session = session = Session(job, log, gate, self._record, say, withdraw, gate.now)
+        session.allowance = min(SHARE * self._record.seconds, SEVERAL * self._record.usual)
+        outages, self._disturbance = Outages(session), Disturbance(session)
+        self._sameness = Sameness(session, outages, self._disturbance)
+        self._speeds, self._symptoms = Speeds(session, outages, self._sameness), Symptoms(session)
+        self._health = Health(session, outages, self._speeds.admit)
+        self._admit = self._health.admit if enabled else session.let_pass
         self._killers = losses and Killers(session, losses, self._admit)
-        self._constant, self._slow_runs = ConstantCost(session), SlowRuns(session)
         self._next_round = self._next_look = 0.0
-        self._in_round = False
-        self._checked = 0  # the results of this session before the last routine control
-        self._closed_at = -1  # and before the last checks at the end
-        earlier = [
-            Arrival(run, result, gate.node(node_of(result)))
-            for run, result in log.held.items()
-            if run.instance in job.instances
-        ]
-        if earlier and enabled:
-            session.held.update((arrival.run, arrival) for arrival in earlier)
-            session.start(self._take_up(earlier))
+        self._checked, self._closed_at = 0, -1  # results before the last control, and the last end
+        if enabled:
+            session.start(self._take_up())
+            gate.start(outages.try_the_set_up(self._admit))
 
     def holds(self, run: Run) -> bool:
         """Whether a run must not be sent now: it has a result in doubt, or must wait."""
@@ -72,105 +66,96 @@ class Guard:
 
     def tend(self, needed: Collection[Run]) -> None:
         """Let the checks go on, and give them their slots."""
-        session, gate = self.session, self._gate
+        gate = self._gate
         gate.needed = needed
-        if self._enabled and self.record.anchors and needed:
-            is_test = next(iter(needed)).repeat > 0 and session.job.target.timed
-            for node in () if is_test else gate.open_nodes:
+        if self._enabled and needed:
+            is_test = next(iter(needed)).repeat > 0 and self._timed
+            for node in gate.open_nodes if self._record.anchors and not is_test else ():
                 if node.scale is None:
-                    self._sameness.meet(node)
-        if self._enabled and gate.now >= self._next_round:
-            self._next_round = gate.now + BRIEF / 2
-            self._slow_runs.look()
-            self._constant.tell()
-            if not self._in_round and len(session.kept) != self._closed_at:
-                self._in_round = True
-                session.start(self._round(closing=False))
+                    self._speeds.meet(node)
+            self._symptoms.tell_slow_run()
+            if gate.now >= self._next_round:
+                self.session.start(self._round(closing=False))
         gate.tend()
 
     def collect(self, timeout: float) -> list[tuple[Run, Result]]:
         """Wait for results, and give those that may be kept now."""
+        session = self.session
         self._gate.tend()
-        soon = min(timeout, BRIEF * SHARE) if self.session.passed else timeout
-        for arrival in self.dispatcher.collect(soon):
-            self._admit(arrival)
+        soon = min(timeout, BRIEF * SHARE) if session.passed else timeout
+        for arrival, purpose in self.dispatcher.collect(soon):
+            if purpose:
+                session.log.control(arrival.run, arrival.result, purpose)
+                unprompted = purpose in ("a change", "a doubt", "a node's speed")
+                session.allowance -= arrival.result.wall_seconds * unprompted
+            else:
+                session.allowance += SHARE * arrival.result.wall_seconds
+                self._admit(arrival)
         self._gate.tend()
-        return self.flush(when_due=bool(self._gate.flights))
+        return self.flush() if time.monotonic() >= self._next_look or not self._gate.flights else []
 
-    def flush(self, when_due: bool = False) -> list[tuple[Run, Result]]:
+    def flush(self) -> list[tuple[Run, Result]]:
         """The results that have passed, if the target's files are still what they were."""
-        session, began = self.session, time.monotonic()
+        session, began, cpu = self.session, time.monotonic(), time.thread_time()
         if self._changed and session.passed:
-            if when_due and began < self._next_look:
-                return []
-            cpu = time.thread_time()
             if change := self._changed({run.instance for run in session.passed}):
                 self._sameness.stop(f"{change}.")
             took = min(time.monotonic() - began, FEW * (time.thread_time() - cpu) + BRIEF * SHARE)
             self._next_look = began + min(BRIEF / 2, took / (2 * SHARE))
         passed, session.passed = session.passed.values(), {}
-        session.kept += passed
         return [(arrival.run, arrival.result) for arrival in passed]
 
     def finish(self) -> bool:
         """Make the last checks, when no run is needed any more. True once they are over."""
         session = self.session
-        self._gate.needed = ()
-        self._gate.tend()
-        if self._enabled and not session.checks and self._closed_at != len(session.kept):
-            self._closed_at = len(session.kept)
+        self.tend(())
+        if self._enabled and not session.checks and self._closed_at != len(session.counting):
+            self._closed_at, session.slow_run = len(session.counting), None
             session.start(self._round(closing=True))
             self._gate.tend()
         return not session.checks
 
-    def _admit(self, arrival: Arrival) -> None:
-        if not self._enabled:
-            return self.session.let_pass(arrival)
-        self.session.allowance += SHARE * arrival.result.wall_seconds
-        self._disturbance.watch(arrival)
-        self._health.admit(arrival)
-
-    def _control_ended(self, control: Arrival, purpose: str) -> None:
-        self.session.log.control(control.run, control.result, purpose)
-        self.dispatcher.busy_seconds += control.result.wall_seconds
-        if purpose not in ("a failure", "an outage", "the set-up"):
-            self.session.allowance -= control.result.wall_seconds
-
     def _round(self, closing: bool) -> Check[None]:
         """The checks that nothing has prompted, as far as the allowance pays for them."""
-        session, record = self.session, self.record
-        if closing:
-            self._constant.tell(closing)
-            self._health.outages.name_the_absent()
-            session.slow_run = None
-        yield from self._health.look_back() if closing else self._health.audit()
-        yield from self._sameness.ask_again(closing)
-        news = abs(len(session.kept) - self._checked)
-        if closing:
-            due = news > FEW and record.usual <= max(BRIEF, 2 * SHARE * session.elapsed)
-        else:
-            due = news > 0 and session.allowance >= record.usual / 2
-        if due and record.anchors and self._gate.open_nodes:
-            self._checked = len(session.kept)
-            yield from self._sameness.routine()
+        session, gate, record = self.session, self._gate, self._record
+        self._next_round, news = float("inf"), abs(len(session.counting) - self._checked)
+        self._symptoms.tell_constant_cost(closing)
+        for node in gate.nodes.values():
+            self._health.examine(node, closing)
+        size = int(session.allowance >= record.usual / 2)
+        if closing:  # idle slots cost nothing, but time does
+            spare = max(BRIEF, 2 * SHARE * (gate.now - session.began))
+            room = gate.slots * int(spare / (record.usual or BRIEF))
+            size = min(SEVERAL, room, len(session.counting) // (SEVERAL * FAR) + 1)
+            size = size or bool(self._sameness.undecided)
+        yield from self._sameness.look_at_ties(closing)
+        if size and news > FEW * closing and record.anchors and gate.usable and not self._timed:
+            self._checked = len(session.counting)
+            yield from self._sameness.routine(record.rng.choice(gate.usable), size)
         yield from self._disturbance.due(closing)
-        self._in_round = False
+        self._next_round = gate.now + BRIEF / 2
 
-    def _take_up(self, earlier: Sequence[Arrival]) -> Check[None]:
+    def _take_up(self) -> Check[None]:
         """Admit the results that were held when the last session ended.
 
         The target may have been changed before they were made, and restored since.
         """
-        session, timed = self.session, self.session.job.target.timed
-        yield Until(lambda: self._gate.open_nodes)
-        worked = [Anchor(a.run, a.result) for a in earlier if given_cost(a.result) is not None]
-        anchors = [self.record.quick(worked)] if worked and not timed else []
-        rows = yield from self._sameness.rows(self._gate.open_nodes[0], anchors)
-        sound = len(rows) == len(anchors) and all(row.verdict != "odd" for row in rows)
+        session, gate = self.session, self._gate
+        stored = (
+            each for each in session.log.held.items() if each[0].instance in session.job.instances
+        )
+        earlier = [Arrival(run, result, Node(node_of(result))) for run, result in stored]
+        session.held.update((arrival.run, arrival) for arrival in earlier)
+        yield Until(lambda: gate.open_nodes or not earlier)
+        sample = [a for a in earlier if a.result.status in ("ok", "partial") and not self._timed][
+            -1:
+        ]
+        trials = yield from session.test(zip(sample, gate.open_nodes, strict=False), "a change")
+        sound = sum(trial.verdict != "odd" for trial in trials) == len(sample)
         for arrival in filter(session.is_held, earlier):
+            node = gate.nodes.get(arrival.node.name, arrival.node)
             # A node that has gone can no longer be tested, nor its speed measured.
-            testable = arrival.node.slots or not (timed or arrival.result.failed)
-            if sound and testable:
-                self._health.admit(arrival)
+            if sound and (node.slots or not (self._timed or arrival.result.failed)):
+                self._admit(arrival._replace(node=node))
             else:
-                session.discard([arrival], "the control runs did not clear it")
+                session.reject(arrival, "the control runs did not clear it")

@@ -2,21 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-from cluster_tune.engine.guard.repeats import (
-    FAR,
-    FEW,
-    SEVERAL,
-    Anchor,
-    broke,
-    crashed,
-    given_cost,
-    slept,
-    stopped,
-    take_equal_time,
-)
+from cluster_tune.engine.guard import repeats
+from cluster_tune.engine.guard.repeats import FAR, FEW, SEVERAL, Anchor, Trial, given_cost, stopped
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Random
@@ -27,28 +17,31 @@ _MEASURABLE = 0.02  # seconds below which a run's time is mostly that of startin
 class Record:
     """The results that have been kept, in this session and before it."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, results: Mapping[Run, Result]) -> None:
         self.job, self.rng = job, Random(job.seed, "controls")
         self.stopped: Anchor | None = None  # a run that timed out or was capped
         self.answered = False  # whether any run has done something other than crash
-        self.forget()
+        self.recall(results)
 
-    def forget(self) -> None:
+    def recall(self, results: Mapping[Run, Result]) -> None:
+        """Begin anew, with these results."""
         self.anchors: list[Anchor] = []  # oldest first
         self.by_instance: dict[str, list[Anchor]] = defaultdict(list)
-        self.results = self.failures = 0  # here, capped runs are among the failures
-        self.ties = 0  # results with a cost that another calibration had first
-        self.costs: dict[float, Calibration] = {}
+        self.by_cost: dict[float, list[Anchor]] = defaultdict(list)
+        self.tied: list[Anchor] = []  # the largest of those groups
+        self.results = self.failures = 0
         self.seconds = self.longest = 0.0  # of wall time
         self._shortest, self._cpu_seconds = math.inf, 0.0
         self._lowest, self._highest = math.inf, -math.inf
         self._unreliable: set[Calibration] = set()  # those that have failed
+        for run, result in results.items():
+            self.add(run, result)
 
     def add(self, run: Run, result: Result) -> None:
         wall, cost, present = result.wall_seconds, given_cost(result), self.job.instances
         self.results += 1
-        self.answered |= not crashed(result)
-        self.failures += broke(result) or stopped(result)
+        self.answered |= not repeats.crashed(result)
+        self.failures += result.failed
         self.seconds += wall
         self._cpu_seconds += result.cpu_seconds or 0
         self.longest = max(self.longest, wall)
@@ -58,12 +51,13 @@ class Record:
             self._unreliable.add(run.calibration)
         if cost is None:
             return
-        self.ties += self.costs.setdefault(cost, run.calibration) != run.calibration
         self._lowest, self._highest = min(self._lowest, cost), max(self._highest, cost)
         # Where a `Stop` ends a run may depend on the clock, so such a run is no anchor.
         if run.instance in present and (result.status == "ok" or not run.stop):
             self.anchors.append(anchor := Anchor(run, result))
             self.by_instance[run.instance].append(anchor)
+            self.by_cost[cost].append(anchor)
+            self.tied = max(self.tied, self.by_cost[cost], key=len)
             self._shortest = min(self._shortest, wall)
 
     @property
@@ -83,12 +77,8 @@ class Record:
         """
 
         def rank(anchor: Anchor) -> tuple[bool, bool, float]:
-            own = anchor.run.calibration
-            return (
-                own in self._unreliable,
-                own == self.job.space.default,
-                anchor.result.wall_seconds,
-            )
+            own, seconds = anchor.run.calibration, anchor.result.wall_seconds
+            return own in self._unreliable, own == self.job.space.default, seconds
 
         return min((self.rng.choice(among or self.anchors) for _ in range(SEVERAL)), key=rank)
 
@@ -99,20 +89,21 @@ class Record:
         sure = (anchor for anchor in latest if anchor.run.calibration not in self._unreliable)
         return [anchor for anchor in sure if anchor.result.wall_seconds <= most]
 
-    def may_be_time_limited(self, anchors: Sequence[Anchor]) -> bool:
+    def may_be_time_limited(self, anchors: Sequence[Anchor | Trial]) -> bool:
         """Whether a clock may have stopped some runs, by the times of others on their instances.
 
         Then most of those take as long, or hardly any takes longer.
         """
         pairs = [
             (own, other)
-            for run, own in anchors
+            for run, own, *_ in anchors
             for fellow, other in self.by_instance.get(run.instance, [])[: 2 * SEVERAL]
             if fellow != run and fellow.fidelity == run.fidelity
         ]
-        pairs = pairs or list(combinations((anchor.result for anchor in anchors), 2))
-        unequal = [b.wall_seconds > a.wall_seconds for a, b in pairs if not take_equal_time(a, b)]
-        return FEW * len(unequal) <= len(pairs) or FAR * sum(unequal) < len(pairs) > FAR
+        pairs = pairs or list(combinations((anchor[1] for anchor in anchors), 2))
+        unequal = [pair for pair in pairs if not repeats.take_equal_time(*pair)]
+        longer = sum(other.wall_seconds > own.wall_seconds for own, other in unequal)
+        return FEW * len(unequal) <= len(pairs) or FAR * longer < len(pairs) > FAR
 
     def is_strange(self, result: Result) -> bool:
         """Whether a result looks like that of a target that answered without doing its work.
@@ -122,7 +113,7 @@ class Record:
         """
         if not self.anchors or result.status not in ("ok", "unsolved"):
             return False
-        wall, cost, settled = result.wall_seconds, given_cost(result), len(self.costs) > SEVERAL
+        wall, cost, settled = result.wall_seconds, given_cost(result), len(self.by_cost) > SEVERAL
         if self._shortest > _MEASURABLE and wall * FAR * (0.5 if settled else 2) < self._shortest:
             return True
         if cost is None or self.job.target.timed or wall > self.longest:
@@ -133,4 +124,4 @@ class Record:
     def is_stalled(self, result: Result) -> bool:
         """Whether a run that was stopped had been asleep, where runs usually compute."""
         computes = self._cpu_seconds > self.seconds / 2
-        return computes and stopped(result) and slept(result) and result.wall_seconds > 0.5
+        return computes and stopped(result) and repeats.slept(result) and result.wall_seconds > 0.5

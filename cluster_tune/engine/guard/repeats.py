@@ -1,34 +1,85 @@
-"""What a repeat of a run says of the original result."""
+"""The one test: what the repeats of a run say of its original result."""
 
 import math
-import re
-import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import combinations, islice
+from statistics import correlation
 from typing import Literal, NamedTuple
 
-from cluster_tune.engine.guard.gate import Errand, Node
 from cluster_tune.runs import Result, Run
 
 FAR = 10  # so many times as much is another order of magnitude, which noise does not explain
 FEW, SEVERAL = 3, 8  # the sizes of small samples
 _EQUAL_TIMES = 1.2  # runs that a clock stops end within this factor of each other
-_PATIENCE = 600  # seconds that a repeat may take longer, as its slot may have to load the target
 _CORRELATED = 0.8
-_PARTICULARS = re.compile(r"(?<!code )(?<!signal )(?<!\S)\S*[\d/]\S*|'.*'")  # numbers and names
 
 
 class Anchor(NamedTuple):
-    """A run that worked, and its result then. Most controls are repeats of an anchor."""
+    """A run, and its result then. Most controls are repeats of one that worked."""
 
     run: Run
     result: Result
 
-    def errand(self, node: Node | None = None) -> Errand:
-        """A control. That of a success is never stopped early, and none may hang for ever."""
-        run = self.run._replace(cap=None, stop=None) if self.result.status == "ok" else self.run
-        return Errand(run, node, _PATIENCE + FAR * self.result.wall_seconds)
+
+class Trial(NamedTuple):
+    """A run, its original result, and the results of its repeats, of which there is one or more."""
+
+    run: Run
+    original: Result
+    node: str  # of the repeats
+    repeats: list[Result]
+
+    @property
+    def repeat(self) -> Result:
+        return self.repeats[0]
+
+    @property
+    def verdict(self) -> Literal["same", "noise", "odd"]:
+        """This needs no model of the noise, and takes failures as it takes costs.
+
+        If nothing has changed, the original is just one more draw, and is seldom the odd one out.
+        """
+        if not distance(self.original, self.repeat):
+            return "same"
+        if _is_slowed(self.original, self.repeat) or _is_slowed(self.repeat, self.original):
+            return "noise"
+        noise = max((distance(*pair) for pair in combinations(self.repeats, 2)), default=0)
+        nearest = min(distance(self.original, repeat) for repeat in self.repeats)
+        return "odd" if nearest > FAR * noise else "noise"
+
+    @property
+    def costs(self) -> tuple[float, ...]:
+        """The original's and the first repeat's; none unless both have one."""
+        old, new = given_cost(self.original), given_cost(self.repeat)
+        return () if old is None or new is None else (old, new)
+
+    @property
+    def is_variant(self) -> bool:
+        """Whether the repeat did as much work for a cost of the same size, as if a clock set it."""
+        old, new = self.costs or (0, 0)
+        absurd = abs(old - new) > FAR * min(abs(old), abs(new)) > 0
+        return bool(self.costs) and take_equal_time(self.original, self.repeat) and not absurd
+
+
+def distance(a: Result, b: Result) -> float:
+    """How far two results lie apart. The rounding in which processors differ is no distance."""
+    x, y = given_cost(a), given_cost(b)
+    if x is None or y is None:
+        return 0 if a.status == b.status else math.inf
+    return 0 if math.isclose(x, y) else abs(x - y)
+
+
+def _is_slowed(late: Result, finished: Result) -> bool:
+    """Whether a run timed out as a busy or slow machine may explain, by the time that it needs."""
+    most = finished.wall_seconds * (2 if slept(late) else FAR / 2)
+    return late.status == "timeout" and not broke(finished) and most > late.wall_seconds
+
+
+def given_cost(result: Result) -> float | None:
+    """The cost as the target gave it, before it was corrected or made a gap."""
+    if result.status not in ("ok", "partial"):
+        return None
+    return result.cost if result.raw_cost is None else result.raw_cost
 
 
 def broke(result: Result) -> bool:
@@ -49,15 +100,18 @@ def slept(result: Result) -> bool:
     return result.cpu_seconds is not None and result.cpu_seconds * FAR**2 < result.wall_seconds
 
 
-def is_slowed(time_out: Result, finished: Result) -> bool:
-    """Whether a busy or slow machine may explain a time-out, given the time that the run needs."""
-    return finished.wall_seconds * (2 if slept(time_out) else FAR / 2) > time_out.wall_seconds
+def take_equal_time(a: Result, b: Result) -> bool:
+    """On the wall's clock, or on the processor's."""
+    times = ((a.wall_seconds, b.wall_seconds), (a.cpu_seconds or 0, b.cpu_seconds or 0))
+    return any(0 < max(pair) < _EQUAL_TIMES * min(pair) for pair in times)
 
 
-def wording(failure: Result) -> tuple[str, str]:
-    """A failure's cause and the last line of its output, without their particulars."""
-    lines = (failure.stderr or "").strip().splitlines() or [""]
-    return _PARTICULARS.sub("", lines[0][:200]), _PARTICULARS.sub("", lines[-1][:200])
+def cost_is_time(results: Iterable[Result]) -> bool:
+    """Whether the cost goes with the runs' wall time, as if the target timed itself."""
+    pairs = ((given_cost(result) or 0, result.wall_seconds) for result in islice(results, 1000))
+    logs = [*zip(*(map(math.log, pair) for pair in pairs if min(pair) > 0), strict=True)]
+    varied = logs and len(logs[0]) > SEVERAL and all(len(set(each)) > 1 for each in logs)
+    return bool(varied) and correlation(*logs) > _CORRELATED
 
 
 def in_words(result: Result) -> str:
@@ -66,73 +120,3 @@ def in_words(result: Result) -> str:
         return f"the cost {cost:.10g}"
     cause, *rest = (result.stderr or "").strip().splitlines() or [result.status]
     return (f"{cause.partition(';')[0]}: {rest[-1].strip()}" if rest else cause)[:200]
-
-
-def given_cost(result: Result) -> float | None:
-    """The cost as the target gave it, before it was corrected or made a gap."""
-    if result.status not in ("ok", "partial"):
-        return None
-    return result.cost if result.raw_cost is None else result.raw_cost
-
-
-def distance(a: Result, b: Result) -> float:
-    """How far two results' costs lie apart. The rounding in which processors differ is none."""
-    x, y = given_cost(a), given_cost(b)
-    if x is None or y is None:
-        return 0 if a.status == b.status else math.inf
-    return 0 if math.isclose(x, y) else abs(x - y)
-
-
-def compare(original: Result, repeats: Sequence[Result]) -> Literal["same", "noise", "odd", None]:
-    """Set a success against its repeats. None if they cannot tell.
-
-    This needs no model of the noise. If nothing has changed, the original is just one more draw,
-    and is seldom the odd one out.
-    """
-    repeats = [repeat for repeat in repeats if given_cost(repeat) is not None]
-    if repeats and not distance(original, repeats[0]):
-        return "same"
-    if len(repeats) < 2:
-        return None
-    noise = max(distance(*pair) for pair in combinations(repeats, 2))
-    return "odd" if min(distance(original, r) for r in repeats) > FAR * noise else "noise"
-
-
-def is_instant(result: Result, than: Result) -> bool:
-    """Whether a run ended far too soon to have done the work of another."""
-    return result.wall_seconds * 2 * FAR < than.wall_seconds
-
-
-def take_equal_time(a: Result, b: Result) -> bool:
-    """On the wall's clock, or on the processor's."""
-    times = ((a.wall_seconds, b.wall_seconds), (a.cpu_seconds or 0, b.cpu_seconds or 0))
-    return any(0 < max(pair) < _EQUAL_TIMES * min(pair) for pair in times)
-
-
-def is_variant(original: Result, repeat: Result) -> bool:
-    """Whether noise or the machine's speed may explain what a repeat of a success gave."""
-    x, y = given_cost(original), given_cost(repeat)
-    if x is None or y is None or not distance(original, repeat):
-        return not distance(original, repeat)
-    absurd = abs(x - y) > FAR * min(abs(x), abs(y)) > 0
-    return take_equal_time(original, repeat) and not absurd
-
-
-def on_one_instance(runs: Iterable[Run]) -> list[tuple[int, int]]:
-    """The positions of every two runs that share their instance and fidelity."""
-    groups = defaultdict(list)
-    for i, run in enumerate(runs):
-        groups[run.instance, run.fidelity].append(i)
-    return [pair for group in groups.values() for pair in combinations(group, 2)]
-
-
-def cost_is_time(results: Iterable[Result]) -> bool:
-    """Whether the cost goes with the runs' wall time, as if the target timed itself."""
-    pairs = ((given_cost(result) or 0, result.wall_seconds) for result in islice(results, 1000))
-    logs = [(math.log(cost), math.log(wall)) for cost, wall in pairs if cost > 0 and wall > 0]
-    try:
-        return (
-            len(logs) > SEVERAL and statistics.correlation(*zip(*logs, strict=True)) > _CORRELATED
-        )
-    except statistics.StatisticsError:  # one of the two is constant
-        return False

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from cluster_tune.engine.guard.repeats import FEW
 from cluster_tune.job import Job
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import MEASUREMENTS, Result, Run
 
 ALIKE = 0.05  # times that differ by less than this share are left as they are
 _CHANCE = 5e-4  # that noise alone shows a difference that is taken for real
-_FEWEST = 4  # pairs of runs, before any difference is
 
 Pair = tuple[Result, Result]  # of one run: on the tuning's scale, and on the node
 
@@ -48,7 +48,7 @@ def _value(result: Result, name: str) -> float | None:
     return result.progress[-1][1] if reached else result.measurement(name)
 
 
-def evidence(pairs: Sequence[Pair], name: str, is_time: bool) -> tuple[float, int, Shift]:
+def _evidence(pairs: Sequence[Pair], name: str, is_time: bool) -> tuple[float, int, Shift]:
     """Student's t, the number of pairs, and the factor or the offset that fits them better."""
     values = [(_value(a, name), _value(b, name)) for a, b in pairs]
     known = [(x, y) for x, y in values if x is not None and y is not None]
@@ -68,8 +68,8 @@ def _t(sample: Sequence[float]) -> float:
     return abs(statistics.fmean(sample)) / error if error else math.inf
 
 
-def is_clear(t: float, pairs: int) -> bool:
-    if pairs < _FEWEST:
+def _is_clear(t: float, pairs: int) -> bool:
+    if pairs <= FEW:
         return False
     from scipy.special import stdtrit  # slow to import
 
@@ -80,13 +80,15 @@ class Scale(NamedTuple):
     """The shifts of a node's measurements. Timed tests keep what was measured."""
 
     shifts: dict[str, Shift]
+    unclear: list[str]  # the measurements that look shifted, but not yet beyond doubt
     cutoff: float  # where the cost is a time; else infinite
 
     @classmethod
     def fitted(cls, job: Job, pairs: Sequence[Pair]) -> "Scale":
-        found = {name: evidence(pairs, name, is_time) for name, is_time in quantities(job).items()}
-        shifts = {name: shift for name, (t, n, shift) in found.items() if is_clear(t, n)}
-        return cls(shifts, (quantities(job)["cost"] and job.target.cutoff) or math.inf)
+        found = {name: _evidence(pairs, name, is_time) for name, is_time in quantities(job).items()}
+        shifts = {name: shift for name, (t, n, shift) in found.items() if _is_clear(t, n)}
+        unclear = [name for name, (t, _, _) in found.items() if t > 1 and name not in shifts]
+        return cls(shifts, unclear, (quantities(job)["cost"] and job.target.cutoff) or math.inf)
 
     def __str__(self) -> str:
         return ", ".join(f"{name} {shift}" for name, shift in self.shifts.items())
@@ -109,11 +111,9 @@ class Scale(NamedTuple):
             return result
         raw = result.cost if result.raw_cost is None else result.raw_cost
         for name, shift in self.shifts.items():
-            if (value := result.measurement(name)) is None:
-                continue
-            if name in result.metrics:
+            if (value := result.metrics.get(name)) is not None:
                 result = replace(result, metrics={**result.metrics, name: shift.undone(value)})
-            else:
+            elif (value := result.measurement(name)) is not None:
                 result = replace(result, **{MEASUREMENTS[name]: shift.undone(value)})  # type: ignore[arg-type]
         if "cost" not in self.shifts:
             return result

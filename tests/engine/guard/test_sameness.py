@@ -40,7 +40,7 @@ def test_a_change_in_mid_tuning_stops_it_and_leaves_only_the_old_results(slots, 
     def perform(run, at):
         return rebuilt(run, CHANGES[change]) if at.time > 500 / slots else healthy(run)
 
-    with pytest.raises(TargetChanged, match=r"gave the cost [\d.]+, and now gives the cost"):
+    with pytest.raises(TargetChanged, match=r"gave the cost [\d.]+, and now it gives the cost"):
         tune(job, perform, slots, log)
     assert is_old(log)
     assert len(log.results) > 20
