@@ -7,41 +7,14 @@ disk. A replay reports charges and events again, and those already held are not 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from cluster_tune.runs import EarlierRun, Event, RepetitionId, Result, Run
 from cluster_tune.space import Value
 from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.stages import LogPlace, Stage, restarted, since_start
+from cluster_tune.store.stages import LogPlace, restarted, since_start
 
-
-class Cut:
-    """What one repetition keeps of its log, when the runs charged at `orders` are withdrawn.
-
-    The tuner's decisions rest on its results, so it goes back to before the first of them.
-    History is not replayed, so it loses only those runs, and their charge.
-    """
-
-    def __init__(self, orders: Sequence[int], stages: list[Stage]) -> None:
-        start = since_start(stages)[0].start if stages else None
-        self._orders, self._began = orders, start.place if start else LogPlace()
-        self._in_history = orders[0] < self._began.spent
-        self._end = max(orders[0], self._began.spent)
-
-    def renumbered(self, spent: int) -> int:
-        return spent - bisect_left(self._orders, spent)
-
-    def keeps(self, table: str, order: int, spent: int) -> bool:
-        """Whether a row stays, which was written after `spent` runs."""
-        if table == "evaluations":
-            return order < self._end and self.renumbered(order) < self.renumbered(order + 1)
-        return order < getattr(self._began, table) if self._in_history else spent <= self._end
-
-    def stage(self, stage: Stage) -> Stage:
-        if not (self._in_history and stage.start):
-            return stage
-        place = stage.start.place._replace(spent=self.renumbered(stage.start.place.spent))
-        return replace(stage, start=replace(stage.start, place=place, stopped=None))
+# What a repetition keeps of each table after a withdrawal: for a row's order, the runs before it.
+Kept = dict[str, dict[int, int]]
 
 
 class Ledger:
@@ -128,45 +101,49 @@ class Ledger:
 
     def replace_results(
         self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run], keep_later: bool
-    ) -> None:
+    ) -> dict[RepetitionId, Kept]:
         """Withdraw the runs of `why`. Each of `stand_ins` gets the result of a repeat of it.
 
         A tuner that had used one goes back to before it. With `keep_later` it starts afresh
         instead, and all its other runs stay charged, as its history.
         """
         why = {run: reason for run, reason in why.items() if run in self.results}
-        manifest, cuts = self.manifest, {}
+        kept = {}
         for who, own in list(self.charged.items()):
             if orders := [i for i, (r, _) in enumerate(own) if isinstance(r, Run) and r in why]:
-                stages = manifest.repetitions.get(who, []) if manifest else []
-                if stages and keep_later:
-                    stages = restarted(stages, self.end(who), self.answers(who))
-                cut = cuts[who] = Cut(orders, stages)
-                if manifest and stages:
-                    manifest = manifest.restaged(who, [*map(cut.stage, stages)])
-        self.withdrawn += [(run, self.results[run], reason) for run, reason in why.items()]
-        self._cut(manifest, cuts, why, stand_ins)
-
-    def _cut(
-        self,
-        manifest: Manifest | None,
-        cuts: Mapping[RepetitionId, Cut],
-        why: Mapping[Run, str],
-        stand_ins: Mapping[Run, Run],
-    ) -> None:
-        self.manifest = manifest
-        for run in why:
-            del self.results[run]
+                kept[who] = self._go_back(who, orders, keep_later)
+        self.withdrawn += [(run, self.results.pop(run), reason) for run, reason in why.items()]
         self.results.update({run: self.results.pop(again) for run, again in stand_ins.items()})
-        for who, cut in cuts.items():
-            charged, events = enumerate(self.charged[who]), enumerate(self.events[who])
-            self.charged[who] = [own for i, own in charged if cut.keeps("evaluations", i, i)]
-            self.events[who] = [
-                event._replace(runs=cut.renumbered(event.runs))
-                for i, event in events
-                if cut.keeps("events", i, event.runs)
-            ]
-            times = enumerate(self._proposed_at[who])
-            kept = [cut.renumbered(at) for i, at in times if cut.keeps("proposals", i, at)]
-            self._proposed_at[who] = kept
-            del self._proposals[who][len(kept) :]
+        return kept
+
+    def _go_back(self, who: RepetitionId, orders: Sequence[int], keep_later: bool) -> Kept:
+        """Take a repetition back to before the first of the runs that were charged at `orders`.
+
+        Its history is not replayed, so that loses only those runs, and their charge.
+        """
+        stages = self.manifest.repetitions.get(who, []) if self.manifest else []
+        if stages and keep_later:
+            stages = restarted(stages, self.end(who), self.answers(who))
+        start = since_start(stages)[0].start if stages else None
+        began = start.place if start else LogPlace()
+        in_history, end = orders[0] < began.spent, max(orders[0], began.spent)
+
+        def renumbered(spent: int) -> int:
+            return spent - bisect_left(orders, spent)
+
+        def of(times: Iterable[int], historic: int) -> dict[int, int]:
+            rows = enumerate(times)
+            return {
+                i: renumbered(at) for i, at in rows if (i < historic if in_history else at <= end)
+            }
+
+        runs = {i: renumbered(i) for i in sorted({*range(end)} - {*orders})}
+        events = of((event.runs for event in self.events[who]), began.events)
+        proposals = of(self._proposed_at[who], began.proposals)
+        self.charged[who] = [self.charged[who][i] for i in runs]
+        self.events[who] = [self.events[who][i]._replace(runs=at) for i, at in events.items()]
+        self._proposed_at[who] = list(proposals.values())
+        del self._proposals[who][len(proposals) :]
+        if self.manifest and in_history:
+            self.manifest = self.manifest.restaged(who, [s.moved(renumbered) for s in stages])
+        return {"evaluations": runs, "events": events, "proposals": proposals}

@@ -1,5 +1,6 @@
 """The stages of one repetition of one tuner: each budget that it was given, and by which code."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -39,6 +40,13 @@ class Stage:
     # and `settings`, and whether it had to give `one_answer` and could use `capping`.
     code: dict[str, Any]
     start: Start | None = None
+
+    def moved(self, renumbered: Callable[[int], int]) -> "Stage":
+        """After some runs before its start were withdrawn, which is a cause to go on."""
+        if not self.start:
+            return self
+        place = self.start.place._replace(spent=renumbered(self.start.place.spent))
+        return replace(self, start=replace(self.start, place=place, stopped=None))
 
 
 def since_start(stages: list[Stage]) -> list[Stage]:

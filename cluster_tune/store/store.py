@@ -1,48 +1,32 @@
 """The ledger on disk. The caller holds the folder's lock."""
 
 import json
-import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from cluster_tune.errors import StoreError
 from cluster_tune.job import Job
 from cluster_tune.runs import EarlierRun, Event, RepetitionId, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.files import exists
-from cluster_tune.store.folder import holds_rows, tables_of
+from cluster_tune.store.folder import holds_rows
 from cluster_tune.store.journal import Journal, Row, segment_files
 from cluster_tune.store.layout import ASKED, RUN_TABLES
-from cluster_tune.store.ledger import Cut, Ledger
+from cluster_tune.store.ledger import Kept, Ledger
 from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.rewriting import rewrite
 from cluster_tune.store.rows import RunReader, cells, row_of
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from cluster_tune.store.tables import Tables
+from cluster_tune.store.tables import Tables
+from cluster_tune.store.withdrawing import overruled, withdrawn
 
 _WHO = RepetitionId._fields
 _SYNC_SECONDS = 1
 _COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
-
-
-@cache
-def _load_arrow_meanwhile() -> None:
-    """Import pyarrow while runs are under way, so that a compaction need not wait for it."""
-
-    def load() -> None:
-        import pyarrow.parquet
-
-        pyarrow.array([0])  # its first array imports pandas too, where that is installed
-
-    with suppress(RuntimeError):  # no thread is to be had, and the compaction will import it
-        threading.Thread(target=load, name="imports").start()
 
 
 class Diverged(StoreError):
@@ -82,10 +66,10 @@ class Store(Ledger):
         self._rows = 0  # since the last compaction
         self._synced = self._compacted = time.monotonic()
 
-    def tables(self) -> "Tables":
-        return tables_of(self.folder, self.manifest)
+    def tables(self) -> Tables:
+        return Tables(self.folder, self.manifest.columns, self.manifest.edition)
 
-    def _load(self, tables: "Tables") -> int:
+    def _load(self, tables: Tables) -> int:
         read, found, self._dated = RunReader(tables), {}, tables.dated
         for name in RUN_TABLES:
             for run_id, result, run in read(name, "run_id"):
@@ -230,22 +214,19 @@ class Store(Ledger):
         self._append("proposals", who._asdict() | row)
         super().propose(who, value, spent)
 
-    def _cut(
-        self,
-        manifest: Manifest | None,
-        cuts: Mapping[RepetitionId, Cut],
-        why: Mapping[Run, str],
-        stand_ins: Mapping[Run, Run],
-    ) -> None:
-        from cluster_tune.store.withdrawing import withdrawn
-
+    def replace_results(
+        self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run], keep_later: bool
+    ) -> dict[RepetitionId, Kept]:
+        """The tables then follow what the ledger has done."""
+        self.compact()
+        stored, kept = self.manifest, super().replace_results(why, stand_ins, keep_later)
+        manifest, self.manifest = self.manifest, stored  # until the tables match it
         reasons = {self._ids[run]: reason for run, reason in why.items() if run in self._ids}
         repeats = {self._ids[again]: run.repeat or None for run, again in stand_ins.items()}
-        self.compact()
-        new = withdrawn(self.tables(), cuts, reasons, repeats)
-        self.adopt(manifest or self.manifest, new.__getitem__)
+        self.adopt(manifest, withdrawn(self.tables(), kept, reasons, repeats).__getitem__)
+        return kept
 
-    def adopt(self, manifest: Manifest, table: Callable[[str], "pa.Table"] | None = None) -> None:
+    def adopt(self, manifest: Manifest, table: Callable[[str], pa.Table] | None = None) -> None:
         """Store a manifest. If the rows change with it, `table` gives each one after `compact`."""
         if table is None:
             self._journal.sync()  # the manifest may name a place in the log
@@ -255,9 +236,7 @@ class Store(Ledger):
             self._rewrite(manifest, table)
             self._open()
 
-    def _rewrite(self, manifest: Manifest, table: Callable[[str], "pa.Table"]) -> None:
-        from cluster_tune.store.rewriting import rewrite
-
+    def _rewrite(self, manifest: Manifest, table: Callable[[str], pa.Table]) -> None:
         manifest = replace(manifest, edition=self.manifest.edition + 1)
         rewrite(self.folder, manifest, table, self._journal.number)
         self.manifest, self._journal = manifest, Journal(self.folder, self._journal.number + 1)
@@ -270,8 +249,6 @@ class Store(Ledger):
         elif now > self._synced + _SYNC_SECONDS:
             self._journal.sync()
             self._synced = now
-            if self._rows:
-                _load_arrow_meanwhile()
 
     def compact(self) -> None:
         self._journal.close()
@@ -283,8 +260,6 @@ class Store(Ledger):
         if segments or self._dated:
             self.tables().compact()
         if self._overruled:
-            from cluster_tune.store.withdrawing import overruled
-
             self._rewrite(self.manifest, partial(overruled, self.tables(), results=self._overruled))
         self._dated, self._overruled = False, {}
         self._rows, self._compacted = 0, time.monotonic()

@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 
 from cluster_tune.runs import RepetitionId, Result
 from cluster_tune.store.layout import ASKED, RUN_TABLES, TABLES
-from cluster_tune.store.ledger import Cut
+from cluster_tune.store.ledger import Kept
 from cluster_tune.store.parts import once_each, without
 from cluster_tune.store.tables import Tables
 
 
 def withdrawn(
     tables: Tables,
-    cuts: Mapping[RepetitionId, Cut],
+    kept: Mapping[RepetitionId, Kept],
     why: Mapping[int, str],
     repeats: Mapping[int, int | None],
 ) -> dict[str, pa.Table]:
@@ -27,7 +27,7 @@ def withdrawn(
     shared = new["unused"].schema.names
     every = once_each(pa.concat_tables(new[name].select(shared) for name in RUN_TABLES))
     for name in ("evaluations", "events", "proposals"):
-        new[name] = _rolled_back(name, new[name], cuts)
+        new[name] = _rolled_back(name, new[name], kept)
     for name in ASKED:
         new[name] = without(new[name], why)
     asked = [run_id for name in ASKED for run_id in new[name]["run_id"].to_pylist()]
@@ -46,15 +46,14 @@ def overruled(tables: Tables, name: str, results: Mapping[int, Result]) -> pa.Ta
     return table
 
 
-def _rolled_back(name: str, table: pa.Table, cuts: Mapping[RepetitionId, Cut]) -> pa.Table:
+def _rolled_back(name: str, table: pa.Table, kept: Mapping[RepetitionId, Kept]) -> pa.Table:
     counter = "order" if name == "evaluations" else "runs"
     columns = (table[column].to_pylist() for column in ("tuner", "repetition", "order", counter))
-    kept, numbers = [], []
-    for tuner, repetition, order, spent in zip(*columns, strict=True):
-        cut = cuts.get(RepetitionId(tuner, repetition))
-        kept.append(cut is None or cut.keeps(name, order, spent or 0))
-        numbers.append(cut.renumbered(spent) if cut and spent else spent)
-    return _with(table, counter, numbers).filter(pa.array(kept, pa.bool_()))
+    numbers = [
+        own[name].get(order, -1) if (own := kept.get(RepetitionId(*who))) else spent or 0
+        for *who, order, spent in zip(*columns, strict=True)
+    ]
+    return _with(table, counter, numbers).filter(pc.field(counter) >= 0)
 
 
 def _amended(table: pa.Table, column: str, cells: Mapping[int, Any]) -> pa.Table:
