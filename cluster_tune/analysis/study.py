@@ -24,7 +24,8 @@ from cluster_tune.analysis.statistics.arrays import (
     numbered,
 )
 from cluster_tune.analysis.statistics.comparison import Comparison, in_one_unit
-from cluster_tune.execution.target import same_content, target_changes
+from cluster_tune.identity.contents import same_content
+from cluster_tune.identity.target import target_changes
 from cluster_tune.job import Job
 from cluster_tune.store.summary import Answer, best_of
 

@@ -88,10 +88,7 @@ class Manifest:
             if stored["format"] == 1:
                 stored |= _from_format_1(stored)
             if stored["format"] < 3:
-                _conceal_variables(stored["fingerprints"].get("target", {}))
-                stored["fingerprints"]["instance file"] = stored["fingerprints"].pop(
-                    "large instance", {}
-                )
+                _from_format_2(stored["fingerprints"])
             elif stored["format"] > FORMAT:
                 raise StoreError(
                     f"{folder} has format version {stored['format']}, and this cluster-tune "
@@ -104,13 +101,21 @@ class Manifest:
             raise StoreError(f"{path} is damaged, or is not cluster-tune's") from None
 
 
-def _conceal_variables(target: dict[str, str]) -> None:
-    """Before format 3, a fingerprint held a variable's value, or `$NAME (digest)`."""
-    for name, fact in target.items():
-        if name.startswith("environment variable "):
+def _from_format_2(prints: dict[str, Any]) -> None:
+    """Put the fingerprints of formats 1 and 2 into today's terms."""
+    target, large = prints.get("target", {}), prints.pop("large instance", {})
+    for name, fact in list(target.items()):
+        if name.startswith("environment variable "):  # its value, or `$NAME (digest)`
             known = re.fullmatch(r"(?s).*\$.* \(([0-9a-f]{16})\)", fact)
             digest = hashlib.sha256(fact.encode(errors="backslashreplace")).hexdigest()[:16]
             target[name] = known[1] if known else digest
+        # Files were either named or used, and a large one was known by its size.
+        elif name.startswith("content of ") and not target.pop(name).endswith(("bytes", "able")):
+            target[name.removesuffix(", which it uses")] = fact
+    if (target.get("cost"), target.get("convention")) == ("runtime", "irace"):
+        target["cost"] = "reported"
+    for own in (prints[subject] for subject in prints if subject.endswith(" instance")):
+        own.update({name: large[name] | own[name] for name in own.keys() & large.keys()})
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from cluster_tune.analysis.results import results_in
 from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.execution.r.rules import with_r
 from cluster_tune.execution.target import Workload
-from cluster_tune.execution.target.fingerprints.facts import CALLABLE
 from cluster_tune.formats import read_job
+from cluster_tune.identity.target import CALLABLE
 from cluster_tune.job import Cluster, Command, Function, Job
 from cluster_tune.space import Calibration
 from cluster_tune.store.manifest import Manifest

@@ -4,7 +4,8 @@ import pytest
 
 import cluster_tune
 from cluster_tune.errors import StoreError
-from cluster_tune.execution.target.fingerprints import contents
+from cluster_tune.formats.instances.folders import matching
+from cluster_tune.identity import contents
 
 
 @pytest.fixture
@@ -39,8 +40,17 @@ def test_caches_and_statistics_are_not_the_user_s_changes(tmp_path, tune):
 def test_an_untouched_instance_is_not_read_again(tmp_path, monkeypatch):
     monkeypatch.setattr(contents, "_SETTLED_NANOSECONDS", -1)
     (file := tmp_path / "a").write_text("1")
-    stored = contents.instance_facts(file)
-    stored["stamp"] = list(stored["stamp"])
-    contents._digests.clear()
-    monkeypatch.setattr(contents, "open", None, raising=False)
-    assert contents.instance_facts(file, stored) == stored
+    stored = contents.instance_facts(str(file), {})
+    contents.last_read.clear()
+    monkeypatch.setattr(contents.hashlib, "file_digest", None)
+    assert contents.instance_facts(str(file), stored) == stored
+
+
+def test_a_cache_is_no_instance_of_a_fresh_tuning_either(tmp_path):
+    kept = ["a.tsp", "a.tsp.2", "b", "b.tsp", "c.1", "c.1.tsp", "d.tsp.gz"]
+    for name in (*kept, "a.tsp.cache", "d.tsp.gz.idx"):
+        (tmp_path / name).touch()
+    notices = []
+    assert [instance.name for instance in matching("*", tmp_path, notices)] == kept
+    assert "a.tsp.cache" in notices.pop()
+    assert len(matching("*.cache", tmp_path, notices)) == 1 and not notices

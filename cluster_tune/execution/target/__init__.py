@@ -6,19 +6,7 @@ owns one supervisor. The supervisor's own code is in `execution.supervisor`.
 
 from cluster_tune.execution.supervisor.messages import NOT_STARTED
 from cluster_tune.execution.target.command_lines import command_line, flags
-from cluster_tune.execution.target.fingerprints.contents import instance_facts, same_content
-from cluster_tune.execution.target.fingerprints.facts import fingerprint, target_changes
 from cluster_tune.execution.target.slot import Slot
 from cluster_tune.execution.target.workload import Workload
 
-__all__ = [
-    "NOT_STARTED",
-    "Slot",
-    "Workload",
-    "command_line",
-    "fingerprint",
-    "flags",
-    "instance_facts",
-    "same_content",
-    "target_changes",
-]
+__all__ = ["NOT_STARTED", "Slot", "Workload", "command_line", "flags"]

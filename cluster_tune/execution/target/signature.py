@@ -5,12 +5,14 @@ code runs only in a supervisor.
 import ast
 import inspect
 import re
+import sys
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from itertools import zip_longest
+from pathlib import Path
 from typing import NamedTuple
 
 from cluster_tune.execution.supervisor import loading
-from cluster_tune.execution.target.fingerprints import sources
 from cluster_tune.job import Function
 
 
@@ -32,7 +34,7 @@ def signature_of(function: Function, folder: str) -> Signature:
         forms = (call, inspect.unwrap(call), type(call).__call__)
         yields = any(map(inspect.isgeneratorfunction, forms))
         capped = loading.cap_parameter(call) is not None
-    elif definition := sources.function_statement(function.reference, folder):
+    elif definition := _function_statement(function.reference, folder):
         given = definition.args
         ordered = reversed([*given.posonlyargs, *given.args])
         pairs = [*zip_longest(ordered, reversed(given.defaults))]
@@ -54,3 +56,32 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
         if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
             yield child
             yield from _own_nodes(child)
+
+
+def _function_statement(reference: str, folder: str) -> ast.FunctionDef | None:
+    """The `def` statement of a `Function.reference`, if its own module holds one."""
+    if ":" in reference:
+        place, module, name = loading.split_reference(reference, folder)
+        source = source_file(module, [place, *sys.path])
+    else:
+        source, name = source_file(loading.builtin_module(reference), None), "run"
+    statements = parsed(source).body if source else []
+    functions = [node for node in statements if isinstance(node, ast.FunctionDef)]
+    return next((node for node in reversed(functions) if node.name == name), None)
+
+
+def source_file(module: str, path: list[str] | None) -> Path | None:
+    """Find a module without running it or its packages."""
+    top, *rest = module.split(".")
+    finders = (finder.find_spec(top, None) for finder in sys.meta_path)
+    spec = (path and PathFinder.find_spec(top, path)) or next(filter(None, finders), None)
+    for name in rest:
+        spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
+    return Path(spec.origin) if spec and spec.origin and spec.has_location else None
+
+
+def parsed(source: Path) -> ast.Module:
+    try:
+        return ast.parse(source.read_bytes())
+    except (OSError, SyntaxError, ValueError, RecursionError):  # loading it will say so
+        return ast.Module([], [])

@@ -11,16 +11,7 @@ from typing import Any
 
 from cluster_tune.errors import InputError, SpaceError, StoreError
 from cluster_tune.formats.instances import some
-from cluster_tune.job import Entry, Instance, Job
-from cluster_tune.space import Space, Value
-from cluster_tune.space.translation import Translation
-from cluster_tune.store.folder import instances_run
-from cluster_tune.store.manifest import Manifest
-from cluster_tune.store.store import Store
-from cluster_tune.store.summary import Summary
-from cluster_tune.tuners import make_tuner
-from cluster_tune.tuning.opening.fingerprints import (
-    FILES,
+from cluster_tune.identity.job import (
     FORMER,
     TEST,
     TRAINING,
@@ -28,9 +19,18 @@ from cluster_tune.tuning.opening.fingerprints import (
     differences,
     fingerprints,
     instance_differences,
-    target_differences,
 )
+from cluster_tune.identity.target import Fingerprint
+from cluster_tune.job import Command, Entry, Instance, Job
+from cluster_tune.space import Parameter, Space, Value
+from cluster_tune.space.translation import Translation
+from cluster_tune.store.folder import instances_run
+from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.store import Store
+from cluster_tune.store.summary import Summary
+from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.opening.news import first_few, job_news
+from cluster_tune.tuning.opening.placeholders import untuned_values
 
 _PACKAGES = ("cluster-tune", "dask", "distributed", "numba", "numpy", "pyarrow", "scipy")
 
@@ -100,7 +100,7 @@ def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
     known = old.fingerprints
     former = known.get(FORMER, {}) | known[TRAINING]
     prints[FORMER] = {name: facts for name, facts in former.items() if name not in prints[TRAINING]}
-    prints |= {s: known.get(s, {}) | prints[s] for s in (TEST, FILES, "tuner", "target")}
+    prints |= {s: known.get(s, {}) | prints[s] for s in (TEST, "tuner", "target")}
     manifest = replace(
         old,
         job=job,
@@ -174,3 +174,33 @@ def _moved(entry: Entry, old: Space, space: Space) -> Entry:
         return replace(entry, space=space.with_parameters(own.get(p, p) for p in space.parameters))
     except SpaceError:
         return replace(entry, space=None)
+
+
+def _called(p: Parameter) -> dict[str, Any]:
+    """How the target is told of a parameter."""
+    return {"switch": p.switch, "value that is not passed": p.default if p.unset else None}
+
+
+def target_differences(old: Manifest, job: Job) -> tuple[list[str], dict[str, Value]]:
+    """Why the same values would no longer make the same run.
+
+    A command may gain and lose the placeholders of parameters. So this also gives the value of
+    each parameter while it is not tuned, where that is not a present parameter's default.
+    """
+    before, target = old.job.space, job.target
+    gone = (p for p in before.parameters if p.name not in job.space.index)
+    constants = old.removed | {p.name: p.usual() for p in gone if p.default is not None or p.fixed}
+    was, program = old.job.target.program, target.program
+    if isinstance(was, Command) and isinstance(program, Command) and was.words != program.words:
+        spelled = untuned_values(was.words, before, program.words, job.space)
+        if spelled is not None and not program.is_wrapper:
+            constants |= spelled
+            target = replace(target, program=replace(program, words=was.words))
+    found = Fingerprint(target, old.fingerprints["target"]).changes
+    found += differences("repairConfiguration", before.r_code.repair, job.space.r_code.repair)
+    found += differences("maximise", old.job.target.maximise, target.maximise)
+    for p in job.space.parameters:
+        if p.name in before.index:
+            was_called = _called(before.parameters[before.index[p.name]])
+            found += differences(f"parameter '{p.name}'", was_called, _called(p))
+    return found, constants

@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from cluster_tune.engine import Driver
 from cluster_tune.engine.past import Pasts
 from cluster_tune.engine.referee import reconsider
 from cluster_tune.errors import InputError, StoreError
-from cluster_tune.execution.target.fingerprints.contents import Watch
-from cluster_tune.execution.target.fingerprints.facts import WRITTEN, Fingerprint
-from cluster_tune.execution.target.fingerprints.programs import is_code
+from cluster_tune.identity.job import FORMER
+from cluster_tune.identity.target import Fingerprint, Watch
 from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId
 from cluster_tune.store.files import move_into_place
@@ -23,21 +23,17 @@ from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.stages import LogPlace, since_start
 from cluster_tune.store.store import Diverged, Store
 from cluster_tune.store.summary import Summary
+from cluster_tune.store.translating import Translator
 from cluster_tune.tuning.opening.changes import (
     JobChange,
     change_to,
     first_manifest,
     without_written,
 )
-from cluster_tune.tuning.opening.fingerprints import FORMER
 from cluster_tune.tuning.opening.history import inherited_by, standings
 from cluster_tune.tuning.opening.news import starts_afresh, what_follows, what_is_kept
+from cluster_tune.tuning.opening.origins import Taken, take_in, with_taken
 from cluster_tune.tuning.opening.repetition import Repetition, Standing
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from cluster_tune.tuning.opening.origins import Taken
 
 _NOTHING = Standing(LogPlace(), 0, 0, [], None, {})
 
@@ -78,16 +74,15 @@ class Opening:
 
     def watch(self) -> Watch:
         """Of the target's files and the instances. The manifest notes those that the runs write."""
-        found = Fingerprint(self.job.target, self.store.manifest.fingerprints["target"])
+        stored = self.store.manifest.fingerprints["target"]
 
-        def written(path: str) -> None:
-            self.store.manifest.fingerprints["target"][found.files[path]] = WRITTEN
+        def written(facts: dict[str, str]) -> None:
+            self.store.manifest.fingerprints["target"] |= facts
             if self._request:
                 self.store.adopt(self.store.manifest)
 
         instances = {name: i.file for name, i in self.job.instances.items() if i.file}
-        data = {path for path in found.files if not is_code(Path(path))} - {*instances.values()}
-        return Watch(found.files, data, [*map(str, found.guessed)], instances, written)
+        return Watch(Fingerprint(self.job.target, stored), instances, written)
 
     def is_named(self, who: RepetitionId) -> bool:
         """Whether the job asks for this repetition. The folder may hold others."""
@@ -107,13 +102,8 @@ class Opening:
 
     def _carry_out(self, change: JobChange, request: Request) -> None:
         """Store the job, with the stages and tables that follow from it, and say what changes."""
-        manifest, inherited = change.manifest, list[tuple["pa.Table", "pa.Table"]]()
-        if request.start_from:
-            from cluster_tune.tuning.opening.origins import take_in
-
-            manifest, inherited = take_in(
-                request.start_from, self.store.folder, manifest, self._say
-            )
+        folder = self.store.folder
+        manifest, inherited = take_in(request.start_from, folder, change.manifest, self._say)
         before, after = self._repetitions(manifest), {}
         for who, now in before.items():
             if now.stages and (change.news or inherited or who.tuner in change.own_domains):
@@ -132,15 +122,10 @@ class Opening:
         for line in dict.fromkeys(what_follows((before[who], after[who]) for who in named)):
             self._say(line)
 
-    def _new_tables(
-        self, change: JobChange, inherited: "Taken"
-    ) -> Callable[[str], "pa.Table"] | None:
+    def _new_tables(self, change: JobChange, inherited: Taken) -> Callable[[str], pa.Table] | None:
         """A function that gives each table for the changed job. None if no row changes."""
         if not (change.rows or inherited):
             return None
-        from cluster_tune.store.translating import Translator
-        from cluster_tune.tuning.opening.origins import with_taken
-
         job, tables = change.manifest.job, self.store.tables()
         translate = Translator(self.store.columns, job, change.constants)
         if unknown := translate.unknown(tables.read("evaluations")):

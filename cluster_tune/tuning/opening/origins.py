@@ -9,21 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cluster_tune.errors import InputError, StoreError
+from cluster_tune.identity.job import TRAINING, instance_differences
 from cluster_tune.job import Budget
 from cluster_tune.job.goals import measurement_names
 from cluster_tune.runs import MEASUREMENTS
 from cluster_tune.space import Value
-from cluster_tune.store.folder import tables_of
 from cluster_tune.store.layout import METRIC
 from cluster_tune.store.manifest import Manifest, Origin
 from cluster_tune.store.parts import once_each
 from cluster_tune.store.summary import Summary
+from cluster_tune.store.tables import Tables
 from cluster_tune.store.translating import Translator
-from cluster_tune.tuning.opening.fingerprints import (
-    TRAINING,
-    instance_differences,
-    target_differences,
-)
+from cluster_tune.tuning.opening.changes import target_differences
 from cluster_tune.tuning.opening.history import answers_in
 
 _MOST_ANSWERS = 8  # of a campaign, or a front
@@ -70,7 +67,7 @@ def _with_origin(
     job, other = manifest.job, Manifest.read(path)
     if not job.space.index.keys() & other.job.space.index.keys():
         raise InputError("--from: its job has no parameter in common with this one", path)
-    tables = tables_of(path, other)
+    tables = Tables(path, other.columns, other.edition)
     own = once_each(tables.read("evaluations"))
     own = own.append_column("comparable", pa.repeat(True, len(own)))
     inherited = tables.read("inherited")

@@ -7,8 +7,9 @@ import pytest
 
 from cluster_tune.errors import InputError, SetupError
 from cluster_tune.execution.supervisor.messages import Outcome
-from cluster_tune.execution.target import Workload, fingerprint
+from cluster_tune.execution.target import Workload
 from cluster_tune.formats import job_from_dict
+from cluster_tune.identity.target import Fingerprint
 from cluster_tune.job import Command, Function
 from cluster_tune.runs import Run
 from tests.execution.target.jobs import command, finish, job_of, module, script, slot_of
@@ -246,7 +247,7 @@ def test_capping_that_cannot_work_is_refused(tmp_path, table, cause):
 
 def test_capping_is_no_part_of_the_fingerprint(tmp_path):
     on, off = (target_of(tmp_path, command="p {x} {cap}", capping=flag) for flag in (True, False))
-    assert on != off and fingerprint(on) == fingerprint(off)
+    assert on != off and Fingerprint(on).facts == Fingerprint(off).facts
 
 
 @pytest.mark.parametrize(("capping", "status"), [(True, "unreadable"), (False, "ok")])

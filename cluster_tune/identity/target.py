@@ -2,7 +2,7 @@
 
 Some facts are known for every target, such as its command and its limits. Others come from looking
 at files, such as the solver that a wrapper calls. That may find more in a later release, or less
-once a file is away, so a file's content, and any INFERRED fact, counts only where both have it.
+once a file is away, so a file's content, and any inferred fact, counts only where both have it.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -20,16 +20,15 @@ from pathlib import Path
 from cluster_tune.execution.conventions import CONVENTIONS, shell
 from cluster_tune.execution.conventions.files import INTERPRETER, Anchored, is_output
 from cluster_tune.execution.supervisor import loading
-from cluster_tune.execution.target.fingerprints import contents, programs, sources
-from cluster_tune.execution.target.fingerprints.description import Description, short_name
+from cluster_tune.execution.target.signature import source_file
+from cluster_tune.identity import contents, programs
+from cluster_tune.identity.description import Description, short_name
 from cluster_tune.job import Command, Function, Target
 
 CALLABLE = "code of the function"  # the fact that stands for a Python object
-INFERRED = ", which it uses"
-VARIABLE = "environment variable "  # its value may be a secret, so only a digest is kept
-_CONTENT = "content of "
-_PLACEHOLDER = re.compile(r"(?<!\$)\{[^}]*\}")
-WRITTEN = "written by the runs"  # in place of the digest of a file that is no part of the target
+_INFERRED, _CONTENT = ", which it uses", "content of "
+_VARIABLE = "environment variable "  # its value may be a secret, so only a digest is kept
+_WRITTEN = "written by the runs"  # in place of the digest of a file that is no part of the target
 
 
 class Fingerprint:
@@ -39,7 +38,7 @@ class Fingerprint:
     """
 
     def __init__(self, target: Target, stored: Mapping[str, str] | None = None) -> None:
-        self._target, self._stored, program = target, _in_todays_terms(stored or {}), target.program
+        self._target, self._stored, program = target, stored or {}, target.program
         self._folders = [program.workdir or target.folder, target.folder]
         self._environment = dict(os.environ)
         self._named: list[Path] = []  # in the command, which knows them by their names alone
@@ -62,11 +61,12 @@ class Fingerprint:
             named = path in self._named
             name = _CONTENT + (path.name if named else short_name(path, target.folder))
             made = named and stored and "command" in stored and name not in stored
-            if self._stored.get(name) == WRITTEN or (made and not programs.is_code(path)):
-                self.facts[name] = WRITTEN
+            if self._stored.get(name) == _WRITTEN or (made and not programs.is_code(path)):
+                self.facts[name] = _WRITTEN
                 continue
             with suppress(OSError):  # several files may share a name
-                self.facts[name] = f"{self.facts.get(name, '')} {contents.digest(path)}".strip()
+                digest = contents.read(str(path))["whole"]
+                self.facts[name] = f"{self.facts.get(name, '')} {digest}".strip()
                 self.files[str(path)] = name
 
     @property
@@ -106,23 +106,21 @@ class Fingerprint:
             "success": command.success,
             "params_line": command.params_line if command.has_placeholder("params_file") else None,
             "exit_codes": sorted({0, *command.exit_codes}),  # as in 0.1.0, where 0 was always one
-            f"exit code 0{INFERRED}": 0 in command.exit_codes if any(command.exit_codes) else None,
+            f"exit code 0{_INFERRED}": 0 in command.exit_codes if any(command.exit_codes) else None,
             "boundDigits": command.bound_digits or None,
         }
-        facts |= {
-            f"pattern of {name}{INFERRED}": pattern for name, pattern in command.metrics.items()
-        }
+        facts |= {f"pattern of {name}{_INFERRED}": text for name, text in command.metrics.items()}
         if CONVENTIONS[command.convention].of_irace and command.cost == "runtime":
             facts["cost"] = "reported"  # it is the same number, whether or not runs are capped
         for name in command.environment:
-            facts[f"{VARIABLE}{name}"] = _digest(_relative(environment[name], folder))
+            facts[f"{_VARIABLE}{name}"] = _digest(_relative(environment[name], folder))
         # An update of an interpreter should not end a tuning.
         paths = map(Path, dict.fromkeys(files.values()))
         self._named += (path for path in paths if not INTERPRETER.fullmatch(path.name))
-        line = _PLACEHOLDER.sub(" ", " ".join(command.words))
+        line = re.sub(r"(?<!\$)\{[^}]*\}", " ", " ".join(command.words))  # less placeholders
         self._used += programs.named_code(line, folders, environment)
-        for flag, module in pairwise(typed):
-            self._used += sources.own_modules(f"{module}.__main__", folders) if flag == "-m" else ()
+        for module in (after for flag, after in pairwise(typed) if flag == "-m"):
+            self._used += programs.own_modules(f"{module}.__main__", folders)
         return facts
 
     def _function(self, function: Function) -> dict[str, object]:
@@ -136,9 +134,10 @@ class Fingerprint:
             description = Description(function.callable, folder)
             facts[CALLABLE] = _digest(description.text)
             for file, names in description.definitions.items():
-                facts[f"code in {file.name}{INFERRED}"] = _digest(sources.definitions(file, names))
+                code = programs.definitions(file, names)
+                facts[f"code in {file.name}{_INFERRED}"] = _digest(code)
             for module in sorted(description.modules):
-                self._used += sources.own_modules(module, [*(p or "." for p in sys.path), folder])
+                self._used += programs.own_modules(module, [*(p or "." for p in sys.path), folder])
             texts = description.texts
             self._used += programs.named_code("\n".join(texts), self._folders, os.environ)
             paths = (Path(folder, text) for text in texts if not text.endswith(".py"))
@@ -147,46 +146,65 @@ class Fingerprint:
             place, module, name = loading.split_reference(function.reference, folder)
             facts["function"] = f"{module}:{name}"
             self._folders.append(place)
-            self._named += filter(None, [sources.source_file(module, [place, *sys.path])])
-            self._used += sources.own_modules(module, [place, *sys.path])
+            self._named += filter(None, [source_file(module, [place, *sys.path])])
+            self._used += programs.own_modules(module, [place, *sys.path])
         else:
             facts["builtin"] = function.reference
             facts["revision of the builtin"] = _revision(loading.builtin_module(function.reference))
         return facts
 
 
-def fingerprint(target: Target) -> dict[str, str]:
-    return Fingerprint(target).facts
+class Watch:
+    """Notices when files change while a tuning runs, from what they were when last read.
+
+    A target also writes files that it names, such as its statistics. So `written` gets a new fact
+    for any data that the very first runs change, that only grows, or that is only guessed at.
+    """
+
+    def __init__(
+        self,
+        target: Fingerprint,
+        instances: Mapping[str, str],
+        written: Callable[[dict[str, str]], None],
+    ) -> None:
+        self._target, self._instances, self._written = target, instances, written
+        self._known, self._looks = dict(contents.last_read), 0
+
+    def changed(self, instances: Iterable[str]) -> str | None:
+        """Say which of the target's files, or of these instances, now holds something else.
+
+        It costs one `stat` for each. A file that is missing or unreadable has not changed.
+        """
+        self._looks += 1
+        used = {self._instances[name] for name in instances if name in self._instances}
+        for path in self._known.keys() & {*self._target.files, *used}:
+            with suppress(OSError):
+                if contents.read(path)["whole"] == self._known[path]["whole"]:
+                    continue
+                is_data = not (path in self._instances.values() or programs.is_code(Path(path)))
+                excused = self._looks == 1 or Path(path) in self._target.guessed
+                if not (is_data and (excused or contents.has_only_grown(path, self._known[path]))):
+                    return f"the content of {path} has changed"
+                del self._known[path]
+                self._written({self._target.files[path]: _WRITTEN})
+        return None
 
 
-def _in_todays_terms(facts: Mapping[str, str]) -> dict[str, str]:
-    """Earlier formats had two kinds of fact on files, and knew a large one by its size."""
-    found = {}
-    for name, fact in facts.items():
-        if not name.startswith(_CONTENT):
-            found[name] = fact
-        elif not fact.endswith(("bytes", "unreadable")):
-            found[name.removesuffix(INFERRED)] = fact
-    if found.get("cost") == "runtime" and CONVENTIONS[found.get("convention", "template")].of_irace:
-        found["cost"] = "reported"
-    return found
-
-
-def target_changes(stored: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+def target_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """How two fingerprints differ, in phrases; none if they are of the same target."""
-    old, new, changes = _in_todays_terms(stored), _in_todays_terms(new), []
-    if "command" in new and old.get("command") == os.path.expandvars(new["command"]):
-        old["command"] = new["command"]  # format 1 stored the values of a scenario's variables
+    changes = []
     for name in {**old, **new}:
         before, after = old.get(name, "none"), new.get(name, "none")
         if name.startswith(_CONTENT):
-            same = {"none", WRITTEN} & {before, after} or set(after.split()) <= set(before.split())
+            unknown = not {"none", _WRITTEN}.isdisjoint((before, after))
+            same = unknown or set(after.split()) <= set(before.split())
         else:
-            same = before == after or (name.endswith(INFERRED) and "none" in (before, after))
+            same = before in (after, os.path.expandvars(after))  # format 1 held variables' values
+            same |= name.endswith(_INFERRED) and "none" in (before, after)
         if not same and name == CALLABLE:
             changes.append("the code of the function, or a value that it reads, has changed")
         elif not same:
-            shown = len(before + after) < 300 and not name.startswith(VARIABLE)
+            shown = len(before + after) < 300 and not name.startswith(_VARIABLE)
             changes.append(f"target '{name}' {f'was {before}, is {after}' if shown else 'changed'}")
     return changes
 
@@ -209,14 +227,14 @@ def _by_content(option: object, files: list[Path]) -> object:
     if isinstance(option, str) and option.startswith("/") and os.path.isfile(option):  # noqa: PTH113
         files.append(Path(option))
         size = Path(option).stat().st_size  # a large file's digest is only among the files' facts
-        content = f"{size} bytes" if size > 2**28 else contents.digest(option)
+        content = f"{size} bytes" if size > 2**28 else contents.read(option)["whole"]
         return f"{Path(option).name} (content {content})"
     return option
 
 
 def _revision(module: str) -> object:
     """Read from the source where it is a plain number, since an import would load numba."""
-    source = sources.source_file(module, None)
+    source = source_file(module, None)
     if source and (stated := re.search(rb"^REVISION *= *(\d+) *(#|$)", source.read_bytes(), re.M)):
         return int(stated[1])
     return importlib.import_module(module).REVISION

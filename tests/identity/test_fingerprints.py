@@ -6,9 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.execution.target import fingerprint, target_changes
+from cluster_tune.identity.target import Fingerprint, target_changes
 from cluster_tune.job import Function, Target
 from tests.execution.target.jobs import command, module, script
+
+
+def fingerprint(target):
+    return Fingerprint(target).facts
 
 
 def changed(before, after):
@@ -53,12 +57,12 @@ def test_a_callable_is_known_by_its_code_and_data():
 def test_fingerprints_agree_between_processes_and_need_no_numba():
     code = """
 import sys
-from cluster_tune.execution.target import fingerprint
+from cluster_tune.identity.target import Fingerprint
 from cluster_tune.job import Function, Target
 names, thing = {"a", "b", "c", "d"}, object()
 f = lambda c, i, s: (i in {"x", "y", "z"}, names, thing)
-print(fingerprint(Target(Function("m:f", callable=f), "/")))
-assert fingerprint(Target(Function("ga-nk"), "/"))["revision of the builtin"].isdigit()
+print(Fingerprint(Target(Function("m:f", callable=f), "/")).facts)
+assert Fingerprint(Target(Function("ga-nk"), "/")).facts["revision of the builtin"].isdigit()
 assert "numba" not in sys.modules
 """
     printed = {

@@ -9,6 +9,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,7 +18,6 @@ _MAX_DEPTH = 60  # of containers, and of functions that call each other
 _MAX_TEXTS = 500  # after so many, only those in code are taken for names of files
 # A script's settings often hold these too. They count only if the target's code names them.
 _OF_THE_TUNING = {"budget", "workers", "out", "scheduler", "wall_limit", "tuner"}
-_TEMPORARY = re.compile(r"\btmp\w{8}\b")  # a name that `tempfile` has drawn
 
 
 class Description:
@@ -58,8 +58,8 @@ class Description:
             text = str(value)
             if len(self.texts) < _MAX_TEXTS:
                 self.texts[text] = None
-            if self._folder and text.startswith("/"):
-                text = _TEMPORARY.sub("", short_name(Path(text), self._folder))
+            if self._folder and text.startswith("/"):  # less a name that `tempfile` has drawn
+                text = re.sub(r"\btmp\w{8}\b", "", short_name(Path(text), self._folder))
             return json.dumps(text, ensure_ascii=False)
         if id(value) in within or len(within) > _MAX_DEPTH:
             return "…"
@@ -92,12 +92,8 @@ class Description:
             self._followed[id(value)] = value
             self._note(value)
             if isinstance(value, FunctionType):
-                return (
-                    value.__code__,
-                    value.__defaults__,
-                    value.__kwdefaults__,
-                    self._read_by(value),
-                )
+                read = self._read_by(value)
+                return value.__code__, value.__defaults__, value.__kwdefaults__, read
             return {k: v for k, v in vars(value).items() if isinstance(v, FunctionType)}
         if callable(value) and hasattr(value, "__wrapped__"):  # by numba, or a cache
             return value.__wrapped__
@@ -118,50 +114,35 @@ class Description:
 
     def _read_by(self, function: FunctionType) -> dict[str, object]:
         """The globals and enclosed variables that it reads. Of `a.b["c"]` only the item is."""
-        enclosed, read = {}, dict[str, object]()
+        enclosed, read, steps = {}, dict[str, object](), list(_instructions(function))
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):
             with contextlib.suppress(ValueError):  # it has no value yet
                 enclosed[name] = cell.cell_contents
-        steps = list(_instructions(function))
         scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": enclosed}
         for i, step in enumerate(steps):
             if step.opname == "LOAD_GLOBAL" or (step.opname in scopes and step.argval in enclosed):
-                value = scopes[step.opname].get(step.argval)
-                path, value = _part_read(value, steps[i + 1 :]) if self._folder else ("", value)
-                read[step.argval + path] = value
+                value, after = scopes[step.opname].get(step.argval), steps[i + 1 :]
+                read.update([_part_read(step.argval, value, after if self._folder else [])])
         if self._folder:
             return read
-        paths = {
-            n
-            for n, v in (enclosed | read).items()
-            if isinstance(v, str | Path) and str(v)[:1] == "/"
+        read = enclosed | read  # as formats 1 and 2 had it: whole, and without paths
+        return {
+            n: v for n, v in read.items() if not (isinstance(v, str | Path) and str(v)[:1] == "/")
         }
-        return {name: value for name, value in (enclosed | read).items() if name not in paths}
 
 
-def _part_read(value: Any, steps: list[dis.Instruction]) -> tuple[str, object]:
+def _part_read(name: str, value: Any, steps: list[dis.Instruction]) -> tuple[str, object]:
     """The attribute or item of a value that the next instructions take, and the way to it."""
-    first, then = [*steps, None, None][:2]
-    key = first and first.argval
-    attributes = (
-        {} if callable(value) or isinstance(value, ModuleType) else getattr(value, "__dict__", {})
-    )
-    if first and first.opname == "LOAD_ATTR" and key in attributes:
-        path, part = _part_read(attributes[key], steps[1:])
-    elif (
-        first
-        and then
-        and first.opname == "LOAD_CONST"
-        and isinstance(value, dict)
-        and (then.opname == "BINARY_SUBSCR" or then.argrepr == "[]")
-        and key in value
-    ):
-        path, part = _part_read(value[key], steps[2:])
-    else:
-        return "", value
-    return f".{key}{path}", part
+    for first, then in pairwise(steps[:2]):
+        key, is_item = first.argval, then.opname == "BINARY_SUBSCR" or then.argrepr == "[]"
+        is_data = not (callable(value) or isinstance(value, ModuleType))
+        if first.opname == "LOAD_ATTR" and is_data and key in getattr(value, "__dict__", {}):
+            return _part_read(f"{name}.{key}", vars(value)[key], steps[1:])
+        if first.opname == "LOAD_CONST" and is_item and isinstance(value, dict) and key in value:
+            return _part_read(f"{name}.{key}", value[key], steps[2:])
+    return name, value
 
 
 def short_name(path: Path, folder: str) -> str:

@@ -1,22 +1,24 @@
 """A change to what a target uses is seen: on resuming, and while a tuning runs."""
 
 import importlib
+import json
 import os
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from cluster_tune.execution.target import (
-    fingerprint,
-    instance_facts,
-    same_content,
-    target_changes,
-)
-from cluster_tune.execution.target.fingerprints import contents
+from cluster_tune.identity import contents
+from cluster_tune.identity.contents import instance_facts, same_content
+from cluster_tune.identity.target import Fingerprint, Watch, target_changes
 from cluster_tune.job import Command, Function, Target
+from cluster_tune.store.manifest import Manifest
 from tests.execution.target.jobs import command, module
+from tests.simulated import make_job
+
+
+def fingerprint(target):
+    return Fingerprint(target).facts
 
 
 def program(path, body=""):
@@ -100,10 +102,16 @@ def test_a_fingerprint_without_inferred_facts_is_the_same_target(tmp_path):
         "command": "runner",
         "convention": "irace",
         "exit_codes": "[0, 10]",
-        "content of runner": contents.digest(tmp_path / "runner"),
+        "content of runner": contents.read(f"{tmp_path}/runner")["whole"],
+        "content of solver, which it uses": "300000000 bytes",
     }
     runner = Command(("./runner",), "irace", cost="runtime", exit_codes=(10,))
     target = Target(runner, str(tmp_path))
+    Manifest(replace(make_job("random"), target=target), {"target": stored}).write(tmp_path)
+    (file := tmp_path / "manifest.json").write_text(
+        json.dumps(json.loads(file.read_text()) | {"format": 2})
+    )
+    stored = Manifest.read(tmp_path).fingerprints["target"]
     assert target_changes(stored, fingerprint(target)) == []
     assert target_changes(stored, fingerprint(replace(target, cutoff=5))) == [
         "target 'cutoff' was none, is 5.0"
@@ -114,14 +122,14 @@ def test_the_middle_of_a_large_file(tmp_path, monkeypatch):
     monkeypatch.setattr(contents, "_END_BYTES", 4)
     monkeypatch.setattr(contents, "_SETTLED_NANOSECONDS", -1)
     (file := tmp_path / "big.bin").write_text("head 1 tail")
-    stored = instance_facts(file)
+    stored = instance_facts(str(file), {})
     os.utime(file, (1, 1))
-    assert same_content(stored, instance_facts(file, stored))
+    assert same_content(stored, instance_facts(str(file), stored))
     target = Target(command("p big.bin {x}"), str(tmp_path))
     assert sees(target, lambda: file.write_text("head 2 tail"))
-    assert not same_content(stored, instance_facts(file, stored))
+    assert not same_content(stored, instance_facts(str(file), stored))
     assert same_content(
-        {"content": stored["content"]}, instance_facts(file)
+        {"content": stored["content"]}, instance_facts(str(file), {})
     )  # all that 0.1.0 knew of it
 
 
@@ -129,11 +137,9 @@ def test_files_are_watched_while_a_tuning_runs(tmp_path):
     program(tmp_path / "solver")
     for name in ("a", "stats.txt", "trace.txt", "conf.ini"):
         (tmp_path / name).write_text("1")
-    paths, written = [str(path) for path in sorted(tmp_path.iterdir())], []
-    for path in paths:
-        contents.digest(path)
-    data = [path for path in paths if "." in path[-4:]]
-    files = contents.Watch(paths[1:], data, (), {"a": paths[0]}, written.append)
+    found = Fingerprint(Target(command("./solver stats.txt trace.txt conf.ini {x}"), str(tmp_path)))
+    instance_facts(instance := f"{tmp_path}/a", {})
+    files = Watch(found, {"a": instance}, (written := {}).update)
     (tmp_path / "stats.txt").write_text("a run's")
     assert files.changed(["a"]) is None
     (tmp_path / "stats.txt").write_text("another's")
@@ -148,7 +154,7 @@ def test_files_are_watched_while_a_tuning_runs(tmp_path):
     program(tmp_path / "solver", "rebuilt")
     (tmp_path / "conf.ini").write_text("1")
     assert "solver" in files.changed([])
-    assert [Path(path).name for path in written] == ["stats.txt", "trace.txt"]
+    assert [*written] == ["content of stats.txt", "content of trace.txt"]
 
 
 def test_python_names_a_program_only_in_a_text(tmp_path):
