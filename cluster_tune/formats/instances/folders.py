@@ -3,6 +3,7 @@
 import glob
 import os
 import posixpath
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
@@ -10,24 +11,36 @@ from itertools import islice
 from pathlib import Path
 
 from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.instances import MAX_INSTANCES, at_path, limited
+from cluster_tune.formats.instances import MAX_INSTANCES, at_path, limited, some
 from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.job import Instance
 from cluster_tune.side_by_side import side_by_side
 
+_ADDED_ENDING = re.compile(r"(.+\.[A-Za-z]\w*)\.[A-Za-z_]+")
 
-def in_folder(written: str, base: Path) -> list[Instance]:
+
+def in_folder(written: str, base: Path, notices: list[str] | None = None) -> list[Instance]:
     """Every file in a folder or below it that is not hidden, as irace takes them."""
-    return matching(posixpath.join(glob.escape(written), "**", "*"), base)
+    return matching(posixpath.join(glob.escape(written), "**", "*"), base, notices)
 
 
-def matching(pattern: str, base: Path) -> list[Instance]:
-    """The files that match, by name. Our own results are left out, and nothing else is."""
+def matching(pattern: str, base: Path, notices: list[str] | None = None) -> list[Instance]:
+    """The files that match, by name. Our own results are left out.
+
+    So is `a.tsp.cache` beside `a.tsp`, which a run may have written, if `notices` can tell of it.
+    """
     try:
         _require_readable_folders(pattern, base)
-        return sorted(limited(_files(pattern, base)), key=lambda instance: instance.name)
+        found = {instance.name: instance for instance in limited(_files(pattern, base))}
     except UnicodeEncodeError:
         raise InputError(f"the path {shown(pattern)} needs a UTF-8 locale") from None
+    added = {name for name in found if (m := _ADDED_ENDING.fullmatch(name)) and m[1] in found}
+    if added and notices is not None:
+        notices.append(
+            "Files that add an ending to an instance's name, as caches do, are left out: "
+            f"{some(sorted(added))}. To use them, give a pattern for them alone, or a list."
+        )
+    return [found[name] for name in sorted(found) if notices is None or name not in added]
 
 
 def accent_hint(pattern: str, base: Path) -> str:
