@@ -35,8 +35,8 @@ class Account:
     ) -> None:
         self.budgets, self.free, self._pace = budgets, free, pace
         self.order: dict[Run, int] = {}
-        self._seconds = [0.0]  # of target time, after each run
-        self._used = [0.0]  # of a budget in runs, after each run
+        self.seconds_after = [0.0]  # of target time, after each number of runs
+        self.used_after = [0.0]  # the same, of a budget in runs
 
     @property
     def spent(self) -> int:
@@ -44,18 +44,12 @@ class Account:
 
     @property
     def seconds(self) -> float:
-        return self._seconds[-1]
-
-    def seconds_after(self, spent: int) -> float:
-        return self._seconds[spent]
-
-    def used_after(self, spent: int) -> float:
-        return self._used[spent]
+        return self.seconds_after[-1]
 
     def charge(self, run: Run, seconds: float, portion: float = 1) -> None:
-        self._used.append(round(self._used[-1] + portion, 9))
+        self.used_after.append(round(self.used_after[-1] + portion, 9))
         self.order[run] = len(self.order)
-        self._seconds.append(self._seconds[-1] + seconds)
+        self.seconds_after.append(self.seconds_after[-1] + seconds)
 
     def is_new(self, run: Run, spent: int) -> bool:
         """Whether a request after `spent` runs is the first for this run."""
@@ -63,7 +57,7 @@ class Account:
 
     def stage(self, spent: int) -> Budget | None:
         """The first budget that `spent` runs leave something of."""
-        used, seconds = self._used[spent], self._seconds[spent]
+        used, seconds = self.used_after[spent], self.seconds_after[spent]
         for budget in self.budgets:
             if used < (budget.runs or math.inf) and seconds < (budget.seconds or math.inf):
                 return budget
@@ -71,10 +65,10 @@ class Account:
 
     def in_runs(self, budget: Budget, spent: int) -> int:
         """The runs that a budget buys, at the pace of the first `spent`."""
-        runs = budget.runs and math.ceil(budget.runs * (spent / (self._used[spent] or 1) or 1))
+        runs = budget.runs and math.ceil(budget.runs * (spent / (self.used_after[spent] or 1) or 1))
         if budget.seconds is None:
             return runs or 0
-        if used := self._seconds[spent]:
+        if used := self.seconds_after[spent]:
             estimate = math.ceil(spent * budget.seconds / used)
         else:
             estimate = spent + (
@@ -89,4 +83,4 @@ class Account:
 
     @property
     def share(self) -> float:
-        return share_of(self.budgets[-1], self._used[-1], self.seconds)
+        return share_of(self.budgets[-1], self.used_after[-1], self.seconds)

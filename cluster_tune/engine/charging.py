@@ -59,11 +59,11 @@ class Charging:
 
     @property
     def seconds(self) -> float:
-        return self._driver.account.seconds_after(self.spent)
+        return self._driver.account.seconds_after[self.spent]
 
     @property
     def used(self) -> float:
-        return self._driver.account.used_after(self.spent)
+        return self._driver.account.used_after[self.spent]
 
     def _stage(self) -> Budget:
         stage = self._driver.account.stage(self.spent)

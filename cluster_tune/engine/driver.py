@@ -139,7 +139,7 @@ class Driver:
     @property
     def used(self) -> float:
         """`spent` as a budget in runs counts it: a partial run by its share of a full one."""
-        return self.past.spent - self.past.saved + self.account.used_after(self.account.spent)
+        return self.past.spent - self.past.saved + self.account.used_after[self.account.spent]
 
     @property
     def seconds(self) -> float:

@@ -47,7 +47,7 @@ class _Guessing:
         self.spent, self._began, self._limit = spent, at.spent, account.total
         self.limit = account.stage(account.spent) or account.budgets[-1]
         self.budget = account.in_runs(self.limit, account.spent)
-        self.seconds, self.used = account.seconds, account.used_after(account.spent)
+        self.seconds, self.used = account.seconds, account.used_after[account.spent]
         self.proposals, self.idle = at.proposals, at.free
         self._driver, self.want = driver, want
         self._requests = _REQUESTS_PER_RUN * (want + 100)

@@ -45,8 +45,8 @@ class Stopping:
         for run in list(islice(reversed(order), len(order) - self._seen))[::-1]:
             self._seen += 1
             self._count(run)
-        since, self.reason = self._account.used_after(self._seen), None
-        since -= self._account.used_after(self._improved)
+        since, self.reason = self._account.used_after[self._seen], None
+        since -= self._account.used_after[self._improved]
         if job.good_enough is not None and self._is_good_enough(job.good_enough):
             self.reason = "the answer is good enough"
         elif job.patience and self._records and since >= job.patience:

@@ -85,7 +85,7 @@ def _findings(
 ) -> tuple[list[str], Outcome, str | None]:
     """The clauses of a comparison, its outcome, and anything in it that speaks against `own`."""
     job, found = tests.job, tests.compare(own, other, choices)
-    each = goals.by_objective(tests, own, other, choices) or {"cost": found}
+    each = goals.by_objective(tests, own, other, choices) if job.objectives else {"cost": found}
     clauses = [
         f"in {name}, " * bool(job.objectives) + finding(comparison, job, name)
         for name, comparison in each.items()
