@@ -17,7 +17,8 @@ PARTS = {
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed")
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default the first four")
 parser.add_argument("--rscript", help="an Rscript that has irace")
-parser.add_argument("--seeds", type=int, default=1, help="tunings for each speed-up")
+parser.add_argument("--seeds", type=int, default=1, help="tunings for each figure")
+parser.add_argument("--tuners", nargs="+", default=real.TUNERS, help="for workers and instant")
 parser.add_argument("--beside", metavar="PROGRAM", help="the cluster-tune of another release")
 options = parser.parse_args()
 for part in options.parts or list(PARTS)[:4]:

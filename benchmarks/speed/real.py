@@ -142,7 +142,7 @@ def _spread(values, unit, digits=1):
 def workers(options):
     """speed-up on 24 slots, with 1000 runs that sleep about 0.5 s"""
     seeds = range(1, options.seeds + 1)
-    for tuner in TUNERS:
+    for tuner in options.tuners:
         for name, program in _programs(options).items():
             done = [_ours(program, 0.5, [tuner], "--workers", 24, "--seed", s) for s in seeds]
             executed = statistics.median(summary.executed for *_, summary in done)
@@ -184,7 +184,7 @@ def instant(options):
         walls = [_irace(options.rscript, 0, 2, seed)[0] for seed in seeds]
         peer = statistics.median(walls)
         yield f"irace: {_spread(walls, ' s')}"
-    for tuner in TUNERS:
+    for tuner in options.tuners:
         for name, program in _programs(options).items():
             walls = [_ours(program, 0, [tuner], "--workers", 2, "--seed", s)[0] for s in seeds]
             ratio = f", {statistics.median(walls) / peer:.2f} of irace's" if peer else ""
@@ -199,7 +199,7 @@ def limit(options):
     }
     for case, (line, slots, budget) in cases.items():
         programs, readings = _programs(options), {}
-        for name in [*programs] * max(3, options.seeds):  # in turn, so that drift hits all alike
+        for name in [*programs] * options.seeds:  # in turn, so that drift hits all alike
             readings.setdefault(name, []).append(_pace(programs[name], line, slots, budget))
         for name, paces in readings.items():
             costs, rates = zip(*paces, strict=True)
