@@ -41,7 +41,7 @@ class Slots:
         return self._open[berth]
 
     def perform(
-        self, ticket: int, runs: Sequence[Run], began: Callable[[], object] = int
+        self, ticket: int, runs: Sequence[Run], began: Callable[[], None] = lambda: None
     ) -> list[Result]:
         def stopped() -> bool:
             return self._closed or ticket in self._cancelled

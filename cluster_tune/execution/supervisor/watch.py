@@ -163,7 +163,7 @@ class Watch:
             return False
         return True
 
-    def linger(self, seconds: float, over: Callable[[], bool] = bool) -> None:
+    def linger(self, seconds: float, over: Callable[[], bool] = lambda: False) -> None:
         """Wait a little, unless a signal comes or the wait is `over`."""
         end = time.monotonic() + seconds
         while not (self.signalled or over()) and (left := end - time.monotonic()) > 0:

@@ -47,7 +47,9 @@ class Slot:
         with contextlib.suppress(OSError):  # the first run tries again, and reports it
             self._supervisor = Link(workload, self._environment)
 
-    def perform(self, runs: Sequence[Run], stopped: Callable[[], bool] = bool) -> list[Result]:
+    def perform(
+        self, runs: Sequence[Run], stopped: Callable[[], bool] = lambda: False
+    ) -> list[Result]:
         """The results of the chunk's first runs; perhaps of none, once `stopped` is true.
 
         A run that could not start is a crash whose cause begins with NOT_STARTED. Raises

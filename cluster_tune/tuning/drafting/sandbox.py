@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions.template import Template
+from cluster_tune.execution.environment import users_environment
 from cluster_tune.space import Parameter, Space, Value
 
 PLACEHOLDER = re.compile(r"\{(instance|instance_copy|scratch|seed|cutoff)\}")
@@ -69,7 +70,7 @@ def run(
                 stdout=log,
                 stderr=log,
                 cwd=scratch,
-                env=os.environ | {"COLUMNS": "500"},
+                env=users_environment() | {"COLUMNS": "500"},
                 start_new_session=True,
             )
         except OSError as error:
