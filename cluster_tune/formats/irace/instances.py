@@ -45,7 +45,7 @@ def read_instances(
             written = folder.text() if folder else _IRACE_3_FOLDER
             if not folder and not is_folder(base / written):
                 raise InputError("no instances: set 'trainInstancesDir' or 'trainInstancesFile'")
-            found = _in_folder(written, settings)
+            found = _in_folder(written, settings, notices)
         else:
             return []
     if not found:
@@ -55,14 +55,14 @@ def read_instances(
     return found
 
 
-def _in_folder(written: str, settings: IraceSettings) -> list[Instance]:
+def _in_folder(written: str, settings: IraceSettings, notices: list[str]) -> list[Instance]:
     """The files in a folder. With "./" they include the scenario and its parameter file.
 
     Those two get no `file`, so that editing them does not count as changing an instance.
     """
     names = (settings.file.name, settings.peek("parameterFile").value or "parameters.txt")
     own = {str(resolve(settings.folder, name)) for name in names}
-    found = in_folder(written, settings.folder)
+    found = in_folder(written, settings.folder, notices)
     return [replace(i, file=None) if i.file in own else i for i in found]
 
 

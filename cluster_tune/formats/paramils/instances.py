@@ -39,7 +39,8 @@ class InstanceReader:
         if is_folder(path):
             suffix = str(settings[f"{prefix}instance_suffix"].value or "")
             with node.blame():
-                found = [i for i in in_folder(node.text(), self._root) if i.name.endswith(suffix)]
+                every = in_folder(node.text(), self._root, None if suffix else self._notices)
+            found = [instance for instance in every if instance.name.endswith(suffix)]
         else:
             found = self._from_list(node.file(path), may_have_seeds=node is seeded or not paramils)
         if not found and prefix:  # ParamILS demands a test list, so its users give an empty one

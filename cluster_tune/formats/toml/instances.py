@@ -77,7 +77,7 @@ def _read_set(node: Node, folder: Path, base: Path, notices: list[str]) -> list[
                 elif isinstance(item.value, int | float):
                     yield _from_number(item)
                 else:
-                    yield from _from_path(item, base)
+                    yield from _from_path(item, base, notices)
 
     with node.blame():
         found = instances.limited(each())
@@ -147,7 +147,7 @@ def _expanded(item: Node, text: str) -> Iterator[str]:
         yield pieces[0] + "".join(str(n).zfill(len(first)) + rest for n, first, rest in parts)
 
 
-def _from_path(item: Node, base: Path) -> Iterator[Instance]:
+def _from_path(item: Node, base: Path, notices: list[str]) -> Iterator[Instance]:
     # A leading $VARIABLE or ~ stays in the name, since its value differs between machines.
     prefix, slash, rest = _name(item).partition("/")
     if prefix.startswith(("$", "~")) and is_folder(root := resolve(base, expand_variables(prefix))):
@@ -159,7 +159,7 @@ def _from_path(item: Node, base: Path) -> Iterator[Instance]:
         if single := instances.file_or_part(written, base):
             found = [single]
         else:
-            found = (in_folder if is_folder(path) else matching)(written, base)
+            found = (in_folder if is_folder(path) else matching)(written, base, notices)
         if not found:
             hint = "" if re.search(r"[*/.]", written) else "; for names, write { names = [...] }"
             hint = accent_hint(written, base) or hint
