@@ -1,34 +1,22 @@
 """Questions about a results folder that need no `Store`."""
 
+from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cluster_tune.store.files import exists, newest_path, part_files, read_json, remove, writing
 from cluster_tune.store.journal import read_journal, segment_files
 from cluster_tune.store.layout import RUN_TABLES, TABLES
 from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.parts import Part
 from cluster_tune.store.summary import summarised_runs
-
-if TYPE_CHECKING:
-    from cluster_tune.store.tables import Tables
-
-
-def tables_of(folder: Path, manifest: Manifest) -> "Tables":
-    from cluster_tune.store.tables import Tables  # pyarrow: a new tuning starts without it
-
-    return Tables(folder, manifest.columns, manifest.edition)
+from cluster_tune.store.tables import Tables
 
 
 def holds_rows(folder: Path) -> bool:
     """Whether any table has rows, or should have by another file's count."""
-    if (
-        exists(newest_path(folder, "contents.json"))
-        or segment_files(folder)
-        or summarised_runs(folder)
-    ):
-        return True
-    return any(part_files(folder / name) for name in TABLES)
+    counted = exists(newest_path(folder, "contents.json")) or summarised_runs(folder)
+    return bool(counted or segment_files(folder) or _parts(folder, TABLES))
 
 
 def holds_results(folder: Path) -> bool:
@@ -38,12 +26,11 @@ def holds_results(folder: Path) -> bool:
         return True
     if any("unused" in tables for tables in read_journal(folder).values()):
         return True
-    parts = [path for name in RUN_TABLES for path in part_files(folder / name)]
-    if not parts:
-        return False
-    from cluster_tune.store.parts import Part
+    return any(Part.read(path, ()).rows for path in _parts(folder, RUN_TABLES))
 
-    return any(Part.read(path, ()).rows for path in parts)
+
+def _parts(folder: Path, tables: Iterable[str]) -> list[Path]:
+    return [path for name in tables for path in part_files(folder / name)]
 
 
 def clear(folder: Path) -> None:
@@ -52,8 +39,7 @@ def clear(folder: Path) -> None:
         if part_files(folder / "withdrawn"):
             aside = (folder / f"withdrawn-{number}" for number in count(1))
             (folder / "withdrawn").rename(next(path for path in aside if not path.exists()))
-        parts = (path for name in TABLES for path in part_files(folder / name))
-        for path in (*parts, *segment_files(folder).values()):
+        for path in (*_parts(folder, TABLES), *segment_files(folder).values()):
             remove(path)
         for name in ("summary.json", "contents.json"):
             remove(folder / name)
@@ -61,6 +47,6 @@ def clear(folder: Path) -> None:
 
 def instances_run(folder: Path, manifest: Manifest) -> set[str]:
     """The names of the instances that have a result."""
-    tables = tables_of(folder, manifest)
+    tables = Tables(folder, manifest.columns, manifest.edition)
     columns = (tables.read(name, ["instance_name"])[0] for name in (*RUN_TABLES, "held"))
     return {name for column in columns for name in column.unique().to_pylist()}

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import fields
 from functools import lru_cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pyarrow as pa
 
 from cluster_tune.runs import EarlierRun, Result, Run, Stop
 from cluster_tune.store.journal import Row
 from cluster_tune.store.layout import METRIC
-
-if TYPE_CHECKING:
-    from cluster_tune.store.tables import Tables
+from cluster_tune.store.tables import Tables
 
 _RESULT = tuple(field.name for field in fields(Result) if field.name not in ("metrics", "progress"))
 _result_cells = attrgetter(*_RESULT)
@@ -36,12 +36,12 @@ def row_of(run: Run, result: Result) -> Row:
     return row
 
 
-def cells(tables: "Tables", name: str, *columns: str) -> Iterator[tuple[Any, ...]]:
+def cells(tables: Tables, name: str, *columns: str) -> Iterator[tuple[Any, ...]]:
     for batch in tables.read(name, columns).to_batches(_AT_ONCE):
         yield from _rows(batch)
 
 
-def _rows(batch: Any) -> Iterator[tuple[Any, ...]]:
+def _rows(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
     return zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
@@ -54,7 +54,7 @@ def _stop(cell: str | None) -> Stop | None:
 class RunReader:
     """Reads runs from a folder's tables. Those of one calibration share it in memory."""
 
-    def __init__(self, tables: "Tables") -> None:
+    def __init__(self, tables: Tables) -> None:
         self._tables = tables
         # By calibration_id and `outdated`: a calibration, or an outdated run's named values.
         self._known: dict[tuple[Any, ...], Any] = {}
@@ -69,7 +69,7 @@ class RunReader:
             own = (batch[column].to_pylist() for column in first)
             yield from zip(*own, results, self._runs(batch, results), strict=True)
 
-    def _results(self, batch: Any) -> Iterator[Result]:
+    def _results(self, batch: pa.RecordBatch) -> Iterator[Result]:
         found = batch.select(_RESULT).to_pydict()
         found["progress"] = [tuple(self._curves.get(i, ())) for i in batch["run_id"].to_pylist()]
         found["metrics"] = [{} for _ in range(len(batch))]
@@ -79,7 +79,7 @@ class RunReader:
                     own[name] = value
         return map(Result, *(found[field.name] for field in fields(Result)))
 
-    def _runs(self, batch: Any, results: list[Result]) -> Iterator[Run | EarlierRun]:
+    def _runs(self, batch: pa.RecordBatch, results: list[Result]) -> Iterator[Run | EarlierRun]:
         columns, keys = self._tables.columns, list(_rows(batch.select(_KEY)))
         if new := {key: i for i, key in enumerate(keys) if key not in self._known}:
             values = batch.select(["former_params", *columns.types]).take([*new.values()])
