@@ -25,12 +25,14 @@ class Disturbance:
 
     def __init__(self, session: Session) -> None:
         self._session, self._gate, self._record = session, session.gate, session.record
-        self._signs: dict[str, Trial] = {}  # repeats that differed as much as any two runs do
+        self._signs: dict[str, tuple[Anchor, float]] = {}  # a run whose repeat lay so far off
         self._tested: set[object] = set()
 
     def differed(self, sign: str, trials: Sequence[Trial]) -> None:
         least = 0 if self._session.job.target.deterministic else self._record.span / FAR
-        self._signs.update((sign, t) for t in trials if distance(t.original, t.repeat) > least)
+        for run, original, _, repeats in trials:
+            if least < (far := max(distance(original, repeat) for repeat in repeats)) < math.inf:
+                self._signs[sign] = Anchor(run, original), far
 
     def due(self, closing: bool) -> Check[None]:
         """Make the test, if there is a new cause for it. When `closing`, idling costs nothing."""
@@ -41,9 +43,8 @@ class Disturbance:
             yield from self._test_once(blips, None, math.inf)
         spare = max(2 * BRIEF, (self._gate.now - session.began) / FAR)
         if closing or FEW * record.usual + record.longest <= spare:
-            for sign, (run, original, _, (repeat, *_)) in list(self._signs.items()):
-                noise = math.inf if sign == "ties" else distance(original, repeat) / FAR
-                yield from self._test_once(sign, Anchor(run, original), noise)
+            for sign, (suspect, far) in list(self._signs.items()):
+                yield from self._test_once(sign, suspect, math.inf if sign == "ties" else far / FAR)
 
     def _test_once(self, sign: object, suspect: Anchor | None, noise: float) -> Check[None]:
         if sign not in self._tested:

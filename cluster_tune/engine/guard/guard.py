@@ -86,7 +86,7 @@ class Guard:
         for arrival, purpose in self.dispatcher.collect(soon):
             if purpose:
                 session.log.control(arrival.run, arrival.result, purpose)
-                unprompted = purpose in ("a change", "a doubt", "a node's speed")
+                unprompted = purpose in ("a change", "a node's speed")
                 session.allowance -= arrival.result.wall_seconds * unprompted
             else:
                 session.allowance += SHARE * arrival.result.wall_seconds
@@ -141,16 +141,12 @@ class Guard:
         The target may have been changed before they were made, and restored since.
         """
         session, gate = self.session, self._gate
-        stored = (
-            each for each in session.log.held.items() if each[0].instance in session.job.instances
-        )
-        earlier = [Arrival(run, result, Node(node_of(result))) for run, result in stored]
-        session.held.update((arrival.run, arrival) for arrival in earlier)
+        earlier = [Arrival(run, r, Node(node_of(r))) for run, r in session.log.held.items()]
+        session.held.update((a.run, a) for a in earlier if a.run.instance in session.job.instances)
         yield Until(lambda: gate.open_nodes or not earlier)
-        sample = [a for a in earlier if a.result.status in ("ok", "partial") and not self._timed][
-            -1:
-        ]
-        trials = yield from session.test(zip(sample, gate.open_nodes, strict=False), "a change")
+        worked = [a for a in session.held.values() if a.result.status in ("ok", "partial")]
+        sample = [] if self._timed else worked[:1]
+        trials = yield from session.test([(a, gate.open_nodes[0]) for a in sample], "a change")
         sound = sum(trial.verdict != "odd" for trial in trials) == len(sample)
         for arrival in filter(session.is_held, earlier):
             node = gate.nodes.get(arrival.node.name, arrival.node)

@@ -8,15 +8,17 @@ the same, once their node has worked again.
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle, islice
 
 from cluster_tune.engine.guard import repeats
 from cluster_tune.engine.guard.gate import Arrival, Check, Node, Until
 from cluster_tune.engine.guard.outages import Outages
 from cluster_tune.engine.guard.repeats import FAR, FEW, SEVERAL, Anchor, Trial, crashed, stopped
 from cluster_tune.engine.guard.session import BRIEF, Session
-from cluster_tune.runs import Result, Run
+from cluster_tune.runs import Result
 
 _HABIT = 5  # lone failures that go away by themselves, after which they are the target's own
 _PARTICULARS = re.compile(r"(?<!code )(?<!signal )(?<!\S)\S*[\d/]\S*|'.*'")  # numbers and names
@@ -39,7 +41,7 @@ class Health:
         self._session, self._gate, self._record = session, session.gate, session.record
         self._outages, self._release = outages, release
         self._kinds: dict[tuple[str, object], Kind] = defaultdict(Kind)
-        self._doubted: set[Run] = set()  # held until they are judged
+        self._doubted: set[int] = set()  # the `id` of each arrival that is held here
 
     def _kind(self, result: Result) -> Kind:
         """By status and wording. Those after the first few of a status are all one kind."""
@@ -65,7 +67,7 @@ class Health:
             in_a_row = len(alike) - bisect_left(alike, node.worked, key=lambda each: each.ended)
             if in_a_row > kind.usual and (record.anchors or not stopped(result)):
                 self._session.hold(arrival)
-                self._doubted.add(arrival.run)
+                self._doubted.add(id(arrival))
                 return self.examine(node)
         self._release(arrival)
 
@@ -75,7 +77,7 @@ class Health:
         def is_due(kind: Kind) -> bool:
             alike = kind.unjudged[node]
             ripe = alike and self._record.anchors and (closing or alike[0].ended < node.worked)
-            return bool(ripe) or any(each.run in self._doubted for each in reversed(alike))
+            return bool(ripe) or any(id(each) in self._doubted for each in reversed(alike))
 
         def judge_all() -> Check[None]:
             node.state = "in doubt" if node.state == "healthy" else node.state
@@ -87,54 +89,60 @@ class Health:
         if node.state != "in doubt" and any(map(is_due, self._kinds.values())):
             self._session.start(judge_all())
 
-    def _judge(self, kind: Kind, node: Node, alike: Sequence[Arrival]) -> Check[None]:
+    def _judge(self, kind: Kind, node: Node, alike: list[Arrival]) -> Check[None]:
         """Keep those results of one kind that are the calibrations' own, and withdraw the rest."""
-        session, last, trials = self._session, alike[-1], list[Trial]()
-        held = self._doubted.intersection(each.run for each in alike)
+        session, last = self._session, alike[-1]
+        held = {each.run: each for each in alike if id(each) in self._doubted}
         unusual = bool(held or not kind.usual)
-        if node.is_open and self._is_doubtful(last.result) and not _met_trouble(last):
+        trials: list[Trial] | None = None
+        if not self._is_doubtful(last.result):  # it was strange only among the first results
+            trials, unusual = [], False
+        elif node.is_open and not _met_trouble(last):
             trials = yield from self._repeat(kind, alike, unusual)
-        wrong = {each.run for each in alike if _met_trouble(each)} | (set() if node.slots else held)
-        if vanished := [trial for trial in trials if not _recurs(trial)]:
-            proof = not kind.usual or any(trial.verdict == "odd" for trial in vanished)
+        wrong = {each.run for each in alike if _met_trouble(each)}
+        if trials is None:
+            wrong.update(held)
+        elif vanished := [trial for trial in trials if not _recurs(trial)]:
+            # A busy machine is no cause to withdraw results that were kept on good grounds.
+            proof = not (kind.usual or kind.vanished) or any(t.verdict == "odd" for t in vanished)
             real = {trial.run for trial in trials if kind.usual and _recurs(trial)}
-            wrong |= ({each.run for each in alike} if proof else held) - real
+            wrong |= {each.run for each in (alike if proof else held.values())} - real
             session.blips += 1
             kind.vanished += 1 / len(alike) / (1 + stopped(last.result))
-            kind.usual *= not stopped(last.result)
-        elif unusual and not wrong and self._is_doubtful(last.result):
+            kind.usual = 0 if proof and stopped(last.result) else kind.usual
+        elif unusual and not wrong:
             kind.usual = max(kind.usual, min(FEW * len(alike), SEVERAL**2 + node.slots))
-        self._doubted -= held
-        wrong &= held if kind.vanished >= _HABIT else wrong
+        wrong = wrong & held.keys() if kind.vanished >= _HABIT else wrong
+        self._doubted.difference_update(map(id, alike))
         session.take_back([a.run for a in alike if a.run in wrong and session.has(a)], _WHY)
-        for each in alike:
-            if each.run in held and session.is_held(each):
-                self._release(each)
+        for each in filter(session.is_held, held.values()):
+            self._release(each)
 
-    def _repeat(self, kind: Kind, alike: Sequence[Arrival], unusual: bool) -> Check[list[Trial]]:
-        """Repeat some results. If they are `unusual`, then between controls, and also elsewhere."""
+    def _repeat(self, kind: Kind, alike: list[Arrival], unusual: bool) -> Check[list[Trial] | None]:
+        """Repeat some results; `unusual` ones between controls, and on another node as well.
+
+        None if a control failed, or a repeat was lost.
+        """
         session, (run, result, node, *_), trials = self._session, alike[-1], list[Trial]()
-        anchors, quick = (
-            self._record.sure_on(run.instance),
-            FAR * result.wall_seconds <= self._record.usual,
-        )
-        unvouched = unusual or alike[0].ended >= node.worked
-        if unvouched and not (yield from self._outages.works(node, result, anchors)):
+        control = partial(self._outages.works, node, result, self._record.sure_on(run.instance))
+        if (unusual or alike[0].ended >= node.worked) and not (yield from control()):
+            return None
+        if kind.vanished >= _HABIT or self._is_expected(result):
             return []
-        new = FEW + int(kind.vanished) if crashed(result) else 1 + stopped(result)
-        every = min(len(alike), SEVERAL**2) if quick and session.allowance > 0 else 0
-        times = max(every, unusual if kind.usual else new)
-        for turn in range(0 if kind.vanished >= _HABIT or self._is_expected(result) else times):
-            sample = alike[(len(alike) // 2 + turn) % len(alike)]
-            trials += yield from session.test(
-                [(sample, node)], "a failure" if unusual else "a doubt"
-            )
-            if not (all(map(_recurs, trials)) or (every and kind.usual)):
-                return trials
-        if not (unusual and trials and (yield from self._outages.works(node, result, anchors))):
-            return trials
+        quick = FAR * result.wall_seconds <= self._record.usual
+        if kind.usual:
+            times = min(len(alike), SEVERAL**2) if quick else int(unusual)
+        else:  # a crash that strikes at random must not pass for one that always recurs
+            times = FEW + int(kind.vanished) if crashed(result) else 1 + stopped(result)
+        for sample in islice(cycle(alike), len(alike) // 2, len(alike) // 2 + times):
+            made = yield from session.test([(sample, node)], "a failure")
+            trials += made
+            if not (made and (_recurs(made[0]) or (quick and kind.usual))):
+                return trials if made else None
+        if unusual and not (yield from control()):
+            return None
         others = [other for other in self._gate.open_nodes if other is not node]
-        if others and repeats.broke(result) and not stopped(result):
+        if unusual and others and repeats.broke(result) and not stopped(result):
             elsewhere = [(alike[-1], max(others, key=lambda other: other.worked))]
             for trial in (yield from session.test(elsewhere, "a failure")):
                 if not trial.repeat.failed:

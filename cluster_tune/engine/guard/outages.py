@@ -21,10 +21,10 @@ def _shows(trial: Trial, symptom: Result) -> bool:
     old, new = trial.original.wall_seconds, trial.repeat.wall_seconds
     if broke(trial.repeat):
         return trial.verdict == "odd"
-    if given_cost(symptom) is None or (trial.verdict == "same" and not repeats.stopped(symptom)):
+    if given_cost(symptom) is None:
         return repeats.stopped(symptom) and new > max(FEW * BRIEF, 2 * FAR * old)
     like_it = FAR * distance(trial.repeat, symptom) < distance(trial.repeat, trial.original)
-    return like_it or 2 * FAR * new < old
+    return like_it or (trial.verdict != "same" and 2 * FAR * new < old)
 
 
 class Outages:
@@ -76,9 +76,11 @@ class Outages:
         session.blips += made == 1
         node.scale = None if node.alien else node.scale
         node.state, node.back, node.alien = "healthy", gate.ticket, False
-        if node.slots > 0 and session.notices.pop(node.name, None):
+        if not node.slots:
+            return
+        if session.notices.pop(node.name, None):
             session.say(f"{node.name} works again.")
-        if node.slots and self._began is not None:
+        if self._began is not None:
             del session.notices["outage"]
             lasted, self._began = gate.now - self._began, None
             session.say(f"The outage is over after {lasted:.0f} s. Its runs are being repeated.")
@@ -104,7 +106,8 @@ class Outages:
                 "Waiting for it to work again; no run that fails meanwhile is kept.",
             )
         lasted = gate.now - self._began
-        if lasted > _PATIENCE / FAR and all(a.result.failed for a in session.counting.values()):
+        worked = session.counting or any(each.worked >= 0 for each in gate.nodes.values())
+        if lasted > _PATIENCE / FAR and not worked:
             raise self._broken("Runs that worked before now fail", failure.run, failure.repeat)
         patience = min(_MOST_PATIENCE, max(_PATIENCE, (gate.now - session.began) / (2 * FAR)))
         if any(not flight.purpose for flight in gate.flights.values()):  # they may yet succeed

@@ -44,32 +44,46 @@ class Sameness:
         return self.check(node, anchors)
 
     def look_at_ties(self, closing: bool) -> Check[None]:
-        """Runs that share a cost may have met an outage, or read each other's file."""
-        record, gate, tied = self._record, self._gate, self._record.tied[:]
+        """Runs that share a cost may have met an outage, or read each other's file.
+
+        Costs may also be few by nature. So the first needs other ties to be rare, and the second
+        needs these runs to have overlapped.
+        """
+        session, record, tied = self._session, self._record, self._record.tied[:]
         varied = len(record.by_cost) > SEVERAL
-        measured = self._session.job.target.program.cost in ("cpu-time", "wall-time")
-        if measured or len(tied) < self._ties or not (varied or (closing and gate.slots > 1)):
+        measured = session.job.target.program.cost in ("cpu-time", "wall-time")
+        if measured or len(tied) < self._ties or not (varied or closing):
             return
-        symptom, node = tied[-1].result, None
-        while not (node and (yield from self._outages.works(node, symptom))):
-            yield Until(lambda: gate.open_nodes)
-            node = max(gate.open_nodes, key=lambda node: node.name == node_of(symptom))
-        trials = yield from self._session.test([(each, node) for each in tied[-2:]], "a tie")
-        self._disturbance.differed("ties", trials)
-        odd = [trial.verdict for trial in trials] == ["odd", "odd"]
-        others = [own for own in record.by_cost.values() if own[0] != tied[0]]
+        self._ties, symptom, early = (
+            (FEW + 1) * len(tied),
+            tied[-1].result,
+            record.anchors[:SEVERAL],
+        )
+        others = [own for own in record.by_cost.values() if own is not record.tied]
         shared = sum(own[0].run.calibration != own[-1].run.calibration for own in others)
-        rare = varied and FEW * shared < len(others)  # costs may be few by nature
-        if odd and rare and not all(trial.is_variant for trial in trials):
+        rare = varied and FEW * shared < len(others)
+        first, last = (session.counting.get(each.run) for each in (tied[0], tied[-1]))
+        overlapped = first and last and first.sent != last.sent <= first.ended
+        is_new = rare and all(distance(anchor.result, symptom) for anchor in early)
+        if not (rare or overlapped):
+            return
+        while True:
+            yield Until(lambda: self._gate.open_nodes)
+            node = max(self._gate.open_nodes, key=lambda node: node.name == node_of(symptom))
+            if not is_new or (yield from self._outages.works(node, symptom, early)):
+                break
+        trials = yield from session.test([(each, node) for each in tied[-2:]], "a tie")
+        odd = [trial.verdict for trial in trials] == ["odd", "odd"]
+        if rare and odd and not all(trial.is_variant for trial in trials):
             alike = [a.run for a in record.anchors if not distance(a.result, symptom)]
-            self._session.take_back(alike, "they look like an outage's")
+            session.take_back(alike, "they look like an outage's")
+            self._ties = 2
         else:
-            self._ties = (FEW + 1) * len(tied)
+            self._disturbance.differed("ties" if overlapped else "noise", trials)
 
     def check(self, node: Node, anchors: Sequence[Anchor]) -> Check[list[Trial]]:
         """Repeat some anchors, and follow up what that shows."""
         trials = yield from self._trials(node, anchors)
-        self._disturbance.differed("noise", [t for t in trials if t.verdict == "noise"])
         if odd := [trial for trial in trials if trial.verdict == "odd"]:
             yield Until(lambda: not self._inquiring)
             if not (self.by_speed and node.scale is None):
@@ -80,6 +94,7 @@ class Sameness:
 
     def _trials(self, node: Node, anchors: Sequence[Anchor]) -> Check[list[Trial]]:
         trials = yield from self._session.test([(anchor, node) for anchor in anchors], "a change")
+        self._disturbance.differed("noise", [t for t in trials if t.verdict == "noise"])
         return (yield from self._outages.screen(node, trials))
 
     def _inquire(self, node: Node, first: Trial) -> Check[None]:

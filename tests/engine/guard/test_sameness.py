@@ -134,6 +134,18 @@ def test_noise_at_a_fixed_seed_raises_no_alarm(noise, slots):
         assert (done.said, done.drivers[0].account.spent) == ([], job.budget.runs)
 
 
+@pytest.mark.parametrize("miss", [lambda rng: 1.0, lambda rng: rng.random()])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_target_that_mostly_finds_the_optimum_is_in_no_outage(miss, seed):
+    rng = random.Random(seed)
+
+    def perform(run, at):
+        return replace(healthy(run), cost=miss(rng) * (rng.random() < 0.15))
+
+    done = tune(make_job("random", budget=150, seed=seed), perform)
+    assert not (done.paused or done.log.withdrawn or any("utage" in line for line in done.said))
+
+
 def test_a_target_that_prints_its_own_time_may_carry_on_on_a_slower_machine():
     rng = random.Random(0)
 
