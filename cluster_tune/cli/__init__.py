@@ -5,30 +5,32 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from cluster_tune.cli.follow import PAUSED
-from cluster_tune.cli.init import init
-from cluster_tune.cli.reading import best, report, status
-from cluster_tune.cli.run import ablate, run, test
-from cluster_tune.cli.space import space
-from cluster_tune.cli.try_run import check, try_run
 from cluster_tune.errors import ClusterTuneError, CutOff
 from cluster_tune.execution import ulimits
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for _command in (init, space, check, try_run, run, status, best, test, ablate, report):
-    # Those that take a job also take the options of its scenario's own tool.
-    _settings = {"ignore_unknown_options": _command in (check, try_run, run, test)}
-    _name = "try" if _command is try_run else _command.__name__
-    app.command(_name, context_settings=_settings)(_command)
+PAUSED = 75  # sysexits.h: try again
+# Each command, and the module that has it.
+_COMMANDS = {"init": "init", "space": "space", "check": "try_run", "try": "try_run", "run": "run"}
+_COMMANDS |= {"status": "reading", "best": "reading", "test": "run", "ablate": "run"}
+_COMMANDS |= {"report": "reading"}
+
+
+def application(commands: Iterable[str] = _COMMANDS) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(no_args_is_help=True)(_options)
+    for name in commands:
+        module = import_module(f"cluster_tune.cli.{_COMMANDS[name]}")
+        # Those that take a job also take the options of its scenario's own tool.
+        settings = {"ignore_unknown_options": name in ("check", "try", "run", "test")}
+        function = getattr(module, name.replace("try", "try_run"))
+        app.command(name, context_settings=settings)(function)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -39,7 +41,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
@@ -68,6 +69,7 @@ def main() -> None:
     try:
         if sys.argv[1:2] in (["run"], ["test"], ["ablate"]):
             ulimits.require_address_space()
+        app = application(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)  # load only the one named
         # As an option, -h would also be found inside ParamILS's `-approach`.
         app(["--help" if w == "-h" else w for w in sys.argv[1:]], prog_name="cluster-tune")
     except CutOff as error:

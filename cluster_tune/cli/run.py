@@ -1,8 +1,10 @@
 """`cluster-tune run`, `test` and `ablate`, which make runs in a results folder."""
 
 import json
+import os
 import shlex
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
@@ -10,12 +12,29 @@ from typing import Annotated
 
 import typer
 
-from cluster_tune.analysis import load
-from cluster_tune.cli.follow import Debug, Scheduler, WorkerCount, follow
+from cluster_tune.analysis import Results, load
+from cluster_tune.cli import PAUSED
 from cluster_tune.cli.reading import Folder, suggest
 from cluster_tune.cli.try_run import JobWords, own_options
-from cluster_tune.cli.words import ablation_path
+from cluster_tune.cli.words import ablation_path, outcome, work
 from cluster_tune.errors import InputError
+from cluster_tune.store.summary import Summary
+from cluster_tune.tuning.display import Observer, Typed, display
+
+WorkerCount = Annotated[
+    int | None, typer.Option(metavar="N", help="Runs at once. Default: the CPUs available.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Use a Dask cluster that already exists.")
+]
+
+
+def _debug(wanted: bool) -> None:
+    if wanted:
+        os.environ["CLUSTER_TUNE_DEBUG"] = "1"  # the workers inherit it
+
+
+Debug = Annotated[bool, typer.Option("--debug", callback=_debug, help="Show Dask's own log.")]
 
 
 def run(
@@ -63,7 +82,7 @@ def run(
     from cluster_tune.formats import read_command_line
     from cluster_tune.tuning import api
 
-    follow(
+    _follow(
         lambda observer: api.run(
             read_command_line(words, own_options(context)),
             out,
@@ -121,7 +140,7 @@ def test(
 
     named, first = dict(map(_named, compare or ())), Path(words[0])
     is_folder = len(words) == 1 and not first.expanduser().is_file()
-    follow(
+    _follow(
         lambda observer: api.test(
             suggest(first) if is_folder else read_command_line(words, own_options(context)),
             named,
@@ -158,7 +177,7 @@ def ablate(
     from cluster_tune.tuning import ablation
 
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        follow(
+        _follow(
             lambda observer: ablation.ablate(
                 folder,
                 budget=budget,
@@ -181,3 +200,39 @@ def _named(typed: str) -> tuple[str, dict[str, str]]:
         return label.strip(), dict(word.split("=", 1) for word in shlex.split(rest))
     except ValueError:
         raise InputError(f"--compare takes 'LABEL: NAME=VALUE …', not '{typed}'") from None
+
+
+def _follow(
+    task: Callable[[Observer], Results],
+    finished: Callable[[Results], bool],
+    describe: Callable[[Results], Iterable[str]] = outcome,
+    ending: str | None = None,
+) -> None:
+    """Show a task's progress and outcome; on a signal, pause it and see that it carries on.
+
+    `ending` says why a finished task stopped, where that is not why the tuning did.
+    """
+    from cluster_tune.execution.dask import Interruptions
+
+    executed: list[int] = []  # at the start
+    with Interruptions() as interruptions:
+        with display(log=True) as shown:
+
+            def progress(summary: Summary) -> None:
+                executed[:] = executed or [summary.executed]
+                shown.progress(summary)
+
+            results = task(Typed(shown.say, progress, lambda: interruptions.reason))
+        summary = results.summary
+        print("", *describe(results), "", *work(summary), sep="\n")
+        # With no progress shown, a signal came while the log was being replayed.
+        paused = not finished(results) or bool(interruptions.reason and not executed)
+        reason = (interruptions.reason if paused else ending) or summary.reason
+        print(f"Stopped:       {reason}", f"Results:       {results.folder}", sep="\n")
+        if paused:
+            sys.stdout.flush()  # a requeue ends this process
+            command = shlex.join(["cluster-tune", *sys.argv[1:]])
+            print(interruptions.carry_on(executed != [summary.executed], command), flush=True)
+            raise typer.Exit(interruptions.exit_status or PAUSED)
+        if summary.nothing_succeeded:
+            raise typer.Exit(1)

@@ -1,9 +1,14 @@
 """`cluster-tune space`: what a parameter file or job holds."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from cluster_tune.errors import InputError
+from cluster_tune.space import Random
+from cluster_tune.space.spelling import spell_space, spell_value
 
 
 def space(
@@ -21,12 +26,7 @@ def space(
     seed: Annotated[int, typer.Option(metavar="S", help="The seed of the draws.")] = 1,
 ) -> None:
     """Describe the parameters of a job or a parameter file."""
-    import json
-
-    from cluster_tune.errors import InputError
     from cluster_tune.formats import read_space
-    from cluster_tune.space import Random
-    from cluster_tune.space.spelling import spell_space, spell_value
 
     found, rng = read_space(file), Random("space", seed)
     if sample and found.needs_r:

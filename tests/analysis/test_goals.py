@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from cluster_tune.analysis.evidence.goals import shown_to_hold
 from cluster_tune.analysis.report import write_report
-from cluster_tune.cli import app
+from cluster_tune.cli import application
 from cluster_tune.job import Constraint, Objective
 from cluster_tune.runs import Result
 from cluster_tune.space import Expression, Parameter, Space
@@ -66,7 +66,11 @@ def tuned(folder, **goals):
 
 
 def best(folder, *options):
-    return CliRunner().invoke(app, ["best", str(folder), *options], catch_exceptions=False).stdout
+    return (
+        CliRunner()
+        .invoke(application(), ["best", str(folder), *options], catch_exceptions=False)
+        .stdout
+    )
 
 
 def test_measurements_are_shown_only_where_there_are_any(tmp_path):

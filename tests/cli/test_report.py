@@ -1,13 +1,13 @@
 import pytest
 from typer.testing import CliRunner
 
-from cluster_tune.cli import app
+from cluster_tune.cli import application
 from cluster_tune.errors import ClusterTuneError
 from tests.analysis.folders import job, tune
 
 
 def report(*words):
-    return CliRunner().invoke(app, ["report", *map(str, words)], catch_exceptions=False)
+    return CliRunner().invoke(application(), ["report", *map(str, words)], catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")
@@ -48,4 +48,4 @@ def test_a_near_miss_names_the_results_folder(results, tmp_path, monkeypatch, co
     (tmp_path / "results").mkdir()
     (tmp_path / "results" / "job").symlink_to(results.folder)
     with pytest.raises(ClusterTuneError, match=r"holds no results.*Did you mean results/job\?$"):
-        CliRunner().invoke(app, [command, typed], catch_exceptions=False)
+        CliRunner().invoke(application(), [command, typed], catch_exceptions=False)
