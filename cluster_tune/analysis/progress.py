@@ -19,28 +19,17 @@ def in_seconds(answer: Answer) -> bool:
     return limit is not None and answer.seconds / limit >= (answer.charged - 1) / answer.budget
 
 
-def _unit(summary: Summary) -> str:
-    """Of `counts`: runs, or seconds of target time."""
-    tuning = summary.answers and not (summary.tests or summary.activity)
-    return "s" if tuning and all(map(in_seconds, summary.answers)) else "runs"
-
-
-def counts(summary: Summary) -> tuple[str, int, int]:
-    """The activity, and how much of it is done and in all."""
+def counts(summary: Summary) -> tuple[str, int, int, str]:
+    """The activity, how much of it is done and in all, and their unit: runs, or target seconds."""
     if summary.tests:
-        return "Testing", summary.tested, summary.tests
+        return "Testing", summary.tested, summary.tests, "runs"
     if activity := summary.activity:
-        return activity.name, activity.done, activity.total
-    seconds = _unit(summary) == "s"
-    each = [(a, *_spent(a, seconds)) for a in summary.answers]
-    total = sum(spent if a.stopped else budget for a, spent, budget in each)
-    return "Tuning", round(sum(spent for _, spent, _ in each)), round(total)
-
-
-def _spent(answer: Answer, seconds: bool) -> tuple[float, float]:
-    return (
-        (answer.seconds, answer.budget_seconds or 0) if seconds else (answer.charged, answer.budget)
-    )
+        return activity.name, activity.done, activity.total, "runs"
+    seconds, done, total = bool(summary.answers) and all(map(in_seconds, summary.answers)), 0.0, 0.0
+    for a in summary.answers:
+        spent, budget = (a.seconds, a.budget_seconds or 0) if seconds else (a.charged, a.budget)
+        done, total = done + spent, total + (spent if a.stopped else budget)
+    return "Tuning", round(done), round(total), "s" if seconds else "runs"
 
 
 def outlook(summary: Summary) -> str:
@@ -54,9 +43,9 @@ def outlook(summary: Summary) -> str:
     parts += [f"{summary.failed} failed"] if summary.failed and tuning else []
     parts += [f"{summary.workers} worker{'s' * (summary.workers > 1)}"] if summary.workers else []
     parts += [f"{duration(left)} left"] if left is not None else []
-    return ", ".join([_unit(summary), *parts])
+    return ", ".join([counts(summary)[-1], *parts])
 
 
 def line(summary: Summary) -> str:
-    activity, done, total = counts(summary)
+    activity, done, total, _ = counts(summary)
     return f"{activity}: {done}/{total} {outlook(summary)}"

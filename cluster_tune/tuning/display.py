@@ -95,7 +95,7 @@ def _bar(notebook: bool) -> Iterator[Observer]:
     )
 
     def show(summary: Summary) -> None:
-        activity, done, total = progress.counts(summary)
+        activity, done, total, _ = progress.counts(summary)
         rest = progress.outlook(summary)
         bar.update(task, description=activity, completed=done, total=total, outlook=rest)
         if cell:

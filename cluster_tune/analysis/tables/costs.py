@@ -117,10 +117,8 @@ def repetitions(study: Study) -> Iterator[Table]:
 
 
 def _best(study: Study, candidate: Tested) -> Scores:
-    best, extreme = (
-        np.full(len(study.instances), np.nan),
-        np.fmax if study.job.maximise else np.fmin,
-    )
+    extreme = np.fmax if study.job.maximise else np.fmin
+    best = np.full(len(study.instances), np.nan)
     extreme.at(best, candidate.tests.instances, candidate.costs)
     return Scores(np.where(np.isnan(best), np.nan, 0), best)
 

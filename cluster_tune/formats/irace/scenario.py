@@ -10,9 +10,8 @@ from cluster_tune.errors import shown
 from cluster_tune.execution.r.rules import with_r
 from cluster_tune.formats.instances import distinct_sets
 from cluster_tune.formats.instances.lists import find, listed_lines
-from cluster_tune.formats.irace.configurations import parse_configurations
+from cluster_tune.formats.irace import parameters
 from cluster_tune.formats.irace.instances import read_instances
-from cluster_tune.formats.irace.parameters import DEFAULT_DIGITS, parse_irace_parameters, parse_rule
 from cluster_tune.formats.irace.settings import REFUSED, IraceSettings
 from cluster_tune.formats.irace.target import read_target
 from cluster_tune.formats.rules.expressions import Vocabulary
@@ -44,14 +43,17 @@ class IraceScenario:
         else:
             file = settings.named_file("parameterFile", "parameters.txt")
             text = read_text(file)
-        digits = _ACLIB_DIGITS if settings.count("aclib") else DEFAULT_DIGITS
+        digits = _ACLIB_DIGITS if settings.count("aclib") else parameters.DEFAULT_DIGITS
         digits = settings["digits"].whole(0, 15, digits)
         listed = settings.named_file("forbiddenFile") if settings["forbiddenFile"] else None
-        space = parse_irace_parameters(text, file, digits, listed)
+        space = parameters.parse_irace_parameters(text, file, digits, listed)
         vocabulary, more = Vocabulary(space.parameters, "irace"), settings["forbiddenExps"]
         with more.blame():
             lines = (line for item in more.items() for line in item.text().split("\n"))
-            forbidden = (*space.forbidden, *(parse_rule(line, vocabulary) for line in lines))
+            forbidden = (
+                *space.forbidden,
+                *(parameters.parse_rule(line, vocabulary) for line in lines),
+            )
         repair = settings["repairConfiguration"]
         source = settings.code("repairConfiguration") or repair.value
         if repair and settings.session and not settings.code("repairConfiguration"):
@@ -123,7 +125,7 @@ class IraceScenario:
             tables.append((read_text(file), file))
         starts: list[Calibration] = []
         for text, file in tables:
-            found = parse_configurations(text, file, space, self.notices)
+            found = parameters.parse_configurations(text, file, space, self.notices)
             if found and not starts:
                 said = f"The first configuration in {file.name} is taken as the default."
                 self.notices.append(said)

@@ -48,18 +48,17 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
 
 def _convergence(study: Study, found: Convergence, kind: str, note: str, intervals: str) -> Chart:
     figure, axes = style.canvas(3.5)
-    entries: list[tuple[Artist, str]] = []
     bands, gaps = [], False
     for tuner in dict.fromkeys(curve.tuner for curve in found.curves):
         curves = [curve for curve in found.curves if curve.tuner == tuner]
         spent, costs = _medians(curves) if study.repeated else _own(curves[0])
         colour, known = style.colour(study, tuner), ~np.isnan(costs[:, 0])
         line = _steps(axes, spent, costs[:, 0], colour, style.dashes(study, tuner))
-        entries.append((line, tuner))
+        line.set_label(style.label(tuner, 28))
         bands.append((spent, costs, colour))
         gaps = gaps or not known.all()
     if found.default is not None:
-        entries.append((axes.axhline(found.default, color=GREY, ls="--", lw=1), study.baseline))
+        axes.axhline(found.default, color=GREY, ls="--", lw=1, label=study.baseline)
     least, most = axes.dataLim.intervaly
     reach = max(most - least, abs(most)) or 1  # beyond the estimates: no band may hide them
     for spent, costs, colour in bands if len(bands) <= _BANDS else ():
@@ -74,7 +73,7 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
     bottom, top = axes.get_ylim()  # a wider interval runs off the axes, and so is not seen to end
     axes.set_ylim(max(bottom, least - reach), min(top, most + reach))
     axes.grid()
-    style.legend(figure, entries)
+    style.legend(figure)
     if study.repeated:
         note += " Lines are medians over repetitions."
         intervals = "Bands hold their middle halves."
@@ -129,19 +128,16 @@ def workers(study: Study) -> Iterator[Chart]:
         whole = used.seconds[-1]
         length, unit = (3600, "h") if whole > 5400 else (60, "min") if whole > 600 else (1, "s")
         figure, axes = style.canvas(2.2)
-        entries: list[tuple[Artist, str]] = []
-        floor, times = np.zeros(len(used.seconds) - 1), used.seconds / length
-        for purpose, busy in used.busy.items():
-            layer = axes.stairs(floor + busy, times, baseline=floor, fill=True, lw=0)
-            layer.set_color(_PURPOSES[purpose])
-            entries.append((layer, purpose))
-            floor = floor + busy
+        times, colours = used.seconds / length, [_PURPOSES[purpose] for purpose in used.busy]
+        layers = np.pad([*used.busy.values()], ((0, 0), (0, 1)))  # no step follows the last time
+        axes.stackplot(times, layers, labels=used.busy, colors=colours, step="post", lw=0)
         if slots := results.summary.workers:
-            entries.append((axes.axhline(slots, color=INK, lw=0.8, ls="--"), "workers at the end"))
-        entries += [(axes.axvline(t / length, color=INK, ls=":"), "pause") for t in used.pauses][:1]
+            axes.axhline(slots, color=INK, lw=0.8, ls="--", label="workers at the end")
+        for i, pause in enumerate(used.pauses):
+            axes.axvline(pause / length, color=INK, ls=":", label=None if i else "pause")
         axes.set(xlabel=f"Wall time ({unit})", ylabel="Busy workers", xlim=(0, times[-1]))
-        axes.set_ylim(0, 1.08 * max(slots, floor.max()))
-        style.legend(figure, entries)
+        axes.set_ylim(0, 1.08 * max(slots, layers.sum(axis=0).max()))
+        style.legend(figure)
         several, share = len(study.folders) > 1, results.summary.utilisation
         yield Chart(
             f"workers-{number}" if several else "workers",

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from matplotlib.artist import Artist
 from matplotlib.ticker import MaxNLocator
 
 from cluster_tune.analysis import units
@@ -78,22 +77,21 @@ def cactus(study: Study) -> Iterator[Chart]:
     if sum(map(len, solved)) < 2:
         return
     figure, axes = style.canvas(3.5)
-    entries: list[tuple[Artist, str]] = []
     least, runs = _floor(np.concatenate(solved)), max(len(c.costs) for c in chosen)
     for number, (tested, times) in enumerate(zip(chosen, solved, strict=True)):
         colour = style.colour(study, tested.tuner)
-        (line,) = axes.plot(1 + np.arange(len(times)), np.maximum(times, least), c=colour)
+        name = style.label(f"{tested.name} ({len(times)})", 28)
+        (line,) = axes.plot(1 + np.arange(len(times)), times.clip(least), c=colour, label=name)
         line.set(marker="os^Dv"[number % 5], markersize=3.5, markevery=1 + runs // 60)
-        entries.append((line, f"{tested.name} ({len(times)})"))
     if (cutoff := job.target.most_effort) and min(map(len, solved)) < runs:
-        entries.append((axes.axhline(cutoff, color=INK, linewidth=0.8, ls="--"), "cutoff"))
+        axes.axhline(cutoff, color=INK, linewidth=0.8, ls="--", label="cutoff")
     style.fit_scale(axes, "y", np.array(axes.dataLim.intervaly))
     what = "instances" if runs <= len(study.instances) else "runs"
     axes.set(xlabel=f"Test {what} solved, of {runs}", xlim=(0, 1.02 * runs))
     axes.set_ylabel(units.heading(job, "Limit on", penalised=False))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.grid()
-    style.legend(figure, entries)
+    style.legend(figure)
     note = f"How many test {what} each calibration solves within a limit. Further right is better."
     best = " Each tuner has its best answer." * study.repeated
     yield Chart("cactus", "Cactus plot", note + best, figure)
@@ -115,18 +113,17 @@ def curves(study: Study) -> Iterator[Chart]:
     if min(starts) >= end:
         return
     figure, axes = style.canvas(3.2)
-    entries, names = [], ("tuned", study.baseline)
+    names = ("tuned", study.baseline)
     for side, start, name, colour in zip(sides, starts, names, (BLUE, GREY), strict=True):
         efforts = np.linspace(start, end, _POINTS)
         costs = [curve[1, np.searchsorted(curve[0], efforts, "right") - 1] for curve in side]
         (line,) = axes.step(efforts, np.mean(costs, axis=0), where="post", color=colour)
-        line.set(marker="o", markevery=[-1], markersize=4)
-        entries.append((line, name))
+        line.set(marker="o", markevery=[-1], markersize=4, label=name)
     style.fit_scale(axes, "y", np.array(axes.dataLim.intervaly))
     effort = "Time (s)" if study.job.target.progress_by_clock else "Effort"
     axes.set(xlabel=effort, ylabel=units.heading(study.job, "Mean") + " so far")
     axes.grid()
-    style.legend(figure, entries)
+    style.legend(figure)
     note = f"Means over the {len(sides[0])} pairs of test runs in which both succeeded."
     yield Chart("curves", "The cost within a run", note, figure)
 

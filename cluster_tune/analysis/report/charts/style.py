@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -78,7 +77,7 @@ def panels(count: int, height: float = 2.0) -> tuple[Figure, list[Axes]]:
 def label(text: str, length: int = 36) -> str:
     """A user's text, on one line, with no character that XML forbids. Long ones keep both ends."""
     text = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
-    half = length // 2
+    text, half = re.sub("^_", " _", text), length // 2  # or a legend would leave it out
     return text if len(text) <= length else f"{text[: half - 1]}…{text[-half:]}"
 
 
@@ -94,12 +93,9 @@ def cost_label(study: Study, what: str) -> str:
     return units.heading(study.job, what) + ", higher is better" * study.job.maximise
 
 
-def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
-    # Labels are set afterwards, as Matplotlib hides those that begin with an underscore.
-    handles = [handle for handle, _ in entries]
-    box = figure.legend(handles, ["x"] * len(entries), loc="outside right upper")
-    for shown, (_, name) in zip(box.get_texts(), entries, strict=True):
-        shown.set_text(label(name, 28))
+def legend(figure: Figure) -> None:
+    """Of all that was drawn with a `label`."""
+    figure.legend(loc="outside right upper")
 
 
 def spans_decades(values: Floats) -> bool:
