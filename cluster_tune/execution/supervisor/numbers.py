@@ -75,17 +75,20 @@ def captured(match: re.Match[str], group: int | None = None) -> str:
     return plain(head + match[group] + tail, head.count(","))
 
 
-def numbers_in(matches: list[re.Match[str]], group: int) -> list[float]:
-    """The numbers that `captured` finds in many lines, and quickly where nothing clings to them.
+def numbers_in(matches: list[re.Match[str]], *groups: int) -> list[list[float]]:
+    """The numbers that `captured` finds in many lines, for each group.
 
-    Lines that differ only in their digits are alike in that, so one of each shape is looked at.
+    That is quick where nothing clings to them. Lines that differ only in their digits are alike
+    in that, so one of each shape is looked at.
     """
     shapes = "\n".join(map(attrgetter("string"), matches)).translate(_AS_ZEROS).split("\n")
-    for match in dict(zip(shapes, matches, strict=True)).values():
-        found = _apart(match.string, match.start(group))
-        if not found or found.span() != match.span(group):
-            return [math.nan if m[group] is None else number(captured(m, group)) for m in matches]
-    return [*map(float, map(itemgetter(group), matches))]
+    samples, columns = dict(zip(shapes, matches, strict=True)).values(), []
+    for i in groups:
+        if all((n := _apart(m.string, m.start(i))) and n.span() == m.span(i) for m in samples):
+            columns.append([*map(float, map(itemgetter(i), matches))])
+        else:
+            columns.append([math.nan if m[i] is None else number(captured(m, i)) for m in matches])
+    return columns
 
 
 def why_unreadable(text: str) -> str:

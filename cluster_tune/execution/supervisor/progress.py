@@ -16,6 +16,7 @@ _FULL_READ = 3000  # bytes; a terminal gives little more at once
 # To wake us for each line would slow the run. So a read is followed by a rest: of at most these
 # seconds, this share of the run so far, and the time in which it has printed so many bytes.
 _REST_SECONDS, _REST_SHARE, _REST_BYTES = 0.1, 0.01, 2500
+_LOOK_SHARE = 0.03  # of the run so far, after which a counter's lines are read
 
 
 class ProgressLines:
@@ -31,7 +32,7 @@ class ProgressLines:
         named = self._pattern.groupindex
         self._effort = named.get("effort")
         self._cost = named.get("cost") or (2 if self._effort == 1 else min(1, self._pattern.groups))
-        self._unfinished = {1: b"", 2: b""}  # the last line of each stream that may be the one
+        self._unread = {1: b"", 2: b""}  # of each stream that may be the one
         self._arrival, self._burst = -math.inf, 0  # of the last output, and the bytes just then
         self._was_full = False  # the last read may have left some output behind
         self._known = 0.0  # what the next look may take to be complete
@@ -39,37 +40,48 @@ class ProgressLines:
 
     @property
     def has_shown(self) -> bool:
-        return len(self._unfinished) == 1
+        return len(self._unread) == 1
 
     def feed(self, stream: int, block: bytes) -> None:
         self._bytes += len(block)
         if self._late is not None:
             self._late = [*self._late[-100:], (stream, block)]
-        elif stream in self._unfinished:
+        elif stream in self._unread:
             now = self._watch.position.seconds
             gap, self._arrival = now - self._arrival, now
             goes_on = self._was_full or gap < _BURST_SECONDS
             self._burst = len(block) + self._burst * goes_on
             self._was_full = len(block) > _FULL_READ
-            data = self._unfinished[stream] + block
-            end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-            self._unfinished[stream] = data[end:][-_LONGEST_LINE:]
-            self._read(stream, data[:end], now)
+            self._unread[stream] += block
+            if not self._effort or len(self._unread[stream]) > _LONGEST_LINE:
+                self._read_whole_lines()
             rest = min(_REST_SECONDS, now * _REST_SHARE, now * _REST_BYTES / self._bytes)
             self._watch.rest_until = 0 if self._was_full else time.monotonic() + rest
 
-    def _read(self, stream: int, lines: bytes, now: float) -> None:
+    def _read_whole_lines(self) -> None:
+        for stream in (1, 2):
+            if data := self._unread.get(stream):
+                end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+                self._unread[stream] = data[end:][-_LONGEST_LINE:]
+                self._read(stream, data[:end])
+
+    def _read(self, stream: int, lines: bytes) -> None:
         texts = cleaned(lines.decode(errors="replace")).splitlines()
         if matches := [*filter(None, map(self._pattern.search, texts))]:
-            efforts = numbers_in(matches, self._effort) if self._effort else [now] * len(matches)
-            self.trace.extend(efforts, numbers_in(matches, self._cost))
-            self._unfinished = {stream: self._unfinished[stream]}
+            costs, *counted = numbers_in(matches, self._cost, *filter(None, [self._effort]))
+            self.trace.extend(counted[0] if counted else [self._arrival] * len(costs), costs)
+            self._unread = {stream: self._unread[stream]}
 
     def look(self) -> float:
-        """Judge a run by the clock, as of the look before. Returns the seconds to the next look."""
+        """Judge the run, and return the seconds to the next look.
+
+        By the clock, it is judged as of the look before. A counter's lines wait for a look, since
+        many at once are read in half the time.
+        """
         now = self._watch.position.seconds
         if not self.trace.course.by_clock:
-            return math.inf
+            self._read_whole_lines()
+            return max(now * _LOOK_SHARE, _BURST_SECONDS)
         self.trace.judge(self._known)
         self._known = now if self._burst < _BUFFER_BYTES else self._arrival
         return max(self.trace.next_bound - now, _BURST_SECONDS)
@@ -83,6 +95,7 @@ class ProgressLines:
         late, self._late = self._late or [], None
         for stream, block in late if by_itself else ():
             self.feed(stream, block)
+        self._read_whole_lines()
         for stream in (1, 2) if whole or self._burst < _BUFFER_BYTES else ():
-            if stream in self._unfinished:
-                self._read(stream, self._unfinished[stream], self._arrival)
+            if stream in self._unread:
+                self._read(stream, self._unread[stream])

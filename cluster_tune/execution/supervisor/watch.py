@@ -190,6 +190,8 @@ class Watch:
                 if breach and position.finished == self.judged:
                     return breach
                 due = now + min(pause, longest, look() if look else longest)
+                if over():  # which `look` has just found
+                    break
             if now < (until := min(self.rest_until, due)):
                 select.select([self._signals], [], [], until - now)
             self.wait(due - time.monotonic())

@@ -98,4 +98,4 @@ def test_the_quick_way_to_a_number_agrees_with_the_careful_one():
         for pattern in (r"(\d+)", r".*(\d)", r"([\d.]+)$", r"[ =:](\S+)"):
             if matches := [match for text in texts if (match := re.search(pattern, text))]:
                 careful = [numbers.number(numbers.captured(match, 1)) for match in matches]
-                assert repr([*numbers.numbers_in(matches, 1)]) == repr(careful), (texts, pattern)
+                assert repr(numbers.numbers_in(matches, 1)) == repr([careful]), (texts, pattern)
