@@ -119,9 +119,9 @@ def measured(python, step, folder, simulated):
 
 
 def time_job(pythons, steps, sizes):
-    """Print a line for each step, and return the first Python's figures."""
+    """Print a line for each step, and return its figures under each Python that has it."""
     print(", ".join(f"{count:,} {name}" for name, count in sizes.items()))
-    ours = {}
+    figures = {}
     with tempfile.TemporaryDirectory() as name:
         folders = [Path(name, str(number)) for number in range(len(pythons))]
         for folder in folders:
@@ -130,8 +130,16 @@ def time_job(pythons, steps, sizes):
             takers = list(zip(pythons, folders, strict=True))[: 1 if step in NEW else None]
             found = [measured(python, step, folder, sizes != SMALL) for python, folder in takers]
             print(f"  {step:10}", *(f"{s:7.2f} s {mb:5.0f} MB" for s, mb in found), flush=True)
-            ours[step] = found[0]
-    return ours
+            figures[step] = found
+    return figures
+
+
+def print_table(columns, steps):
+    """The rows of the manual's table: the CPU seconds, and the other release's in brackets."""
+    for step in steps:
+        seconds = ([f"{s:.{2 if s < 1 else 1}f}" for s, _ in column[step]] for column in columns)
+        cells = (ours + "".join(f" ({s})" for s in other) for ours, *other in seconds)
+        print(f"| {step} | {' | '.join(cells)} |")
 
 
 def main():
@@ -146,15 +154,18 @@ def main():
     if options.take:
         return take(options.take, options.simulated)
     pythons = [sys.executable, *filter(None, [options.beside])]
+    columns = []
     for job in options.jobs:
         if job == "small":
-            time_job(pythons, options.steps, SMALL)
+            columns.append(time_job(pythons, options.steps, SMALL))
             continue
         tenth = time_job(pythons[:1], options.steps, SMALL | {job: LARGE[job] // 10})
         whole = time_job(pythons, options.steps, SMALL | {job: LARGE[job]})
+        columns.append(whole)
         for at, what in enumerate(("time", "memory")):
-            growth, step = max((whole[s][at] / tenth[s][at], s) for s in options.steps)
+            growth, step = max((whole[s][0][at] / tenth[s][0][at], s) for s in options.steps)
             print(f"  From a tenth, {what} grows most for {step}: {growth:.1f} times")
+    print_table(columns, options.steps)
 
 
 if __name__ == "__main__":
