@@ -186,11 +186,8 @@ class Results:
         rows = [("Parameter", "Answer", baseline(space).capitalize())]
         rows += [(n, text(tuned.get(n, "")), text(default.get(n, ""))) for n in space.index]
         cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
-        lines = [
-            summary.verdict or ("not tested" if best else "no answer"),
-            *summary.remarks,
-            *summary.comparisons,
-        ]
+        untested = "not tested" if best else "no answer"
+        lines = [summary.verdict or untested, *summary.remarks, *summary.comparisons]
         lines.append(f"Results in {self.folder}" + ", unfinished" * (not summary.complete))
         table = f"<table><tr>{'</tr><tr>'.join(cells)}</tr></table>" * bool(best)
         return table + "".join(f"<p>{escape(line)}</p>" for line in lines)

@@ -17,12 +17,7 @@ from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.evidence.goals import FrontPoint, front
 from cluster_tune.analysis.evidence.held_out import HeldOut, held_out, tested_on
 from cluster_tune.analysis.results import Results, load, results_in
-from cluster_tune.analysis.statistics.arrays import (
-    Floats,
-    Scores,
-    mean,
-    numbered,
-)
+from cluster_tune.analysis.statistics.arrays import Floats, Scores, mean, numbered
 from cluster_tune.analysis.statistics.comparison import Comparison, in_one_unit
 from cluster_tune.identity.contents import same_content
 from cluster_tune.identity.target import target_changes

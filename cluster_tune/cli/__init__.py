@@ -50,11 +50,16 @@ def _options(
 
 
 class _WithoutPandas:
-    """Hides pandas. No command uses it, but pyarrow would take 0.3 s to load it if it could."""
-
     def find_spec(self, name: str, *_: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)
+
+
+def _load_arrow() -> None:
+    """With its first array, pyarrow spends 0.3 s on loading pandas, which no command uses."""
+    sys.meta_path.insert(0, hiding := _WithoutPandas())
+    import_module("pyarrow").array([0])
+    sys.meta_path.remove(hiding)
 
 
 def main() -> None:
@@ -63,12 +68,13 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or it opens every installed package's metadata
-    sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if sys.argv[1:2] in (["run"], ["test"], ["ablate"]):
             ulimits.require_address_space()
+        if sys.argv[1:2] in (["run"], ["test"], ["ablate"], ["report"]):
+            _load_arrow()
         app = application(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)  # load only the one named
         # As an option, -h would also be found inside ParamILS's `-approach`.
         app(["--help" if w == "-h" else w for w in sys.argv[1:]], prog_name="cluster-tune")

@@ -26,7 +26,7 @@ def row_of(run: Run, result: Result) -> Row:
     """A journal row, but for the calibration and the run's place."""
     row: Row = dict(zip(_RESULT, _result_cells(result), strict=True))
     row["instance_name"], row["seed"] = run.instance, run.seed
-    if any(run[3:]):
+    if run.cap is not None or run.repeat or run.fidelity is not None or run.stop:
         stop = run.stop and json.dumps(run.stop._asdict(), default=float)
         row.update(cap=run.cap, repeat=run.repeat or None, fidelity=run.fidelity, stop=stop)
     if result.metrics:
