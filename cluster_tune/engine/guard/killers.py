@@ -26,7 +26,7 @@ _OUTLIVED = 1.5  # times the age of a suspect's deaths: the uptime that a worker
 _PURPOSE = "a lost worker"
 
 
-def _is_habit(deaths: Sequence[Death], times: int) -> bool:
+def _at_one_age(deaths: Sequence[Death], times: int) -> bool:
     """Whether so many of the last deaths came at one age; one more if the run has outlived that."""
     ages = [death.age for death in deaths]
     times += max(ages) > ages[-1] + margin(ages[-1])
@@ -63,7 +63,7 @@ class Killers:
         alone = sum(death.alone for death in deaths)
         if fellows:
             return alone > 0 or self._restarts(fellows) >= 2
-        return alone >= 2 and _is_habit(deaths, FEW)
+        return alone >= 2 and _at_one_age(deaths, FEW)
 
     def _make(self, run: Run) -> Check[None]:
         session, gate = self._session, self._gate
@@ -82,10 +82,8 @@ class Killers:
         elif run in gate.needed:
             node = max(nodes(), key=lambda node: (node.worked >= 0, node.free / node.slots))
             everywhere = self._restarts([run, *self._guilty.get(run.calibration, ())])
-            patience = BRIEF + 2 * session.record.longest
-            yield from gate.alone(
-                None if everywhere else node, _PURPOSE, patience, self._alone(run, node)
-            )
+            emptied, patience = None if everywhere else node, BRIEF + 2 * session.record.longest
+            yield from gate.alone(emptied, _PURPOSE, patience, self._alone(run, node))
         self._isolating.remove(run)
 
     def _alone(self, run: Run, node: Node) -> Check[None]:
@@ -94,7 +92,7 @@ class Killers:
             trials = yield from session.test([(session.record.quick(), node)], _PURPOSE, 1)
             if not (trials and trials[0].costs):
                 return
-        last_try = any(death.alone for death in deaths) and _is_habit(deaths, 2)
+        last_try = any(death.alone for death in deaths) and _at_one_age(deaths, 2)
         uptime = _OUTLIVED * deaths[-1].age if last_try else 0
         if (pause := joined + uptime - self._gate.now) > FEW * BRIEF:
             session.say(
