@@ -54,7 +54,7 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
         spent, costs = _medians(curves) if study.repeated else _own(curves[0])
         colour, known = style.colour(study, tuner), ~np.isnan(costs[:, 0])
         line = _steps(axes, spent, costs[:, 0], colour, style.dashes(study, tuner))
-        line.set_label(style.label(tuner, 28))
+        line.set_label(style.entry(tuner))
         bands.append((spent, costs, colour))
         gaps = gaps or not known.all()
     if found.default is not None:

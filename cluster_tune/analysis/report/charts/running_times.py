@@ -80,7 +80,7 @@ def cactus(study: Study) -> Iterator[Chart]:
     least, runs = _floor(np.concatenate(solved)), max(len(c.costs) for c in chosen)
     for number, (tested, times) in enumerate(zip(chosen, solved, strict=True)):
         colour = style.colour(study, tested.tuner)
-        name = style.label(f"{tested.name} ({len(times)})", 28)
+        name = style.entry(f"{tested.name} ({len(times)})")
         (line,) = axes.plot(1 + np.arange(len(times)), times.clip(least), c=colour, label=name)
         line.set(marker="os^Dv"[number % 5], markersize=3.5, markevery=1 + runs // 60)
     if (cutoff := job.target.most_effort) and min(map(len, solved)) < runs:

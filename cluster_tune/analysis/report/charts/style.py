@@ -77,7 +77,7 @@ def panels(count: int, height: float = 2.0) -> tuple[Figure, list[Axes]]:
 def label(text: str, length: int = 36) -> str:
     """A user's text, on one line, with no character that XML forbids. Long ones keep both ends."""
     text = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
-    text, half = re.sub("^_", " _", text), length // 2  # or a legend would leave it out
+    half = length // 2
     return text if len(text) <= length else f"{text[: half - 1]}…{text[-half:]}"
 
 
@@ -93,9 +93,15 @@ def cost_label(study: Study, what: str) -> str:
     return units.heading(study.job, what) + ", higher is better" * study.job.maximise
 
 
+def entry(name: str) -> str:
+    """A user's text as an artist's label. Matplotlib would hide one that began with "_"."""
+    return f" {label(name, 28)}"
+
+
 def legend(figure: Figure) -> None:
-    """Of all that was drawn with a `label`."""
-    figure.legend(loc="outside right upper")
+    """Of all that was drawn with a label."""
+    for shown in figure.legend(loc="outside right upper").get_texts():
+        shown.set_text(shown.get_text().removeprefix(" "))
 
 
 def spans_decades(values: Floats) -> bool:
