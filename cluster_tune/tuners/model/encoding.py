@@ -2,11 +2,9 @@
 
 import functools
 from collections.abc import Sequence
-from statistics import fmean, mode
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
 from cluster_tune.space import Calibration, Parameter, Space
@@ -15,12 +13,12 @@ Array = NDArray[Any]
 
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
-DEGREES = np.array([0.7, 0.6, 0.12, 0.05, 0.03]) * np.sqrt(2 * np.arange(1, 6) + 1)
+DEGREES = np.array([0.7, 0.5, 0.25, 0.17, 0.12]) * np.sqrt(2 * np.arange(1, 6) + 1)
 MANY = 16  # parameters
 MANY_NUMBERS = 40  # with more numbers than this, no budget could show more than the first two
 # How strongly, in prior standard deviations, a number is expected to be worse at its ends than in
 # its middle, and any parameter to be best at its stated default.
-BOWL, TOWARDS_DEFAULT = 0.6, 0.5
+BOWL, TOWARDS_DEFAULT = 0.5, 0.5
 
 
 def _levels(parameter: Parameter) -> int:
@@ -62,6 +60,7 @@ class Encoding:
         self.space = space
         parameters = space.parameters
         self._exact: list[dict[float, Any]] = [{} for _ in parameters]  # values, by coordinate
+        self._points: dict[Calibration, Array] = {}
         self.levels = np.array([_levels(p) for p in parameters])
         self.free = np.array([not p.fixed for p in parameters])
         # From 0 to 1: how far parameters are so many that most of them will hardly matter.
@@ -90,17 +89,23 @@ class Encoding:
         return np.concatenate([numbers.ravel(), -TOWARDS_DEFAULT * codes])
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
-        columns = list(zip(*calibrations, strict=True))
-        units = list(map(_units, self.space.parameters, columns))
-        for exact, own, values in zip(self._exact, units, columns, strict=True):
-            exact.update(zip(own.tolist(), values, strict=True))
-        return np.column_stack(units)
+        if new := [c for c in dict.fromkeys(calibrations) if c not in self._points]:
+            columns = list(zip(*new, strict=True))
+            units = list(map(_units, self.space.parameters, columns))
+            for exact, own, values in zip(self._exact, units, columns, strict=True):
+                exact.update(zip(own.tolist(), values, strict=True))
+            self._points.update(zip(new, np.column_stack(units), strict=True))
+        return np.array([self._points[calibration] for calibration in calibrations])
 
     def calibration(self, point: Array) -> Calibration | None:
         """None if it is forbidden. A value that has been encoded comes back exactly."""
-        pairs = enumerate(zip(self.space.parameters, point.tolist(), strict=True))
         return self.space.complete(
-            [None if u != u else self._exact[i].get(u, p.from_unit(u)) for i, (p, u) in pairs]
+            [
+                None if u != u else exact[u] if u in exact else p.from_unit(u)
+                for exact, p, u in zip(
+                    self._exact, self.space.parameters, point.tolist(), strict=True
+                )
+            ]
         )
 
     @functools.cached_property
@@ -114,23 +119,20 @@ class Encoding:
         )
         return result
 
-    def centre(self, calibrations: Sequence[Calibration]) -> Calibration | None:
-        """Each parameter's mean, or its commonest value if it has no order. None if forbidden."""
-        point = np.full(len(self.free), np.nan)
-        for i, column in enumerate(self.points(calibrations).T):
-            if active := column[~np.isnan(column)].tolist():
-                point[i] = mode(active) if self.unordered[i] else fmean(active)
-        return self.calibration(point)
-
     def features(self, points: Array) -> tuple[Array, Array]:
         """Positions, between which distances count, and a basis for each parameter's effect."""
         numbers = 2 * points[:, self._ordered] - 1
         inactive = np.isnan(numbers)
         numbers[inactive] = 0
-        basis = legvander(numbers, len(self._degrees))[..., 1:] * self._degrees
+        basis, lower, own = np.empty((*numbers.shape, len(self._degrees))), 1.0, numbers
+        for n, size in enumerate(self._degrees, 1):  # Legendre's polynomials, by their recurrence
+            np.multiply(own, size, out=basis[..., n - 1])
+            if n < len(self._degrees):
+                lower, own = own, (2 * n + 1) / (n + 1) * numbers * own - n / (n + 1) * lower
         basis[inactive] = 0
-        cells = np.nan_to_num(points * self.levels, nan=-1).astype(int)
-        codes = [table[cells[:, i]] for i, table in self._codes.items()]
+        listed = list(self._codes)
+        cells = np.nan_to_num(points[:, listed] * self.levels[listed], nan=-1).astype(int)
+        codes = [table[own] for own, table in zip(cells.T, self._codes.values(), strict=True)]
         positions = np.hstack([numbers, *(0.6 * code for code in codes)])
         return positions, np.hstack([basis.reshape(len(points), basis[0].size), *codes])
 

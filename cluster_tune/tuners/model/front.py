@@ -49,8 +49,7 @@ class Frame:
         return np.where(np.isnan(self._floors), points / 2, logs)
 
     def __call__(self, points: Array) -> Array:
-        result: Array = (self._bent(points) - self._origin) / self._spans
-        return result
+        return np.asarray((self._bent(points) - self._origin) / self._spans)
 
 
 def directions(count: int, objectives: int, rng: np.random.Generator) -> Array:
@@ -59,16 +58,14 @@ def directions(count: int, objectives: int, rng: np.random.Generator) -> Array:
         angles = (rng.permutation(count) + rng.uniform(0.01, 0.99, count)) * np.pi / 2 / count
         return np.column_stack([np.cos(angles), np.sin(angles)])
     drawn = np.abs(rng.normal(size=(count, objectives))) + 1e-3
-    result: Array = drawn / np.linalg.norm(drawn, axis=1, keepdims=True)
-    return result
+    return np.asarray(drawn / np.linalg.norm(drawn, axis=1, keepdims=True))
 
 
 def reach(framed: Array, towards: Array) -> Array:
     """How far points dominate in some directions. The last axis of both is the objective."""
     room = REFERENCE - framed
     along = (room[..., k] / towards[..., k] for k in range(room.shape[-1]))
-    result: Array = reduce(np.minimum, along) + BLEND * room.sum(-1)
-    return result
+    return np.asarray(reduce(np.minimum, along) + BLEND * room.sum(-1))
 
 
 def widest(reaches: Array, objectives: int, room: int) -> list[int]:

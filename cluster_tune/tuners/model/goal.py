@@ -11,10 +11,11 @@ from cluster_tune.tuners.model.means import quantile
 from cluster_tune.tuners.model.posterior import FAILURES, TOLERATED, Posterior, Sampled
 from cluster_tune.tuners.model.scales import GOOD
 from cluster_tune.tuners.model.search import Losses
+from cluster_tune.tuners.model.table import MOST_ROWS
 
 # Charges for a typical excess over a limit, and for always failing where that has no cost.
 EXCESS_COST, FAILURE_COST = 20.0, 8.0
-THRIFT = 0.04  # the charge for a change from the default, as a share of the `doubt`
+THRIFT = 0.12  # times the `doubt`: the charge for e times as many changes from the default
 BEST = 96  # calibrations that are ranked
 
 
@@ -22,7 +23,7 @@ class Goal:
     """A unit of loss is a good step forward in a single objective, or the span of a front.
 
     `ranked` has the best calibrations that were run. `doubt` is the typical standard deviation of
-    their losses, and `thrift` is the charge for each change from the default.
+    their losses, and `thrift` is the size of the charge for changes from the default.
     """
 
     def __init__(self, posterior: Posterior) -> None:
@@ -32,7 +33,7 @@ class Goal:
         self._several = len(self.objectives) > 1
         limited = dict.fromkeys(name for c in self._constraints for name in c.names)
         self.scatters = {name: posterior.means[name].scatters() for name in limited}
-        (known,) = posterior.judged(table.calibrations, np.zeros(1), False)
+        known = posterior.judged(table.calibrations, np.zeros(1))
         self._leeways = self._find_leeways(known)
         self._typical_excess = [_typical(over) for over in self._excesses(known, np.inf)]
         if self._several:
@@ -41,24 +42,30 @@ class Goal:
             self._frame = front.Frame(self.points(known)[allowed, 0])
         penalty = abs(posterior.penalty or 0)
         risk = float(np.quantile(known[FAILURES], 0.1)) * penalty
-        self._unit = first.step() + risk
-        self.failure = max(FAILURE_COST, penalty / self._unit)  # the loss if every run fails
+        self.unit = first.step() + risk
+        self.failure = max(FAILURE_COST, penalty / self.unit)  # the loss if every run fails
         self._known = self.losses(known, np.inf, self.directions(64 if self._several else 1))
         ranks = self._known.argsort(0).argsort(0).min(1)
         self.ranked = [table.calibrations[k] for k in ranks.argsort(kind="stable")[:BEST]]
         self.doubt = self.thrift = 0.0
         if not self._several:
-            losses = self.objective(posterior.judged(self.ranked[:16], np.ones(16), False)[0])
+            losses = self.objective(posterior.judged(self.ranked[:16], np.ones(16)))
             self.doubt = float(np.median((losses - np.median(losses, 0)).std(1)))
-            # Where failures decide the mean, each change may also bring one that no run has shown.
-            thrift = THRIFT * (posterior.encoding.crowded + 3 * risk / self._unit)
+            if first.measure.effort:  # the doubt of a heavy tail can exceed the best cost
+                self.doubt = min(self.doubt, 0.25 * float(np.median(losses, 1).min()))
+            # While long runs stay common, each change may also bring one that no run has shown.
+            long = 60 * first.measure.long[-MOST_ROWS:].mean() * min(1, table.progress) ** 1.5
+            thrift = THRIFT * posterior.encoding.crowded * (1 + long)
             self.thrift = thrift * self.doubt * table.problem.space.states_default
+
+    def charge(self, points: Array) -> Array:
+        """For their changes from the default. Each further one is charged less."""
+        return np.asarray(self.thrift * np.log1p(self._posterior.encoding.changes(points)))
 
     def leaders(self) -> Array:
         """The row of the best calibration with full runs, for each direction of a front."""
         rows = self._posterior.rows(self._posterior.table.calibrations)
-        result: Array = rows[rows >= 0][self._known[rows >= 0].argmin(0)]
-        return result
+        return np.asarray(rows[rows >= 0][self._known[rows >= 0].argmin(0)])
 
     def points(self, means: Sampled) -> Array:
         """The objectives, along a new last axis."""
@@ -102,8 +109,7 @@ class Goal:
 
     def losses(self, means: Sampled, runs: Array | float, towards: Array) -> Array:
         """With several objectives, each column has one of the directions `towards`."""
-        result: Array = self.objective(means, towards) + self._charges(means, runs)
-        return result
+        return np.asarray(self.objective(means, towards) + self._charges(means, runs))
 
     def objective(self, means: Sampled, towards: Array | None = None) -> Array:
         """The losses whatever the constraints. Failures without a cost of their own are charged."""
@@ -111,7 +117,7 @@ class Goal:
         if self._several and towards is not None:
             return np.asarray(loss - front.reach(self._frame(self.points(means)), towards))
         unpriced = self._posterior.penalty is None
-        return np.asarray(loss * unpriced + means[self.objectives[0]] / self._unit)
+        return np.asarray(loss * unpriced + means[self.objectives[0]] / self.unit)
 
     def directions(self, count: int) -> Array:
         return front.directions(count, max(2, len(self.objectives)), self._posterior.rng)
@@ -122,12 +128,10 @@ class Goal:
         With `known` points, a front's are minus the hypervolume that is added to theirs, so that
         runs go to where it may still advance. A few columns seek its ends, which add none.
         """
-        functions, changes = self._posterior.functions(boldness), self._posterior.encoding.changes
+        functions = self._posterior.functions(boldness)
         if known is None or not self._several:
             ways = self.directions(len(boldness))
-            return lambda x: (
-                self.losses(functions(x), runs, ways) + self.thrift * changes(x)[:, None]
-            )
+            return lambda x: self.losses(functions(x), runs, ways) + self.charge(x)[:, None]
         towards, count = self.directions(32)[:, None, None], len(self.objectives)
         ends = np.eye(8 * count)[
             self._posterior.rng.integers(8 * count, size=len(boldness)), :count
@@ -136,8 +140,7 @@ class Goal:
         def volumes(means: Sampled) -> Array:
             """By direction, point and function. They are negative beyond the reference."""
             reaches = -self.losses(means, runs, towards)
-            result: Array = reaches * np.abs(reaches) ** (count - 1)
-            return result
+            return np.asarray(reaches * np.abs(reaches) ** (count - 1))
 
         covered = volumes(functions(known)).max(1, keepdims=True)
 

@@ -1,114 +1,152 @@
-"""A hidden number behind each reading: its setting's level, its seed's luck and its row's effect.
+"""A hidden number behind each reading, under any likelihood.
 
-Expectation propagation fits it under any likelihood. Each reading sends a Gaussian message to each
-of its terms. A message is a precision, and a mean times that precision.
+It is the sum of the setting's level, the row's effect, what that row does on that instance
+especially, and the seed's luck. Expectation propagation stands a normal reading in for each true
+one, and improves those stand-ins by turns.
 """
 
+import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
 
+from cluster_tune.tuners.model.blocks import Blocks, Evidence, Normal, Solution
 from cluster_tune.tuners.model.encoding import Array
-from cluster_tune.tuners.model.process import Functions, Process, Rows, fit, prior
+from cluster_tune.tuners.model.process import SHARED, Functions, Process, Rows, prior
 from cluster_tune.tuners.model.table import Table
 
 DAMPING = 0.7
 REFIT_GROWTH = 1.45  # hyperparameters are fitted again once the runs have grown by this factor
+FIT_STEPS = 14
 
 Fits = dict[str, Any]  # what a model has learnt, as JSON
 
 
-class Term:
-    """A number for each group of readings, with a Gaussian prior."""
+class Layout(NamedTuple):
+    """The readings, as all the models of one table see them."""
 
-    def __init__(self, groups: Array, mean: Array, variance: float) -> None:
-        self.groups, self.prior = groups, (mean, np.full(len(mean), variance))
-        self._messages = np.zeros((2, len(groups)))
-        self.gather()
+    table: Table
+    blocks: Blocks
+    rows: Rows
 
-    def gather(self) -> None:
-        """Add the prior and the messages up, to a mean and a variance for each group."""
-        mean, variance = self.prior
-        self.seen = np.array([np.bincount(self.groups, m, len(mean)) for m in self._messages])
-        self.variance: Array = 1 / (1 / variance + self.seen[0])
-        self.mean: Array = self.variance * (mean / variance + self.seen[1])
 
-    def likeliest_variance(self) -> float:
-        """MacKay's update of a prior around 0."""
-        freedom = (1 - self.variance / self.prior[1]).sum()
-        return max(float((self.mean @ self.mean + 1e-9) / (freedom + 1e-7)), 1e-4)
+def log_density(z: Array) -> Array:
+    """Of the standard normal distribution."""
+    return np.asarray(-z * z / 2 - math.log(math.tau) / 2)
 
-    def without_own(self) -> tuple[Array, Array]:
-        """For each reading, the mean and the variance that the other readings give."""
-        precision = 1 / self.variance[self.groups]
-        variance = 1 / np.maximum(precision - self._messages[0], 1e-3)
-        return variance * (self.mean[self.groups] * precision - self._messages[1]), variance
 
-    def hear(self, others: tuple[Array, Array], slope: Array, bend: Array, weights: Any) -> None:
-        """`slope` and `bend` are the log likelihood's first derivative, and minus its second."""
-        mean, variance = others
-        new = np.stack([bend, slope + mean * bend]) * (weights / (1 - variance * bend).clip(1e-3))
-        self._messages += DAMPING * (new - self._messages)
-        self.gather()
+def fit(blocks: Blocks, evidence: Evidence, rows: Rows, start: Array) -> Array:
+    """The most probable logarithms of the hyperparameters that a short search finds."""
+    means, spreads = prior(rows)
+    # The optimiser needs the fewest steps if a unit is about each value's posterior spread.
+    leeway = np.ones(len(means))
+    leeway[:SHARED] = 1 / np.sqrt(1 + spreads[:SHARED] ** 2)
+    leeway[SHARED - 2 : SHARED] /= np.sqrt(1 + evidence.weights.sum() / np.array([50, 15]))
+
+    def loss(x: Array) -> tuple[float, Array]:
+        z = leeway * x  # in prior standard deviations
+        solution = Solution(blocks, evidence, Process(rows, means + spreads * z))
+        return solution.misfit() + float(z @ z) / 2, leeway * (spreads * solution.gradient() + z)
+
+    found = minimize(
+        loss,
+        (start - means) / spreads / leeway,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.outer(3.5 / leeway, (-1, 1)),
+        options={"maxfun": FIT_STEPS * (1 + (len(rows.sources) < 150)), "maxls": 6, "gtol": 0.1},
+    )
+    return np.asarray(means + spreads * leeway * found.x)
 
 
 class Latent:
-    """`fits` has what was learnt in the last round of planning, and is updated in place."""
+    """Until it has heard the readings, all calibrations are alike.
 
-    def __init__(self, table: Table, rows: Rows, levels: Array, luck: float, fits: Fits) -> None:
-        """`levels` is a first guess for each setting, and `luck` is the variance of that term."""
-        self._table, self._rows, self._fits, self._flat = table, rows, fits, True
-        self.level = Term(table.setting, levels, 1)
-        self.effect = Term(table.row, np.zeros(len(table.rows)), 0.3)
-        self.luck = Term(table.pair, np.zeros(table.pair.max() + 1), luck)
-        self._terms = (self.level, self.effect, self.luck)
-        self._logs = np.array(fits.get("logs") or prior(rows)[0])
+    `fits` has what was learnt in the last round of planning, and is updated in place. `level` is
+    each setting's, `effect` each row's, and `predicted` each reading's by all the others.
+    """
+
+    def __init__(self, layout: Layout, levels: Array, fits: Fits, least: float = 0.2) -> None:
+        """`levels` is a first guess for each setting. They have at `least` this variance."""
+        (self._table, self._blocks, self._rows), self._fits, self._least = layout, fits, least
+        self._met = self._table.by_setting(None) > 0
+        self._set_levels(levels, np.full(len(levels), 0.5))
+        self._usual = self._by_source(levels)
+        self._centres = self._usual[self._table.setting]
+        self.effect = Normal(*np.zeros((2, len(self._table.rows))))
+        self.predicted = Normal(levels[self._table.setting], np.ones(len(self._table.row)))
+        self._logs = np.array(fits.get("logs") or prior(self._rows)[0])
+        self.due = self._table.runs >= fits.get("due", 1)  # to fit the hyperparameters again
+        self._messages: Array = np.zeros(0)  # for each reading: a precision, and a mean times that
 
     @cached_property
-    def _plain(self) -> Process:
+    def process(self) -> Process:
         return Process(self._rows, self._logs)
 
     def functions(self, boldness: Array, rng: np.random.Generator) -> Functions:
         """`Process.functions` for the effects."""
-        if self._flat:
+        if not self._messages.size:
             return lambda positions, *_: np.zeros((len(positions), len(boldness)))
-        return self.process.functions(boldness, rng)
+        return self.process.functions(boldness, self._anchor, rng)
 
-    def predicted(self) -> tuple[Array, Array]:
-        """Each reading's mean and variance, by all the other readings."""
-        self._others = [term.without_own() for term in self._terms]
-        means, variances = np.sum(self._others, 0)
-        return means, variances
+    def hear(self, slope: Array, bend: Array, weights: Array) -> None:
+        """Takes the log likelihood's first derivative at `predicted`, and minus its second."""
+        (mean, variance), self._weights = self.predicted, weights
+        bend = bend.clip(1e-6 / variance.clip(1))
+        new = np.stack([bend, slope + mean * bend]) / (1 - variance * bend).clip(1e-3)
+        old = self._messages if self._messages.size else new
+        self._messages = old + DAMPING * (new - old)
+        self._solve()
 
-    def hear(self, slope: Array, bend: Array, weights: Any = 1) -> None:
-        """Learn from the likelihood at `predicted`. `weights` is how far each tells of its row."""
-        for term, others in zip(self._terms, self._others, strict=True):
-            term.hear(others, slope, bend, weights if term is self.effect else 1)
+    def learn(self) -> float:
+        """Fits the hyperparameters if that is due, and gives the factor by which errors change."""
+        factor, runs = 1.0, self._table.runs
+        if self.due:
+            logs = fit(self._blocks, self._evidence, self._rows, self._logs).round(2)
+            factor, logs[SHARED - 1] = math.exp(logs[SHARED - 1]), 0
+            self._fits.update(logs=logs.tolist(), due=int(runs * REFIT_GROWTH) + 1)
+            self.process, self._messages = Process(self._rows, logs), self._messages / factor
+            self._solve()
+        self.process = self.process.widened()
+        return factor
 
-    def pool(self, rounds: int, flat: bool = False, widen: bool = True) -> None:
-        """Let similar calibrations speak for each other, and so the settings of each source.
+    def _solve(self) -> None:
+        table, (precisions, pulls), process = self._table, self._messages, self.process
+        values = pulls / precisions
+        self._evidence = Evidence(
+            values - self._centres, 1 / precisions, self._weights, self._spread
+        )
+        mean, variance = Solution(self._blocks, self._evidence, process).left_out()
+        self.predicted = Normal(mean + self._centres, variance)
+        # Effects are told apart from levels by taking the full runs' mean effect as known.
+        full = np.bincount(table.row, precisions * (table.source == 0))
+        self._anchor = full / full.sum()
+        shared = process.covariance @ self._anchor
+        doubts = (process.covariance.diagonal() - 2 * shared + shared @ self._anchor).clip(1e-9)
+        self.effect = Normal(process.mean, doubts)
+        telling = 1 / (1 / precisions + doubts[table.row] + self.special)
+        own, usual = values - process.mean[table.row], self._usual
+        variances = 1 / (table.by_setting(telling) + 1 / self._spread)
+        self._set_levels(
+            variances * (table.by_setting(telling * own) + usual / self._spread), variances
+        )
 
-        `rounds` counts the earlier calls. With `flat`, all calibrations are taken to be alike.
-        """
-        self._flat, count, runs = flat, len(self._table.rows), self._table.runs
-        if flat:
-            self.effect.prior = np.zeros(count), np.full(count, 1e-6)
-        else:
-            if rounds == 1 and runs >= self._fits.get("due", 1):
-                logs = fit(self._rows, self.effect.seen, self._logs).round(2)
-                self._fits.update(logs=logs.tolist(), due=int(runs * REFIT_GROWTH) + 1)
-                self._plain = Process(self._rows, logs)
-            self.process = self._plain
-            self.process.observe(self.effect.seen)
-            if rounds and widen:
-                self.process = self._plain.widened()
-                self.process.observe(self.effect.seen)
-            self.effect.prior = self.process.left_out()
-        level, sources = self.level, self._table.setting_source
-        known = 1e-9 + (level.seen[0] > 0)
-        means = np.bincount(sources, known * level.mean) / np.bincount(sources, known).clip(1e-12)
-        variance = np.average((level.mean - means[sources]) ** 2 + level.variance, weights=known)
-        level.prior = means[sources], np.full(len(sources), max(variance, 1))
-        for term in self._terms:
-            term.gather()
+    @property
+    def special(self) -> float:
+        """The variance of what a good calibration does on one instance especially."""
+        effects = self.effect.mean
+        return self.process.sizes.special * float(effects[effects <= np.median(effects)].var())
+
+    def _set_levels(self, means: Array, variances: Array) -> None:
+        """A setting without a reading is taken to be a typical one of its source."""
+        usual, met = self._by_source(means), self._met
+        self._spread = max(self._least, float(((means - usual) ** 2 + variances)[met].mean()))
+        self.level = Normal(np.where(met, means, usual), np.where(met, variances, self._spread))
+
+    def _by_source(self, levels: Array) -> Array:
+        """For each setting, the mean level of its source."""
+        sources, weights = self._table.setting_source, self._met + 1e-9
+        totals = np.bincount(sources, weights).clip(1e-12)
+        return np.asarray((np.bincount(sources, weights * levels) / totals)[sources])

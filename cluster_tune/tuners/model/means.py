@@ -1,13 +1,15 @@
 """From a measure's model to the mean over the instances, checked against a calibration's runs."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from cluster_tune.tuners.model.encoding import Array
-from cluster_tune.tuners.model.measure import TAIL, Measure
+from cluster_tune.tuners.model.measure import Measure
+from cluster_tune.tuners.model.risk import BLUR, DEPTHS, Risk
 from cluster_tune.tuners.model.table import UNDER_WAY
 
 KNOTS = 40, 16  # scores and dangers at which means are tabulated
@@ -42,60 +44,61 @@ class Means:
     Otherwise it adds what it would have cost had it finished.
     """
 
-    def __init__(self, measure: Measure, priced: bool, relative: bool) -> None:
-        self.measure, self._priced, table = measure, priced, measure.table
+    def __init__(self, measure: Measure, risk: Risk, priced: bool, relative: bool) -> None:
+        self.measure, self.risk, self._priced, table = measure, risk, priced, measure.table
+        self._cutoff = np.array((priced and table.problem.cutoff) or np.inf)
         self._own = (measure.known | measure.failed) & (table.source == 0)
         self._own &= table.ending != UNDER_WAY
-        self.seen = np.bincount(table.setting[self._own & ~measure.open], None, table.instances) > 0
-        self._own[self._own] = self.seen[table.setting[self._own]]
-        scores, dangers = measure.scores, measure.risk.effect.mean
+        seen = np.bincount(table.setting[self._own & ~measure.open], None, table.instances) > 0
+        self._own[self._own] = seen[table.setting[self._own]]
+        scores, dangers = measure.scores, self.risk.dangers
         self._scores = np.linspace(scores.min() - 2, scores.max() + 1, KNOTS[0])
         self._dangers = np.linspace(dangers.min() - 2, dangers.max() + 2, KNOTS[1])
-        self.instances = np.flatnonzero(self.seen)
-        self._usual, self._odd = self.outcomes(self._scores[:, None], self.instances)
-        self._chances = self.chances(self._dangers[:, None], self.instances)
+        self._instances = np.flatnonzero(seen)
+        self._usual, self._odd = self.outcomes(self._scores[:, None], self._instances)
+        self._chances = self.risk.chances(self._dangers[:, None], self._instances)
         self._slopes = np.gradient(self._usual[..., 0], self._scores, axis=0)
-        self._steps = self.steps(np.quantile(scores, 0.1), self.instances)
-        weights = self._steps.min() / self._steps if relative else np.ones(len(self.instances))
+        self._steps = self.steps(np.quantile(scores, 0.1), self._instances)
+        weights = self._steps.min() / self._steps if relative else np.ones(len(self._instances))
         self._weights = weights / weights.sum()
         extra = np.tensordot(self._odd - self._usual, self._chances * self._weights, (1, 1))
         self._table = (self._weights @ self._usual)[:, None] + extra.transpose(0, 2, 1)
+
+    def _outcome(self, values: Array, variances: Array, settings: Array, limits: Any) -> Array:
+        """Of runs whose values are normal. One that reaches its limit has failed."""
+        measure, spreads, highest = self.measure, np.sqrt(variances), np.array(np.inf)
+        if measure.effort:
+            highest = measure.scale.values(limits / measure.size, settings)
+        else:  # a wild instance would get a mean far beyond all its costs
+            spreads = spreads.clip(max=1 / measure.scale.width)
+        cost = measure.size * measure.scale.mean(values, spreads, settings, highest)
+        return np.stack([cost, ndtr((values - highest) / spreads)], -1)
+
+    def _late(self, scores: Array, settings: Array, limits: Any) -> Array:
+        """The outcomes of late runs, with a first axis for their depths."""
+        measure = self.measure
+        values = scores + measure.usual.level.mean[settings] + self.risk.offsets[settings]
+        variances = measure.variances[settings] + BLUR
+        return self._outcome(np.add.outer(DEPTHS, values), variances, settings, limits)
 
     def outcomes(
         self, scores: Any, settings: Array, caps: Array | None = None
     ) -> tuple[Array, Array]:
         """Of a usual run and of a straggler. With `caps`, a run that reaches its cap has failed."""
-        measure, level = self.measure, self.measure.usual.level
-        values, spreads = scores + level.mean[settings], measure.spreads[settings]
-        limits = np.array((self._priced and measure.table.problem.cutoff) or np.inf)
-        hanging, highest = measure.hanging * measure.proven, np.array(np.inf)
-        if caps is not None:
-            limits, hanging = caps, measure.hanging
-            spreads = np.sqrt(spreads**2 + level.variance[settings])
-        if measure.effort:
-            highest = measure.scale.values(limits / measure.size, settings)[0]
-        else:  # a wild instance would get a mean far beyond all its costs
-            spreads = spreads.clip(max=1 / measure.scale.width)
-
-        def outcome(excess: Any) -> Array:
-            cost = measure.size * measure.scale.mean(values + excess, spreads, settings, highest)
-            return np.stack([cost, ndtr((values + excess - highest) / spreads)], -1)
-
-        usual = late = outcome(0)
-        if measure.effort:
-            late = np.mean([outcome(measure.offsets[settings] + k * TAIL) for k in (0.3, 1.7)], 0)
-        hung = usual * [not self._priced and caps is None, 0] + [0, 1]
-        return usual, hanging * hung + (1 - hanging) * late
-
-    def chances(self, dangers: Any, settings: Array) -> Array:
-        """The chance of straggling."""
-        means, variances = self.measure.risk.level.mean, self.measure.risk.level.variance
-        return np.asarray(ndtr((dangers + means[settings]) / np.sqrt(1 + variances[settings])))
+        measure, level, risk = self.measure, self.measure.usual.level, self.risk
+        variances = measure.variances[settings] + level.variance[settings] * (caps is not None)
+        limits = self._cutoff if caps is None else caps
+        usual = self._outcome(scores + level.mean[settings], variances, settings, limits)
+        odd = usual + risk.crashing * (usual * [not self._priced, 0] + [0, 1] - usual)
+        if risk.late:
+            odd += np.tensordot(risk.shares, self._late(scores, settings, limits) - usual, 1)
+        return usual, odd
 
     def steps(self, score: float, settings: Array) -> Array:
         """What a usual run saves when its score falls from half a unit above this to half below."""
         measure = self.measure
-        values, spreads = score + measure.usual.level.mean[settings], measure.spreads[settings]
+        values = score + measure.usual.level.mean[settings]
+        spreads = np.sqrt(measure.variances[settings])
         high, low = (measure.scale.mean(values + step, spreads, settings) for step in (0.5, -0.5))
         return np.asarray(measure.size * (high - low).clip(1e-100))
 
@@ -115,69 +118,91 @@ class Means:
             found.append(low + s * (high - low))
         return np.stack(found, -1)
 
-    def _expected(self, rows: Array, columns: Array) -> tuple[Array, Array, Array]:
-        """For rows on the seen instances: a usual run's outcome, a straggler's, and any run's."""
+    def _expected(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        """For rows on the seen instances: a usual run's outcome, and any run's."""
         measure = self.measure
         i, s = _between(self._scores, measure.scores[rows])
-        j, t = _between(self._dangers, measure.risk.effect.mean[rows])
+        j, t = _between(self._dangers, self.risk.dangers[rows])
         usual, odd = (
             o[i, columns] + s[..., None] * (o[i + 1, columns] - o[i, columns])
             for o in (self._usual, self._odd)
         )
         chance = (1 - t) * self._chances[j, columns] + t * self._chances[j + 1, columns]
-        return usual, odd, usual + chance[..., None] * (odd - usual)
+        return usual, usual + chance[..., None] * (odd - usual)
 
-    def _observed(self, readings: Array, strict: bool = False) -> tuple[Array, Array, Array]:
+    def _observed(self, readings: Array) -> tuple[Array, Array, Array]:
         """Of some readings: the columns, the outcomes, and the model's outcomes.
 
-        One that was cut short counts as the model expects it to have ended. If `strict`, it has
-        failed as far as it seems to be a straggler.
+        One that was cut short counts as the model expects it to have ended.
         """
         measure, table = self.measure, self.measure.table
-        columns = np.searchsorted(self.instances, table.setting[readings])
-        usual, odd, expected = self._expected(table.row[readings], columns)
+        columns = np.searchsorted(self._instances, table.setting[readings])
+        usual, expected = self._expected(table.row[readings], columns)
         costs, cut = measure.size * measure.costs[readings], measure.cut[readings]
         found = np.column_stack([costs, np.zeros(len(costs))])
-        straggled = measure.straggled[readings, None]
-        odd = usual * [not self._priced, 0] + [0, 1] if strict else odd
-        guessed = (1 - straggled) * np.maximum(found, usual) + straggled * odd
-        found[cut] = guessed[cut]
+        own = readings[cut]
+        late = self._late(measure.scores[table.row[own]], table.setting[own], self._cutoff)
+        late = np.einsum("rd,drk->rk", self.risk.depths[own], late)
+        straggled = self.risk.straggled[own, None]
+        found[cut] = np.maximum(found[cut], (1 - straggled) * usual[cut] + straggled * late)
         timed_out = cut & ~measure.open[readings]
         failed = measure.failed[readings] | (timed_out & self._priced)
         found[failed] = usual[failed] * [not self._priced, 0] + [0, 1]
         return columns, found, expected
 
-    def corrections(self, strict: bool) -> tuple[Array, Array]:
+    @cached_property
+    def corrections(self) -> tuple[Array, Array]:
         """What each row's own runs add to the model's outcome, and the share that they settle.
 
         A last entry, which is 0, serves the calibrations without a row.
         """
         table, readings = self.measure.table, np.flatnonzero(self._own)
-        columns, found, expected = self._observed(readings, strict)
+        columns, found, expected = self._observed(readings)
         rows, exact, count = table.row[readings], table.problem.deterministic, len(table.rows) + 1
         cells = rows * table.instances + columns
         _, cells, runs = np.unique(cells, return_inverse=True, return_counts=True)
         shares = self._weights[columns] / (runs[cells] + MODEL_RUNS * (not exact))
         gaps = found - expected
-        if (
-            not exact
-        ):  # finishing is luck where runs seldom go wrong, and proof where they mostly do
-            chances = self.chances(self.measure.risk.effect.mean[rows], table.setting[readings])
-            proof = np.maximum(chances, self.measure.straggled[readings])
+        if not exact:  # finishing is luck where runs seldom go wrong, and else it is proof
+            chances = self.risk.chances(self.risk.dangers[rows], table.setting[readings])
+            proof = np.maximum(chances, self.risk.straggled[readings])
             worth = LUCKY + proof * (1 + MODEL_RUNS / runs[cells] - LUCKY)
             gaps[:, 1] *= np.where(gaps[:, 1] < 0, worth, 1)
         added = np.column_stack([np.bincount(rows, shares * gap, count) for gap in gaps.T])
         settled = np.bincount(rows, shares * ~self.measure.cut[readings], count).clip(0, 1) * exact
         # A correction counts as far as it stands out from the scatter of the runs behind it.
         # Runs that happen to miss a skewed tail scatter too little, so the others' is a floor.
-        squares = (gaps[:, 0] / self._steps[columns]) ** 2
+        steps = self._steps[columns]
+        squares = (gaps[:, 0] / steps) ** 2
         squares = np.where(added[rows, 0] < 0, squares.clip(squares.mean()), squares)
-        scatter = np.bincount(
-            rows, squares * (shares * self._steps[columns] / self.measure.size) ** 2, count
-        )
-        strength = (added[:, 0] / self.measure.size) ** 2 / (scatter + 1e-300)
-        added[:, 0] *= np.maximum(strength**2 / (strength**2 + CLEAR**4), settled**4)
+        scatter = np.bincount(rows, squares * (shares * steps / self.measure.size) ** 2, count)
+        strength = ((added[:, 0] / self.measure.size) ** 2 / (scatter + 1e-300)) ** 2
+        # It also counts as far as gaps come again when runs are repeated with other seeds.
+        plain = (gaps[:, 0] / steps).clip(-5, 5) * self.measure.finished[readings]
+        sums, own = np.bincount(cells, plain), np.bincount(cells, plain**2)
+        again = ((sums**2 - own) / runs).sum() / (own @ (1 - 1 / runs) + 3 * plain.var() + 1e-30)
+        sure = (strength / (strength + CLEAR**4)).clip(min(1.5 * again, 1))
+        added[:, 0] *= np.maximum(sure, settled**4)
         return added, settled**4
+
+    def savings(self, row: int) -> Array:
+        """For each row: the mean outcome of `row` on its instances, less that of its own runs."""
+        table, readings = self.measure.table, np.flatnonzero(self._own)
+        columns, found, _ = self._observed(readings)
+        gaps = self._expected(np.full(len(columns), row), columns)[1] - found
+        rows, count = table.row[readings], len(table.rows) + 1
+        totals = [np.bincount(rows, gap * self._weights[columns], count) for gap in gaps.T]
+        runs = np.bincount(rows, self.measure.weights[readings], count)
+        return np.transpose(totals / (runs + 1))
+
+    def hidden(self) -> Array:
+        """For each row: what would be added to its outcome if its cut runs were all stragglers."""
+        table, measure = self.measure.table, self.measure
+        own, count = np.flatnonzero(self._own & measure.open), len(table.rows) + 1
+        usual, odd = self.outcomes(measure.scores[table.row[own]], table.setting[own])
+        gaps = (odd - usual).clip(0) * (1 - self.risk.straggled[own, None])
+        runs = np.bincount(table.row[self._own], None, count).clip(1)
+        return np.transpose([np.bincount(table.row[own], gap, count) / runs for gap in gaps.T])
 
     def scatters(self) -> tuple[Array, Array]:
         """Some rising means, and for each the deviation of one run from its instance's mean."""
@@ -185,8 +210,8 @@ class Means:
         columns, found, expected = self._observed(readings)
         below, _ = _between(self._scores, self.measure.scores[table.row[readings]])
         errors = (found - expected)[:, 0] / np.abs(self._slopes[below, columns]).clip(1e-100)
-        variance = max(float(np.mean(errors**2)), float(self.measure.spreads.min()) ** 2)
-        danger = np.full(KNOTS[0], np.median(self.measure.risk.effect.mean))
+        variance = max(float(np.mean(errors**2)), float(self.measure.variances.min()))
+        danger = np.full(KNOTS[0], np.median(self.risk.dangers))
         means = self.of(self._scores, danger)[:, 0]
         return np.maximum.accumulate(means), np.sqrt(variance * (self._slopes**2).mean(1))
 
@@ -199,9 +224,9 @@ class Means:
         readings = np.flatnonzero(self._own & (measure.known | self._priced) & (table.row == row))
         columns, found, expected = self._observed(readings)
         worth = [1, penalty * self._priced]
-        costs, runs, every = found @ worth, len(readings), np.arange(len(self.instances))
+        costs, runs, every = found @ worth, len(readings), np.arange(len(self._instances))
         counts = np.bincount(columns, minlength=len(every))
-        met, modelled = counts > 0, self._expected(np.full(len(every), row), every)[2] @ worth
+        met, modelled = counts > 0, self._expected(np.full(len(every), row), every)[1] @ worth
         gaps = costs - expected @ worth
         by_instance = np.bincount(columns, gaps, len(every))[met] / counts[met]
         mean = float(modelled.mean() + by_instance.mean())

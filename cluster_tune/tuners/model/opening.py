@@ -8,7 +8,7 @@ from statistics import fmean
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration, Random, Space
 from cluster_tune.tuners.model.batch import Batch
-from cluster_tune.tuners.model.state import Decision, Situation
+from cluster_tune.tuners.model.state import Decision, Situation, State
 from cluster_tune.tuners.protocol import STALE, Capped, PastRun, Problem
 
 FIRST_RUNS = 8  # are planned at a time, and so many must end before there is a model
@@ -17,11 +17,17 @@ DEEPER = 4  # a cap that was too short to tell grows by this factor
 POOL_GROWTH = 0.72  # the search uses as many instances as its runs to this power
 
 
+def _has_rungs(state: State) -> bool:
+    """Whether the search will make short runs, so that few full ones should come before them."""
+    return state.searching and bool(state.problem.fidelity or state.problem.shows_progress)
+
+
 def is_opening(situation: Situation) -> bool:
     """Whether too few runs have ended for a model, or too few of them with a cost."""
-    state, needed = situation.state, FIRST_RUNS // 2
+    state = situation.state
+    needed = 2 if _has_rungs(state) else FIRST_RUNS // 2
     succeeded = len(list(islice((p for p in state.past if p.result.status == "ok"), needed)))
-    enough = succeeded == needed and len(state.past) >= FIRST_RUNS * 0.75
+    enough = succeeded == needed and len(state.past) >= needed * (1 if _has_rungs(state) else 1.5)
     overdue = situation.progress > (0.1 if state.searching else 0.9)
     return not (enough or (succeeded and overdue))
 
@@ -52,8 +58,8 @@ def _terms(situation: Situation, batch: Batch, past: list[PastRun]) -> tuple[flo
     guess = min(problem.cutoff or math.inf, HORIZON * (seconds or 0))
     price = situation.price(1, fmean([p.result.target_seconds for p in past] or [0]) or guess)
     runs = FIRST_RUNS if seconds else None
-    if not seconds and (problem.fidelity or problem.shows_progress) and situation.state.searching:
-        runs = max(3, int(price**-0.5 / 3))  # cheaper ones will follow
+    if not seconds and _has_rungs(situation.state):
+        runs = max(2, int(price**-0.5 / 3))
     batch.size_for(price, runs)
     return max(horizon, max(bounds, default=0) * DEEPER**rarely), price
 

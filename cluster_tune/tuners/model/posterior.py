@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from cluster_tune.space import Calibration
+from cluster_tune.tuners.model.blocks import Blocks
 from cluster_tune.tuners.model.encoding import Array, Encoding
-from cluster_tune.tuners.model.latent import Fits
+from cluster_tune.tuners.model.latent import Fits, Layout
 from cluster_tune.tuners.model.means import Means
 from cluster_tune.tuners.model.measure import Measure
 from cluster_tune.tuners.model.process import Rows
+from cluster_tune.tuners.model.risk import Risk
 from cluster_tune.tuners.model.table import FAILED, FINISHED, Table
 from cluster_tune.tuners.protocol import Problem
 
@@ -35,7 +37,8 @@ class Posterior:
         default = problem.space.default if problem.space.states_default else None
         marks = np.array([calibration == default for calibration in calibrations])
         features = encoding.features(encoding.points(calibrations))
-        self._rows = Rows(encoding, *features, np.array(sources), table.places, marks)
+        rows = Rows(encoding, *features, np.array(sources), table.places, marks)
+        self._layout = Layout(table, Blocks(table), rows)
         given = table.failure_cost[~np.isnan(table.failure_cost) & (table.source == 0)]
         self.penalty = _penalty(problem, given) if table.names[0] == "cost" else None
         self.means = {
@@ -54,11 +57,19 @@ class Posterior:
         endings, fits = np.where(ignored, FINISHED, table.ending), self.fits.setdefault(name, {})
         effort = name == "cost" and (problem.timed or problem.capping) and np.nanmin(costs) >= 0
         plain = problem.objectives or any(name in c.names for c in problem.constraints)
-        measure = Measure(table, self._rows, costs, endings, bool(effort), fits)
-        return Means(measure, first and self.penalty is not None, problem.relative and not plain)
+        measure = Measure(self._layout, costs, endings, bool(effort), fits)
+        risk = Risk(self._layout, measure, fits.setdefault("risk", {}))
+        return Means(
+            measure, risk, first and self.penalty is not None, problem.relative and not plain
+        )
 
     def _outcomes(self, boldness: Array) -> Callable[..., dict[str, Array]]:
-        parts = {name: m.measure.functions(boldness, self.rng) for name, m in self.means.items()}
+        parts = {
+            name: [
+                latent.functions(boldness, self.rng) for latent in (m.measure.usual, m.risk.latent)
+            ]
+            for name, m in self.means.items()
+        }
 
         def outcomes(points: Array, rows: Array | None = None) -> dict[str, Array]:
             features = self.encoding.features(points)
@@ -69,40 +80,37 @@ class Posterior:
 
         return outcomes
 
-    def _combined(self, outcomes: dict[str, Array], tolerated: float = 0) -> Sampled:
+    def _combined(self, outcomes: dict[str, Array]) -> Sampled:
         found = {name: outcome[..., 0] for name, outcome in outcomes.items()}
         found[FAILURES] = outcomes[self.table.names[0]][..., 1].clip(0, 1)
         if self.penalty is not None:
-            share = (found[FAILURES] - tolerated).clip(0)
+            # Crashes begin at a sharp edge, from which a smooth model would keep far away.
+            share = (found[FAILURES] - TOLERATED * self.first.risk.crashing).clip(0)
             found["cost"] = found["cost"] + share * found.pop(PENALTY, self.penalty)
         return found
 
     def functions(self, boldness: Array) -> Callable[[Array], Sampled]:
         """Maps points to means, with a column for each boldness: 0 is the likeliest, 1 a sample."""
         outcomes = self._outcomes(boldness)
-        # Crashes begin at a sharp edge, from which a smooth model would keep the search far away.
-        tolerated = TOLERATED * self.first.measure.failed.any()
-        return lambda points: self._combined(outcomes(points), tolerated)
+        return lambda points: self._combined(outcomes(points))
+
+    def priced(self, outcomes: Array) -> Array:
+        """The first measurement's outcomes as costs, with those of the failures."""
+        return np.asarray(outcomes @ [1, self.penalty or 0])
 
     def rows(self, calibrations: Sequence[Calibration]) -> Array:
         """The table's row for each calibration's full runs, or −1."""
         return np.array([self.table.full_rows.get(calibration, -1) for calibration in calibrations])
 
-    def judged(self, pool: Sequence[Calibration], boldness: Array, *strict: bool) -> list[Sampled]:
-        """Means that heed each calibration's own runs, once for each choice of `strict`."""
-        rows, found = self.rows(pool), []
+    def judged(self, pool: Sequence[Calibration], boldness: Array) -> Sampled:
+        """Means that heed each calibration's own runs."""
+        rows, corrected = self.rows(pool), {}
         outcomes = self._outcomes(np.append(0, boldness))(self.encoding.points(pool), rows)
-        for strictly in strict:
-            corrected = {}
-            for name, outcome in outcomes.items():
-                added, settled = self.means[name].corrections(strictly)
-                doubt = np.sqrt((1 - settled[rows]).round(9))[:, None, None]
-                likeliest = outcome[:, :1]
-                corrected[name] = (
-                    likeliest + added[rows, None] + (outcome[:, 1:] - likeliest) * doubt
-                )
-            found.append(self._combined(corrected))
-        return found
+        for name, outcome in outcomes.items():
+            added, settled = self.means[name].corrections
+            doubt, likeliest = np.sqrt((1 - settled[rows]).round(9))[:, None, None], outcome[:, :1]
+            corrected[name] = likeliest + added[rows, None] + (outcome[:, 1:] - likeliest) * doubt
+        return self._combined(corrected)
 
 
 def _penalty(problem: Problem, given: Array) -> float | None:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.optimize import minimize
+from scipy.linalg import lapack, solve_triangular
 from scipy.special import expit
 
 from cluster_tune.tuners.model.encoding import Array, Encoding
@@ -20,20 +19,22 @@ class Sizes(NamedTuple):
     joint: float  # the variance of a term that is smooth in all parameters at once
     additive: float  # of the terms for each parameter on its own, in all
     peculiar: float  # of whatever is peculiar to one calibration
+    luck: float  # of what a seed adds to all runs that have it
+    special: float  # what a calibration does on one instance, over what it does on all
     noise: float  # a factor on the variance of what is observed
 
 
 # Log-normal priors: the shared sizes, two weights for each parameter (its relevance, and a further
 # factor on its additive term), and for each axis of the sources how fast agreement falls along it.
 SHARED = len(Sizes._fields)
-MEDIANS, SPREADS = Sizes(0.7, 0.4, 0.4, 0.01, 1), Sizes(1.0, 1.2, 1.2, 1.2, 0.5)
+MEDIANS, SPREADS = Sizes(0.7, 0.4, 0.4, 0.01, 0.02, 0.2, 1), Sizes(1, 1.2, 1.2, 1.2, 1.2, 0.5, 1)
 RELEVANCE, ADDITIVE, DISCORD = (-0.5, 1.5), (0.0, 0.7), (-0.5, 1.2)  # a mean and a spread each
 # The variance of what is peculiar to a stated default. Its author may have found a narrow optimum
 # that a smooth model would flatten, so it is judged mostly by its own runs.
 PECULIAR_DEFAULT = 0.09
+CONSTANT = 4  # the variance of what all calibrations share
 RARELY = 0.01  # the chance of an effect of variance 1, whatever the others are like
-FIT_STEPS = 14
-WAVES = 128  # random features that stand in for the joint term in a sampled function
+WAVES = 80  # random features that stand in for the joint term in a sampled function
 
 Functions = Callable[[Array, Array, Array | None], Array]
 
@@ -48,6 +49,7 @@ class Rows(NamedTuple):
     places: Array  # the coordinates of each source; the first is the origin
     default: Array  # whether each is the stated default
     size: float = 1  # a factor on the variances that are expected
+    special: bool = False  # whether a calibration may have its own effect on each instance
 
 
 def likeness(a: Array, b: Array) -> Array:
@@ -70,39 +72,21 @@ def _single(*arrays: Array) -> list[Array]:
 def prior(rows: Rows) -> tuple[Array, Array]:
     """The means and the spreads of the hyperparameters' logarithms."""
     n = len(rows.encoding.free)
-    shared = zip(
-        np.log(MEDIANS) + math.log(rows.size) * np.array([0, 1, 1, 1, 0]), SPREADS, strict=True
-    )
+    spreads = SPREADS._replace(noise=SPREADS.noise if rows.size == 1 else 1e-3)  # of a chance
+    medians = np.array(MEDIANS) * rows.size ** np.array([0, 1, 1, 1, 0, 0, 0])
+    shared = zip(np.log(medians), spreads, strict=True)
     pairs = [*shared, *[RELEVANCE] * n, *[ADDITIVE] * n, *[DISCORD] * rows.places.shape[1]]
-    means, spreads = np.array(pairs).T
-    return means, spreads
+    means, deviations = np.array(pairs).T
+    return means, deviations
 
 
-def fit(rows: Rows, seen: Array, start: Array) -> Array:
-    """The most probable logarithms of the hyperparameters that a short search finds."""
-    means, spreads = prior(rows)
-    # The optimiser needs the fewest steps if a unit is about each value's posterior spread.
-    leeway = np.ones(len(means))
-    leeway[:SHARED] = 1 / np.sqrt(1 + spreads[:SHARED] ** 2)
-    leeway[SHARED - 1] = 1 / math.sqrt(1 + len(rows.sources) / 16)
-
-    def loss(x: Array) -> tuple[float, Array]:
-        z = leeway * x  # in prior standard deviations
-        process = Process(rows, means + spreads * z)
-        process.observe(seen)
-        return process.misfit + float(z @ z) / 2, leeway * (spreads * process.gradient() + z)
-
-    found = minimize(
-        loss,
-        (start - means) / spreads / leeway,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=np.outer(5 / leeway, (-1, 1)),
-        options={"maxfun": FIT_STEPS * (1 + (len(rows.sources) < 150)), "maxls": 6, "gtol": 0.1},
-    )
-    logs: Array = means + spreads * leeway * found.x
-    logs[SHARED - 1] = 0  # the noise is learnt from the readings themselves
-    return logs
+def _inverted(matrix: Array) -> tuple[Array, Array, float]:
+    """The inverse of a covariance, its Cholesky factor, and half its log determinant."""
+    factor = lapack.dpotrf(matrix.T, lower=True)[0]
+    lower = lapack.dpotri(factor, lower=True)[0]
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse, factor, float(np.log(factor.diagonal()).sum())
 
 
 class Process:
@@ -110,7 +94,8 @@ class Process:
 
     def __init__(self, rows: Rows, logs: Array) -> None:
         self._rows, encoding, n = rows, rows.encoding, len(rows.encoding.free)
-        self.sizes = sizes = Sizes(*np.exp(logs[:SHARED]).tolist())
+        sizes = Sizes(*np.exp(logs[:SHARED]).tolist())
+        self.sizes = sizes._replace(special=sizes.special * rows.special)
         relevance, own, self._discord = np.split(np.exp(logs[SHARED:]), [n, 2 * n])
         self.relevance: Array = relevance / max(1, int(encoding.free.sum()))
         self._stretch = np.sqrt(0.4 * sizes.closeness * self.relevance)[encoding.position_owners]
@@ -118,31 +103,35 @@ class Process:
         self._positions = rows.positions * self._stretch
         self._effects = rows.effects * self._heights
         self._leaning = encoding.leaning
-        self._expected = self._effects @ encoding.leaning  # the prior mean
+        self.expected: Array = self._effects @ encoding.leaning  # the prior mean
         self._distances = np.abs(rows.places[:, None] - rows.places)
         self._agreement = np.exp(-self._distances @ self._discord)  # between each two sources
         self._joint = likeness(self._positions, anchors(self._positions))
-        self._smooth = sizes.joint * self._joint + self._effects @ self._effects.T.copy() + 1
+        self._whole = sizes.joint * self._joint + self._effects @ self._effects.T.copy()
         self._mixed = bool(rows.sources.any())
         self._peculiar = sizes.peculiar + PECULIAR_DEFAULT * rows.default
+        self._invert()
 
     def _agreeing(self, matrix: Array, agreement: Array) -> Array:
         sources = self._rows.sources
         return matrix * agreement[sources][:, sources] if self._mixed else matrix
 
-    def observe(self, seen: Array) -> None:
-        """`seen` holds a precision for each row, and its observed value times that precision."""
-        precision = seen[0].clip(1e-4)
-        self._values, self._noise = seen[1] / precision, self.sizes.noise / precision
-        covariance = self._agreeing(self._smooth, self._agreement).copy()
-        covariance.ravel()[:: len(covariance) + 1] += self._peculiar + self._noise
-        factor = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
-        volume = np.log(factor.diagonal()).sum()
-        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-        self._inverse = lower + lower.T
-        np.fill_diagonal(self._inverse, lower.diagonal())
-        self._alpha = self._inverse @ (self._values - self._expected)
-        self.misfit = float(self.surprise(self._values) / 2 + volume)  # minus the log likelihood
+    def _invert(self) -> None:
+        self.smooth = self._agreeing(self._whole, self._agreement)  # without what is peculiar
+        self._precision, _, self._volume = _inverted(
+            self.smooth + np.diag(self._peculiar) + CONSTANT
+        )
+
+    def observe(self, precision: Array, pull: Array) -> None:
+        """Takes the likelihood of the rows' effects: its curvature, and its slope at `expected`."""
+        self.covariance, self._factor, volume = _inverted(self._precision + precision)
+        self.volume, self._shift = self._volume + volume, self.covariance @ pull
+        self.mean, self._alpha = self.expected + self._shift, self._precision @ self._shift
+
+    def _inverse(self) -> Array:
+        """Of the covariance of the effects as they are observed."""
+        root = solve_triangular(self._factor, self._precision, lower=True, check_finite=False)
+        return np.asarray(self._precision - root.T @ root)
 
     def widened(self) -> "Process":
         """With more variance for each effect and each row that seems to be a rare, large one.
@@ -153,33 +142,28 @@ class Process:
         def added(bend: Array, slope: Array) -> Array:
             wide = self._rows.size
             evidence = (slope**2 * wide / (1 + bend * wide) - np.log1p(bend * wide)) / 2
-            result: Array = wide * expit(evidence + math.log(RARELY))
-            return result
+            return np.asarray(wide * expit(evidence + math.log(RARELY)))
 
-        twin, e, inverse = copy.copy(self), self._rows.effects, self._inverse
+        twin, e, inverse = copy.copy(self), self._rows.effects, self._inverse()
         extra = added((e * (self._agreeing(inverse, self._agreement) @ e)).sum(0), self._alpha @ e)
         twin._heights = np.sqrt(self._heights**2 + extra)
         twin._effects = e * twin._heights
         twin._leaning = self._leaning * self._heights / twin._heights
-        twin._smooth = self._smooth + (e * extra) @ e.T
+        twin._whole = self._whole + (e * extra) @ e.T
         twin._peculiar = self._peculiar + added(inverse.diagonal(), self._alpha)
+        twin._invert()
         return twin
 
-    def surprise(self, values: Array) -> float:
-        """The squared Mahalanobis distance of some rows' values from the prior mean."""
-        return float((values - self._expected) @ self._inverse @ (values - self._expected))
+    def gradient(self, special: Array, noise: Any, luck: Any) -> Array:
+        """Of the misfit, by the logarithms of the hyperparameters.
 
-    def left_out(self) -> tuple[Array, Array]:
-        """The mean and the variance of each row, by what all the others show."""
-        variance = 1 / self._inverse.diagonal()
-        return self._values - self._alpha * variance, (variance - self._noise).clip(self._peculiar)
-
-    def gradient(self) -> Array:
-        """Of the misfit, by the logarithms of the hyperparameters."""
+        The arguments are twice its derivatives within the instances: by each entry of `smooth`,
+        and by two of the logarithms.
+        """
         sizes, encoding, alpha = self.sizes, self._rows.encoding, self._alpha
-        whole = self._inverse - np.outer(alpha, alpha)  # twice the derivative by each covariance
-        slope, x, e = self._agreeing(whole, self._agreement), self._positions, self._effects
-        pull = sizes.joint * slope * self._joint
+        shared = self._inverse() - np.outer(alpha, alpha)  # twice the derivative by each covariance
+        slope = self._agreeing(shared + special, self._agreement)
+        x, e, pull = self._positions, self._effects, sizes.joint * slope * self._joint
         by_joint = pull.sum()
         pull *= np.sqrt(self._joint)
         by_position = (x * (pull @ x - x * pull.sum(1)[:, None])).sum(0) * 4
@@ -187,9 +171,9 @@ class Process:
         joint = np.bincount(encoding.position_owners, by_position, len(self.relevance))
         own = np.bincount(encoding.effect_owners, by_effect, len(self.relevance))
         members = np.eye(len(self._agreement))[self._rows.sources]
-        by_sources = members.T @ (slope * self._smooth) @ members
+        by_sources = members.T @ (slope * self._whole) @ members
         discord = -np.tensordot(by_sources, self._distances) * self._discord
-        scatter = [sizes.peculiar * whole.trace(), whole.diagonal() @ self._noise]
+        scatter = [sizes.peculiar * shared.trace(), luck, np.vdot(special, self.smooth), noise]
         slopes: list[Any] = [[joint.sum(), by_joint, own.sum()], scatter, joint + own, own, discord]
         return np.asarray(np.concatenate(slopes) / 2)
 
@@ -203,18 +187,20 @@ class Process:
         centre, found = np.eye(len(x)) - 1 / len(x), []
         among = centre @ (joint * likeness(x, anchors(x)) + e @ e.T) @ centre
         across = centre @ (joint * likeness(x, anchors(self._positions)) + e @ self._effects.T)
-        full = across * self._agreement[0, self._rows.sources] @ self._inverse
+        inverse = self._inverse()
+        full = across * self._agreement[0, self._rows.sources] @ inverse
         for agreement, noise, price in zip(self._agreement, noises, prices, strict=False):
             own = across * agreement[self._rows.sources]
             shared = among * agreement[0] - full @ own.T
-            variance = among.diagonal() - (own @ self._inverse * own).sum(1) + self.sizes.peculiar
+            variance = among.diagonal() - (own @ inverse * own).sum(1) + self.sizes.peculiar
             found.append(((shared**2).sum(0) / (variance * price**0.5 + noise * price)).mean())
         return np.array(found)
 
-    def functions(self, boldness: Array, rng: np.random.Generator) -> Functions:
+    def functions(self, boldness: Array, anchor: Array, rng: np.random.Generator) -> Functions:
         """Functions for full runs, one for each boldness: 0 is the posterior mean, 1 a sample.
 
         They take features, and perhaps each point's row (−1 for none) to heed what is peculiar.
+        All have the same mean over the rows, with the weights `anchor`.
         """
 
         def normal(rows: int) -> Array:
@@ -231,21 +217,22 @@ class Process:
         )
 
         def wavy(positions: Array) -> Array:
-            result: Array = np.cos(positions @ waves + phases) @ heights
-            return result
+            return np.asarray(np.cos(positions @ waves + phases) @ heights)
 
         # Matheron's rule: a draw from the prior, corrected by what it gets wrong about the data.
         peculiar = np.sqrt(self._peculiar)[:, None] * normal(len(sources))
         drawn = trust[sources, None] * (wavy(known) + self._effects @ slopes)
-        drawn += peculiar + np.sqrt(self._noise)[:, None] * normal(len(sources))
+        drawn += peculiar
         if self._mixed and count:  # what the other sources do not share with full runs
-            rest = self._agreeing(self._smooth, self._agreement - np.outer(trust, trust))
+            rest = self._agreeing(self._whole, self._agreement - np.outer(trust, trust))
             drawn += np.linalg.cholesky(rest + 1e-6 * np.eye(len(rest))) @ normal(len(rest))
-        weights = self._alpha[:, None] - self._inverse @ drawn
+        doubts = solve_triangular(self._factor, normal(len(sources)), "T", True, check_finite=False)
+        weights = self._alpha[:, None] + self._precision @ (doubts - anchor @ doubts - drawn)
         peculiar += self._peculiar[:, None] * weights
+        level = CONSTANT * weights.sum(0)
         weights *= trust[sources, None]
         slopes += self._effects.T @ weights + self._leaning[:, None]
-        level, slopes = weights.sum(0), self._heights[:, None] * slopes
+        slopes = self._heights[:, None] * slopes
         weights, others = _single(self.sizes.joint * weights, anchors(self._positions))
 
         def values(positions: Array, effects: Array, rows: Array | None = None) -> Array:

@@ -7,7 +7,7 @@ the mean. A run under a short cap does not count for that.
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -25,13 +25,17 @@ from cluster_tune.tuners.model.terms import Terms
 from cluster_tune.tuners.protocol import Problem
 
 SAMPLES = 64  # of the posterior, on which calibrations are compared
+HOPE = 0.4  # how far a rival is chosen for what is unknown of it
 # Shares of the budget.
 TEST_SHARE = 0.03  # that makes a calibration tested where runs may fail; a third of it elsewhere
 FINAL_SHARE = 0.12  # at the end, which the race has to itself
 DEEPEST = 0.02  # that one run may take, by the end, to show how it ends
 LATE = 0.6  # after which the search is late
 # Shares of a batch that the race adds to its own: where runs go wrong, and where a holder is close.
-TROUBLE_SHARE, DUEL_SHARE = 0.6, 0.4
+TROUBLE_SHARE, DUEL_SHARE = 0.6, 0.55
+
+
+Priced = tuple[Run, float, float]  # with its price, and what it adds to a test
 
 
 def final_share(problem: Problem) -> float:
@@ -56,17 +60,17 @@ class Race:
         batch: Batch,
     ) -> None:
         self._goal, self._terms, self._batch, self.pool = goal, terms, batch, pool
-        self._table = posterior.table
+        self._posterior, self._table = posterior, posterior.table
         self._problem = posterior.table.problem
         state = batch.situation.state
         self._measure, self.rows = posterior.first.measure, posterior.rows(pool)
         self.closed = bool(state.entrants)  # whether a search has chosen the pool
         self._answer = [k for k, c in enumerate(pool) if c == state.decision.answer]
+        self._racing = np.array([c in state.decision.finalists for c in pool])
         self.holders = [pool.index(c) for c in state.holders if c in pool]
-        # The race hopes that a run which was cut short would have ended. The answer does not.
         boldness = np.full(SAMPLES, 0.3 if self._problem.objectives else 1.0)
-        self._means, self.strict_means = posterior.judged(pool, boldness, False, True)
-        self.charges = goal.thrift * posterior.encoding.changes(posterior.encoding.points(pool))
+        self.means = posterior.judged(pool, boldness)
+        self.charges = goal.charge(posterior.encoding.points(pool))
         self._count_tests()
         waiting = Counter(r.calibration for r in state.backlog.runs if not (r.fidelity or r.stop))
         self._waiting = np.array([waiting[calibration] for calibration in pool])
@@ -83,18 +87,23 @@ class Race:
         told = full & ~(measure.open & short) & (table.ending != UNDER_WAY)
         rows, instances = np.unique([table.row[told], table.setting[told]], axis=1)
         # A few dear instances are no test, as a run may hang on any of the others.
-        prices = offer.prices.clip(max=offer.prices[self._terms.solved].mean())
+        usual = offer.prices[self._terms.solved].mean()
+        prices, self._cheap = (
+            np.minimum(offer.prices, 0.7 * usual + 0.3 * offer.prices),
+            (offer.prices <= usual) | (table.by_setting(None)[: table.instances] == 0),
+        )
         cover = np.bincount(rows, prices[instances], count)[self.rows]
-        self.met: Array = np.bincount(rows, None, count)[self.rows]  # instances
+        weights = table.by_setting(measure.weights) / table.by_setting(None).clip(1)
+        self.met: Array = np.bincount(rows, weights[instances], count)[self.rows]  # instances
         self.runs: Array = np.bincount(table.row[told], None, count)[self.rows]
         fewest = FEWEST_RUNS + 3 if problem.constraints else 3
         fewest = problem.most_pairs(min(fewest, max(1, int(final_share(problem) / offer.typical))))
-        share, whole = TEST_SHARE / (1 if measure.hanging else 3), prices.sum()
+        share, whole = TEST_SHARE / (1 if measure.may_fail else 3), prices.sum()
         if problem.objectives:  # a front has many points to test
             share /= math.sqrt(MOST_POINTS)
         elif table.instances <= 2 * FEWEST_RUNS and whole < final_share(problem):
             share = whole
-        elif measure.hanging:  # a rival must also have had most of the answer's chances to fail
+        elif measure.may_fail:  # a rival must also have had most of the answer's chances to fail
             share = np.clip(0.8 * cover[self._answer].sum(), share, 2 * share)
         due = min(share, whole)
         self._due = max(due, fewest * offer.typical)
@@ -102,14 +111,14 @@ class Race:
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
 
     def _losses(self, runs: Array | float) -> Array:
-        result: Array = self._goal.losses(self._means, runs, self._goal.directions(SAMPLES))
+        result: Array = self._goal.losses(self.means, runs, self._goal.directions(SAMPLES))
         return result + self.charges[:, None]
 
-    def lucky(self) -> list[Calibration]:
-        """Untested calibrations, each as often as it is the best of them in a sample."""
-        barred = np.where((self._lacks <= 0) | (self.rows < 0), np.inf, 0)
-        losses = self._losses(hoped_runs(self._problem, self._terms.race.typical))
-        return [self.pool[k] for k in (losses + barred[:, None]).argmin(0)]
+    def lucky(self, answer: int) -> list[Calibration]:
+        """Untested calibrations whose own runs went better than the answer's would, best first."""
+        savings = self._posterior.priced(self._posterior.first.savings(self.rows[answer]))
+        savings = savings[self.rows] * (self._lacks > 0)
+        return [self.pool[k] for k in np.argsort(-savings)[: min(SAMPLES, (savings > 0).sum())]]
 
     def field(self, leaders: list[int], final: bool) -> tuple[list[int], float]:
         """The finalists, and the race's share of a batch during the search.
@@ -120,23 +129,28 @@ class Race:
         left, several = max(0, 1 - ahead), bool(problem.objectives)
         more = min(hoped_runs(problem, typical), left / typical / 3)
         losses = self._losses(0.6 * (self.runs + self._waiting)[:, None] + more + 1e-9)
-        lowest, lacking, finalists = losses[leaders].min(0), self._unplanned / self._due, [*leaders]
+        hopes = losses if several else losses + (HOPE - 1) * (losses - losses.mean(1)[:, None])
+        lowest, lacking, finalists = hopes[leaders].min(0), self._unplanned / self._due, [*leaders]
         room = round(min(left, final_share(problem)) / self._due) if several else 2
         for _ in range(max(1, room * final)):
-            gains = (lowest - losses).clip(0).mean(1) * (self._unplanned <= left)
+            gains = (lowest - hopes).clip(0).mean(1) * (self._unplanned <= left)
             if gains.max() <= 0:
                 break
             # A test that has begun is given up only for a rival that promises clearly more.
-            reluctance = 2 if several else self._goal.doubt / gains.max()
-            finalists.append(int((gains / (1 + lacking * reluctance)).argmax()))
-            lowest = np.minimum(lowest, losses[finalists[-1]])
+            begun = self._racing & (lacking > 0) & self._measure.may_fail
+            finalists.append(int((gains * (1 + 1.5 * begun) / (0.5 + lacking)).argmax()))
+            lowest = np.minimum(lowest, hopes[finalists[-1]])
         chances = self._chances(losses, finalists)
         close = [k for k, chance in chances.items() if abs(chance - 0.5) < 0.47 and ahead >= LATE]
+        if close and not (several or problem.constraints):  # the duel with it decides
+            finalists = [k for k in finalists if k not in self.holders][:1]
         # A holder that is clearly beaten needs no more runs. Its rival does, to take its place.
         finalists = [k for k in finalists if chances.get(k, 0) < 0.97]
-        share = 4 * min(self._due, TEST_SHARE) + DUEL_SHARE * bool(close)
+        share = 4 * min(
+            self._due, TEST_SHARE / (1 if self._measure.may_fail else 3)
+        ) + DUEL_SHARE * bool(close)
         share += TROUBLE_SHARE * self._terms.trouble * min(1, ahead / LATE)
-        if self._measure.effort and finalists[0] in self.holders:
+        if self._measure.effort and leaders[0] in self.holders and finalists[:1] == leaders[:1]:
             # The search needs to know early on which instances it is slow.
             share = max(share, self._needs(finalists[0]) / (self._batch.due or 1))
         return list(dict.fromkeys(finalists + close)), share
@@ -156,19 +170,16 @@ class Race:
     def run(self, finalists: list[int], price: float) -> None:
         """Add runs of about this price to the batch.
 
-        Runs that were cut short are made again first. New runs complete one finalist's test after
-        another, and then go to whichever is least certain.
+        They complete one finalist's test after another, and then go to whichever is least certain.
         """
         batch, measure, end = self._batch, self._measure, self._batch.price + price
         if price <= 0 or batch.full:
             return
-        certainty = measure.noise / np.append(measure.usual.effect.variance, 1)[self.rows]
+        doubts = np.append(measure.usual.effect.variance, 1)[self.rows]
+        certainty = np.median(measure.noises) / doubts
         certainty = self._waiting + (self.runs if self._problem.constraints else certainty)
         needs = {k: self._needs(k) for k in finalists}
         shared = {name for k in finalists for name, _ in batch.known[self.pool[k]]}
-        for _ in chain.from_iterable(map(self._again, finalists)):
-            if batch.price >= end or batch.full:
-                return
         queues = {k: self._runs(k, shared) for k in finalists}
         while queues and batch.price < end - 1e-9 and not batch.full:
             k = min(queues, key=lambda k: (needs[k] if needs[k] > 0 else math.inf, certainty[k]))
@@ -177,35 +188,51 @@ class Race:
             else:
                 needs[k], certainty[k] = needs[k] - paid, certainty[k] + 1
 
-    def _again(self, k: int) -> Iterator[None]:
-        """Adds, one at a time, a finalist's runs that were cut short, under longer caps."""
-        batch, problem, (caps, prices, _) = self._batch, self._problem, self._terms.race
+    def _again(self, k: int) -> Iterator[Priced]:
+        """A finalist's runs that were cut short, under longer caps."""
+        batch, problem, (caps, prices, *_) = self._batch, self._problem, self._terms.race
         situation, seconds = batch.situation, problem.timed and batch.situation.limit.seconds
-        deepest = 0 if k in self.holders else DEEPEST * situation.progress * (seconds or 1e300)
+        deepest = DEEPEST * situation.progress * (seconds or 1e300)
+        deepest *= k not in self.holders and self._unplanned[k] <= 0  # a test comes first
         for (name, seed), bound in list(batch.known[self.pool[k]].items()):
             i = self._table.instance_numbers[name]
             hopeful = self._terms.solved[i] or bound <= caps[i]
             cap = max(caps[i], min(DEEPER * bound, deepest) if hopeful else 0)
             if 0 < 2 * bound < cap:
                 longer = situation.price(0, min(cap / 2, DEEPER * bound) * problem.timed)
-                if batch.add(Run(self.pool[k], name, seed, cap), prices[i] + longer):
-                    yield
+                yield Run(self.pool[k], name, seed, cap), prices[i] + longer, self._prices[i]
+
+    def _new(self, k: int, worth: Array, met: Array) -> Iterator[Priced]:
+        """A finalist's runs on the instances of most worth that it has `met` least.
+
+        Their seeds are common to all finalists.
+        """
+        problem, (caps, prices, *_) = self._problem, self._terms.race
+        while (useful := worth * (met < (1 if problem.deterministic else math.inf))).any():
+            i = int(np.argmax(useful / (0.05 + met)))
+            met[i] += 1
+            seed = Random(self._batch.situation.state.key, problem.instances[i], int(met[i])).seed()
+            run = self._terms.run(self.pool[k], i, seed, caps[i], 0)
+            yield run, prices[i], self._prices[i]
 
     def _runs(self, k: int, shared: set[str]) -> Iterator[float]:
-        """Adds a finalist's new runs one after another, and yields what each adds to its test.
+        """Adds a finalist's runs one after another, and yields what each adds to its test.
 
-        They are on the instances of most worth that it has met least, those first that are
-        `shared`, and have seeds that are common to all finalists.
+        Two in three are on cheap instances, so that a few long runs cannot hold a test up.
+        Runs that were cut short come first, and then the instances that are `shared`.
         """
-        batch, problem, (caps, prices, worth) = self._batch, self._problem, self._terms.race
-        situation, calibration, met = batch.situation, self.pool[k], np.zeros(len(caps))
-        for (name, _), bound in batch.known[calibration].items():
+        batch, worth = self._batch, self._terms.race.worth
+        met = np.zeros(len(worth))
+        for (name, _), bound in batch.known[self.pool[k]].items():
             met[self._table.instance_numbers[name]] += bound > 0
-        worth = worth * (1 + np.array([name in shared for name in problem.instances]))
-        most = 1 if problem.deterministic else math.inf
-        while (met < most).any():
-            i = int(np.argmax(np.where(met < most, worth / (0.05 + met), -1)))
-            met[i] += 1
-            seed = Random(situation.state.key, problem.instances[i], int(met[i])).seed()
-            if batch.add(self._terms.run(calibration, i, seed, caps[i], 0), prices[i]):
-                yield self._prices[i]
+        worth = worth * (1 + np.array([name in shared for name in self._problem.instances]))
+        cheap = self._cheap & self._measure.effort
+        dear, light = (
+            chain(self._again(k), self._new(k, worth, met)),
+            self._new(k, worth * cheap, met),
+        )
+        for run, price, credit in filter(
+            None, chain.from_iterable(zip_longest(dear, light, light))
+        ):
+            if batch.add(run, price):
+                yield credit

@@ -1,6 +1,5 @@
 """Ways to put costs of any sign and size, on unlike instances, on one scale."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.special import ndtr
 
 from cluster_tune.tuners.model.encoding import Array
 
-KNEES = (1 / 27, 1 / 9, 1 / 3, 1, 3, 9, 100)  # in spreads above an instance's good level
+KNEE = 2  # spreads above an instance's good level, from which a bent scale is logarithmic
 GOOD = 0.15  # the quantile of an instance's costs that counts as good
 
 
@@ -24,12 +23,10 @@ class Scale(NamedTuple):
     bent: bool
     width: float = 1.0
 
-    def values(self, costs: Array, settings: Array) -> tuple[Array, Array]:
-        """Each cost's value, and the logarithm of the slope of the map there."""
+    def values(self, costs: Array, settings: Array) -> Array:
         ratios = (costs - self.origins[settings]) / self.units[settings]
         logs = np.log(np.maximum(ratios, 1 if self.bent else 1e-300))
-        values = logs + self.bent * np.minimum(ratios - 1, 0)
-        return values / self.width, -logs - np.log(self.units[settings] * self.width)
+        return np.asarray((logs + self.bent * np.minimum(ratios - 1, 0)) / self.width)
 
     def mean(
         self, values: Array, spreads: Array, settings: Array, top: Array | float = np.inf
@@ -43,8 +40,7 @@ class Scale(NamedTuple):
             ratios = grown * ndtr(z + spread) + straight
         else:
             ratios = grown * ndtr(below - spread)
-        result: Array = self.origins[settings] * ndtr(below) + self.units[settings] * ratios
-        return result
+        return np.asarray(self.origins[settings] * ndtr(below) + self.units[settings] * ratios)
 
 
 def quantiles(values: Array, groups: Array, count: int, share: float) -> Array:
@@ -61,14 +57,15 @@ def _spreads(costs: Array, instances: Array, count: int, excess: Array) -> Array
     Few runs say little, so it is shrunk towards a power of the instance's magnitude.
     """
     counts = np.bincount(instances, None, count)
-    own = quantiles(np.abs(excess), instances, count, 0.6) * (counts > 0)
+    near, far = (quantiles(np.abs(excess), instances, count, share) for share in (0.3, 0.6))
+    own = np.where(near > 0, np.minimum(12 * near, far), far) * (counts > 0)  # less, if it is steep
     own = np.where(own > 0, own, np.bincount(instances, np.abs(excess), count) / counts.clip(1))
     known = own > 0
     if not known.any():
         return np.ones(count)
     size = quantiles(np.abs(costs), instances, count, 0.5)
     size = np.log(np.where(size > 0, size, np.where(known, own, own[known].min())))
-    error = 0.1 + 3 / np.maximum(counts - 1.5, 0.1)  # the variance of log `own`
+    error = 0.1 + 10 / np.maximum(counts - 1.5, 0.1)  # the variance of log `own`
     weights = known / error
     x = size - np.average(size, weights=weights)
     y = np.log(np.where(known, own, 1))
@@ -76,8 +73,7 @@ def _spreads(costs: Array, instances: Array, count: int, excess: Array) -> Array
     power = np.clip((weights @ (x * y) + 2) / (weights @ x**2 + 2), 0, 1)
     rest = y - middle - power * x
     variance = max(0, np.average(rest**2 - error, weights=weights))
-    result: Array = np.exp(middle + power * x + known * rest * variance / (variance + error))
-    return result
+    return np.asarray(np.exp(middle + power * x + known * rest * variance / (variance + error)))
 
 
 def logarithmic(costs: Array, count: int) -> Scale:
@@ -87,19 +83,17 @@ def logarithmic(costs: Array, count: int) -> Scale:
     return Scale(np.full(count, -floor, float), np.ones(count), bent=False)
 
 
-def scales(costs: Array, settings: Array, families: Array) -> Iterator[Scale]:
-    """The scales to choose from, each with values near 0 where they are good and of variance 1.
+def standard(costs: Array, settings: Array, families: Array, whole: bool) -> Scale:
+    """The scale for any other costs. Values are near 0 where they are good, and have variance 1.
 
-    `families` numbers each setting's instance.
+    `families` numbers each setting's instance. Where the `whole` range matters, and not only its
+    best end, positive costs are taken by their logarithm.
     """
     count = len(families)
     levels = quantiles(costs, settings, count, GOOD)
     spreads = _spreads(costs, families[settings], families.max() + 1, costs - levels[settings])
     spreads = np.maximum(spreads[families], levels - quantiles(costs, settings, count, 0))
-    units = [np.maximum(knee * spreads, 1e-100) for knee in KNEES]
-    found = [Scale(levels - unit, unit, bent=True) for unit in units]
-    if costs.min() >= 0 and costs.max() > 0:
-        plain = logarithmic(costs, count)
-        found.append(plain._replace(units=levels - plain.origins))
-    for scale in found:
-        yield scale._replace(width=float(scale.values(costs, settings)[0].std()) or 1)
+    bent = not (whole and costs.min() > 0)
+    units = np.maximum(KNEE * spreads, 1e-100) if bent else levels
+    scale = Scale(levels - units, units, bent)
+    return scale._replace(width=float(scale.values(costs, settings).std()) or 1)

@@ -15,9 +15,9 @@ PASS_LENGTH = 40  # later passes make as few changes at a time as keeps them thi
 Screen = list[tuple[int, float]]  # some parameters, each with a place on its scale
 
 
-def screens(space: Space, passes: int, rng: Random) -> Iterator[Screen]:
-    """The changes to make together, in passes that each make every change from the default once."""
-    for later in range(passes):
+def screens(space: Space, rng: Random) -> Iterator[tuple[bool, Screen]]:
+    """Whether it is in the first pass, and the changes. A pass makes each change once."""
+    for later in range(1000):
         moves: Screen = []
         for i in rng.shuffled(range(len(space))):
             parameter, default = space.parameters[i], space.default[i]
@@ -28,7 +28,7 @@ def screens(space: Space, passes: int, rng: Random) -> Iterator[Screen]:
         size = min(CHANGES, 1 + len(moves) // PASS_LENGTH) if later else CHANGES
         longest = max((len(parameter.values) for parameter in space.parameters), default=0)
         count = min(len(moves), max(math.ceil(len(moves) / size), longest, PARTS))
-        yield from (moves[k::count] for k in range(count))
+        yield from ((not later, moves[k::count]) for k in range(count))
 
 
 def applied(space: Space, screen: Screen, calibration: Calibration) -> Calibration:
@@ -36,4 +36,12 @@ def applied(space: Space, screen: Screen, calibration: Calibration) -> Calibrati
     for i, place in screen:
         value = space.parameters[i].from_unit(place)
         calibration = space.changed(calibration, i, value, Parameter.usual) or calibration
+    return calibration
+
+
+def halved(space: Space, calibration: Calibration, rng: Random) -> Calibration:
+    """With about half of its changes from the default undone."""
+    for i, value in enumerate(space.default):
+        if None not in (value, calibration[i]) and value != calibration[i] and rng.below(2):
+            calibration = space.changed(calibration, i, value, Parameter.usual) or calibration
     return calibration

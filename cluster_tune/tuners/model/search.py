@@ -8,9 +8,10 @@ import numpy as np
 from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
 
-ROUNDS = (10, 20)  # of mutation and selection, for few parameters and for many
+ROUNDS = (10, 15)  # of mutation and selection, for few parameters and for many
+LEAP = 0.25  # the share of changes to a number that may go anywhere, and often to an end
 CANDIDATES = 256  # in each round, shared by all functions
-PAYS = 0.55  # the chance of a gain that makes a change from the default worth keeping
+PAYS = 0.8  # the chance of a gain that makes a change worth keeping, among many parameters
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
 
 Losses = Callable[[Array], Array]  # from points to a column for each function
@@ -45,8 +46,7 @@ class Rules:
                 self._known[key] = self._shifts(point)
             if (shifts := self._known[key]) is not None:
                 points[i], allowed[i] = point + shifts, True
-        result: Array = points[allowed]
-        return result
+        return np.asarray(points[allowed])
 
     def _shifts(self, point: Array) -> Array | None:
         """What the rules add to each coordinate: NaN makes it inactive. None if forbidden."""
@@ -76,7 +76,6 @@ class Search:
         losses: Losses,
         centre: Array | None = None,
         charges: Array | float = 0,
-        effort: float = 1,
     ) -> list[Calibration]:
         """For each function, its best point when every change from `centre` costs its charge."""
         centre = self._encoding.default if centre is None else centre
@@ -91,7 +90,7 @@ class Search:
         scores = charged(pool)
         best, lowest = pool[scores.argmin(0)], scores.min(0)
         columns = np.arange(len(best))
-        for _ in range(int(effort * np.clip(self._encoding.free.sum(), *ROUNDS))):
+        for _ in range(np.clip(self._encoding.free.sum(), *ROUNDS)):
             if len(pool := self._mutants(best, centre)):
                 scores = charged(pool)
                 winners = scores.argmin(0)
@@ -101,21 +100,31 @@ class Search:
         return [found for point in best if (found := self._encoding.calibration(point))]
 
     def pared(self, calibration: Calibration, losses: Losses) -> Calibration:
-        """With only those changes from the default that pay in most of the sampled `losses`."""
-        (point,), centre = self._encoding.points([calibration]), self._encoding.default
-        while (changed := np.flatnonzero(np.abs(point - centre) > 1e-9)).size:
-            parents = np.tile(point, (len(changed), 1))
-            undone = parents.copy()
-            undone[np.arange(len(changed)), changed] = centre[changed]
-            points = np.vstack([point, self._rules.apply(undone, parents)])
-            gains = (scores := losses(points))[1:] - scores[0]
-            leads = np.append(PAYS * self._encoding.crowded, (gains > 0).mean(1))
-            if not leads.argmin() or self._encoding.changes(points[[leads.argmin()]], centre)[
-                0
-            ] >= len(changed):
+        """With changes from the default undone, the least useful first, while that costs little."""
+        encoding, point = self._encoding, self._encoding.points([calibration])
+        whole = now = losses(point)
+        sure = 0.5 + (PAYS - 0.5) * encoding.crowded
+        while len(changed := np.flatnonzero(np.abs(point[0] - encoding.default) > 1e-9)):
+            singles = np.eye(point.size, dtype=bool)[changed]
+            if not len(points := self._undone(point, singles)):
                 break
-            point = points[leads.argmin()]
-        return self._encoding.calibration(point) or calibration
+            best = points[(losses(points) > now).mean(1).argsort(kind="stable")]
+            # Of very many changes, a quarter may go at once.
+            quarter = (best[: len(best) // 4] == encoding.default).any(0)
+            points = np.vstack([self._undone(point, quarter[None]), best[:1]])
+            scores = losses(points)
+            harmless = ((scores > now).mean(1) < sure) & ((scores > whole).mean(1) < 0.97)
+            if not harmless.any():
+                break
+            point, now = points[harmless][:1], scores[harmless][0]
+        return encoding.calibration(point[0]) or calibration
+
+    def _undone(self, point: Array, masks: Array) -> Array:
+        """The allowed points with fewer changes that have the default's values under a mask."""
+        encoding, parents = self._encoding, np.tile(point, (len(masks), 1))
+        masks = masks & (np.abs(point - encoding.default) > 1e-9)
+        points = self._rules.apply(np.where(masks, encoding.default, parents), parents)
+        return np.asarray(points[encoding.changes(points) < encoding.changes(point)])
 
     def steepest(self, losses: Losses, centre: Array) -> Array:
         """For each function, about the most that one change from `centre` gains."""
@@ -134,14 +143,17 @@ class Search:
         encoding, rng = self._encoding, self._rng
         chances = np.cumsum(~np.isnan(points) * encoding.free * np.sqrt(self._relevance) + 1e-9, 1)
         chances = chances / chances[:, -1:] + np.arange(len(points))[:, None]
-        origins = np.arange(CANDIDATES) % len(points)
-        rows = np.repeat(np.arange(CANDIDATES), rng.geometric(0.4, CANDIDATES))
+        count = min(CANDIDATES, 96 + 16 * len(points))
+        origins = np.arange(count) % len(points)
+        rows = np.repeat(np.arange(count), rng.geometric(0.4, count))
         places = np.searchsorted(chances.ravel(), origins[rows] + rng.random(len(rows)))
         columns, parents = places % points.shape[1], points[origins]
         old, levels = parents[rows, columns], encoding.levels[columns]
         cell = 1 / np.where(levels > 0, levels, np.inf)
-        steps = rng.normal(size=len(rows)) * (0.5 * 50 ** -rng.random(CANDIDATES))[rows]
+        steps = rng.normal(size=len(rows)) * (0.5 * 50 ** -rng.random(count))[rows]
         moved = (old + np.copysign(np.maximum(np.abs(steps), 0.6 * cell), steps)).clip(0, 1)
+        leaps = rng.uniform(-0.25, 1.25, len(rows)).clip(0, 1)
+        moved = np.where(rng.random(len(rows)) < LEAP, leaps, moved)
         other = (old + cell / 2 + rng.random(len(rows)) * (1 - cell)) % 1
         new = snapped(np.where(encoding.unordered[columns], other, moved), levels)
         back = np.where(old == centre[columns], encoding.default[columns], centre[columns])

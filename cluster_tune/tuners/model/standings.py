@@ -14,7 +14,8 @@ from cluster_tune.tuners.model.means import CLEAR, Estimate
 from cluster_tune.tuners.model.posterior import FAILURES, TOLERATED, Posterior
 from cluster_tune.tuners.model.race import SAMPLES, Race
 
-TO_UNSEAT = 0.4  # standard deviations by which a rival must lead a holder
+TO_UNSEAT = 0.7  # the chance with which a rival must be better than a holder
+HIDDEN = 0.5  # the share of cut runs that are feared to be stragglers, though they seem usual
 CAUTION = 0.3  # standard deviations that are added to each calibration's loss
 
 
@@ -24,12 +25,14 @@ class Standings:
     def __init__(self, posterior: Posterior, goal: Goal, race: Race) -> None:
         self._posterior, self._goal, self._race = posterior, goal, race
         self._table, self._problem = posterior.table, posterior.table.problem
-        self._means = {name: samples.mean(1) for name, samples in race.strict_means.items()}
+        self._means = {name: samples.mean(1) for name, samples in race.means.items()}
         measure, count = posterior.first.measure, len(self._table.rows) + 1
         self._runs = np.bincount(self._table.row, measure.finished, count)[race.rows].astype(int)
-        # One that is not tested must lead even if its next run fails.
-        failure = goal.failure / (race.met + 1) * bool(measure.hanging)
-        self._charges = (race.charges + race.lacking * failure)[:, None]
+        # One that is not tested must lead even if it fails about as often as its runs allow.
+        failure = goal.failure / (race.met + 1) / 3 * measure.may_fail
+        # Nor may any lead on the strength of runs that were cut short.
+        hidden = HIDDEN * posterior.priced(posterior.first.hidden())[race.rows] / goal.unit
+        self._charges = (race.charges + race.lacking * failure + hidden)[:, None]
         self._estimate = cache(self._estimated)
 
     def _estimated(self, k: int, name: str) -> Estimate:
@@ -90,24 +93,23 @@ class Standings:
     def _nearest(self, entrants: list[int]) -> int:
         """Where none is shown to be feasible: the best by the model, with each one's margins."""
         runs, towards = self._runs.clip(1)[:, None], self._goal.directions(SAMPLES)
-        losses = (self._goal.losses(self._race.strict_means, runs, towards) + self._charges).mean(1)
+        losses = (self._goal.losses(self._race.means, runs, towards) + self._charges).mean(1)
         return min(entrants, key=losses.__getitem__)
 
     def _cheapest(self, feasible: list[int], holders: list[int]) -> int:
         """The lowest cautious loss, unless a holder is nearly as good."""
-        losses = self._goal.objective(self._race.strict_means) + self._charges
+        losses = self._goal.objective(self._race.means) + self._charges
         means = losses.mean(1)
         doubts = (losses - np.median(losses[sorted(feasible, key=means.__getitem__)[:5]], 0)).std(1)
         lacking = self._race.lacking  # one that is not tested must lead clearly
-        cautious = means + (CAUTION + CLEAR * lacking) * doubts.clip(self._goal.doubt * lacking)
+        clear = CLEAR if self._posterior.first.measure.may_fail else 1
+        cautious = means + (CAUTION + clear * lacking) * doubts.clip(self._goal.doubt * lacking)
         best = min(feasible, key=cautious.__getitem__)
         # Entrants that a search has chosen have no other runs to vouch for them.
-        needed = TO_UNSEAT * (2.5 if self._race.closed else 1)
+        needed = TO_UNSEAT ** (1 / 4 if self._race.closed else 1)
         for holder in reversed(holders):
             leads = losses[holder] - losses[best]
-            # Where the holder may be far worse, the mean and the deviation both say too little.
-            beaten = (leads > 0).mean() > 0.95 and leads.mean() > 0
-            if holder in feasible and not beaten and leads.mean() <= needed * leads.std():
+            if holder in feasible and not (leads.mean() > 0 and (leads > 0).mean() > needed):
                 best = holder
         return best
 

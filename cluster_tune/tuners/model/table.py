@@ -6,7 +6,7 @@ readings come from: full runs, a rung of shorter ones, or the hints of one earli
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -78,7 +78,11 @@ class Table:
         self.names = tuple(dict.fromkeys([*first, *names]))
         maximised = {objective.name for objective in self.objectives if objective.maximise}
         self.signs = {name: -1 if name in maximised else 1 for name in self.names}
-        self.runs, self.rungs = len(state.past), rungs_of(problem)
+        self.runs, self.progress, self.rungs = (
+            len(state.past),
+            situation.progress,
+            rungs_of(problem),
+        )
         spared = {state.decision.answer, *state.decision.finalists, *state.holders}
         past = iter(state.past)
         runs = list(islice(past, MOST_RUNS))
@@ -94,7 +98,7 @@ class Table:
         for k, hints in enumerate(problem.history.hints, len(self.rungs)):
             own = self._readings(hints[-MOST_RUNS:])
             readings += [reading._replace(source=k) for reading in own if not reading.source]
-        self._arrange(_thinned(readings, spared))
+        self._arrange(_thinned(readings, spared, problem.timed))
 
     def _arrange(self, readings: list[Reading]) -> None:
         columns = zip(*readings, strict=True)
@@ -104,12 +108,12 @@ class Table:
         self.row, self.rows = _numbered(zip(calibrations, sources, strict=True))
         full = ((0, name) for name in self.problem.instances)
         self.setting, self.settings = _numbered(zip(sources, instances, strict=True), full)
-        self.pair, _ = _numbered(zip(sources, instances, seeds, strict=True))
         self.instance_numbers = {name: i for i, name in enumerate(self.problem.instances)}
         self.instances = len(self.problem.instances)
         self.setting_source = np.array([source for source, _ in self.settings])
         # An instance's costs have the same unit on all rungs.
         self.family, _ = _numbered((s * (s >= len(self.rungs)), name) for s, name in self.settings)
+        self.pair, _ = _numbered(zip(self.family[self.setting].tolist(), seeds, strict=True))
         self.full_rows = {c: k for k, (c, source) in enumerate(self.rows) if not source}
         own = (c for c, s in self.rows if s < len(self.rungs) and c not in self._rejected)
         self.calibrations: list[Calibration] = list(dict.fromkeys(own))
@@ -199,16 +203,20 @@ def _full_efforts(runs: Iterable[PastRun]) -> defaultdict[str, float]:
     return defaultdict(lambda: usual, known)
 
 
-def _thinned(readings: list[Reading], spared: set[Calibration | None]) -> list[Reading]:
+def _thinned(
+    readings: list[Reading], spared: set[Calibration | None], timed: bool
+) -> list[Reading]:
     """The readings of as many rows as a model can take.
 
-    Kept are the rows of the `spared` calibrations, and by turns the most read, and each source's
+    Kept are the rows of the `spared` calibrations, and by turns the dearest, and each source's
     latest and first. The first describe the whole space, and the latest the region that matters.
     """
-    counts = Counter(reading[:2] for reading in readings)
+    counts = defaultdict[tuple[Any, ...], float](float)
+    for reading in readings:
+        counts[reading[:2]] += reading.seconds if timed else 1
     if len(counts) <= MOST_ROWS:
         return readings
-    turns = {row: 5.0 * k for k, (row, _) in enumerate(counts.most_common())}
+    turns = {row: 2.0 * k for k, row in enumerate(sorted(counts, key=lambda row: -counts[row]))}
     for source in {source for _, source in counts}:
         own = [row for row in counts if row[1] == source]
         for k, row in enumerate(own):

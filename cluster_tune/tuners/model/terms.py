@@ -26,6 +26,7 @@ class Offer(NamedTuple):
     caps: Array
     prices: Array
     worth: Array
+    rung: int = 0
 
     @property
     def typical(self) -> float:
@@ -44,7 +45,7 @@ class Terms:
         self._situation, self._posterior = situation, posterior
         self._table, self._measure = table, measure = posterior.table, posterior.first.measure
         answer = table.full_rows.get(situation.state.decision.answer or (), leaders[0])
-        scores, dangers = measure.usual.effect.mean, measure.risk.effect.mean
+        scores, dangers = measure.usual.effect.mean, posterior.first.risk.dangers
         self._score, self._danger = scores[leaders].max(), dangers[leaders].max()
         self._slowest = max(self._score, scores[answer])  # caps must let the answer's like finish
         self._tries, self._every = table.by_setting(None), np.arange(table.instances)
@@ -80,7 +81,9 @@ class Terms:
         # The answer's own runs show where it goes wrong. Elsewhere the others' speak for it.
         easy = table.by_setting(measure.finished) > 0
         easy[self._every] = self._easy
-        wrong = np.where(easy[table.setting], measure.straggled * ~measure.finished, 1)
+        wrong = np.where(
+            easy[table.setting], self._posterior.first.risk.straggled * ~measure.finished, 1
+        )
         weights = np.where(table.row == answer, 1, 0.2)
         share = table.by_setting(weights * wrong) / (table.by_setting(weights) + 0.3)
         # A hard instance may hold a large gain, but less probably with every try.
@@ -107,7 +110,7 @@ class Terms:
         if self._measure.effort:
             limits = np.minimum(caps if problem.capping else np.inf, problem.cutoff or 1e30)
             plain, odd = self._posterior.first.outcomes(score, known, np.asarray(limits))
-            chances = self._posterior.first.chances(self._danger, known)[:, None]
+            chances = self._posterior.first.risk.chances(self._danger, known)[:, None]
             (costs, stopped), ending = (plain + chances * (odd - plain)).T, 1 - plain[:, 1]
             if problem.timed:
                 seconds = costs + stopped * limits * (limits < 1e30)
@@ -127,12 +130,21 @@ class Terms:
         missing = math.ceil((len(table.rows) * len(table.row)) ** (POOL_GROWTH / 2)) - pool.sum()
         pool[self._posterior.rng.permutation(np.flatnonzero(~pool))[: max(0, missing)]] = True
         telling = np.where(self._easy, np.minimum(1, 0.05 + 2 * ending), 1)
-        # Cheap instances find candidates, where caps make a run's price follow its stake.
+        # A dear instance is not wanted in proportion, where a run's price follows its stake.
         stakes = self._light ** (0.4 if self._measure.effort else 1) + self._heavy
         worth = pool * stakes * telling / (prices + CHEAP * prices[pool].mean())
         if rung and not table.problem.fidelity:  # a `Stop` needs runs to compare with
             worth *= settings >= 0
-        return Offer(caps, prices, worth)
+        return Offer(caps, prices, worth, rung)
+
+    def for_probes(self) -> Offer:
+        """Runs on the instances that tell most for each second, whatever is at stake on them."""
+        measure, every = self._measure, self._every
+        caps = 1.3 * self._cost(every, self._score, SLACK) + 0.1 * self._usual
+        prices, _ = self._prices(0, caps, self._score + 0.5)
+        weights = self._table.by_setting(measure.weights)[every] / self._tries[every].clip(1)
+        worth = weights**2 / prices
+        return Offer(caps, prices, self._easy * (worth / worth.max()) ** 1.5)
 
     def _for_race(self) -> Offer:
         """Full runs under long caps, on all instances."""
@@ -148,7 +160,9 @@ class Terms:
         measure, sources = self._measure, self._table.setting_source
         if len(offers) == 1:
             return np.ones(1)
-        noises = np.bincount(sources, self._tries * measure.noises, len(offers)) + measure.noise
+        noises = (
+            np.bincount(sources, self._tries * measure.noises, len(offers)) + measure.noises.mean()
+        )
         noises /= np.bincount(sources, self._tries, len(offers)) + 1
         prices = np.array([offer.typical for offer in offers])
         features = self._posterior.encoding.features(points)
@@ -170,6 +184,6 @@ class Terms:
         full, curve = table.efforts[run.instance], []
         for k in range(rung, 0, -1):
             if len(costs := table.values[table.setting == self._settings[k][instance], 0]):
-                bar = float(2 * costs.min() - np.quantile(costs, 0.25))
+                bar = float(2 * costs.min() - np.median(costs))
                 curve.append((table.rungs[k] * full, bar * table.signs["cost"]))
         return run._replace(stop=Stop(tuple(curve), full))

@@ -1,0 +1,100 @@
+"""The model of *stragglers*: the runs that fail, or whose cost is far above their usual one.
+
+The chance that a run straggles is a `Latent` of its own. How late stragglers end is a life table
+over their *depth*, which is the logarithm of the factor by which they are late. Where none has
+been seen that deep, they are taken to end ever more as those do whose time has a Pareto tail.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import expit, log_ndtr, ndtr, ndtri
+
+from cluster_tune.tuners.model.encoding import Array
+from cluster_tune.tuners.model.latent import Fits, Latent, Layout, log_density
+from cluster_tune.tuners.model.measure import PASSES, Measure
+
+DEPTHS = np.arange(9) + 0.5  # the middles of steps of 1
+BLUR = 0.12  # a variance that smooths those steps
+RARE = 0.01  # the first guess at the chance of straggling
+RISK_SIZE = 6.0  # effects on straggling are expected to have so many times the variance of scores
+# The shares of the depths by which stragglers are recognised. Half of them never end.
+EXPECTED = np.append(-np.diff(np.exp(-(DEPTHS - 0.5) / 1.2)), 1) / 2
+
+
+class Risk:
+    """A calibration's *danger* is its effect in `latent`.
+
+    `straggled` is each reading's chance to have been a straggler. Of all stragglers, `crashing` is
+    the share that fails, and `shares` has the share that ends at each of the `DEPTHS`.
+    """
+
+    def __init__(self, layout: Layout, measure: Measure, fits: Fits) -> None:
+        table, self._measure, self._told = layout.table, measure, measure.known | measure.failed
+        # A straggler stands out, and loses at least what is at stake on an average instance.
+        least = (1.5 if measure.effort else 4) * np.sqrt(measure.variances)
+        self.offsets = np.log1p(1 / measure.stakes).clip(least, 8)
+        self._weigh()
+        self.straggled = self._told * expit(self._evidence + math.log(RARE))
+        chance = (self.straggled.sum() + 20 * RARE) / (self._told.sum() + 20)
+        own, tries = table.by_setting(self.straggled), table.by_setting(self._told)
+        levels = ndtri((own + 3 * chance) / (tries + 3)) * math.sqrt(2)
+        layout = layout._replace(rows=layout.rows._replace(size=RISK_SIZE))
+        # Good calibrations meet the hard instances most often, which must not count against them.
+        self.latent = Latent(layout, levels, fits, 2 if measure.effort else 0.2)
+        for later in range(PASSES if self.straggled.max() > 0.5 else 0):
+            self._propagate()
+            if later == PASSES - 2:
+                self.latent.learn()
+            if measure.effort and later < PASSES - 1:  # stragglers say nothing of usual runs
+                measure.propagate(straggled=self.straggled)
+                self._weigh()
+        self.dangers: Array = self.latent.effect.mean
+        crashes, slow = measure.failed.sum(), self.straggled * measure.known
+        self.late = bool(measure.effort or slow.max() > 0.5)  # whether any are taken to be late
+        self.crashing = crashes / (crashes + slow.sum() + (self.late or not crashes))
+        # Only efforts are cut short, so only they may have a longer tail than has been seen.
+        shares = _life_table(slow, self._depths, measure.finished, 1 if measure.effort else 4)
+        self.shares = (1 - self.crashing) * shares * self.late
+        late = self._late * self.shares
+        self.depths = late / (late.sum(1)[:, None] + 1e-300)  # of each reading, if it is late
+
+    def _weigh(self) -> None:
+        """Finds how much likelier each reading is for a straggler than for a usual run."""
+        measure, (mean, variance) = self._measure, self._measure.predicted
+        z = ((measure.values - mean) / np.sqrt(variance)).clip(-30, 30)
+        usual = np.where(measure.cut, log_ndtr(-z), log_density(z) - np.log(variance) / 2)
+        self._depths = measure.values - mean - self.offsets[measure.table.setting]
+        wide = np.sqrt(variance + BLUR)[:, None]
+        far = (self._depths[:, None] - DEPTHS) / wide
+        exactly = np.exp(log_density(far)) / wide
+        self._late = np.where(measure.cut[:, None], ndtr(-far), exactly) + 1e-200
+        self._evidence = np.where(measure.failed, np.inf, np.log(self._late @ EXPECTED) - usual)
+
+    def _propagate(self) -> None:
+        danger, doubt = self.latent.predicted
+        u = danger / np.sqrt(1 + doubt)
+        safe, unsafe = log_ndtr(-u), log_ndtr(u)
+        self.straggled = self._told * expit(self._evidence + unsafe - safe)
+        surprise = self.straggled - self._told * np.exp(unsafe)
+        slope = surprise * np.exp(log_density(u) - safe - unsafe) / np.sqrt(1 + doubt)
+        bend = (slope * (slope + danger / (1 + doubt))).clip(slope**2 / 20, 0.95 / (1 + doubt))
+        self.latent.hear(slope, bend, self._measure.weights)
+
+    def chances(self, dangers: Array | float, settings: Array) -> Array:
+        """The chance of straggling."""
+        means, variances = self.latent.level
+        return np.asarray(ndtr((dangers + means[settings]) / np.sqrt(1 + variances[settings])))
+
+
+def _life_table(weights: Array, depths: Array, ended: Array, usual: float) -> Array:
+    """The share that ends at each of the `DEPTHS`. Runs that have not `ended` were cut short.
+
+    `usual` is the rate of ending that is expected where no straggler has been seen.
+    """
+    lived = (depths[:, None] - DEPTHS + 0.5).clip(0, 1)
+    steps = depths.clip(0, len(DEPTHS) - 1).astype(int)
+    ends, hazards = np.bincount(steps, weights * ended, len(DEPTHS)), [usual]
+    for count, exposure in zip(ends, weights @ lived, strict=True):
+        hazards.append((count + hazards[-1] ** 0.7 * usual**0.3) / (exposure + 1))
+    return np.diff(-np.exp(-np.cumsum([0, *hazards[1:-1]])), append=0)
