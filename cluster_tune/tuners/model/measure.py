@@ -26,7 +26,10 @@ WIDEST = 1e15  # times the small costs, beyond which all costs are alike
 
 
 class Measure:
-    """A calibration's *score* is its effect in `usual`."""
+    """A calibration's *score* is its effect in `usual`.
+
+    `weights` is how far each reading tells of its calibration: little, where little is at stake.
+    """
 
     def __init__(
         self, layout: Layout, costs: Array, endings: Array, effort: bool, fits: Fits
@@ -64,15 +67,13 @@ class Measure:
         fits["noise"] = float(f"{self._noise:.3g}")
         if effort:  # stragglers have swollen the noise, but hardly the median error
             errors = (self.values - self.usual.predicted.mean)[self.finished] ** 2
-            typical = np.quantile(
-                errors, 0.5, weights=self.weights[self.finished], method="inverted_cdf"
-            )
+            weights = self.weights[self.finished]
+            typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
             self._sizes = np.minimum(self._sizes, max(2.2 * typical, 0.02) / self._noise)
         # The variance of a good calibration's run in each setting, on a common seed and on any.
         self.noises = self._sizes * self._noise + self.usual.special
-        self.variances = self.noises + self.usual.process.sizes.luck * (
-            not table.problem.deterministic
-        )
+        luck = 0 if table.problem.deterministic else self.usual.process.sizes.luck
+        self.variances = self.noises + luck
         self.stakes = self._stakes()
 
     @property
@@ -109,7 +110,10 @@ class Measure:
         return np.asarray((high - low) / (usual[sources] + 1e-300)).clip(1e-9, 1e9)
 
     def propagate(self, learning: bool = False, straggled: Array | float = 0) -> None:
-        """One pass over the readings, each judged by what all the others predict for it."""
+        """One pass over the readings, each judged by what all the others predict for it.
+
+        `straggled` is how far each is left out. With `learning`, each setting's noise is adjusted.
+        """
         table, (mean, variance) = self.table, self.predicted
         z = ((self.values - mean) / np.sqrt(variance)).clip(-30, 30)
         hazard = np.exp(log_density(z) - log_ndtr(-z))

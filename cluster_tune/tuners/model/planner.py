@@ -40,9 +40,7 @@ def _plan(situation: Situation, table: Table, batch: Batch) -> Decision:
 
     nominees = proposer.nominees() if state.searching and situation.progress < 1 else []
     pool = state.entrants or (*table.calibrations, *before.finalists, *state.holders, *nominees)
-    pool = tuple(c for c in dict.fromkeys(pool) if c not in batch.rejected) or (
-        *table.calibrations,
-    )
+    pool = tuple([c for c in dict.fromkeys(pool) if c not in batch.rejected] or table.calibrations)
     race = Race(posterior, goal, terms, pool, batch)
     leaders, outputs = Standings(posterior, goal, race).verdict()
 

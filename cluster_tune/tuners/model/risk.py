@@ -2,7 +2,7 @@
 
 The chance that a run straggles is a `Latent` of its own. How late stragglers end is a life table
 over their *depth*, which is the logarithm of the factor by which they are late. Where none has
-been seen that deep, they are taken to end ever more as those do whose time has a Pareto tail.
+been seen that deep, they are taken to end more and more as those of a Pareto tail do.
 """
 
 import math
@@ -97,4 +97,4 @@ def _life_table(weights: Array, depths: Array, ended: Array, usual: float) -> Ar
     ends, hazards = np.bincount(steps, weights * ended, len(DEPTHS)), [usual]
     for count, exposure in zip(ends, weights @ lived, strict=True):
         hazards.append((count + hazards[-1] ** 0.7 * usual**0.3) / (exposure + 1))
-    return np.diff(-np.exp(-np.cumsum([0, *hazards[1:-1]])), append=0)
+    return np.asarray(np.diff(-np.exp(-np.cumsum([0, *hazards[1:-1]])), append=0))

@@ -17,7 +17,7 @@ Screen = list[tuple[int, float]]  # some parameters, each with a place on its sc
 
 def screens(space: Space, rng: Random) -> Iterator[tuple[bool, Screen]]:
     """Whether it is in the first pass, and the changes. A pass makes each change once."""
-    for later in range(1000):
+    for later in range(1000):  # far more than a search can use
         moves: Screen = []
         for i in rng.shuffled(range(len(space))):
             parameter, default = space.parameters[i], space.default[i]
@@ -42,6 +42,6 @@ def applied(space: Space, screen: Screen, calibration: Calibration) -> Calibrati
 def halved(space: Space, calibration: Calibration, rng: Random) -> Calibration:
     """With about half of its changes from the default undone."""
     for i, value in enumerate(space.default):
-        if None not in (value, calibration[i]) and value != calibration[i] and rng.below(2):
+        if value is not None and calibration[i] not in (None, value) and rng.below(2):
             calibration = space.changed(calibration, i, value, Parameter.usual) or calibration
     return calibration
