@@ -17,6 +17,7 @@ FLOOR = 1.0  # mean good costs that are added to each cap, as less would save li
 WIDE = 2  # the horizon is so many times the good cost of a somewhat slow instance
 HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
 PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
+FULL_SHARE = 0.3  # of the search, at least, where there are short runs
 CHEAP = 0.2  # every run is priced higher by this share of the mean, or the cheapest would get all
 
 
@@ -168,6 +169,8 @@ class Terms:
         features = self._posterior.encoding.features(points)
         revealed = measure.usual.process.revealed(*features, noises, prices / prices[0])
         worth = (revealed / (revealed.max() or 1) + 1e-6) ** 2 * [o.worth.any() for o in offers]
+        # Only full runs can show that short ones mislead, so they keep a share in any case.
+        worth[0] = max(worth[0], worth[1:].sum() * FULL_SHARE / (1 - FULL_SHARE))
         return np.asarray(worth / worth.sum())
 
     def run(self, calibration: Calibration, instance: int, seed: int, cap: float, rung: int) -> Run:
