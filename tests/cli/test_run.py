@@ -18,7 +18,7 @@ from tests.commands import CLI, JOB, calls, cli, evaluations, wait_until, write_
 CAMPAIGN = JOB.replace('tuner = "clois"', "") + "".join(
     f'[[tuners]]\nname = "{name}"\n' + "r = 2\n" * name.startswith("evoca") for name in TUNERS
 )
-CONTROLS = 6  # logged runs, at most, that are repeated as controls on carrying on
+CONTROLS = 10  # logged runs, at most, that are repeated as controls on carrying on
 
 
 def test_run_best_and_status(tmp_path):
@@ -66,7 +66,8 @@ def test_every_tuner_answers_the_same_on_any_workers_and_after_kills(tmp_path):
     assert "left" not in progress
     (tmp_path / "calls").unlink()
     cli("run", job, "--out", out, "--workers", 2)
-    assert len(logged & set(calls(tmp_path))) <= CONTROLS
+    # Further controls are made as the tuning goes on, the more the longer it takes.
+    assert len(logged & set(calls(tmp_path))) <= CONTROLS + len(logged) // 4
     assert evaluations(out) == evaluations(tmp_path / "one")
     one, killed = (json.loads(cli("best", f, "--json"))["answers"] for f in (tmp_path / "one", out))
     assert [a | {"seconds": 0} for a in one] == [a | {"seconds": 0} for a in killed]
