@@ -17,7 +17,7 @@ FLOOR = 1.0  # mean good costs that are added to each cap, as less would save li
 WIDE = 2  # the horizon is so many times the good cost of a somewhat slow instance
 HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
 PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
-FULL_SHARE = 0.3  # of the search, at least, where there are short runs
+FULL_SHARE = 0.18  # of the search, at least, where there are short runs
 CHEAP = 0.2  # every run is priced higher by this share of the mean, or the cheapest would get all
 
 
