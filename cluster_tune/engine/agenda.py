@@ -3,7 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, filterfalse, islice
 from typing import Protocol
 
 from cluster_tune.engine.driver import Driver, Machine
@@ -51,12 +51,10 @@ class Agenda:
         """Needed runs, first those of the task that is furthest behind."""
         if not self._order or self._advances > len(self._order) // 10:  # many are seldom sorted
             self._order, self._advances = sorted(self.live, key=lambda task: task.share), 0
-        found: dict[Run, None] = {}
-        for run in chain.from_iterable(task.missing for task in self._order):
-            if len(found) >= most:
-                break
-            if not skip(run):
-                found[run] = None
+        runs = filterfalse(skip, chain.from_iterable(task.missing for task in self._order))
+        found = dict.fromkeys(islice(runs, most))
+        while len(found) < most and (run := next(runs, None)):  # tasks may need the same run
+            found[run] = None
         return list(found)
 
     def tell(self, results: Iterable[tuple[Run, Result]], machine: Machine | None = None) -> None:

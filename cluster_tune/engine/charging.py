@@ -105,14 +105,14 @@ class Charging:
             if result is None:
                 self._stage()
                 raise self._waiting(runs[i:])
+            costs.append(cost := driver.cost(run, result))
             if account.is_new(run, self.spent):
                 self._stage()
                 if self.spent == account.spent:
-                    driver.charge(run, result, self._phase)
+                    driver.charge(run, result, cost, self._phase)
                 self.spent += 1
                 if self.spent == account.spent and not driver.judge():
                     raise self._waiting(runs[i + 1 :])
-            costs.append(driver.cost(run, result))
         if self.spent > before:
             self._free = 0
         else:

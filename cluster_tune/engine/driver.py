@@ -109,7 +109,7 @@ class Driver:
         self._referee = Referee(self.job, self.log)
         for run, _, result in past.history.evidence:
             self.log.inherit(run, result)
-            self._count(run, result, order=-1)
+            self._count(run, result, self.cost(run, result), order=-1)
         self.events = past.events
         self.best: Calibration | None = None
         self.missing.clear()
@@ -240,25 +240,25 @@ class Driver:
         except Stopped as stop:
             self.stopped = self.past.finishing or stop.args[0]
 
-    def charge(self, run: Run, result: Result, phase: str) -> None:
+    def charge(self, run: Run, result: Result, cost: Cost, phase: str) -> None:
         self.log.charge(self.id, self.spent, run, phase)
-        self._count(run, as_given(self.job, run, result), self.account.spent)
+        self._count(run, as_given(self.job, run, result), cost, self.account.spent)
         self.account.charge(
             run, result.target_seconds, portion(run, result, self.job.target.fidelity)
         )
 
     def judge(self) -> bool:
         """Have the runs so far compared. False if that needs more runs, which are then missing."""
-        self.missing.update(dict.fromkeys(jury := self._referee.settle()))
+        if jury := self._referee.settle():
+            self.missing.update(dict.fromkeys(jury))
         while self._referee.news:
             calibration, result = self._referee.news.popleft()
             self.rejected.setdefault(calibration, (self.account.spent - 1, result))
         return not jury
 
-    def _count(self, run: Run, result: Result, order: int) -> None:
+    def _count(self, run: Run, result: Result, cost: Cost, order: int) -> None:
         """Note what a run shows of its calibration. A capped or partial one shows nothing."""
-        cost = self.cost(run, result)
-        if isinstance(cost, Capped | Partial):
+        if result.status in ("capped", "partial"):
             return
         self._referee.hear(run)
         if result.status in ("rejected", "wrong"):

@@ -102,6 +102,10 @@ def command_words(text: str) -> list[str]:
     return words
 
 
+def absolute(folder: Path, written: str) -> str:
+    """The absolute path for one that is written relative to `folder`."""
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(written)))  # noqa: PTH111, PTH118
+
+
 def resolve(folder: Path, written: str) -> Path:
-    """An absolute path for one that is written relative to `folder`."""
-    return Path(os.path.normpath(folder / os.path.expanduser(written)))  # noqa: PTH111
+    return Path(absolute(folder, written))

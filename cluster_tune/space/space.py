@@ -68,7 +68,7 @@ class Space(SpaceRules):
 
     def sample(self, rng: Random, fill: Callable[[Parameter], Value] | None = None) -> Calibration:
         """A random allowed calibration: uniform, unless `fill` draws the values."""
-        draw = fill or (lambda parameter: parameter.sample(rng))
+        draw = fill or (lambda parameter: parameter.from_unit(rng.uniform()))
         blank = [None] * len(self)
         for _ in range(_DRAWS):
             if found := self.complete(blank, draw):

@@ -25,13 +25,13 @@ def segment_files(folder: Path) -> dict[int, Path]:
     return dict(sorted((int(path.stem), path) for path in files if path.stem.isdigit()))
 
 
-def read_journal(folder: Path) -> Segments:
+def read_journal(folder: Path, known: Segments | None = None) -> Segments:
+    """Every segment. The writer gives those that it still has in memory as `known`."""
     segments: Segments = {}
     for number, path in segment_files(folder).items():
-        try:
-            segments[number] = patiently(path, partial(_read_segment, path))
-        except FileNotFoundError:  # a running tuning has just moved it to Parquet
-            continue
+        with suppress(FileNotFoundError):  # a running tuning has just moved it to Parquet
+            in_memory = (known or {}).get(number)
+            segments[number] = in_memory or patiently(path, partial(_read_segment, path))
     return segments
 
 
@@ -61,6 +61,7 @@ class Journal:
 
     def __init__(self, folder: Path, number: int) -> None:
         self.number = number
+        self.rows: dict[str, list[Row]] = defaultdict(list)  # those written, by table
         self._path = folder / "journal" / f"{number:08}.jsonl"
         self._file: int | None = None
         self._opened = False
@@ -74,6 +75,7 @@ class Journal:
         for row in rows:
             self._unsynced += orjson.dumps([table, row], float, orjson.OPT_APPEND_NEWLINE)
         self._flush(to_disk=False)
+        self.rows[table] += rows
 
     def sync(self) -> None:
         """Make the rows survive the machine too."""

@@ -46,11 +46,17 @@ def schema_of(name: str, columns: Columns, metrics: Sequence[str]) -> pa.Schema:
 class Tables:
     """A view of a folder at one moment. Reading takes no lock and writes nothing.
 
-    `edition` is that of the manifest that `columns` come from.
+    `edition` is that of the manifest that `columns` come from, and `known` is `read_journal`'s.
     """
 
-    def __init__(self, folder: Path, columns: Columns, edition: int | None = None) -> None:
-        self._folder, self.columns = folder, columns
+    def __init__(
+        self,
+        folder: Path,
+        columns: Columns,
+        edition: int | None = None,
+        known: Segments | None = None,
+    ) -> None:
+        self._folder, self.columns, self._known = folder, columns, known
         for wait in _WAITS:
             time.sleep(wait)
             if not (wrong := self._look(edition)):
@@ -67,7 +73,7 @@ class Tables:
         contents = read_json(newest_path(folder, "contents.json"))
         self._contents: dict[str, Any] = contents or {"segment": 0, "rows": {}}
         self._edition: int = self._contents.get("edition", 0)
-        self._journal: Segments = read_journal(folder)
+        self._journal: Segments = read_journal(folder, self._known)
         try:
             parts = {name: read_parts(newest_path(folder, name), ()) for name in TABLES}
         except FileNotFoundError as error:
@@ -129,9 +135,10 @@ class Tables:
         rows = [row for row in rows if row.get("run_id") not in left]
         found = pa.Table.from_struct_array(pa.array(rows, pa.struct(schema)))
         columns = dict(zip(schema.names, found.columns, strict=True))
-        for i, column in enumerate(self.columns.types):
-            if column in columns:
-                columns[column] = [row["params"] and row["params"][i] for row in rows]
+        if not columns.keys().isdisjoint(params := self.columns.types):
+            blank = [None] * len(params)
+            values = zip(*(row["params"] or blank for row in rows), strict=True)
+            columns |= {c: own for c, own in zip(params, values, strict=False) if c in columns}
         for metric in self.metrics:
             if METRIC + metric in columns:
                 columns[METRIC + metric] = [row.get("metrics", {}).get(metric) for row in rows]

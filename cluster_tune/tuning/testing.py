@@ -9,6 +9,7 @@ A run's `repeat` is the number of its sitting.
 import zlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from cluster_tune.engine.guard.gate import node_of
@@ -75,12 +76,13 @@ class Tests:
         self._timed = any(latest.values()) or is_timed(self._job, self._store)
         self._sittings = {pair: latest[pair] for pair in self._pairs}
         self._attempts: dict[Pair, int] = defaultdict(int)
-        self._open, self._referee = list(self._sittings), Referee(self._job, self._store)
+        self._open = {pair: self._runs(pair) for pair in self._pairs}  # not yet whole
+        self._referee = Referee(self._job, self._store)
         self.done, self._entered = 0, len(self._store.tests)
         if self._timed:
             tested = {run for _, _, run in self._store.tests}
-            for pair in self._open:
-                if not tested.issuperset(self._runs(pair)):
+            for pair, runs in self._open.items():
+                if not tested.issuperset(runs):
                     self._new_sitting(pair)
 
     @property
@@ -102,36 +104,35 @@ class Tests:
         self._sittings[pair] += 1
         while any(run in self._store.results for run in self._runs(pair)):
             self._sittings[pair] += 1
+        self._open[pair] = self._runs(pair)
 
     def _is_unfair(self, pair: Pair) -> bool:
         """Whether a sitting just made was split between nodes, as when one of them left."""
-        nodes = {node_of(self._store.results[run]) for run in self._runs(pair)} - {""}
-        return len(nodes) > 1 and 0 < self._attempts[pair] < _MOST_SITTINGS
+        if not 0 < self._attempts[pair] < _MOST_SITTINGS:
+            return False
+        return len({node_of(self._store.results[run]) for run in self._open[pair]} - {""}) > 1
 
     def advance(self) -> None:
         if len(self._store.tests) < self._entered:  # results have been withdrawn
             self._begin()
-        results, still_open, ready = self._store.results, [], 0
-        for pair in self._open:
-            whole = all(run in results for run in self._runs(pair))
+        results, ready = self._store.results, 0
+        for pair, runs in list(self._open.items()):
+            made = {run.calibration: run for run in runs if run in results}
+            whole = len(made) == len(runs)
             if whole and self._is_unfair(pair):
                 self._new_sitting(pair)
-                whole = False
-            for candidate in self._candidates:
-                run = self._run(candidate.calibration, pair)
-                if run in results:
-                    ready += not whole
-                    if whole or not self._timed:
-                        self._store.tested(candidate.name, candidate.repetition, run)
-            for run in self._runs(pair) if whole else ():
+                continue
+            for name, repetition, calibration in self._candidates if made else ():
+                ready += calibration in made and not whole
+                if calibration in made and (whole or not self._timed):
+                    self._store.tested(name, repetition, made[calibration])
+            for run in self._open.pop(pair) if whole else ():
                 self._referee.hear(run)
-            if not whole:
-                still_open.append(pair)
-        self._open, self._entered = still_open, len(self._store.tests)
-        self.done = self.total - len(self._candidates) * len(still_open) + ready
+        self._entered = len(self._store.tests)
+        self.done = self.total - len(self._candidates) * len(self._open) + ready
         # Pair by pair: an interrupted test is still paired, and a slot loads an instance once.
-        runs = (run for pair in still_open for run in self._runs(pair))
-        self.missing = OrderedDict.fromkeys(run for run in runs if run not in results)
+        wanted = chain.from_iterable(self._open.values())
+        self.missing = OrderedDict.fromkeys(run for run in wanted if run not in results)
         self.missing.update(dict.fromkeys(self._referee.settle()))
 
     def costs(self, calibration: Calibration) -> list[float | None]:

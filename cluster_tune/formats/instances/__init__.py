@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.source import is_file, is_folder, resolve
+from cluster_tune.formats.source import absolute, is_file, is_folder
 from cluster_tune.job import Instance
 from cluster_tune.side_by_side import side_by_side
 
@@ -28,9 +28,8 @@ def limited(instances: Iterable[T]) -> list[T]:
 
 
 def at_path(written: str, base: Path, extra: Sequence[str] = ()) -> Instance:
-    path, name = resolve(base, written), posixpath.normpath(written)
-    file = str(path) if is_file(path) else None
-    return Instance(line_name(name, extra), str(path), tuple(extra), file)
+    path, name = absolute(base, written), posixpath.normpath(written)
+    return Instance(line_name(name, extra), path, tuple(extra), path if is_file(path) else None)
 
 
 def file_or_part(written: str, base: Path, extra: Sequence[str] = ()) -> Instance | None:
@@ -38,14 +37,14 @@ def file_or_part(written: str, base: Path, extra: Sequence[str] = ()) -> Instanc
     if (instance := at_path(written, base, extra)).file:
         return instance
     whole = re.sub(r"#\d+$", "", instance.given)
-    return replace(instance, file=whole) if is_file(Path(whole)) else None
+    return replace(instance, file=whole) if is_file(whole) else None
 
 
 def path_or_name(written: str, base: Path, extra: Sequence[str] = ()) -> Instance:
     """What is not a file is for the target to understand, and reaches it as written."""
     if instance := file_or_part(written, base, extra):
         return instance
-    if "/" in written and is_folder(resolve(base, written)):
+    if "/" in written and is_folder(absolute(base, written)):
         return at_path(written, base, extra)
     return Instance(line_name(written, extra), written, tuple(extra))
 

@@ -11,7 +11,7 @@ from cluster_tune.errors import InputError, shown
 from cluster_tune.formats import source
 from cluster_tune.formats.instances import limited, some
 from cluster_tune.formats.instances.folders import accent_hint, require_readable
-from cluster_tune.formats.source import is_file, is_folder, located, resolve
+from cluster_tune.formats.source import absolute, is_file, is_folder, located, resolve
 from cluster_tune.job import Instance
 from cluster_tune.side_by_side import side_by_side
 
@@ -58,7 +58,7 @@ def words_of(line: str, folders: Sequence[Path]) -> list[str]:
 
 def find(written: str, folders: Sequence[Path]) -> str | None:
     """The file of that path in the first folder that has one."""
-    return next((str(path) for f in folders if is_file(path := resolve(f, written))), None)
+    return next((path for f in folders if is_file(path := absolute(f, written))), None)
 
 
 def check_paths(
