@@ -17,11 +17,14 @@ last_read: dict[str, Mapping[str, Any]] = {}
 
 def read(path: str) -> Mapping[str, Any]:
     """What a file holds now, as in `last_read`. Raises OSError."""
-    status = Path(path).stat()
+    status = os.stat(path)  # noqa: PTH116
     stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     if last_read.get(path, {}).get("stamp") != stamp:
-        with Path(path).open("rb") as file:
-            whole = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        digest = hashlib.sha256()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            while block := file.read(min(status.st_size + 1, 2**18)):
+                digest.update(block)
+        whole = digest.hexdigest()[:16]
         settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS
         last_read[path] = {"whole": whole, "size": stamp[0], "stamp": stamp if settled else None}
     return last_read[path]

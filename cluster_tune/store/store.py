@@ -15,7 +15,7 @@ from cluster_tune.runs import EarlierRun, Event, RepetitionId, Result, Run
 from cluster_tune.space import Calibration
 from cluster_tune.store.files import exists
 from cluster_tune.store.folder import holds_rows
-from cluster_tune.store.journal import Journal, Row, segment_files
+from cluster_tune.store.journal import Journal, Row, Segments, segment_files
 from cluster_tune.store.layout import ASKED, RUN_TABLES
 from cluster_tune.store.ledger import Kept, Ledger
 from cluster_tune.store.manifest import Manifest
@@ -66,8 +66,8 @@ class Store(Ledger):
         self._rows = 0  # since the last compaction
         self._synced = self._compacted = time.monotonic()
 
-    def tables(self) -> Tables:
-        return Tables(self.folder, self.manifest.columns, self.manifest.edition)
+    def tables(self, known: Segments | None = None) -> Tables:
+        return Tables(self.folder, self.manifest.columns, self.manifest.edition, known)
 
     def _load(self, tables: Tables) -> int:
         read, found, self._dated = RunReader(tables), {}, tables.dated
@@ -130,8 +130,9 @@ class Store(Ledger):
         self._rows += 1
 
     def _append_run(self, table: str, place: Row, run: Run, result: Result, run_id: int) -> None:
-        place |= {"instance": self.manifest.job.instances[run.instance].given, "run_id": run_id}
-        self._append(table, place | row_of(run, result) | self._cells(run.calibration))
+        row, given = row_of(run, result), self.manifest.job.instances[run.instance].given
+        row.update(self._cells(run.calibration), **place, instance=given, run_id=run_id)
+        self._append(table, row)
 
     def _use(self, table: str, place: Row, run: Run) -> int:
         """Put a known run into the table of whoever asked for it."""
@@ -252,13 +253,13 @@ class Store(Ledger):
 
     def compact(self) -> None:
         self._journal.close()
-        segments = segment_files(self.folder)
+        segments, written = segment_files(self.folder), {self._journal.number: self._journal.rows}
         # A reader takes a gap in the numbers for a missing segment.
         self._journal = Journal(
             self.folder, self._journal.number + (self._journal.number in segments)
         )
         if segments or self._dated:
-            self.tables().compact()
+            self.tables(written).compact()
         if self._overruled:
             self._rewrite(self.manifest, partial(overruled, self.tables(), results=self._overruled))
         self._dated, self._overruled = False, {}

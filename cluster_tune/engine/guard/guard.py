@@ -24,6 +24,8 @@ from cluster_tune.store.ledger import Ledger
 # Given some instances' names, it says which file of theirs or of the target has changed, if any.
 Changed = Callable[[Iterable[str]], str | None]
 
+_MOST_WAITING = 200
+
 
 class Guard:
     """Stands between the engine and the workers, and lets only trustworthy results through."""
@@ -92,7 +94,9 @@ class Guard:
                 session.allowance += SHARE * arrival.result.wall_seconds
                 self._admit(arrival)
         self._gate.tend()
-        return self.flush() if time.monotonic() >= self._next_look or not self._gate.flights else []
+        # The engine passes over each waiting result whenever it sends runs, so few may wait.
+        due = time.monotonic() >= self._next_look or len(session.passed) > _MOST_WAITING
+        return self.flush() if due or not self._gate.flights else []
 
     def flush(self) -> list[tuple[Run, Result]]:
         """The results that have passed, if the target's files are still what they were."""
@@ -100,8 +104,9 @@ class Guard:
         if self._changed and session.passed:
             if change := self._changed({run.instance for run in session.passed}):
                 self._sameness.stop(f"{change}.")
-            took = min(time.monotonic() - began, FEW * (time.thread_time() - cpu) + BRIEF * SHARE)
-            self._next_look = began + min(BRIEF / 2, took / (2 * SHARE))
+            # A look on a busy machine may take long by chance, so mostly its CPU time counts.
+            rest = (time.thread_time() - cpu) / (2 * SHARE) + FEW * (time.monotonic() - began)
+            self._next_look = began + min(BRIEF / 2, rest)
         passed, session.passed = session.passed.values(), {}
         return [(arrival.run, arrival.result) for arrival in passed]
 

@@ -40,14 +40,14 @@ class Record:
     def add(self, run: Run, result: Result) -> None:
         wall, cost, present = result.wall_seconds, given_cost(result), self.job.instances
         self.results += 1
-        self.answered |= not repeats.crashed(result)
-        self.failures += result.failed
+        self.answered = self.answered or not repeats.crashed(result)
         self.seconds += wall
         self._cpu_seconds += result.cpu_seconds or 0
         self.longest = max(self.longest, wall)
-        if stopped(result) and run.instance in present:
-            self.stopped = self.stopped or Anchor(run, result)
+        if not self.stopped and stopped(result) and run.instance in present:
+            self.stopped = Anchor(run, result)
         if result.failed:
+            self.failures += 1
             self._unreliable.add(run.calibration)
         if cost is None:
             return

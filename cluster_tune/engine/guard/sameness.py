@@ -37,8 +37,8 @@ class Sameness:
         for turn in islice(self._turns, size):
             own = instances[turn % len(instances)]
             old = own[: len(own) // FEW + 1]
-            unasked = [anchor for anchor in old if anchor.run.calibration not in self._asked]
-            anchors.append(record.quick(unasked[:FEW] or old))
+            unasked = (anchor for anchor in old if anchor.run.calibration not in self._asked)
+            anchors.append(record.quick(list(islice(unasked, FEW)) or old))
             self._asked.add(anchors[-1].run.calibration)
         (anchors[0], node), self.undecided = self.undecided or (anchors[0], node), None
         return self.check(node, anchors)

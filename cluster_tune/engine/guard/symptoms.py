@@ -17,7 +17,9 @@ class Symptoms:
     def tell_constant_cost(self, closing: bool) -> None:
         """Say so if no calibration has made a difference to the cost, and take that back later."""
         session, record, given = self._session, self._record, None
-        for run, result in () if self._varies else record.anchors[self._seen :]:
+        for run, result in record.anchors[self._seen :]:
+            if self._varies:
+                break
             first = self._first.setdefault((*run[1:3], run.fidelity), Anchor(run, result))
             self._varies |= distance(result, first.result) > 0
             self._comparisons += first.run.calibration != run.calibration

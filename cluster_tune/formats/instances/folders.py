@@ -64,7 +64,7 @@ def _files(pattern: str, base: Path) -> Iterator[Instance]:
         return _holds_results(path) or among_results(above)
 
     def looked_at(written: str) -> Instance | None:
-        instance, path = at_path(written, base), resolve(base, written)
+        path = (instance := at_path(written, base)).given
         if instance.file:
             require_readable(path)
         elif os.path.islink(path) and not os.path.exists(path):  # noqa: PTH110, PTH114
@@ -81,7 +81,7 @@ def _holds_results(folder: Path) -> bool:
     return is_file(folder / "manifest.json") and any(is_folder(folder / name) for name in ours)
 
 
-def require_readable(path: Path) -> None:
+def require_readable(path: str | Path) -> None:
     if not os.access(path, os.R_OK):
         raise InputError(f"the instance {path} cannot be read: permission denied")
 
