@@ -1,12 +1,16 @@
 """The real command, on a small job with a real child process as its target."""
 
+import io
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 
 import cluster_tune
+from cluster_tune.cli import execute
 
 CLI = [sys.executable, "-m", "cluster_tune"]
 
@@ -46,6 +50,17 @@ def cli(*words, status=0, **options):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done.stdout + done.stderr
+
+
+def invoke(*words):
+    """A command in this process. Its errors are raised."""
+    code = 0
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        try:
+            execute(list(map(str, words)))
+        except SystemExit as end:
+            code = end.code
+    return SimpleNamespace(exit_code=code, stdout=out.getvalue(), stderr=err.getvalue())
 
 
 def evaluations(folder):

@@ -1,52 +1,22 @@
-"""The `cluster-tune` command. Each command imports what it needs, so that `best` is quick."""
+"""The `cluster-tune` command. `options` has its syntax, and the other modules its work."""
 
 import atexit
 import gc
 import io
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
 
-import typer
-
+from cluster_tune.cli.options import parse
 from cluster_tune.errors import ClusterTuneError, CutOff
 from cluster_tune.execution import ulimits
 
 PAUSED = 75  # sysexits.h: try again
-# Each command, and the module that has it.
-_COMMANDS = {"init": "init", "space": "space", "check": "try_run", "try": "try_run", "run": "run"}
-_COMMANDS |= {"status": "reading", "best": "reading", "test": "run", "ablate": "run"}
-_COMMANDS |= {"report": "reading"}
-
-
-def application(commands: Iterable[str] = _COMMANDS) -> typer.Typer:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(no_args_is_help=True)(_options)
-    for name in commands:
-        module = import_module(f"cluster_tune.cli.{_COMMANDS[name]}")
-        # Those that take a job also take the options of its scenario's own tool.
-        settings = {"ignore_unknown_options": name in ("check", "try", "run", "test")}
-        function = getattr(module, name.replace("try", "try_run"))
-        app.command(name, context_settings=settings)(function)
-    return app
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(version("cluster-tune"))
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Find good parameter values for a solver, on one node or a SLURM cluster."""
+# The module that has each command's function.
+_MODULES = {"init": "init", "space": "space", "check": "try_run", "try": "try_run"}
+_MODULES |= dict.fromkeys(("run", "test", "ablate"), "run")
+_MODULES |= dict.fromkeys(("status", "best", "report"), "reading")
 
 
 class _WithoutPandas:
@@ -62,6 +32,22 @@ def _load_arrow() -> None:
     sys.meta_path.remove(hiding)
 
 
+def execute(words: Sequence[str]) -> None:
+    """Carry out a command line. Only the module of its command is loaded."""
+    name, options = parse(words)
+    if name == "version":
+        print(import_module("importlib.metadata").version("cluster-tune"))
+        return
+    if options.pop("debug", False):
+        os.environ["CLUSTER_TUNE_DEBUG"] = "1"  # the workers inherit it
+    if _MODULES[name] == "run":
+        ulimits.require_address_space()
+    if _MODULES[name] == "run" or name == "report":
+        _load_arrow()
+    module = import_module(f"cluster_tune.cli.{_MODULES[name]}")
+    getattr(module, name.replace("try", "try_run"))(**options)
+
+
 def main() -> None:
     ulimits.economise()
     # Imports make many objects that last, and collecting among them slows the start and the exit.
@@ -71,13 +57,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if sys.argv[1:2] in (["run"], ["test"], ["ablate"]):
-            ulimits.require_address_space()
-        if sys.argv[1:2] in (["run"], ["test"], ["ablate"], ["report"]):
-            _load_arrow()
-        app = application(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)  # load only the one named
-        # As an option, -h would also be found inside ParamILS's `-approach`.
-        app(["--help" if w == "-h" else w for w in sys.argv[1:]], prog_name="cluster-tune")
+        execute(sys.argv[1:])
     except CutOff as error:
         print(f"Paused: {error} The same command carries on.", file=sys.stderr)
         sys.exit(PAUSED)

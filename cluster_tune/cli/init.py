@@ -2,36 +2,17 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from cluster_tune.errors import InputError
+from cluster_tune.tuning.starter import write_draft, write_starter
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the files.")],
-    solver: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COMMAND",
-            help="Draft a job for this solver, from its --help. The command may hold {instance}.",
-        ),
-    ] = None,
-    instances: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH", help="The solver's instances: a folder, or a pattern in quotes."
-        ),
-    ] = None,
-    help_text: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The solver's help text, in place of its --help."),
-    ] = None,
+    folder: Path,
+    solver: str | None = None,
+    instances: str | None = None,
+    help_text: Path | None = None,
 ) -> None:
-    """Write a starter job, or draft one for your solver."""
-    from cluster_tune.tuning.starter import write_draft, write_starter
-
     steps = [f"cd {shlex.quote(str(folder))}", "cluster-tune run job.toml    # or: sbatch tune.sh"]
     if solver is None and (instances or help_text):
         raise InputError("--instances and --help-text go with --solver")

@@ -5,9 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from cluster_tune.analysis import Results, load, progress
 from cluster_tune.analysis.calibrations import changes, not_defaulted
@@ -33,14 +31,10 @@ def suggest(typed: Path) -> Path:
     return typed
 
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", callback=suggest, help="A results folder.")]
-
-
-def status(folder: Folder) -> None:
-    """Show the progress of a running or stopped tuning."""
+def status(folder: Path) -> None:
     from cluster_tune.store.lock import in_use
 
-    running, summary = in_use(folder), Summary.read(folder)
+    running, summary = in_use(suggest(folder)), Summary.read(folder)
     if running:
         state = "running" if summary.workers else "running, and waiting for workers"
     elif summary.complete:
@@ -58,19 +52,11 @@ def status(folder: Folder) -> None:
 
 
 def best(
-    folder: Folder,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    changed: Annotated[
-        bool, typer.Option("--changed", help="Print only the flags that differ from the default.")
-    ] = False,
-    point: Annotated[
-        int | None, typer.Option(metavar="N", help="Take this point of the front as the answer.")
-    ] = None,
+    folder: Path, as_json: bool = False, changed: bool = False, point: int | None = None
 ) -> None:
-    """Show the best calibration, and a command line to paste."""
     from cluster_tune.execution.target import flags
 
-    results = load(folder)
+    results = load(suggest(folder))
     job, summary, answer = results.job, results.summary, results.summary.best
     if not job.entries:
         raise StoreError("\n".join([f"{folder} holds only a test:", *summary.comparisons]))
@@ -135,21 +121,7 @@ def _as_json(
     return found | {"answers": [asdict(each) for each in summary.answers]}
 
 
-def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")],
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Where to write. Default: report.html in the first DIR."),
-    ] = None,
-    export: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER",
-            help="Also write the tables here as CSV and LaTeX, and the figures as PDF and SVG.",
-        ),
-    ] = None,
-) -> None:
-    """Write one HTML report, of finished or unfinished tunings."""
+def report(folders: list[Path], out: Path | None = None, export: Path | None = None) -> None:
     from cluster_tune.analysis.report import write_report
 
     print(f"Report: {write_report(*folders, out=out, export=export)}")

@@ -2,32 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from cluster_tune.errors import InputError
+from cluster_tune.formats import read_space
 from cluster_tune.space import Random
 from cluster_tune.space.spelling import spell_space, spell_value
 
 
-def space(
-    file: Annotated[
-        Path,
-        typer.Argument(
-            metavar="FILE",
-            help="A job, a scenario, or an irace, PCS, EvoCa or ConfigSpace parameter file.",
-        ),
-    ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    sample: Annotated[
-        int, typer.Option(min=0, max=1_000_000, metavar="N", help="Draw N random calibrations.")
-    ] = 0,
-    seed: Annotated[int, typer.Option(metavar="S", help="The seed of the draws.")] = 1,
-) -> None:
-    """Describe the parameters of a job or a parameter file."""
-    from cluster_tune.formats import read_space
-
+def space(file: Path, as_json: bool = False, sample: int = 0, seed: int = 1) -> None:
+    if not 0 <= sample <= 1_000_000:
+        raise InputError(f"--sample must lie between 0 and 1,000,000, not {sample}")
     found, rng = read_space(file), Random("space", seed)
     if sample and found.needs_r:
         raise InputError(

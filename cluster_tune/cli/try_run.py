@@ -1,84 +1,54 @@
 """`cluster-tune try` and `cluster-tune check`, which make a single run."""
 
 import json
+import sys
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 from cluster_tune.analysis.progress import duration
 from cluster_tune.analysis.units import noun
 from cluster_tune.errors import InputError, SetupError
-
-if TYPE_CHECKING:
-    from cluster_tune.tuning.trial import Trial
+from cluster_tune.formats import read_command_line
+from cluster_tune.tuning import trial as trials
 
 _POINTS = 5  # of a run's progress, that are shown
 
-JobWords = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="JOB",
-        help="A TOML job, or an irace, ParamILS or SMAC scenario with any of that tool's options.",
-    ),
-]
 
-
-def own_options(context: typer.Context) -> list[str]:
-    return [name for option in context.command.params for name in option.opts if name[:2] == "--"]
+def _note(sentence: str) -> None:
+    print(f"Note: {sentence}", file=sys.stderr)
 
 
 def try_run(
-    context: typer.Context,
-    words: JobWords,
-    instance: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A file or name. Default: the first for training."),
-    ] = None,
-    seed: Annotated[int, typer.Option(metavar="S", help="The target's seed.")] = 1,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="A parameter's value. Repeat for more."),
-    ] = None,
-    cap: Annotated[
-        float | None, typer.Option(metavar="COST", help="Stop the run when its cost reaches this.")
-    ] = None,
-    fidelity: Annotated[
-        float | None, typer.Option(metavar="F", help="How much to do. Default: a full run.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    words: list[str],
+    own: list[str],
+    settings: Sequence[str] = (),
+    as_json: bool = False,
+    **run: Any,
 ) -> None:
-    """Run the target once, with defaults for the values not given."""
-    from cluster_tune.formats import read_command_line
-    from cluster_tune.tuning import trial as trials
-
-    values = _values(settings or [])
-    job = read_command_line(words, own_options(context))
-    trial = trials.try_run(job, values, instance, seed, cap, fidelity)
+    values, job = _values(settings), read_command_line(words, own)
+    trial = trials.try_run(job, values, **run)
     for name in values:
         if name not in trial.calibration:
-            typer.echo(f"Note: '{name}' is inactive here, so its value was not used.", err=True)
+            _note(f"'{name}' is inactive here, so its value was not used.")
     if job.train[0].reference is not None and trial.instance.reference is None:
-        typer.echo("Note: this instance has no reference, so the cost is not a gap.", err=True)
-    typer.echo(json.dumps(_fields(trial)) if as_json else _described(trial))
+        _note("this instance has no reference, so the cost is not a gap.")
+    print(json.dumps(_fields(trial)) if as_json else _described(trial))
     if trial.result.status not in ("ok", "partial"):
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
-def check(words: JobWords) -> None:
-    """Validate a job, try its target once, and estimate the CPU time."""
-    from cluster_tune.formats import read_command_line
-    from cluster_tune.tuning import trial as trials
-
-    job = read_command_line(words)
+def check(words: list[str], own: list[str]) -> None:
+    job = read_command_line(words, own)
     for notice in job.notices:
-        typer.echo(f"Note: {notice}", err=True)
+        _note(notice)
     kinds = Counter("fixed" if p.fixed else p.kind for p in job.space.parameters)
     listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     conditional = sum(p.condition is not None for p in job.space.parameters)
     train = len(job.train) if job.has_instances else 0
     repeated = f", {job.repetitions} times" if job.repetitions > 1 else ""
-    typer.echo(
+    print(
         f"Job:      {job.name}, {'maximising' if job.maximise else 'minimising'} "
         f"the {noun(job, penalised=False)}\n"
         f"Space:    {len(job.space)} parameter{'s' * (len(job.space) != 1)} ({listed}), "
@@ -87,25 +57,23 @@ def check(words: JobWords) -> None:
         f"Tuners:   {', '.join(entry.label for entry in job.entries)}{repeated}"
     )
     found = trials.check(job)
-    typer.echo(_described(found.trial))
+    print(_described(found.trial))
     status = found.trial.result.status
     if status in ("crashed", "unreadable"):
         raise SetupError("the default calibration fails on the first training instance")
     if status != "ok":
-        typer.echo(f"Note: the default calibration has no cost here ({status}).", err=True)
+        _note(f"the default calibration has no cost here ({status}).")
     cpu = "" if found.cpu_seconds is None else f"{duration(found.cpu_seconds)} of CPU time, "
-    typer.echo(
+    print(
         f"Estimate: {found.tuning_runs:,} runs to tune and {found.test_runs:,} to test: "
         f"{cpu}{duration(found.wall_seconds)} on one worker.\n"
         "          That rests on this one run. Other instances and values may be many times slower."
     )
     if longest := found.seconds_at_cutoff:
-        typer.echo(
-            f"          If every run reached the cutoff, they would take {duration(longest)}."
-        )
+        print(f"          If every run reached the cutoff, they would take {duration(longest)}.")
 
 
-def _described(trial: "Trial") -> str:
+def _described(trial: trials.Trial) -> str:
     result = trial.result
     lines = [f"Command:  {trial.command}", f"Status:   {result.status}"]
     if result.cost is not None and result.raw_cost is not None:
@@ -134,7 +102,7 @@ def _described(trial: "Trial") -> str:
     return "\n".join(lines)
 
 
-def _values(settings: list[str]) -> dict[str, str]:
+def _values(settings: Sequence[str]) -> dict[str, str]:
     values: dict[str, str] = {}
     for setting in settings:
         name, equals, value = setting.partition("=")
@@ -145,20 +113,6 @@ def _values(settings: list[str]) -> dict[str, str]:
     return values
 
 
-def _fields(trial: "Trial") -> dict[str, object]:
-    result = trial.result
-    return {
-        "cost": result.cost,
-        "status": result.status,
-        "cpu_seconds": result.cpu_seconds,
-        "wall_seconds": result.wall_seconds,
-        "memory_mb": result.memory_mb,
-        "metrics": dict(result.metrics),
-        "raw_cost": result.raw_cost,
-        "progress": result.progress,
-        "calibration": trial.calibration,
-        "instance": trial.instance.name,
-        "seed": trial.seed,
-        "command": trial.command,
-        "stderr": result.stderr,
-    }
+def _fields(trial: trials.Trial) -> dict[str, object]:
+    run = {"calibration": trial.calibration, "instance": trial.instance.name, "seed": trial.seed}
+    return asdict(trial.result) | run | {"command": trial.command}

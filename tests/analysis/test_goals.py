@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from cluster_tune.analysis.evidence.goals import shown_to_hold
 from cluster_tune.analysis.report import write_report
-from cluster_tune.cli import application
 from cluster_tune.job import Constraint, Objective
 from cluster_tune.runs import Result
 from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.tuners import TUNERS
 from cluster_tune.tuners.protocol import Tuner, runs_of
+from tests import commands
 from tests.analysis.folders import job, tune
 
 SPACE = Space([Parameter("x", "integer", low=0, high=20, default=10)])
@@ -66,11 +65,7 @@ def tuned(folder, **goals):
 
 
 def best(folder, *options):
-    return (
-        CliRunner()
-        .invoke(application(), ["best", str(folder), *options], catch_exceptions=False)
-        .stdout
-    )
+    return commands.invoke("best", folder, *options).stdout
 
 
 def test_measurements_are_shown_only_where_there_are_any(tmp_path):

@@ -1,11 +1,9 @@
 import pytest
-import typer
-from typer.testing import CliRunner
 
-from cluster_tune.cli.try_run import check
 from cluster_tune.errors import InputError, SetupError
 from cluster_tune.formats import read_job
 from cluster_tune.tuning import trial
+from tests import commands
 
 
 def write(folder, target, top="budget = 100\nrepetitions = 3\ntuner = 'random'"):
@@ -24,9 +22,7 @@ x = {{ range = [0, 9], default = 1 }}
 
 
 def invoke(job):
-    app = typer.Typer()
-    app.command()(check)
-    return CliRunner().invoke(app, [str(job)], catch_exceptions=False)
+    return commands.invoke("check", job)
 
 
 def test_a_good_job_gets_its_estimate_and_leaves_nothing(tmp_path):

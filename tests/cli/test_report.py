@@ -1,13 +1,12 @@
 import pytest
-from typer.testing import CliRunner
 
-from cluster_tune.cli import application
 from cluster_tune.errors import ClusterTuneError
+from tests import commands
 from tests.analysis.folders import job, tune
 
 
 def report(*words):
-    return CliRunner().invoke(application(), ["report", *map(str, words)], catch_exceptions=False)
+    return commands.invoke("report", *words)
 
 
 @pytest.fixture(scope="module")
@@ -48,4 +47,4 @@ def test_a_near_miss_names_the_results_folder(results, tmp_path, monkeypatch, co
     (tmp_path / "results").mkdir()
     (tmp_path / "results" / "job").symlink_to(results.folder)
     with pytest.raises(ClusterTuneError, match=r"holds no results.*Did you mean results/job\?$"):
-        CliRunner().invoke(application(), [command, typed], catch_exceptions=False)
+        commands.invoke(command, typed)

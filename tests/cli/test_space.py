@@ -1,17 +1,12 @@
 import json
 
-import typer
-from typer.testing import CliRunner
-
-from cluster_tune.cli.space import space
+from tests import commands
 from tests.formats.samples import IRACE_PARAMETERS, PCS, write
 
 
 def run(tmp_path, text, *options):
-    app = typer.Typer()
-    app.command()(space)
     file = write(tmp_path, {"p.txt": text}) / "p.txt"
-    return CliRunner().invoke(app, [str(file), *options], catch_exceptions=False).stdout
+    return commands.invoke("space", file, *options).stdout
 
 
 def test_json_has_the_counts_and_active_values_only(tmp_path):

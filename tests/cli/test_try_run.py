@@ -5,11 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
-from typer.testing import CliRunner
 
-from cluster_tune.cli.try_run import try_run
 from cluster_tune.errors import InputError
+from tests import commands
 
 JOBS = Path(__file__).parents[2] / "jobs"
 JOB = """
@@ -40,9 +38,7 @@ def job(tmp_path, monkeypatch):
 
 
 def invoke(*arguments):
-    app = typer.Typer()
-    app.command()(try_run)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return commands.invoke("try", *arguments)
 
 
 def test_defaults_and_a_command_that_gives_the_same_value(job):
