@@ -77,7 +77,7 @@ def conformed(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
     """A table with exactly these columns. One that it lacks is null, but `outdated` never is."""
     held = set(table.column_names)
     columns = {f.name: table[f.name] if f.name in held else pa.nulls(rows, f.type) for f in schema}
-    if "outdated" in columns:
+    if "outdated" in columns and columns["outdated"].null_count:
         columns["outdated"] = columns["outdated"].fill_null(False)
     return pa.table(columns, schema=schema)
 

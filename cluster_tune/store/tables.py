@@ -133,6 +133,8 @@ class Tables:
         """The journal's rows that the parts do not include, without the runs that have `left`."""
         rows = self._rows(name, parts[-1].segment if parts else None)
         rows = [row for row in rows if row.get("run_id") not in left]
+        if not rows:  # with its first array of Python's values, pyarrow would load pandas
+            return conformed(pa.table({}), 0, schema)
         found = pa.Table.from_struct_array(pa.array(rows, pa.struct(schema)))
         columns = dict(zip(schema.names, found.columns, strict=True))
         if not columns.keys().isdisjoint(params := self.columns.types):
