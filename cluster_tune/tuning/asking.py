@@ -1,18 +1,20 @@
 """Ask and tell: a tuning whose runs the caller makes."""
 
+import atexit
 import math
+import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from cluster_tune.analysis import Results, load
+from cluster_tune.analysis import Results, load, progress
 from cluster_tune.engine.agenda import Agenda
 from cluster_tune.engine.driver import Machine
-from cluster_tune.errors import InputError
+from cluster_tune.errors import ClusterTuneError, InputError
 from cluster_tune.execution.supervisor.trace import Trace
 from cluster_tune.execution.target.workload import Workload, argument
 from cluster_tune.runs import Result, Run
@@ -22,6 +24,7 @@ from cluster_tune.tuning.opening.opening import Request
 from cluster_tune.tuning.workspace import Workspace, open_workspace
 
 _OFFERS = 3  # of a run that is never told, after which `ask` gives up on it
+_unattended: dict[Path, "Tuning"] = {}  # by folder: those that no `with` block will close
 
 
 @dataclass(frozen=True)
@@ -37,29 +40,50 @@ class AskedRun:
 
 
 class Tuning:
-    """What `start` gives."""
+    """What `start` gives. It holds its folder until it is closed.
 
-    def __init__(self, workspace: Workspace, workers: int) -> None:
-        self._workspace, self._slots = workspace, workers
+    Without a `with` block, it closes when all its runs are told, when Python exits, or when `start`
+    opens the folder again, as a notebook's cell does that is run twice.
+    """
+
+    def __init__(self, opening: ExitStack, workspace: Workspace, workers: int) -> None:
+        self._workspace, self._slots, self._folder = workspace, workers, workspace.folder
         self._workload, self._stages = Workload.of(workspace.job), workspace.stages(test=True)
         self._agenda = Agenda(workspace.store, ())
         self._out: dict[Run, float] = {}  # asked for and not told, and since when
         self._offers: Counter[Run] = Counter()
         self._traces: dict[Run, Trace] = {}
-        self._told, self._open = False, True
+        self._told, self._open, self._closing = False, True, opening.pop_all()
+        self.done = False  # whether the tuning and its test have all the runs that they need
+        _unattended[self._folder] = self
         self._go_on()
 
-    @property
-    def done(self) -> bool:
-        """Whether the tuning and its test have all the runs that they need."""
-        return self._agenda.done
+    def __enter__(self) -> Self:
+        _unattended.pop(self._folder, None)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._open:
+            self._open = False
+            _unattended.pop(self._folder, None)
+            self._closing.callback(self._agenda.settle)
+            self._closing.__exit__(*error)
+
+    def close(self) -> None:
+        """Write the tables and the verdict, and free the folder."""
+        self.__exit__(None, None, None)
+
+    def __repr__(self) -> str:
+        return f"<{progress.line(self.results.summary)}, in {self._folder}>"
 
     @property
     def results(self) -> Results:
-        """The folder as it is now. The verdict comes when the `with` block ends."""
-        if self._open:
+        """The folder as it is now. It has the verdict once the tuning is done."""
+        if self._open and self.done:
+            self._workspace.close()
+        elif self._open:
             self._workspace.report()
-        return load(self._workspace.folder)
+        return load(self._folder)
 
     def ask(self, n: int = 1, *, again: bool = True) -> list[AskedRun]:
         """Up to `n` runs, or none once the tuning is over.
@@ -69,7 +93,7 @@ class Tuning:
         """
         api.require_counts(n=n)
         self._slots = max(self._slots, n if again else n + len(self._out))
-        if self._go_on():
+        if self.done or self._go_on():
             return []
         runs = self._agenda.ask(n, self._out.__contains__)
         if not runs and again and self._told:
@@ -95,6 +119,8 @@ class Tuning:
         `seconds` defaults to the time since it was asked for. A run counts as it was first told.
         """
         key, now = self._known(run), time.monotonic()
+        if key in self._workspace.store.results and not self._open:
+            return
         took = now - self._out.get(key, now) if seconds is None else float(seconds)
         if not 0 <= took < math.inf:
             raise InputError(f"a run's seconds must be a finite number of 0 or more, not {took}")
@@ -109,8 +135,6 @@ class Tuning:
         self._go_on((key, result))
 
     def _known(self, run: AskedRun) -> Run:
-        if not self._open:
-            raise InputError("this tuning is closed: tell its runs inside the `with` block")
         if not (isinstance(run, AskedRun) and self._shown(run.key).calibration == run.calibration):
             raise InputError("this is not a run as ask() gave it, with its calibration unchanged")
         return run.key
@@ -125,13 +149,28 @@ class Tuning:
         """Advance the tasks, and take up the next ones when they are done. True if paused."""
         workspace = self._workspace
         if not self._open:
-            return True
-        machine = None if workspace.job.one_answer else Machine(self._slots)
-        self._agenda.tell(told, machine)
-        while self._agenda.done and (tasks := next(self._stages, None)) is not None:
-            workspace.begin(tasks)
-            self._agenda = Agenda(workspace.store, tasks)
-        return workspace.tend(self._agenda.settle)
+            raise InputError(f"this tuning is closed; start() with out='{self._folder}' carries on")
+        try:
+            self._agenda.tell(told, None if workspace.job.one_answer else Machine(self._slots))
+            while self._agenda.done and (tasks := next(self._stages, None)) is not None:
+                workspace.begin(tasks)
+                self._agenda = Agenda(workspace.store, tasks)
+            self.done, paused = self._agenda.done, workspace.tend(self._agenda.settle)
+        except BaseException:  # such as Ctrl-C, which may leave a task in the middle of a step
+            self._agenda = Agenda(workspace.store, ())
+            self.__exit__(*sys.exc_info())
+            raise
+        if self.done and not self._out and _unattended.get(self._folder) is self:
+            self.close()
+        return paused
+
+
+@atexit.register
+def _close_unattended(only: Path | None = None) -> None:
+    for folder, tuning in list(_unattended.items()):
+        with suppress(ClusterTuneError):  # the folder has been removed
+            if only in (None, folder):
+                tuning.close()
 
 
 def target(calibration: Any, instance: Any, seed: int, fidelity: float | None = None) -> float:
@@ -139,7 +178,6 @@ def target(calibration: Any, instance: Any, seed: int, fidelity: float | None = 
     raise InputError("the runs of this tuning are made by the caller of start()")
 
 
-@contextmanager
 def start(
     parameters: Mapping[str, Any] | api.Location,
     instances: Sequence[api.Location | float] | None = None,
@@ -152,7 +190,7 @@ def start(
     finish: bool = False,
     observer: Observer | None = None,
     **keys: Any,
-) -> Iterator[Tuning]:
+) -> Tuning:
     """A tuning whose runs the caller makes. It takes the arguments of `tune`, without the target.
 
     With the same `out`, a later call carries on, and asks again for any run that was not told.
@@ -160,12 +198,12 @@ def start(
     api.require_counts(workers=workers)
     job = api.job_of(target, parameters, instances, test_instances, keys | {"budget": budget})
     job = replace(job, name="tuning")
-    folder = api.new_folder(job) if out is None else Path(out).expanduser()
-    request = Request(api.folders(start_from), finish)
-    with from_python(observer) as shown, open_workspace(job, folder, shown, request) as workspace:
-        tuning = Tuning(workspace, workers)
-        try:
-            yield tuning
-        finally:
-            tuning._open = False
-            tuning._agenda.settle()
+    folder = (api.new_folder(job) if out is None else Path(out).expanduser()).resolve()
+    _close_unattended(folder)
+    if hasattr(sys, "ps1") and sys.stdout.isatty():  # a live bar would draw over the prompt
+        observer = observer or Observer(print)
+    with ExitStack() as stack:
+        shown = stack.enter_context(from_python(observer))
+        request = Request(api.folders(start_from), finish)
+        workspace = stack.enter_context(open_workspace(job, folder, shown, request))
+        return Tuning(stack, workspace, workers)

@@ -4,18 +4,22 @@ import math
 import pickle
 import random
 import re
+import subprocess
 import sys
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import cluster_tune
 from cluster_tune.analysis.report import write_report
 from cluster_tune.analysis.statistics.arrays import counted_costs, result_columns
 from cluster_tune.cli import words
+from cluster_tune.engine.account import Account
 from cluster_tune.errors import InputError
 from cluster_tune.runs import Run, Stop
+from cluster_tune.store.lock import in_use
 from cluster_tune.tuners import TUNERS
 from cluster_tune.tuners.protocol import Tuner
 from cluster_tune.tuning import api
@@ -49,6 +53,54 @@ def test_any_order_and_any_stop_give_the_same_tuning(tmp_path, tuner):
     resumed = drive(tmp_path / "b", tuner=tuner, instances=[1, 2], n=3, order=reversed)
     assert asked(resumed) == asked(whole)
     assert resumed.summary.complete and resumed.summary.verdict == whole.summary.verdict
+
+
+def test_without_a_with_block_it_closes_at_the_end(tmp_path):
+    tuning = cluster_tune.start(SPACE, budget=60, tuner="clois", out=tmp_path / "a")
+    assert "Tuning: 0/60 runs" in repr(tuning)
+    for (run,) in iter(tuning.ask, []):
+        tuning.tell(run, bowl(run))
+    tuning.tell(run, 5.0)  # a run counts as it was first told
+    results = cluster_tune.load(tmp_path / "a")
+    assert tuning.done and results.summary.complete and not in_use(tmp_path / "a")
+    assert asked(results) == asked(drive(tmp_path / "b")) and results.summary.verdict
+
+
+def test_a_second_start_takes_the_folder_over_unless_a_with_block_holds_it(tmp_path):
+    first = cluster_tune.start(SPACE, budget=20, out=tmp_path)
+    told, late = first.ask(2)
+    first.tell(told, 1.0)
+    with cluster_tune.start(SPACE, budget=20, out=tmp_path) as second:
+        with pytest.raises(InputError, match="closed"):
+            first.tell(late, 2.0)
+        second.tell(late, 2.0)
+        with pytest.raises(cluster_tune.ClusterTuneError, match="in use"):
+            cluster_tune.start(SPACE, budget=20, out=tmp_path)
+    assert second.results.evaluations["cost"].to_pylist() == [1, 2]
+
+
+def test_an_interruption_within_a_step_closes_it_and_loses_nothing(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    tuning = cluster_tune.start(SPACE, budget=60, tuner="clois", out=tmp_path / "a")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Account, "charge", interrupted)
+        for run in tuning.ask(50):
+            tuning.tell(run, bowl(run))
+    with pytest.raises(InputError, match="carries on"):
+        tuning.ask()
+    assert asked(drive(tmp_path / "a")) == asked(drive(tmp_path / "b"))
+
+
+def test_a_script_that_just_ends_leaves_its_runs_in_the_tables(tmp_path):
+    code = (
+        f"import cluster_tune; t = cluster_tune.start({SPACE}, budget=9, tuner='random', out='o')"
+        "; t.tell(t.ask()[0], 7.0)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert pq.read_table(tmp_path / "o" / "evaluations")["cost"].to_pylist() == [7]
 
 
 def test_the_engine_makes_the_same_runs(tmp_path):
