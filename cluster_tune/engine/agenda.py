@@ -60,7 +60,7 @@ class Agenda:
     def tell(self, results: Iterable[tuple[Run, Result]], machine: Machine | None = None) -> None:
         """Log results, and advance the tasks that can go on.
 
-        Where the job need not give one answer, the drivers are shown their share of a `machine`.
+        The drivers are shown their share of a `machine`, if there is one.
         """
         ready: dict[Task, None] = {}
         for run, result in results:
@@ -82,7 +82,7 @@ class Agenda:
         """Gives the drivers that can go on without a result."""
         share = math.ceil(machine.slots / max(1, len(self.live)))
         told: Iterable[Task] = self.proposing
-        if share != self._shown.slots:
+        if (share, machine.background) != (self._shown.slots, self._shown.background):
             self._shown, told = machine._replace(slots=share), self.live
         ready = [
             t for t in told if isinstance(t, Driver) and t.show(self._shown) and t in self.live

@@ -62,7 +62,7 @@ def tuner_of(job: Job, entry: Entry, finishing: bool = False) -> Tuner[Any]:
 
 
 class Machine(NamedTuple):
-    """What the engine shows of the workers to a tuner that need not be reproducible."""
+    """What the engine shows of the workers. A reproducible tuner sees only `background`."""
 
     slots: int = 0  # this tuner's share
     age: Callable[[Run], float] = lambda run: 0.0

@@ -112,8 +112,8 @@ class Engine:
         if results:
             self._last_result = executor.now
             self._results += len(results)
-        machine = Machine(executor.slots, dispatcher.age, self._background)
-        self._agenda.tell(results, None if self.job.one_answer else machine)
+        shown = Machine() if self.job.one_answer else Machine(executor.slots, dispatcher.age)
+        self._agenda.tell(results, shown._replace(background=self._background))
         if self._idleness.watching:
             advice = self._idleness.advice(executor.now, slots, idle, self._results)
             if advice:
