@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput
-from lark.lexer import Lexer
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.source import QUOTED, spelled_number
@@ -167,15 +166,7 @@ class _Builder(Transformer[Token, Expression]):
         return Expression("call", (parts[0][:-1].strip(), *filter(None, parts[1:])))
 
 
-class _Fed(Lexer):
-    """Tokens are fed to the parser from `_tokens`, which knows the parameters' names."""
-
-    def __init__(self, _: object) -> None: ...
-
-    def lex(self, *_: Any) -> Iterator[Token]:
-        return iter(())
-
-
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", lexer=_Fed, start="either", transformer=_Builder())
+    """It is fed from `_tokens`, which knows the parameters' names."""
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", start="either", transformer=_Builder())
