@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 
+from cluster_tune.analysis.results import Location
 from cluster_tune.analysis.search.activity import Failure, failures
 from cluster_tune.analysis.search.importance import Importance, importance
 from cluster_tune.analysis.search.training import Training
@@ -80,7 +80,7 @@ class Findings:
         )
 
 
-def tables(folder: str | Path, *more: str | Path) -> dict[str, Table]:
+def tables(folder: Location, *more: Location) -> dict[str, Table]:
     """The report's tables by name, for folders that hold tunings of one problem."""
     first, *others = studies((folder, *more))
     if others:

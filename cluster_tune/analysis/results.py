@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from html import escape
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
     from cluster_tune.analysis.study import Study
     from cluster_tune.store.tables import Tables
+
+Location = str | PathLike[str]
 
 _AT_ONCE = 12  # whole columns of parameters in memory
 _UNMASKED = ("0.1.0", "0.2.0")  # releases that stored a target's output with any secret in it
@@ -175,6 +178,10 @@ class Results:
 
         return Tables(self.folder, self.columns, self.manifest.edition)
 
+    def __fspath__(self) -> str:
+        """So that it serves wherever a folder does."""
+        return str(self.folder)
+
     def __repr__(self) -> str:
         state = "" if self.summary.complete else ", unfinished"
         return f"<Results in {self.folder}{state}: recommended={self.recommended}>"
@@ -193,12 +200,12 @@ class Results:
         return table + "".join(f"<p>{escape(line)}</p>" for line in lines)
 
 
-def load(folder: str | Path) -> Results:
+def load(folder: Location) -> Results:
     """Open a results folder, finished or not. It takes no lock and writes nothing."""
     return Results(Path(folder).expanduser())
 
 
-def results_in(folder: str | Path) -> list[Path]:
+def results_in(folder: Location) -> list[Path]:
     """A results folder itself, or else those directly within a folder, in a job array's order."""
     home = Path(folder).expanduser()
     if exists(home / "manifest.json"):

@@ -16,7 +16,7 @@ from cluster_tune.analysis.ablation.record import Ablation
 from cluster_tune.analysis.calibrations import baseline
 from cluster_tune.analysis.evidence.goals import FrontPoint, front
 from cluster_tune.analysis.evidence.held_out import HeldOut, held_out, tested_on
-from cluster_tune.analysis.results import Results, load, results_in
+from cluster_tune.analysis.results import Location, Results, load, results_in
 from cluster_tune.analysis.statistics.arrays import Floats, Scores, mean, numbered
 from cluster_tune.analysis.statistics.comparison import Comparison, in_one_unit
 from cluster_tune.identity.contents import same_content
@@ -220,7 +220,7 @@ def _answers_ever_tested(results: Results) -> set[str]:
     return set(answers["calibration_id"].unique().to_pylist())
 
 
-def studies(folders: Iterable[str | Path]) -> list[Study]:
+def studies(folders: Iterable[Location]) -> list[Study]:
     """Folders go together if they differ only in tuners, budget and seed."""
     every = (load(home) for folder in folders for home in results_in(folder) or [Path(folder)])
     unique = {results.folder.resolve(): results for results in every}

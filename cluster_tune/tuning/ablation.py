@@ -16,6 +16,7 @@ from cluster_tune.analysis.ablation.confirmation import confirmed
 from cluster_tune.analysis.ablation.sample import AblationProblem, Asking, BudgetSpent
 from cluster_tune.analysis.ablation.search import AblationPath, ablation_path, usual_budget
 from cluster_tune.analysis.calibrations import changes
+from cluster_tune.analysis.results import Location
 from cluster_tune.analysis.search.trajectory import tested_milestones
 from cluster_tune.engine.account import share_of
 from cluster_tune.engine.past import cost_of
@@ -26,7 +27,7 @@ from cluster_tune.space import Calibration
 from cluster_tune.store.store import Store
 from cluster_tune.store.summary import Activity, Summary
 from cluster_tune.tuners.protocol import Cost
-from cluster_tune.tuning.api import Location, require_budget, results_of, with_workers
+from cluster_tune.tuning.api import budget_of, results_of, with_workers
 from cluster_tune.tuning.display import Observer, from_python
 from cluster_tune.tuning.stored import stored_job
 from cluster_tune.tuning.testing import Candidate, is_timed
@@ -36,7 +37,7 @@ _CONFIRMING = (30, 60)  # fewest and most runs of each step, where there are no 
 
 
 def ablate(
-    folder: Location | Results,
+    folder: Location,
     *,
     budget: int | None = None,
     budget_seconds: float | None = None,
@@ -51,13 +52,9 @@ def ablate(
     the function that `tune` was given, which the `Results` that it returned still know. After a
     pause, `ablation` is None and the same call carries on.
     """
-    if isinstance(folder, Results):
-        target, folder = target or folder.function, folder.folder
-    require_budget(budget, budget_seconds)
-    home = Path(folder).expanduser()
-    job, summary = stored_job(home, target), load(home).summary
-    cluster = with_workers(job.cluster, workers, scheduler)
-    job = replace(job, cluster=cluster, test_seeds=job.test_seeds or None)
+    home, limit = Path(folder).expanduser(), budget_of(budget, budget_seconds)
+    job, summary = stored_job(folder, target), load(home).summary
+    job = replace(with_workers(job, workers, scheduler), test_seeds=job.test_seeds or None)
     if summary.best is None:
         raise InputError("it has no answer, so there is nothing to explain", home)
     testable = job.test or not job.target.deterministic
@@ -65,7 +62,7 @@ def ablate(
         raise InputError("the tests pick the best of its answers, so run `test` first", home)
     with from_python(observer) as shown, open_workspace(job, home, shown) as workspace:
         (home / record.FILE).unlink(missing_ok=True)  # the runs that it was made from are kept
-        if found := _ablation(workspace, Budget(budget, budget_seconds), shown.say):
+        if found := _ablation(workspace, limit, shown.say):
             found.write(home)
     return results_of(home, job)
 

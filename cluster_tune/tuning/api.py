@@ -1,6 +1,5 @@
 """The Python API. The commands `run` and `test` are these functions, with a display."""
 
-import math
 import re
 import secrets
 import time
@@ -8,14 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from cluster_tune.analysis import Results, load
-from cluster_tune.errors import InputError, SpaceError
+from cluster_tune.analysis.results import Location
+from cluster_tune.errors import InputError, SpaceError, suggestion
 from cluster_tune.execution.slurm.arrays import array_task
 from cluster_tune.formats import job_from_dict, read_job
 from cluster_tune.formats.toml.target import TARGET_KEYS
-from cluster_tune.job import Budget, Cluster, Entry, Job
+from cluster_tune.job import Budget, Entry, Job
 from cluster_tune.space import Calibration, Value
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuning.display import Observer, from_python
@@ -24,11 +24,11 @@ from cluster_tune.tuning.opening.repetition import describe
 from cluster_tune.tuning.stored import answers_of, stored_job
 from cluster_tune.tuning.testing import DEFAULT, Candidate
 from cluster_tune.tuning.workspace import open_workspace
+from cluster_tune.validation import Positive, Text, validated, whole
 
-Location = str | PathLike[str]
-Folders = Location | Results | Sequence[Location | Results]
+Folders = Location | Sequence[Location] | None
 RESULTS = Path("results")
-_LARGEST = 10**9
+_Count, _Seed = Annotated[int, whole(1, 10**9)], Annotated[int, whole(-(2**63), 2**63 - 1)]
 
 
 def tune(
@@ -74,11 +74,13 @@ def job_of(target: Any, parameters: Any, train: Any, test: Any, keys: Mapping[st
         raise InputError(f"{train} stands in the place of the instances: write budget={train}")
     table = dict(target) if isinstance(target, Mapping) else {"function": target}
     name = re.sub(r"\W", "", getattr(table.get("function"), "__name__", "")) or "tuning"
-    document = {key: value for key, value in keys.items() if key not in TARGET_KEYS}
+    # A near miss, such as `maximize`, also goes to the target, whose reader names the right key.
+    targets = {key: value for key, value in keys.items() if suggestion(key, TARGET_KEYS, 0.85)}
+    document = {key: value for key, value in keys.items() if key not in targets}
     if isinstance(document.get("test"), bool):  # as `run` takes it
         document["test"] = None if document["test"] else {"seeds": 0}
     document |= {
-        "target": {key: value for key, value in keys.items() if key in TARGET_KEYS} | table,
+        "target": targets | table,
         "parameters": parameters,
         "instances": {"train": train, "test": test},
     }
@@ -112,14 +114,13 @@ def run(
     After a pause, `summary.complete` is false and the same call carries on.
     """
     job = job if isinstance(job, Job) else read_job(job)
-    require_budget(budget, budget_seconds)
+    runs, seconds = budget_of(budget, budget_seconds)
     job = replace(
-        job,
-        entries=job.entries if tuner is None else _entries(job, tuner),
-        budget=Budget(budget or job.budget.runs, budget_seconds or job.budget.seconds),
-        seed=job.seed if seed is None else seed,
-        look_ahead=job.look_ahead if look_ahead is None else look_ahead,
-        cluster=with_workers(job.cluster, workers, scheduler),
+        with_workers(job, workers, scheduler),
+        entries=job.entries if tuner is None else _entries(job, option("tuner", tuner, Text)),
+        budget=Budget(runs or job.budget.runs, seconds or job.budget.seconds),
+        seed=job.seed if seed is None else option("seed", seed, _Seed),
+        look_ahead=job.look_ahead if look_ahead is None else bool(look_ahead),
     )
     folder = RESULTS / job.name if out is None else Path(out).expanduser()
     with from_python(observer) as shown:
@@ -135,8 +136,7 @@ def run(
             if held := workspace.replayed:
                 tests = ", tests included" * bool(workspace.store.tests)
                 shown.say(f"Carrying on in {folder}, which holds {held} runs{tests}")
-            if not retry_failures or workspace.retry_failures():
-                all(map(workspace.complete, workspace.stages(test)))
+            all(map(workspace.complete, workspace.stages(test, retry_failures)))
     return results_of(folder, job)
 
 
@@ -148,12 +148,12 @@ def results_of(folder: Path, job: Job) -> Results:
 
 
 def folders(given: Folders) -> list[Path]:
-    several = [given] if isinstance(given, str | PathLike | Results) else given
-    return [Path(one.folder if isinstance(one, Results) else one).expanduser() for one in several]
+    several = [given] if isinstance(given, str | PathLike) else given or ()
+    return [Path(one).expanduser() for one in several]
 
 
 def test(
-    folder: Location | Results | Job,
+    folder: Location | Job,
     compare: Mapping[str, Mapping[str, Value]] | None = None,
     *,
     answers_from: Folders = (),
@@ -170,24 +170,21 @@ def test(
     A job or its file may stand in place of the folder. Nothing is tuned then: the answers are
     those of the folders `answers_from`, and the results go to `out`.
     """
-    require_counts(seeds=seeds, earlier=earlier)
-    given = folder if isinstance(folder, Job) else folders(folder)[0]
-    if isinstance(given, Job) or given.is_file():
+    seeds, earlier = option("seeds", seeds), option("earlier", earlier)
+    if isinstance(folder, Job) or Path(folder).expanduser().is_file():
         if earlier:
             raise InputError("a job has no earlier answers: name a results folder to test those")
-        job, request = given if isinstance(given, Job) else read_job(given), Request()
+        job = folder if isinstance(folder, Job) else read_job(Path(folder).expanduser())
         home = RESULTS / f"{job.name}-test" if out is None else Path(out).expanduser()
-        job = replace(
-            job, entries=(), compare={**job.compare, **answers_of(folders(answers_from), job)}
-        )
+        answers = answers_of(folders(answers_from), job)
+        job, request = replace(job, entries=(), compare={**job.compare, **answers}), Request()
     elif answers_from or out:
-        raise InputError("a folder is tested in place: name a job to test others' answers", given)
+        raise InputError("a folder is tested in place: name a job to test others' answers")
     else:
-        home, request = given, None
-        job = stored_job(home, target or getattr(folder, "function", None))
+        job, home, request = stored_job(folder, target), Path(folder).expanduser(), None
     named = {name: _named(job, name, values) for name, values in (compare or {}).items()}
     job = replace(job, compare={**job.compare, **named}, test_seeds=seeds or job.test_seeds or None)
-    job = replace(job, cluster=with_workers(job.cluster, workers, scheduler))
+    job = with_workers(job, workers, scheduler)
     if not (job.entries or job.compare):
         raise InputError(
             "there is nothing to compare with the default: name calibrations or folders"
@@ -213,21 +210,18 @@ def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:
     if name == DEFAULT:
         raise InputError(f"the name '{DEFAULT}' is kept for the job's default calibration")
     try:
-        return job.space.calibration(values)
+        return job.space.calibration(option(f"compare.{name}", values, dict))
     except SpaceError as error:
         raise InputError(f"calibration '{name}': {error}") from None
 
 
-def require_counts(**options: int | None) -> None:
-    for name, value in options.items():
-        if value is not None and not 1 <= value <= _LARGEST:
-            raise InputError(f"{name} must lie between 1 and {_LARGEST:,}, not {value}")
+def option(name: str, value: object, kind: Any = _Count) -> Any:
+    """An argument that may be None, checked as a job's keys are."""
+    return None if value is None else validated(kind, value, (name,))
 
 
-def require_budget(runs: int | None, seconds: float | None) -> None:
-    require_counts(budget=runs)
-    if seconds is not None and not 0 < seconds < math.inf:
-        raise InputError(f"the budget in seconds must be above 0, not {seconds:g}")
+def budget_of(runs: object, seconds: object) -> Budget:
+    return Budget(option("budget", runs), option("budget_seconds", seconds, Positive))
 
 
 def _entries(job: Job, name: str) -> tuple[Entry, ...]:
@@ -239,8 +233,7 @@ def _entries(job: Job, name: str) -> tuple[Entry, ...]:
     return tuple(entries) or (Entry(name.lower(), name.lower()),)
 
 
-def with_workers(cluster: Cluster, workers: int | None, scheduler: str | None) -> Cluster:
-    require_counts(workers=workers)
-    return replace(
-        cluster, workers=workers or cluster.workers, scheduler=scheduler or cluster.scheduler
-    )
+def with_workers(job: Job, workers: int | None, scheduler: str | None) -> Job:
+    workers = option("workers", workers) or job.cluster.workers
+    scheduler = scheduler or job.cluster.scheduler
+    return replace(job, cluster=replace(job.cluster, workers=workers, scheduler=scheduler))

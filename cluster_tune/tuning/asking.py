@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cluster_tune.analysis import Results, load, progress
+from cluster_tune.analysis.results import Location
 from cluster_tune.engine.agenda import Agenda
 from cluster_tune.engine.driver import Machine
 from cluster_tune.errors import ClusterTuneError, InputError
@@ -46,9 +47,9 @@ class Tuning:
     opens the folder again, as a notebook's cell does that is run twice.
     """
 
-    def __init__(self, opening: ExitStack, workspace: Workspace, workers: int) -> None:
+    def __init__(self, opening: ExitStack, workspace: Workspace, workers: int, retry: bool) -> None:
         self._workspace, self._slots, self._folder = workspace, workers, workspace.folder
-        self._workload, self._stages = Workload.of(workspace.job), workspace.stages(test=True)
+        self._workload, self._stages = Workload.of(workspace.job), workspace.stages(True, retry)
         self._agenda = Agenda(workspace.store, ())
         self._out: dict[Run, float] = {}  # asked for and not told, and since when
         self._offers: Counter[Run] = Counter()
@@ -79,10 +80,9 @@ class Tuning:
     @property
     def results(self) -> Results:
         """The folder as it is now. It has the verdict once the tuning is done."""
-        if self._open and self.done:
-            self._workspace.close()
-        elif self._open:
-            self._workspace.report()
+        if self._open:
+            self._agenda.settle()
+            (self._workspace.close if self.done else self._workspace.report)()
         return load(self._folder)
 
     def ask(self, n: int = 1, *, again: bool = True) -> list[AskedRun]:
@@ -91,7 +91,7 @@ class Tuning:
         When it can go on only with runs that were asked for and never told, it gives those `again`.
         A caller that still has them under way turns that off, and gets none until it tells one.
         """
-        api.require_counts(n=n)
+        n = api.option("n", n) or 1
         self._slots = max(self._slots, n if again else n + len(self._out))
         if self.done or self._go_on():
             return []
@@ -179,15 +179,16 @@ def target(calibration: Any, instance: Any, seed: int, fidelity: float | None = 
 
 
 def start(
-    parameters: Mapping[str, Any] | api.Location,
-    instances: Sequence[api.Location | float] | None = None,
+    parameters: Mapping[str, Any] | Location,
+    instances: Sequence[Location | float] | None = None,
     budget: int | None = None,
     *,
-    test_instances: Sequence[api.Location | float] | None = None,
+    test_instances: Sequence[Location | float] | None = None,
     workers: int = 1,
-    out: api.Location | None = None,
+    out: Location | None = None,
     start_from: api.Folders = (),
     finish: bool = False,
+    retry_failures: bool = False,
     observer: Observer | None = None,
     **keys: Any,
 ) -> Tuning:
@@ -195,7 +196,7 @@ def start(
 
     With the same `out`, a later call carries on, and asks again for any run that was not told.
     """
-    api.require_counts(workers=workers)
+    workers = api.option("workers", workers) or 1
     job = api.job_of(target, parameters, instances, test_instances, keys | {"budget": budget})
     job = replace(job, name="tuning")
     folder = (api.new_folder(job) if out is None else Path(out).expanduser()).resolve()
@@ -206,4 +207,4 @@ def start(
         shown = stack.enter_context(from_python(observer))
         request = Request(api.folders(start_from), finish)
         workspace = stack.enter_context(open_workspace(job, folder, shown, request))
-        return Tuning(stack, workspace, workers)
+        return Tuning(stack, workspace, workers, retry_failures)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster_tune.analysis import load
-from cluster_tune.analysis.results import results_in
+from cluster_tune.analysis.results import Location, results_in
 from cluster_tune.errors import InputError, SpaceError
 from cluster_tune.execution.r.rules import with_r
 from cluster_tune.execution.target import Workload
@@ -19,9 +19,10 @@ from cluster_tune.store.manifest import Manifest
 from cluster_tune.variables import expand_variables
 
 
-def stored_job(folder: Path, function: Callable[..., Any] | None) -> Job:
+def stored_job(given: Location, function: Callable[..., Any] | None) -> Job:
     """A folder's own job, made ready for more runs on this machine."""
-    manifest = Manifest.read(folder)
+    manifest = Manifest.read(folder := Path(given).expanduser())
+    function = function or getattr(given, "function", None)  # the `Results` of `tune` know it
     job, program = manifest.job, manifest.job.target.program
     if job.target.by_caller:
         raise InputError("its runs are made by the caller of start(), which also tests", folder)

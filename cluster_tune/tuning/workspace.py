@@ -87,11 +87,9 @@ class Workspace:
             driven = {driver.id: driver for driver in self._driven}
             self.drivers = self._opening.replay(lambda: False, driven)
 
-    def retry_failures(self) -> bool:
-        """Make the stored failures again, and withdraw those that now work. False if paused."""
-        retries = Retries(self.store)
-        if not self.complete([retries]):
-            return False
+    def _retry(self) -> Iterator[Sequence[Task]]:
+        """Make the stored failures again, and withdraw those that now work."""
+        yield [retries := Retries(self.store)]
         mended = retries.mended
         self._observer.say(
             f"Of {len(retries.again)} stored failures, {len(mended)} worked when repeated."
@@ -100,10 +98,11 @@ class Workspace:
         if retries.again:
             retries.settle()
             self._follow_withdrawals()
-        return True
 
-    def stages(self, test: bool) -> Iterator[Sequence[Task]]:
+    def stages(self, test: bool, retry_failures: bool) -> Iterator[Sequence[Task]]:
         """The tasks of a tuning, and then its tests. Each must be complete before the next."""
+        if retry_failures:
+            yield from self._retry()
         if self.job.patience or self.job.good_enough is not None:
             for driver in self._named:
                 driver.until = driver.until if driver.past.finishing else Stopping(driver)

@@ -156,6 +156,13 @@ def test_failures_and_measurements(tmp_path):
     assert not re.search(r"memory|target\(", page + said, re.IGNORECASE)
 
 
+def test_failures_can_be_made_again(tmp_path):
+    assert drive(tmp_path, lambda _: None, tuner="random", budget=10).best is None
+    again = drive(tmp_path, tuner="random", budget=10, retry_failures=True)
+    assert again.summary.complete and again.evaluations["status"].to_pylist() == ["ok"] * 10
+    assert cluster_tune.load(again).best == again.best is not None
+
+
 def test_the_largest_float_is_a_cost_like_any_other(tmp_path):
     def cost(run):
         return sys.float_info.max if run.calibration["x"] > 0.5 else bowl(run)
@@ -182,6 +189,10 @@ def test_mistakes_are_named(tmp_path):
         first, second = tuning.ask(2)
         with pytest.raises(InputError, match="progress=True"):
             tuning.goes_on(first, 1.0)
+        with pytest.raises(InputError, match="'n' must be a whole number"):
+            tuning.ask("3")
+        with pytest.raises(InputError, match="did you mean 'maximise'"):
+            cluster_tune.start(SPACE, budget=9, maximize=True)
         with pytest.raises(InputError, match="seconds must be"):
             tuning.tell(first, 1.0, seconds=math.nan)
         first.calibration["x"] = 0.123

@@ -8,15 +8,13 @@ from cluster_tune.analysis.report.charts import charts
 from cluster_tune.analysis.report.charts.style import drawing
 from cluster_tune.analysis.report.export import export_files
 from cluster_tune.analysis.report.page import page
+from cluster_tune.analysis.results import Location
 from cluster_tune.analysis.study import studies
 from cluster_tune.errors import InputError
 
 
 def write_report(
-    folder: str | Path,
-    *more: str | Path,
-    out: str | Path | None = None,
-    export: str | Path | None = None,
+    folder: Location, *more: Location, out: Location | None = None, export: Location | None = None
 ) -> Path:
     """Write the report to `out`, by default `report.html` in the first folder, and return its path.
 
