@@ -7,6 +7,7 @@ PARTS = {
     "uneven": real.uneven,
     "instant": real.instant,
     "limit": real.limit,
+    "partial": real.partial,
     "campaign": real.campaign,
     "ga-nk": real.ga_nk,
     "scaling": scaling.curves,

@@ -72,6 +72,27 @@ target = { wrapper = "./runner", convention = "irace" }
 instances = { train = "instances" }
 budget = 1000
 """
+# The same bowl, as a search of up to 27 steps, whose cost falls towards the bowl's as it goes.
+SEARCH = """
+import random, time
+
+def shown(calibration, instance, seed, steps=27):
+    rng = random.Random(repr((calibration, seed)))
+    cost = 1 + sum(i * (x - 0.3) ** 2 for i, x in enumerate(calibration.values(), 1))
+    cost *= (1 + int(instance[-1]) / 10) * rng.lognormvariate(0, 0.1)
+    seconds, start = 2 / 27 * rng.lognormvariate(0, 0.25), time.monotonic()
+    for step in range(1, steps + 1):
+        time.sleep(max(0, start + step * seconds - time.monotonic()))
+        yield cost * (1 + 1 / step)
+
+def told(calibration, instance, seed, fidelity):
+    return min(shown(calibration, instance, seed, fidelity))
+"""
+PARTIAL = {
+    "fidelity": 'function = "search:told", fidelity = [3, 27]',
+    "progress": 'function = "search:shown"',
+}
+WRAPPER = 'wrapper = "./runner", convention = "irace"'
 TUNERS = ("clois", "focused-ils", "model")
 THIS = (sys.executable, "-m", "cluster_tune")
 
@@ -170,6 +191,20 @@ def uneven(options):
         yield f"{name} release: {_spread(speed_ups, '×')}; {quality}"
 
 
+def partial(options):
+    """speed-up of `model` on 24 slots, with partial runs for the price of 1000 of about 2 s"""
+    for kind, target in PARTIAL.items():
+        done = []
+        for seed in range(1, options.seeds + 1):
+            with _set_up("") as folder:
+                (folder / "search.py").write_text(SEARCH)
+                (folder / "job.toml").write_text(JOB.replace(WRAPPER, target))
+                done.append(_tune(THIS, folder, "job.toml", "--workers", 24, "--seed", seed))
+        executed = statistics.median(summary.executed for *_, summary in done)
+        speed_up = _spread([slept / wall for wall, slept, _ in done], "×")
+        yield f"{kind}: {speed_up}, {executed:.0f} runs executed"
+
+
 def campaign(options):
     """speed-up on 24 slots for CLOIS, EvoCa and FocusedILS, five repetitions each"""
     tuners = ["clois", "evoca", "focused-ils"]
@@ -214,8 +249,7 @@ def _pace(program, line, slots, budget):
     """The client's milliseconds of CPU time for a run, and the runs a second, after its start."""
     with _set_up("") as folder:
         command = json.dumps(["sh", "-c", line, "{x0}", "{params}"])
-        target = 'wrapper = "./runner", convention = "irace"'
-        (folder / "job.toml").write_text(JOB.replace(target, f"command = {command}"))
+        (folder / "job.toml").write_text(JOB.replace(WRAPPER, f"command = {command}"))
         words = [*program, "run", "job.toml", "--out=out", "--tuner=random", *_untested(program)]
         words += [f"--workers={slots}", f"--budget={budget}"]
         summary, readings = folder / "out/summary.json", {}
