@@ -286,7 +286,11 @@ class DaskExecutor:
             answer = error.last_worker.address
         except (CancelledError, OSError):
             answer = ""
-        if isinstance(answer, str):  # the address of the worker that has lost it, if that is known
+        await self.hear(ticket, answer)
+
+    async def hear(self, ticket: int, answer: bytes | str) -> None:
+        """Take a chunk's pickled results, or the address of the worker that has lost it."""
+        if isinstance(answer, str):
             if member := self._at(answer):
                 self._remove(member)
             return self._finish(Done(ticket, ()))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from math import inf
+from typing import Any
 
 import dask.config
 from distributed import Scheduler, SchedulerPlugin
@@ -17,7 +18,7 @@ from cluster_tune.execution.dask.keys import fresh_key, security_of
 from cluster_tune.execution.dask.member import Member
 from cluster_tune.execution.dask.servers import new_scheduler, new_worker, serving
 from cluster_tune.execution.dask.slots import Slots
-from cluster_tune.execution.dask.tasks import SlotsPlugin
+from cluster_tune.execution.dask.tasks import ANSWER, SlotsPlugin
 
 # A seat is away after this many workers in a row that never joined, or that finished no run.
 # The second leaves room to find a run that kills its worker.
@@ -57,6 +58,11 @@ class OwnCluster(SchedulerPlugin):
         for seat in self.seats:
             if seat.member.address == worker:
                 seat.member.ended.set()
+
+    def transition(self, key: Any, start: str, finish: str, *_: Any, **report: Any) -> None:
+        """A worker's report of a task's end holds the results, so they need not be fetched."""
+        if finish == "memory" and (answer := report["metadata"].get(ANSWER)):
+            self.executor.spawn(self.executor.hear(*answer))
 
     async def watch(self) -> None:
         """Counting checks, unlike Dask's time-out, lets a suspended job or laptop keep its runs."""

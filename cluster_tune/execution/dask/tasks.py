@@ -18,6 +18,7 @@ from cluster_tune.execution.slurm import commands as slurm
 from cluster_tune.execution.target import Workload
 
 TOPIC = "cluster-tune"  # of the Dask events in which a worker says that it has begun a chunk
+ANSWER = "answer"  # in a task's metadata, which our own scheduler reads
 _LOADS: WeakKeyDictionary[Worker, Load] = WeakKeyDictionary()
 
 
@@ -40,9 +41,13 @@ class SlotsPlugin(WorkerPlugin):
                 self._worker.log_event(TOPIC, [self.name, ticket, self._worker.address])
 
         try:
-            return pickle.dumps(self.slots.perform(ticket, pickle.loads(runs), announce))
+            answer = pickle.dumps(self.slots.perform(ticket, pickle.loads(runs), announce))
         except SetupError as error:
-            return pickle.dumps(error)
+            answer = pickle.dumps(error)
+        task = self._worker.state.tasks.get(self._worker.get_current_task())
+        if task and not self.sign:
+            task.metadata[ANSWER] = ticket, answer
+        return answer
 
     def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
         """Dask forgets a client's data when the client dies, which the sign's end thus shows."""
