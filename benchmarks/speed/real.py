@@ -193,12 +193,12 @@ def uneven(options):
 
 def partial(options):
     """speed-up of `model` on 24 slots, with partial runs for the price of 1000 of about 2 s"""
-    for kind, target in PARTIAL.items():
+    for kind, keys in PARTIAL.items():
         done = []
         for seed in range(1, options.seeds + 1):
             with _set_up("") as folder:
                 (folder / "search.py").write_text(SEARCH)
-                (folder / "job.toml").write_text(JOB.replace(WRAPPER, target))
+                (folder / "job.toml").write_text(JOB.replace(WRAPPER, keys))
                 done.append(_tune(THIS, folder, "job.toml", "--workers", 24, "--seed", seed))
         executed = statistics.median(summary.executed for *_, summary in done)
         speed_up = _spread([slept / wall for wall, slept, _ in done], "×")
