@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from importlib import import_module
+from types import ModuleType
 
 from cluster_tune.engine.agenda import Agenda, Task
 from cluster_tune.engine.driver import Driver, Machine
@@ -54,6 +56,8 @@ class Engine:
         self._guessers: dict[Task, LookAhead] = {}
         self._last_result = executor.now
         self._results = 0
+        self._unloaded: set[str] = set()
+        self._loading: list[Future[ModuleType]] = []
 
     def complete(self, tasks: Sequence[Task], pause: Callable[[], bool] = lambda: False) -> bool:
         """Work until the tasks are finished (True), or `pause`, called often, says stop.
@@ -62,6 +66,7 @@ class Engine:
         """
         self._tasks = tasks
         self._drivers.update((task.id, task) for task in tasks if isinstance(task, Driver))
+        self._unloaded = {name for d in self._drivers.values() for name in d.tuner.late_imports}
         try:
             self._begin()
             while not self.session.paused:
@@ -75,6 +80,7 @@ class Engine:
             self.settle()
             return self._agenda.done and not self.session.paused
         finally:
+            wait(self._loading)  # two threads that import SciPy may each see half of it
             self._agenda = Agenda(self.log, ())
 
     def settle(self) -> None:
@@ -109,6 +115,7 @@ class Engine:
         poll = min(self._longest_poll, max(_POLL, 20 * (executor.now - self._last_result)))
         slots, idle = executor.slots, dispatcher.gate.vacant if self._agenda.needed else 0
         results = self._guard.collect(_SHORT_POLL if self._agenda.proposing else poll)
+        self._load_late_imports()
         if results:
             self._last_result = executor.now
             self._results += len(results)
@@ -118,6 +125,11 @@ class Engine:
             advice = self._idleness.advice(executor.now, slots, idle, self._results)
             if advice:
                 self._say(advice)
+
+    def _load_late_imports(self) -> None:
+        """Once runs are under way. Left to a step, the import would keep every slot waiting."""
+        while self._background and self._unloaded and self.dispatcher.flying:
+            self._loading.append(self._background.submit(import_module, self._unloaded.pop()))
 
     def _is_sent(self, run: Run) -> bool:
         return run in self.dispatcher.flying or self._guard.holds(run)

@@ -230,6 +230,8 @@ class Tuner(ABC, Generic[State]):
     """Sequential code over an immutable state. Subclasses are frozen dataclasses of settings."""
 
     revision: ClassVar[int] = 1  # raise it when the same job would ask for other runs
+    # Modules that later steps import. The engine loads them while the first runs are under way.
+    late_imports: ClassVar[tuple[str, ...]] = ()
 
     def suited_to(self, problem: Problem) -> "Tuner[Any]":
         """This tuner, or a variant of it for that kind of problem. Raises InputError if none."""

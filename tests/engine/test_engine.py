@@ -1,3 +1,5 @@
+import sys
+import threading
 from dataclasses import replace
 from itertools import count
 
@@ -8,6 +10,7 @@ from cluster_tune.execution.executor import Done
 from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Entry
 from cluster_tune.runs import Result
+from cluster_tune.tuners.random_search import RandomSearch
 from tests.simulated import drive, make_job, noisy, sequence, target
 
 HANG = 1e9
@@ -133,3 +136,13 @@ def test_runs_that_are_taken_as_they_end_keep_their_order():
 
     Engine(job, log, executor, controls=False).complete([driver], look)
     assert len(orders) > 50 and all(orders)
+
+
+def test_late_imports_are_loaded_once_runs_are_under_way(monkeypatch, tmp_path):
+    (tmp_path / "slow_to_load.py").write_text("import threading\nby = threading.current_thread()")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(RandomSearch, "late_imports", ("slow_to_load",))
+    job, log = make_job("random"), Ledger()
+    driver = Driver(job, job.entries[0], 0, [job.budget], log)
+    assert Engine(job, log, SimulatedExecutor(steady, 2), background=True).complete([driver])
+    assert sys.modules.pop("slow_to_load").by is not threading.main_thread()

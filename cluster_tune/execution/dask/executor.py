@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coro
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from itertools import count, islice
-from typing import Any
+from typing import Any, cast
 
 from distributed import Client, Future, KilledWorker, Security
 
@@ -140,6 +140,8 @@ class DaskExecutor:
                 raise ConnectionError(error) from None
             raise
         try:
+            # Dask would hold a message back for 10 ms after another, while a slot waits for it.
+            cast(Any, self.client.scheduler_comm).interval = 0
             if self._shared:
                 self.client.subscribe_topic(tasks.TOPIC, lambda event: self._began(*event[1]))
             yield

@@ -49,6 +49,7 @@ class OwnCluster(SchedulerPlugin):
         return json.dumps([self.scheduler.address, *self._key, variables]) + "\n"
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        scheduler.stream_comms[worker].interval = 0  # see DaskExecutor.connected
         for member in (seat.member for seat in self.seats):
             if member.token == scheduler.workers[worker].name and not member.address:
                 member.address = worker
