@@ -1,6 +1,7 @@
 """Runs a command once, within the supervisor."""
 
 import errno
+import math
 import os
 import signal
 import termios
@@ -26,11 +27,16 @@ _INHERITED_BYTES = 32 * 2**20
 
 
 class Commands:
-    """Starts a command for each run, and reads its answer."""
+    """Starts a command for each run, and reads its answer.
+
+    A command that shows its progress writes to a terminal, which costs it a system call for each
+    line. Once a run has poured out a counter's lines, the next gets a pipe, and so may buffer them.
+    """
 
     def __init__(self, plan: CommandPlan, watch: Watch, job_limits: Limits) -> None:
         self._plan, self._watch = plan, watch
         self._evaluator = Evaluator(self._run, job_limits)
+        self._may_pipe, self._pouring = True, False
         os.environ.update(plan.environment)
         plain = {"TERM": "dumb"} if plan.progress else {}  # its terminal cannot be drawn on
         variables = initial_environment() | plain | dict(plan.environment)
@@ -58,9 +64,10 @@ class Commands:
 
     def _run(self, run: CommandRun, gives_cost: bool = True) -> Outcome | None:
         """Run one program. None if it was stopped."""
-        watch, transcript = self._watch, Transcript(self._plan, run, self._watch)
+        piped = self._may_pipe and self._pouring
+        watch, transcript = self._watch, Transcript(self._plan, run, self._watch, piped)
         lines = transcript.lines
-        pipes = (_terminal() if lines else os.pipe(), os.pipe())
+        pipes = (_terminal() if lines and not piped else os.pipe(), os.pipe())
         for descriptor, (reader, _) in enumerate(pipes, 1):
             watch.read(reader, partial(transcript.feed, descriptor))
         watch.position.begin()
@@ -92,6 +99,15 @@ class Commands:
             )
         except SetupError as error:
             raise SetupError(transcript.explained(f"{error}: {' '.join(run.arguments)}")) from None
+        if lines and not run.course.by_clock:
+            if piped and not (
+                transcript.over or (end in self._plan.exit_codes and lines.has_shown)
+            ):
+                self._may_pipe = False  # its last lines may have died with it, in the buffer
+                return self._run(run, gives_cost)
+            # With no time limit, a line at the counter's cutoff could wait in a buffer for ever.
+            ends = run.course.end == math.inf or run.limits.wall < math.inf
+            self._pouring = ends and lines.pours(wall)
         needs_tails = outcome.status not in ("ok", "partial") or run.evaluator
         return outcome._replace(
             detail=transcript.explained(outcome.detail) if needs_tails else "",

@@ -12,11 +12,13 @@ from cluster_tune.execution.supervisor.watch import Watch
 _LONGEST_LINE = 2**16
 # Output that is this large within this time may be a full buffer, and the next one may be filling.
 _BUFFER_BYTES, _BURST_SECONDS = 512, 0.02
-_FULL_READ = 3000  # bytes; a terminal gives little more at once
 # To wake us for each line would slow the run. So a read is followed by a rest: of at most these
-# seconds, this share of the run so far, and the time in which it has printed so many bytes.
-_REST_SECONDS, _REST_SHARE, _REST_BYTES = 0.1, 0.01, 2500
+# seconds, a share of the run so far, and the time in which it fills this much of its stream's room.
+_REST_SECONDS, _REST_FILL = 0.2, 0.8
+_TERMINAL, _PIPE = (3000, 0.01), (50_000, 0.1)  # about the bytes of room, and that share
 _LOOK_SHARE = 0.03  # of the run so far, after which a counter's lines are read
+# Output pours if it fills so many buffers of a pipe's writer, each within so many seconds.
+_POURING_BUFFERS, _PIPE_BUFFER_BYTES, _POURING_SECONDS = 8, 8192, 0.3
 
 
 class ProgressLines:
@@ -26,7 +28,9 @@ class ProgressLines:
     whose output seems to come in buffers is judged only up to the arrival of the last one.
     """
 
-    def __init__(self, pattern: str, course: Course, watch: Watch) -> None:
+    def __init__(self, pattern: str, course: Course, watch: Watch, piped: bool) -> None:
+        self._room, self._rest_share = _PIPE if piped else _TERMINAL
+        self._filled, self._slowest_fill = math.inf, 0.0  # when a buffer was last full, and seconds
         self.trace, self._watch, self._bytes = Trace(course), watch, 0
         self._pattern = re.compile(pattern.replace(MINUS, "-"))
         named = self._pattern.groupindex
@@ -42,20 +46,28 @@ class ProgressLines:
     def has_shown(self) -> bool:
         return len(self._unread) == 1
 
+    def pours(self, seconds: float) -> bool:
+        """Whether a run of `seconds` printed so fast that a buffer would hardly delay a stop."""
+        steady = max(self._slowest_fill, seconds - self._filled) < _POURING_SECONDS
+        return steady and self.has_shown and self._bytes > _POURING_BUFFERS * _PIPE_BUFFER_BYTES
+
     def feed(self, stream: int, block: bytes) -> None:
+        now = self._watch.position.seconds
+        if self._bytes % _PIPE_BUFFER_BYTES + len(block) >= _PIPE_BUFFER_BYTES:
+            self._slowest_fill, self._filled = max(self._slowest_fill, now - self._filled), now
         self._bytes += len(block)
         if self._late is not None:
             self._late = [*self._late[-100:], (stream, block)]
         elif stream in self._unread:
-            now = self._watch.position.seconds
             gap, self._arrival = now - self._arrival, now
             goes_on = self._was_full or gap < _BURST_SECONDS
             self._burst = len(block) + self._burst * goes_on
-            self._was_full = len(block) > _FULL_READ
+            self._was_full = len(block) > self._room
             self._unread[stream] += block
             if not self._effort or len(self._unread[stream]) > _LONGEST_LINE:
                 self._read_whole_lines()
-            rest = min(_REST_SECONDS, now * _REST_SHARE, now * _REST_BYTES / self._bytes)
+            filling = now * _REST_FILL * self._room / self._bytes
+            rest = min(_REST_SECONDS, now * self._rest_share, filling)
             self._watch.rest_until = 0 if self._was_full else time.monotonic() + rest
 
     def _read_whole_lines(self) -> None:

@@ -10,6 +10,7 @@ _POINTS_A_DOUBLING, _MOST_POINTS = 4, 40
 # In an area, the effort before a first cost counts as that cost, made worse by this many times
 # the share of the run that it took. A short start hardly counts, and keeping quiet does not pay.
 _SILENCE = 10
+_FEW_COSTS = 8  # so few are taken one by one
 
 
 class Course(NamedTuple):
@@ -56,11 +57,14 @@ class Trace:
 
     def extend(self, efforts: list[float], costs: list[float]) -> None:
         """Take many costs. Between two efforts of note, only the best and the last can matter."""
-        course, effort = self.course, max(efforts)
+        course, effort, half = self.course, max(efforts), len(efforts) // 2
         calm = effort < min(self._next_point, self.next_bound, course.end) and not course.area
         if calm and math.isfinite(sum(efforts) + sum(costs)):
             best = min(costs) if course.sign > 0 else max(costs)
             efforts, costs = [effort, effort], [best, costs[-1]]
+        elif half > _FEW_COSTS and not course.area:
+            self.extend(efforts[:half], costs[:half])
+            return self.extend(efforts[half:], costs[half:])
         for pair in zip(efforts, costs, strict=True):
             self.add(*pair)
 

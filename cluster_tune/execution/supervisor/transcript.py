@@ -18,14 +18,15 @@ _BY_EXIT_CODE = {10: "SAT", 20: "UNSAT", 30: "SAT"}
 class Transcript:
     """Reads a program's streams as they come, and its cost file at the end."""
 
-    def __init__(self, plan: CommandPlan, run: CommandRun, watch: Watch) -> None:
+    def __init__(self, plan: CommandPlan, run: CommandRun, watch: Watch, piped: bool) -> None:
         self._plan, self._convention = plan, CONVENTIONS[plan.convention]
         self._cost_file = plan.cost_file and f"{run.scratch}/{plan.cost_file}"
         # In this order, a later one's measurement replaces an earlier one's.
         self._errors, self._output, self._file = self._sources = [
             Output(self._convention.searches(plan), plan.metrics, plan.success) for _ in range(3)
         ]
-        self.lines = ProgressLines(plan.progress, run.course, watch) if plan.progress else None
+        pattern = plan.progress
+        self.lines = ProgressLines(pattern, run.course, watch, piped) if pattern else None
 
     def feed(self, descriptor: int, block: bytes) -> None:
         (self._output if descriptor == 1 else self._errors).feed(block)

@@ -13,7 +13,7 @@ from cluster_tune.execution.supervisor.messages import Outcome
 from cluster_tune.execution.supervisor.trace import Course, Trace
 from cluster_tune.execution.target import Slot, Workload, command_line
 from cluster_tune.runs import Run, Stop
-from tests.execution.target.jobs import finish, job_with, program
+from tests.execution.target.jobs import finish, job_with, program, runs_of
 
 COUNTED = r"step (?P<effort>\d+) best (?P<cost>\S+)"
 BY_CLOCK = r"best (\S+)"
@@ -159,6 +159,45 @@ def test_a_long_curve_is_stored_small_and_its_numbers_are_read_whole(tmp_path):
     assert result.cost == 1.5e-05 and len(efforts) <= 41 and efforts == sorted(set(efforts))
     for share in (3, 9, 27):
         assert min(abs(math.log(effort * share / 1e5)) for effort in efforts) < 0.1
+
+
+POURING = """
+import os, sys, time
+x = int(sys.argv[1])
+with open(sys.argv[2], "a") as log:
+    print(x, "terminal" if os.isatty(1) else "pipe", file=log)
+for step in range(1, 20_001 if x else 3):
+    print("step", step, "best", 30_000 - step)
+if x == 2:
+    time.sleep(99)
+"""
+
+
+def streams_and_costs(folder, values, **target):
+    (folder / "solver.py").write_text(POURING)
+    line = f"{sys.executable} -I -S solver.py {{x}} {folder}/streams"
+    with closing(Slot(Workload.of(job_with(folder, command=line, **target)), "node/0")) as slot:
+        costs = [result.cost for result in finish(slot, runs_of(*values))]
+    return (folder / "streams").read_text().splitlines(), costs
+
+
+def test_a_run_gets_a_pipe_after_one_that_poured_out_a_counters_lines(tmp_path):
+    streams, costs = streams_and_costs(tmp_path, [1, 1, 0, 1], progress=COUNTED)
+    assert streams == ["1 terminal", "1 pipe", "0 pipe", "1 terminal"]
+    assert costs == [10_000, 10_000, 29_998, 10_000]
+
+
+def test_a_run_that_is_stopped_with_lines_in_its_buffer_is_repeated_on_a_terminal(tmp_path):
+    streams, costs = streams_and_costs(tmp_path, [1, 2, 1, 1], progress=COUNTED, cutoff=3)
+    assert streams == ["1 terminal", "2 pipe", "2 terminal", "1 terminal", "1 terminal"]
+    assert costs == [10_000] * 4
+
+
+@pytest.mark.parametrize(
+    "target", [{"progress": BY_CLOCK}, {"progress": COUNTED, "cutoff_length": 50_000}]
+)
+def test_no_run_gets_a_pipe_if_its_end_or_its_effort_depends_on_prompt_lines(tmp_path, target):
+    assert streams_and_costs(tmp_path, [1, 1], **target)[0] == ["1 terminal"] * 2
 
 
 @pytest.mark.parametrize("seed", range(40))
