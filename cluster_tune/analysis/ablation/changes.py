@@ -1,6 +1,6 @@
 """The calibrations between the default and the answer, each named by the changes that it has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from cluster_tune.space import Calibration, Parameter, Space, Value
@@ -47,12 +47,12 @@ class Changes:
         found = self.effective(subset)
         return found is not None and wanted <= found
 
-    def with_needs(self, base: Subset, added: Iterable[int], ranking: Sequence[int]) -> Subset:
+    def with_needs(self, base: Subset, added: int, ranking: Sequence[int]) -> Subset:
         """`base` and `added`, with the further changes that make them active and allowed.
 
         Where there is a choice, the changes that come first in `ranking` are taken.
         """
-        wanted = base.union(added)
+        wanted = base | {added}
         if self._gives(wanted, wanted):
             return wanted
         found = self.all
@@ -62,11 +62,12 @@ class Changes:
                     found -= {i}
         return found
 
-    def allowed_part(self, base: Subset, added: Sequence[int]) -> Subset:
-        """`base` with `added`, but for those that would make it forbidden."""
-        if (whole := self.effective(base.union(added))) is not None:
+    def allowed_part(self, added: Sequence[int]) -> Subset:
+        """Those of some changes that do not make the calibration forbidden."""
+        if (whole := self.effective(frozenset(added))) is not None:
             return whole
+        kept: Subset = frozenset()
         for i in added:
-            if self._calibration(base | {i}) is not None:
-                base |= {i}
-        return self.effective(base) or frozenset()
+            if self._calibration(kept | {i}) is not None:
+                kept |= {i}
+        return self.effective(kept) or frozenset()

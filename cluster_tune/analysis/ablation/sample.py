@@ -78,10 +78,6 @@ class Sample:
         even = _EVEN * fmean(gaps.values()) or 1
         self._rates = {i: gap + even for i, gap in gaps.items()}
         self.size = len(instances) if self._problem.deterministic else math.inf
-        self.renew()
-
-    def renew(self) -> None:
-        """Start another sequence, so that the luck of the runs so far counts no more."""
         # An instance comes up at even intervals, after a random share of the first.
         self._due = [(self._rng.uniform() / rate, i) for i, rate in self._rates.items()]
         heapq.heapify(self._due)

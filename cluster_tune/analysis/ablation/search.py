@@ -2,12 +2,12 @@
 
 Each step is the change that gains most. Where they try every change at every step, this search
 ranks the changes once (`screening`), and races only the most promising. Where no single change
-helps it tries pairs, and then works backwards from the answer.
+helps, it works backwards from the answer, and so finds the changes that work only together.
 """
 
 import operator
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, combinations
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from cluster_tune.analysis.ablation.sample import (
     Sample,
     SampleMean,
 )
-from cluster_tune.analysis.ablation.screening import Screening
+from cluster_tune.analysis.ablation.screening import screened
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.space import Calibration, Random, Space
 
@@ -30,7 +30,7 @@ WORTH = 0.01  # what a step must gain, unless it gains NEARLY on that log scale
 MOST_LOST = 0.10  # what it may lose where no further change is worth a step
 
 _STEPS = 10
-_RACED, _PAIRED = 6, 4  # of the most promising changes
+_RACED = 6  # of the most promising changes
 _FIRST = 10  # pairs in the first round of a race or comparison
 _CLEAR, _SURE = 2.5, 3.0  # standard errors: to accept a step, and to end a comparison early
 _PRECISE = 0.25  # the standard error, as a share of the answer's gain, at which that is known
@@ -101,18 +101,17 @@ class _PathSearch:
             clear = yield from self._measure_gain()
             if clear or instances >= len(self.problem.instances):
                 break
-        rng = Random(self.problem.seed, "ablation", "screening")
-        self.screening = Screening(self.changes, self.sample, rng)
         if self.gain <= 0:
             self.needed = 0
             return
-        if len(self.ranking) > _PAIRED:
-            yield from self._screen(self.ranking)
+        if len(self.ranking) > _RACED:
+            count = max(2, min(budget // 14, 16 + 2 * len(self.ranking)))
+            rng = Random(self.problem.seed, "ablation", "screening")
+            self.ranking = yield from screened(self.changes, self.sample, count, rng)
         yield from self._go_forwards()
         if self.needed is None:
             yield from self._go_backwards()
         yield from self._drop_needless_changes(self.needed or 0)
-        yield from self._go_beyond()
 
     def _measure_gain(self) -> Asking[bool]:
         """Set the answer's `gain`, and how much of it may be lost. Gives whether it is clear."""
@@ -126,50 +125,23 @@ class _PathSearch:
         self.tolerance = answer * (self.factor - 1) if self.factor else NEARLY * self.gain
         return self.gain > _CLEAR * error
 
-    def _screen(self, varied: Sequence[int]) -> Asking[None]:
-        count = max(2, min(self.problem.budget // 14, 16 + 2 * len(varied)))
-        self.ranking = yield from self.screening.rank(self.current, varied, count)
-
     def _go_forwards(self) -> Asking[None]:
         """Take steps until they keep nearly all of the gain, or no step is worth it."""
-        screened = self.current
         while self.remaining and len(self.steps) < _STEPS:
             if self.sample.spent > _FORWARDS * self.problem.budget:
                 self.cut_short = True
                 return
-            gap = yield from self._gain(self.current, self.changes.all, self.tolerance)
-            if self.steps and gap.mean <= self.tolerance:
+            current, worth = self.current, (yield from self._worth(self.current))
+            entrants = (self.changes.with_needs(current, i, self.ranking) for i in self.remaining)
+            winner = yield from self._race(current, list(dict.fromkeys(islice(entrants, _RACED))))
+            gain = yield from self._gain(current, winner, worth)
+            if gain.mean <= max(worth, _CLEAR * gain.error):
+                return
+            self.steps.append(winner - current)
+            gap = yield from self._gain(winner, self.changes.all, self.tolerance)
+            if gap.mean <= self.tolerance:
                 self.needed = len(self.steps)
                 return
-            lacking = gap.mean > _CLEAR * gap.error
-            if step := (yield from self._best_step(gap.mean if lacking else 0)):
-                self.steps.append(step)
-            elif lacking and screened != self.current and len(self.remaining) > _PAIRED:
-                screened = self.current  # the steps so far may have hidden a smaller effect
-                yield from self._screen(self.remaining)
-            else:
-                return
-
-    def _best_step(self, gap: float) -> Asking[Subset | None]:
-        """One change, or else a pair if that closes the `gap` to the answer much faster."""
-        remaining = self.remaining
-        single, gain = yield from self._best_of([[i] for i in remaining[:_RACED]])
-        if gain < gap / 4 and len(remaining) > 1:
-            pair, both = yield from self._best_of(list(combinations(remaining[:_PAIRED], 2)))
-            if pair and both > 3 * gain and not (single and single <= pair):
-                return pair
-        return single
-
-    def _best_of(self, moves: Sequence[Sequence[int]]) -> Asking[tuple[Subset | None, float]]:
-        """The step that wins a race, and its gain for each change, if that is worth a step."""
-        current = self.current
-        worth = yield from self._worth(current)
-        entrants = [self.changes.with_needs(current, move, self.ranking) for move in moves]
-        winner = yield from self._race(current, list(dict.fromkeys(entrants)))
-        gain = yield from self._gain(current, winner, worth)
-        if gain.mean > max(worth, _CLEAR * gain.error):
-            return winner - current, gain.mean
-        return None, 0
 
     def _race(self, base: Subset, entrants: list[Subset]) -> Asking[Subset]:
         """Successive halving on the gain for each change, which also drops clear losers."""
@@ -179,13 +151,10 @@ class _PathSearch:
             costs = yield from self._table([base, *entrants], count, brief=True)
             gains = (costs[0] - costs[1:]) / np.array([[len(e - base)] for e in entrants])
             order = np.argsort([-self.sample.estimate(row).mean for row in gains], kind="stable")
-            behind = {j: self.sample.estimate(gains[order[0]] - gains[j]) for j in order}
-            kept = order[: max(2, (len(order) + 1) // 2)]
-            entrants = [
-                entrants[j]
-                for j in kept
-                if j == order[0] or behind[j].mean < _SURE * behind[j].error
-            ]
+            best, *rest = order[: max(2, (len(order) + 1) // 2)]
+            lags = {j: self.sample.estimate(gains[best] - gains[j]) for j in rest}
+            close = [j for j, lag in lags.items() if lag.mean < _SURE * lag.error]
+            entrants = [entrants[j] for j in (best, *close)]
         return entrants[0]
 
     def _go_backwards(self) -> Asking[None]:
@@ -211,7 +180,6 @@ class _PathSearch:
         minimal = _NONE.union(*self.steps[:needed])
         if not 1 < len(minimal) <= _STEPS:
             return
-        self.sample.renew()
         for i in reversed(self.ranking):
             fewer = minimal - {i}
             if i not in minimal or not fewer or self.changes.effective(fewer) != fewer:
@@ -220,15 +188,6 @@ class _PathSearch:
             lost = yield from self._gain(fewer, minimal, worth)
             if lost.mean <= max(worth, 2 * lost.error) and (yield from self._keeps_most(fewer)):
                 minimal, self.steps = fewer, [step - {i} for step in self.steps]
-
-    def _go_beyond(self) -> Asking[None]:
-        """A brief look for further steps, which leave out changes of the answer that do harm."""
-        self.most = min(self.most, 2 * _FIRST)
-        while len(self.remaining) > 1 and len(self.steps) < _STEPS:
-            step, _ = yield from self._best_of([[i] for i in self.remaining[:_PAIRED]])
-            if step is None:
-                return
-            self.steps.append(step)
 
     def _worth(self, subset: Subset) -> Asking[float]:
         """The least that a step from there must gain."""

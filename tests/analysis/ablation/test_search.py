@@ -114,8 +114,8 @@ def test_children_and_dependent_bounds():
     )
     found = Changes(space, (True, 8, 7, 9, 6))
     assert found.calibration(frozenset({0})) == (True, 8, 1, 3, 2)
-    assert found.with_needs(frozenset(), [2], sorted(found.all)) == {0, 2}
-    assert found.with_needs(frozenset(), [4], sorted(found.all)) == {3, 4}
+    assert found.with_needs(frozenset(), 2, sorted(found.all)) == {0, 2}
+    assert found.with_needs(frozenset(), 4, sorted(found.all)) == {3, 4}
 
 
 @pytest.mark.parametrize("deterministic", [False, True])

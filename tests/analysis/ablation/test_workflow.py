@@ -118,7 +118,7 @@ def test_the_answer_is_the_default(tmp_path):
 
 
 def test_mistakes(tmp_path):
-    with pytest.raises(InputError, match="must be above 0"):
+    with pytest.raises(InputError, match="must be a number above 0"):
         cluster_tune.ablate(tmp_path, budget_seconds=math.nan)
 
 
