@@ -2,11 +2,11 @@
 
 import math
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -121,14 +121,13 @@ class AblationTask:
     """
 
     def __init__(self, asking: Asking[AblationPath], job: Job, store: Store, limit: Budget) -> None:
-        self._asking, self._job, self._store, self._budget = asking, job, store, limit
+        self._job, self._store, self._budget = job, store, limit
         self._repeat = int(is_timed(job, store))  # apart from like runs timed on another day
         self.eager = limit.seconds is not None
         self.missing: OrderedDict[Run, None] = OrderedDict()
         self.outcome: AblationPath | None = None
         self.runs, self.seconds = 0, 0.0
-        self._batch: list[Run] | None = None
-        self._costs: list[Cost] = []
+        self._waits = self._serve(asking)
 
     @property
     def share(self) -> float:
@@ -138,27 +137,22 @@ class AblationTask:
         summary.activity = Activity("Ablating", self.runs, self._budget.runs or 0)
 
     def advance(self) -> None:
-        self.missing.clear()
+        self.missing = OrderedDict.fromkeys(next(self._waits, ()))
+
+    def _serve(self, asking: Asking[AblationPath]) -> Iterator[list[Run]]:
+        """Yields the runs that are missing whenever it has to wait for one."""
+        store, costs = self._store, cast(list[Cost], None)  # None starts a generator
         try:
-            while self.outcome is None and not self.missing:
-                self._step()
+            while True:
+                batch, costs = [run._replace(repeat=self._repeat) for run in asking.send(costs)], []
+                for run in batch:
+                    if self.seconds >= (self._budget.seconds or math.inf):
+                        asking.throw(BudgetSpent())
+                    while run not in store.results:
+                        yield [other for other in batch if other not in store.results]
+                    store.ablated(run)
+                    costs.append(search_cost(self._job, run, store.results[run]))
+                    self.runs += 1
+                    self.seconds += store.results[run].target_seconds
         except StopIteration as stop:
             self.outcome = stop.value
-
-    def _step(self) -> None:
-        batch, results = self._batch, self._store.results
-        if batch is None:
-            self._ask(next(self._asking))
-        elif len(self._costs) == len(batch):
-            self._ask(self._asking.send(self._costs))
-        elif self.seconds >= (self._budget.seconds or math.inf):
-            self._ask(self._asking.throw(BudgetSpent()))
-        elif (run := batch[len(self._costs)]) in results:
-            self._store.ablated(run)
-            self._costs.append(search_cost(self._job, run, results[run]))
-            self.runs, self.seconds = self.runs + 1, self.seconds + results[run].target_seconds
-        else:
-            self.missing.update((run, None) for run in batch if run not in results)
-
-    def _ask(self, runs: list[Run]) -> None:
-        self._batch, self._costs = [run._replace(repeat=self._repeat) for run in runs], []

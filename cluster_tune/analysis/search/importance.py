@@ -71,36 +71,20 @@ def importance(study: Study, training: Training) -> Importance | None:
 
 
 def _levels(parameter: Parameter, column: pa.ChunkedArray) -> Levels:
-    active = np.asarray(column.is_valid())
-    cells = np.asarray(column.drop_null())
-    found, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    values: list[Any] = found.tolist()
-    if parameter.numeric and len(found) > LEVELS:
-        scale = np.log(found) if parameter.log and found[0] > 0 else found.astype(float)
-        edges = np.linspace(scale[0], scale[-1], LEVELS + 1)[1:-1]
-        codes = np.unique(np.searchsorted(edges, scale), return_inverse=True)[1][codes]
-        values = means_by(codes, cells.astype(float)).tolist()
-    elif not parameter.numeric:
-        listed = {key: i for i, v in enumerate(parameter.values) for key in (v, text(v))}
-        places = [listed[value] for value in values]
-        groups, values = _listed_groups(parameter, np.array(places, np.int64), counts)
-        codes = groups[codes]
-    full = np.full(len(column), -1)
-    full[active] = codes
-    return Levels(full, values)
-
-
-def _listed_groups(
-    parameter: Parameter, places: Integers, counts: Integers
-) -> tuple[Integers, list[Any]]:
-    """In the listed order. A long ordinal is cut into spans, and rare categories share a group."""
-    names = [text(parameter.values[place]) for place in np.sort(places)]
-    ranks = np.argsort(np.argsort(places))
-    if len(places) <= LEVELS:
-        return ranks, names
-    if parameter.kind == "ordinal":
-        spans = np.arange(len(places)) * LEVELS // len(places)
-        return spans[ranks], [f"from {names[i]}" for i in np.searchsorted(spans, range(LEVELS))]
-    common = np.sort(ranks[np.argsort(-counts, kind="stable")[: LEVELS - 1]])
-    groups = np.where(np.isin(ranks, common), np.searchsorted(common, ranks), LEVELS - 1)
-    return groups, [*(names[i] for i in common), "(others)"]
+    """Where there are too many values, rare categories share a group, and others form spans."""
+    groups = cells = np.asarray(column.drop_null())
+    if not parameter.numeric:  # a value stands for its place in the list
+        places = {key: i for i, v in enumerate(parameter.values) for key in (v, text(v))}
+        groups = cells = np.array([places[cell] for cell in cells.tolist()], np.int64)
+    if (many := len(np.unique(cells)) > LEVELS) and parameter.kind == "categorical":
+        common = np.argsort(-np.bincount(cells), kind="stable")[: LEVELS - 1]
+        groups = cells = np.where(np.isin(cells, common), cells, len(parameter.values))
+    elif many:
+        scale = np.log(cells) if parameter.log and cells.min() > 0 else cells.astype(float)
+        groups = np.searchsorted(np.linspace(scale.min(), scale.max(), LEVELS + 1)[1:-1], scale)
+    own, codes = np.unique(groups, return_inverse=True)[1], np.full(len(column), -1)
+    codes[np.asarray(column.is_valid())] = own
+    if parameter.numeric:
+        return Levels(codes, means_by(own, cells.astype(float)).tolist())
+    names, spans = [*map(text, parameter.values), "(others)"], many and parameter.kind == "ordinal"
+    return Levels(codes, ["from " * spans + names[cells[own == g].min()] for g in np.unique(own)])

@@ -17,25 +17,6 @@ _SHRINKAGE = 2.0  # towards no effect, in calibrations
 _STIFFNESS = 1.0  # of an ordered curve, times the root of their number
 
 
-class _Booster:
-    """One fit. Each step moves the curve that would lower the squared error most."""
-
-    def __init__(
-        self, design: sparse.csr_array, ordered: Sequence[bool], outcomes: Floats, weights: Floats
-    ) -> None:
-        self._design, self._weights = design, weights
-        self._smoothers = _smoothers((design @ weights).reshape(-1, LEVELS), ordered)
-        self.residuals = outcomes - np.average(outcomes, weights=weights)
-        self.curves = np.zeros((len(ordered), LEVELS))
-
-    def step(self, codes: Integers) -> None:
-        pulls = (self._design @ (self._weights * self.residuals)).reshape(-1, LEVELS)
-        steps = np.einsum("pij,pj->pi", self._smoothers, pulls)
-        best = (steps * pulls).sum(axis=1).argmax()
-        self.curves[best] += _RATE * steps[best]
-        self.residuals -= _RATE * np.append(steps[best], 0)[codes[:, best]]
-
-
 def fit(
     codes: Integers, ordered: Sequence[bool], outcomes: Floats, weights: Floats
 ) -> tuple[Floats, float]:
@@ -46,22 +27,24 @@ def fit(
     rows, parameters = np.nonzero(codes >= 0)
     cells = (np.ones(len(rows)), (parameters * LEVELS + codes[rows, parameters], rows))
     design = sparse.csr_array(cells, shape=(len(ordered) * LEVELS, len(codes)))
-    unseen = [np.arange(len(codes)) % _FOLDS == fold for fold in range(_FOLDS)]
-    folds = [_Booster(design, ordered, outcomes, weights * ~held) for held in unseen]
-
-    def error() -> float:
-        pairs = zip(folds, unseen, strict=True)
-        return sum(float(weights[held] @ booster.residuals[held] ** 2) for booster, held in pairs)
-
-    errors = [error()]
+    # There is a fit without each fold, and a last one with every calibration.
+    unseen = np.arange(len(codes)) % _FOLDS == np.arange(_FOLDS + 1)[:, None]
+    seen = weights * ~unseen
+    smoothers = [_smoothers((design @ own).reshape(-1, LEVELS), ordered) for own in seen]
+    residuals = outcomes - (seen @ outcomes / seen.sum(axis=1))[:, None]
+    errors, moves = [np.sum(weights * unseen * residuals**2)], []
     while len(errors) <= min(_ROUNDS, int(np.argmin(errors)) + _PATIENCE):
-        for booster in folds:
-            booster.step(codes)
-        errors.append(error())
-    whole = _Booster(design, ordered, outcomes, weights)
-    for _ in range(np.argmin(errors)):
-        whole.step(codes)
-    return whole.curves, 1 - min(errors) / errors[0] if errors[0] else 0.0
+        for smoother, own, rest in zip(smoothers, seen, residuals, strict=True):
+            pulls = (design @ (own * rest)).reshape(-1, LEVELS)
+            steps = _RATE * np.einsum("pij,pj->pi", smoother, pulls)
+            best = (steps * pulls).sum(axis=1).argmax()  # the curve that lowers the error most
+            rest -= np.append(steps[best], 0)[codes[:, best]]
+        moves.append((best, steps[best].copy()))  # of the last fit
+        errors.append(np.sum(weights * unseen * residuals**2))
+    curves = np.zeros((len(ordered), LEVELS))
+    for parameter, step in moves[: np.argmin(errors)]:
+        curves[parameter] += step
+    return curves, float(1 - min(errors) / errors[0]) if errors[0] else 0.0
 
 
 def _smoothers(counts: Floats, ordered: Sequence[bool]) -> Floats:
