@@ -1,10 +1,11 @@
 """The CPU time and memory of each command and Python function, on a small job and on large ones.
 
-python -m benchmarks.commands [--beside PYTHON] [--jobs JOB…] [--steps STEP…]
+python -m benchmarks.commands [--beside PYTHON] [--jobs JOB…] [--steps STEP…] [--repeats N]
 
 Each large job is also timed at a tenth of its size. `--beside` names the Python of another release,
 which takes the same steps in turn, in a folder of its own. The small job has real workers. In the
 large ones a simulator stands for Dask and the target, so their figures are the client's alone.
+Other work on the machine can only add time, so a figure is the least of its repeats.
 """
 
 import argparse
@@ -118,9 +119,8 @@ def measured(python, step, folder, simulated):
     return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
 
 
-def time_job(pythons, steps, sizes):
-    """Print a line for each step, and return its figures under each Python that has it."""
-    print(", ".join(f"{count:,} {name}" for name, count in sizes.items()))
+def take_all(pythons, steps, sizes):
+    """Each step's figures, under each Python that has it."""
     figures = {}
     with tempfile.TemporaryDirectory() as name:
         folders = [Path(name, str(number)) for number in range(len(pythons))]
@@ -128,9 +128,17 @@ def time_job(pythons, steps, sizes):
             write_job(folder, **sizes)
         for step in steps:
             takers = list(zip(pythons, folders, strict=True))[: 1 if step in NEW else None]
-            found = [measured(python, step, folder, sizes != SMALL) for python, folder in takers]
-            print(f"  {step:10}", *(f"{s:7.2f} s {mb:5.0f} MB" for s, mb in found), flush=True)
-            figures[step] = found
+            figures[step] = [measured(python, step, at, sizes != SMALL) for python, at in takers]
+    return figures
+
+
+def time_job(pythons, steps, sizes, repeats):
+    """Print a line for each step, and return its least figures."""
+    print(", ".join(f"{count:,} {name}" for name, count in sizes.items()))
+    rounds = [take_all(pythons, steps, sizes) for _ in range(repeats)]
+    figures = {step: [*map(min, zip(*(r[step] for r in rounds), strict=True))] for step in steps}
+    for step, found in figures.items():
+        print(f"  {step:10}", *(f"{s:7.2f} s {mb:5.0f} MB" for s, mb in found), flush=True)
     return figures
 
 
@@ -148,6 +156,7 @@ def main():
     parser.add_argument("--beside", metavar="PYTHON")
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
     parser.add_argument("--steps", nargs="+", choices=steps, default=steps)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--take", help=argparse.SUPPRESS)
     parser.add_argument("--simulated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -157,10 +166,10 @@ def main():
     columns = []
     for job in options.jobs:
         if job == "small":
-            columns.append(time_job(pythons, options.steps, SMALL))
+            columns.append(time_job(pythons, options.steps, SMALL, options.repeats))
             continue
-        tenth = time_job(pythons[:1], options.steps, SMALL | {job: LARGE[job] // 10})
-        whole = time_job(pythons, options.steps, SMALL | {job: LARGE[job]})
+        tenth = time_job(pythons[:1], options.steps, SMALL | {job: LARGE[job] // 10}, 1)
+        whole = time_job(pythons, options.steps, SMALL | {job: LARGE[job]}, options.repeats)
         columns.append(whole)
         for at, what in enumerate(("time", "memory")):
             growth, step = max((whole[s][0][at] / tenth[s][0][at], s) for s in options.steps)

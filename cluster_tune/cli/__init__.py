@@ -13,6 +13,7 @@ from cluster_tune.errors import ClusterTuneError, CutOff
 from cluster_tune.execution import ulimits
 
 PAUSED = 75  # sysexits.h: try again
+_OBJECTS_AT_START, _OBJECTS_LATER = 1_000_000, 50_000  # new ones, before garbage is collected
 # The module that has each command's function.
 _MODULES = {"init": "init", "space": "space", "check": "try_run", "try": "try_run"}
 _MODULES |= dict.fromkeys(("run", "test", "ablate"), "run")
@@ -51,7 +52,8 @@ def execute(words: Sequence[str]) -> None:
 def main() -> None:
     ulimits.economise()
     # Imports make many objects that last, and collecting among them slows the start and the exit.
-    gc.set_threshold(50_000)
+    gc.set_threshold(_OBJECTS_AT_START)
+    gc.callbacks.append(lambda *_: gc.set_threshold(_OBJECTS_LATER))
     atexit.register(gc.freeze)
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or it opens every installed package's metadata
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack "−" or "×"
