@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from cluster_tune.engine.referee import as_given
 from cluster_tune.job import Budget
 from cluster_tune.runs import Event, Result, Run, portion
 from cluster_tune.space import Calibration
-from cluster_tune.tuners.protocol import Cost
+from cluster_tune.tuners.protocol import Cost, Evaluate
 
 if TYPE_CHECKING:
     from cluster_tune.engine.driver import Driver
@@ -44,7 +44,7 @@ class Stopped(Exception):
     """The tuning is over; the argument says why."""
 
 
-class Charging:
+class Charging(Evaluate):
     """The `Evaluate` of one execution of one step. What an earlier execution did is not redone.
 
     A calibration that is rejected or wrong fails from then on, free of charge and with no run.
@@ -52,18 +52,15 @@ class Charging:
 
     def __init__(self, driver: "Driver", at: Position) -> None:
         self._driver, self._at = driver, at
-        self.spent, self._free, self._phase, self._best = at.spent, at.free, at.phase, at.best
+        self._free, self._phase, self._best = at.free, at.phase, at.best
+        self._reach(at.spent)
         self._events, self._proposals = at.events, at.proposals
         self.limit = self._stage()
         self.budget, self.idle = driver.account.in_runs(self.limit, at.spent), at.free
 
-    @property
-    def seconds(self) -> float:
-        return self._driver.account.seconds_after[self.spent]
-
-    @property
-    def used(self) -> float:
-        return self._driver.account.used_after[self.spent]
+    def _reach(self, spent: int) -> None:
+        account, self.spent = self._driver.account, spent
+        self.seconds, self.used = account.seconds_after[spent], account.used_after[spent]
 
     def _stage(self) -> Budget:
         stage = self._driver.account.stage(self.spent)
@@ -110,7 +107,7 @@ class Charging:
                 self._stage()
                 if self.spent == account.spent:
                     driver.charge(run, result, cost, self._phase)
-                self.spent += 1
+                self._reach(self.spent + 1)
                 if self.spent == account.spent and not driver.judge():
                     raise self._waiting(runs[i + 1 :])
         if self.spent > before:
@@ -164,9 +161,6 @@ class Charging:
 
     def age(self, run: Run) -> float:
         return self._driver.machine.age(run)
-
-    def expect(self, runs: Iterable[Run], doubt: float = 0) -> None:
-        """Only look-ahead listens."""
 
     def once(self, compute: Callable[[], T], meanwhile: Sequence[Run] = ()) -> T:
         log, who = self._driver.log, self._driver.id

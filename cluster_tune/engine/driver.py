@@ -24,6 +24,7 @@ from cluster_tune.tuners.model.tuner import Finish
 from cluster_tune.tuners.protocol import (
     Capped,
     Cost,
+    Evaluate,
     Partial,
     PastRun,
     Problem,
@@ -219,7 +220,7 @@ class Driver:
         result = as_given(self.job, run, result)
         return cost_of(run, result, self.job.maximise, self.job.target.counted(result))
 
-    def take_step(self, at: Position, evaluate: Any) -> tuple[Any, int, int]:
+    def take_step(self, at: Position, evaluate: Evaluate) -> tuple[Any, int, int]:
         """The state, part and step number that follow a position."""
         state = self.tuner.step(at.state, evaluate, Random(*self._key, at.part, at.step))
         part = self.tuner.part(state)

@@ -9,13 +9,12 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cluster_tune.engine.charging import Position
 from cluster_tune.engine.driver import Driver
 from cluster_tune.runs import Result, Run
-from cluster_tune.space import Calibration
-from cluster_tune.tuners.protocol import Capped, Cost
+from cluster_tune.tuners.protocol import Capped, Cost, Evaluate
 
 T = TypeVar("T")
 
@@ -37,7 +36,7 @@ class _Enough(Exception):
     """Guessing further is of no use."""
 
 
-class _Guessing:
+class _Guessing(Evaluate):
     """An `Evaluate` that guesses "the challenger loses": it is capped, or worse than all before."""
 
     def __init__(self, driver: Driver, at: Position, spent: int, want: int) -> None:
@@ -131,9 +130,6 @@ class _Guessing:
     def first(self, runs: Sequence[Run], slots: int) -> tuple[list[Run], int]:
         raise _Enough
 
-    def age(self, run: Run) -> float:
-        return 0.0
-
     def once(self, compute: Callable[[], T], meanwhile: Sequence[Run] = ()) -> T:
         known = self._driver.log.proposals(self._driver.id)
         if self.guesses or self.proposals >= len(known):
@@ -141,12 +137,6 @@ class _Guessing:
         value: T = json.loads(known[self.proposals])
         self.proposals += 1
         return value
-
-    def best(self, calibration: Calibration) -> None: ...
-
-    def note(self, kind: str, calibration: Calibration | None = None, **detail: Any) -> None: ...
-
-    def phase(self, name: str) -> None: ...
 
 
 class _Scout:

@@ -155,32 +155,13 @@ class Evaluate(Protocol):
     where the budget ends. So it must have no effect other than through this object.
     """
 
-    @property
-    def spent(self) -> int:
-        """Runs charged so far, this step's included. Repeated requests are free."""
-
-    @property
-    def used(self) -> float:
-        """`spent` as a budget in runs counts it: a partial run by its share of a full one."""
-
-    @property
-    def budget(self) -> int:
-        """The budget in runs when this step began; an estimate if it is given in seconds.
-
-        It may grow between steps, even after it was spent.
-        """
-
-    @property
-    def seconds(self) -> float:
-        """Target time charged so far, this step's included."""
-
-    @property
-    def limit(self) -> Budget:
-        """The budget when this step began, in runs and in seconds as the job gives it."""
-
-    @property
-    def idle(self) -> int:
-        """Free requests and empty steps since the last charge, when this step began."""
+    spent: int  # runs charged so far, this step's included; repeated requests are free
+    used: float  # `spent` as a budget in runs counts it: a partial run by its share of a full one
+    seconds: float  # target time charged so far, this step's included
+    # These are as they were when the step began.
+    limit: Budget  # in runs and in seconds, as the job gives it
+    budget: int  # that in runs, by estimate; it may grow between steps, even after it was spent
+    idle: int  # free requests and empty steps since the last charge
 
     def __call__(self, runs: Sequence[Run]) -> list[Cost]:
         """The costs of some runs. Those of one call are performed side by side."""
@@ -200,6 +181,7 @@ class Evaluate(Protocol):
 
     def age(self, run: Run) -> float:
         """The seconds for which a run has been under way. Only `once`'s `compute` may ask."""
+        return 0.0
 
     def expect(self, runs: Iterable[Run], doubt: float = 0) -> None:
         """Tell idle workers of runs that will be asked for.
@@ -207,6 +189,7 @@ class Evaluate(Protocol):
         With `doubt`, each run is that many guesses less likely than the one before it, and the
         hint holds only while the next call waits.
         """
+        return
 
     def once(self, compute: Callable[[], T], meanwhile: Sequence[Run] = ()) -> T:
         """Call `compute` only once, never behind a guess, and replay its value from the log.
@@ -218,12 +201,15 @@ class Evaluate(Protocol):
 
     def best(self, calibration: Calibration) -> None:
         """This is the answer if the budget ends now."""
+        return
 
     def note(self, kind: str, calibration: Calibration | None = None, **detail: Any) -> None:
         """Log an event. `detail` must be JSON."""
+        return
 
     def phase(self, name: str) -> None:
         """Label the runs charged from here on."""
+        return
 
 
 class Tuner(ABC, Generic[State]):

@@ -6,7 +6,7 @@ import re
 import secrets
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Sequence
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from itertools import count, islice
@@ -16,7 +16,7 @@ from distributed import Client, Future, KilledWorker, Security
 
 from cluster_tune.errors import SetupError
 from cluster_tune.execution.dask import tasks
-from cluster_tune.execution.dask.member import Member
+from cluster_tune.execution.dask.member import Member, Refusal
 from cluster_tune.execution.dask.servers import CONNECT_SECONDS, INTERFACE_ADVICE
 from cluster_tune.execution.executor import Done, Lost
 from cluster_tune.execution.target import Workload
@@ -26,9 +26,6 @@ from cluster_tune.runs import Run
 # A worker takes no further run unless its job outlives the longest run so far by this much.
 SPARE_SECONDS = 5.0
 GRACE_SECONDS = 2.0  # in which a worker that failed to join may turn out to have died
-# Dask holds a message back for up to 10 ms after another, so releasing each finished task
-# would delay the next one. They are released when so many have gathered, or in a quiet moment.
-RELEASED_TOGETHER = 50
 PATIENCE_SECONDS = 600  # for which a tuning that has lost all of its workers waits for one
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 5.0, 300.0
 
@@ -60,7 +57,6 @@ class DaskExecutor:
         self.nodes: dict[str, int] = {}
         self._unsent: dict[frozenset[str], dict[int, Sequence[Run]]] = {}  # by where they may go
         self._cancels: set[int] = set()
-        self._dropped: set[str] = set()
         # Changed by Dask's thread.
         self.busy_share = 0.0  # of the last few seconds, in which the engine kept every slot busy
         self.chunk_seconds = self._longest = 0.0  # a recent mean, and the longest run
@@ -73,7 +69,6 @@ class DaskExecutor:
         self._news: list[Done | str] = []
         self._error: BaseException | None = None
         self._wake = asyncio.Event()
-        self._spent: list[Future[Any]] = []
         self._work: set[asyncio.Task[None]] = set()
 
     @property
@@ -94,7 +89,8 @@ class DaskExecutor:
         self._cancels.add(ticket)
 
     def drop(self, node: str, why: str) -> None:
-        self._dropped.add(node)
+        if member := self._members.get(node):
+            self.loop.call_soon_threadsafe(self._remove, member, True)
 
     def wait(self, timeout: float) -> list[Done]:
         news = asyncio.run_coroutine_threadsafe(self._exchange(timeout), self.loop).result()
@@ -154,9 +150,9 @@ class DaskExecutor:
             with suppress(OSError):
                 await asyncio.wait_for(self.client.close(), 5)
 
-    async def attend(self, member: Member, objection: Awaitable[str] | None = None) -> None:
-        """A worker's whole part in the tuning. An `objection`, if not empty, refuses it."""
-        admission = self.spawn(self._admit(member, objection))
+    async def attend(self, member: Member) -> None:
+        """A worker's whole part in the tuning."""
+        admission = self.spawn(self._admit(member))
         try:
             await member.ended.wait()
         finally:
@@ -174,30 +170,31 @@ class DaskExecutor:
                 self._recall()
         return member.state == "paused"
 
-    async def _admit(self, member: Member, objection: Awaitable[str] | None) -> None:
-        wish, target, own = self.job.cluster, self.job.target, not self._shared
+    async def _admit(self, member: Member) -> None:
         try:
-            if objection and (refusal := await objection):
-                member.refusal = refusal
-                return member.ended.set()
-            await member.meet(self._workload, self._shared, queued=own and bool(wish.queue))
-            offer = member.offer
-            fits, note = offer.capacity(target, whole_cores=not (own and wish.workers))
-            given = [(m.offer, berth) for m in self._members.values() for berth in m.berths]
-            member.berths = list(islice(offer.berths(target.gpus, given), fits))
-            if not member.berths and not member.refusal:
-                member.refusal = f"{offer.host} has no GPU for a run: {note or 'all are taken'}."
-            if member.refusal:
-                return member.ended.set()
-            names = (f"{offer.host}+{n}" if n else offer.host for n in count())
-            member.name = next(name for name in names if name not in self._members)
-            self._members[member.name] = member
-            await member.call(tasks.settle, member.name, member.berths)
+            return await self._seat(member)
+        except Refusal as refusal:
+            member.refusal = str(refusal)
         except Exception as error:  # whatever the worker raised
             await asyncio.sleep(GRACE_SECONDS)
-            advice = f" {INTERFACE_ADVICE}" if own and isinstance(error, OSError) else ""
+            advice = f" {INTERFACE_ADVICE}" * (isinstance(error, OSError) and not self._shared)
             member.refusal = f"The worker at {member.address} cannot be used ({error}).{advice}"
-            return member.ended.set()
+        member.ended.set()
+
+    async def _seat(self, member: Member) -> None:
+        """Give a worker its name and its slots."""
+        wish, target, own = self.job.cluster, self.job.target, not self._shared
+        await member.meet(self._workload, self._shared, queued=own and bool(wish.queue))
+        offer = member.offer
+        fits, note = offer.capacity(target, whole_cores=not (own and wish.workers))
+        given = [(m.offer, berth) for m in self._members.values() for berth in m.berths]
+        member.berths = list(islice(offer.berths(target.gpus, given), fits))
+        if not member.berths:
+            raise Refusal(f"{offer.host} has no GPU for a run: {note or 'all are taken'}.")
+        names = (f"{offer.host}+{n}" if n else offer.host for n in count())
+        member.name = next(name for name in names if name not in self._members)
+        self._members[member.name] = member
+        await member.call(tasks.settle, member.name, member.berths)
         member.state = "working"
         self._allot()
         if not member.local or (note and (offer.job or target.gpus)):
@@ -205,13 +202,17 @@ class DaskExecutor:
             note = f"slot{'s' * (slots != 1)}{note and f' ({note})'}"
             self.post(f"{member.name} joined with {slots} {note}.")
 
-    def _remove(self, member: Member) -> None:
+    def occupied(self) -> set[Member]:
+        """The workers that are known to have a chunk."""
+        return set(self._places.values())
+
+    def _remove(self, member: Member, dropped: bool = False) -> None:
         member.ended.set()
         if self._members.get(member.name) is member:
             del self._members[member.name]
+            member.state = "dropped" if dropped else member.state
             self._allot()
-            for ticket in list(member.tickets):
-                dropped = member.state == "dropped"
+            for ticket in [ticket for ticket, place in self._places.items() if place is member]:
                 self._finish(Done(ticket, ()) if dropped else Lost(ticket, (), member.name))
             self._recall()
 
@@ -238,17 +239,13 @@ class DaskExecutor:
             for ticket, future in zip(chunks, futures, strict=True):
                 self._flying[ticket] = future, self.spawn(self._collect(ticket, future))
                 if not self._shared:
-                    self._place(ticket, members[0])
-        for member in self._members.values():  # Dask's `cancel` does not stop a running task
-            if tickets := self._cancels & member.tickets:
-                self.spawn(member.tell(tasks.cancel, list(tickets)))
-        for ticket in self._cancels & self._flying.keys() - self._places.keys():
-            self._finish(Done(ticket, ()))
+                    self._places[ticket] = members[0]
+        for ticket in self._cancels:  # Dask's `cancel` does not stop a running task
+            if member := self._places.get(ticket):
+                self.spawn(member.tell(tasks.cancel, ticket))
+            else:
+                self._finish(Done(ticket, ()))
         self._cancels.clear()
-
-    def _place(self, ticket: int, member: Member) -> None:
-        self._places[ticket] = member
-        member.tickets.add(ticket)
 
     def _began(self, label: str, ticket: int, address: str) -> None:
         """A worker has begun a chunk. It is stopped if we have handed that back."""
@@ -257,15 +254,15 @@ class DaskExecutor:
         if ticket in self._places:  # Dask repeats a dead worker's task, which may have killed it
             self._remove(self._places[ticket])
         if (member := self._at(address)) and ticket in self._flying:
-            self._place(ticket, member)
+            self._places[ticket] = member
         elif member:
-            self.spawn(member.tell(tasks.cancel, [ticket]))
+            self.spawn(member.tell(tasks.cancel, ticket))
 
     def _at(self, address: str) -> Member | None:
         return next((m for m in self._members.values() if m.address == address), None)
 
     async def _exchange(self, timeout: float) -> list[Done | str]:
-        self._dismiss()
+        self._retire()
         self._send()
         began, full = self.now, 0 < self.slots <= len(self._flying)
         if not (self._news or self._error):
@@ -274,10 +271,7 @@ class DaskExecutor:
                     await self._wake.wait()
         self._wake.clear()
         self.busy_share += (full - self.busy_share) * min(1, (self.now - began) / 3)
-        if len(self._spent) >= RELEASED_TOGETHER or not self._news:
-            while self._spent:
-                self._spent.pop().release()
-        self._dismiss()
+        self._retire()
         news, self._news, self.nodes = self._news, [], self._allotted
         return news
 
@@ -317,28 +311,20 @@ class DaskExecutor:
             return
         future, collecting = self._flying.pop(done.ticket)
         collecting.cancel()
-        if member := self._places.pop(done.ticket, None):
-            member.tickets.remove(done.ticket)
-        if self._shared:  # where another worker might perform a task that we hold on to
-            future.release()
-        else:
-            self._spent.append(future)
+        future.release()
+        self._places.pop(done.ticket, None)
         self.post(done)
 
-    def _dismiss(self) -> None:
-        """End the dropped workers, and start no run that a worker's job would cut short."""
+    def _retire(self) -> None:
+        """Start no run that a worker's job would cut short."""
         horizon = self.now + self._longest + SPARE_SECONDS
-        for name, member in list(self._members.items()):
-            if name in self._dropped:
-                member.state = "dropped"
-                self._remove(member)
-            elif member.ends < horizon and member.worked:
+        for member in self._members.values():
+            if member.ends < horizon and member.worked:
                 if member.state == "working":
                     member.state = "retiring"
                     self._allot()
-                if not member.tickets:
+                if member not in self.occupied():
                     member.ended.set()
-        self._dropped.clear()
 
     def _allot(self) -> None:
         """Share out the runs that may be under way at once, to fill all workers about equally."""

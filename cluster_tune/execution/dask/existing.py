@@ -2,19 +2,17 @@
 
 import asyncio
 import math
-import platform
 import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from distributed import Future
 
 from cluster_tune.errors import ClusterError, CutOff
 from cluster_tune.execution.dask.executor import PATIENCE_SECONDS, DaskExecutor, pause_before
-from cluster_tune.execution.dask.member import Member
+from cluster_tune.execution.dask.member import Member, require_our_python
 from cluster_tune.execution.dask.servers import CONNECT_SECONDS
 
 POLL_SECONDS = 0.5
@@ -32,11 +30,10 @@ _MAX_BACKLOG = 2000
 class _Guest:
     """A worker of the cluster, over all the times that we try to use it."""
 
-    member: Member | None = None
+    member: Member
     refusal: str = ""  # at the last try
     useful: float = field(default_factory=time.monotonic)  # when it last ran ours, or had room
     announced: bool = False  # that it has paused, which is said once
-    task: asyncio.Task[None] | None = None
 
 
 async def use_scheduler(executor: DaskExecutor, address: str) -> None:
@@ -61,13 +58,10 @@ async def _follow(executor: DaskExecutor) -> None:
     """Attend to the workers as they come and go, until the connection is lost."""
     client: Any = executor.client
     guests: dict[str, _Guest] = {}
-    if refusal := _other_python("The Dask scheduler", await client.scheduler.versions()):
-        raise ClusterError(refusal)
+    require_our_python("The Dask scheduler", await client.scheduler.versions())
     backlog: list[Future[Any]] = []
-    patient_until, alone = (
-        time.monotonic() + PATIENCE_SECONDS if executor.worked else math.inf,
-        False,
-    )
+    patient_until = time.monotonic() + PATIENCE_SECONDS if executor.worked else math.inf
+    alone = False
     # Dask's client may reconnect by itself, but it then has cancelled all of its tasks.
     while client.status == "running" and not any(future.cancelled() for future in backlog):
         async with asyncio.timeout(CONNECT_SECONDS):
@@ -92,21 +86,17 @@ def _review(executor: DaskExecutor, guests: dict[str, _Guest], workers: dict[str
     silence = {address: newest - worker["last_seen"] for address, worker in workers.items()}
     for address in list(guests):
         if silence.get(address, math.inf) > SILENT_SECONDS:
-            guest = guests.pop(address)
-            if guest.member and not guest.member.ended.is_set():
-                guest.member.ended.set()
-                guest.member = None
-            elif guest.task:
-                guest.task.cancel()
+            guests.pop(address).member.ended.set()
     running = {address for address, worker in workers.items() if worker["status"] == "running"}
     running = {address for address in running if silence[address] < STALLED_SECONDS}
     for address in sorted(running - guests.keys()):
-        guest = guests[address] = _Guest()
-        guest.task = executor.spawn(_host(executor, guest, address))
-    members = {at: guest.member for at, guest in guests.items() if guest.member}
+        guest = guests[address] = _Guest(Member(executor.client, executor.label, address))
+        executor.spawn(_host(executor, guest, guests))
+    members = {address: guest.member for address, guest in guests.items()}
+    occupied = executor.occupied()
     for address, member in members.items():
         executing = workers[address]["metrics"].get("task_counts", {}).get("executing", 0)
-        if member.tickets or executing < workers[address]["nthreads"]:
+        if member in occupied or executing < workers[address]["nthreads"]:
             guests[address].useful = now
     usable = {at for at in running & members.keys() if members[at].state != "coming"}
     # If other work fills all workers, our chunks wait their turn.
@@ -119,41 +109,16 @@ def _review(executor: DaskExecutor, guests: dict[str, _Guest], workers: dict[str
             )
 
 
-async def _host(executor: DaskExecutor, guest: _Guest, address: str) -> None:
-    """Use a worker for as long as it is in the cluster. One that fails us is tried ever less."""
-    tries = 0
-    while True:
-        member = guest.member = Member(executor.client, executor.label, address)
-        await executor.attend(member, _other_version(executor, address))
+async def _host(executor: DaskExecutor, guest: _Guest, guests: dict[str, _Guest]) -> None:
+    """Use a worker for as long as it is among the `guests`. After a failure, ever less often."""
+    tries, member = 0, guest.member
+    while guests.get(member.address) is guest:
+        await executor.attend(member)
         if member.state != "coming" or member.refusal not in ("", guest.refusal):
             executor.post(member.refusal or f"{member.name} has left.")
-        if not guest.member:
-            return
         guest.refusal, tries = member.refusal, 0 if member.worked else tries + 1
+        member = guest.member = Member(executor.client, executor.label, member.address)
         await asyncio.sleep(pause_before(tries))
-
-
-async def _other_version(executor: DaskExecutor, address: str) -> str:
-    """Why a worker is refused, if it is. It is sent none of our code, which could crash it."""
-    client: Any = executor.client
-    who = f"The worker at {address}"
-    answers = await client.scheduler.broadcast(msg={"op": "versions"}, workers=[address])
-    if refusal := _other_python(who, answers[address]):
-        return refusal
-    ours = version("cluster-tune")
-    try:
-        theirs = (await client.run(version, "cluster-tune", workers=[address]))[address]
-    except PackageNotFoundError:
-        return f"{who} lacks cluster-tune. Install cluster-tune {ours} in its environment."
-    return "" if theirs == ours else f"{who} has cluster-tune {theirs}, and needs our {ours}."
-
-
-def _other_python(who: str, versions: dict[str, Any]) -> str:
-    ours, theirs = (
-        ".".join(text.split(".")[:2])
-        for text in (platform.python_version(), versions["host"]["python"])
-    )
-    return "" if theirs == ours else f"{who} runs Python {theirs}, and needs our Python {ours}."
 
 
 def _show_demand(executor: DaskExecutor, backlog: list[Future[Any]]) -> list[Future[Any]]:

@@ -69,7 +69,7 @@ class Slots:
                 load.free_cpus += cpus
                 load.changed.notify_all()
 
-    def cancel(self, tickets: Sequence[int]) -> None:
+    def cancel(self, *tickets: int) -> None:
         """Stop these chunks, whether they have started or not."""
         with self.load.changed:
             self._cancelled.update(tickets)
@@ -81,7 +81,7 @@ class Slots:
         """Stop every run, all at once, and wait until no process is left."""
         with self.load.changed:
             self._closed = True
-            self.cancel(list(self._running))
+            self.cancel(*self._running)
             self.load.changed.wait_for(lambda: not self._running)
             slots, self._open = self._open.values(), {}
         for slot in slots:

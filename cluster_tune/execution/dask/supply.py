@@ -5,7 +5,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -63,32 +63,26 @@ def running(
 async def supply(
     executor: DaskExecutor, shares: list[Share], threads: list[int], early: Slots, folder: Path
 ) -> None:
-    """Keep workers coming until none is left. `threads` are those of each seat's workers."""
+    """Keep workers coming until cancelled. `threads` are those of each seat's workers."""
     wish, here = executor.job.cluster, slurm.node_name()
     if wish.scheduler:
         return await use_scheduler(executor, wish.scheduler)
-    async with own_cluster(executor, await asyncio.to_thread(_host, wish, shares)) as cluster:
-        seats, local = [Seat(cluster, count) for count in threads], partial(in_process, [early])
-        if wish.queue:
-            with worker_jobs(cluster, wish.queue, folder.absolute() / "workers") as jobs:
-                lives = [seat.keep(jobs.life) for seat in seats]
-                await _together(*lives, cluster.watch(), jobs.watch())
-        # This node's runs have a step too, lest one that takes its step down take the tuning along.
-        lives = [
-            seat.keep(partial(step, share), fallback=local if share.node == here else None)
-            for seat, share in zip(seats, shares, strict=False)
-        ]
-        await _together(*lives or [seats[0].keep(local)], cluster.watch())
-
-
-async def _together(*works: Coroutine[Any, Any, None]) -> None:
-    """Do them all, until one raises."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for work in works:
-                group.create_task(work)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    with ExitStack() as after_the_seats:
+        async with own_cluster(executor, await asyncio.to_thread(_host, wish, shares)) as cluster:
+            seats, local = [Seat(cluster, count) for count in threads], partial(in_process, [early])
+            if wish.queue:
+                queued = worker_jobs(cluster, wish.queue, folder.absolute() / "workers")
+                jobs = after_the_seats.enter_context(queued)
+                works = [*(seat.keep(jobs.life) for seat in seats), jobs.watch()]
+            else:
+                # This node's runs have a step too, lest one that ends its step end the tuning.
+                works = [
+                    seat.keep(partial(step, share), fallback=local if share.node == here else None)
+                    for seat, share in zip(seats, shares, strict=False)
+                ]
+            for work in works or [seats[0].keep(local)]:
+                executor.spawn(work)
+            await cluster.watch()
 
 
 def _host(wish: Cluster, shares: list[Share]) -> str:

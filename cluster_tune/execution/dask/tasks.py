@@ -97,8 +97,8 @@ vars(perform)["__dask_tokenize__"] = str  # or Dask would pickle it twice more, 
 vars(perform_anywhere).update(vars(perform))
 
 
-def cancel(tuning: str, tickets: list[int], dask_worker: Any) -> None:
-    dask_worker.plugins[tuning].slots.cancel(tickets)
+def cancel(tuning: str, ticket: int, dask_worker: Any) -> None:
+    dask_worker.plugins[tuning].slots.cancel(ticket)
 
 
 async def leave(tuning: str, sign: str, dask_worker: Worker) -> None:
