@@ -30,7 +30,7 @@ class Commands:
     """Starts a command for each run, and reads its answer.
 
     A command that shows its progress writes to a terminal, which costs it a system call for each
-    line. Once a run has poured out a counter's lines, the next gets a pipe, and so may buffer them.
+    line. Once a run has poured out lines, the next gets a pipe, and so may buffer them.
     """
 
     def __init__(self, plan: CommandPlan, watch: Watch, job_limits: Limits) -> None:
@@ -99,15 +99,13 @@ class Commands:
             )
         except SetupError as error:
             raise SetupError(transcript.explained(f"{error}: {' '.join(run.arguments)}")) from None
-        if lines and not run.course.by_clock:
-            if piped and not (
-                transcript.over or (end in self._plan.exit_codes and lines.has_shown)
-            ):
-                self._may_pipe = False  # its last lines may have died with it, in the buffer
+        if lines and lines.trace.over != "partial":
+            complete = transcript.over or (end in self._plan.exit_codes and lines.has_shown)
+            # Its last lines may have died with it in the buffer, or have waited there for long.
+            if piped and not (complete and (lines.pours(wall) or not run.course.by_clock)):
+                self._may_pipe = False
                 return self._run(run, gives_cost)
-            # With no time limit, a line at the counter's cutoff could wait in a buffer for ever.
-            ends = run.course.end == math.inf or run.limits.wall < math.inf
-            self._pouring = ends and lines.pours(wall)
+            self._pouring = complete and lines.pours(wall) and _bears_delay(run)
         needs_tails = outcome.status not in ("ok", "partial") or run.evaluator
         return outcome._replace(
             detail=transcript.explained(outcome.detail) if needs_tails else "",
@@ -136,6 +134,13 @@ class Commands:
             if getattr(error, "errno", 0) == errno.ENOEXEC and head and b"\0" not in head:
                 return self._spawn(["/bin/sh", *arguments], scratch, output, errors)
             raise OSError(_why_not(arguments[0], head.partition(b"\n")[0], error)) from error
+
+
+def _bears_delay(run: CommandRun) -> bool:
+    """Whether lines may come late: the cost is no area over time, and the run ends anyway."""
+    course = run.course
+    ends = course.end == math.inf or run.limits.wall < math.inf
+    return bool(ends and not (course.area and course.by_clock))
 
 
 def _identified(run: CommandRun) -> CommandRun:

@@ -15,7 +15,8 @@ _BUFFER_BYTES, _BURST_SECONDS = 512, 0.02
 # To wake us for each line would slow the run. So a read is followed by a rest: of at most these
 # seconds, a share of the run so far, and the time in which it fills this much of its stream's room.
 _REST_SECONDS, _REST_FILL = 0.2, 0.8
-_TERMINAL, _PIPE = (3000, 0.01), (50_000, 0.1)  # about the bytes of room, and that share
+_REST_SHARE, _LONG_REST_SHARE = 0.01, 0.1  # the second is for a counter's lines in a pipe
+_TERMINAL_ROOM, _PIPE_ROOM = 3000, 50_000  # bytes; neither gives much more in one read
 _LOOK_SHARE = 0.03  # of the run so far, after which a counter's lines are read
 # Output pours if it fills so many buffers of a pipe's writer, each within so many seconds.
 _POURING_BUFFERS, _PIPE_BUFFER_BYTES, _POURING_SECONDS = 8, 8192, 0.3
@@ -29,7 +30,8 @@ class ProgressLines:
     """
 
     def __init__(self, pattern: str, course: Course, watch: Watch, piped: bool) -> None:
-        self._room, self._rest_share = _PIPE if piped else _TERMINAL
+        self._room = _PIPE_ROOM if piped else _TERMINAL_ROOM
+        self._rest_share = _LONG_REST_SHARE if piped and not course.by_clock else _REST_SHARE
         self._filled, self._slowest_fill = math.inf, 0.0  # when a buffer was last full, and seconds
         self.trace, self._watch, self._bytes = Trace(course), watch, 0
         self._pattern = re.compile(pattern.replace(MINUS, "-"))

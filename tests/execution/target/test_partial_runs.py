@@ -166,7 +166,7 @@ import os, sys, time
 x = int(sys.argv[1])
 with open(sys.argv[2], "a") as log:
     print(x, "terminal" if os.isatty(1) else "pipe", file=log)
-for step in range(1, 20_001 if x else 3):
+for step in range(1, (3, 20_001, 20_001, 10**9)[x]):
     print("step", step, "best", 30_000 - step)
 if x == 2:
     time.sleep(99)
@@ -181,7 +181,12 @@ def streams_and_costs(folder, values, **target):
     return (folder / "streams").read_text().splitlines(), costs
 
 
-def test_a_run_gets_a_pipe_after_one_that_poured_out_a_counters_lines(tmp_path):
+def test_lines_that_are_timed_by_their_arrival_count_only_if_they_poured_through_the_pipe(tmp_path):
+    streams, _ = streams_and_costs(tmp_path, [1, 1, 0], progress=BY_CLOCK)
+    assert streams == ["1 terminal", "1 pipe", "0 pipe", "0 terminal"]
+
+
+def test_a_run_gets_a_pipe_after_one_that_poured_out_lines(tmp_path):
     streams, costs = streams_and_costs(tmp_path, [1, 1, 0, 1], progress=COUNTED)
     assert streams == ["1 terminal", "1 pipe", "0 pipe", "1 terminal"]
     assert costs == [10_000, 10_000, 29_998, 10_000]
@@ -193,10 +198,16 @@ def test_a_run_that_is_stopped_with_lines_in_its_buffer_is_repeated_on_a_termina
     assert costs == [10_000] * 4
 
 
+def test_a_solver_that_goes_on_until_its_cutoff_keeps_its_terminal(tmp_path):
+    streams, _ = streams_and_costs(tmp_path, [3, 3], progress=COUNTED, cutoff=1)
+    assert streams == ["3 terminal"] * 2
+
+
 @pytest.mark.parametrize(
-    "target", [{"progress": BY_CLOCK}, {"progress": COUNTED, "cutoff_length": 50_000}]
+    "target",
+    [{"progress": BY_CLOCK, "cost": "area"}, {"progress": COUNTED, "cutoff_length": 50_000}],
 )
-def test_no_run_gets_a_pipe_if_its_end_or_its_effort_depends_on_prompt_lines(tmp_path, target):
+def test_no_run_gets_a_pipe_if_its_end_or_its_cost_depends_on_prompt_lines(tmp_path, target):
     assert streams_and_costs(tmp_path, [1, 1], **target)[0] == ["1 terminal"] * 2
 
 
