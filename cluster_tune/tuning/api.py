@@ -28,6 +28,7 @@ from cluster_tune.validation import Positive, Text, validated, whole
 
 Folders = Location | Sequence[Location] | None
 RESULTS = Path("results")
+_IN_OTHER_TOOLS = {"n_trials": "budget", "n_jobs": "workers", "direction": "maximise"}
 _Count, _Seed = Annotated[int, whole(1, 10**9)], Annotated[int, whole(-(2**63), 2**63 - 1)]
 
 
@@ -72,6 +73,8 @@ def job_of(target: Any, parameters: Any, train: Any, test: Any, keys: Mapping[st
     """The job for the arguments of `tune`."""
     if isinstance(train, int) and not (keys["budget"] or keys.get("budget_seconds")):
         raise InputError(f"{train} stands in the place of the instances: write budget={train}")
+    for theirs in keys.keys() & _IN_OTHER_TOOLS:
+        raise InputError(f"'{theirs}' is an unknown key; did you mean '{_IN_OTHER_TOOLS[theirs]}'?")
     table = dict(target) if isinstance(target, Mapping) else {"function": target}
     name = re.sub(r"\W", "", getattr(table.get("function"), "__name__", "")) or "tuning"
     # A near miss, such as `maximize`, also goes to the target, whose reader names the right key.

@@ -223,6 +223,27 @@ def test_a_search_ends_early_with_the_race_and_the_test(tmp_path, keys, reason, 
     assert asked(resumed) == asked(results)
 
 
+def test_good_enough_does_not_wait_for_the_answer_to_meet_every_instance(tmp_path):
+    space = SPACE | {name: {"range": [0.0, 1.0]} for name in "yz"}
+    with cluster_tune.start(space, range(20), 400, good_enough=1.1, out=tmp_path) as tuning:
+        while runs := tuning.ask(4):
+            for run in runs:
+                tuning.tell(run, bowl(run))
+    assert tuning.results.summary.reason == "the answer is good enough"
+    assert len(tuning.results.evaluations) < 200
+
+
+def test_one_lucky_run_is_not_good_enough(tmp_path):
+    costs = iter([2, 2, 0.5, *[2] * 200])
+    results = drive(tmp_path, lambda run: next(costs), tuner="model", good_enough=1)
+    assert results.summary.reason == "budget spent"
+
+
+def test_optuna_s_keywords_lead_to_ours(tmp_path):
+    with pytest.raises(InputError, match="did you mean 'maximise'"):
+        drive(tmp_path, direction="maximize")
+
+
 def test_a_cost_that_is_never_good_enough_spends_the_budget(tmp_path):
     results = drive(tmp_path, lambda run: -bowl(run), maximise=True, good_enough=-0.5)
     assert (results.summary.reason, len(results.evaluations)) == ("budget spent", 60)
