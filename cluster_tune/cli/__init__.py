@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -60,11 +61,17 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         execute(sys.argv[1:])
+        sys.stdout.flush()
     except CutOff as error:
         print(f"Paused: {error} The same command carries on.", file=sys.stderr)
         sys.exit(PAUSED)
     except ClusterTuneError as error:
         sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:  # in a command that has nothing to carry on
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:  # such as `| head`; Python would complain again as it flushes
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     except Exception as error:
         advice = ulimits.ulimit_advice(f"{type(error).__name__}: {error}")
         if not advice and not isinstance(error, OSError):

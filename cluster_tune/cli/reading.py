@@ -48,7 +48,8 @@ def status(folder: Path) -> None:
     age = progress.duration(max(0, time.time() - summary.updated))
     print(f"{summary.job} is {state}", f"{progress.line(present)}, {age} ago", "", sep="\n")
     evidence = words.evidence(summary) if summary.judged else ()
-    print(*words.campaign(summary), "", *words.work(summary), *evidence, sep="\n")
+    table = [*words.campaign(summary), ""] if summary.answers else []
+    print(*table, *words.work(summary), *evidence, sep="\n")
 
 
 def best(

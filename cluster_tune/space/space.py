@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from cluster_tune.errors import SpaceError
+from cluster_tune.errors import SpaceError, suggestion
 from cluster_tune.space.expression import Expression, Value, truth
 from cluster_tune.space.parameter import Parameter
 from cluster_tune.space.r_code import Interpreter, RCode
@@ -156,7 +156,7 @@ class Space(SpaceRules):
         values = list(self.default)
         for name, value in given.items():
             if name not in self.index:
-                raise SpaceError(f"'{name}' is not a parameter")
+                raise SpaceError(f"'{name}' is not a parameter{suggestion(name, self.index)}")
             values[self.index[name]] = self.parameters[self.index[name]].convert(value)
         found = self.unrepaired(values)
         if found is None:

@@ -253,8 +253,9 @@ class Workspace:
             return
         self.summary = summary = self._summarise()
         reasons = sorted({driver.stopped for driver in self._named if driver.stopped})
-        summary.reason = failure or self._reason or " and ".join(reasons) or "paused"
         finished = not (failure or self._halted or any(task.missing for task in self._tasks))
+        otherwise = "paused" if self.drivers or not finished else "the tests are complete"
+        summary.reason = failure or self._reason or " and ".join(reasons) or otherwise
         summary.complete = finished and all(driver.stopped for driver in self._named)
         summary.seconds_left = summary.activity = summary.slow_run = None
         if not self._tuning and finished and self._tests:
