@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cluster_tune
+from cluster_tune.analysis.findings import tables
 from cluster_tune.analysis.report import write_report
 from cluster_tune.analysis.statistics.arrays import counted_costs, result_columns
 from cluster_tune.cli import words
@@ -237,6 +238,12 @@ def test_one_lucky_run_is_not_good_enough(tmp_path):
     costs = iter([2, 2, 0.5, *[2] * 200])
     results = drive(tmp_path, lambda run: next(costs), tuner="model", good_enough=1)
     assert results.summary.reason == "budget spent"
+
+
+def test_without_instances_the_rank_test_pairs_runs(tmp_path):
+    found = tables(drive(tmp_path))
+    assert found["wilcoxon-by-run"].rows[0][-1] < 0.05
+    assert not [name for name in found if name.endswith("by-instance")]
 
 
 def test_optuna_s_keywords_lead_to_ours(tmp_path):

@@ -75,7 +75,7 @@ def overall(members: Sequence[Tested]) -> Scores:
 
 
 def means(study: Study) -> Iterator[Table]:
-    if not study.groups:
+    if not (study.groups and study.job.has_instances):
         return
     names, test = [name for name, _ in study.groups], study.instances
     pooled = "Means over seeds" + ", and over each tuner's repetitions" * study.repeated + "."

@@ -34,16 +34,16 @@ def by_instance(study: Study) -> Iterator[Table]:
         note += f" and over the first {pooled} of each tuner's repetitions"
     elif pooled > 1:
         note += f" and over each tuner's {pooled} repetitions"
-    if run.any():
+    if run.sum() > 1:
         yield from _tests(study, "instance", note + ".", samples, len(tuned))
 
 
 def by_run(study: Study) -> Iterator[Table]:
     """As the CLOIS paper does it: one calibration for each tuner, and every run as a pair.
 
-    Seeds that share an instance are not independent, so the job must ask for this.
+    Seeds that share an instance are not independent, so a job with instances must ask for this.
     """
-    chosen = study.leaders if study.job.rank_by_run else []
+    chosen = study.leaders if study.job.rank_by_run or not study.job.has_instances else []
     tuners = sum(candidate.tuning is not None for candidate in chosen)
     if not tuners or len(chosen) < 2:
         return
