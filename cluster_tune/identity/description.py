@@ -115,9 +115,8 @@ class Description:
     def _read_by(self, function: FunctionType) -> dict[str, object]:
         """The globals and enclosed variables that it reads. Of `a.b["c"]` only the item is."""
         enclosed, read, steps = {}, dict[str, object](), list(_instructions(function))
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        names, cells = function.__code__.co_freevars, function.__closure__ or ()
+        for name, cell in zip(names, cells, strict=True):
             with contextlib.suppress(ValueError):  # it has no value yet
                 enclosed[name] = cell.cell_contents
         scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": enclosed}
@@ -155,10 +154,8 @@ def _is_users(value: type | FunctionType) -> bool:
     """As opposed to a library's, whose caches and settings come and go."""
     module = value.__module__ or "__main__"
     file = getattr(sys.modules.get(module), "__file__", None) or ""
-    installed = "site-packages" in file or "dist-packages" in file
-    return module == "__main__" or not (
-        installed or module.partition(".")[0] in sys.stdlib_module_names
-    )
+    is_standard = module.partition(".")[0] in sys.stdlib_module_names
+    return module == "__main__" or not (is_standard or "-packages" in file)
 
 
 def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from itertools import filterfalse
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
-from cluster_tune.engine.guard.scales import Pair, Scale
+from cluster_tune.engine.guard.repeats import WORKED, Trial
+from cluster_tune.engine.guard.scales import Scale
 from cluster_tune.execution.executor import Done, Lost, Workers
 from cluster_tune.execution.losses import Losses
 from cluster_tune.runs import Result, Run
@@ -30,9 +31,12 @@ class Node:
     symptom: Result | None = None  # what it gave in place of true results, when it last went away
     alien: bool = False  # it is away since it has another target, so none of its results is of use
     worked: int = -1  # the ticket of the latest run that has worked on its present worker
+    left: float = 0.0  # when it last went away
     back: int = -1  # the last ticket from before it came back
-    pairs: list[Pair] = field(default_factory=list)  # the controls that measure its speed
+    trials: list[Trial] = field(default_factory=list)  # the controls that measure its speed
     scale: Scale | None = None  # None until the first of those have been made
+    waiting: list["Arrival"] = field(default_factory=list)  # its results until then
+    adapted: float = math.inf  # the last ticket from before its caps were raised for its slowness
 
     @property
     def free(self) -> int:
@@ -48,10 +52,9 @@ class Arrival(NamedTuple):
 
     run: Run
     result: Result
-    node: Node
-    sent: int = 0  # its ticket
+    node: Node = Node("")
+    sent: int = 0  # its ticket; below 0 if an earlier session kept it
     ended: int = 0  # the newest ticket when it ended
-    cap: float | None = None  # as the node was given it
 
 
 @dataclass(eq=False)
@@ -61,8 +64,6 @@ class Flight:
     runs: Sequence[Run]
     node: Node
     purpose: str = ""
-    limit: float = math.inf  # seconds after which it is stopped, and counts as a time-out
-    given: Sequence[Run] = ()  # its runs in the node's own terms, once it is sent
     since: float = 0.0
     stopped: bool = False
     arrivals: list[Arrival] | None = None  # once it is over: those of its first runs
@@ -93,7 +94,7 @@ class Gate:
         self.ticket, self.slots = 0, 0
         self._checks: dict[Check[object], Until] = {}
         self._unsent: list[Flight] = []
-        self._homes: dict[tuple[str, int, int], Node] = {}  # of each group of rivals
+        self.homes: dict[object, Node] = {}  # of single runs, and of each group of rivals
         self._emptied: dict[Node | None, str] = {}  # for which purpose; None stands for all nodes
         self._follow_nodes(())
 
@@ -121,31 +122,31 @@ class Gate:
         return not (flight.purpose or any(run in self.needed for run in flight.runs))
 
     def home(self, run: Run) -> Node | None:
-        """The node that a run must wait for, since its rivals were sent there."""
-        home = self._homes.get((run.instance, run.seed, run.repeat)) if run.repeat > 0 else None
-        return home if home and home.is_open and not self._emptied_for(home) else None
+        """The node that a run must wait for: it was told to, or its rivals were sent there."""
+        home = self.homes and (self.homes.get(run) or self.homes.get((*run[1:3], run.repeat)))
+        return home if home and home in self.usable else None
 
     def submit(self, runs: Sequence[Run]) -> bool:
         """Send a chunk of the tasks' runs. False if there is no slot for it."""
         first, usable = runs[0], self.usable
         node = self.home(first) or max(usable, key=lambda n: n.free / n.slots, default=None)
-        bound = first.repeat > 0 or any(run.cap or run.stop for run in runs)
         if node and first.repeat > 0:
-            self._homes[first.instance, first.seed, first.repeat] = node
+            self.homes[first.instance, first.seed, first.repeat] = node
+        bound = self.home(first) or any(run.cap or run.stop for run in runs)
         return bool(node and self._send(Flight(runs, node), () if bound else usable))
 
     def _send(self, flight: Flight, others: Sequence[Node] = ()) -> bool:
         node, runs = flight.node, flight.runs
         if not node.free or (self._twins_apart and self._meets_twin(flight)):
             return False
-        flight.given = [node.scale.on_node(run) for run in runs] if node.scale else runs
         self.ticket += 1
         node.busy += 1
         self.flights[self.ticket], flight.since = flight, self.now
         if self._losses:
-            own = runs if flight.limit == math.inf else ()  # a control is never suspected
+            own = [run for run in runs if not flight.purpose or run in self.needed]  # no control
             self._losses.began(self.ticket, own, self.now, bool(self._emptied_for(node)))
-        self.workers.submit(self.ticket, flight.given, node.name, [each.name for each in others])
+        given = [node.scale.on_node(run) for run in runs] if node.scale else runs
+        self.workers.submit(self.ticket, given, node.name, [each.name for each in others])
         return True
 
     def _meets_twin(self, new: Flight) -> bool:
@@ -176,13 +177,11 @@ class Gate:
         for ticket, results, _ in news:
             flight = self.flights[ticket]
             flight.node.busy, flight.arrivals = flight.node.busy - 1, []
-            if not results and (took := self.now - flight.since) >= flight.limit:
-                results = [Result(None, "timeout", took, stderr=f"no end after {took:.0f} s")]
-            for run, given, result in zip(flight.runs, flight.given, results, strict=False):
+            for run, result in zip(flight.runs, results, strict=False):
                 node = self.nodes.get(node_of(result), flight.node)  # a scheduler may have moved it
-                if result.status in ("ok", "partial"):
+                if result.status in WORKED:
                     node.worked = max(node.worked, ticket)
-                flight.arrivals.append(Arrival(run, result, node, ticket, self.ticket, given.cap))
+                flight.arrivals.append(Arrival(run, result, node, ticket, self.ticket))
         return [self.flights.pop(done.ticket) for done in news]
 
     def _follow_nodes(self, news: Sequence[Done]) -> None:
@@ -208,9 +207,6 @@ class Gate:
 
     def tend(self) -> None:
         """Give free slots to errands, and let each check go as far as it can."""
-        for ticket, flight in self.flights.items() if self._checks else ():
-            if self.now >= flight.since + flight.limit:
-                self.cancel(ticket)
         while True:
             self._unsent = [errand for errand in self._unsent if not self._send_errand(errand)]
             ready = (check for check, until in self._checks.items() if self._is_over(until))
@@ -218,11 +214,11 @@ class Gate:
                 return
             self.start(check)
 
-    def make(self, errands: Sequence[Flight]) -> Check[list[Arrival | None]]:
-        """Make errands side by side. One that is lost, as with its node, gives None."""
+    def make(self, errands: Sequence[Flight]) -> Check[list[Arrival]]:
+        """Make errands side by side. One that is lost, as with its node, gives no arrival."""
         self._unsent += errands
         yield Until(lambda: all(errand.arrivals is not None for errand in errands))
-        return [errand.arrivals[0] if errand.arrivals else None for errand in errands]
+        return [arrival for errand in errands for arrival in errand.arrivals or ()]
 
     def _send_errand(self, errand: Flight) -> bool:
         if not errand.node.slots:
@@ -230,10 +226,9 @@ class Gate:
             return True
         if self._emptied_for(errand.node) not in (None, errand.purpose):
             return False
-        there = self._flights_on(errand.node)
-        if not (errand.node.free or any(each.stopped or each.purpose for each in there.values())):
-            for ticket in [t for t, flight in there.items() if self.is_guess(flight)][-1:]:
-                self.cancel(ticket)
+        there = self._flights_on(errand.node)  # guesses may all hang, so then one gives way
+        if not errand.node.free and all(map(self.is_guess, there.values())):
+            self.cancel(max(there))
         return self._send(errand)
 
     def _flights_on(self, node: Node | None) -> dict[int, Flight]:

@@ -1,20 +1,18 @@
 """The engine's one view of the guard."""
 
+import math
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 
 from cluster_tune.engine.dispatch import Dispatcher
-from cluster_tune.engine.guard.disturbance import Disturbance
+from cluster_tune.engine.guard import disturbance, outages, symptoms
 from cluster_tune.engine.guard.gate import Arrival, Check, Gate, Node, Until, node_of
 from cluster_tune.engine.guard.health import Health
 from cluster_tune.engine.guard.killers import Killers
-from cluster_tune.engine.guard.outages import Outages
-from cluster_tune.engine.guard.record import Record
-from cluster_tune.engine.guard.repeats import FAR, FEW, SEVERAL
+from cluster_tune.engine.guard.repeats import FAR, FEW, SEVERAL, WORKED
 from cluster_tune.engine.guard.sameness import Sameness
-from cluster_tune.engine.guard.session import BRIEF, SHARE, Session
+from cluster_tune.engine.guard.session import BRIEF, SHARE, Session, Withdraw
 from cluster_tune.engine.guard.speeds import Speeds
-from cluster_tune.engine.guard.symptoms import Symptoms
 from cluster_tune.execution.executor import Workers
 from cluster_tune.execution.losses import Losses
 from cluster_tune.job import Job
@@ -35,7 +33,7 @@ class Guard:
         job: Job,
         log: Ledger,
         workers: Workers,
-        withdraw: Callable[[Sequence[Run], str], None],
+        withdraw: Withdraw,
         say: Callable[[str], None],
         changed: Changed | None = None,
         losses: Losses | None = None,
@@ -44,20 +42,19 @@ class Guard:
         """If not `enabled`, no control is made, and every result passes."""
         self._changed, self._enabled, self._timed = changed, enabled, job.target.timed
         self._gate = gate = Gate(workers, losses, twins_apart=job.target.program.is_wrapper)
-        self.dispatcher, self._record = Dispatcher(gate), Record(job, log.results)
-        self.session = session = Session(job, log, gate, self._record, say, withdraw, gate.now)
-        session.allowance = min(SHARE * self._record.seconds, SEVERAL * self._record.usual)
-        outages, self._disturbance = Outages(session), Disturbance(session)
-        self._sameness = Sameness(session, outages, self._disturbance)
-        self._speeds, self._symptoms = Speeds(session, outages, self._sameness), Symptoms(session)
-        self._health = Health(session, outages, self._speeds.admit)
+        self.session = session = Session(job, log, gate, withdraw, say)
+        self.dispatcher, self._record = Dispatcher(gate), session.record
+        # The seconds that are left for controls which nothing has prompted.
+        self._allowance = min(SHARE * self._record.seconds, SEVERAL * self._record.usual)
+        self._sameness = Sameness(session)
+        self._health = Health(session, Speeds(session, self._sameness).admit)
         self._admit = self._health.admit if enabled else session.let_pass
         self._killers = losses and Killers(session, losses, self._admit)
         self._next_round = self._next_look = 0.0
-        self._checked, self._closed_at = 0, -1  # results before the last control, and the last end
+        self._news = 0  # the results since the last checks at an end
         if enabled:
-            session.start(self._take_up())
-            gate.start(outages.try_the_set_up(self._admit))
+            gate.start(self._take_up())
+            gate.start(outages.try_the_set_up(session, self._admit))
 
     def holds(self, run: Run) -> bool:
         """Whether a run must not be sent now: it has a result in doubt, or must wait."""
@@ -70,14 +67,10 @@ class Guard:
         """Let the checks go on, and give them their slots."""
         gate = self._gate
         gate.needed = needed
-        if self._enabled and needed:
-            is_test = next(iter(needed)).repeat > 0 and self._timed
-            for node in gate.open_nodes if self._record.anchors and not is_test else ():
-                if node.scale is None:
-                    self._speeds.meet(node)
-            self._symptoms.tell_slow_run()
-            if gate.now >= self._next_round:
-                self.session.start(self._round(closing=False))
+        if self._enabled:
+            symptoms.tell_slow_run(self.session)
+            if needed and gate.now >= self._next_round:
+                gate.start(self._round(closing=False))
         gate.tend()
 
     def collect(self, timeout: float) -> list[tuple[Run, Result]]:
@@ -88,10 +81,10 @@ class Guard:
         for arrival, purpose in self.dispatcher.collect(soon):
             if purpose:
                 session.log.control(arrival.run, arrival.result, purpose)
-                unprompted = purpose in ("a change", "a node's speed")
-                session.allowance -= arrival.result.wall_seconds * unprompted
+                self._allowance -= arrival.result.wall_seconds * (purpose == "a change")
             else:
-                session.allowance += SHARE * arrival.result.wall_seconds
+                self._allowance += SHARE * arrival.result.wall_seconds
+                self._news += 1
                 self._admit(arrival)
         self._gate.tend()
         # The engine passes over each waiting result whenever it sends runs, so few may wait.
@@ -112,32 +105,33 @@ class Guard:
 
     def finish(self) -> bool:
         """Make the last checks, when no run is needed any more. True once they are over."""
-        session = self.session
         self.tend(())
-        if self._enabled and not session.checks and self._closed_at != len(session.counting):
-            self._closed_at, session.slow_run = len(session.counting), None
-            session.start(self._round(closing=True))
+        if self._enabled and self._news and self._is_settled():
+            self._gate.start(self._round(closing=True))
             self._gate.tend()
-        return not session.checks
+        return self._is_settled()
+
+    def _is_settled(self) -> bool:
+        in_doubt = any(node.state == "in doubt" for node in self._gate.nodes.values())
+        return not (self.session.held or in_doubt or self._next_round == math.inf)
 
     def _round(self, closing: bool) -> Check[None]:
         """The checks that nothing has prompted, as far as the allowance pays for them."""
         session, gate, record = self.session, self._gate, self._record
-        self._next_round, news = float("inf"), abs(len(session.counting) - self._checked)
-        self._symptoms.tell_constant_cost(closing)
+        self._next_round, size = math.inf, int(self._allowance >= record.usual / 2)
+        symptoms.tell_constant_cost(session, closing)
         for node in gate.nodes.values():
             self._health.examine(node, closing)
-        size = int(session.allowance >= record.usual / 2)
         if closing:  # idle slots cost nothing, but time does
-            spare = max(BRIEF, 2 * SHARE * (gate.now - session.began))
-            room = gate.slots * int(spare / (record.usual or BRIEF))
-            size = min(SEVERAL, room, len(session.counting) // (SEVERAL * FAR) + 1)
-            size = size or bool(self._sameness.undecided)
-        yield from self._sameness.look_at_ties(closing)
-        if size and news > FEW * closing and record.anchors and gate.usable and not self._timed:
-            self._checked = len(session.counting)
-            yield from self._sameness.routine(record.rng.choice(gate.usable), size)
-        yield from self._disturbance.due(closing)
+            room = gate.slots * int(max(BRIEF, 2 * SHARE * session.age) / (record.usual or BRIEF))
+            size = min(SEVERAL, room, self._news // (SEVERAL * FAR) + (self._news > FEW))
+            self._news = 0
+        if record.anchors and gate.usable:
+            node = gate.usable[len(session.log.controls) % len(gate.usable)]
+            yield from self._sameness.look_at_ties(node, closing)
+            if size and record.anchors and not self._timed:
+                yield from self._sameness.routine(node, size)
+        yield from disturbance.make_planned_tests(session, closing)
         self._next_round = gate.now + BRIEF / 2
 
     def _take_up(self) -> Check[None]:
@@ -149,7 +143,7 @@ class Guard:
         earlier = [Arrival(run, r, Node(node_of(r))) for run, r in session.log.held.items()]
         session.held.update((a.run, a) for a in earlier if a.run.instance in session.job.instances)
         yield Until(lambda: gate.open_nodes or not earlier)
-        worked = [a for a in session.held.values() if a.result.status in ("ok", "partial")]
+        worked = [a for a in session.held.values() if a.result.status in WORKED]
         sample = [] if self._timed else worked[:1]
         trials = yield from session.test([(a, gate.open_nodes[0]) for a in sample], "a change")
         sound = sum(trial.verdict != "odd" for trial in trials) == len(sample)

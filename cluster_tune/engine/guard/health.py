@@ -13,10 +13,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle, islice
 
-from cluster_tune.engine.guard import repeats
+from cluster_tune.engine.guard import outages, repeats
 from cluster_tune.engine.guard.gate import Arrival, Check, Node, Until
-from cluster_tune.engine.guard.outages import Outages
-from cluster_tune.engine.guard.repeats import FAR, FEW, SEVERAL, Anchor, Trial, crashed, stopped
+from cluster_tune.engine.guard.repeats import BROKE, CRASHED, FAR, FEW, SEVERAL, STOPPED, Trial
 from cluster_tune.engine.guard.session import BRIEF, Session
 from cluster_tune.runs import Result
 
@@ -37,37 +36,32 @@ class Kind:
 class Health:
     """Sees every result first, and releases those that the machine is not to blame for."""
 
-    def __init__(self, session: Session, outages: Outages, release: Callable[[Arrival], None]):
+    def __init__(self, session: Session, release: Callable[[Arrival], None]) -> None:
         self._session, self._gate, self._record = session, session.gate, session.record
-        self._outages, self._release = outages, release
+        self._release = release
         self._kinds: dict[tuple[str, object], Kind] = defaultdict(Kind)
-        self._doubted: set[int] = set()  # the `id` of each arrival that is held here
 
     def _kind(self, result: Result) -> Kind:
         """By status and wording. Those after the first few of a status are all one kind."""
         words: object = f"{repeats.given_cost(result) or 0:.3g}", self._record.is_stalled(result)
-        if crashed(result):
+        if result.status in CRASHED:
             lines = (result.stderr or "").strip().splitlines() or [""]
             words = _PARTICULARS.sub("", f"{lines[0][:200]}\n{lines[-1][:200]}")
         known = [own for status, own in self._kinds if status == result.status]
         return self._kinds[result.status, words if words in known or len(known) <= FEW else ""]
 
-    def _is_doubtful(self, result: Result) -> bool:
-        return repeats.broke(result) or stopped(result) or self._record.is_strange(result)
-
     def admit(self, arrival: Arrival) -> None:
         record, node, result = self._record, arrival.node, arrival.result
-        doubtful = self._is_doubtful(result)
+        doubtful = result.status in (*BROKE, *STOPPED) or record.is_strange(result)
         if _met_trouble(arrival, doubtful):
             return self._session.reject(arrival, _WHY)
-        record.answered |= not crashed(result)
+        record.answered = record.answered or result.status not in CRASHED
         if doubtful:
             kind = self._kind(result)
             (alike := kind.unjudged[node]).append(arrival)
             in_a_row = len(alike) - bisect_left(alike, node.worked, key=lambda each: each.ended)
-            if in_a_row > kind.usual and (record.anchors or not stopped(result)):
+            if in_a_row > kind.usual and (record.anchors or result.status not in STOPPED):
                 self._session.hold(arrival)
-                self._doubted.add(id(arrival))
                 return self.examine(node)
         self._release(arrival)
 
@@ -77,7 +71,7 @@ class Health:
         def is_due(kind: Kind) -> bool:
             alike = kind.unjudged[node]
             ripe = alike and self._record.anchors and (closing or alike[0].ended < node.worked)
-            return bool(ripe) or any(id(each) in self._doubted for each in reversed(alike))
+            return bool(ripe) or any(map(self._session.is_held, reversed(alike)))
 
         def judge_all() -> Check[None]:
             node.state = "in doubt" if node.state == "healthy" else node.state
@@ -87,18 +81,15 @@ class Health:
             node.state = "healthy" if node.state == "in doubt" else node.state
 
         if node.state != "in doubt" and any(map(is_due, self._kinds.values())):
-            self._session.start(judge_all())
+            self._gate.start(judge_all())
 
     def _judge(self, kind: Kind, node: Node, alike: list[Arrival]) -> Check[None]:
         """Keep those results of one kind that are the calibrations' own, and withdraw the rest."""
         session, last = self._session, alike[-1]
-        held = {each.run: each for each in alike if id(each) in self._doubted}
+        held = {each.run: each for each in alike if session.is_held(each)}
         unusual = bool(held or not kind.usual)
-        trials: list[Trial] | None = None
-        if not self._is_doubtful(last.result):  # it was strange only among the first results
-            trials, unusual = [], False
-        elif node.is_open and not _met_trouble(last):
-            trials = yield from self._repeat(kind, alike, unusual)
+        testable = node.is_open and not _met_trouble(last)
+        trials = (yield from self._repeat(kind, alike, unusual)) if testable else None
         wrong = {each.run for each in alike if _met_trouble(each)}
         if trials is None:
             wrong.update(held)
@@ -108,13 +99,13 @@ class Health:
             real = {trial.run for trial in trials if kind.usual and _recurs(trial)}
             wrong |= {each.run for each in (alike if proof else held.values())} - real
             session.blips += 1
-            kind.vanished += 1 / len(alike) / (1 + stopped(last.result))
-            kind.usual = 0 if proof and stopped(last.result) else kind.usual
+            kind.vanished += 1 / len(alike) / (1 + (last.result.status in STOPPED))
+            kind.usual = 0 if proof and last.result.status in STOPPED else kind.usual
         elif unusual and not wrong:
             kind.usual = max(kind.usual, min(FEW * len(alike), SEVERAL**2 + node.slots))
         wrong = wrong & held.keys() if kind.vanished >= _HABIT else wrong
-        self._doubted.difference_update(map(id, alike))
-        session.take_back([a.run for a in alike if a.run in wrong and session.has(a)], _WHY)
+        if made := {(each.run, each.sent) for each in alike if each.run in wrong}:
+            session.take_back(lambda each: (each.run, each.sent) in made, _WHY)
         for each in filter(session.is_held, held.values()):
             self._release(each)
 
@@ -124,29 +115,30 @@ class Health:
         None if a control failed, or a repeat was lost.
         """
         session, (run, result, node, *_), trials = self._session, alike[-1], list[Trial]()
-        control = partial(self._outages.works, node, result, self._record.sure_on(run.instance))
-        if (unusual or alike[0].ended >= node.worked) and not (yield from control()):
+        nearby = self._record.by_instance.get(run.instance, [])[-(SEVERAL**2) :]
+        control = partial(outages.fails, session, node, result, nearby)
+        if (unusual or alike[0].ended >= node.worked) and (yield from control()):
             return None
         if kind.vanished >= _HABIT or self._is_expected(result):
             return []
-        quick = FAR * result.wall_seconds <= self._record.usual
+        quick, stopped = FAR * result.wall_seconds <= self._record.usual, result.status in STOPPED
         if kind.usual:
             times = min(len(alike), SEVERAL**2) if quick else int(unusual)
         else:  # a crash that strikes at random must not pass for one that always recurs
-            times = FEW + int(kind.vanished) if crashed(result) else 1 + stopped(result)
+            times = FEW + int(kind.vanished) if result.status in CRASHED else 1 + stopped
         for sample in islice(cycle(alike), len(alike) // 2, len(alike) // 2 + times):
             made = yield from session.test([(sample, node)], "a failure")
             trials += made
             if not (made and (_recurs(made[0]) or (quick and kind.usual))):
                 return trials if made else None
-        if unusual and not (yield from control()):
+        if unusual and (yield from control()):
             return None
         others = [other for other in self._gate.open_nodes if other is not node]
-        if unusual and others and repeats.broke(result) and not stopped(result):
+        if unusual and others and result.status in (*CRASHED, "memout"):
             elsewhere = [(alike[-1], max(others, key=lambda other: other.worked))]
             for trial in (yield from session.test(elsewhere, "a failure")):
                 if not trial.repeat.failed:
-                    self._outages.send_away(node, result, [Anchor(run, trial.repeat)])
+                    outages.send_away(session, node, result, [Arrival(run, trial.repeat)])
         return trials
 
     def _is_expected(self, result: Result) -> bool:
@@ -156,7 +148,7 @@ class Health:
         """
         cheap = repeats.slept(result) and result.wall_seconds < FAR * BRIEF
         usual = result.status == "capped" or (self._session.job.target.timed and not cheap)
-        return usual and stopped(result) and not self._record.is_stalled(result)
+        return usual and result.status in STOPPED and not self._record.is_stalled(result)
 
 
 def _met_trouble(arrival: Arrival, doubtful: bool = True) -> bool:

@@ -78,7 +78,7 @@ class Killers:
                 session.say(f"A calibration fails on {run.instance}: {CAUSE}.")
             self._guilty[run.calibration].append(run)
             failure = Result(None, "crashed", started=time.time(), stderr=CAUSE)
-            session.let_pass(Arrival(run, failure, Node("")))
+            session.let_pass(Arrival(run, failure))
         elif run in gate.needed:
             node = max(nodes(), key=lambda node: (node.worked >= 0, node.free / node.slots))
             everywhere = self._restarts([run, *self._guilty.get(run.calibration, ())])
@@ -101,7 +101,7 @@ class Killers:
             )
         yield Until(lambda: node.joined != joined or not node.slots, joined + uptime)
         if node.joined == joined and node.slots:
-            if arrival := (yield from self._gate.make([Flight([run], node, _PURPOSE)]))[0]:
+            for arrival in (yield from self._gate.make([Flight([run], node, _PURPOSE)])):
                 self._admit(arrival)
         elif pause > 0:
             self._short_lives[run] += 1

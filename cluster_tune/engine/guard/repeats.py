@@ -13,12 +13,8 @@ FEW, SEVERAL = 3, 8  # the sizes of small samples
 _EQUAL_TIMES = 1.2  # runs that a clock stops end within this factor of each other
 _CORRELATED = 0.8
 
-
-class Anchor(NamedTuple):
-    """A run, and its result then. Most controls are repeats of one that worked."""
-
-    run: Run
-    result: Result
+WORKED, CRASHED, STOPPED = ("ok", "partial"), ("crashed", "unreadable"), ("timeout", "capped")
+BROKE = (*CRASHED, "timeout", "memout")  # the statuses that a machine could cause
 
 
 class Trial(NamedTuple):
@@ -72,27 +68,13 @@ def distance(a: Result, b: Result) -> float:
 def _is_slowed(late: Result, finished: Result) -> bool:
     """Whether a run timed out as a busy or slow machine may explain, by the time that it needs."""
     most = finished.wall_seconds * (2 if slept(late) else FAR / 2)
-    return late.status == "timeout" and not broke(finished) and most > late.wall_seconds
+    return late.status == "timeout" and finished.status not in BROKE and most > late.wall_seconds
 
 
 def given_cost(result: Result) -> float | None:
     """The cost as the target gave it, before it was corrected or made a gap."""
-    if result.status not in ("ok", "partial"):
-        return None
-    return result.cost if result.raw_cost is None else result.raw_cost
-
-
-def broke(result: Result) -> bool:
-    """Whether a run failed as the machine could make it fail."""
-    return crashed(result) or result.status in ("timeout", "memout")
-
-
-def crashed(result: Result) -> bool:
-    return result.status in ("crashed", "unreadable")
-
-
-def stopped(result: Result) -> bool:
-    return result.status in ("timeout", "capped")
+    cost = result.cost if result.raw_cost is None else result.raw_cost
+    return cost if result.status in WORKED else None
 
 
 def slept(result: Result) -> bool:

@@ -3,129 +3,98 @@
 A node's first results are held until it has repeated a few anchors.
 """
 
-from cluster_tune.engine.guard import scales
-from cluster_tune.engine.guard.gate import Arrival, Check, Flight, Node, Until
-from cluster_tune.engine.guard.outages import Outages
-from cluster_tune.engine.guard.repeats import FAR, FEW, SEVERAL, Anchor, broke, cost_is_time
+import math
+from heapq import nsmallest
+
+from cluster_tune.engine.guard.gate import Arrival, Check, Node, Until
+from cluster_tune.engine.guard.repeats import FAR, FEW, SEVERAL, WORKED, cost_is_time
 from cluster_tune.engine.guard.sameness import BATCHES, Sameness
+from cluster_tune.engine.guard.scales import Scale
 from cluster_tune.engine.guard.session import Session
 
 
 class Speeds:
     """Lets results pass, on one scale."""
 
-    def __init__(self, session: Session, outages: Outages, sameness: Sameness) -> None:
+    def __init__(self, session: Session, sameness: Sameness) -> None:
         self._session, self._gate, self._record = session, session.gate, session.record
-        self._outages, self._sameness, self._timed = outages, sameness, session.job.target.timed
+        self._sameness, self._timed = sameness, session.job.target.timed
         self._first: Node | None = None  # its results stay as they are; None after a resume
-        self._waiting: dict[Node, list[Arrival]] = {}  # for their node's first controls
 
     def admit(self, arrival: Arrival) -> None:
-        session, node = self._session, arrival.node
-        if not self._record.anchors and arrival.result.status in ("ok", "partial"):
-            self._first, node.scale = node, scales.Scale.fitted(session.job, ())
-        as_measured = (node.scale and not node.scale.shifts) or (
-            arrival.run.repeat > 0 and self._timed
-        )
-        if as_measured or not self._record.anchors:
+        session, (run, result, node, *_) = self._session, arrival
+        if not self._record.anchors and result.status in WORKED:
+            self._first, node.scale = node, Scale(session.job)
+        if not self._record.anchors or (run.repeat > 0 and self._timed):
             session.let_pass(arrival)
-        elif node.scale:
-            self._correct(arrival, node.scale)
-        else:
+        elif not (scale := node.scale):
             session.hold(arrival)
-            self.meet(node, arrival)
+            node.waiting.append(arrival)
+            if len(node.waiting) == 1:
+                self._gate.start(self._meet(node))
+        elif scale.cost.factor > 1 and self._deserves_more_time(arrival):
+            session.reject(arrival, "it was stopped too early for a slow node")
+        else:
+            session.let_pass(arrival._replace(result=scale.corrected(run, result)))
 
-    def _correct(self, arrival: Arrival, scale: scales.Scale) -> None:
-        """Let a result pass on the tuning's scale, unless it must be made again to tell that."""
-        session, run = self._session, arrival.run
-        result, cap = scale.corrected(run, arrival.result), scale.on_node(run).cap or scale.cutoff
-        if arrival.result.status == "capped" and cap > (1 + scales.ALIKE) * (arrival.cap or cap):
-            return session.reject(arrival, "its cap was too low for its node")
-        if result.status == "timeout" and self._timed and scale.cost.factor > 1:
-            quick = [n for n in self._gate.open_nodes if n.scale and n.scale.cost.factor <= 1]
-            if quick:
-                session.hold(arrival)
-                return session.start(self._retry(arrival, max(quick, key=lambda n: n.free)))
-        session.let_pass(arrival._replace(result=result))
+    def _deserves_more_time(self, arrival: Arrival) -> bool:
+        """Whether a stopped run can get its full time: by a higher cap, or on a quicker node."""
+        quick = [n for n in self._gate.usable if n.scale and n.scale.cost.factor <= 1]
+        if arrival.result.status == "timeout" and self._timed and quick:
+            self._gate.homes[arrival.run] = self._record.rng.choice(quick)
+            return True
+        return arrival.result.status == "capped" and arrival.sent <= arrival.node.adapted
 
-    def _retry(self, arrival: Arrival, node: Node) -> Check[None]:
-        """A run that met the cutoff on a slow node gets its full time on a quicker one."""
-        (again,) = yield from self._gate.make([Flight([arrival.run], node, "a slow node")])
-        if self._session.is_held(arrival):
-            self._session.reject(arrival, "it met the cutoff on a slow node")
-            if again and (again.result.status == "timeout" or not broke(again.result)):
-                self.admit(again)
-
-    def meet(self, node: Node, *waiting: Arrival) -> None:
-        """Begin a new node's first controls, unless they are under way."""
-        new = node not in self._waiting
-        self._waiting.setdefault(node, []).extend(waiting)
-        if new:
-            self._session.start(self._measure_first(node))
-
-    def _measure_first(self, node: Node) -> Check[None]:
-        record, checked = self._record, self._timed
-        for size in BATCHES[self._timed : FEW + 2]:
-            if not (node.is_open and record.anchors):
-                break
-            if not checked:  # an early run shows a change, whenever that came
-                anchors = [record.quick(record.anchors[:SEVERAL]), record.quick()]
-                trials = yield from self._sameness.check(node, anchors[: 1 if self._first else 2])
-                checked = bool(trials)
-                if not any(scales.quantities(self._session.job).values()):  # quick times are lucky
-                    node.pairs += {t.run: (t.original, t.repeat) for t in trials}.values()
-            elif self._is_open_question(node):
+    def _meet(self, node: Node) -> Check[None]:
+        """Make a node's first controls, admit the results that waited, and go on measuring it."""
+        session, record, job = self._session, self._record, self._session.job
+        early = record.quick(record.anchors[:SEVERAL])  # it shows a change, whenever that came
+        anchors = [] if self._timed else [early] if self._first else [early, record.quick()]
+        trials = yield from self._sameness.repeat(node, anchors)
+        differs = any(trial.verdict != "same" for trial in trials)
+        some = record.anchors[: SEVERAL**2] + node.waiting
+        by_clock = cost_is_time(a.result for a in some) or record.may_be_time_limited(some)
+        for size in BATCHES[1 : FEW + 2] if Scale(job).times or (differs and by_clock) else ():
+            if node.is_open and (not node.trials or Scale(job, node.trials).unclear):
                 yield from self._measure(node, size)
+        if "cost" not in Scale(job, node.trials).shifts:
+            yield from self._sameness.follow_up(node, trials)
         self._fit(node)
-        for arrival in filter(self._session.is_held, self._waiting.pop(node)):
+        waiting, node.waiting = node.waiting, []
+        for arrival in filter(session.is_held, waiting):
             if node.state == "away":
-                self._session.reject(arrival, "its node went away")
+                session.reject(arrival, "its node went away")
             else:
                 self.admit(arrival)
-        if not node.is_open:  # it is measured when it returns
-            node.scale = None
-        self._gate.start(self._refine(node))
-
-    def _is_open_question(self, node: Node) -> bool:
-        """Whether more controls may well show that some measurement is shifted on a node."""
-        unclear = scales.Scale.fitted(self._session.job, node.pairs).unclear
-        if unclear != ["cost"] or self._timed or self._sameness.by_speed:
-            return bool(unclear or not node.pairs)
-        some = self._record.anchors[: SEVERAL**2]
-        some += [Anchor(*arrival[:2]) for arrival in self._waiting.get(node, ())]
-        return cost_is_time(a.result for a in some) or self._record.may_be_time_limited(some)
+        node.scale = node.scale if node.is_open else None  # it is measured when it returns
+        while node.scale and 0 < len(node.trials) < FEW * FAR:
+            later = len(record.results) + FAR**2 * len(self._gate.nodes)  # so that it costs little
+            yield Until(lambda: len(record.results) > later and node.is_open)  # noqa: B023
+            yield from self._measure(node, 1)
+            self._fit(node)
 
     def _measure(self, node: Node, size: int) -> Check[None]:
         """Have a node repeat some runs of usual length, which must not time out on a slow one.
 
         If the first node is there it makes them too, since early results are the lucky ones.
         """
-        record, used = self._record, [original for original, _ in node.pairs]
+        session, record = self._session, self._record
         first = [self._first] if self._first and self._first.is_open else []
+        used = set() if first else {trial.run for trial in node.trials}
         drawn = record.rng.sample(record.anchors, SEVERAL**2)
-        fit = [a for a in drawn if a.run.repeat <= 0 and (first or a.result not in used)]
-        most = (self._session.job.target.cutoff or 0) / FEW
-        fit = [anchor for anchor in fit if anchor.result.wall_seconds <= most] or fit
-        fit.sort(key=lambda anchor: anchor.result.wall_seconds)
-        chosen = fit[max(0, len(fit) - size) // 2 :][:size]
+        fit = [anchor for anchor in drawn if anchor.run.repeat <= 0 and anchor.run not in used]
+        aim = min(record.usual, (session.job.target.cutoff or math.inf) / FAR * 2)
+        chosen = nsmallest(size, fit, key=lambda anchor: abs(anchor.result.wall_seconds - aim))
         wanted = [(anchor, each) for each in (node, *first) for anchor in chosen]
-        trials = yield from self._session.test(wanted, "a node's speed", 1)
-        there = {t.run: t.repeat for t in trials if t.node != node.name and t.costs}
-        own = yield from self._outages.screen(node, [t for t in trials if t.node == node.name])
-        node.pairs += [(there.get(trial.run, trial.original), trial.repeat) for trial in own]
-
-    def _refine(self, node: Node) -> Check[None]:
-        """Go on measuring a node, whenever the allowance has time to spare."""
-        session = self._session
-        for _ in range(FEW * FAR - len(node.pairs)):
-            yield Until(lambda: session.allowance >= self._record.usual / 2 and self._gate.needed)
-            if not (node.is_open and node.scale and (self._timed or self._is_open_question(node))):
-                return
-            yield from self._measure(node, 1)
-            self._fit(node)
+        trials = yield from session.test(wanted, "a node's speed", 1)
+        there = {t.run: t.repeat for t in trials if t.node != node.name and record.is_sound(t)}
+        own = [trial for trial in trials if trial.node == node.name and record.is_sound(trial)]
+        node.trials += [t._replace(original=there.get(t.run, t.original)) for t in own]
 
     def _fit(self, node: Node) -> None:
-        node.scale = scales.Scale.fitted(self._session.job, node.pairs)
+        node.scale = Scale(self._session.job, node.trials)
+        if node.scale.cost.factor > 1:
+            node.adapted = min(node.adapted, self._gate.ticket)
         nodes = self._gate.nodes.values()
         if shifted := [f"{n.name} ({n.scale})" for n in nodes if n.scale and n.scale.shifts]:
             self._session.notice(

@@ -208,8 +208,8 @@ def test_a_broken_set_up_keeps_no_result(slots):
 def test_a_set_up_that_broke_before_a_resume_spoils_nothing():
     log = simulate(make_job("clois", budget=50), healthy).log
     kept = dict(log.results)
-    with pytest.raises(Broken, match="worked before"):
-        tune(make_job("clois"), lambda run, at: NO_LICENCE, log=log)
+    done = tune(make_job("clois"), lambda run, at: NO_LICENCE, log=log)
+    assert "worked before" in done.said[0] and "no licence" in done.paused
     assert log.results == kept
 
 
