@@ -1,6 +1,6 @@
 """The baseline: uniform calibrations, all on the same r pairs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cluster_tune.space import Random
 from cluster_tune.tuners.capping import Caps
@@ -32,7 +32,7 @@ class RandomSearch(Tuner[State]):
         space, starts = state.problem.space, state.problem.starts
         calibration = starts[state.drawn] if state.drawn < len(starts) else space.sample(rng)
         score, caps = state.caps.score(runs_of(calibration, state.pairs), state.best, evaluate)
-        if state.best is None or score < state.best:
+        if better := state.best is None or score < state.best:
             evaluate.best(calibration)
-            state = replace(state, best=score)
-        return replace(state, drawn=state.drawn + 1, caps=caps)
+        best = score if better else state.best
+        return State(state.problem, state.pairs, caps, state.drawn + 1, best)
