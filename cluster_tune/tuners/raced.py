@@ -7,12 +7,15 @@ fresh runs.
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, TypeVar, cast
 
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.model.backlog import Backlog
+from cluster_tune.tuners.model.opening import meetings
 from cluster_tune.tuners.model.state import State as RaceState
 from cluster_tune.tuners.model.tuner import Model, is_spent
 from cluster_tune.tuners.protocol import STALE, Evaluate, Problem, Tuner
@@ -66,6 +69,8 @@ class _WithoutAnswer:
 class Raced(Tuner[State]):
     """Gives the last fifth of the budget to a race, and likewise of each later increase."""
 
+    late_imports = Model.late_imports
+
     search: Search[Any]
 
     @property
@@ -79,6 +84,10 @@ class Raced(Tuner[State]):
     def step(self, state: State, evaluate: Evaluate, rng: Random) -> State:
         race = state.race
         if state.turns % 2:
+            # Slots idle as a search ends. A budget in runs tells how the race will open.
+            if not (race.past or race.backlog.batches or evaluate.limit.seconds):
+                two_batches = 2 * math.isqrt(evaluate.budget)
+                evaluate.expect(islice(meetings(race, race.entrants), two_batches))
             race = Model().step(race, evaluate, rng)
             if not (is_spent(evaluate) or (race.drained and not race.backlog.batches)):
                 return replace(state, race=race)

@@ -1,4 +1,5 @@
 import math
+import random
 from dataclasses import dataclass
 
 import pytest
@@ -53,3 +54,19 @@ def test_restarts_go_side_by_side_so_few_runs_are_made_in_vain():
     job = make_job("clois", budget=600, settings={"paired": False, "race": False})
     done = simulate(job, lambda run: Result(noisy(run), wall_seconds=0.5), 12)
     assert done.speed_up > 10
+
+
+def test_a_race_begins_on_the_slots_that_the_end_of_its_search_leaves_idle():
+    def early_runs(seed):
+        started, clock = [], random.Random(seed)
+
+        def perform(run):
+            started.append(run)
+            return Result(noisy(run), wall_seconds=clock.uniform(0.3, 0.7))
+
+        job = make_job("clois", budget=600, seed=seed)
+        runs = simulate(job, perform, 24, controls=False).drivers[0].runs
+        search, race = runs[:480], runs[483:]  # a step of three runs may straddle them
+        return len({*race} & {*started[: max(map(started.index, search))]})
+
+    assert sum(map(early_runs, range(4))) > 40

@@ -67,7 +67,7 @@ def test_the_front_is_wide_raced_and_true():
 
 def test_a_quiet_front_is_dense_and_exact():
     points = tune(partial(trade_off, noise=0.01), 200, objectives=BOTH)[1]["front"]
-    assert len(points) >= 12 and min(point["runs"] for point in points) == 3
+    assert len(points) >= 12 and min(point["runs"] for point in points) >= 3
     for point in points:
         x, y, _ = point["calibration"].values()
         assert point["objectives"]["size"] == pytest.approx(1 + x + 3 * (y - 0.3) ** 2, rel=0.03)

@@ -45,8 +45,8 @@ class Backlog:
         return replace(self, batches=(*self.batches, batch)) if batch else self
 
     def plan(self, evaluate: Evaluate, compute: Callable[[], T]) -> T:
-        """`Evaluate.once`, with these runs going on meanwhile if the order of results is free."""
-        return evaluate.once(compute, () if self.reproducible else self.runs)
+        """`Evaluate.once`, with these runs going on meanwhile."""
+        return evaluate.once(compute, self.runs)
 
     def wait(self, evaluate: Evaluate) -> tuple["Backlog", list[Run]]:
         """What remains, and the runs that have now been charged. Those may be none."""

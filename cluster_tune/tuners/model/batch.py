@@ -11,7 +11,7 @@ from cluster_tune.tuners.protocol import Capped, Pair, Partial
 # At most this share of the budget is under way at once, however many slots there are. Otherwise
 # the model would have no results to learn from before the budget is all handed out.
 MOST_UNDER_WAY = 0.25
-LEAST_BATCH = 0.03  # of a budget in seconds, as its cheap runs may be very many
+LEAST_BATCH = 0.03  # of a budget in seconds or with short runs, as those may be very many
 BARRING = ("rejected", "wrong")  # one such run rules its calibration out
 
 
@@ -45,7 +45,9 @@ class Batch:
         """Make room for `runs` of this price: by default, the root of what the budget buys."""
         situation, backlog = self.situation, self.situation.state.backlog
         usual = price * (situation.batch or runs or math.ceil(price**-0.5))
-        if situation.limit.seconds and not (situation.batch or runs):
+        problem = situation.state.problem
+        short = situation.limit.seconds or problem.fidelity or problem.shows_progress
+        if short and not (situation.batch or runs):
             usual = max(usual, LEAST_BATCH)
         # Where the order of results is free, fill the slots, and queue as many runs again.
         wide = min(2 * backlog.slots * price, MOST_UNDER_WAY) - backlog.price

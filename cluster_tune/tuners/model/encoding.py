@@ -14,7 +14,7 @@ Array = NDArray[Any]
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
 DEGREES = np.array([0.7, 0.5, 0.25, 0.17, 0.12]) * np.sqrt(2 * np.arange(1, 6) + 1)
-MANY = 16  # parameters
+MANY = 24  # parameters
 MANY_NUMBERS = 40  # with more numbers than this, no budget could show more than the first two
 # How strongly, in prior standard deviations, a number is expected to be worse at its ends than in
 # its middle, and any parameter to be best at its stated default.

@@ -11,11 +11,11 @@ from cluster_tune.tuners.model.means import quantile
 from cluster_tune.tuners.model.posterior import FAILURES, TOLERATED, Posterior, Sampled
 from cluster_tune.tuners.model.scales import GOOD
 from cluster_tune.tuners.model.search import Losses
-from cluster_tune.tuners.model.table import MOST_ROWS
 
 # Charges for a typical excess over a limit, and for always failing where that has no cost.
 EXCESS_COST, FAILURE_COST = 20.0, 8.0
 THRIFT = 0.12  # times the `doubt`: the charge for e times as many changes from the default
+UNSEEN = 100  # that charge doubles where one in so many good runs is cut and seems to straggle
 BEST = 96  # calibrations that are ranked
 
 
@@ -54,8 +54,8 @@ class Goal:
             if first.measure.effort:  # the doubt of a heavy tail can exceed the best cost
                 self.doubt = min(self.doubt, 0.25 * float(np.median(losses, 1).min()))
             # While long runs stay common, each change may also bring one that no run has shown.
-            long = 60 * first.measure.long[-MOST_ROWS:].mean() * min(1, table.progress) ** 1.5
-            thrift = THRIFT * posterior.encoding.crowded * (1 + long)
+            unseen = UNSEEN * first.unseen(posterior.rows(self.ranked[:16]))
+            thrift = THRIFT * posterior.encoding.crowded * (1 + unseen)
             self.thrift = thrift * self.doubt * table.problem.space.states_default
 
     def charge(self, points: Array) -> Array:

@@ -30,6 +30,16 @@ class Estimate(NamedTuple):
         return not self.margin
 
 
+class Observed(NamedTuple):
+    """Arrays with an entry for each full run that has ended."""
+
+    rows: Array
+    columns: Array  # its instance's place among those that count
+    found: Array  # its outcome
+    gaps: Array  # by which that exceeds the model's
+    hidden: Array  # what it would add as a straggler, if it was cut short and seems usual
+
+
 def _between(knots: Array, x: Array) -> tuple[Array, Array]:
     """The even knot below each value, and the share of the way from it to the next."""
     places = (x - knots[0]) / (knots[1] - knots[0])
@@ -55,14 +65,13 @@ class Means:
         self._scores = np.linspace(scores.min() - 2, scores.max() + 1, KNOTS[0])
         self._dangers = np.linspace(dangers.min() - 2, dangers.max() + 2, KNOTS[1])
         self._instances = np.flatnonzero(seen)
-        self._usual, self._odd = self.outcomes(self._scores[:, None], self._instances)
-        self._chances = self.risk.chances(self._dangers[:, None], self._instances)
-        self._slopes = np.gradient(self._usual[..., 0], self._scores, axis=0)
+        usual, odd = self.outcomes(self._scores[:, None], self._instances)
+        self._slopes = np.gradient(usual[..., 0], self._scores, axis=0)
         self._steps = self.steps(np.quantile(scores, 0.1), self._instances)
         weights = self._steps.min() / self._steps if relative else np.ones(len(self._instances))
         self._weights = weights / weights.sum()
-        extra = np.tensordot(self._odd - self._usual, self._chances * self._weights, (1, 1))
-        self._table = (self._weights @ self._usual)[:, None] + extra.transpose(0, 2, 1)
+        chances = risk.chances(self._dangers[:, None], self._instances) * self._weights
+        self._table = (self._weights @ usual)[:, None] + chances @ (odd - usual)
 
     def _outcome(self, values: Array, variances: Array, settings: Array, limits: Any) -> Array:
         """Of runs whose values are normal. One that reaches its limit has failed."""
@@ -74,25 +83,20 @@ class Means:
         cost = measure.size * measure.scale.mean(values, spreads, settings, highest)
         return np.stack([cost, ndtr((values - highest) / spreads)], -1)
 
-    def _late(self, scores: Array, settings: Array, limits: Any) -> Array:
-        """The outcomes of late runs, with a first axis for their depths."""
-        measure = self.measure
-        values = scores + measure.usual.level.mean[settings] + self.risk.offsets[settings]
-        variances = measure.variances[settings] + BLUR
-        return self._outcome(np.add.outer(DEPTHS, values), variances, settings, limits)
+    def _fates(self, scores: Any, settings: Array, caps: Array | None = None) -> Array:
+        """Outcomes, with a first axis for the fates."""
+        measure, level = self.measure, self.measure.usual.level
+        values, variances = scores + level.mean[settings], measure.variances[settings]
+        limits, doubts = (self._cutoff, 0) if caps is None else (caps, level.variance[settings])
+        usual = self._outcome(values, variances + doubts, settings, limits)
+        depths = np.add.outer(DEPTHS, values + self.risk.offsets[settings])
+        late = self._outcome(depths, variances + BLUR, settings, limits)
+        return np.concatenate([[usual, usual * [not self._priced, 0] + [0, 1]], late])
 
-    def outcomes(
-        self, scores: Any, settings: Array, caps: Array | None = None
-    ) -> tuple[Array, Array]:
+    def outcomes(self, scores: Any, settings: Array, caps: Array | None = None) -> list[Array]:
         """Of a usual run and of a straggler. With `caps`, a run that reaches its cap has failed."""
-        measure, level, risk = self.measure, self.measure.usual.level, self.risk
-        variances = measure.variances[settings] + level.variance[settings] * (caps is not None)
-        limits = self._cutoff if caps is None else caps
-        usual = self._outcome(scores + level.mean[settings], variances, settings, limits)
-        odd = usual + risk.crashing * (usual * [not self._priced, 0] + [0, 1] - usual)
-        if risk.late:
-            odd += np.tensordot(risk.shares, self._late(scores, settings, limits) - usual, 1)
-        return usual, odd
+        fates = self._fates(scores, settings, caps)
+        return [fates[0], np.tensordot(self.risk.shares, fates, 1)]
 
     def steps(self, score: float, settings: Array) -> Array:
         """What a usual run saves when its score falls from half a unit above this to half below."""
@@ -107,68 +111,61 @@ class Means:
         return float(self._weights @ self._steps)
 
     def of(self, scores: Array, dangers: Array) -> Array:
-        """The model's outcomes for scores and dangers of one shape."""
-        (i, s) = _between(self._scores, scores)
-        (j, t) = _between(self._dangers, dangers)
-        table = self._table
+        """The model's outcomes."""
+        (i, s), (j, t) = _between(self._scores, scores), _between(self._dangers, dangers)
         at, t, found = i * KNOTS[1] + j, t.clip(0, 1), []
-        for flat in table.reshape(-1, 2).T:
+        for flat in self._table.reshape(-1, 2).T:
             rise = np.diff(flat, append=0)
             low, high = (flat.take(k) + t * rise.take(k) for k in (at, at + KNOTS[1]))
             found.append(low + s * (high - low))
         return np.stack(found, -1)
 
-    def _expected(self, rows: Array, columns: Array) -> tuple[Array, Array]:
-        """For rows on the seen instances: a usual run's outcome, and any run's."""
-        measure = self.measure
-        i, s = _between(self._scores, measure.scores[rows])
-        j, t = _between(self._dangers, self.risk.dangers[rows])
-        usual, odd = (
-            o[i, columns] + s[..., None] * (o[i + 1, columns] - o[i, columns])
-            for o in (self._usual, self._odd)
-        )
-        chance = (1 - t) * self._chances[j, columns] + t * self._chances[j + 1, columns]
-        return usual, usual + chance[..., None] * (odd - usual)
+    def _modelled(self, row: int) -> Array:
+        """A row's outcome on each instance."""
+        usual, odd = self.outcomes(self.measure.scores[row], self._instances)
+        chances = self.risk.chances(self.risk.dangers[row], self._instances)
+        return np.asarray(usual + chances[:, None] * (odd - usual))
 
-    def _observed(self, readings: Array) -> tuple[Array, Array, Array]:
-        """Of some readings: the columns, the outcomes, and the model's outcomes.
+    @cached_property
+    def _observed(self) -> Observed:
+        """A run that was cut short counts as the model expects it to have ended."""
+        measure, risk, table, own = self.measure, self.risk, self.measure.table, self._own
+        rows, settings, cut = table.row[own], table.setting[own], measure.cut[own]
+        fates = self._fates(measure.scores[rows], settings)
+        excess = np.tensordot(risk.shares, fates, 1) - fates[0]
+        chances = risk.chances(risk.dangers[rows], settings)
+        if not table.problem.deterministic:  # by the other runs, which may be on its instance
+            chances = ndtr(
+                risk.latent.predicted.mean / np.sqrt(1 + risk.latent.predicted.variance)
+            )[own]
+        found = np.outer(measure.size * measure.costs[own], [1, 0])
+        found[cut] = np.maximum(found, np.einsum("rf,frk->rk", risk.fates[own], fates))[cut]
+        failed = measure.failed[own] | (cut & ~measure.open[own] & self._priced)
+        found[failed] = fates[1, failed]
+        hidden = excess.clip(0) * (measure.open * (1 - risk.straggled))[own, None]
+        columns = np.searchsorted(self._instances, settings)
+        return Observed(rows, columns, found, found - fates[0] - chances[:, None] * excess, hidden)
 
-        One that was cut short counts as the model expects it to have ended.
-        """
-        measure, table = self.measure, self.measure.table
-        columns = np.searchsorted(self._instances, table.setting[readings])
-        usual, expected = self._expected(table.row[readings], columns)
-        costs, cut = measure.size * measure.costs[readings], measure.cut[readings]
-        found = np.column_stack([costs, np.zeros(len(costs))])
-        own = readings[cut]
-        late = self._late(measure.scores[table.row[own]], table.setting[own], self._cutoff)
-        late = np.einsum("rd,drk->rk", self.risk.depths[own], late)
-        straggled = self.risk.straggled[own, None]
-        found[cut] = np.maximum(found[cut], (1 - straggled) * usual[cut] + straggled * late)
-        timed_out = cut & ~measure.open[readings]
-        failed = measure.failed[readings] | (timed_out & self._priced)
-        found[failed] = usual[failed] * [not self._priced, 0] + [0, 1]
-        return columns, found, expected
+    def _by_row(self, outcomes: Array) -> Array:
+        """Sums over own runs. A last entry, which is 0, serves the calibrations without a row."""
+        count = len(self.measure.table.rows) + 1
+        return np.transpose([np.bincount(self._observed.rows, x, count) for x in outcomes.T])
 
     @cached_property
     def corrections(self) -> tuple[Array, Array]:
-        """What each row's own runs add to the model's outcome, and the share that they settle.
-
-        A last entry, which is 0, serves the calibrations without a row.
-        """
-        table, readings = self.measure.table, np.flatnonzero(self._own)
-        columns, found, expected = self._observed(readings)
-        rows, exact, count = table.row[readings], table.problem.deterministic, len(table.rows) + 1
+        """What each row's own runs add to the model's outcome, and the share that they settle."""
+        table, readings, (rows, columns, _, gaps, _) = self.measure.table, self._own, self._observed
+        exact, count = table.problem.deterministic, len(table.rows) + 1
         cells = rows * table.instances + columns
         _, cells, runs = np.unique(cells, return_inverse=True, return_counts=True)
         shares = self._weights[columns] / (runs[cells] + MODEL_RUNS * (not exact))
-        gaps = found - expected
+        gaps = gaps.copy()
         if not exact:  # finishing is luck where runs seldom go wrong, and else it is proof
             chances = self.risk.chances(self.risk.dangers[rows], table.setting[readings])
             proof = np.maximum(chances, self.risk.straggled[readings])
             worth = LUCKY + proof * (1 + MODEL_RUNS / runs[cells] - LUCKY)
             gaps[:, 1] *= np.where(gaps[:, 1] < 0, worth, 1)
-        added = np.column_stack([np.bincount(rows, shares * gap, count) for gap in gaps.T])
+        added = self._by_row(shares[:, None] * gaps)
         settled = np.bincount(rows, shares * ~self.measure.cut[readings], count).clip(0, 1) * exact
         # A correction counts as far as it stands out from the scatter of the runs behind it.
         # Runs that happen to miss a skewed tail scatter too little, so the others' is a floor.
@@ -187,29 +184,27 @@ class Means:
 
     def savings(self, row: int) -> Array:
         """For each row: the mean outcome of `row` on its instances, less that of its own runs."""
-        table, readings = self.measure.table, np.flatnonzero(self._own)
-        columns, found, _ = self._observed(readings)
-        gaps = self._expected(np.full(len(columns), row), columns)[1] - found
-        rows, count = table.row[readings], len(table.rows) + 1
-        totals = [np.bincount(rows, gap * self._weights[columns], count) for gap in gaps.T]
-        runs = np.bincount(rows, self.measure.weights[readings], count)
-        return np.transpose(totals / (runs + 1))
+        _, columns, found, *_ = self._observed
+        gaps = (self._modelled(row)[columns] - found) * self._weights[columns, None]
+        return np.asarray(
+            self._by_row(gaps) / (self._by_row(self.measure.weights[self._own, None]) + 1)
+        )
+
+    def unseen(self, rows: Array) -> float:
+        """The share of these rows' runs that were cut short and seem to have been stragglers."""
+        own = self._own & np.isin(self.measure.table.row, rows)
+        return float((self.risk.straggled * self.measure.open)[own].sum() / (own.sum() + 10))
 
     def hidden(self) -> Array:
         """For each row: what would be added to its outcome if its cut runs were all stragglers."""
-        table, measure = self.measure.table, self.measure
-        own, count = np.flatnonzero(self._own & measure.open), len(table.rows) + 1
-        usual, odd = self.outcomes(measure.scores[table.row[own]], table.setting[own])
-        gaps = (odd - usual).clip(0) * (1 - self.risk.straggled[own, None])
-        runs = np.bincount(table.row[self._own], None, count).clip(1)
-        return np.transpose([np.bincount(table.row[own], gap, count) / runs for gap in gaps.T])
+        hidden = self._observed.hidden
+        return np.asarray(self._by_row(hidden) / self._by_row(np.ones(hidden.shape)).clip(1))
 
     def scatters(self) -> tuple[Array, Array]:
         """Some rising means, and for each the deviation of one run from its instance's mean."""
-        table, readings = self.measure.table, np.flatnonzero(self._own)
-        columns, found, expected = self._observed(readings)
-        below, _ = _between(self._scores, self.measure.scores[table.row[readings]])
-        errors = (found - expected)[:, 0] / np.abs(self._slopes[below, columns]).clip(1e-100)
+        rows, columns, _, gaps, _ = self._observed
+        below, _ = _between(self._scores, self.measure.scores[rows])
+        errors = gaps[:, 0] / np.abs(self._slopes[below, columns]).clip(1e-100)
         variance = max(float(np.mean(errors**2)), float(self.measure.variances.min()))
         danger = np.full(KNOTS[0], np.median(self.risk.dangers))
         means = self.of(self._scores, danger)[:, 0]
@@ -221,17 +216,17 @@ class Means:
         Runs that happen to miss a skewed tail understate the scatter, so `scatter` is a floor.
         """
         table, measure = self.measure.table, self.measure
-        readings = np.flatnonzero(self._own & (measure.known | self._priced) & (table.row == row))
-        columns, found, expected = self._observed(readings)
+        own = (measure.known | self._priced)[self._own] & (self._observed.rows == row)
+        _, columns, found, gaps, _ = (column[own] for column in self._observed)
         worth = [1, penalty * self._priced]
-        costs, runs, every = found @ worth, len(readings), np.arange(len(self._instances))
-        counts = np.bincount(columns, minlength=len(every))
-        met, modelled = counts > 0, self._expected(np.full(len(every), row), every)[1] @ worth
-        gaps = costs - expected @ worth
-        by_instance = np.bincount(columns, gaps, len(every))[met] / counts[met]
+        costs, gaps, modelled = found @ worth, gaps @ worth, self._modelled(row) @ worth
+        runs, seen = len(costs), len(self._instances)
+        counts = np.bincount(columns, minlength=seen)
+        met = counts > 0
+        by_instance = np.bincount(columns, gaps, seen)[met] / counts[met]
         mean = float(modelled.mean() + by_instance.mean())
         missing = 1 - met.sum() / table.instances
-        if table.problem.deterministic and not missing and not measure.open[readings].any():
+        if table.problem.deterministic and not missing and not measure.open[self._own][own].any():
             return Estimate(float(costs.mean()), 0)
         if runs < FEWEST_RUNS:
             return Estimate(mean, math.inf)
@@ -240,7 +235,7 @@ class Means:
             chance = 1 - (1 - CONFIDENCE) ** (1 / runs) if abs(costs[0]) in (0, 1) else 0
             return Estimate(float(costs[0]), chance * (float(others.max()) or 1))
         share = max(missing, (1 / counts[met]).mean() * (not table.problem.deterministic))
-        unseen = (1 - len(every) / table.instances) * modelled.var() / max(1, len(every) - 1)
+        unseen = (1 - seen / table.instances) * modelled.var() / max(1, seen - 1)
         variance = max(gaps.var(ddof=1), scatter**2) * share / met.sum() + unseen
         return Estimate(mean, float(quantile(runs)) * math.sqrt(variance))
 

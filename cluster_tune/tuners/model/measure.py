@@ -86,6 +86,12 @@ class Measure:
         mean, variance = self.usual.predicted
         return Normal(mean, variance + self._noise * self._sizes[self.table.setting])
 
+    @property
+    def surprises(self) -> Array:
+        """Each reading's distance above `predicted`, in standard deviations."""
+        mean, variance = self.predicted
+        return np.asarray((self.values - mean) / np.sqrt(variance)).clip(-30, 30)
+
     def _fit(self) -> None:
         family = self.table.family[self.table.setting]
         # A calibration that is cut on hard instances need not be slow on the others.
@@ -114,8 +120,7 @@ class Measure:
 
         `straggled` is how far each is left out. With `learning`, each setting's noise is adjusted.
         """
-        table, (mean, variance) = self.table, self.predicted
-        z = ((self.values - mean) / np.sqrt(variance)).clip(-30, 30)
+        table, z, variance = self.table, self.surprises, self.predicted.variance
         hazard = np.exp(log_density(z) - log_ndtr(-z))
         pull = np.where(self.cut, hazard, z)
         share = self.known * (1 - straggled) * FAR / pull.clip(FAR)

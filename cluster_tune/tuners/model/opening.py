@@ -1,8 +1,8 @@
 """The first batches, which are drawn at random since there is nothing to model yet."""
 
 import math
-from collections.abc import Iterator
-from itertools import chain, count, cycle, islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, count, islice
 from statistics import fmean
 
 from cluster_tune.runs import Run
@@ -14,7 +14,7 @@ from cluster_tune.tuners.protocol import STALE, Capped, PastRun, Problem
 FIRST_RUNS = 8  # are planned at a time, and so many must end before there is a model
 HORIZON = 0.001  # the share of a budget in seconds that a first look at a calibration may take
 DEEPER = 4  # a cap that was too short to tell grows by this factor
-POOL_GROWTH = 0.72  # the search uses as many instances as its runs to this power
+POOL_GROWTH = 0.66  # the search uses as many instances as its runs to this power
 
 
 def _has_rungs(state: State) -> bool:
@@ -64,6 +64,12 @@ def _terms(situation: Situation, batch: Batch, past: list[PastRun]) -> tuple[flo
     return max(horizon, max(bounds, default=0) * DEEPER**rarely), price
 
 
+def meetings(state: State, entrants: Sequence[Calibration]) -> Iterator[Run]:
+    """A race's first runs: all its entrants on one pair after another, which no result changes."""
+    pairs = state.problem.passes(Random(state.key, "race"))
+    return (Run(entrant, *pair) for pair in pairs for entrant in entrants)
+
+
 def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
     """The starts, the default and random calibrations. None if a small space has none left."""
     state, rng = situation.state, batch.rng
@@ -73,18 +79,21 @@ def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
     cap, price = _terms(situation, batch, past)
     size = math.ceil(batch.due / price)
     asked = len(past) + len(state.backlog.runs)
-    pool = Random(state.key).sample(problem.instances, math.ceil((asked + size + 1) ** POOL_GROWTH))
+    width = math.ceil((asked + size + 1) ** POOL_GROWTH)
+    pool = Random(state.key).sample(problem.instances, width + STALE)
     firsts = dict.fromkeys((*state.holders, *problem.starts, problem.space.default))
     drawn: Iterator[Calibration] = chain(
         (c for c in firsts if not batch.known[c]), random_calibrations(problem, rng)
     )
-    pairs = ((pool[k % len(pool)], rng.seed()) for k in count(asked))
-    if not state.searching:  # the entrants meet on common pairs
-        entrants = state.entrants or [*dict.fromkeys((*worked, *firsts))][:FIRST_RUNS]
-        drawn, pairs = cycle(entrants), (pair for pair in pairs for _ in entrants)
-    for calibration, pair in islice(zip(drawn, pairs, strict=False), size + STALE):
+    # Once a small space has no new run left on the first instances, further ones join them.
+    places = chain((k % width for k in range(asked, asked + 4 * size)), count())
+    pairs = ((pool[k % len(pool)], rng.seed()) for k in places)
+    runs: Iterator[Run] = (Run(c, *pair) for c, pair in zip(drawn, pairs, strict=False))
+    if not state.searching:
+        runs = meetings(state, state.entrants or [*dict.fromkeys((*worked, *firsts))][:FIRST_RUNS])
+    for run in islice(runs, size + STALE + asked * (not state.searching)):
         if not batch.full:
-            batch.add(Run(calibration, *pair, cap), price)
+            batch.add(run._replace(cap=cap), price)
     if worked and not (batch.prices or state.backlog.batches):
         return None
     failed = {p.run.calibration for p in past if p.result.failed}.difference(worked)

@@ -41,7 +41,8 @@ def _plan(situation: Situation, table: Table, batch: Batch) -> Decision:
     nominees = proposer.nominees() if state.searching and situation.progress < 1 else []
     pool = state.entrants or (*table.calibrations, *before.finalists, *state.holders, *nominees)
     pool = tuple([c for c in dict.fromkeys(pool) if c not in batch.rejected] or table.calibrations)
-    race = Race(posterior, goal, terms, pool, batch)
+    nominated = [c for c in pool if c in nominees or c in before.nominated]
+    race = Race(posterior, goal, terms, pool, nominated, batch)
     leaders, outputs = Standings(posterior, goal, race).verdict()
 
     finalists, share = race.field(leaders, final)
@@ -51,7 +52,7 @@ def _plan(situation: Situation, table: Table, batch: Batch) -> Decision:
     if state.searching and not batch.full:
         best = min(finalists or leaders, key=lambda k: race.means[table.names[0]][k].mean())
         proposer.propose(pool[best], [*nominees, goal.ranked[0]][0], race.lucky(leaders[0]))
-    field = [pool[k] for k in finalists]
+    answer, field = pool[leaders[0]], [pool[k] for k in finalists]
     return Decision(
-        pool[leaders[0]], outputs, field, debt, proposer.screened, final, posterior.fits
+        answer, outputs, field, nominated, debt, proposer.screened, final, posterior.fits
     )

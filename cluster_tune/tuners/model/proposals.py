@@ -23,6 +23,7 @@ from cluster_tune.tuners.protocol import STALE
 # The most for a proposal's function, with many parameters and with few. Plain Thompson sampling
 # has 1. Only the answer counts here, and runs that lie further apart place an optimum better.
 BOLDNESS = (1.8, 2.8)
+VOTERS, TEMPERED = 24, 0.5  # the functions that choose a nominee, and their boldness
 AGAIN = 0.2  # the share of proposals that look at a lucky calibration, or at half of the leader
 SCREENED = 0.85  # the largest share of screens: in their first pass, and later where runs go wrong
 PROBES = 2000  # probes in all, unless they would take much of the search
@@ -59,15 +60,14 @@ class Proposer:
         self.typical = 1 / float((self._shares / self._typicals).sum())  # the price of a run
 
     def nominees(self) -> list[Calibration]:
-        """The model's optima, which need not have run, with only the changes that pay."""
+        """The model's optima, which need not have run: along a front, or for each margin."""
         goal, search, problem = self._goal, self._search, self._problem
-        count = 24 if problem.objectives else 3 if problem.constraints else 1
-        runs = self._hoped * 3.0 ** -(np.arange(count) % 3)  # margins, from bold to careful
-        found = search.optima(goal.sampled(np.zeros(count), runs))
-        if not goal.thrift:
-            return found
-        losses = goal.sampled(np.ones(SAMPLES // 2), runs[0])
-        return [search.pared(calibration, losses) for calibration in found]
+        margins = self._hoped / np.array([1, 3, 9])  # as runs, from bold to careful
+        if problem.objectives:
+            return search.optima(goal.sampled(np.zeros(VOTERS), np.resize(margins, VOTERS)))
+        wanted = margins if problem.constraints else margins[:1]
+        voters = (goal.sampled(np.full(VOTERS, TEMPERED), runs) for runs in wanted)
+        return [nominee for losses in voters for nominee in search.consensus(losses)]
 
     def propose(self, leader: Calibration, nominee: Calibration, lucky: list[Calibration]) -> None:
         """Fill the batch. Most proposals are the best point of their own sample of the model."""

@@ -25,6 +25,7 @@ from cluster_tune.tuners.model.terms import Terms
 from cluster_tune.tuners.protocol import Problem
 
 SAMPLES = 64  # of the posterior, on which calibrations are compared
+CURSE = 1.0  # times the `doubt`: the charge on a calibration that the model did not nominate
 HOPE = 0.4  # how far a rival is chosen for what is unknown of it
 # Shares of the budget.
 TEST_SHARE = 0.03  # that makes a calibration tested where runs may fail; a third of it elsewhere
@@ -57,6 +58,7 @@ class Race:
         goal: Goal,
         terms: Terms,
         pool: Sequence[Calibration],
+        nominated: Sequence[Calibration],
         batch: Batch,
     ) -> None:
         self._goal, self._terms, self._batch, self.pool = goal, terms, batch, pool
@@ -70,7 +72,10 @@ class Race:
         self.holders = [pool.index(c) for c in state.holders if c in pool]
         boldness = np.full(SAMPLES, 0.3 if self._problem.objectives else 1.0)
         self.means = posterior.judged(pool, boldness)
-        self.charges = goal.charge(posterior.encoding.points(pool))
+        # Any other leads as the luckiest of many, and holds values that only its sample liked.
+        named = {*nominated, *state.holders, *self._problem.starts}
+        vouched = np.array([calibration in named for calibration in pool])
+        self.charges = goal.charge(posterior.encoding.points(pool)) + CURSE * goal.doubt * ~vouched
         self._count_tests()
         waiting = Counter(r.calibration for r in state.backlog.runs if not (r.fidelity or r.stop))
         self._waiting = np.array([waiting[calibration] for calibration in pool])
@@ -111,8 +116,8 @@ class Race:
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
 
     def _losses(self, runs: Array | float) -> Array:
-        result: Array = self._goal.losses(self.means, runs, self._goal.directions(SAMPLES))
-        return result + self.charges[:, None]
+        losses = self._goal.losses(self.means, runs, self._goal.directions(SAMPLES))
+        return np.asarray(losses + self.charges[:, None])
 
     def lucky(self, answer: int) -> list[Calibration]:
         """Untested calibrations whose own runs went better than the answer's would, best first."""
@@ -193,7 +198,7 @@ class Race:
         batch, problem, (caps, prices, *_) = self._batch, self._problem, self._terms.race
         situation, seconds = batch.situation, problem.timed and batch.situation.limit.seconds
         deepest = DEEPEST * situation.progress * (seconds or 1e300)
-        deepest *= k not in self.holders and self._unplanned[k] <= 0  # a test comes first
+        deepest *= k not in self.holders and self._unplanned[k] <= 0
         for (name, seed), bound in list(batch.known[self.pool[k]].items()):
             i = self._table.instance_numbers[name]
             hopeful = self._terms.solved[i] or bound <= caps[i]

@@ -16,6 +16,8 @@ from cluster_tune.tuners.model.measure import PASSES, Measure
 
 DEPTHS = np.arange(9) + 0.5  # the middles of steps of 1
 BLUR = 0.12  # a variance that smooths those steps
+# The least standard deviations by which a straggler stands out among efforts, and among others.
+OUTSTANDING = 1.5, 4
 RARE = 0.01  # the first guess at the chance of straggling
 RISK_SIZE = 6.0  # effects on straggling are expected to have so many times the variance of scores
 # The shares of the depths by which stragglers are recognised. Half of them never end.
@@ -25,21 +27,22 @@ EXPECTED = np.append(-np.diff(np.exp(-(DEPTHS - 0.5) / 1.2)), 1) / 2
 class Risk:
     """A calibration's *danger* is its effect in `latent`.
 
-    `straggled` is each reading's chance to have been a straggler. Of all stragglers, `crashing` is
-    the share that fails, and `shares` has the share that ends at each of the `DEPTHS`.
+    A run's *fate* is to be usual, to fail, or to end at one of the `DEPTHS`. `shares` has each
+    fate's share of all stragglers, and `fates` has its chance for each reading that gave a cost.
+    `straggled` is each reading's chance to have been a straggler.
     """
 
     def __init__(self, layout: Layout, measure: Measure, fits: Fits) -> None:
         table, self._measure, self._told = layout.table, measure, measure.known | measure.failed
         # A straggler stands out, and loses at least what is at stake on an average instance.
-        least = (1.5 if measure.effort else 4) * np.sqrt(measure.variances)
+        least = OUTSTANDING[not measure.effort] * np.sqrt(measure.variances)
         self.offsets = np.log1p(1 / measure.stakes).clip(least, 8)
         self._weigh()
         self.straggled = self._told * expit(self._evidence + math.log(RARE))
         chance = (self.straggled.sum() + 20 * RARE) / (self._told.sum() + 20)
         own, tries = table.by_setting(self.straggled), table.by_setting(self._told)
         levels = ndtri((own + 3 * chance) / (tries + 3)) * math.sqrt(2)
-        layout = layout._replace(rows=layout.rows._replace(size=RISK_SIZE))
+        layout = layout._replace(rows=layout.rows._replace(size=RISK_SIZE, special=measure.effort))
         # Good calibrations meet the hard instances most often, which must not count against them.
         self.latent = Latent(layout, levels, fits, 2 if measure.effort else 0.2)
         for later in range(PASSES if self.straggled.max() > 0.5 else 0):
@@ -51,18 +54,29 @@ class Risk:
                 self._weigh()
         self.dangers: Array = self.latent.effect.mean
         crashes, slow = measure.failed.sum(), self.straggled * measure.known
-        self.late = bool(measure.effort or slow.max() > 0.5)  # whether any are taken to be late
-        self.crashing = crashes / (crashes + slow.sum() + (self.late or not crashes))
+        late = bool(measure.effort or slow.max() > 0.5)  # whether any are taken to be late
+        self.crashing = crashes / (crashes + slow.sum() + (late or not crashes))
+        ends = (1 - self.crashing) * late * self._life_table(slow)
+        self.shares = np.concatenate([[1 - self.crashing - ends.sum(), self.crashing], ends])
+        own = self._late * ends
+        own *= (self.straggled / (own.sum(1) + 1e-300))[:, None]
+        self.fates = np.column_stack([1 - own.sum(1), np.zeros(len(own)), own])
+
+    def _life_table(self, weights: Array) -> Array:
+        """The share of the late runs that end at each of the `DEPTHS`."""
         # Only efforts are cut short, so only they may have a longer tail than has been seen.
-        shares = _life_table(slow, self._depths, measure.finished, 1 if measure.effort else 4)
-        self.shares = (1 - self.crashing) * shares * self.late
-        late = self._late * self.shares
-        self.depths = late / (late.sum(1)[:, None] + 1e-300)  # of each reading, if it is late
+        hazards = [usual := 1 if self._measure.effort else 4]  # rates of ending
+        exposures = weights @ (self._depths[:, None] - DEPTHS + 0.5).clip(0, 1)
+        steps = self._depths.clip(0, len(DEPTHS) - 1).astype(int)
+        ends = np.bincount(steps, weights * self._measure.finished, len(DEPTHS))
+        for count, exposure in zip(ends, exposures, strict=True):
+            hazards.append((count + hazards[-1] ** 0.7 * usual**0.3) / (exposure + 1))
+        return np.asarray(np.diff(-np.exp(-np.cumsum(hazards[1:-1])), prepend=-1, append=0))
 
     def _weigh(self) -> None:
         """Finds how much likelier each reading is for a straggler than for a usual run."""
         measure, (mean, variance) = self._measure, self._measure.predicted
-        z = ((measure.values - mean) / np.sqrt(variance)).clip(-30, 30)
+        z = measure.surprises
         usual = np.where(measure.cut, log_ndtr(-z), log_density(z) - np.log(variance) / 2)
         self._depths = measure.values - mean - self.offsets[measure.table.setting]
         wide = np.sqrt(variance + BLUR)[:, None]
@@ -85,16 +99,3 @@ class Risk:
         """The chance of straggling."""
         means, variances = self.latent.level
         return np.asarray(ndtr((dangers + means[settings]) / np.sqrt(1 + variances[settings])))
-
-
-def _life_table(weights: Array, depths: Array, ended: Array, usual: float) -> Array:
-    """The share that ends at each of the `DEPTHS`. Runs that have not `ended` were cut short.
-
-    `usual` is the rate of ending that is expected where no straggler has been seen.
-    """
-    lived = (depths[:, None] - DEPTHS + 0.5).clip(0, 1)
-    steps = depths.clip(0, len(DEPTHS) - 1).astype(int)
-    ends, hazards = np.bincount(steps, weights * ended, len(DEPTHS)), [usual]
-    for count, exposure in zip(ends, weights @ lived, strict=True):
-        hazards.append((count + hazards[-1] ** 0.7 * usual**0.3) / (exposure + 1))
-    return np.asarray(np.diff(-np.exp(-np.cumsum([0, *hazards[1:-1]])), append=0))

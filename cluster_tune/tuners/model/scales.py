@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from cluster_tune.tuners.model.encoding import Array
 
-KNEE = 2  # spreads above an instance's good level, from which a bent scale is logarithmic
+KNEE = 1.2  # spreads above an instance's good level, from which a bent scale is logarithmic
 GOOD = 0.15  # the quantile of an instance's costs that counts as good
 
 

@@ -1,6 +1,7 @@
 """Finds the best point of each of some functions, by mutation and selection."""
 
 from collections.abc import Callable
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
 ROUNDS = (10, 15)  # of mutation and selection, for few parameters and for many
 LEAP = 0.25  # the share of changes to a number that may go anywhere, and often to an end
 CANDIDATES = 256  # in each round, shared by all functions
-PAYS = 0.8  # the chance of a gain that makes a change worth keeping, among many parameters
+PAYS = 0.8  # the share of optima that must agree on a change, where parameters are many
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
 
 Losses = Callable[[Array], Array]  # from points to a column for each function
@@ -99,32 +100,25 @@ class Search:
                 lowest[better] = scores[winners, columns][better]
         return [found for point in best if (found := self._encoding.calibration(point))]
 
-    def pared(self, calibration: Calibration, losses: Losses) -> Calibration:
-        """With changes from the default undone, the least useful first, while that costs little."""
-        encoding, point = self._encoding, self._encoding.points([calibration])
-        whole = now = losses(point)
-        sure = 0.5 + (PAYS - 0.5) * encoding.crowded
-        while len(changed := np.flatnonzero(np.abs(point[0] - encoding.default) > 1e-9)):
-            singles = np.eye(point.size, dtype=bool)[changed]
-            if not len(points := self._undone(point, singles)):
-                break
-            best = points[(losses(points) > now).mean(1).argsort(kind="stable")]
-            # Of very many changes, a quarter may go at once.
-            quarter = (best[: len(best) // 4] == encoding.default).any(0)
-            points = np.vstack([self._undone(point, quarter[None]), best[:1]])
-            scores = losses(points)
-            harmless = ((scores > now).mean(1) < sure) & ((scores > whole).mean(1) < 0.97)
-            if not harmless.any():
-                break
-            point, now = points[harmless][:1], scores[harmless][0]
-        return encoding.calibration(point[0]) or calibration
+    def consensus(self, losses: Losses) -> list[Calibration]:
+        """The middle of the functions' optima, with only the changes that enough of them make.
 
-    def _undone(self, point: Array, masks: Array) -> Array:
-        """The allowed points with fewer changes that have the default's values under a mask."""
-        encoding, parents = self._encoding, np.tile(point, (len(masks), 1))
-        masks = masks & (np.abs(point - encoding.default) > 1e-9)
-        points = self._rules.apply(np.where(masks, encoding.default, parents), parents)
-        return np.asarray(points[encoding.changes(points) < encoding.changes(point)])
+        Noise sends a single optimum to the ends of the ranges, and makes changes that do not pay.
+        """
+        encoding, optima = self._encoding, self.optima(losses)
+        needed = PAYS * encoding.crowded * encoding.space.states_default
+        middle = encoding.default.copy()
+        for i, column in enumerate(encoding.points(optima).T):
+            if not len(own := column[~np.isnan(column)]):
+                continue
+            if encoding.unordered[i]:
+                value, agreeing = mode(own.tolist()), own != middle[i]
+            else:
+                value = own.mean()
+                agreeing = (own - middle[i]) * (value - middle[i]) > 0
+            if np.isnan(middle[i]) or agreeing.mean() >= needed:
+                middle[i] = value
+        return [found] if (found := encoding.calibration(middle)) else optima[:1]
 
     def steepest(self, losses: Losses, centre: Array) -> Array:
         """For each function, about the most that one change from `centre` gains."""

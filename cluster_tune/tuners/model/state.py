@@ -19,6 +19,7 @@ class Decision(NamedTuple):
     answer: Calibration | None = None
     outputs: Mapping[str, Any] = {}  # as `Tuner.outputs` gives them
     finalists: Sequence[Calibration] = ()  # those that are in the race
+    nominated: Sequence[Calibration] = ()  # the model's nominees, now or earlier, that may enter it
     debt: float = 0.0  # the share of the budget by which the race has overdrawn its own
     screened: int = 0  # the screens that have been proposed
     final: bool = False  # whether all that is left of the budget goes to the race

@@ -124,9 +124,14 @@ class Table:
 
     @property
     def places(self) -> Array:
-        """Coordinates for each source. The further apart two are, the less they may agree."""
-        places = np.eye(len(self.rungs) + len(self.problem.history.hints))[:, len(self.rungs) - 1 :]
-        places[: len(self.rungs), 0] = (np.log(self.rungs) / math.log(RUNG_STEP) / MOST_RUNGS) ** 2
+        """Coordinates for each source. The further apart two are, the less they may agree.
+
+        Each step down the rungs has an axis, and is longer than the one before. So has each hint.
+        """
+        count = len(self.rungs)
+        places = np.eye(count + len(self.problem.history.hints))[:, 1:]
+        steps = np.diff((np.log(self.rungs) / math.log(RUNG_STEP) / MOST_RUNGS) ** 2)
+        places[:count, : count - 1] = np.tri(count, count - 1, -1) * steps
         return places
 
     def _readings(self, runs: Iterable[PastRun]) -> Iterator[Reading]:

@@ -22,6 +22,7 @@ class Model(Tuner[State]):
     """A model of all runs proposes calibrations, and a race of the best picks the answer."""
 
     revision: ClassVar[int] = 4
+    late_imports = ("cluster_tune.tuners.model.planner",)
 
     batch: RunCount | None = None  # runs planned at a time; None is the square root of the budget
 
@@ -122,4 +123,5 @@ def _restored(
             batch[Run(calibration, instance, seed, cap, repeat, fidelity, rule)] = price
     decision = Decision(*fields)
     answer = decision.answer and tuple(decision.answer)
-    return batch, decision._replace(answer=answer, finalists=[*map(tuple, decision.finalists)])
+    finalists, nominated = ([*map(tuple, own)] for own in (decision.finalists, decision.nominated))
+    return batch, decision._replace(answer=answer, finalists=finalists, nominated=nominated)
