@@ -14,14 +14,15 @@ _SETTLED_NANOSECONDS = 2 * 10**9
 last_read: dict[str, Mapping[str, Any]] = {}  # by path
 
 
-def read(path: str) -> Mapping[str, Any]:
+def read(path: str, stored: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
     """A file's `size`, the digest of the `whole`, and its `stamp` unless that is too fresh.
 
-    `content`, which every format has, is its size and a digest of its two ends. Raises OSError.
+    `content`, which every format has, is its size and a digest of its two ends. The `stored` facts
+    are given back as long as the file has their stamp. Raises OSError.
     """
     status = os.stat(path)  # noqa: PTH116
     size, stamp = status.st_size, [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    if last_read.get(path, {}).get("stamp") != stamp:
+    if (found := last_read.get(path) or stored or {}).get("stamp") != stamp:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             whole = ends = hashlib.file_digest(file, "sha256").hexdigest()[:16]
             if size > 2 * _END_BYTES:
@@ -29,15 +30,9 @@ def read(path: str) -> Mapping[str, Any]:
                 ends = hashlib.sha256(b"".join(parts)).hexdigest()[:16]
         settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS
         found = {"content": f"{size} bytes, digest {ends}", "whole": whole, "size": size}
-        last_read[path] = found | {"stamp": stamp if settled else None}
-    return last_read[path]
-
-
-def instance_facts(path: str, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """As `read`, but a file is not read while it has the stamp of the `stored` facts."""
-    if stored.get("stamp"):
-        last_read.setdefault(path, stored)
-    return dict(read(path))
+        found["stamp"] = stamp if settled else None
+    last_read[path] = found
+    return found
 
 
 def same_content(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cluster_tune.errors import InputError
-from cluster_tune.identity.contents import instance_facts, same_content
+from cluster_tune.identity.contents import read, same_content
 from cluster_tune.identity.target import Fingerprint
 from cluster_tune.job import Entry, Instance, Job
 from cluster_tune.side_by_side import side_by_side
@@ -22,12 +22,12 @@ def _instance(instance: Instance, stored: Facts) -> Facts:
     if re.search("[\ud800-\udfff]", instance.name + instance.given):  # Parquet cannot hold it
         raise InputError(f"the name of the instance {instance.given!a} is not UTF-8: rename it")
     try:
-        found = instance_facts(instance.file, stored) if instance.file else {}
+        found = read(instance.file, stored) if instance.file else {}
     except (FileNotFoundError, IsADirectoryError):
         found = {}
     except OSError as error:
         raise InputError(f"cannot read this instance: {error.strerror}", instance.file) from None
-    return {"content": None} | found | {"reference": instance.reference}
+    return {"content": None, **found, "reference": instance.reference}
 
 
 def _tuner(entry: Entry) -> Facts:
@@ -44,8 +44,8 @@ def _tuner(entry: Entry) -> Facts:
 def fingerprints(job: Job, stored: Fingerprints | None = None) -> Fingerprints:
     """`stored` saves reading the instances that have not been touched since."""
     target, known = job.target, _instances(stored or {})
-    read = side_by_side(lambda i: _instance(i, known.get(i.name, {})), [*job.instances.values()])
-    facts = dict(zip(job.instances, read, strict=True))
+    each = side_by_side(lambda i: _instance(i, known.get(i.name, {})), [*job.instances.values()])
+    facts = dict(zip(job.instances, each, strict=True))
     found = {
         "job": {
             "seed": job.seed,
@@ -60,8 +60,7 @@ def fingerprints(job: Job, stored: Fingerprints | None = None) -> Fingerprints:
         TEST: {instance.name: facts[instance.name] for instance in job.test},
         "tuner": {entry.label: _tuner(entry) for entry in job.entries},
     }
-    plain: Fingerprints = json.loads(json.dumps(found))
-    return plain
+    return dict(json.loads(json.dumps(found)))  # as a manifest gives them back
 
 
 def differences(what: str, old: Any, new: Any) -> list[str]:

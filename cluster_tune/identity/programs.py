@@ -5,9 +5,11 @@ import contextlib
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
+from string import Template
 
 from cluster_tune.execution.conventions.files import INTERPRETER
 from cluster_tune.execution.target.signature import parsed
@@ -82,14 +84,10 @@ def named_code(text: str, folders: Sequence[str], environment: Mapping[str, str]
 
 
 def _with_variables(text: str, environment: Mapping[str, str]) -> str:
-    values = {name: value for name, value in environment.items() if name != "PWD"}
-
-    def expanded(text: str) -> str:
-        return re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda m: values.get(m[1] or m[2], " ")[:4096], text)
-
+    values = defaultdict(lambda: " ", environment, PWD=" ")
     for name, value in _ASSIGNMENT.findall(text):
-        values[name] = expanded(value)
-    return expanded(text).replace('"/', "/")
+        values[name] = Template(value).safe_substitute(values)[:4096]
+    return Template(text).safe_substitute(values).replace('"/', "/")
 
 
 def _imported(source: Path, folders: Sequence[str]) -> Iterator[Path]:

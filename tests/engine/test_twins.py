@@ -30,13 +30,6 @@ def test_another_cap_and_a_control_wait_their_turn(gate):
     assert gate.now == 30 and gate.submit([capped])
 
 
-def test_a_guess_gives_way(gate):
-    gate.needed = [capped := RUN._replace(cap=3)]
-    assert gate.submit([RUN]) and not gate.submit([capped])
-    gate.wait(math.inf)
-    assert gate.now == 0 and gate.submit([capped])
-
-
 def test_a_capped_tuning_of_a_wrapper_ends():
     def perform(run):
         seconds = 1 + 20 * abs(run.calibration[0] - 0.3)

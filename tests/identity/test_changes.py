@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from cluster_tune.identity import contents
-from cluster_tune.identity.contents import instance_facts, same_content
+from cluster_tune.identity.contents import read, same_content
 from cluster_tune.identity.target import Fingerprint, Watch, target_changes
 from cluster_tune.job import Command, Function, Target
 from cluster_tune.store.manifest import Manifest
@@ -122,14 +122,14 @@ def test_the_middle_of_a_large_file(tmp_path, monkeypatch):
     monkeypatch.setattr(contents, "_END_BYTES", 4)
     monkeypatch.setattr(contents, "_SETTLED_NANOSECONDS", -1)
     (file := tmp_path / "big.bin").write_text("head 1 tail")
-    stored = instance_facts(str(file), {})
+    stored = read(str(file), {})
     os.utime(file, (1, 1))
-    assert same_content(stored, instance_facts(str(file), stored))
+    assert same_content(stored, read(str(file), stored))
     target = Target(command("p big.bin {x}"), str(tmp_path))
     assert sees(target, lambda: file.write_text("head 2 tail"))
-    assert not same_content(stored, instance_facts(str(file), stored))
+    assert not same_content(stored, read(str(file), stored))
     assert same_content(
-        {"content": stored["content"]}, instance_facts(str(file), {})
+        {"content": stored["content"]}, read(str(file), {})
     )  # all that 0.1.0 knew of it
 
 
@@ -138,7 +138,7 @@ def test_files_are_watched_while_a_tuning_runs(tmp_path):
     for name in ("a", "stats.txt", "trace.txt", "conf.ini"):
         (tmp_path / name).write_text("1")
     found = Fingerprint(Target(command("./solver stats.txt trace.txt conf.ini {x}"), str(tmp_path)))
-    instance_facts(instance := f"{tmp_path}/a", {})
+    read(instance := f"{tmp_path}/a", {})
     files = Watch(found, {"a": instance}, (written := {}).update)
     (tmp_path / "stats.txt").write_text("a run's")
     assert files.changed(["a"]) is None

@@ -40,10 +40,10 @@ def test_caches_and_statistics_are_not_the_user_s_changes(tmp_path, tune):
 def test_an_untouched_instance_is_not_read_again(tmp_path, monkeypatch):
     monkeypatch.setattr(contents, "_SETTLED_NANOSECONDS", -1)
     (file := tmp_path / "a").write_text("1")
-    stored = contents.instance_facts(str(file), {})
+    stored = contents.read(str(file), {})
     contents.last_read.clear()
     monkeypatch.setattr(contents.hashlib, "file_digest", None)
-    assert contents.instance_facts(str(file), stored) == stored
+    assert contents.read(str(file), stored) == stored
 
 
 def test_a_cache_is_no_instance_of_a_fresh_tuning_either(tmp_path):

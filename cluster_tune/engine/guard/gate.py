@@ -152,17 +152,12 @@ class Gate:
     def _meets_twin(self, new: Flight) -> bool:
         """Whether a run must wait for one of the same calibration, instance and seed.
 
-        No wrapper's own tool makes two such runs at once, so they may share its files. A guess
-        gives way. Only errands that compare nodes go together, or a large cluster would crawl.
+        No wrapper's own tool makes two such runs at once, so they may share its files. Only errands
+        that compare nodes go together, or a large cluster would crawl.
         """
-        wanted, met = {run[:3] for run in new.runs}, False
-        for ticket, flight in self.flights.items():
-            compared = flight.purpose and new.purpose and flight.node is not new.node
-            if not compared and any(run[:3] in wanted for run in flight.runs):
-                met = True
-                if self.is_guess(flight) and not self.is_guess(new):
-                    self.cancel(ticket)
-        return met
+        wanted, flights = {run[:3] for run in new.runs}, self.flights.values()
+        others = (f for f in flights if f.node is new.node or not (f.purpose and new.purpose))
+        return any(run[:3] in wanted for flight in others for run in flight.runs)
 
     def cancel(self, ticket: int) -> None:
         if not self.flights[ticket].stopped:

@@ -45,8 +45,7 @@ class Health:
         """By status and wording. Those after the first few of a status are all one kind."""
         words: object = f"{repeats.given_cost(result) or 0:.3g}", self._record.is_stalled(result)
         if result.status in CRASHED:
-            lines = (result.stderr or "").strip().splitlines() or [""]
-            words = _PARTICULARS.sub("", f"{lines[0][:200]}\n{lines[-1][:200]}")
+            words = _PARTICULARS.sub("", repeats.in_words(result))
         known = [own for status, own in self._kinds if status == result.status]
         return self._kinds[result.status, words if words in known or len(known) <= FEW else ""]
 

@@ -36,8 +36,7 @@ def fails(
     """
     record, purpose = session.record, "a failure" if node.is_open else "an outage"
     fit = [each for each in anchors or record.anchors[:1000] if distance(each.result, symptom)]
-    anchor = record.quick(fit) if fit else record.stopped
-    trials = yield from session.test([(anchor, node)] if anchor else [], purpose, 1)
+    trials = yield from session.test([(record.quick(fit), node)] if fit else [], purpose, 1)
     if trials and _shows(trials[0], symptom):
         send_away(session, node, symptom, anchors)
         return trials[0]

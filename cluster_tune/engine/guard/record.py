@@ -20,7 +20,6 @@ class Record:
 
     def __init__(self, job: Job, earlier: Mapping[Run, Result]) -> None:
         self.job, self.rng = job, Random(job.seed, "controls")
-        self.stopped: Arrival | None = None  # a run that timed out or was capped
         self.answered = False  # whether any run has done something other than crash
         made = enumerate(earlier.items(), -len(earlier))
         self.recall([Arrival(run, result, sent=i, ended=i - 1) for i, (run, result) in made])
@@ -32,7 +31,8 @@ class Record:
         self.by_instance: dict[str, list[Arrival]] = defaultdict(list)
         self.by_cost: dict[float, list[Arrival]] = defaultdict(list)
         self.tied: list[Arrival] = []  # the largest of those groups
-        self.seconds = self.longest = 0.0  # of wall time
+        self.seconds = self.usual = self.longest = 0.0  # the runs' total, mean and most wall time
+        self.span = 0.0  # from the lowest cost to the highest
         self._shortest, self._cpu_seconds = math.inf, 0.0
         self._lowest, self._highest = math.inf, -math.inf
         # Those that have failed, and the default, whose results a rebuilt target often keeps.
@@ -46,31 +46,18 @@ class Record:
         self.answered = self.answered or result.status not in CRASHED
         self.seconds += wall
         self._cpu_seconds += result.cpu_seconds or 0
-        self.longest = max(self.longest, wall)
+        self.usual, self.longest = self.seconds / len(self.results), max(self.longest, wall)
         if result.failed:
             self._shunned.add(run.calibration)
-        if run.instance not in self.job.instances:
-            return
-        if result.status in STOPPED:
-            self.stopped = self.stopped or arrival
-        elif (cost := repeats.given_cost(result)) is not None:
+        if (cost := repeats.given_cost(result)) is not None and run.instance in self.job.instances:
             self._lowest, self._highest = min(self._lowest, cost), max(self._highest, cost)
+            self.span = self._highest - self._lowest
             if result.status == "ok" or not run.stop:  # where that ends it may depend on the clock
                 self.anchors.append(arrival)
                 self.by_instance[run.instance].append(arrival)
                 self.by_cost[cost].append(arrival)
                 self.tied = max(self.tied, self.by_cost[cost], key=len)
                 self._shortest = min(self._shortest, wall)
-
-    @property
-    def usual(self) -> float:
-        """The mean wall time of a run."""
-        return self.seconds / max(1, len(self.results))
-
-    @property
-    def span(self) -> float:
-        """From the lowest cost to the highest."""
-        return max(0, self._highest - self._lowest)
 
     def quick(self, among: Sequence[Arrival] = ()) -> Arrival:
         """A cheap anchor drawn at random, if possible of a calibration that is not shunned."""

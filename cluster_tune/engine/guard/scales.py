@@ -27,9 +27,6 @@ class Shift(NamedTuple):
     def undone(self, value: float) -> float:
         return (value - self.offset) / self.factor
 
-    def __str__(self) -> str:
-        return f"{self.offset:+.3g}" if self.offset else f"× {self.factor:.4g}"
-
 
 def _value(result: Result, name: str) -> float | None:
     reached = name == "cost" and result.status == "partial" and result.progress
@@ -75,7 +72,8 @@ class Scale:
         self._cutoff = ("cost" in self.times and job.target.cutoff) or math.inf
 
     def __str__(self) -> str:
-        return ", ".join(f"{name} {shift}" for name, shift in self.shifts.items())
+        shifts = self.shifts.items()
+        return ", ".join(f"{n} {b:+.3g}" if b else f"{n} × {a:.4g}" for n, (a, b) in shifts)
 
     def on_node(self, run: Run) -> Run:
         """A run with its limits in the node's own terms."""

@@ -33,10 +33,8 @@ def tell_slow_run(session: Session) -> None:
     flight = next((f for f in gate.flights.values() if not gate.is_guess(f)), None)
     worth_telling = record.results and (not cutoff or cutoff >= 2 * long)
     if flight and worth_telling and (age := gate.now - flight.since) >= long:
-        run, end = (
-            flight.runs[0],
-            f"The cutoff is {cutoff:g} s" if cutoff else "No `cutoff` will stop it",
-        )
+        run = flight.runs[0]
+        end = f"The cutoff is {cutoff:g} s" if cutoff else "No `cutoff` will stop it"
         session.slow_run = (
             f"A run on instance {run.instance} with seed {run.seed} has taken {age:.0f} s so far "
             f"on {flight.node.name}, and the longest other took {record.longest:.3g} s. {end}."
