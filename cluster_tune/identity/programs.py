@@ -7,12 +7,11 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from importlib.machinery import PathFinder
 from pathlib import Path
 from string import Template
 
 from cluster_tune.execution.conventions.files import INTERPRETER
-from cluster_tune.execution.target.signature import parsed
+from cluster_tune.execution.target.signature import parsed, source_file
 
 _MAX_FILES, _MAX_SCRIPT_BYTES = 500, 2**20
 _CODE_SUFFIX = re.compile(r"\.(py|sh|bash|rb|pl|R|r|jl|m|awk|js|jar)")
@@ -107,14 +106,10 @@ def own_modules(module: str, path: Sequence[str]) -> Iterator[Path]:
     """The files of a module and of the packages above it, unless they are installed libraries."""
     names = module.split(".")
     is_library = names[0] in sys.stdlib_module_names or module.startswith("cluster_tune")
-    for depth, name in enumerate([] if is_library else names):
-        spec = PathFinder.find_spec(
-            name, [str(Path(each, *names[:depth])) for each in path if each]
-        )
-        if spec is None or "-packages" in (spec.origin or ""):
-            return
-        if spec.origin and spec.has_location:
-            yield Path(spec.origin)
+    for depth in range(0 if is_library else len(names)):
+        source = source_file(".".join(names[: depth + 1]), [*filter(None, path)])
+        if source and "-packages" not in str(source):
+            yield source
 
 
 def definitions(source: Path, names: Collection[str]) -> str:
