@@ -41,6 +41,15 @@ def test_constraints_speak_of_means_and_are_stored(job, tmp_path):
     assert [constraint.holds(means) for constraint in stored.constraints] == [True, False]
 
 
+@pytest.mark.parametrize(
+    "goal", [{"constraints": "memory < 3"}, {"objectives": ["cost", "memory"]}]
+)
+def test_a_running_time_is_capped_beside_other_goals(job, goal):
+    timed = COMMAND | {"cost": "cpu-time"}
+    assert job(target=timed, **goal).target.capping
+    assert job(target=timed | {"capping": True}, **goal).target.capping
+
+
 def test_one_answer_is_the_default_where_it_can_hold(job):
     assert job(constraints=["size < 3"]).one_answer
     assert not job(constraints=["memory < 3"]).one_answer

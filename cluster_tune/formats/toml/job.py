@@ -108,17 +108,11 @@ def _with_goals(job: Job, document: Node) -> Job:
     for key in ("good_enough", "patience") if objectives else ():
         if document[key]:
             raise document[key].error(f"'{key}' needs one answer, and 'objectives' give several")
-    if (capping := document["target"]["capping"]).value:
-        raise capping.error(
-            "capping does not go with 'objectives' or 'constraints', "
-            "since a capped run has no measurements"
-        )
     problem = Problem(job.space, (), objectives=objectives, constraints=constraints)
     with document["objectives" if objectives else "constraints"].blame():
         for entry in job.entries:
             make_tuner(entry.tuner, entry.settings).suited_to(problem)
-    target = replace(job.target, capping=False)
-    return replace(job, target=target, objectives=objectives, constraints=constraints)
+    return replace(job, objectives=objectives, constraints=constraints)
 
 
 def _start(node: Node, space: Space, entries: tuple[Entry, ...]) -> Calibration:
