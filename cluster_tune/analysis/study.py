@@ -235,14 +235,13 @@ def studies(folders: Iterable[Location]) -> list[Study]:
 
 def _same_problem(one: Results, other: Results) -> bool:
     ours, theirs = one.manifest.fingerprints, other.manifest.fingerprints
-    rules = (ours["job"].keys() | theirs["job"].keys()) - {"seed", "start"}
+    rules = ("maximise", "deterministic", "failure_cost", "failure_formula")
     files = [("training instance", i.name) for i in one.job.train]
     files += [("test instance", i.name) for i in one.job.test]
     return (
         _names(one.job) == _names(other.job)
         and one.job.aggregate == other.job.aggregate
-        and one.job.target.failure_formula == other.job.target.failure_formula
-        and all(ours["job"].get(rule) == theirs["job"].get(rule) for rule in rules)
+        and all(getattr(one.job.target, r) == getattr(other.job.target, r) for r in rules)
         and not target_changes(ours["target"], theirs["target"])
         and all(same_content(ours[kind][name], theirs[kind][name]) for kind, name in files)
     )

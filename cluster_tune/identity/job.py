@@ -43,19 +43,11 @@ def _tuner(entry: Entry) -> Facts:
 
 def fingerprints(job: Job, stored: Fingerprints | None = None) -> Fingerprints:
     """`stored` saves reading the instances that have not been touched since."""
-    target, known = job.target, _instances(stored or {})
+    known = _instances(stored := stored or {})
     each = side_by_side(lambda i: _instance(i, known.get(i.name, {})), [*job.instances.values()])
     facts = dict(zip(job.instances, each, strict=True))
     found = {
-        "job": {
-            "seed": job.seed,
-            "maximise": target.maximise,
-            "deterministic": target.deterministic,
-            "failure cost": target.failure_cost,
-            "forbidden": job.space.forbidden,
-            "start": job.starts,
-        },
-        "target": Fingerprint(target, (stored or {}).get("target")).facts,
+        "target": Fingerprint(job.target, stored.get("target")).facts,
         TRAINING: {instance.name: facts[instance.name] for instance in job.train},
         TEST: {instance.name: facts[instance.name] for instance in job.test},
         "tuner": {entry.label: _tuner(entry) for entry in job.entries},
