@@ -32,14 +32,14 @@ class Speeds:
             node.waiting.append(arrival)
             if len(node.waiting) == 1:
                 self._gate.start(self._meet(node))
-        elif scale.cost > 1 and self._deserves_more_time(arrival):
+        elif scale.cost.factor > 1 and self._deserves_more_time(arrival):
             session.reject(arrival, "it was stopped too early for a slow node")
         else:
             session.let_pass(arrival._replace(result=scale.corrected(run, result)))
 
     def _deserves_more_time(self, arrival: Arrival) -> bool:
         """Whether a stopped run can get its full time: by a higher cap, or on a quicker node."""
-        quick = [n for n in self._gate.usable if n.scale and n.scale.cost <= 1]
+        quick = [n for n in self._gate.usable if n.scale and n.scale.cost.factor <= 1]
         if arrival.result.status == "timeout" and self._timed and quick:
             self._gate.homes[arrival.run] = self._record.rng.choice(quick)
             return True
@@ -57,7 +57,7 @@ class Speeds:
         for size in BATCHES[1 : FEW + 2] if Scale(job).times or (differs and by_clock) else ():
             if node.is_open and (not node.trials or Scale(job, node.trials).unclear):
                 yield from self._measure(node, size)
-        if Scale(job, node.trials).cost == 1:
+        if "cost" not in Scale(job, node.trials).shifts:
             yield from self._sameness.follow_up(node, trials)
         self._fit(node)
         waiting, node.waiting = node.waiting, []
@@ -93,10 +93,10 @@ class Speeds:
 
     def _fit(self, node: Node) -> None:
         node.scale = Scale(self._session.job, node.trials)
-        if node.scale.cost > 1:
+        if node.scale.cost.factor > 1:
             node.adapted = min(node.adapted, self._gate.ticket)
         nodes = self._gate.nodes.values()
-        if shifted := [f"{n.name} ({n.scale})" for n in nodes if n.scale and n.scale.factors]:
+        if shifted := [f"{n.name} ({n.scale})" for n in nodes if n.scale and n.scale.shifts]:
             self._session.notice(
                 "speed",
                 f"The same runs give other results on {', '.join(shifted[:SEVERAL])} than where "

@@ -104,7 +104,7 @@ def test_a_time_that_is_an_objective_is_scaled_too(name):
 
 
 def time_limited(run, steps):
-    return Result(healthy(run).cost * (1 + 5 / steps**0.5), "ok", 2, 2, 2)
+    return Result(healthy(run).cost + 5 / steps**0.5, "ok", 2, 2, 2)
 
 
 def test_a_time_limited_heuristic_is_corrected_on_a_slower_machine_and_that_is_said_once():
@@ -113,13 +113,6 @@ def test_a_time_limited_heuristic_is_corrected_on_a_slower_machine_and_that_is_s
     assert len(done.said) == 1 and not log.withdrawn and done.drivers[0].spent == 200
     for run, result in log.results.items():
         assert result.cost == pytest.approx(time_limited(run, 150).cost)
-
-
-def test_a_factor_also_removes_most_of_a_shift_that_is_an_offset():
-    log = tune(make_job("random", budget=60), lambda run, at: time_limited(run, 150)).log
-    tune(make_job("random"), lambda r, at: Result(time_limited(r, 150).cost + 1, "ok", 2), log=log)
-    errors = [r.cost - time_limited(run, 150).cost for run, r in log.results.items() if r.raw_cost]
-    assert len(errors) == 140 and sum(map(abs, errors)) / 140 < 0.25
 
 
 def test_another_optimum_is_a_change_though_a_clock_stops_the_runs():
@@ -133,9 +126,9 @@ def test_partial_runs_are_repeated_as_they_were_and_their_curves_corrected():
     runs = [Run(job.space.sample(rng), "0", seed, fidelity=3) for seed in range(80)]
 
     def perform(run, at):
-        cost = time_limited(run, 150 / SLOWNESS[at.node]).cost * (1 + 1 / run.fidelity)
+        cost = time_limited(run, 150 / SLOWNESS[at.node]).cost + 1 / run.fidelity
         return Result(None, "partial", 2, 2, raw_cost=cost, progress=((run.fidelity, cost),))
 
     assert Engine(job, log, machine(perform, {"quick": 4, "slow": 4})).complete([Runs(runs, log)])
-    found = [log.results[run].progress[-1][1] / healthy(run).cost for run in runs]
-    assert max(found) == pytest.approx(min(found)) and not log.withdrawn
+    gaps = [log.results[run].progress[-1][1] - healthy(run).cost for run in runs]
+    assert max(gaps) == pytest.approx(min(gaps)) and not log.withdrawn
