@@ -17,7 +17,8 @@ from typing import Any
 _MAX_DEPTH = 60  # of containers, and of functions that call each other
 _MAX_TEXTS = 500  # after so many, only those in code are taken for names of files
 # A script's settings often hold these too. They count only if the target's code names them.
-_OF_THE_TUNING = {"budget", "workers", "out", "scheduler", "wall_limit", "tuner"}
+_OF_THE_TUNING = {"budget", "budget_seconds", "runs", "n_runs", "trials", "n_trials", "wall_limit"}
+_OF_THE_TUNING |= {"workers", "out", "out_dir", "scheduler", "tuner"}
 
 
 class Description:

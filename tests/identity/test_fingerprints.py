@@ -120,6 +120,7 @@ def of_script(source, folder="/", **values):
         "args = Namespace(centre=C, budget=B, log=B)\nf = lambda c: args.centre",
         "args = {'deep': {'centre': C, 'log': B}}\nf = lambda c: args['deep']['centre']",
         "args = Namespace(centre=C, budget=B)\ng = lambda a: a.centre\nf = lambda c: g(args)",
+        "args = Namespace(centre=C, n_trials=B)\ng = lambda a: a.centre\nf = lambda c: g(args)",
         "args = Namespace(budget=C, out=B)\ng = lambda a: a.budget\nf = lambda c: g(args)",
         "def m(args): return lambda c: args.centre\nf = m(Namespace(centre=C, log=B))",
         "from functools import partial\nf = partial(lambda a: 1, Namespace(centre=C, budget=B))",
