@@ -1,5 +1,6 @@
 """Everything that the analysis finds about a study."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
@@ -8,12 +9,10 @@ from cluster_tune.analysis.results import Location
 from cluster_tune.analysis.search.activity import Failure, failures
 from cluster_tune.analysis.search.importance import Importance, importance
 from cluster_tune.analysis.search.training import Training
-from cluster_tune.analysis.search.trajectory import insertions
 from cluster_tune.analysis.study import Study, studies
 from cluster_tune.analysis.tables import ablation, answers, costs, goals, ranks
 from cluster_tune.analysis.tables.table import Cell, Statistic, Table
 from cluster_tune.errors import InputError
-from cluster_tune.space import text
 
 
 class Findings:
@@ -23,7 +22,11 @@ class Findings:
         self.study = study
         self.training = Training(study)
         self.importance: Importance | None = importance(study, self.training)
-        self.tabu = insertions(study)
+        # CLOIS's insertions: by tuner, parameter and value, summed over repetitions.
+        self.tabu: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        for tuning in study.tunings:
+            for name, counts in tuning.answer.outputs.get("tabu", {}).items():
+                self.tabu[tuning.tuner][name].update(counts)
         found = [failures(results) for results in study.folders]
         self.failed = sum(count for count, _ in found)
         kinds = chain.from_iterable(kinds for _, kinds in found)
@@ -63,7 +66,7 @@ class Findings:
             [[effect.parameter.name, Statistic(100 * effect.share)] for effect in effects],
         )
         tabu: list[list[Cell]] = [
-            [tuner, name, text(value), count]
+            [tuner, name, value, count]
             for tuner, parameters in self.tabu.items()
             for name, values in parameters.items()
             for value, count in values.most_common()

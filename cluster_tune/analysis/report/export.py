@@ -6,11 +6,12 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from cluster_tune.analysis.report.charts.style import label
 from cluster_tune.analysis.report.page import ProblemSection
 from cluster_tune.analysis.tables.table import Cell, Table, is_number
 
 _WIDE, _LONG = 8, 30  # columns and rows that fit a page at the usual size
-_DOMAIN = 24  # characters
+_DOMAIN = 32  # characters; a longer list of values keeps its two ends
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[*"},  # not options of the line break
@@ -63,7 +64,7 @@ def latex(table: Table) -> str:
     def written(row: int, column: int, cell: Cell) -> str:
         shown = table.shown(cell)
         if table.columns[column] == "Domain":
-            shown = _abridged(shown)
+            shown = label(shown, _DOMAIN)
         body = shown.replace("-", "$-$") if numeric[column] else _escaped(shown)
         return rf"\textbf{{{body}}}" if (row, column) in table.bold else body
 
@@ -78,12 +79,6 @@ def latex(table: Table) -> str:
     if len(body) > _LONG:
         lines = [r"{\footnotesize", *lines, "}"]
     return "\n".join([f"% {table.title}. {table.note}", *lines]) + "\n"
-
-
-def _abridged(domain: str) -> str:
-    """A long list of values as its two ends."""
-    values = domain.split(", ")
-    return f"{values[0]}, …, {values[-1]}" if len(domain) > _DOMAIN and len(values) > 2 else domain
 
 
 def _escaped(text: str) -> str:

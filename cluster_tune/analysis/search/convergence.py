@@ -31,10 +31,10 @@ class Curve(NamedTuple):
     finished: bool
 
     def at(self, spent: Floats) -> Floats:
-        """The estimate for whichever was the best at those moments."""
+        """The rows of whichever was the best at those moments."""
         current = np.searchsorted(self.spent[:-1], spent, "right") - 1
-        found = np.append(self.costs[:, 0], np.nan)[current]
-        return np.where((spent > self.spent[-1]) & (not self.finished), np.nan, found)
+        current[(spent > self.spent[-1]) & (not self.finished)] = -1
+        return np.vstack([self.costs, _UNKNOWN])[current]
 
 
 class Convergence(NamedTuple):

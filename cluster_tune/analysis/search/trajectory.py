@@ -1,7 +1,5 @@
-"""What each tuner did on its way: its successive best calibrations, and CLOIS's tabu insertions."""
+"""What each tuner did on its way: its successive best calibrations."""
 
-import json
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,11 +9,10 @@ import pyarrow.compute as pc
 from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.arrays import Floats, Integers
 from cluster_tune.analysis.study import Study
-from cluster_tune.space import Calibration, Space, Value
+from cluster_tune.space import Calibration
 
 # An earlier answer: a name such as "model after 120 runs", its repetition and its calibration.
 Milestone = tuple[str, int, Calibration]
-Insertions = dict[str, Counter[Value]]  # by parameter, the most involved first
 
 
 class Trajectory(NamedTuple):
@@ -61,25 +58,3 @@ def tested_milestones(results: Results) -> Iterator[Milestone]:
     for name, repetition, *cells in dict.fromkeys(zip(*tests.to_pydict().values(), strict=True)):
         if repetition is not None:
             yield name, repetition, results.columns.decode(cells)
-
-
-def insertions(study: Study) -> dict[str, Insertions]:
-    """The values that went into each tuner's tabu list, summed over its repetitions."""
-    found: dict[str, Insertions] = defaultdict(lambda: defaultdict(Counter))
-    events = study.rows("events", "kind", "detail", "outdated")
-    for tuning, own in zip(study.tunings, events, strict=True):
-        details = own.filter((pc.field("kind") == "tabu") & ~pc.field("outdated"))["detail"]
-        for detail, count in Counter(details.to_pylist()).items():
-            move = json.loads(detail)
-            if _in_space(study.job.space, move["parameter"], move["value"]):
-                found[tuning.tuner][move["parameter"]][move["value"]] += count
-    return {
-        tuner: dict(sorted(counts.items(), key=lambda item: -item[1].total()))
-        for tuner, counts in found.items()
-    }
-
-
-def _in_space(space: Space, name: str, value: Value) -> bool:
-    """The job may have lost a parameter or a listed value since."""
-    parameter = space.parameters[space.index[name]] if name in space.index else None
-    return parameter is not None and (parameter.numeric or value in parameter.values)

@@ -12,13 +12,12 @@ from matplotlib.ticker import MaxNLocator
 from cluster_tune.analysis.report.charts import style
 from cluster_tune.analysis.report.charts.style import BLUE, GREY, ORANGE, Chart
 from cluster_tune.analysis.search.importance import Effect, Importance
-from cluster_tune.analysis.search.trajectory import Insertions
 from cluster_tune.analysis.study import Study
-from cluster_tune.space import Parameter, Value, text
+from cluster_tune.analysis.tables.table import is_number
+from cluster_tune.space import Value, text
 
 _BARS, _PANELS, _TABU_PANELS = 15, 9, 6
 _LEAST = 0.005  # of the importance, for an effect to be drawn
-_BINS = 40
 
 
 def importance(study: Study, found: Importance | None) -> Iterator[Chart]:
@@ -63,7 +62,7 @@ def _effect(axes: Axes, effect: Effect, best: Value | None) -> None:
     at: Any = best
     if parameter.numeric:
         axes.plot(values, effect.changes, "o-", color=BLUE, markersize=3)
-        _scale(axes, parameter, parameter.log and style.spans_decades(np.array(values, float)))
+        _scale(axes, np.array(values, float), parameter.log, parameter.kind == "integer")
     else:
         axes.bar(range(len(values)), effect.changes, 0.6, color=BLUE)
         style.name_columns(axes, values)
@@ -73,20 +72,18 @@ def _effect(axes: Axes, effect: Effect, best: Value | None) -> None:
     axes.set_title(style.label(parameter.name, 28))
 
 
-def _scale(axes: Axes, parameter: Parameter, log: bool) -> None:
+def _scale(axes: Axes, values: np.ndarray, log: bool, whole: bool) -> None:
     """A panel is narrow, so it has few ticks, and only round ones."""
-    if log:
+    if log and style.spans_decades(values):
         style.logarithmic(axes, "x")
     else:
-        whole = parameter.kind == "integer"
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=whole))
 
 
-def tabu(study: Study, found: dict[str, Insertions]) -> Iterator[Chart]:
-    space = study.job.space
+def tabu(study: Study, found: dict[str, dict[str, Counter[str]]]) -> Iterator[Chart]:
     for number, (tuner, counts) in enumerate(found.items(), 1):
         suffix, colour = f"-{number}" if len(found) > 1 else "", style.colour(study, tuner)
-        totals = [(name, float(values.total())) for name, values in counts.items()]
+        totals = Counter({name: values.total() for name, values in counts.items()}).most_common()
         yield Chart(
             f"tabu-parameters{suffix}",
             f"Tabu insertions by parameter: {tuner}",
@@ -95,8 +92,8 @@ def tabu(study: Study, found: dict[str, Insertions]) -> Iterator[Chart]:
             _bars(totals[:_BARS], "Insertions", colour),
         )
         figure, grid = style.panels(min(len(counts), _TABU_PANELS))
-        for axes, (name, values) in zip(grid, counts.items(), strict=False):
-            _histogram(axes, space.parameters[space.index[name]], values, colour)
+        for axes, (name, _) in zip(grid, totals, strict=False):
+            _histogram(axes, name, counts[name], colour)
         figure.supylabel("Insertions", fontsize="medium")
         yield Chart(
             f"tabu-values{suffix}",
@@ -106,25 +103,18 @@ def tabu(study: Study, found: dict[str, Insertions]) -> Iterator[Chart]:
         )
 
 
-def _histogram(axes: Axes, parameter: Parameter, counts: Counter[Value], colour: str) -> None:
-    if parameter.numeric:
-        values, heights = np.array(list(counts), float), list(counts.values())
-        log = parameter.log and style.spans_decades(values)
-        scale = np.log(values) if log else values
-        # Bins hold whole numbers of the grid's steps, or some would be taller by accident.
-        step = np.diff(np.unique(scale)).min() if np.ptp(scale) else abs(scale[0]) / 10 or 1
-        width = step * np.ceil((np.ptp(scale) / step + 1) / _BINS - 1e-9)
-        edges = np.arange(scale.min() - step / 2, scale.max() + width, width)
-        bins = (np.exp(edges) if log else edges).tolist()
-        axes.hist(values, bins, weights=heights, color=colour, edgecolor="white", linewidth=0.5)
-        _scale(axes, parameter, log)
+def _histogram(axes: Axes, name: str, counts: Counter[str], colour: str) -> None:
+    """CLOIS takes numbers from a grid, so each one has a stroke of its own."""
+    if all(map(is_number, counts)):
+        values = np.array(list(counts), float)
+        axes.vlines(values, 0, list(counts.values()), colour, linewidth=2)
+        _scale(axes, values, log=True, whole=not (values % 1).any())
     else:
         common = dict(counts.most_common(_BARS))
-        listed = [value for value in parameter.values if value in common]
-        axes.bar(range(len(listed)), [common[value] for value in listed], 0.7, color=colour)
-        style.name_columns(axes, [text(value) for value in listed])
+        axes.bar(range(len(common)), list(common.values()), 0.7, color=colour)
+        style.name_columns(axes, list(common))
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.set_title(style.label(parameter.name, 28))
+    axes.set(title=style.label(name, 28), ylim=(0, None))
 
 
 def _bars(bars: Sequence[tuple[str, float]], measure: str, colour: str) -> Figure:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from cluster_tune.analysis.report.charts import style
@@ -28,7 +27,7 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
     tested, trained = convergence.on_tests(study), convergence.in_training(study, training)
     if tested.curves:
         note = "The mean test cost of each tuner's best calibration so far, where it was tested."
-        intervals = f"Bars are {LEVEL:.0%} intervals of the change against the {study.baseline}."
+        intervals = f"Bands are {LEVEL:.0%} intervals of the change against the {study.baseline}."
         yield _convergence(study, tested, "test", note, intervals)
     if not trained.curves:
         return
@@ -43,7 +42,7 @@ def convergence_charts(study: Study, training: Training) -> Iterator[Chart]:
         + " A failure counts as the worst cost on its instance."
         * bool(np.isnan(training.costs).any())
     )
-    yield _convergence(study, trained, "training", note, f"Bars are {LEVEL:.0%} intervals.")
+    yield _convergence(study, trained, "training", note, f"Bands are {LEVEL:.0%} intervals.")
 
 
 def _convergence(study: Study, found: Convergence, kind: str, note: str, intervals: str) -> Chart:
@@ -51,19 +50,24 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
     bands, gaps = [], False
     for tuner in dict.fromkeys(curve.tuner for curve in found.curves):
         curves = [curve for curve in found.curves if curve.tuner == tuner]
-        spent, costs = _medians(curves) if study.repeated else _own(curves[0])
+        spent, costs = _sampled(curves, study.repeated)
         colour, known = style.colour(study, tuner), ~np.isnan(costs[:, 0])
-        line = _steps(axes, spent, costs[:, 0], colour, style.dashes(study, tuner))
-        line.set_label(style.entry(tuner))
+        axes.plot(spent[known], costs[known, 0], ":", color=colour, linewidth=1)
+        # The last best may be named as the budget ends, and then has no length as a line.
+        (line,) = axes.step(spent, costs[:, 0], "o", where="post", markersize=3, markevery=[-1])
+        line.set(color=colour, ls=style.dashes(study, tuner), label=style.entry(tuner))
         bands.append((spent, costs, colour))
-        gaps = gaps or not known.all()
+        gaps = gaps or not known[known.argmax() :].all()
+    if kind == "training" and len(study.job.train) == len(study.tunings) == 1:
+        _each_run(axes, study)
     if found.default is not None:
         axes.axhline(found.default, color=GREY, ls="--", lw=1, label=study.baseline)
     least, most = axes.dataLim.intervaly
     reach = max(most - least, abs(most)) or 1  # beyond the estimates: no band may hide them
     for spent, costs, colour in bands if len(bands) <= _BANDS else ():
-        draw = _band if study.repeated else _bars
-        draw(axes, spent, costs.clip(least - 2 * reach, most + 2 * reach), colour)
+        _, low, high = costs.clip(least - 2 * reach, most + 2 * reach).T
+        axes.fill_between(spent, low, high, step="post", color=colour, alpha=0.15, linewidth=0)
+        axes.vlines(spent[-1], low[-1], high[-1], colors=colour, linewidth=1, alpha=0.6)
     style.fit_scale(axes, "y", np.array([least, most]))
     axes.set_xlabel("Target time spent (s)" if in_seconds(study) else "Runs made")
     axes.set_ylabel(style.cost_label(study, f"Mean {kind}"))
@@ -83,42 +87,27 @@ def _convergence(study: Study, found: Convergence, kind: str, note: str, interva
     return Chart(name, f"Convergence on the {kind} instances", note, figure)
 
 
-def _own(curve: Curve) -> tuple[Floats, Floats]:
-    """Without the calibrations that were replaced before another run was spent, but the last."""
-    lasted = np.append(np.diff(curve.spent[:-1]) > 0, True)
-    return curve.spent[np.append(lasted, True)], curve.costs[lasted]
+def _each_run(axes: Axes, study: Study) -> None:
+    """On a single instance, the runs' own costs can be compared, and show how the search went."""
+    (runs,) = study.rows("evaluations", "cost", "target_seconds")
+    spent = np.cumsum(runs["target_seconds"] if in_seconds(study) else np.ones(len(runs)))
+    many = len(runs) > style.MARKERS
+    axes.plot(spent, runs["cost"], ".", color=GREY, ms=3, zorder=1, rasterized=many, label="a run")
 
 
-def _medians(curves: Sequence[Curve]) -> tuple[Floats, Floats]:
-    """With the quartiles, wherever most repetitions have an estimate."""
-    spent = np.linspace(0, max(curve.spent[-1] for curve in curves), _POINTS + 1)
-    each = np.array([curve.at(spent[1:]) for curve in curves])
-    missing = np.isnan(each).mean(axis=0)
+def _sampled(curves: Sequence[Curve], repeated: bool) -> tuple[Floats, Floats]:
+    """One tuning's estimates with their intervals, at even steps of the budget.
+
+    For repetitions: their median and quartiles, wherever most of them have an estimate.
+    """
+    spent = np.linspace(0, max(curve.spent[-1] for curve in curves), _POINTS)
+    each = np.array([curve.at(spent) for curve in curves])
+    if not repeated:
+        return spent, each[0]
+    missing = np.isnan(each[..., 0]).mean(axis=0)
     costs, most = np.full((_POINTS, 3), np.nan), missing <= max(0.49, missing.min())
-    costs[most] = np.nanpercentile(each[:, most], [50, 25, 75], axis=0).T.reshape(-1, 3)
+    costs[most] = np.nanpercentile(each[:, most, 0], [50, 25, 75], axis=0).T.reshape(-1, 3)
     return spent, costs
-
-
-def _steps(axes: Axes, spent: Floats, costs: Floats, colour: str, dashes: str) -> Artist:
-    """Each cost lasts until the next moment of `spent`. Unknown ones are bridged by dots."""
-    x, y = np.repeat(spent, 2)[1:-1], np.repeat(costs, 2)
-    axes.plot(x[~np.isnan(y)], y[~np.isnan(y)], ":", color=colour, linewidth=1)
-    # The last best may be named as the budget ends, and then has no length as a line.
-    return axes.plot(x, y, ls=dashes, color=colour, marker="o", markersize=3, markevery=[-1])[0]
-
-
-def _band(axes: Axes, spent: Floats, costs: Floats, colour: str) -> None:
-    low, high = np.repeat(costs[:, 1:], 2, axis=0).T
-    axes.fill_between(np.repeat(spent, 2)[1:-1], low, high, color=colour, alpha=0.15, linewidth=0)
-
-
-def _bars(axes: Axes, spent: Floats, costs: Floats, colour: str) -> None:
-    """One for each calibration, where it first became the best."""
-    known = np.flatnonzero(~np.isnan(costs[:, 0]))
-    first = known[np.unique(costs[known], axis=0, return_index=True)[1]]
-    estimate, low, high = costs[first].T
-    axes.vlines(spent[first], low, high, colors=colour, linewidth=1, alpha=0.6)
-    axes.plot(spent[first], estimate, "o", color=colour, markersize=4)
 
 
 def workers(study: Study) -> Iterator[Chart]:
