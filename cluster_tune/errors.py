@@ -68,6 +68,12 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
+def some(names: Iterable[str], most: int = 3, separator: str = ", ") -> str:
+    """The first few of a list, for a message."""
+    unique = list(dict.fromkeys(names))
+    return separator.join(unique[:most]) + f" and {len(unique) - most} more" * (len(unique) > most)
+
+
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """The end of a message, if one of the known words is close to a mistyped one."""
     from difflib import get_close_matches

@@ -21,12 +21,12 @@ def init(
     else:
         if instances:
             print("Trying the solver's options, on copies of the smallest instance.", flush=True)
-        written, drafted = write_draft(folder, solver, help_text, instances)
-        tuned = [option for option in drafted.options if not option.refusal]
+        written, options = write_draft(folder, solver, help_text, instances)
+        tuned = [option for option in options if not option.refusal]
         print(
             f"Options: {len(tuned)} to tune for running time, "
             f"{sum(bool(option.guess) for option in tuned)} of them with a guess; "
-            f"{len(drafted.options) - len(tuned)} left out, each with its reason."
+            f"{len(options) - len(tuned)} left out, each with its reason."
         )
         if not instances:
             print("None was tried. With --instances, the solver is asked which ones it accepts.")

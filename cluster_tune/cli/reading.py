@@ -12,11 +12,9 @@ from cluster_tune.analysis.calibrations import changes, not_defaulted
 from cluster_tune.analysis.evidence.notes import wrong_results
 from cluster_tune.analysis.results import results_in
 from cluster_tune.cli import words
-from cluster_tune.errors import InputError, StoreError
+from cluster_tune.errors import InputError, StoreError, some
 from cluster_tune.space import Value, text
 from cluster_tune.store.summary import Answer, Summary
-
-_SUGGESTED = 3  # folders
 
 
 def suggest(typed: Path) -> Path:
@@ -24,9 +22,7 @@ def suggest(typed: Path) -> Path:
     places = (typed, typed / "results", Path("results", typed.stem))
     meant = next(filter(None, map(results_in, places)), [])
     if meant and meant != [typed.expanduser()]:
-        names = " or ".join(map(str, meant[:_SUGGESTED])) + " or another" * (
-            len(meant) > _SUGGESTED
-        )
+        names = some(map(str, meant), separator=" or ")
         raise StoreError(f"{typed} holds no results of cluster-tune. Did you mean {names}?")
     return typed
 

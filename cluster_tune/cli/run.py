@@ -83,8 +83,7 @@ def _follow(
             results = task(observer=Typed(shown.say, progress, lambda: interruptions.reason))
         summary = results.summary
         print("", *describe(results), "", *work(summary), sep="\n")
-        # With no progress shown, a signal came while the log was being replayed.
-        paused = not finished(results) or bool(interruptions.reason and not executed)
+        paused = not finished(results)
         reason = (interruptions.reason if paused else ending) or summary.reason
         print(f"Stopped:       {reason}", f"Results:       {results.folder}", sep="\n")
         if paused:

@@ -11,6 +11,7 @@ from cluster_tune.analysis.progress import duration
 from cluster_tune.analysis.units import noun
 from cluster_tune.errors import InputError, SetupError
 from cluster_tune.formats import read_command_line
+from cluster_tune.job import Job
 from cluster_tune.tuning import trial as trials
 
 _POINTS = 5  # of a run's progress, that are shown
@@ -34,7 +35,7 @@ def try_run(
             _note(f"'{name}' is inactive here, so its value was not used.")
     if job.train[0].reference is not None and trial.instance.reference is None:
         _note("this instance has no reference, so the cost is not a gap.")
-    print(json.dumps(_fields(trial)) if as_json else _described(trial))
+    print(json.dumps(_fields(trial)) if as_json else _described(job, trial))
     if trial.result.status not in ("ok", "partial"):
         sys.exit(1)
 
@@ -57,7 +58,7 @@ def check(words: list[str], own: list[str]) -> None:
         f"Tuners:   {', '.join(entry.label for entry in job.entries)}{repeated}"
     )
     found = trials.check(job)
-    print(_described(found.trial))
+    print(_described(job, found.trial))
     status = found.trial.result.status
     if status in ("crashed", "unreadable"):
         raise SetupError("the default calibration fails on the first training instance")
@@ -73,7 +74,7 @@ def check(words: list[str], own: list[str]) -> None:
         print(f"          If every run reached the cutoff, they would take {duration(longest)}.")
 
 
-def _described(trial: trials.Trial) -> str:
+def _described(job: Job, trial: trials.Trial) -> str:
     result = trial.result
     lines = [f"Command:  {trial.command}", f"Status:   {result.status}"]
     if result.cost is not None and result.raw_cost is not None:
@@ -83,8 +84,8 @@ def _described(trial: trials.Trial) -> str:
         )
     elif result.cost is not None:
         lines.append(f"Cost:     {result.cost:.15g}")
-    elif trial.counted is not None:
-        lines.append(f"Cost:     {trial.counted:.15g}, which the job sets for this failure")
+    elif (counted := job.target.counted(result)) is not None:
+        lines.append(f"Cost:     {counted:.15g}, which the job sets for this failure")
     if result.verdict:
         lines.append(f"Verdict:  {result.verdict}")
     if points := result.progress[:: -(1 + len(result.progress) // _POINTS)][::-1]:
@@ -95,8 +96,9 @@ def _described(trial: trials.Trial) -> str:
         lines.append(f"Memory:   {result.memory_mb:.1f} MB at its peak")
     if shown := [f"{name} = {value:.15g}" for name, value in result.metrics.items()]:
         lines.append(f"Metrics:  {', '.join(shown)}")
-    if trial.missing:
-        lines.append(f"Missing:  {', '.join(trial.missing)} (not found, or not a finite number)")
+    named = getattr(job.target.program, "metrics", ()) if result.status == "ok" else ()
+    if missing := [name for name in named if name not in result.metrics]:
+        lines.append(f"Missing:  {', '.join(missing)} (not found, or not a finite number)")
     if result.stderr:
         lines.append(f"Cause:    {result.stderr}")
     return "\n".join(lines)

@@ -226,14 +226,14 @@ class Driver:
         part = self.tuner.part(state)
         return state, part, at.step + 1 if part == at.part else 0
 
-    def advance(self, pause: Callable[[], object] = lambda: False) -> None:
-        """Go as far as the known results allow, or until `pause`, asked between steps, says so."""
+    def advance(self) -> None:
+        """Go as far as the known results allow."""
         self.missing.clear()
         self.goes_on_at = None
         try:
             if not (self.stopped or self.account.spent or self.judge()):
                 return
-            while not self.stopped and not pause():
+            while not self.stopped:
                 self.position = Charging(self, self.position).finish()
                 self.stopped = self.until()
         except Waiting:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from cluster_tune.errors import some
 from cluster_tune.formats.draft import Draft
-from cluster_tune.formats.instances import some
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.rules.expressions import Vocabulary, joined, name
 from cluster_tune.space import Expression, Kind, Parameter, Space

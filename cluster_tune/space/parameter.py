@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
 
-from cluster_tune.errors import SpaceError
+from cluster_tune.errors import SpaceError, some
 from cluster_tune.space.expression import Expression, Value
 from cluster_tune.space.grid import Grid, decimals
 from cluster_tune.space.stream import Random
@@ -110,8 +110,7 @@ class Parameter:
     def describe(self) -> str:
         if self.numeric:
             return f"{self.low} to {self.high}"
-        rest = len(self.values) - _DESCRIBED
-        return ", ".join(map(text, self.values[:_DESCRIBED])) + f" and {rest} more" * (rest > 0)
+        return some(map(text, self.values), _DESCRIBED)
 
     def native(self, value: Value) -> Any:
         """A value as a Python target gets it."""

@@ -72,17 +72,12 @@ class Translation:
 
 def own_value(parameter: Parameter, value: Value) -> Value | None:
     """The parameter's value that a target would take for this one. None if it has none."""
-    if not parameter.numeric:
-        with suppress(SpaceError):
-            own = parameter.convert(value)
-            return own if _alike(own, value) else None
-        return None
-    if type(value) is not (float if parameter.kind == "real" else int):
-        try:
-            value = parameter.convert(value)
-        except SpaceError:
-            return None
-    return value if parameter.low <= value <= parameter.high else None  # type: ignore[operator]
+    if parameter.numeric and type(value) is (float if parameter.kind == "real" else int):
+        return value if parameter.low <= value <= parameter.high else None
+    with suppress(SpaceError):
+        own = parameter.convert(value)
+        return own if parameter.numeric or _alike(own, value) else None
+    return None
 
 
 def _on_grid(p: Parameter, value: Value) -> bool:
@@ -97,6 +92,5 @@ def _is_number(value: object) -> bool:
 
 
 def _alike(one: Value, other: Value | None) -> bool:
-    if other is None:
-        return False
-    return one == other if _is_number(one) and _is_number(other) else text(one) == text(other)
+    numbers = _is_number(one) and _is_number(other)
+    return one == other if numbers else other is not None and text(one) == text(other)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
 
 from cluster_tune.engine import Driver
 from cluster_tune.execution.target import command_line
@@ -15,18 +14,12 @@ from cluster_tune.store.summary import Answer, Summary, WrongResult
 from cluster_tune.tuning.testing import Candidate, Tests
 
 
-class Record(NamedTuple):
-    """What a calibration's training runs say, on the instances that they met. See `Answer`."""
+def answer_on(driver: Driver, runs: Iterable[Run]) -> Answer:
+    """A tuner's standing, with what some training runs say on the instances that they met.
 
-    cost: float | None
-    runs: int
-    failures: int
-    capped: int
-    instances: int
-
-
-def record_of(job: Job, runs: Iterable[Run], results: Mapping[Run, Result]) -> Record:
-    """A run at a lower fidelity was never meant to be a full one, so it leaves no gap."""
+    A run at a lower fidelity was never meant to be a full one, so it leaves no gap.
+    """
+    job, results = driver.job, driver.log.results
     asked = [run for run in runs if run.fidelity is None]
     ended = (run for run in asked if results[run].status not in ("capped", "partial"))
     costs = {(run.instance, run.seed): job.target.counted(results[run]) for run in ended}
@@ -35,21 +28,21 @@ def record_of(job: Job, runs: Iterable[Run], results: Mapping[Run, Result]) -> R
     for (instance, _), cost in costs.items():
         by_instance[instance] += [cost] if cost is not None else []
     means = [fmean(own) for own in by_instance.values() if own]
-    failures = sum(cost is None for cost in costs.values())
-    cost = fmean(means) if means and not short else None
-    return Record(cost, len(costs), failures, len(short), len(by_instance))
+    answer = Answer(*driver.id, driver.spent, driver.total, driver.stopped)
+    answer.cost = fmean(means) if means and not short else None
+    answer.runs, answer.failures = len(costs), sum(cost is None for cost in costs.values())
+    answer.capped, answer.instances = len(short), len(by_instance)
+    return answer
 
 
 def answer_of(driver: Driver, columns: Columns) -> Answer:
     job, calibration = driver.job, _supported_answer(driver)
-    answer = Answer(*driver.id, driver.spent, driver.total, driver.stopped)
+    answer = answer_on(driver, (run for run in driver.runs if run.calibration == calibration))
     if driver.used < driver.spent:
         answer.used = driver.used
         answer.budget = driver.limit.runs or round(driver.total * driver.used / driver.spent)
     answer.seconds, answer.budget_seconds = driver.seconds, driver.limit.seconds
     if calibration is not None:
-        own = (run for run in driver.runs if run.calibration == calibration)
-        vars(answer).update(record_of(job, own, driver.log.results)._asdict())
         if answer.instances < len(job.train):
             answer.cost = None
         answer.calibration = job.space.named(calibration)
@@ -62,12 +55,9 @@ def answer_of(driver: Driver, columns: Columns) -> Answer:
 def _supported_answer(driver: Driver) -> Calibration | None:
     """The tuner's answer, unless nothing has succeeded: failures alone cannot choose one."""
     answer, results = driver.answer, driver.log.results
-    if any(results[run].status in ("ok", "partial") for run in driver.runs):
-        return answer
-    earlier = (
-        result.status == "ok" for run, result in results.items() if run.calibration == answer
-    )
-    return answer if any(earlier) else None
+    own = (results[run].status in ("ok", "partial") for run in driver.runs)
+    earlier = (r.status == "ok" for run, r in results.items() if run.calibration == answer)
+    return answer if any(own) or any(earlier) else None
 
 
 def wrong_results(
@@ -89,17 +79,11 @@ def candidates_of(drivers: Sequence[Driver]) -> list[Candidate]:
     found = []
     for driver in drivers:
         if answer := _supported_answer(driver):
-            found += [Candidate(*driver.id, answer), *_front(driver)]
+            found.append(Candidate(*driver.id, answer))
+            for n, point in enumerate(driver.outputs.get("front", ()), 1):
+                calibration = driver.job.space.calibration(point["calibration"])
+                found.append(Candidate(f"{driver.id[0]} point {n}", driver.id[1], calibration))
     return found
-
-
-def _front(driver: Driver) -> list[Candidate]:
-    (tuner, repetition), space = driver.id, driver.job.space
-    outputs = driver.outputs if driver.job.objectives else {}
-    return [
-        Candidate(f"{tuner} point {number}", repetition, space.calibration(point["calibration"]))
-        for number, point in enumerate(outputs.get("front", ()), 1)
-    ]
 
 
 def record_tests(summary: Summary, drivers: Sequence[Driver], tests: Tests) -> None:

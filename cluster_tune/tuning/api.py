@@ -173,6 +173,8 @@ def test(
     A job or its file may stand in place of the folder. Nothing is tuned then: the answers are
     those of the folders `answers_from`, and the results go to `out`.
     """
+    from cluster_tune.analysis.search.trajectory import milestones  # `run` starts without SciPy
+
     seeds, earlier = option("seeds", seeds), option("earlier", earlier)
     if isinstance(folder, Job) or Path(folder).expanduser().is_file():
         if earlier:
@@ -198,15 +200,9 @@ def test(
             "and run the job again: a tuning is not repeated."
         )
     with from_python(observer) as shown, open_workspace(job, home, shown, request) as workspace:
-        workspace.complete([workspace.tests(_earlier_answers(home, earlier))])
+        others = milestones(load(home), earlier) if earlier else ()
+        workspace.complete([workspace.tests([Candidate(*found) for found in others])])
     return results_of(home, job)
-
-
-def _earlier_answers(folder: Path, count: int | None) -> list[Candidate]:
-    """Up to `count` of each tuner's earlier answers, spread over its budget."""
-    from cluster_tune.analysis.search.trajectory import milestones
-
-    return [Candidate(*found) for found in milestones(load(folder), count)] if count else []
 
 
 def _named(job: Job, name: str, values: Mapping[str, Value]) -> Calibration:

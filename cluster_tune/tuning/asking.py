@@ -126,18 +126,19 @@ class Tuning:
             raise InputError(f"a run's seconds must be a finite number of 0 or more, not {took}")
         if cost is None or isinstance(cost, BaseException):
             cause = "it was told as a failure" if cost is None else repr(cost)
-            result = Result(None, "crashed", took, took, took, "", time.time() - took, stderr=cause)
+            result = Result(None, "crashed", took, took, took, stderr=cause)
         else:
             result = self._workload.from_answer(key, cost, took, self._traces.get(key))
         self._out.pop(key, None)
         self._traces.pop(key, None)
         self._told = True
-        self._go_on((key, result))
+        self._go_on((key, replace(result, started=time.time() - took)))
 
     def _known(self, run: AskedRun) -> Run:
-        if not (isinstance(run, AskedRun) and self._shown(run.key).calibration == run.calibration):
-            raise InputError("this is not a run as ask() gave it, with its calibration unchanged")
-        return run.key
+        with suppress(AttributeError, KeyError, ValueError):  # it is no run of this job
+            if self._shown(run.key).calibration == run.calibration:
+                return run.key
+        raise InputError("this is not a run as ask() gave it, with its calibration unchanged")
 
     def _shown(self, run: Run) -> AskedRun:
         job = self._workspace.job

@@ -34,15 +34,13 @@ class Retries:
         total = len(self.again)
         summary.activity = Activity("Repeating failures", total - len(self.missing), total)
 
-    @property
-    def mended(self) -> dict[Run, Run]:
-        """The failures that did not happen again, each with its repeat. All must have been made."""
+    def settle(self) -> str:
+        """Withdraw the failures that were not real, and the repeats of those that were. Say so."""
         results = self._store.results
-        return {run: again for run, again in self.again.items() if not results[again].failed}
-
-    def settle(self) -> None:
-        """Withdraw the failures that were not real, and the repeats of those that were."""
-        mended = self.mended
+        mended = {run: again for run, again in self.again.items() if not results[again].failed}
         why = dict.fromkeys(mended, "it worked when it was repeated")
         why |= {again: "it failed again" for run, again in self.again.items() if run not in mended}
-        self._store.replace_results(why, mended, keep_later=True)
+        if why:
+            self._store.replace_results(why, mended, keep_later=True)
+        said = f"Of {len(self.again)} stored failures, {len(mended)} worked when repeated."
+        return said + " They are withdrawn, and their budget is spent anew." * bool(mended)

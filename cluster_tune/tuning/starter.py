@@ -11,11 +11,12 @@ from importlib.resources import files
 from pathlib import Path
 
 from cluster_tune.errors import InputError
+from cluster_tune.formats.help_text.options import Option
 from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
 from cluster_tune.formats.source import command_words, is_file, is_folder
 from cluster_tune.space import Random
 from cluster_tune.store.files import writing
-from cluster_tune.tuning.drafting import DraftedJob, draft_job
+from cluster_tune.tuning.drafting import draft_job
 from cluster_tune.tuning.drafting.sandbox import PLACEHOLDER
 
 _INSTANCES, _CITIES = 10, 40
@@ -41,26 +42,25 @@ def write_starter(folder: Path) -> list[str]:
 
 def write_draft(
     folder: Path, solver: str, help_file: Path | None, instances: str | None
-) -> tuple[list[str], DraftedJob]:
+) -> tuple[list[str], list[Option]]:
     """A job for `solver`, a command. Its instances are dealt out for training and testing."""
     words = [_from_anywhere(word) for word in command_words(solver)]
     if words[0].startswith("{") and not words[0].startswith("{{"):
         raise InputError("--solver must begin with the program")
     paths = _instance_paths(instances) if instances else []
+    halves = zip(("train.txt", "test.txt"), _split(paths) if paths else (), strict=False)
     lists = {
         name: "".join(sorted(os.path.relpath(path, folder.resolve()) + "\n" for path in half))
-        for name, half in zip(
-            ("train.txt", "test.txt"), _split(paths) if paths else (), strict=False
-        )
+        for name, half in halves
         if half
     }
     _refuse_existing(folder, ["job.toml", "tune.sh", *lists])
     lines = [f'{name.removesuffix(".txt")} = {{ list = "{name}" }}' for name in lists]
     lines = lines or [f'{use} = "instances/{use}" # put them here' for use in ("train", "test")]
     smallest = min(map(Path, paths), key=lambda path: path.stat().st_size or math.inf, default=None)
-    drafted = draft_job(words, help_file, lines, smallest)
+    job, options = draft_job(words, help_file, lines, smallest)
     batch = _template("tune.sh", shlex.quote(sys.executable))
-    return _write(folder, {"job.toml": drafted.text, "tune.sh": batch} | lists), drafted
+    return _write(folder, {"job.toml": job, "tune.sh": batch} | lists), options
 
 
 def _from_anywhere(word: str) -> str:

@@ -7,7 +7,7 @@ from itertools import islice
 from cluster_tune.engine import Driver
 from cluster_tune.runs import Run
 from cluster_tune.space import Calibration
-from cluster_tune.tuning.answers import record_of
+from cluster_tune.tuning.answers import answer_on
 
 # An answer is good enough only on so many runs, unless seeds change nothing, and on so many
 # instances, unless the job has fewer.
@@ -75,7 +75,7 @@ class Stopping:
                 runs.append(run)
                 pairs.add(run[1:3])
                 instances.add(run.instance)
-        found = record_of(job, runs, driver.log.results)
+        found = answer_on(driver, runs)
         if found.cost is None or found.failures or found.runs < fewest or found.instances < least:
             return False
         return self._sign * found.cost <= self._sign * limit

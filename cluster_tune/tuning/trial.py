@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cluster_tune.errors import InputError, SetupError
+from cluster_tune.errors import InputError, SetupError, some
 from cluster_tune.execution.target import NOT_STARTED, Slot, Workload, command_line
-from cluster_tune.formats.instances import path_or_name, some
-from cluster_tune.job import Command, Instance, Job
+from cluster_tune.formats.instances import path_or_name
+from cluster_tune.job import Instance, Job
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import MAX_SEED, Value
 from cluster_tune.tuning.pairs import affordable_pairs, pairs_to_test
@@ -25,8 +25,6 @@ class Trial:
     seed: int
     command: str
     result: Result
-    missing: tuple[str, ...] = ()  # the job's `metrics` that a good run lacked
-    counted: float | None = None  # the cost, or the one that the job sets for a failure
 
 
 @dataclass(frozen=True)
@@ -76,13 +74,7 @@ def try_run(
     line = command_line(
         job, calibration, chosen.name, seed, cap=cap, fidelity=fidelity, reveal=True
     )
-    (result,), program = results, job.target.program
-    named = program.metrics if isinstance(program, Command) and result.status == "ok" else ()
-    missing, counted = (
-        tuple(n for n in named if n not in result.metrics),
-        job.target.counted(result),
-    )
-    return Trial(job.space.named(calibration), chosen, seed, line, result, missing, counted)
+    return Trial(job.space.named(calibration), chosen, seed, line, results[0])
 
 
 def check(job: Job) -> Checkup:

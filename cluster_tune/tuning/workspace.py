@@ -9,13 +9,12 @@ from pathlib import Path
 from cluster_tune.analysis import load
 from cluster_tune.engine import Driver, Engine
 from cluster_tune.engine.agenda import Task
-from cluster_tune.errors import ClusterTuneError, StoreError
+from cluster_tune.errors import ClusterTuneError
 from cluster_tune.execution.dask import start_cluster
 from cluster_tune.execution.losses import Losses
 from cluster_tune.job import Job
 from cluster_tune.store.files import exists
 from cluster_tune.store.lock import Lock
-from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.summary import Summary
 from cluster_tune.tuning.answers import answer_of, candidates_of, record_tests, wrong_results
 from cluster_tune.tuning.display import Observer
@@ -26,7 +25,6 @@ from cluster_tune.tuning.stopping import Stopping
 from cluster_tune.tuning.testing import Candidate, Tests
 
 WALL_LIMIT = "the wall-clock limit is reached"
-_BRIEF_REPLAY = 0.5  # seconds for which a replay is not worth interrupting
 _REPORT_SECONDS = 1.0
 _REPORT_SHARE = 0.02  # the largest share of the time that reporting may take
 _CARRIED_OVER = ("workers", "elapsed", "busy_seconds", "slot_seconds", "notices")  # by a resume
@@ -54,15 +52,9 @@ class Workspace:
         self._reason: str | None = None  # why the work is paused
         self._next_report = 0.0
         self._pace = (self._began, 0.0)  # when the tasks began, and their share done then
-        self._opened = time.monotonic()
-        self.drivers = self._opening.replay(self._interrupted)
-        self._half_replayed = self._reason is not None
+        self.drivers = self._opening.replay()
         self._driven: set[Driver] = set()  # the engine replays these when it withdraws results
-        self._edition = self.manifest.edition
-
-    @property
-    def manifest(self) -> Manifest:
-        return self.store.manifest
+        self._edition = self.store.manifest.edition
 
     @property
     def _named(self) -> list[Driver]:
@@ -73,36 +65,20 @@ class Workspace:
         """Whether the engine has paused of its own accord, as in an outage."""
         return bool(self._engine and self._engine.session.paused)
 
-    def _interrupted(self) -> bool:
-        """Whether to stop replaying the log."""
-        if not self._reason and time.monotonic() > self._opened + _BRIEF_REPLAY:
-            self._reason = self._observer.interruption()
-        return self._reason is not None
-
     def _follow_withdrawals(self) -> None:
         """If results have been withdrawn, replay the drivers that the engine has not replayed."""
-        if self._edition != self.manifest.edition:
-            self._edition = self.manifest.edition
+        if self._edition != self.store.manifest.edition:
+            self._edition = self.store.manifest.edition
             self._before = replace(self._before, complete=False)
             driven = {driver.id: driver for driver in self._driven}
-            self.drivers = self._opening.replay(lambda: False, driven)
-
-    def _retry(self) -> Iterator[Sequence[Task]]:
-        """Make the stored failures again, and withdraw those that now work."""
-        yield [retries := Retries(self.store)]
-        mended = retries.mended
-        self._observer.say(
-            f"Of {len(retries.again)} stored failures, {len(mended)} worked when repeated."
-            + " They are withdrawn, and their budget is spent anew." * bool(mended)
-        )
-        if retries.again:
-            retries.settle()
-            self._follow_withdrawals()
+            self.drivers = self._opening.replay(driven)
 
     def stages(self, test: bool, retry_failures: bool) -> Iterator[Sequence[Task]]:
         """The tasks of a tuning, and then its tests. Each must be complete before the next."""
         if retry_failures:
-            yield from self._retry()
+            yield [retries := Retries(self.store)]
+            self._observer.say(retries.settle())
+            self._follow_withdrawals()
         if self.job.patience or self.job.good_enough is not None:
             for driver in self._named:
                 driver.until = driver.until if driver.past.finishing else Stopping(driver)
@@ -120,7 +96,7 @@ class Workspace:
             self._opening.finish(reasons)
             self._driven = {driver for driver in self._driven if driver.id not in reasons}
             others = {driver.id: driver for driver in self.drivers if driver.id not in reasons}
-            self.drivers = self._opening.replay(lambda: False, others)
+            self.drivers = self._opening.replay(others)
         return bool(reasons)
 
     def tests(self, extra: Sequence[Candidate] = (), fewest: int = 0) -> Tests:
@@ -129,13 +105,12 @@ class Workspace:
         Without test instances there are `fewest` pairs of runs, or more where they show something.
         """
         self._follow_withdrawals()
-        job, candidates = self.manifest.job, [*candidates_of(self.drivers), *extra]
+        job, candidates = self.store.manifest.job, [*candidates_of(self.drivers), *extra]
         others = {*job.compare.values(), *(c.calibration for c in candidates)} - {job.space.default}
         useful = (others or job.constraints) and not job.target.deterministic
         pairs = pairs_to_test(job, max(fewest, affordable_pairs(job, self.drivers) * bool(useful)))
         self._tests = Tests(job, self.store, candidates, pairs)
-        if not self._half_replayed:
-            self._tests.advance()
+        self._tests.advance()
         return self._tests
 
     def begin(self, tasks: Sequence[Task]) -> None:
@@ -146,8 +121,6 @@ class Workspace:
     def complete(self, tasks: Sequence[Task]) -> bool:
         """Make the runs that the tasks miss. False if paused."""
         self.begin(tasks)
-        if self._half_replayed:
-            return False
         if not any(task.missing for task in tasks):
             return True
         engine = self._engine or self._start_engine()
@@ -245,12 +218,6 @@ class Workspace:
         if not failure:
             self._finish_early()  # or a later command would search on
         self.store.compact()
-        if self._half_replayed:  # the drivers know less than the last summary
-            if self._tuning:
-                with suppress(StoreError):  # a change to the tables has removed its answers
-                    self._before = Summary.read(self.folder)
-                replace(self._before, complete=False, reason=self._reason).write(self.folder)
-            return
         self.summary = summary = self._summarise()
         reasons = sorted({driver.stopped for driver in self._named if driver.stopped})
         finished = not (failure or self._halted or any(task.missing for task in self._tasks))
@@ -259,7 +226,7 @@ class Workspace:
         summary.complete = finished and all(driver.stopped for driver in self._named)
         summary.seconds_left = summary.activity = summary.slow_run = None
         if not self._tuning and finished and self._tests:
-            self.manifest.write(self.folder)
+            self.store.manifest.write(self.folder)
         elif not self._tuning:
             self._keep_findings(summary)
         summary.write(self.folder)

@@ -6,6 +6,7 @@ import random
 import re
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -196,6 +197,10 @@ def test_mistakes_are_named(tmp_path):
             cluster_tune.start(SPACE, budget=9, maximize=True)
         with pytest.raises(InputError, match="seconds must be"):
             tuning.tell(first, 1.0, seconds=math.nan)
+        with cluster_tune.start(SPACE, [7], 9, out=tmp_path / "other") as other:
+            foreign = other.ask()[0]
+        with pytest.raises(InputError, match="not a run as ask"):
+            tuning.tell(foreign, 1.0)
         first.calibration["x"] = 0.123
         with pytest.raises(InputError, match="unchanged"):
             tuning.tell(first, 1.0)
@@ -222,6 +227,21 @@ def test_a_search_ends_early_with_the_race_and_the_test(tmp_path, keys, reason, 
     while not (resumed := drive(tmp_path / "b", most=60, n=3, **keys)).summary.complete:
         pass
     assert asked(resumed) == asked(results)
+
+
+def test_another_patience_makes_the_search_go_on(tmp_path):
+    first = asked(drive(tmp_path, budget=2000, tuner="random", patience=20))
+    results = drive(tmp_path, budget=2000, tuner="random", patience=80)
+    assert results.summary.reason == "no improvement in 80 runs"
+    assert asked(results)[: len(first)] == first and len(asked(results)) >= len(first) + 80
+    assert asked(drive(tmp_path, budget=2000, tuner="random", patience=80)) == asked(results)
+
+
+def test_a_told_run_began_when_it_was_asked_for(tmp_path):
+    began = time.time()
+    assert all(
+        began < at < time.time() for at in drive(tmp_path).evaluations["started"].to_pylist()
+    )
 
 
 def test_good_enough_does_not_wait_for_the_answer_to_meet_every_instance(tmp_path):

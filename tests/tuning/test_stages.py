@@ -15,7 +15,6 @@ from cluster_tune.runs import Result
 from cluster_tune.space import Parameter
 from cluster_tune.store.store import Store
 from cluster_tune.tuners.random_search import RandomSearch
-from cluster_tune.tuning import workspace
 from tests.tuning.simulated import MODE, X, essence, instances, make_job, noisy, quality, tune
 
 CRASH = Result(None, "crashed", stderr="no licence")
@@ -214,14 +213,10 @@ def test_stored_failures_are_repeated_and_only_real_ones_stay(tmp_path):
     assert tune(tmp_path, job, really).answer == after.answer
 
 
-def test_a_long_replay_can_be_interrupted(tmp_path, monkeypatch):
+def test_a_pause_that_is_asked_for_during_the_replay_loses_nothing(tmp_path):
     before = tune(tmp_path, make_job(budget=300))
-    monkeypatch.setattr(workspace, "_BRIEF_REPLAY", -1)
-    asked = count()
-    observer = cluster_tune.Observer(interruption=lambda: "enough" if next(asked) == 3 else None)
-    summary = cluster_tune.run(make_job(budget=400), tmp_path, observer=observer).summary
-    assert (summary.complete, summary.reason, summary.best) == (False, "enough", before.answer)
-    assert next(asked) == 4
+    paused = tune(tmp_path, make_job(budget=400), pause_at=0)
+    assert (paused.results.summary.complete, paused.results.summary.reason) == (False, "enough")
     assert tune(tmp_path, make_job(budget=400)).rows[:300] == before.rows
 
 

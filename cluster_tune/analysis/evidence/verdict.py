@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from cluster_tune.analysis.calibrations import assignments, assumed_defaults
+from cluster_tune.analysis.calibrations import assumed_defaults
 from cluster_tune.analysis.evidence import goals
 from cluster_tune.analysis.evidence.held_out import HeldOut, tested_on
 from cluster_tune.analysis.evidence.wording import caveats, finding
@@ -14,12 +14,12 @@ from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.arrays import means_by
 from cluster_tune.analysis.statistics.comparison import Comparison, compare
 from cluster_tune.analysis.study import Study, Tested
+from cluster_tune.errors import some
 from cluster_tune.job import Job
-from cluster_tune.space import Space
+from cluster_tune.space import Space, text
 from cluster_tune.store.summary import Summary
 
 _NAMED = 10  # assumed defaults, or categories
-_NAMED_INSTANCES = 3
 _NOT_YET = "not tested yet"
 
 Outcome = Literal["better", "worse", "not shown", "untested"]
@@ -123,8 +123,7 @@ def _allowances(study: Study, results: Results) -> Iterator[str]:
         earlier = ", earlier ones included" * (study.choices > len(study.answers))
         yield f"allowing for the choice among {study.choices} distinct answers{earlier}"
     if seen := trained_on(results, results.job):
-        names = ", ".join(seen[:_NAMED_INSTANCES]) + ", …" * (len(seen) > _NAMED_INSTANCES)
-        which = f"{len(seen)} of the {len(study.job.test)} test instances ({names})"
+        which = f"{len(seen)} of the {len(study.job.test)} test instances ({some(seen)})"
         yield f"{which} also served for training, which flatters the answer"
 
 
@@ -153,10 +152,8 @@ def _ignores_seeds(own: Tested) -> bool:
 
 def default_in_words(space: Space) -> str:
     """A value that the job does not state may not be the target's own, so it is named."""
-    assumed = list(assumed_defaults(space).items())
-    values = assignments(dict(assumed[:_NAMED]))
-    values += f" and {len(assumed) - _NAMED} more" * (len(assumed) > _NAMED)
-    if not assumed:
+    values = some((f"{n}={text(v)}" for n, v in assumed_defaults(space).items()), _NAMED, " ")
+    if not values:
         return "default"
     if space.states_default:
         return f"default (assuming {values}, where the job states no default)"

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from cluster_tune.errors import InputError, shown
+from cluster_tune.errors import InputError, shown, some
 from cluster_tune.formats.source import absolute, is_file, is_folder
 from cluster_tune.job import Instance
 from cluster_tune.side_by_side import side_by_side
@@ -90,8 +90,3 @@ def _sameness(instance: Instance) -> tuple[object, ...]:
     status = os.stat(instance.file)  # noqa: PTH116
     part = re.findall(r"#\d+$", instance.given)
     return status.st_dev, status.st_ino, *part, instance.extra
-
-
-def some(names: Sequence[str]) -> str:
-    unique = list(dict.fromkeys(names))
-    return ", ".join(unique[:3]) + (f" and {len(unique) - 3} more" if len(unique) > 3 else "")

@@ -10,8 +10,8 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.instances import MAX_INSTANCES, at_path, limited, some
+from cluster_tune.errors import InputError, shown, some
+from cluster_tune.formats.instances import MAX_INSTANCES, at_path, limited
 from cluster_tune.formats.source import is_file, is_folder, resolve
 from cluster_tune.job import Instance
 from cluster_tune.side_by_side import side_by_side

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from cluster_tune.errors import InputError, shown
+from cluster_tune.errors import InputError, shown, some
 from cluster_tune.formats import source
-from cluster_tune.formats.instances import limited, some
+from cluster_tune.formats.instances import limited
 from cluster_tune.formats.instances.folders import accent_hint, require_readable
 from cluster_tune.formats.source import absolute, is_file, is_folder, located, resolve
 from cluster_tune.job import Instance

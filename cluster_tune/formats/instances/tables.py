@@ -9,8 +9,7 @@ from pathlib import Path
 from statistics import median
 from unicodedata import normalize
 
-from cluster_tune.errors import InputError, shown
-from cluster_tune.formats.instances import some
+from cluster_tune.errors import InputError, shown, some
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import lines, located, read_text, spelled_number
 from cluster_tune.job import Instance

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated
 
-from cluster_tune.errors import shown
+from cluster_tune.errors import shown, some
 from cluster_tune.formats import instances
 from cluster_tune.formats.instances import lists
 from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
@@ -54,7 +54,7 @@ def read_instances(table: Node, folder: Path, notices: list[str]) -> tuple[Insta
         with node.blame():
             both = with_features(both, read_features(_file(node, folder, base)))
         if missing := [instance.name for instance in both[: len(train)] if not instance.features]:
-            raise node.error(f"'{node.name}' has no row for {instances.some(missing)}")
+            raise node.error(f"'{node.name}' has no row for {some(missing)}")
     return tuple(both[: len(train)]), tuple(both[len(train) :])
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, product, takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.help_text.job import GUESS, job_text, toml
@@ -33,18 +32,11 @@ _FEW = 8  # options that show where in the command the options go
 _MOST_AT_ONCE = 8  # drafting often happens on a login node
 
 
-class DraftedJob(NamedTuple):
-    """A job's text, and the options that it tunes or leaves out."""
-
-    text: str
-    options: list[Option]
-
-
 def draft_job(
     solver: list[str], help_file: Path | None, instances: Sequence[str], sample: Path | None
-) -> DraftedJob:
-    """`instances` are the lines of the job's [instances]. Without a `sample` of them, the options
-    cannot be tried."""
+) -> tuple[str, list[Option]]:
+    """A job's text, and the options that it tunes or leaves out. `instances` are the lines of its
+    [instances]. Without a `sample` of them, the options cannot be tried."""
     text = read_text(help_file) if help_file else _help_text(solver)
     options = parse_options(text)
     if not options:
@@ -62,7 +54,7 @@ def draft_job(
         options = list(pool.map(lambda option: checked(option, call), options))
     options = list(combined(options, call))
     for_sat = re.search(r"\b(DIMACS|CNF)\b", sample.name if sample else text, re.I)
-    return DraftedJob(job_text(_target(call, seeds, bool(for_sat)), instances, options), options)
+    return job_text(_target(call, seeds, bool(for_sat)), instances, options), options
 
 
 def _help_text(solver: list[str]) -> str:

@@ -9,8 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from cluster_tune.errors import InputError, SpaceError, StoreError
-from cluster_tune.formats.instances import some
+from cluster_tune.errors import InputError, SpaceError, StoreError, some
 from cluster_tune.identity.job import (
     FORMER,
     TEST,
@@ -29,7 +28,7 @@ from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.store import Store
 from cluster_tune.store.summary import Summary
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuning.opening.news import first_few, job_news
+from cluster_tune.tuning.opening.news import job_news
 from cluster_tune.tuning.opening.placeholders import untuned_values
 
 _PACKAGES = ("cluster-tune", "dask", "distributed", "numba", "numpy", "pyarrow", "scipy")
@@ -44,6 +43,7 @@ class JobChange:
     own_domains: frozenset[str] = frozenset()  # the labels whose own domains have changed
     rows: bool = False  # whether the tables must be translated
     constants: dict[str, Value] = field(default_factory=dict)  # parameters' values while not tuned
+    stops: bool = False  # whether `good_enough` or `patience` has changed
 
 
 def first_manifest(job: Job) -> Manifest:
@@ -57,8 +57,8 @@ def _versions() -> dict[str, str]:
 def without_written(job: Job, store: Store, summary: Summary, say: Callable[[str], None]) -> Job:
     """The job without the new instances that its own runs have written, such as caches.
 
-    Those are named after an instance, or else have another ending than any and were written while
-    runs were under way.
+    Those were written while runs were under way, and are named after an instance or have another
+    ending than any.
     """
     prints = store.manifest.fingerprints
     known = {*prints[TRAINING], *prints[TEST], *prints.get(FORMER, ())}
@@ -69,11 +69,8 @@ def without_written(job: Job, store: Store, summary: Summary, say: Callable[[str
         if instance.name in known or not (instance.file and results):
             return False
         path = Path(instance.file)
-        alike = path.suffix in endings
-        if not alike and instance.name.removesuffix(path.suffix) in known:
-            return True
         derived = any(path.name[: m.start()] in stems for m in re.finditer(r"[\W_]", path.name))
-        return (derived or not alike) and began <= path.stat().st_mtime <= ended
+        return (derived or path.suffix not in endings) and began <= path.stat().st_mtime <= ended
 
     began = min((result.started for result in results if result.started), default=math.inf)
     ended = max([summary.updated, *(r.started + r.wall_seconds for r in results)])
@@ -90,7 +87,7 @@ def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
     refusals, constants = target_differences(old, job)
     refusals += _other_refusals(folder, old, job, prints)
     if refusals:
-        lines = "".join(f"\n  {line}" for line in first_few(refusals))
+        lines = some((f"\n  {line}" for line in refusals), 5, "")
         raise StoreError(
             f"{folder} holds the results of another job:{lines}\nUndo that to carry on. Or choose "
             f"another folder with --out, and add `--from {folder}` to learn from this one."
@@ -112,7 +109,9 @@ def change_to(folder: Path, old: Manifest, job: Job) -> JobChange:
     own_domains = frozenset(e.label for e in was.entries if _meaning(e.space) != domains[e.label])
     rows = _meaning(was.space) != _meaning(job.space) or bool(own_domains)
     rows |= known[TRAINING].keys() != prints[TRAINING].keys()
-    return JobChange(manifest, list(job_news(was, job, constants)), own_domains, rows, constants)
+    stops = (was.good_enough, was.patience) != (job.good_enough, job.patience)
+    news = list(job_news(was, job, constants))
+    return JobChange(manifest, news, own_domains, rows, constants, stops)
 
 
 def _other_refusals(folder: Path, old: Manifest, job: Job, prints: Fingerprints) -> list[str]:

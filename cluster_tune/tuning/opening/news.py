@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from cluster_tune.errors import some
 from cluster_tune.job import Job
 from cluster_tune.runs import EarlierRun, Run
 from cluster_tune.space import Space, text
@@ -9,16 +10,10 @@ from cluster_tune.space.translation import Named, Translation
 from cluster_tune.store.stages import Why
 from cluster_tune.tuning.opening.repetition import Repetition, describe
 
-_SHOWN = 5
 _CAUSES: dict[Why, str] = {
     "release": "cannot be replayed with this release and these settings",
     "budget": "has another budget",
 }
-
-
-def first_few(items: list[str]) -> list[str]:
-    """The first few, for a message."""
-    return items[:_SHOWN] + [f"and {len(items) - _SHOWN} more"] * (len(items) > _SHOWN)
 
 
 def job_news(was: Job, job: Job, constants: Named) -> Iterator[str]:
@@ -60,10 +55,9 @@ def _parameter_news(old: Space, new: Space, untuned: Named) -> Iterator[str]:
     before = {p.name: p for p in old.parameters}
     for p in new.parameters:
         name, was = p.name, before.pop(p.name, None)
-        if was is None and name in untuned:
-            yield f"{name} is new, and taken to have been {text(untuned[name])}"
-        elif was is None:
-            yield f"{name} is new"
+        if was is None:
+            value = f", and taken to have been {text(untuned[name])}" if name in untuned else ""
+            yield f"{name} is new{value}"
         elif p.describe() != was.describe():
             yield f"{name} now takes {p.describe()}"
         elif p.condition != was.condition:
@@ -79,7 +73,7 @@ def what_is_kept(news: list[str], runs: Sequence[Run | EarlierRun]) -> str:
     kept = sum(isinstance(run, Run) for run in runs)
     rest = f" The other {len(runs) - kept} no longer count, but stay stored and charged."
     return (
-        f"The job has changed ({'; '.join(first_few(news))}). Kept {kept} of {len(runs)} earlier "
+        f"The job has changed ({some(news, 5, '; ')}). Kept {kept} of {len(runs)} earlier "
         f"runs, which still mean the same and are not run again.{rest * (kept < len(runs))}"
     )
 
@@ -88,8 +82,8 @@ def what_follows(repetitions: Iterable[tuple[Repetition, Repetition]]) -> Iterat
     """For each repetition, as it was and as it is now: a line, unless it simply carries on."""
     for was, now in repetitions:
         label, start = now.entry.label, now.start
-        if now.finishing and was.finishing and now.standing.stopped:
-            yield f"{label} was finished on request. Another --budget makes it search on."
+        if now.finishing and was.finishing and (reason := now.standing.stopped):
+            yield f"{label} has ended ({reason}). Another --budget makes it search on."
         elif start is None or start == was.start:
             continue
         elif now.finishing:

@@ -110,6 +110,7 @@ class Opening:
                 now = now.afresh("job")
             if self.is_named(who):
                 budget = self.job.budget.times(now.entry.budget_factor)
+                now = now.reopened(budget) if change.stops and now.stages else now
                 now = now if request.finish and now.stages else now.with_budget(budget)
                 now = (now.finished(budget) if request.finish else now).under_todays_code()
             after[who], manifest = now, manifest.restaged(who, now.stages)
@@ -161,10 +162,8 @@ class Opening:
                 manifest = manifest.restaged(who, now.finished(budget, reasons[who]).stages)
         self.store.adopt(manifest)
 
-    def replay(
-        self, pause: Callable[[], object], ready: Mapping[RepetitionId, Driver] | None = None
-    ) -> list[Driver]:
-        """A driver for every repetition, taken to the end of its log unless `pause` says stop.
+    def replay(self, ready: Mapping[RepetitionId, Driver] | None = None) -> list[Driver]:
+        """A driver for every repetition, taken to the end of its log.
 
         After a withdrawal, `ready` has the drivers that have been replayed already.
         """
@@ -175,25 +174,23 @@ class Opening:
         for who, now in self._repetitions(self.store.manifest).items():
             stored, driver = now.stages, (ready or {}).get(who)
             if driver is None and (now := now.under_todays_code()).stages is stored:
-                driver = self._tried(who, now, pasts, pause)
+                driver = self._tried(who, now, pasts)
                 now = now if driver else now.afresh("release")
             if driver is None and self._request and self.is_named(who):
                 self.store.adopt(self.store.manifest.restaged(who, now.stages))
                 if now.goes_on:
                     self._say(starts_afresh(who.tuner, "release"))
-                driver = self._replayed(who, now, pasts, pause)
+                driver = self._replayed(who, now, pasts)
             elif driver is None:  # it only gives its answer, and the folder keeps its stages
                 past = pasts.of(now.entry, who.repetition, now.stages, now.standing.outputs)
                 driver = Driver(now.job, now.entry, who.repetition, [now.budget], self.store, past)
             drivers.append(driver)
         return drivers
 
-    def _tried(
-        self, who: RepetitionId, now: Repetition, pasts: Pasts, pause: Callable[[], object]
-    ) -> Driver | None:
+    def _tried(self, who: RepetitionId, now: Repetition, pasts: Pasts) -> Driver | None:
         """None if the replay shows that other code wrote the log, though under this revision."""
         try:
-            return self._replayed(who, now, pasts, pause)
+            return self._replayed(who, now, pasts)
         except Diverged:
             return None
         except (LookupError, TypeError, ValueError, AttributeError):
@@ -202,13 +199,10 @@ class Opening:
                 return None
             raise
 
-    def _replayed(
-        self, who: RepetitionId, now: Repetition, pasts: Pasts, pause: Callable[[], object]
-    ) -> Driver:
+    def _replayed(self, who: RepetitionId, now: Repetition, pasts: Pasts) -> Driver:
         budgets = [stage.budget for stage in since_start(now.stages)]
         past = partial(pasts.stored, now.entry, who.repetition, now.standing.outputs)
         driver = Driver(now.job, now.entry, who.repetition, budgets, self.store, past)
-        driver.advance(pause)
-        if not pause():
-            self.store.check_replayed(who, driver.spent)
+        driver.advance()
+        self.store.check_replayed(who, driver.spent)
         return driver

@@ -75,9 +75,8 @@ def _with_origin(
     held = {origin.folder for origin in manifest.origins}
     for number, origin in enumerate(other.origins):
         if origin.folder not in held:
-            groups.append(
-                (replace(origin, typed=""), inherited.filter(pc.field("origin") == number))
-            )
+            rows = inherited.filter(pc.field("origin") == number)
+            groups.append((replace(origin, typed=""), rows))
     if not any(len(rows) for _, rows in groups):
         raise InputError("--from: it holds no run of a tuner yet", path)
     differences, constants = target_differences(other, job)

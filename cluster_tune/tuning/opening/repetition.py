@@ -100,6 +100,11 @@ class Repetition:
         now = self.under_todays_code()
         return self._with(budget, None if now is self else self._start("release"))
 
+    def reopened(self, budget: Budget) -> "Repetition":
+        """If `good_enough` or `patience` has ended its search, that goes on."""
+        ended = self.start and self.start.finishing not in (None, FINISHED)
+        return self._with(budget, self._start("job")) if ended else self
+
     def _without_unused_stage(self) -> "Repetition | None":
         """A budget under which nothing has been done leaves no trace, such as a mistyped one."""
         start = self.stages[-1].start
