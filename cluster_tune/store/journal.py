@@ -60,7 +60,7 @@ class Journal:
     """The writer of one segment. Its file is made with the first row."""
 
     def __init__(self, folder: Path, number: int) -> None:
-        self.number = number
+        self.number, self.count = number, 0  # of the calls of `append`
         self.rows: dict[str, list[Row]] = defaultdict(list)  # those written, by table
         self._path = folder / "journal" / f"{number:08}.jsonl"
         self._file: int | None = None
@@ -71,11 +71,11 @@ class Journal:
 
     def append(self, table: str, *rows: Row) -> None:
         """Hand the rows to the operating system, so that they survive this process."""
-        self._refuse()
         for row in rows:
             self._unsynced += orjson.dumps([table, row], float, orjson.OPT_APPEND_NEWLINE)
         self._flush(to_disk=False)
         self.rows[table] += rows
+        self.count += 1
 
     def sync(self) -> None:
         """Make the rows survive the machine too."""
@@ -89,17 +89,15 @@ class Journal:
             self._close_file()
 
     def _flush(self, to_disk: bool) -> None:
-        try:
-            retried(lambda: self._write(to_disk))
-        except OSError as error:
-            self._failure = error
-            self._refuse()
-
-    def _refuse(self) -> None:
         """After a failure, nothing more is written: no line may follow a torn one."""
-        if self._failure:
-            with writing(self._path):
+        with writing(self._path):
+            if self._failure:
                 raise self._failure
+            try:
+                retried(lambda: self._write(to_disk))
+            except OSError as error:
+                self._failure = error
+                raise
 
     def _write(self, to_disk: bool) -> None:
         """After an error, the next call opens the file again and repeats what was not on disk."""

@@ -1,7 +1,5 @@
 """The tables, and their columns besides the parameters'."""
 
-from typing import NamedTuple
-
 FORMAT = 3  # of a results folder
 METRIC = "metrics_"  # before the name of a measurement that the target gives
 
@@ -32,29 +30,22 @@ _RUN = {
     "verdict": str,
 }
 
-
-class Layout(NamedTuple):
-    """A table's columns before the parameters', and after them."""
-
-    before: dict[str, type]
-    after: dict[str, type] | None  # None where the table holds no calibrations
-
-
-LAYOUTS = {
-    "evaluations": Layout(_REPETITION | {"order": int, "phase": str}, _RUN),
-    "tests": Layout({"candidate": str, "repetition": int}, _RUN),
-    "ablation": Layout({"order": int}, _RUN),
-    "controls": Layout({"purpose": str}, _RUN),
-    "withdrawn": Layout({"why": str}, _RUN),
-    "inherited": Layout({"origin": int, "comparable": bool}, _RUN),
-    "events": Layout(
+# Each table's columns before the parameters', and after them unless it holds no calibrations.
+LAYOUTS: dict[str, tuple[dict[str, type], dict[str, type] | None]] = {
+    "evaluations": (_REPETITION | {"order": int, "phase": str}, _RUN),
+    "tests": ({"candidate": str, "repetition": int}, _RUN),
+    "ablation": ({"order": int}, _RUN),
+    "controls": ({"purpose": str}, _RUN),
+    "withdrawn": ({"why": str}, _RUN),
+    "inherited": ({"origin": int, "comparable": bool}, _RUN),
+    "events": (
         _REPETITION | {"order": int, "kind": str, "runs": int, "detail": str},
         {"calibration_id": str} | _CHANGED,
     ),
-    "proposals": Layout(_REPETITION | {"order": int, "value": str, "runs": int}, None),
-    "progress": Layout({"run_id": int, "effort": float, "cost": float}, None),
-    "unused": Layout({}, _RUN),
-    "held": Layout({}, _RUN),
+    "proposals": (_REPETITION | {"order": int, "value": str, "runs": int}, None),
+    "progress": ({"run_id": int, "effort": float, "cost": float}, None),
+    "unused": ({}, _RUN),
+    "held": ({}, _RUN),
 }
 TABLES = tuple(LAYOUTS)
 ASKED = ("evaluations", "tests", "ablation")  # the tables of runs that something has asked for

@@ -4,7 +4,7 @@ It lives in memory, which is all that a simulation needs. A `Store` is a ledger 
 disk. A replay reports charges and events again, and those already held are not added twice.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,9 +12,6 @@ from cluster_tune.runs import EarlierRun, Event, RepetitionId, Result, Run
 from cluster_tune.space import Value
 from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.stages import LogPlace, restarted, since_start
-
-# What a repetition keeps of each table after a withdrawal: for a row's order, the runs before it.
-Kept = dict[str, dict[int, int]]
 
 
 class Ledger:
@@ -33,7 +30,7 @@ class Ledger:
         self.charged: dict[RepetitionId, list[tuple[Run | EarlierRun, str]]] = defaultdict(list)
         self.events: dict[RepetitionId, list[Event]] = defaultdict(list)
         self._proposals: dict[RepetitionId, list[str]] = defaultdict(list)
-        self._proposed_at: dict[RepetitionId, list[int]] = defaultdict(list)
+        self.proposed_at: dict[RepetitionId, list[int]] = defaultdict(list)  # the runs before each
 
     def record(self, run: Run, result: Result) -> None:
         """Keep a result, whether or not anyone has asked for it."""
@@ -73,7 +70,7 @@ class Ledger:
 
     def propose(self, who: RepetitionId, value: str, spent: int) -> None:
         self._proposals[who].append(value)
-        self._proposed_at[who].append(spent)
+        self.proposed_at[who].append(spent)
 
     def end(self, who: RepetitionId) -> LogPlace:
         """How much the ledger holds of a repetition."""
@@ -101,22 +98,20 @@ class Ledger:
 
     def replace_results(
         self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run], keep_later: bool
-    ) -> dict[RepetitionId, Kept]:
+    ) -> None:
         """Withdraw the runs of `why`. Each of `stand_ins` gets the result of a repeat of it.
 
         A tuner that had used one goes back to before it. With `keep_later` it starts afresh
         instead, and all its other runs stay charged, as its history.
         """
         why = {run: reason for run, reason in why.items() if run in self.results}
-        kept = {}
         for who, own in list(self.charged.items()):
             if orders := [i for i, (r, _) in enumerate(own) if isinstance(r, Run) and r in why]:
-                kept[who] = self._go_back(who, orders, keep_later)
+                self._go_back(who, orders, keep_later)
         self.withdrawn += [(run, self.results.pop(run), reason) for run, reason in why.items()]
         self.results.update({run: self.results.pop(again) for run, again in stand_ins.items()})
-        return kept
 
-    def _go_back(self, who: RepetitionId, orders: Sequence[int], keep_later: bool) -> Kept:
+    def _go_back(self, who: RepetitionId, orders: Sequence[int], keep_later: bool) -> None:
         """Take a repetition back to before the first of the runs that were charged at `orders`.
 
         Its history is not replayed, so that loses only those runs, and their charge.
@@ -131,19 +126,14 @@ class Ledger:
         def renumbered(spent: int) -> int:
             return spent - bisect_left(orders, spent)
 
-        def of(times: Iterable[int], historic: int) -> dict[int, int]:
-            rows = enumerate(times)
-            return {
-                i: renumbered(at) for i, at in rows if (i < historic if in_history else at <= end)
-            }
+        def kept(times: list[int], historic: int) -> list[int]:
+            first = historic if in_history else bisect_right(times, end)
+            return [renumbered(at) for at in times[:first]]
 
-        runs = {i: renumbered(i) for i in sorted({*range(end)} - {*orders})}
-        events = of((event.runs for event in self.events[who]), began.events)
-        proposals = of(self._proposed_at[who], began.proposals)
-        self.charged[who] = [self.charged[who][i] for i in runs]
-        self.events[who] = [self.events[who][i]._replace(runs=at) for i, at in events.items()]
-        self._proposed_at[who] = list(proposals.values())
-        del self._proposals[who][len(proposals) :]
+        self.charged[who] = [self.charged[who][i] for i in sorted({*range(end)} - {*orders})]
+        times = kept([event.runs for event in self.events[who]], began.events)
+        self.events[who] = [self.events[who][i]._replace(runs=at) for i, at in enumerate(times)]
+        self.proposed_at[who] = kept(self.proposed_at[who], began.proposals)
+        del self._proposals[who][len(self.proposed_at[who]) :]
         if self.manifest and in_history:
             self.manifest = self.manifest.restaged(who, [s.moved(renumbered) for s in stages])
-        return {"evaluations": runs, "events": events, "proposals": proposals}

@@ -2,10 +2,10 @@
 
 import errno
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +16,7 @@ from cluster_tune.store.files import part_files, patiently, write_whole
 from cluster_tune.store.layout import FORMAT
 
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+AT_ONCE = 10_000  # rows that are turned into Python's values
 
 
 @dataclass(frozen=True)
@@ -35,26 +36,22 @@ class Part:
 
     @classmethod
     def read(cls, path: Path, columns: Sequence[str] | None = None) -> "Part":
-        def read() -> Part:
-            with _decoding(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
-                schema = file.schema_arrow
-                notes = {key.decode(): int(value) for key, value in schema.metadata.items()}
-                if "segment" not in notes:
-                    raise ValueError("it does not say what it includes")
-                held = {(f.metadata or {}).get(b"name", b"").decode() or f.name: f for f in schema}
-                wanted = [c for c in (held if columns is None else columns) if c in held]
-                read = file.read([held[c].name for c in wanted], use_threads=False)
-                table = pa.table({c: read[held[c].name] for c in wanted})
-                schema = pa.schema({name: field.type for name, field in held.items()})
-                return cls(path, file.metadata.num_rows, schema, notes, table)
-
-        return patiently(path, read)
+        return patiently(path, lambda: _read(path, columns))
 
 
-@contextmanager
-def _decoding(path: Path) -> Iterator[None]:
+def _read(path: Path, columns: Sequence[str] | None) -> Part:
     try:
-        yield
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            schema = file.schema_arrow
+            notes = {key.decode(): int(value) for key, value in schema.metadata.items()}
+            if "segment" not in notes:
+                raise ValueError("it does not say what it includes")
+            held = {(f.metadata or {}).get(b"name", b"").decode() or f.name: f for f in schema}
+            wanted = [c for c in (held if columns is None else columns) if c in held]
+            read = file.read([held[c].name for c in wanted], use_threads=False)
+            table = pa.table({c: read[held[c].name] for c in wanted})
+            schema = pa.schema({name: field.type for name, field in held.items()})
+            return Part(path, file.metadata.num_rows, schema, notes, table)
     except (OSError, pa.ArrowException, AttributeError, ValueError) as error:
         if getattr(error, "errno", None):  # the system refused, and the file may be sound
             raise
@@ -80,6 +77,12 @@ def conformed(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
     if "outdated" in columns and columns["outdated"].null_count:
         columns["outdated"] = columns["outdated"].fill_null(False)
     return pa.table(columns, schema=schema)
+
+
+def rows_of(table: pa.Table | pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
+    for start in range(0, len(table), AT_ONCE):
+        columns = table.slice(start, AT_ONCE).columns
+        yield from zip(*(column.to_pylist() for column in columns), strict=True)
 
 
 def without(table: pa.Table, run_ids: Iterable[int]) -> pa.Table:

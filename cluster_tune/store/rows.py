@@ -13,13 +13,13 @@ import pyarrow as pa
 from cluster_tune.runs import EarlierRun, Result, Run, Stop
 from cluster_tune.store.journal import Row
 from cluster_tune.store.layout import METRIC
+from cluster_tune.store.parts import AT_ONCE, rows_of
 from cluster_tune.store.tables import Tables
 
 _RESULT = tuple(field.name for field in fields(Result) if field.name not in ("metrics", "progress"))
 _result_cells = attrgetter(*_RESULT)
 _KEY = ("calibration_id", "outdated")
 _RUN = ("instance_name", "seed", "cap", "repeat", "fidelity", "stop")
-_AT_ONCE = 10_000  # rows
 
 
 def row_of(run: Run, result: Result) -> Row:
@@ -36,15 +36,6 @@ def row_of(run: Run, result: Result) -> Row:
     return row
 
 
-def cells(tables: Tables, name: str, *columns: str) -> Iterator[tuple[Any, ...]]:
-    for batch in tables.read(name, columns).to_batches(_AT_ONCE):
-        yield from _rows(batch)
-
-
-def _rows(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
-    return zip(*(column.to_pylist() for column in batch.columns), strict=True)
-
-
 @lru_cache(1024)
 def _stop(cell: str | None) -> Stop | None:
     stored = cell and json.loads(cell)
@@ -59,12 +50,12 @@ class RunReader:
         # By calibration_id and `outdated`: a calibration, or an outdated run's named values.
         self._known: dict[tuple[Any, ...], Any] = {}
         self._curves: dict[int, list[tuple[float, float]]] = defaultdict(list)
-        for run_id, effort, cost in cells(tables, "progress", "run_id", "effort", "cost"):
+        for run_id, effort, cost in rows_of(tables.read("progress")):
             self._curves[run_id].append((effort, cost))
 
     def __call__(self, name: str, *first: str) -> Iterator[tuple[Any, ...]]:
         """Each row's `first` cells, its result, and its run: an `EarlierRun` if it is outdated."""
-        for batch in self._tables.read(name).to_batches(_AT_ONCE):
+        for batch in self._tables.read(name).to_batches(AT_ONCE):
             results = list(self._results(batch))
             own = (batch[column].to_pylist() for column in first)
             yield from zip(*own, results, self._runs(batch, results), strict=True)
@@ -80,13 +71,13 @@ class RunReader:
         return map(Result, *(found[field.name] for field in fields(Result)))
 
     def _runs(self, batch: pa.RecordBatch, results: list[Result]) -> Iterator[Run | EarlierRun]:
-        columns, keys = self._tables.columns, list(_rows(batch.select(_KEY)))
+        columns, keys = self._tables.columns, list(rows_of(batch.select(_KEY)))
         if new := {key: i for i, key in enumerate(keys) if key not in self._known}:
             values = batch.select(["former_params", *columns.types]).take([*new.values()])
-            for (key, outdated), (former, *row) in zip(new, _rows(values), strict=True):
+            for (key, outdated), (former, *row) in zip(new, rows_of(values), strict=True):
                 named = outdated and columns.values(row, former).items()
                 self._known[key, outdated] = tuple(named) if outdated else columns.decode(row)
-        for key, result, run in zip(keys, results, _rows(batch.select(_RUN)), strict=True):
+        for key, result, run in zip(keys, results, rows_of(batch.select(_RUN)), strict=True):
             instance, seed, cap, repeat, fidelity, stop = run
             own, stop = self._known[key], _stop(stop)
             if key[1]:

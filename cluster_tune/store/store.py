@@ -17,14 +17,16 @@ from cluster_tune.store.files import exists
 from cluster_tune.store.folder import holds_rows
 from cluster_tune.store.journal import Journal, Row, Segments, segment_files
 from cluster_tune.store.layout import ASKED, RUN_TABLES
-from cluster_tune.store.ledger import Kept, Ledger
+from cluster_tune.store.ledger import Ledger
 from cluster_tune.store.manifest import Manifest
+from cluster_tune.store.parts import rows_of
 from cluster_tune.store.rewriting import rewrite
-from cluster_tune.store.rows import RunReader, cells, row_of
+from cluster_tune.store.rows import RunReader, row_of
 from cluster_tune.store.tables import Tables
 from cluster_tune.store.withdrawing import overruled, withdrawn
 
 _WHO = RepetitionId._fields
+_ASIDE = ("controls", "withdrawn", "held", "progress")  # the other tables that use up ids
 _SYNC_SECONDS = 1
 _COMPACT_SECONDS, _COMPACT_ROWS = 60, 20_000
 
@@ -63,7 +65,6 @@ class Store(Ledger):
         self._cells = lru_cache(1024)(self._calibration_cells)
         last = self._load(self.tables()) if holds_rows(self.folder) else 0
         self._journal = Journal(self.folder, last + 1)
-        self._rows = 0  # since the last compaction
         self._synced = self._compacted = time.monotonic()
 
     def tables(self, known: Segments | None = None) -> Tables:
@@ -77,29 +78,25 @@ class Store(Ledger):
                     found[run_id] = result, run
                 if name in ASKED:
                     self._asked.add(run_id)
-        for *who, run_id, phase in cells(tables, "evaluations", *_WHO, "run_id", "phase"):
+        for *who, run_id, phase in rows_of(tables.read("evaluations", [*_WHO, "run_id", "phase"])):
             self.charged[RepetitionId(*who)].append((found[run_id][1], phase or ""))
         for candidate, repetition, _, run in read("tests", "candidate", "repetition"):
             if isinstance(run, Run):
                 self.tests.add((candidate, repetition, run))
-        self._ablated.update(run_id for (run_id,) in cells(tables, "ablation", "run_id"))
+        self._ablated.update(tables.run_ids("ablation"))
         for run_id in sorted(found):
             self._keep(run_id, *found[run_id])
         for run_id, result, run in read("held", "run_id"):
             if isinstance(run, Run):
                 self.held[run], self._held_ids[run] = result, run_id
-        aside = (
-            i
-            for name in ("controls", "withdrawn", "held", "progress")
-            for (i,) in cells(tables, name, "run_id")
-        )
-        self._next_id = max([-1, *found, *aside]) + 1
+        self._next_id = max([-1, *found, *tables.run_ids(*_ASIDE)]) + 1
         own = (*_WHO, "kind", "runs", "detail", "calibration_id", "outdated", *self.columns.types)
-        for tuner, n, kind, runs, detail, key, outdated, *params in cells(tables, "events", *own):
+        events = tables.read("events", own)
+        for tuner, n, kind, runs, detail, key, outdated, *params in rows_of(events):
             calibration = self.columns.decode(params) if key and not outdated else None
             event = Event(kind, runs, calibration, json.loads(detail) if detail else {})
             self.events[RepetitionId(tuner, n)].append(event)
-        for *who, value, runs in cells(tables, "proposals", *_WHO, "value", "runs"):
+        for *who, value, runs in rows_of(tables.read("proposals", [*_WHO, "value", "runs"])):
             super().propose(RepetitionId(*who), value, runs)
         return tables.last_segment
 
@@ -125,14 +122,10 @@ class Store(Ledger):
         cells, key = self.columns.encode(calibration), self.columns.identify(calibration)
         return {"params": cells, "calibration_id": key}
 
-    def _append(self, table: str, row: Row) -> None:
-        self._journal.append(table, row)
-        self._rows += 1
-
     def _append_run(self, table: str, place: Row, run: Run, result: Result, run_id: int) -> None:
         row, given = row_of(run, result), self.manifest.job.instances[run.instance].given
         row.update(self._cells(run.calibration), **place, instance=given, run_id=run_id)
-        self._append(table, row)
+        self._journal.append(table, row)
 
     def _use(self, table: str, place: Row, run: Run) -> int:
         """Put a known run into the table of whoever asked for it."""
@@ -206,26 +199,26 @@ class Store(Ledger):
             self.check_replayed(who, event.runs)
             detail = json.dumps(event.detail) if event.detail else None
             row = {"order": index, "kind": event.kind, "runs": event.runs, "detail": detail}
-            self._append("events", who._asdict() | row | self._cells(event.calibration))
+            self._journal.append("events", who._asdict() | row | self._cells(event.calibration))
             super().event(who, index, event)
 
     def propose(self, who: RepetitionId, value: str, spent: int) -> None:
         self.check_replayed(who, spent)
         row = {"order": len(self.proposals(who)), "value": value, "runs": spent}
-        self._append("proposals", who._asdict() | row)
+        self._journal.append("proposals", who._asdict() | row)
         super().propose(who, value, spent)
 
     def replace_results(
         self, why: Mapping[Run, str], stand_ins: Mapping[Run, Run], keep_later: bool
-    ) -> dict[RepetitionId, Kept]:
+    ) -> None:
         """The tables then follow what the ledger has done."""
         self.compact()
-        stored, kept = self.manifest, super().replace_results(why, stand_ins, keep_later)
+        stored = self.manifest
+        super().replace_results(why, stand_ins, keep_later)
         manifest, self.manifest = self.manifest, stored  # until the tables match it
         reasons = {self._ids[run]: reason for run, reason in why.items() if run in self._ids}
         repeats = {self._ids[again]: run.repeat or None for run, again in stand_ins.items()}
-        self.adopt(manifest, withdrawn(self.tables(), kept, reasons, repeats).__getitem__)
-        return kept
+        self.adopt(manifest, withdrawn(self.tables(), self, reasons, repeats).__getitem__)
 
     def adopt(self, manifest: Manifest, table: Callable[[str], pa.Table] | None = None) -> None:
         """Store a manifest. If the rows change with it, `table` gives each one after `compact`."""
@@ -244,8 +237,8 @@ class Store(Ledger):
 
     def maintain(self) -> None:
         """Call it often: it syncs and compacts when they are due."""
-        now = time.monotonic()
-        if self._rows >= _COMPACT_ROWS or (self._rows and now > self._compacted + _COMPACT_SECONDS):
+        now, rows = time.monotonic(), self._journal.count
+        if rows >= _COMPACT_ROWS or (rows and now > self._compacted + _COMPACT_SECONDS):
             self.compact()
         elif now > self._synced + _SYNC_SECONDS:
             self._journal.sync()
@@ -262,8 +255,7 @@ class Store(Ledger):
             self.tables(written).compact()
         if self._overruled:
             self._rewrite(self.manifest, partial(overruled, self.tables(), results=self._overruled))
-        self._dated, self._overruled = False, {}
-        self._rows, self._compacted = 0, time.monotonic()
+        self._dated, self._overruled, self._compacted = False, {}, time.monotonic()
 
     def close(self) -> None:
         self._journal.close()

@@ -25,6 +25,7 @@ from cluster_tune.store.parts import (
     conformed,
     part_path,
     read_parts,
+    rows_of,
     without,
     write_part,
 )
@@ -86,9 +87,6 @@ class Tables:
     def last_segment(self) -> int:
         return max([int(self._contents["segment"]), *self._journal])
 
-    def schema(self, name: str) -> pa.Schema:
-        return schema_of(name, self.columns, self.metrics)
-
     def read(
         self, name: str, columns: Sequence[str] | None = None, current: bool = False
     ) -> pa.Table:
@@ -96,12 +94,14 @@ class Tables:
 
         `current` leaves out outdated rows, and test runs that have since been made again.
         """
-        schema = self.schema(name)
+        # Any measurement may be asked for: one that no run gave is null.
+        asked = [c.removeprefix(METRIC) for c in columns or () if c.startswith(METRIC)]
+        schema = schema_of(name, self.columns, [*self.metrics, *asked])
         wanted = list(columns or schema.names)
         needed = ["run_id"] * (name in LEFT_FOR)
         needed += ["outdated"] * (current and "outdated" in schema.names)
         needed += ["instance_name", "seed", "repeat"] * (current and name == "tests")
-        schema = _selected(schema, list(dict.fromkeys(wanted + needed)))
+        schema = pa.schema(map(schema.field, dict.fromkeys(wanted + needed)))
         parts = self._parts(name, schema.names)
         stored = (conformed(part.table, part.rows, schema) for part in parts)
         left = {row["run_id"] for to in LEFT_FOR.get(name, ()) for row in self._rows(to)}
@@ -112,6 +112,9 @@ class Tables:
         if current and name == "tests" and table["repeat"].null_count < len(table):
             table = _last_repeats(table)
         return table.select(wanted)
+
+    def run_ids(self, *names: str) -> list[int]:
+        return [i for name in names for i in self.read(name, ["run_id"])[0].to_pylist()]
 
     def _parts(self, name: str, columns: Sequence[str]) -> list[Part]:
         with suppress(FileNotFoundError):
@@ -157,7 +160,7 @@ class Tables:
 
     def _compact(self, name: str) -> int:
         """One atomic rename, of a part that holds all that its predecessor held. Gives the rows."""
-        schema, parts = self.schema(name), self._parts(name, ())
+        schema, parts = schema_of(name, self.columns, self.metrics), self._parts(name, ())
         for draft in listing(self._folder / name):
             if draft.match(".part-*.tmp"):  # as a kill left it in format 2
                 remove(draft)
@@ -189,17 +192,9 @@ class Tables:
         write_part(part_path(self._folder / name, number), table, notes)
 
 
-def _selected(schema: pa.Schema, columns: Sequence[str]) -> pa.Schema:
-    """Any measurement may be asked for: one that no run gave is null."""
-    fields = [
-        pa.field(c, pa.float64()) if c.startswith(METRIC) else schema.field(c) for c in columns
-    ]
-    return pa.schema(fields)
-
-
 def _last_repeats(tests: pa.Table) -> pa.Table:
     """For each instance and seed, the rows with the highest `repeat`."""
-    pairs = list(zip(tests["instance_name"].to_pylist(), tests["seed"].to_pylist(), strict=True))
-    rows = list(zip(pairs, pc.fill_null(tests["repeat"], 0).to_pylist(), strict=True))
+    cells = rows_of(tests.select(["instance_name", "seed", "repeat"]))
+    rows = [((instance, seed), repeat or 0) for instance, seed, repeat in cells]
     last = dict(sorted(set(rows)))
     return tests.filter(pa.array([last[pair] == repeat for pair, repeat in rows], pa.bool_()))

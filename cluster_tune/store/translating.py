@@ -16,26 +16,21 @@ from cluster_tune.job import Job
 from cluster_tune.space import Value, text
 from cluster_tune.space.translation import Named, Translation
 from cluster_tune.store.columns import PREFIX, Columns
-from cluster_tune.store.parts import TYPES
-
-_AT_ONCE = 2000  # calibrations
+from cluster_tune.store.parts import TYPES, rows_of
 
 
 def _sets_of_values(table: pa.Table, columns: Columns) -> tuple[Iterator[Named | None], pa.Array]:
-    """Each set of values in a table once, and for each of its rows, which one that is."""
+    """Each set of values in a table once, and for each of its rows, which one that is.
+
+    None stands for an event without a calibration.
+    """
     cells = (pc.fill_null(table[column], "") for column in ("calibration_id", "former_params"))
     keys = pc.binary_join_element_wise(*cells, " ")
     unique = keys.unique()
     firsts = table.take(pc.index_in(unique, keys.combine_chunks()))
-    return _values_in(firsts, columns), pc.index_in(keys, unique)
-
-
-def _values_in(table: pa.Table, columns: Columns) -> Iterator[Named | None]:
-    """The values that each row was run with. None for an event without a calibration."""
-    names = ["calibration_id", "former_params", *columns.types]
-    for batch in table.select(names).to_batches(_AT_ONCE):
-        for key, former, *cells in zip(*(c.to_pylist() for c in batch.columns), strict=True):
-            yield None if key is None else columns.values(cells, former)
+    rows = rows_of(firsts.select(["calibration_id", "former_params", *columns.types]))
+    sets = (key and columns.values(cells, former) for key, former, *cells in rows)
+    return sets, pc.index_in(keys, unique)
 
 
 class Translator:
