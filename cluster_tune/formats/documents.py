@@ -6,12 +6,12 @@ import tomllib
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cluster_tune.errors import InputError
-from cluster_tune.formats.node import Document, Node
+from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import MAX_NESTING
 from cluster_tune.validation import Keys
 
@@ -41,7 +41,7 @@ def parse_toml(text: str, file: Path) -> Node:
         elif reason == "Invalid value":
             reason += '; texts need "quotes", and true and false are lower case'
         raise InputError(f"not valid TOML: {reason}", file, line) from None
-    return Node(value, Document(file, partial(_line, tomllib.loads, text)))
+    return Node(value, lambda said, keys: InputError(said, file, _line(tomllib.loads, text, keys)))
 
 
 def parse_json(text: str, file: Path) -> Node:
@@ -51,7 +51,7 @@ def parse_json(text: str, file: Path) -> Node:
     except ValueError as error:
         reason, line = getattr(error, "msg", error), getattr(error, "lineno", None)
         raise InputError(f"not valid JSON: {reason}", file, line) from None
-    return Node(value, Document(file, partial(_line, json.loads, text)))
+    return Node(value, lambda said, keys: InputError(said, file, _line(json.loads, text, keys)))
 
 
 def parse_yaml(text: str, file: Path) -> Node:
@@ -62,7 +62,7 @@ def parse_yaml(text: str, file: Path) -> Node:
     loader.add_constructor(_TUPLE, lambda self, node: tuple(self.construct_sequence(node, True)))  # type: ignore[attr-defined]
     try:
         _refuse_large_tree(yaml.parse(text, loader), file)
-        return Node(yaml.load(text, loader), Document(file, lambda _: None))
+        return Node(yaml.load(text, loader), lambda said, _: InputError(said, file))
     except InputError:
         raise
     except (yaml.YAMLError, ValueError) as error:
@@ -99,16 +99,6 @@ def _refuse_deep_nesting(text: str, file: Path) -> None:
             raise InputError(f"it is nested deeper than the limit of {MAX_NESTING}", file, line)
 
 
-def _present(value: Any, keys: Keys) -> int:
-    """How many of the keys lead somewhere."""
-    for depth, key in enumerate(keys):
-        try:
-            value = value[key]
-        except (LookupError, TypeError):
-            return depth
-    return len(keys)
-
-
 def _line(loads: Callable[[str], Any], text: str, keys: Keys) -> int | None:
     """The first line with which the document has the keys, or as many of them as it ever has.
 
@@ -121,11 +111,12 @@ def _line(loads: Callable[[str], Any], text: str, keys: Keys) -> int | None:
         closers = _CLOSER.get(match[0], "") + closers.removeprefix(match[0])
 
     def present(cut: tuple[int, str]) -> int:
-        head = text[: cut[0]].rstrip().removesuffix(",")
-        try:
-            return _present(loads(f"{head}{'0' * head.endswith(':')}\n{cut[1]}"), keys)
-        except ValueError:  # JSON without its first line is no document
-            return 0
+        head, depth = text[: cut[0]].rstrip().removesuffix(","), 0
+        with suppress(ValueError, LookupError, TypeError):  # also where it is no document yet
+            value = loads(f"{head}{'0' * head.endswith(':')}\n{cut[1]}")
+            for key in keys:
+                value, depth = value[key], depth + 1
+        return depth
 
     if not (depth := present(cuts[-1])):
         return None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Annotated, Any, cast
 
 from cluster_tune import validation
 from cluster_tune.errors import InputError
@@ -15,12 +15,8 @@ from cluster_tune.variables import expand_variables
 
 _DATA = (type(None), bool, int, float, str, tuple, list, dict)
 
-
-class Document(NamedTuple):
-    """A file, with the way to find a key's line in it."""
-
-    file: Path
-    line_of: Callable[[Keys], int | None]  # only called for a message, so it may be slow
+# A file, as a function that gives a message the file's name and the line of some keys.
+Document = Callable[[str, Keys], InputError]
 
 
 class Node:
@@ -50,9 +46,7 @@ class Node:
 
     def error(self, message: str, *keys: str | int) -> InputError:
         """A mistake in this value, or in the one that `keys` lead to from here."""
-        if self.document is None:
-            return InputError(message)
-        return InputError(message, self.document.file, self.document.line_of((*self.keys, *keys)))
+        return self.document(message, (*self.keys, *keys)) if self.document else InputError(message)
 
     def blame(self) -> AbstractContextManager[None]:
         """Give this place to the mistakes that have none yet."""

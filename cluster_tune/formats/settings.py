@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cluster_tune.errors import InputError, shown, suggestion
-from cluster_tune.formats.node import Document, Node
+from cluster_tune.formats.node import Node
 from cluster_tune.job import Budget
 
 DEFAULT_RUNS = 1000
@@ -22,13 +22,13 @@ class Settings:
 
     def __init__(self, file: Path) -> None:
         self.file = file
-        self._lines: dict[str | int, int | None] = {}
-        self._document = Document(file, lambda keys: self._lines.get(keys[0]))
         self._nodes: dict[str, Node] = {}
         self._used: set[str] = set()
 
     def add(self, key: str, spelling: str, value: object, line: int | None) -> Node:
-        self._nodes[key], self._lines[spelling] = Node(value, self._document, (spelling,)), line
+        self._nodes[key] = Node(
+            value, lambda said, _: InputError(said, self.file, line), (spelling,)
+        )
         return self._nodes[key]
 
     def add_option(self, key: str, spelling: str, value: object) -> None:
@@ -36,7 +36,7 @@ class Settings:
         self._nodes[key] = Node(value, None, (spelling,))
 
     def peek(self, key: str) -> Node:
-        return self._nodes.get(key, Node(None, self._document, (key,)))
+        return self._nodes.get(key, Node(None, lambda said, _: InputError(said, self.file), (key,)))
 
     def __getitem__(self, key: str) -> Node:
         self._used.add(key)

@@ -74,7 +74,7 @@ def test_truth(dialect, text, expected):
         ("c in [1, 3]", "never takes"),
         ("heat > 'tepid'", "needs a number"),
         ("floor(x, 1) > 0", "cannot take 2"),
-        ("(" * 101 + "x" + ")" * 101, "nested deeper"),
+        ("abs(" * 101 + "x" + ")" * 101, "nested deeper"),
         ("!" * 5000 + "on", "nested deeper"),
     ],
     ids=lambda text: text[:20],

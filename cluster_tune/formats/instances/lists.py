@@ -17,14 +17,16 @@ from cluster_tune.side_by_side import side_by_side
 
 T = TypeVar("T")
 U = TypeVar("U")
+Rows = Sequence[tuple[int | None, T]]  # each with its line, if it is from a file
 
 
-class Listed(NamedTuple):
+class _Listed(NamedTuple):
     """An instance, with the line and the word that named it."""
 
     line: int | None
     written: str
     instance: Instance
+    exists: bool
 
 
 def listed_lines(file: Path, comment: str = r"\s#") -> list[tuple[int, str]]:
@@ -33,10 +35,10 @@ def listed_lines(file: Path, comment: str = r"\s#") -> list[tuple[int, str]]:
     return [(number, re.split(comment, line, maxsplit=1)[0].rstrip()) for number, line in numbered]
 
 
-def each_line(file: Path, rows: Sequence[tuple[int, T]], read: Callable[[int, T], U]) -> list[U]:
+def each_line(file: Path | None, rows: Rows[T], read: Callable[[int | None, T], U]) -> list[U]:
     """What `read` makes of each numbered row. They are read side by side, as they name files."""
 
-    def one(row: tuple[int, T]) -> U:
+    def one(row: tuple[int | None, T]) -> U:
         with located(file, row[0]):
             return read(*row)
 
@@ -61,26 +63,29 @@ def find(written: str, folders: Sequence[Path]) -> str | None:
     return next((path for f in folders if is_file(path := absolute(f, written))), None)
 
 
-def check_paths(
-    listed: Sequence[Listed], file: Path | None, folders: Sequence[Path], strict: bool = True
-) -> list[str]:
-    """Refuse a path that leads nowhere, and return notices where it may not be meant as one.
+def read_list(
+    file: Path | None,
+    rows: Rows[T],
+    read: Callable[[T], tuple[str, Instance]],
+    folders: Sequence[Path],
+    notices: list[str],
+    strict: bool = False,
+) -> list[Instance]:
+    """`read` gives a row's first word, and its instance. A path that leads nowhere is refused.
 
     A list may also hold names that only the target understands. So an entry counts as mistyped
     if it looks like those that are files or, if `strict`, like a file in a folder that exists.
     """
-    found: list[Listed] = []
-    missing: list[Listed] = []
 
-    def is_there(entry: Listed) -> bool:
-        if entry.instance.file:
-            with located(file, entry.line):
-                require_readable(Path(entry.instance.file))
-            return True
-        return any(is_folder(resolve(f, entry.instance.given)) for f in folders)
+    def one(line: int | None, row: T) -> _Listed:
+        written, instance = read(row)
+        if instance.file:
+            require_readable(instance.file)
+        exists = instance.file or any(is_folder(resolve(f, instance.given)) for f in folders)
+        return _Listed(line, written, instance, bool(exists))
 
-    for entry, exists in zip(listed, side_by_side(is_there, listed), strict=True):
-        (found if exists else missing).append(entry)
+    listed = each_line(file, rows, one)
+    found, missing = ([e for e in listed if e.exists == there] for there in (True, False))
     endings = {_ending(entry.written) for entry in found}
     mostly_paths = len(found) > len(missing)
     for entry in missing:
@@ -95,9 +100,10 @@ def check_paths(
             hint = accent_hint(glob.escape(entry.written), folders[0])
             raise InputError(message + hint, file, entry.line)
     paths = [e.written for e in missing if _is_path(e.written) and _ending(e.written)]
-    if not paths or file is None:
-        return []
-    return [f"{file.name} lists paths that do not exist, and the target gets them: {some(paths)}."]
+    if paths and file:
+        told = f"{file.name} lists paths that do not exist, and the target gets them"
+        notices.append(f"{told}: {some(paths)}.")
+    return [entry.instance for entry in listed]
 
 
 def _is_path(written: str) -> bool:

@@ -3,13 +3,14 @@
 import posixpath
 import shlex
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cluster_tune.errors import InputError
 from cluster_tune.execution.conventions import shell
 from cluster_tune.formats.instances import at_path, limited, line_name, lists
 from cluster_tune.formats.instances.folders import in_folder
-from cluster_tune.formats.instances.lists import Listed, find
+from cluster_tune.formats.instances.lists import find
 from cluster_tune.formats.irace.settings import IraceSettings
 from cluster_tune.formats.source import is_folder, resolve
 from cluster_tune.job import Instance
@@ -25,22 +26,20 @@ def read_instances(
     inline = settings["instances" if which == "train" else "testInstances"]
     folder, listing = (settings[f"{which}Instances{end}"] for end in ("Dir", "File"))
     blamed, base = inline or listing or folder, settings.folder
-    whole = settings.code("targetRunner") is not None
+    read = partial(_listed, base, workdir, settings.code("targetRunner") is not None)
     with blamed.blame():
         if inline:
             texts = (item.read(Scalar) for item in inline.items())
             lines = (f"{text:.15g}" if isinstance(text, float) else str(text) for text in texts)
-            listed = [_listed(None, line, None, base, workdir, whole) for line in lines if line]
-            lists.check_paths(listed, None, [workdir], strict=False)
-            found = limited(_portable(entry.instance, base) for entry in listed)
+            given = limited((None, line) for line in lines if line)
+            listed = lists.read_list(None, given, partial(read, None), [workdir], notices)
+            # R code often makes absolute paths, which would tie the results to this folder.
+            found = [replace(i, name=i.name.removeprefix(f"{base}/")) for i in listed]
         elif listing:
             file = settings.named_file(f"{which}InstancesFile")
             rows = lists.listed_lines(file, comment="#")
             prefix = folder.text() if folder else _unstated_folder(rows, base, workdir)
-            how = prefix, base, workdir, whole
-            listed = lists.each_line(file, rows, lambda number, line: _listed(number, line, *how))
-            notices += lists.check_paths(listed, file, [workdir], strict=False)
-            found = [entry.instance for entry in listed]
+            found = lists.read_list(file, rows, partial(read, prefix), [workdir], notices)
         elif folder or which == "train":
             written = folder.text() if folder else _IRACE_3_FOLDER
             if not folder and not is_folder(base / written):
@@ -75,9 +74,9 @@ def _unstated_folder(rows: list[tuple[int, str]], base: Path, workdir: Path) -> 
 
 
 def _listed(
-    number: int | None, line: str, prefix: str | None, base: Path, workdir: Path, whole: bool
-) -> Listed:
-    """The instance of a line. irace puts the folder before it, and a shell then splits it.
+    base: Path, workdir: Path, whole: bool, prefix: str | None, line: str
+) -> tuple[str, Instance]:
+    """A line's first word and instance. irace puts the folder before it, and a shell splits it.
 
     An R function gets the `whole` line instead.
     """
@@ -95,10 +94,4 @@ def _listed(
         given = posixpath.normpath(given)
     if not given:
         raise InputError(f"the instance {first} is empty once its variables are expanded")
-    instance = Instance(line_name(name, extra), given, tuple(rest), find(given, [workdir]))
-    return Listed(number, first, instance)
-
-
-def _portable(instance: Instance, base: Path) -> Instance:
-    """R code often makes absolute paths, which would tie the results to the scenario's folder."""
-    return replace(instance, name=instance.name.removeprefix(f"{base}/"))
+    return first, Instance(line_name(name, extra), given, tuple(rest), find(given, [workdir]))

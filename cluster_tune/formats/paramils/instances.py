@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cluster_tune.formats.instances import line_name, lists
 from cluster_tune.formats.instances.folders import in_folder
-from cluster_tune.formats.instances.lists import Listed, find
+from cluster_tune.formats.instances.lists import find
 from cluster_tune.formats.instances.tables import read_features
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.paramils.settings import ParamIlsSettings
@@ -66,9 +66,9 @@ class InstanceReader:
             self._notices.append(f"The seeds in {file.name} are not used.")
             first = {tuple(row[1:]): number for number, row in reversed(rows)}
             rows = sorted((number, list(row)) for row, number in first.items())
-        listed = lists.each_line(file, rows, lambda n, row: Listed(n, row[0], self._instance(*row)))
-        self._notices += lists.check_paths(listed, file, folders, strict=False)
-        return [entry.instance for entry in listed]
+        return lists.read_list(
+            file, rows, lambda row: (row[0], self._instance(*row)), folders, self._notices
+        )
 
     def _instance(self, name: str, *rest: str) -> Instance:
         """The rest of a line is one argument: the instance's information."""

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator
 from functools import cache
 from typing import Any
 
-from lark import Lark, Token, Transformer, UnexpectedInput
+from lark import Lark, Token, Transformer, Tree, UnexpectedInput
 
 from cluster_tune.errors import InputError, shown
 from cluster_tune.formats.source import QUOTED, spelled_number
@@ -18,11 +18,10 @@ from cluster_tune.space import Expression
 MAX_TOKENS = 50_000
 MAX_DEPTH = 100
 
-_TOO_DEEP = f"the expression is nested deeper than the limit of {MAX_DEPTH}"
 _GRAMMAR = """
-?either: both (_OR both)*
-?both: negation (_AND negation)*
-?negation: relation | _NOT negation -> negate
+?or: and (_OR and)*
+?and: negation (_AND negation)*
+?negation: relation | _NOT negation -> not
 ?relation: sum | sum COMPARE sum -> binary | sum _IN listed -> member
     | sum _NOT _IN listed -> not_member
 ?sum: product | sum SIGN product -> binary
@@ -30,8 +29,8 @@ _GRAMMAR = """
 ?modulo: signed | modulo MODULO signed -> binary
 ?signed: power | SIGN signed -> sign
 ?power: atom | atom POWER signed -> binary
-?atom: WORD -> word | NAME -> name | TEXT -> text | _OPEN either _CLOSE
-    | CALL [either (_COMMA either)*] _CLOSE -> call
+?atom: WORD -> word | NAME -> name | TEXT -> text | _OPEN or _CLOSE
+    | CALL [or (_COMMA or)*] _CLOSE -> call
 listed: _LIST (signed (_COMMA signed)* _COMMA?)? _CLOSE | signed (_COLON signed) -> span
     | signed | SET -> pcs_set
 %declare _OR _AND _NOT _IN _OPEN _CLOSE _LIST _COMMA _COLON
@@ -71,7 +70,7 @@ def parse(text: str, words: Container[str] | None, pcs: bool = False) -> Express
 
 
 def _tokens(text: str, words: Container[str] | None, pcs: bool) -> Iterator[Token]:
-    position, kind, wide_end, depth = 0, "", 0, 0
+    position, kind, wide_end = 0, "", 0
     for _ in range(MAX_TOKENS):
         position = gap.end() if (gap := _SPACE.match(text, position)) else position
         if position == len(text):
@@ -92,9 +91,6 @@ def _tokens(text: str, words: Container[str] | None, pcs: bool) -> Iterator[Toke
             hint = "; equality is written ==" if text[position] == "=" else ""
             found = shown(text[position])
             raise InputError(f"cannot read the expression {shown(text)}: unexpected {found}{hint}")
-        depth += (kind in ("_OPEN", "_LIST", "CALL")) - (kind == "_CLOSE")
-        if depth > MAX_DEPTH:
-            raise InputError(_TOO_DEEP)
         yield Token(kind, match[0])
         position = match.end()
     raise InputError(f"the expression is longer than the limit of {MAX_TOKENS} words")
@@ -105,18 +101,14 @@ def _check_depth(tree: Expression) -> None:
     for _ in range(MAX_DEPTH):
         level = [arg for node in level for arg in node.args if isinstance(arg, Expression)]
     if level:
-        raise InputError(_TOO_DEEP)
+        raise InputError(f"the expression is nested deeper than the limit of {MAX_DEPTH}")
 
 
 class _Builder(Transformer[Token, Expression]):
-    def either(self, parts: list[Expression]) -> Expression:
-        return Expression("or", tuple(parts))
-
-    def both(self, parts: list[Expression]) -> Expression:
-        return Expression("and", tuple(parts))
-
-    def negate(self, parts: list[Expression]) -> Expression:
-        return Expression("not", tuple(parts))
+    def __default__(self, rule: str, parts: list[Any], meta: object) -> Any:
+        """`or`, `and` and `not` are named after their operations."""
+        is_larks = rule.startswith("_")  # a repetition, which it merges into the rule around it
+        return Tree(rule, parts) if is_larks else Expression(str(rule), tuple(parts))
 
     def binary(self, parts: list[Any]) -> Expression:
         left, operator, right = parts
@@ -138,7 +130,7 @@ class _Builder(Transformer[Token, Expression]):
         subject, listed = parts
         if not listed or subject.op not in ("word", "name"):
             raise InputError("'not in' needs a parameter before it, and values after it")
-        return self.both([Expression("!=", (subject, item)) for item in listed])
+        return Expression("and", tuple(Expression("!=", (subject, item)) for item in listed))
 
     def listed(self, parts: list[Expression]) -> list[Expression]:
         return parts
@@ -169,4 +161,4 @@ class _Builder(Transformer[Token, Expression]):
 @cache
 def _parser() -> Lark:
     """It is fed from `_tokens`, which knows the parameters' names."""
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", start="either", transformer=_Builder())
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", start="or", transformer=_Builder())

@@ -13,7 +13,6 @@ from cluster_tune.errors import shown, some
 from cluster_tune.formats import instances
 from cluster_tune.formats.instances import lists
 from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
-from cluster_tune.formats.instances.lists import Listed
 from cluster_tune.formats.instances.tables import read_features, with_features, with_references
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import is_file, is_folder, resolve
@@ -64,7 +63,7 @@ def _file(node: Node, folder: Path, base: Path) -> Path:
 
 
 def _read_set(node: Node, folder: Path, base: Path, notices: list[str]) -> list[Instance]:
-    from_python: list[Listed] = []
+    from_python: list[tuple[None, Instance]] = []
 
     def each() -> Iterator[Instance]:
         for item in node.items():
@@ -73,7 +72,7 @@ def _read_set(node: Node, folder: Path, base: Path, notices: list[str]) -> list[
                     yield from _from_table(item, folder, base, notices)
                 elif node.document is None and node.is_list and not _is_pattern(item, base):
                     yield (instance := _from_python(item, base))
-                    from_python.append(Listed(None, instance.name, instance))
+                    from_python.extend([(None, instance)] if instance.number is None else [])
                 elif isinstance(item.value, int | float):
                     yield _from_number(item)
                 else:
@@ -81,9 +80,7 @@ def _read_set(node: Node, folder: Path, base: Path, notices: list[str]) -> list[
 
     with node.blame():
         found = instances.limited(each())
-        lists.check_paths(
-            [each for each in from_python if each.instance.number is None], None, [base]
-        )
+        lists.read_list(None, from_python, lambda i: (i.name, i), [base], notices, strict=True)
     return found
 
 
@@ -121,13 +118,11 @@ def _from_table(table: Node, folder: Path, base: Path, notices: list[str]) -> It
     if table.one_of("names", "list") == "list":
         file = _file(table["list"], folder, base)
 
-        def read(number: int, line: str) -> Listed:
+        def read(line: str) -> tuple[str, Instance]:
             first, *extra = lists.words_of(line, [base])
-            return Listed(number, first, instances.path_or_name(first, base, extra))
+            return first, instances.path_or_name(first, base, extra)
 
-        listed = lists.each_line(file, lists.listed_lines(file), read)
-        notices += lists.check_paths(listed, file, [base])
-        yield from (each.instance for each in listed)
+        yield from lists.read_list(file, lists.listed_lines(file), read, [base], notices, True)
     for item in table["names"].items():
         if isinstance(item.value, str):
             yield from (Instance(name, name) for name in _expanded(item, _name(item)))
