@@ -63,6 +63,8 @@ def _lives(owner: dict[str, Any], descriptor: int) -> bool | None:
             return False  # the claim was copied, with its folder
         if owner["user"] == os.getuid():  # /proc may hide other users' processes
             return bool(_start_of(owner["pid"]) == owner["start"])
+    if view and "view" not in owner and owner["host"] == socket.gethostname():  # release 0.1.0
+        return None if _start_of(owner["pid"]) else False
     # Within one kernel, a file lock lasts exactly as long as its holder.
     visible = owner.get("flock") and view and theirs.get("kernel") == view["kernel"]
     if visible and (granted := _flock(descriptor, fcntl.LOCK_SH)) is not None:

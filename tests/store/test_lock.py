@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -36,6 +37,16 @@ def test_a_live_owner_excludes_others_and_a_killed_one_does_not(tmp_path):
     assert not in_use(tmp_path)
     Lock(tmp_path).release()
     assert not list((tmp_path / "lock").iterdir())
+
+
+@pytest.mark.parametrize("alive", [True, False])
+def test_a_claim_of_the_first_release_ends_with_its_process(tmp_path, alive):
+    with subprocess.Popen(["true"]) as ended:
+        pid = os.getpid() if alive else ended.pid
+    owner = {"host": socket.gethostname(), "pid": pid, "created": 0, "job": None, "restarts": 0}
+    (tmp_path / "lock").mkdir()
+    (tmp_path / "lock/old.json").write_text(json.dumps(owner))
+    assert in_use(tmp_path) == alive
 
 
 def test_an_owner_on_another_node_counts_while_it_is_heard(tmp_path):

@@ -165,11 +165,12 @@ def test_failures_can_be_made_again(tmp_path):
     assert cluster_tune.load(again).best == again.best is not None
 
 
-def test_the_largest_float_is_a_cost_like_any_other(tmp_path):
+@pytest.mark.parametrize("instances", [None, [1, 2]])
+def test_the_largest_float_is_a_cost_like_any_other(tmp_path, instances):
     def cost(run):
         return sys.float_info.max if run.calibration["x"] > 0.5 else bowl(run)
 
-    results = drive(tmp_path, cost, instances=[1, 2], budget=30, tuner="random")
+    results = drive(tmp_path, cost, instances=instances, budget=30, tuner="random")
     assert results.recommended["x"] < 0.5
     assert "is better" in write_report(tmp_path).read_text("utf-8")
     results = drive(tmp_path / "all", lambda _: sys.float_info.max, instances=[1, 2], budget=30)

@@ -14,6 +14,7 @@ from cluster_tune.analysis.search.training import Training
 from cluster_tune.analysis.statistics.arrays import Floats
 from cluster_tune.analysis.statistics.comparison import LEVEL
 from cluster_tune.analysis.study import Study
+from cluster_tune.job.target import LARGEST_COST
 
 _BANDS = 3  # more would hide one another
 _POINTS = 400
@@ -91,8 +92,8 @@ def _each_run(axes: Axes, study: Study) -> None:
     """On a single instance, the runs' own costs can be compared, and show how the search went."""
     (runs,) = study.rows("evaluations", "cost", "target_seconds")
     spent = np.cumsum(runs["target_seconds"] if in_seconds(study) else np.ones(len(runs)))
-    many = len(runs) > style.MARKERS
-    axes.plot(spent, runs["cost"], ".", color=GREY, ms=3, zorder=1, rasterized=many, label="a run")
+    costs, many = np.clip(runs["cost"], -LARGEST_COST, LARGEST_COST), len(runs) > style.MARKERS
+    axes.plot(spent, costs, ".", color=GREY, ms=3, zorder=1, rasterized=many, label="a run")
 
 
 def _sampled(curves: Sequence[Curve], repeated: bool) -> tuple[Floats, Floats]:
