@@ -31,6 +31,7 @@ class Node:
     symptom: Result | None = None  # what it gave in place of true results, when it last went away
     alien: bool = False  # it is away since it has another target, so none of its results is of use
     worked: int = -1  # the ticket of the latest run that has worked on its present worker
+    loaded: float = math.inf  # when the first one did; until then, runs wait for the target to load
     left: float = 0.0  # when it last went away
     back: int = -1  # the last ticket from before it came back
     trials: list[Trial] = field(default_factory=list)  # the controls that measure its speed
@@ -175,7 +176,7 @@ class Gate:
             for run, result in zip(flight.runs, results, strict=False):
                 node = self.nodes.get(node_of(result), flight.node)  # a scheduler may have moved it
                 if result.status in WORKED:
-                    node.worked = max(node.worked, ticket)
+                    node.worked, node.loaded = max(node.worked, ticket), min(node.loaded, self.now)
                 flight.arrivals.append(Arrival(run, result, node, ticket, self.ticket))
         return [self.flights.pop(done.ticket) for done in news]
 
@@ -188,7 +189,7 @@ class Gate:
         self.nodes.update({name: Node(name) for name in present if name not in self.nodes})
         for node in self.nodes.values():
             if node.name in lost or not node.slots:
-                node.joined, node.worked = self.now, -1
+                node.joined, node.worked, node.loaded = self.now, -1, math.inf
             node.slots = present.get(node.name, 0)
 
     def start(self, check: Check[object]) -> None:

@@ -32,8 +32,11 @@ def tell_slow_run(session: Session) -> None:
     named, session.slow_run = session.slow_run, None
     flight = next((f for f in gate.flights.values() if not gate.is_guess(f)), None)
     worth_telling = record.results and (not cutoff or cutoff >= 2 * long)
-    if flight and worth_telling and (age := gate.now - flight.since) >= long:
-        run = flight.runs[0]
+    if not (flight and worth_telling):
+        return
+    began = max(flight.since, min(flight.node.loaded, flight.node.joined + FEW * FAR * BRIEF))
+    if gate.now >= began + long:
+        run, age = flight.runs[0], gate.now - flight.since
         end = f"The cutoff is {cutoff:g} s" if cutoff else "No `cutoff` will stop it"
         session.slow_run = (
             f"A run on instance {run.instance} with seed {run.seed} has taken {age:.0f} s so far "

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import Driver, Engine, Ledger, simulate
+from cluster_tune.engine import Driver, Engine, Ledger, simulate, simulate_on
 from cluster_tune.execution.simulated import SimulatedExecutor
 from tests.engine.guard.machines import healthy
 from tests.simulated import make_job
@@ -48,3 +48,18 @@ def test_a_run_that_takes_far_longer_than_all_others_is_named(slots):
     assert "No `cutoff`" in line
     assert any("199 s so far" in sentence for sentence in shown)
     assert engine.session.slow_run is None
+
+
+def test_runs_that_wait_for_the_target_to_load_are_not_named():
+    loading = [10, 12]  # seconds, which a result's own time leaves out
+
+    def perform(run):
+        return replace(healthy(run), wall_seconds=loading.pop() if loading else 0.1)
+
+    job, executor = make_job("random"), SimulatedExecutor(perform, 2)
+    wait = executor.wait
+    executor.wait = lambda timeout: [
+        done._replace(results=[replace(result, wall_seconds=0.1) for result in done.results])
+        for done in wait(timeout)
+    ]
+    assert not simulate_on(job, executor).said
