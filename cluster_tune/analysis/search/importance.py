@@ -50,7 +50,8 @@ def importance(study: Study, training: Training) -> Importance | None:
     chosen = np.random.default_rng(0).permutation(tried)[:size]
     costs, instances = training.filled, training.instances
     sizes = training.levels if costs.min() > 0 else means_by(instances, abs(costs))
-    outcomes = training.effects(100 * costs / np.where(sizes > 0, sizes, 1)[instances])[0][chosen]
+    per_cent = 100 * costs / np.where(sizes > 0, sizes, 1)[instances]
+    outcomes = training.effects(per_cent.clip(-1e100, 1e100))[0][chosen]  # so that squares exist
     runs = np.bincount(training.calibrations)[chosen]
     columns = zip(space.parameters, training.values(chosen).columns, strict=True)
     varied = [(p, found) for p, column in columns if len((found := _levels(p, column)).values) > 1]
