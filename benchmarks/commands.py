@@ -162,6 +162,7 @@ def main():
     options = parser.parse_args()
     if options.take:
         return take(options.take, options.simulated)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every step would compile its libraries
     pythons = [sys.executable, *filter(None, [options.beside])]
     columns = []
     for job in options.jobs:
