@@ -8,6 +8,7 @@ from itertools import chain, count, cycle, islice
 
 from cluster_tune.engine.guard import repeats
 from cluster_tune.engine.guard.gate import Arrival, Check, Flight, Node, Until
+from cluster_tune.engine.guard.record import Record
 from cluster_tune.engine.guard.repeats import BROKE, CRASHED, FAR, FEW, STOPPED, Trial, distance
 from cluster_tune.engine.guard.session import BRIEF, SHARE, Session
 from cluster_tune.errors import Broken
@@ -16,13 +17,17 @@ from cluster_tune.runs import Result, Run
 _PATIENCE, _MOST_PATIENCE = 120.0, 1800.0  # seconds of outage before a pause: short and long work
 
 
-def _shows(trial: Trial, symptom: Result) -> bool:
+def _shows(record: Record, trial: Trial, symptom: Result) -> bool:
     """Whether a control broke, or went the way of a suspect result: very slow, or with its cost."""
     old, new = trial.original.wall_seconds, trial.repeat.wall_seconds
     if trial.repeat.status in BROKE:
         return trial.verdict == "odd"
     if symptom.status not in repeats.WORKED:
         return symptom.status in STOPPED and new > max(FEW * BRIEF, 2 * FAR * old)
+    # Where a clock stops the runs, a slower machine moves all costs, and good ones lie close.
+    plausible = record.is_sound(trial) or (trial.is_variant and distance(trial.repeat, symptom))
+    if plausible and 2 * new > old and record.may_be_time_limited([trial]):
+        return False
     like_it = FAR * distance(trial.repeat, symptom) < distance(trial.repeat, trial.original)
     return like_it or (trial.verdict != "same" and 2 * FAR * new < old)
 
@@ -37,7 +42,7 @@ def fails(
     record, purpose = session.record, "a failure" if node.is_open else "an outage"
     fit = [each for each in anchors or record.anchors[:1000] if distance(each.result, symptom)]
     trials = yield from session.test([(record.quick(fit), node)] if fit else [], purpose, 1)
-    if trials and _shows(trials[0], symptom):
+    if trials and _shows(record, trials[0], symptom):
         send_away(session, node, symptom, anchors)
         return trials[0]
     return None

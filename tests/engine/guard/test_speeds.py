@@ -132,3 +132,17 @@ def test_partial_runs_are_repeated_as_they_were_and_their_curves_corrected():
     assert Engine(job, log, machine(perform, {"quick": 4, "slow": 4})).complete([Runs(runs, log)])
     gaps = [log.results[run].progress[-1][1] - healthy(run).cost for run in runs]
     assert max(gaps) == pytest.approx(min(gaps)) and not log.withdrawn
+
+
+@pytest.mark.parametrize("steps", [40, 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_ties_at_the_optimum_of_a_machine_that_has_slowed_down_are_no_outage(seed, steps):
+    job, log, rng = make_job("random", seed=seed), Ledger(), Random(seed)
+    runs = [Run(job.space.sample(rng), "0", i) for i in range(200)]
+
+    def perform(run, at):
+        gap = 0 if run.seed > 90 and run.seed % 3 else run.seed
+        return Result(float(gap + 10000 // (150 if at.time < 40 else steps) ** 0.5), "ok", 2, 2)
+
+    engine = Engine(job, log, machine(perform, 4), say=(said := []).append)
+    assert engine.complete([Runs(runs, log)]) and not (log.withdrawn or said)
