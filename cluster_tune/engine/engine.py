@@ -9,7 +9,6 @@ from types import ModuleType
 from cluster_tune.engine.agenda import Agenda, Task
 from cluster_tune.engine.driver import Driver, Machine
 from cluster_tune.engine.guard.guard import Changed, Guard
-from cluster_tune.engine.idleness import Idleness
 from cluster_tune.engine.look_ahead import Forecast, LookAhead
 from cluster_tune.execution.executor import Workers
 from cluster_tune.execution.losses import Losses
@@ -46,16 +45,14 @@ class Engine:
         seldom, down to once in `longest_poll` seconds.
         """
         self._background = ThreadPoolExecutor(1, "proposals") if background else None
-        self.job, self.log, self._say, self._longest_poll = job, log, say, longest_poll
+        self.job, self.log, self._longest_poll = job, log, longest_poll
         self._guard = Guard(job, log, executor, self._withdraw, say, changed, losses, controls)
         self.dispatcher, self.session = self._guard.dispatcher, self._guard.session
-        self._idleness = Idleness(job, executor.now)
         self._drivers: dict[RepetitionId, Driver] = {}  # every one so far, finished or not
         self._tasks: Sequence[Task] = ()  # those that are being completed
         self._agenda = Agenda(log, ())
         self._guessers: dict[Task, LookAhead] = {}
         self._last_result = executor.now
-        self._results = 0
         self._unloaded: set[str] = set()
         self._loading: list[Future[ModuleType]] = []
 
@@ -113,18 +110,12 @@ class Engine:
     def _collect(self) -> None:
         dispatcher, executor = self.dispatcher, self.dispatcher.gate
         poll = min(self._longest_poll, max(_POLL, 20 * (executor.now - self._last_result)))
-        slots, idle = executor.slots, dispatcher.gate.vacant if self._agenda.needed else 0
         results = self._guard.collect(_SHORT_POLL if self._agenda.proposing else poll)
         self._load_late_imports()
         if results:
             self._last_result = executor.now
-            self._results += len(results)
         shown = Machine() if self.job.one_answer else Machine(executor.slots, dispatcher.age)
         self._agenda.tell(results, shown._replace(background=self._background))
-        if self._idleness.watching:
-            advice = self._idleness.advice(executor.now, slots, idle, self._results)
-            if advice:
-                self._say(advice)
 
     def _load_late_imports(self) -> None:
         """Once runs are under way. Left to a step, the import would keep every slot waiting."""

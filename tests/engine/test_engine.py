@@ -117,13 +117,6 @@ def test_the_runs_of_a_batch_that_took_longest_so_far_start_first():
     assert started[10::10] == ["3"] * 9
 
 
-@pytest.mark.parametrize(("perform", "lines"), [(uneven, 1), (steady, 0)])
-def test_an_idle_machine_is_said_once_with_what_one_answer_costs(perform, lines):
-    said = simulate(make_job("model", budget=100), perform, 8, controls=False).said
-    assert len(said) == lines
-    assert all("`reproducible = false`" in line and "times as fast" in line for line in said)
-
-
 def test_runs_that_are_taken_as_they_end_keep_their_order():
     """Otherwise each new batch would overtake the runs on quick instances, for ever."""
     job = make_job("model", budget=120, instances=10, reproducible=False)
