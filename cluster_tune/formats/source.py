@@ -88,20 +88,6 @@ def split_words(text: str) -> list[str]:
         raise InputError(f"{shown(text)} cannot be split into words: {error}".rstrip()) from None
 
 
-def command_words(text: str) -> list[str]:
-    """`split_words`, refusing what would only make sense to a shell."""
-    words = split_words(text)
-    if not words:
-        raise InputError("the command is empty")
-    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "_", text)
-    if operator := re.search(r"(?<!\S)(?:[|&;]+(?!\S)|[\d&]?[<>]\S*)", unquoted):
-        raise InputError(
-            f"no shell runs the command, so {shown(operator[0])} would reach the program as an "
-            "argument; put pipes and redirections in a script, or quote it"
-        )
-    return words
-
-
 def absolute(folder: Path, written: str) -> str:
     """The absolute path for one that is written relative to `folder`."""
     return os.path.normpath(os.path.join(folder, os.path.expanduser(written)))  # noqa: PTH111, PTH118

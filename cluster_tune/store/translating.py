@@ -52,12 +52,6 @@ class Translator:
         missed = {name for names in found for name in names}
         return [name for name in sorted(missed) if PREFIX + name not in self._old.types]
 
-    def outside(self, table: pa.Table) -> int:
-        """How many rows have a value, or a combination, that the job does not allow."""
-        sets, which = _sets_of_values(table, self._old)
-        fits = [any(each.within(values or {}) for each in self._translations) for values in sets]
-        return sum(not fits[i] for i in which.to_pylist())
-
     def __call__(self, table: pa.Table, instances: Collection[str] | None = None) -> pa.Table:
         """A run on none of the `instances`, if they are given, is outdated too."""
         if "calibration_id" not in table.column_names:

@@ -11,9 +11,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from cluster_tune.errors import InputError
+from cluster_tune.execution.conventions.template import require_no_shell
 from cluster_tune.formats.help_text.options import Option
-from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
-from cluster_tune.formats.source import command_words, is_file, is_folder
+from cluster_tune.formats.instances.folders import in_folder, matching
+from cluster_tune.formats.source import is_file, is_folder, split_words
 from cluster_tune.space import Random
 from cluster_tune.store.files import writing
 from cluster_tune.tuning.drafting import draft_job
@@ -44,7 +45,8 @@ def write_draft(
     folder: Path, solver: str, help_file: Path | None, instances: str | None
 ) -> tuple[list[str], list[Option]]:
     """A job for `solver`, a command. Its instances are dealt out for training and testing."""
-    words = [_from_anywhere(word) for word in command_words(solver)]
+    words = [_from_anywhere(word) for word in split_words(solver)]
+    require_no_shell(words)
     if words[0].startswith("{") and not words[0].startswith("{{"):
         raise InputError("--solver must begin with the program")
     paths = _instance_paths(instances) if instances else []
@@ -75,7 +77,7 @@ def _from_anywhere(word: str) -> str:
 def _instance_paths(pattern: str) -> list[str]:
     found = (in_folder if is_folder(Path(pattern).expanduser()) else matching)(pattern, Path.cwd())
     if not found:
-        raise InputError(f"no instances: no file matches {pattern}{accent_hint(pattern, Path())}")
+        raise InputError(f"no instances: no file matches {pattern}")
     return [each.given for each in found]
 
 

@@ -27,13 +27,6 @@ def test_a_mistyped_path_is_named_with_its_line(tmp_path, text):
         listed(tmp_path, text)
 
 
-@pytest.mark.parametrize("train", ["in/\u00e9*.cnf", {"list": "list"}])
-def test_a_name_in_another_unicode_form_is_pointed_out(tmp_path, train):
-    write(tmp_path, {"in/e\u0301.cnf": "", "list": "in/\u00e9.cnf"})
-    with pytest.raises(InputError, match="accents in another Unicode form"):
-        names(tmp_path, train)
-
-
 @pytest.mark.parametrize("files", [IRACE_SETUP, PARAMILS_SETUP])
 def test_and_in_a_scenarios_list(tmp_path, files):
     with pytest.raises(InputError, match="train:2: there is no instance 'in/22"):

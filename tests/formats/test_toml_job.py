@@ -217,8 +217,8 @@ def test_names_do_not_depend_on_the_folder(folder, tmp_path, monkeypatch):
 
 
 def test_a_test_instance_that_was_trained_on_is_noticed(folder):
-    (folder / "link.tsp").symlink_to(folder / "données/a.tsp")
-    job = bare(folder, instances={"train": "données", "test": ["link.tsp", "other/e.tsp"]})
+    test = [str(folder / "données/a.tsp"), "other/e.tsp"]
+    job = bare(folder, instances={"train": "données", "test": test})
     assert job.notices[0].startswith("1 of the 2 test instances")
 
 

@@ -185,7 +185,6 @@ def test_training_instances_come_and_go(tmp_path):
         tmp_path, make_job(train=instances("2", "3", "4"), test=instances("1"), budget=160)
     )
     assert "1 more training instance; 1 training instance gone" in after.said
-    assert "test instance 1 was tuned on" in after.said
     assert [bool(r["outdated"]) for r in after.rows[:100]] == [
         r["instance_name"] == "1" for r in before.rows
     ]

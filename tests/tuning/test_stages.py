@@ -162,19 +162,18 @@ def test_from_the_same_target_is_evidence_and_is_read_only_once(tmp_path):
 def test_from_another_target_or_instances_only_guides(tmp_path, other):
     source = tune(tmp_path / "source", make_job(**other), lambda *run: -noisy(*run))
     after = tune(tmp_path / "new", make_job(budget=150), start_from=tmp_path / "source")
-    assert "100 runs only guide the search" in after.said
+    assert "100 runs can only guide the search" in after.said
     assert source.answer.calibration_id in {row["calibration_id"] for row in after.rows[:20]}
     assert after.answer.cost > 0 and quality(after.answer.calibration) < 40
 
 
 def test_from_counts_the_runs_that_it_cannot_use(tmp_path):
     rows = tune(tmp_path / "old", make_job(tuner="random")).rows
-    outside = sum(row["params_x"] > 25 for row in rows)
-    hints = sum(row["params_x"] <= 25 and row["instance_name"] == "1" for row in rows)
+    others = sum(row["params_x"] > 25 or row["instance_name"] == "1" for row in rows)
     job = make_job(replace(X, high=25), MODE, train=instances("2", "3"), budget=5)
     said = tune(tmp_path / "new", job, start_from=tmp_path / "old").said
-    counts = re.search(r"(\d+) runs count.* (\d+) runs only guide.* (\d+) runs are left out", said)
-    assert [*map(int, counts.groups())] == [len(rows) - hints - outside, hints, outside]
+    counts = re.search(r"(\d+) runs count.* (\d+) runs can only guide", said)
+    assert [*map(int, counts.groups())] == [len(rows) - others, others]
 
 
 def test_from_refuses_what_it_cannot_use(tmp_path):
@@ -250,7 +249,7 @@ def test_a_measurement_added_midway_leaves_the_later_runs_as_evidence(tmp_path):
     job = make_job(tuner="model", budget=10, objectives=(Objective("cost"), Objective("size")))
     new = tune(tmp_path / "new", job, measured, start_from=tmp_path / "old")
     assert f"{50 - lacking} runs count as evidence" in new.said
-    assert f"{lacking} runs only guide the search, since they lack 'size'" in new.said
+    assert f"{lacking} runs can only guide the search, since they lack 'size'" in new.said
     inherited = new.results.read("inherited").to_pylist()
     assert all(row["comparable"] == (row["metrics_size"] is not None) for row in inherited)
 

@@ -60,7 +60,7 @@ class Template:
         self._space, self._optional = space, optional
         self.names: set[str] = set()  # of the placeholders in use
         self._script_at = shell.script_position(words)
-        self._check_no_shell_is_needed(words)
+        require_no_shell(words)
         self._script: list[_Word] = []
         outer = list(words)
         if self._script_at is not None:
@@ -192,18 +192,6 @@ class Template:
         if_true, _, if_false = choices.partition(":")
         return _Field(name, index[name], (if_true, if_false), quote)
 
-    def _check_no_shell_is_needed(self, words: Sequence[str]) -> None:
-        if not words or not words[0]:
-            raise InputError("the command is empty")
-        if re.match(r"\w+=", words[0]):
-            raise InputError(f"no shell reads the command: write 'env {words[0]} …' to set that")
-        for i, word in enumerate(words):
-            if i != self._script_at and _OPERATOR.fullmatch(word):
-                raise InputError(
-                    f"no shell reads the command, so '{word}' would reach the program as an "
-                    "argument. For pipes and redirections, write: sh -c '… {instance} | …'"
-                )
-
     def _check_all_are_passed(self) -> None:
         """Only a fixed parameter, or one that switches others on, has an effect unpassed."""
         parents = {n for p in self._space.parameters if p.condition for n in p.condition.names()}
@@ -212,6 +200,20 @@ class Template:
             raise InputError(
                 f"the command never passes the parameter '{unused[0]}': add {{{unused[0]}}}, "
                 "or {params} for all that are not named"
+            )
+
+
+def require_no_shell(words: Sequence[str]) -> None:
+    """Refuse a command that is empty, or that would only make sense to a shell."""
+    if not words or not words[0]:
+        raise InputError("the command is empty")
+    if re.match(r"\w+=", words[0]):
+        raise InputError(f"no shell reads the command: write 'env {words[0]} …' to set that")
+    for i, word in enumerate(words):
+        if _OPERATOR.fullmatch(word) and i != shell.script_position(words):
+            raise InputError(
+                f"no shell reads the command, so '{word}' would reach the program as an "
+                "argument. For pipes and redirections, write: sh -c '… {instance} | …'"
             )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from cluster_tune.errors import InputError, SetupError
+from cluster_tune.errors import SetupError
 from cluster_tune.execution.conventions.caller import Caller
 from cluster_tune.execution.conventions.convention import Told
 from cluster_tune.execution.supervisor.messages import (
@@ -53,11 +53,6 @@ class Workload:
     @classmethod
     def of(cls, job: Job) -> "Workload":
         target, program = job.target, job.target.program
-        for instance in job.instances.values():
-            if instance.reference == 0:
-                raise InputError(
-                    f"instance '{instance.name}': a gap to a reference of 0 is undefined"
-                )
         names = measurement_names(job.objectives, job.constraints)
         needed = tuple(name for name in names if name not in MEASUREMENTS)
         caller, is_told_time = None, False

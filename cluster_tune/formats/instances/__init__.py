@@ -1,6 +1,5 @@
 """Instances, named the same wherever the job lies, and the checks on a job's sets of them."""
 
-import os
 import posixpath
 import re
 import shlex
@@ -13,7 +12,6 @@ from typing import TypeVar
 from cluster_tune.errors import InputError, shown, some
 from cluster_tune.formats.source import absolute, is_file, is_folder
 from cluster_tune.job import Instance
-from cluster_tune.side_by_side import side_by_side
 
 T = TypeVar("T")
 
@@ -66,9 +64,8 @@ def distinct_sets(
     for instance in (*train, *test):
         if by_name.setdefault(instance.name, instance).given != instance.given:
             raise InputError(f"two different instances are called {shown(instance.name)}")
-    trained = set(side_by_side(_sameness, train if test else ()))
-    tested = zip(test, side_by_side(_sameness, test), strict=True)
-    if seen := [instance.name for instance, sameness in tested if sameness in trained]:
+    trained = {(instance.given, instance.extra) for instance in train}
+    if seen := [instance.name for instance in test if (instance.given, instance.extra) in trained]:
         notices.append(
             f"{len(seen)} of the {len(test)} test instances are also training instances, "
             f"so the test will flatter the answer: {some(seen)}."
@@ -81,12 +78,3 @@ def _distinct(instances: Iterable[Instance], what: str, notices: list[str]) -> t
     if repeated := [i.name for i in instances if kept.setdefault(i.name, i) is not i]:
         notices.append(f"Repeated {what} instances count once: {some(repeated)}.")
     return tuple(kept.values())
-
-
-def _sameness(instance: Instance) -> tuple[object, ...]:
-    """The same for a file that is reached through a link or by another path."""
-    if instance.file is None:
-        return instance.given, instance.extra
-    status = os.stat(instance.file)  # noqa: PTH116
-    part = re.findall(r"#\d+$", instance.given)
-    return status.st_dev, status.st_ino, *part, instance.extra

@@ -4,7 +4,6 @@ import glob
 import os
 import posixpath
 import re
-import unicodedata
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
@@ -41,14 +40,6 @@ def matching(pattern: str, base: Path, notices: list[str] | None = None) -> list
             f"{some(sorted(added))}. To use them, give a pattern for them alone, or a list."
         )
     return [found[name] for name in sorted(found) if notices is None or name not in added]
-
-
-def accent_hint(pattern: str, base: Path) -> str:
-    """For a pattern that matches nothing: macOS may store é as two characters, and Linux as one."""
-    forms = {unicodedata.normalize(form, pattern) for form in ("NFC", "NFD")} - {pattern}
-    if any(next(_glob(form, base), None) for form in forms):
-        return "; a name that looks the same has its accents in another Unicode form, so copy that"
-    return ""
 
 
 def _glob(pattern: str, base: Path) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from cluster_tune.errors import InputError, shown, some
 from cluster_tune.formats import source
 from cluster_tune.formats.instances import limited
-from cluster_tune.formats.instances.folders import accent_hint, require_readable
+from cluster_tune.formats.instances.folders import require_readable
 from cluster_tune.formats.source import absolute, is_file, is_folder, located, resolve
 from cluster_tune.job import Instance
 from cluster_tune.side_by_side import side_by_side
@@ -97,8 +97,7 @@ def read_list(
             mistyped = strict and _is_path(entry.written) and bool(ending) and _is_absent(path)
         if mistyped:
             message = f"there is no instance {shown(entry.written)}: {path} does not exist"
-            hint = accent_hint(glob.escape(entry.written), folders[0])
-            raise InputError(message + hint, file, entry.line)
+            raise InputError(message, file, entry.line)
     paths = [e.written for e in missing if _is_path(e.written) and _ending(e.written)]
     if paths and file:
         told = f"{file.name} lists paths that do not exist, and the target gets them"

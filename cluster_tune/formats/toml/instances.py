@@ -12,7 +12,7 @@ from typing import Annotated
 from cluster_tune.errors import shown, some
 from cluster_tune.formats import instances
 from cluster_tune.formats.instances import lists
-from cluster_tune.formats.instances.folders import accent_hint, in_folder, matching
+from cluster_tune.formats.instances.folders import in_folder, matching
 from cluster_tune.formats.instances.tables import read_features, with_features, with_references
 from cluster_tune.formats.node import Node
 from cluster_tune.formats.source import is_file, is_folder, resolve
@@ -157,7 +157,6 @@ def _from_path(item: Node, base: Path, notices: list[str]) -> Iterator[Instance]
             found = (in_folder if is_folder(path) else matching)(written, base, notices)
         if not found:
             hint = "" if re.search(r"[*/.]", written) else "; for names, write { names = [...] }"
-            hint = accent_hint(written, base) or hint
             raise item.error(f"no instances: no file matches {path}{hint}")
         yield from (replace(i, name=f"{prefix}/{i.name}") if prefix else i for i in found)
 

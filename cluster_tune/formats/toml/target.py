@@ -1,7 +1,7 @@
 """A job's `[target]`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,18 +13,12 @@ from cluster_tune.execution.conventions import WRAPPERS
 from cluster_tune.execution.conventions.caller import template_of
 from cluster_tune.execution.conventions.files import is_output
 from cluster_tune.execution.conventions.shell import needs_shell
+from cluster_tune.execution.conventions.template import require_no_shell
 from cluster_tune.execution.supervisor.messages import MEASURED
 from cluster_tune.execution.supervisor.numbers import MAX_METRICS
 from cluster_tune.execution.target.signature import signature_of
 from cluster_tune.formats.node import Node
-from cluster_tune.formats.source import (
-    MAX_NESTING,
-    command_words,
-    is_file,
-    is_folder,
-    resolve,
-    split_words,
-)
+from cluster_tune.formats.source import MAX_NESTING, is_file, is_folder, resolve, split_words
 from cluster_tune.formats.toml.goals import read_failure_formula, require_measurement
 from cluster_tune.formats.toml.space import is_rule
 from cluster_tune.job import Command, Function, Instance, Target
@@ -258,17 +252,15 @@ def _failure_cost(table: Node, target: Target) -> float | None:
     return float(par or DEFAULT_PAR) * cutoff
 
 
-def _words(node: Node, split: Callable[[str], list[str]]) -> tuple[str, ...]:
-    if not node.is_list:
+def _words(node: Node) -> tuple[str, ...]:
+    if node.is_list:
+        words = [str(i.value) if type(i.value) in (int, float) else i.text() for i in node.items()]
+    else:
         with node.blame():
-            return tuple(split(node.text().replace("\\\n", " ")))
-    words = tuple(
-        str(item.value) if type(item.value) in (int, float) else item.text()
-        for item in node.items()
-    )
+            words = split_words(node.text().replace("\\\n", " "))
     if not words or not words[0]:
         raise node.error("the command is empty")
-    return words
+    return tuple(words)
 
 
 def _workdir(node: Node, folder: Path) -> str | None:
@@ -297,7 +289,7 @@ def _process(table: Node, folder: Path, workdir: str | None) -> dict[str, Any]:
 
 
 def _template(table: Node, folder: Path) -> Command:
-    words, fields = _words(table["command"], split_words), _process(table, folder, None)
+    words, fields = _words(table["command"]), _process(table, folder, None)
     cost = table["cost"].read(Text, "last-number").lower()
     if cost in MEASURED and table["cost_file"]:
         raise table["cost_file"].error(f"'cost_file' does not go with cost = \"{cost}\"")
@@ -319,12 +311,15 @@ def _wrapper(table: Node, folder: Path) -> Command:
     convention = table["convention"].choice(*WRAPPERS)
     call, costs = table["wrapper"], WRAPPERS[convention].costs
     shell = not call.is_list and needs_shell(call.text().replace("\\\n", " ").strip())
-    words = (call.text().strip(),) if shell else _words(call, command_words)
+    words = (call.text().strip(),) if shell else _words(call)
     cost = table["cost"].choice(*costs, "area", default="reported").replace("area", "reported")
     fields = _process(table, folder, str(folder))
     if table["evaluator"] and convention != "irace":
         raise table["evaluator"].error("'evaluator' goes only with convention = \"irace\"")
-    evaluator = _words(table["evaluator"], command_words) if table["evaluator"] else ()
+    evaluator = _words(table["evaluator"]) if table["evaluator"] else ()
+    if evaluator:
+        with table["evaluator"].blame():
+            require_no_shell(evaluator)
     return Command(words, convention, cost=cost, evaluator=evaluator, shell=shell, **fields)
 
 

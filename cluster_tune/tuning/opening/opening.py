@@ -12,7 +12,6 @@ from cluster_tune.engine import Driver
 from cluster_tune.engine.past import Pasts
 from cluster_tune.engine.referee import reconsider
 from cluster_tune.errors import InputError, StoreError
-from cluster_tune.identity.job import FORMER
 from cluster_tune.identity.target import Fingerprint, Watch
 from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId
@@ -147,9 +146,6 @@ class Opening:
         news = [*change.news, *(f"the domains of {label}" for label in sorted(change.own_domains))]
         runs = [run for who in self._standings for run, _ in self.store.history(who)]
         self._say(what_is_kept(news, runs))
-        former = change.manifest.fingerprints[FORMER]
-        if leaked := [instance.name for instance in self.job.test if instance.name in former]:
-            self._say(f"Note: the test instance {leaked[0]} was tuned on, so the test may flatter")
 
     def finish(self, reasons: Mapping[RepetitionId, str]) -> None:
         """End the search of some repetitions, as `--finish` does. They must then be replayed."""

@@ -94,9 +94,7 @@ def _with_origin(
                 comparable = pc.and_not(comparable, lacking)
                 why = why or f"they lack '{name}'"
         made.append(_inherited(rows, number, comparable))
-    say(_line(path, made, sum(translate.outside(rows) for _, rows in groups), why))
-    if leaked := [i.name for i in job.test if i.name in other.fingerprints[TRAINING]]:
-        say(f"Note: {path} was tuned on the test instance {leaked[0]}, so the test may flatter")
+    say(_line(path, made, why))
     manifest = replace(manifest, origins=manifest.origins + [origin for origin, _ in groups])
     return manifest, [(rows, tables.read("progress")) for rows in made]
 
@@ -128,13 +126,11 @@ def _answers(path: Path) -> list[dict[str, Value]]:
     return []
 
 
-def _line(path: Path, tables: Sequence[pa.Table], outside: int, why: str) -> str:
+def _line(path: Path, tables: Sequence[pa.Table], why: str) -> str:
     counts = pc.field("comparable") & ~pc.field("outdated")
     total, evidence = sum(map(len, tables)), sum(len(table.filter(counts)) for table in tables)
     parts = [f"{evidence} runs count as evidence and cost nothing"] * bool(evidence)
-    if (guiding := total - evidence - outside) > 0:
+    if total > evidence:
         why = why or "they are on other instances or values"
-        parts.append(f"{guiding} runs only guide the search, since {why}")
-    if outside:
-        parts.append(f"{outside} runs are left out, since this job does not allow their values")
+        parts.append(f"{total - evidence} runs can only guide the search, since {why}")
     return f"From {path}: {', and '.join(parts)}"
