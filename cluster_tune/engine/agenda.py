@@ -29,12 +29,10 @@ class Task(Protocol):
 
 
 class Agenda:
-    """Takes tasks as far as the ledger allows. `advanced` hears of each that still misses runs."""
+    """Takes tasks as far as the ledger allows."""
 
-    def __init__(
-        self, log: Ledger, tasks: Sequence[Task], advanced: Callable[[Task], None] = lambda _: None
-    ) -> None:
-        self._log, self._advanced = log, advanced
+    def __init__(self, log: Ledger, tasks: Sequence[Task]) -> None:
+        self._log = log
         self.live = dict.fromkeys(tasks)  # the tasks that miss runs
         self.needed: dict[Run, dict[Task, None]] = {}  # those runs, and who needs them
         self.proposing: dict[Driver, None] = {}  # the drivers that compute in the background
@@ -104,5 +102,3 @@ class Agenda:
             del self.live[task]
         elif isinstance(task, Driver) and task.proposal:
             self.proposing[task] = None
-        else:
-            self._advanced(task)

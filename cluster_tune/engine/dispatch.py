@@ -27,16 +27,10 @@ class Dispatcher:
         self._timed, self._run_seconds = 0, math.inf
         self._round_trip = _MIN_GUESS_WORK  # what a chunk has lately taken beyond its runs
         self._clock = gate.now
-        self._spent: dict[str, tuple[int, float]] = {}  # the runs and seconds on each instance
 
     def age(self, run: Run) -> float:
         now = self.gate.now
         return now - self.flying.get(run, now)
-
-    def expected_seconds(self, run: Run) -> float:
-        """The mean time of the runs on its instance; infinite while there is none."""
-        runs, seconds = self._spent.get(run.instance, (1, math.inf))
-        return seconds / runs
 
     def _runs_in(self, seconds: float, most: int) -> int:
         return (
@@ -114,12 +108,10 @@ class Dispatcher:
             if len(chunk.runs) > 1 and chunk.stopped and now > chunk.since + _OVERDUE:
                 self._slow.update(chunk.runs[len(arrivals) :][:1])
             for arrival in arrivals:
-                self._time(arrival.run.instance, arrival.result.wall_seconds)
+                self._time(arrival.result.wall_seconds)
                 yield arrival, ""
 
-    def _time(self, instance: str, seconds: float) -> None:
-        runs, spent = self._spent.get(instance, (0, 0.0))
-        self._spent[instance] = runs + 1, spent + seconds
+    def _time(self, seconds: float) -> None:
         self.busy_seconds += seconds
         self._timed += 1
         mean = self._run_seconds if self._timed > 1 else 0.0

@@ -87,7 +87,7 @@ class Engine:
     def _begin(self) -> None:
         guessing = self._tasks if self.job.look_ahead else ()
         self._guessers = {t: LookAhead(t) for t in guessing if isinstance(t, Driver)}
-        self._agenda = Agenda(self.log, self._tasks, self._longest_first)
+        self._agenda = Agenda(self.log, self._tasks)
 
     def _withdraw(self, runs: Sequence[Run], why: str) -> None:
         """Take results out of the log, and replay every task up to the first that it had used."""
@@ -98,14 +98,6 @@ class Engine:
         if any(driver.missing for driver in {*self._drivers.values()} - {*self._tasks}):
             self.session.paused = f"results of the tuning were withdrawn: {why}"
         self._begin()
-
-    def _longest_first(self, task: Task) -> None:
-        """Order a batch that is awaited whole, so that it does not end with one long run."""
-        whole = isinstance(task, Driver) and task.goes_on_at is None and not task.eager
-        if whole and self.dispatcher.chunk_size == 1 and self.dispatcher.gate.slots > 1:
-            seconds = self.dispatcher.expected_seconds
-            for run in sorted(task.missing, key=seconds, reverse=True):
-                task.missing.move_to_end(run)
 
     def _collect(self) -> None:
         dispatcher, executor = self.dispatcher, self.dispatcher.gate

@@ -110,13 +110,6 @@ def uneven(run):
     return Result(noisy(run), wall_seconds=40.0 if run.instance == "3" else 2.0)
 
 
-def test_the_runs_of_a_batch_that_took_longest_so_far_start_first():
-    started = []
-    job = make_job("random", budget=100, settings={"r": 10}, instances=10, look_ahead=False)
-    simulate(job, lambda run: started.append(run.instance) or uneven(run), 2, controls=False)
-    assert started[10::10] == ["3"] * 9
-
-
 def test_runs_that_are_taken_as_they_end_keep_their_order():
     """Otherwise each new batch would overtake the runs on quick instances, for ever."""
     job = make_job("model", budget=120, instances=10, reproducible=False)
