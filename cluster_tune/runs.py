@@ -90,6 +90,11 @@ class Result:
     verdict: str | None = None  # what a solved run says of its instance, such as "SAT"
 
     @property
+    def bars(self) -> bool:
+        """Whether this one run rules its calibration out."""
+        return self.status in ("rejected", "wrong")
+
+    @property
     def failed(self) -> bool:
         return self.status not in ("ok", "capped", "partial")
 

@@ -262,7 +262,7 @@ class Driver:
         if result.status in ("capped", "partial"):
             return
         self._referee.hear(run)
-        if result.status in ("rejected", "wrong"):
+        if result.bars:
             self.rejected.setdefault(run.calibration, (order, result))
         if cost is not None:
             self.lowest, self.highest = min(self.lowest, cost), max(self.highest, cost)

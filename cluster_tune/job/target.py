@@ -170,7 +170,7 @@ class Target:
         A calibration that is rejected or wrong is worse than any penalty. So is a failed run that
         lacks a measurement of the formula, in which `cost` is the number that the run printed.
         """
-        if not result.failed or result.status in ("rejected", "wrong"):
+        if not result.failed or result.bars:
             return result.cost and max(-LARGEST_COST, min(result.cost, LARGEST_COST))
         if self.failure_formula is None:
             return self.failure_cost

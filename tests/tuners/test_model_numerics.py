@@ -57,7 +57,8 @@ def test_the_blocks_predict_each_reading_as_one_dense_matrix_does(data):
     instance = np.equal.outer(*[table.setting // 3] * 2)
     peculiar = sizes.peculiar + PECULIAR_DEFAULT * (table.row == 0)
     covariance = CONSTANT + smooth * (1 + sizes.special * instance) + peculiar * row
-    covariance += evidence.spread * setting + sizes.luck * pair + np.diag(evidence.errors)
+    covariance += evidence.spread * np.mean([setting, instance], 0)
+    covariance += sizes.luck * pair + np.diag(evidence.errors)
     inverse = np.linalg.inv(covariance)
     errors = inverse @ (evidence.values - process.expected[table.row]) / inverse.diagonal()
     assert found.mean == pytest.approx(evidence.values - errors, abs=1e-3)
@@ -88,7 +89,7 @@ def test_every_scale_keeps_the_order_on_an_instance_and_can_be_undone(seed):
     rng = np.random.default_rng(seed)
     instances = np.r_[0:4, rng.integers(4, size=rng.integers(30))]
     costs = rng.choice([0, 1, -1e-20, 0.3, -0.7, 0.25][: 1 + seed % 6], len(instances)) * 1.0
-    scales = [standard(costs, instances, np.arange(5), whole) for whole in (False, True)]
+    scales = [standard(costs, instances, 5, whole) for whole in (False, True)]
     for scale in scales + ([logarithmic(costs, 5)] if costs.min() >= 0 else []):
         values = scale.values(costs, instances)
         assert np.isfinite(values).all()

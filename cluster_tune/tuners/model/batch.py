@@ -12,7 +12,6 @@ from cluster_tune.tuners.protocol import Capped, Pair, Partial
 # the model would have no results to learn from before the budget is all handed out.
 MOST_UNDER_WAY = 0.25
 LEAST_BATCH = 0.03  # of a budget in seconds or with short runs, as those may be very many
-BARRING = ("rejected", "wrong")  # one such run rules its calibration out
 
 
 class Batch:
@@ -24,7 +23,7 @@ class Batch:
         self.prices: dict[Run, float] = {}
         self.price = self.due = 0.0  # of the runs so far, and of a full batch
         self.ahead = situation.progress + state.backlog.price  # spent once the backlog has ended
-        self.rejected = {p.run.calibration for p in state.past if p.result.status in BARRING}
+        self.rejected = {p.run.calibration for p in state.past if p.result.bars}
         # For each calibration's pairs at full fidelity: the cost up to which the result is known,
         # or will be. It is infinite unless the run was capped or stopped.
         self.known: defaultdict[Calibration, dict[Pair, float]] = defaultdict(dict)

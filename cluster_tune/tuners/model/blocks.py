@@ -35,10 +35,10 @@ class Blocks:
         self.real = np.arange(self.readings.size).reshape(-1, size) < count  # the rest is padding
         self.rows = rows = table.row[self.readings]
         self.cells = rows[:, :, None] * len(table.rows) + rows[:, None]  # of a matrix of rows
-        self.same_instance, self.same_setting, self.same_seed = (
-            self._same(groups) for groups in (family, table.setting, table.pair)
-        )
-        self.same_seed &= not table.problem.deterministic
+        self.same_instance = self._same(family)
+        self.same_seed = self._same(table.pair) & (not table.problem.deterministic)
+        # Half of an instance's level is common to all its rungs.
+        self.same_level = np.mean([self.same_instance, self._same(table.setting)], 0)
 
     def _same(self, groups: Array) -> Array:
         own = np.where(self.real, groups[self.readings], -1)
@@ -80,7 +80,7 @@ class Solution:
         self._special = sizes.special * blocks.same_instance
         self._luck = sizes.luck * blocks.same_seed
         self._covariance = self._special * process.smooth.take(blocks.cells) + self._luck
-        self._covariance += evidence.spread * blocks.same_setting
+        self._covariance += evidence.spread * blocks.same_level
         _diagonals(self._covariance)[:] += self._errors + JITTER
         self._inverse = np.linalg.inv(self._covariance)
         weighted = self._inverse * self._weights[:, :, None]

@@ -14,11 +14,8 @@ Array = NDArray[Any]
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
 DEGREES = np.array([0.7, 0.5, 0.25, 0.17, 0.12]) * np.sqrt(2 * np.arange(1, 6) + 1)
-MANY = 24  # parameters
-MANY_NUMBERS = 40  # with more numbers than this, no budget could show more than the first two
-# How strongly, in prior standard deviations, a number is expected to be worse at its ends than in
-# its middle, and any parameter to be best at its stated default.
-BOWL, TOWARDS_DEFAULT = 0.5, 0.5
+MANY = 24  # parameters; with twice as many numbers, no budget could show more than two degrees
+BOWL = 0.5  # prior standard deviations by which a number's ends are worse than its middle
 
 
 def _levels(parameter: Parameter) -> int:
@@ -67,7 +64,7 @@ class Encoding:
         self.crowded = min(1, int(self.free.sum()) / MANY)
         self.unordered = np.array([p.kind in ("categorical", "boolean") for p in parameters])
         self._ordered = np.flatnonzero(self.free & ~self.unordered)
-        self._degrees = DEGREES[: 2 if len(self._ordered) > MANY_NUMBERS else None]
+        self._degrees = DEGREES[: 2 if len(self._ordered) > 2 * MANY else None]
         listed = np.flatnonzero(self.free & self.unordered)
         self._codes = {int(i): _codes(int(self.levels[i])) for i in listed}
         coded = [i for i, codes in self._codes.items() for _ in range(codes.shape[1])]
@@ -77,16 +74,19 @@ class Encoding:
         self.leaning = self._leaning() * (not neutral)
 
     def _leaning(self) -> Array:
-        """The prior mean of each effect. Without it, noise sends the search to the corners."""
-        parameters = self.space.parameters
+        """The prior mean of each effect. Without it, noise sends the search to the corners.
+
+        The more parameters there are, the likelier each is to be best at its stated default.
+        """
+        parameters, trust = self.space.parameters, self.crowded**2
         stated = np.array(
             [[np.nan if p.default is None else p.to_unit(p.default) for p in parameters]]
         )
         numbers = np.zeros((len(self._ordered), len(self._degrees)))
-        numbers[:, 0] = -TOWARDS_DEFAULT * np.nan_to_num(2 * stated[0, self._ordered] - 1)
+        numbers[:, 0] = -trust * np.nan_to_num(2 * stated[0, self._ordered] - 1)
         numbers[:, 1] = BOWL
         codes = self.features(stated)[1][0, numbers.size :]
-        return np.concatenate([numbers.ravel(), -TOWARDS_DEFAULT * codes])
+        return np.asarray(np.append(numbers, -trust * codes))
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
         if new := [c for c in dict.fromkeys(calibrations) if c not in self._points]:
@@ -99,25 +99,17 @@ class Encoding:
 
     def calibration(self, point: Array) -> Calibration | None:
         """None if it is forbidden. A value that has been encoded comes back exactly."""
-        return self.space.complete(
-            [
-                None if u != u else exact[u] if u in exact else p.from_unit(u)
-                for exact, p, u in zip(
-                    self._exact, self.space.parameters, point.tolist(), strict=True
-                )
-            ]
-        )
+        own = zip(self._exact, self.space.parameters, point.tolist(), strict=True)
+        values = [None if u != u else met[u] if u in met else p.from_unit(u) for met, p, u in own]
+        return self.space.complete(values)
 
     @functools.cached_property
     def default(self) -> Array:
         return np.asarray(self.points([self.space.default])[0])
 
-    def changes(self, points: Array, centre: Array | None = None) -> Array:
-        """How many parameters that are active in both differ from `centre`'s, or the default's."""
-        result: Array = (np.abs(points - (self.default if centre is None else centre)) > 1e-9).sum(
-            1
-        )
-        return result
+    def changes(self, points: Array, centre: Array) -> Array:
+        """A column: how many parameters that are active in both differ from `centre`'s."""
+        return np.asarray((np.abs(points - centre) > 1e-9).sum(1, keepdims=True))
 
     def features(self, points: Array) -> tuple[Array, Array]:
         """Positions, between which distances count, and a basis for each parameter's effect."""
@@ -140,19 +132,9 @@ class Encoding:
 def _units(parameter: Parameter, values: Sequence[Any]) -> Array:
     """`Parameter.to_unit` of many values."""
     if not parameter.numeric:
-        units = {
-            value: (k + 0.5) / len(parameter.values) for k, value in enumerate(parameter.values)
-        }
-        return np.array(list(map(units.get, values)), float)
-    if parameter.kind == "real" and not (parameter.log or parameter.step or parameter.fixed):
-        return np.asarray(
-            (np.array(values, float) - parameter.low) / (parameter.high - parameter.low)
-        )
-    ends = (parameter.low, parameter.high)
-    scale = np.log if parameter.log else np.asarray
-    low, high = scale(np.array(ends, float))
-    first, last = map(parameter.to_unit, ends)
-    result: Array = first + (scale(np.array(values, float)) - low) / (high - low or 1) * (
-        last - first
-    )
-    return result
+        cells = {value: k + 0.5 for k, value in enumerate(parameter.values)}
+        return np.asarray(np.array(list(map(cells.get, values)), float) / len(cells))
+    ends, scale = (parameter.low, parameter.high), np.log if parameter.log else np.asarray
+    (low, high), (first, last) = scale(np.array(ends, float)), map(parameter.to_unit, ends)
+    shares = (scale(np.array(values, float)) - low) / (high - low or 1)
+    return np.asarray(first + shares * (last - first))

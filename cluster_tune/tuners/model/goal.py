@@ -16,7 +16,7 @@ from cluster_tune.tuners.model.search import Losses
 EXCESS_COST, FAILURE_COST = 20.0, 8.0
 THRIFT = 0.12  # times the `doubt`: the charge for e times as many changes from the default
 UNSEEN = 100  # that charge doubles where one in so many good runs is cut and seems to straggle
-BEST = 96  # calibrations that are ranked
+SAMPLES = 64  # of the posterior, on which calibrations are compared; as many are ranked
 
 
 class Goal:
@@ -44,9 +44,9 @@ class Goal:
         risk = float(np.quantile(known[FAILURES], 0.1)) * penalty
         self.unit = first.step() + risk
         self.failure = max(FAILURE_COST, penalty / self.unit)  # the loss if every run fails
-        self._known = self.losses(known, np.inf, self.directions(64 if self._several else 1))
+        self._known = self.losses(known, np.inf, self.directions(SAMPLES if self._several else 1))
         ranks = self._known.argsort(0).argsort(0).min(1)
-        self.ranked = [table.calibrations[k] for k in ranks.argsort(kind="stable")[:BEST]]
+        self.ranked = [table.calibrations[k] for k in ranks.argsort(kind="stable")[:SAMPLES]]
         self.doubt = self.thrift = 0.0
         if not self._several:
             losses = self.objective(posterior.judged(self.ranked[:16], np.ones(16)))
@@ -59,8 +59,9 @@ class Goal:
             self.thrift = thrift * self.doubt * table.problem.space.states_default
 
     def charge(self, points: Array) -> Array:
-        """For their changes from the default. Each further one is charged less."""
-        return np.asarray(self.thrift * np.log1p(self._posterior.encoding.changes(points)))
+        """A column, for their changes from the default. Each further one is charged less."""
+        encoding = self._posterior.encoding
+        return np.asarray(self.thrift * np.log1p(encoding.changes(points, encoding.default)))
 
     def leaders(self) -> Array:
         """The row of the best calibration with full runs, for each direction of a front."""
@@ -131,7 +132,7 @@ class Goal:
         functions = self._posterior.functions(boldness)
         if known is None or not self._several:
             ways = self.directions(len(boldness))
-            return lambda x: self.losses(functions(x), runs, ways) + self.charge(x)[:, None]
+            return lambda x: self.losses(functions(x), runs, ways) + self.charge(x)
         towards, count = self.directions(32)[:, None, None], len(self.objectives)
         ends = np.eye(8 * count)[
             self._posterior.rng.integers(8 * count, size=len(boldness)), :count

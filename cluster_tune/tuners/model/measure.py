@@ -52,7 +52,9 @@ class Measure:
         if effort:
             self.scale = logarithmic(costs[known], count)
         else:
-            self.scale = standard(costs[known], setting[known], table.family, whole)
+            family = table.family
+            own = standard(costs[known], family[setting[known]], count, whole)
+            self.scale = own._replace(origins=own.origins[family], units=own.units[family])
         self.values = self.scale.values(costs, setting)
         telling = np.where(table.by_setting(self.finished)[setting] > 0, self.finished, known)
         levels = quantiles((self.values + self.cut)[telling], setting[telling], count, GOOD)
@@ -110,7 +112,7 @@ class Measure:
         if table.problem.relative:
             return np.ones(len(every))
         good = self.usual.level.mean + np.quantile(self.usual.effect.mean, GOOD)
-        high, low = (self.scale.mean(good + step, np.full(1, 0.1), every) for step in (1, 0))
+        high, low = (self.scale.mean(good + step, 0.1, every) for step in (1, 0))
         sources, met = table.setting_source, table.by_setting(self.finished) > 0
         usual = np.bincount(sources, (high - low) * met) / np.bincount(sources, met).clip(1)
         return np.asarray((high - low) / (usual[sources] + 1e-300)).clip(1e-9, 1e9)

@@ -1,13 +1,11 @@
 """A Gaussian process for what a calibration adds to every run, on whichever instance."""
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
-from scipy.special import expit
 
 from cluster_tune.tuners.model.encoding import Array, Encoding
 
@@ -28,12 +26,11 @@ class Sizes(NamedTuple):
 # factor on its additive term), and for each axis of the sources how fast agreement falls along it.
 SHARED = len(Sizes._fields)
 MEDIANS, SPREADS = Sizes(0.7, 0.4, 0.4, 0.01, 0.02, 0.2, 1), Sizes(1, 1.2, 1.2, 1.2, 1.2, 0.5, 1)
-RELEVANCE, ADDITIVE, DISCORD = (-0.5, 1.5), (0.0, 0.7), (-0.5, 1.2)  # a mean and a spread each
+WEIGHT, ADDITIVE = (-0.5, 1.5), (0.0, 0.7)  # a mean and a spread each
 # The variance of what is peculiar to a stated default. Its author may have found a narrow optimum
 # that a smooth model would flatten, so it is judged mostly by its own runs.
 PECULIAR_DEFAULT = 0.09
 CONSTANT = 4  # the variance of what all calibrations share
-RARELY = 0.01  # the chance of an effect of variance 1, whatever the others are like
 WAVES = 80  # random features that stand in for the joint term in a sampled function
 
 Functions = Callable[[Array, Array, Array | None], Array]
@@ -75,7 +72,7 @@ def prior(rows: Rows) -> tuple[Array, Array]:
     spreads = SPREADS._replace(noise=SPREADS.noise if rows.size == 1 else 1e-3)  # of a chance
     medians = np.array(MEDIANS) * rows.size ** np.array([0, 1, 1, 1, 0, 0, 0])
     shared = zip(np.log(medians), spreads, strict=True)
-    pairs = [*shared, *[RELEVANCE] * n, *[ADDITIVE] * n, *[DISCORD] * rows.places.shape[1]]
+    pairs = [*shared, *[WEIGHT] * n, *[ADDITIVE] * n, *[WEIGHT] * rows.places.shape[1]]
     means, deviations = np.array(pairs).T
     return means, deviations
 
@@ -102,57 +99,26 @@ class Process:
         self._heights = np.sqrt(sizes.additive * self.relevance * own)[encoding.effect_owners]
         self._positions = rows.positions * self._stretch
         self._effects = rows.effects * self._heights
-        self._leaning = encoding.leaning
         self.expected: Array = self._effects @ encoding.leaning  # the prior mean
         self._distances = np.abs(rows.places[:, None] - rows.places)
-        self._agreement = np.exp(-self._distances @ self._discord)  # between each two sources
+        self.agreement = np.exp(-self._distances @ self._discord)  # between each two sources
         self._joint = likeness(self._positions, anchors(self._positions))
         self._whole = sizes.joint * self._joint + self._effects @ self._effects.T.copy()
         self._mixed = bool(rows.sources.any())
         self._peculiar = sizes.peculiar + PECULIAR_DEFAULT * rows.default
-        self._invert()
+        self.smooth = self._agreeing(self._whole, self.agreement)  # without what is peculiar
+        covariance = self.smooth + np.diag(self._peculiar) + CONSTANT
+        self._precision, _, self._volume = _inverted(covariance)
 
     def _agreeing(self, matrix: Array, agreement: Array) -> Array:
         sources = self._rows.sources
         return matrix * agreement[sources][:, sources] if self._mixed else matrix
-
-    def _invert(self) -> None:
-        self.smooth = self._agreeing(self._whole, self._agreement)  # without what is peculiar
-        self._precision, _, self._volume = _inverted(
-            self.smooth + np.diag(self._peculiar) + CONSTANT
-        )
 
     def observe(self, precision: Array, pull: Array) -> None:
         """Takes the likelihood of the rows' effects: its curvature, and its slope at `expected`."""
         self.covariance, self._factor, volume = _inverted(self._precision + precision)
         self.volume, self._shift = self._volume + volume, self.covariance @ pull
         self.mean, self._alpha = self.expected + self._shift, self._precision @ self._shift
-
-    def _inverse(self) -> Array:
-        """Of the covariance of the effects as they are observed."""
-        root = solve_triangular(self._factor, self._precision, lower=True, check_finite=False)
-        return np.asarray(self._precision - root.T @ root)
-
-    def widened(self) -> "Process":
-        """With more variance for each effect and each row that seems to be a rare, large one.
-
-        One value of one parameter often does far more than all the others together.
-        """
-
-        def added(bend: Array, slope: Array) -> Array:
-            wide = self._rows.size
-            evidence = (slope**2 * wide / (1 + bend * wide) - np.log1p(bend * wide)) / 2
-            return np.asarray(wide * expit(evidence + math.log(RARELY)))
-
-        twin, e, inverse = copy.copy(self), self._rows.effects, self._inverse()
-        extra = added((e * (self._agreeing(inverse, self._agreement) @ e)).sum(0), self._alpha @ e)
-        twin._heights = np.sqrt(self._heights**2 + extra)
-        twin._effects = e * twin._heights
-        twin._leaning = self._leaning * self._heights / twin._heights
-        twin._whole = self._whole + (e * extra) @ e.T
-        twin._peculiar = self._peculiar + added(inverse.diagonal(), self._alpha)
-        twin._invert()
-        return twin
 
     def gradient(self, special: Array, noise: Any, luck: Any) -> Array:
         """Of the misfit, by the logarithms of the hyperparameters.
@@ -161,8 +127,10 @@ class Process:
         and by two of the logarithms.
         """
         sizes, encoding, alpha = self.sizes, self._rows.encoding, self._alpha
-        shared = self._inverse() - np.outer(alpha, alpha)  # twice the derivative by each covariance
-        slope = self._agreeing(shared + special, self._agreement)
+        root = solve_triangular(self._factor, self._precision, lower=True, check_finite=False)
+        # Twice the derivative by each covariance.
+        shared = self._precision - root.T @ root - np.outer(alpha, alpha)
+        slope = self._agreeing(shared + special, self.agreement)
         x, e, pull = self._positions, self._effects, sizes.joint * slope * self._joint
         by_joint = pull.sum()
         pull *= np.sqrt(self._joint)
@@ -170,31 +138,12 @@ class Process:
         by_effect = (e * (slope @ e)).sum(0) - alpha @ e * encoding.leaning
         joint = np.bincount(encoding.position_owners, by_position, len(self.relevance))
         own = np.bincount(encoding.effect_owners, by_effect, len(self.relevance))
-        members = np.eye(len(self._agreement))[self._rows.sources]
+        members = np.eye(len(self.agreement))[self._rows.sources]
         by_sources = members.T @ (slope * self._whole) @ members
         discord = -np.tensordot(by_sources, self._distances) * self._discord
         scatter = [sizes.peculiar * shared.trace(), luck, np.vdot(special, self.smooth), noise]
         slopes: list[Any] = [[joint.sum(), by_joint, own.sum()], scatter, joint + own, own, discord]
         return np.asarray(np.concatenate(slopes) / 2)
-
-    def revealed(self, positions: Array, effects: Array, noises: Array, prices: Array) -> Array:
-        """For each source: how far runs at one of some points narrow their differences.
-
-        `noises` and `prices` are those of a run from each of the first sources, where a full run's
-        price is 1. That price buys several cheap runs, which are spread over a few points.
-        """
-        x, e, joint = positions * self._stretch, effects * self._heights, self.sizes.joint
-        centre, found = np.eye(len(x)) - 1 / len(x), []
-        among = centre @ (joint * likeness(x, anchors(x)) + e @ e.T) @ centre
-        across = centre @ (joint * likeness(x, anchors(self._positions)) + e @ self._effects.T)
-        inverse = self._inverse()
-        full = across * self._agreement[0, self._rows.sources] @ inverse
-        for agreement, noise, price in zip(self._agreement, noises, prices, strict=False):
-            own = across * agreement[self._rows.sources]
-            shared = among * agreement[0] - full @ own.T
-            variance = among.diagonal() - (own @ inverse * own).sum(1) + self.sizes.peculiar
-            found.append(((shared**2).sum(0) / (variance * price**0.5 + noise * price)).mean())
-        return np.array(found)
 
     def functions(self, boldness: Array, anchor: Array, rng: np.random.Generator) -> Functions:
         """Functions for full runs, one for each boldness: 0 is the posterior mean, 1 a sample.
@@ -210,7 +159,7 @@ class Process:
         waves = rng.normal(size=(len(self._stretch), count)) * np.sqrt(2 * rng.gamma(2, size=count))
         phases = math.tau * rng.random(count)
         heights = math.sqrt(2 * self.sizes.joint / WAVES) * normal(count)
-        slopes, trust = normal(len(self._heights)), self._agreement[0]
+        slopes, trust = normal(len(self._heights)), self.agreement[0]
 
         waves, phases, heights, stretch, known = _single(
             waves, phases, heights, self._stretch, self._positions
@@ -224,22 +173,21 @@ class Process:
         drawn = trust[sources, None] * (wavy(known) + self._effects @ slopes)
         drawn += peculiar
         if self._mixed and count:  # what the other sources do not share with full runs
-            rest = self._agreeing(self._whole, self._agreement - np.outer(trust, trust))
+            rest = self._agreeing(self._whole, self.agreement - np.outer(trust, trust))
             drawn += np.linalg.cholesky(rest + 1e-6 * np.eye(len(rest))) @ normal(len(rest))
         doubts = solve_triangular(self._factor, normal(len(sources)), "T", True, check_finite=False)
         weights = self._alpha[:, None] + self._precision @ (doubts - anchor @ doubts - drawn)
         peculiar += self._peculiar[:, None] * weights
         level = CONSTANT * weights.sum(0)
         weights *= trust[sources, None]
-        slopes += self._effects.T @ weights + self._leaning[:, None]
+        slopes += self._effects.T @ weights + self._rows.encoding.leaning[:, None]
         slopes = self._heights[:, None] * slopes
         weights, others = _single(self.sizes.joint * weights, anchors(self._positions))
 
         def values(positions: Array, effects: Array, rows: Array | None = None) -> Array:
             positions = positions.astype(np.float32) * stretch
-            result: Array = (
-                likeness(positions, others) @ weights + wavy(positions) + effects @ slopes + level
-            )
+            joint = likeness(positions, others) @ weights + wavy(positions)
+            result: Array = joint + effects @ slopes + level
             if rows is not None:
                 unknown = math.sqrt(self.sizes.peculiar) * normal(len(rows))
                 result += np.where(rows[:, None] < 0, unknown, peculiar[rows])

@@ -10,10 +10,10 @@ import numpy as np
 from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.model.batch import Batch
 from cluster_tune.tuners.model.encoding import Array
-from cluster_tune.tuners.model.goal import Goal
+from cluster_tune.tuners.model.goal import SAMPLES, Goal
 from cluster_tune.tuners.model.opening import random_calibrations
 from cluster_tune.tuners.model.posterior import Posterior
-from cluster_tune.tuners.model.race import LATE, SAMPLES, hoped_runs
+from cluster_tune.tuners.model.race import LATE, hoped_runs
 from cluster_tune.tuners.model.screening import applied, halved, screens
 from cluster_tune.tuners.model.search import Search
 from cluster_tune.tuners.model.table import MOST_ROWS
@@ -36,20 +36,16 @@ class Proposer:
 
     def __init__(self, posterior: Posterior, goal: Goal, terms: Terms, batch: Batch) -> None:
         self._posterior, self._goal, self._terms, self._batch = posterior, goal, terms, batch
-        self._problem, self._rng, encoding = (
-            posterior.table.problem,
-            posterior.rng,
-            posterior.encoding,
-        )
+        self._problem, self._rng = posterior.table.problem, posterior.rng
         self._strangers = random_calibrations(self._problem, batch.rng)
-        finalists = batch.situation.state.decision.finalists
+        encoding, finalists = posterior.encoding, batch.situation.state.decision.finalists
         self._starts = encoding.points([*goal.ranked, *finalists, *islice(self._strangers, 6)])
         self._search = Search(encoding, posterior.relevance, self._starts, self._rng)
         self.screened = batch.situation.state.decision.screened
         self._uses = Counter[int]()
         self._hoped = hoped_runs(self._problem, terms.race.typical)
         self.offers = [terms.for_search(rung) for rung in range(len(posterior.table.rungs))]
-        self._shares = terms.shares(self.offers, self._starts[:24])
+        self._shares = terms.shares(self.offers)
         timed = self._problem.timed and batch.situation.limit.seconds
         if timed and (probes := terms.for_probes()).worth.any():
             share = min(0.5 * (1 - terms.trouble) ** 2 + 0.15, PROBES * probes.typical)
@@ -94,11 +90,8 @@ class Proposer:
         self, leader: Calibration, lucky: list[Calibration], room: int
     ) -> list[Calibration]:
         """Starts that have not run, second looks, and halves that show which changes pay."""
-        batch, space, share = (
-            self._batch,
-            self._problem.space,
-            AGAIN * self._posterior.encoding.crowded,
-        )
+        batch, space = self._batch, self._problem.space
+        share = AGAIN * self._posterior.encoding.crowded
         wanted = [c for c in (*self._problem.starts, space.default) if not batch.known[c]]
         wanted += (again := lucky[: self._rng.binomial(room - 1, share)])
         whole = [*again, *[leader] * self._rng.binomial(room, share * 0.75)]
@@ -118,14 +111,12 @@ class Proposer:
 
     def _sampled(self, count: int, centre: Calibration) -> list[Calibration]:
         """Thompson sampling. Half of the functions pay a charge for every change from `centre`."""
-        rng, (point,) = self._rng, self._posterior.encoding.points([centre])
+        rng, crowded = self._rng, self._posterior.encoding.crowded
         runs = self._hoped * rng.uniform(0.01, 1, count) ** -2  # margins, from none to a finalist's
-        crowded = self._posterior.encoding.crowded
         boldness = np.interp(1 - crowded, (0, 1), BOLDNESS) * rng.uniform(0.2, 1, count)
-        losses = self._goal.sampled(boldness, runs, self._starts)
-        held = rng.uniform(-1, 1, count).clip(0) ** 2 * crowded
-        charges = 0 if self._problem.objectives else self._search.steepest(losses, point) * held
-        return self._search.optima(losses, point, charges)
+        holds = rng.uniform(-1, 1, count).clip(0) ** 2 * crowded * (not self._problem.objectives)
+        (point,) = self._posterior.encoding.points([centre])
+        return self._search.optima(self._goal.sampled(boldness, runs, self._starts), point, holds)
 
     def _seed(self, instance: int) -> int:
         """A few calibrations share each seed, so that its luck can be told apart from them."""

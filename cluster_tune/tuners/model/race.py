@@ -16,7 +16,7 @@ from cluster_tune.space import Calibration, Random
 from cluster_tune.tuners.model.batch import Batch
 from cluster_tune.tuners.model.encoding import Array
 from cluster_tune.tuners.model.front import MOST_POINTS
-from cluster_tune.tuners.model.goal import Goal
+from cluster_tune.tuners.model.goal import SAMPLES, Goal
 from cluster_tune.tuners.model.means import FEWEST_RUNS
 from cluster_tune.tuners.model.opening import DEEPER
 from cluster_tune.tuners.model.posterior import Posterior
@@ -24,16 +24,12 @@ from cluster_tune.tuners.model.table import UNDER_WAY
 from cluster_tune.tuners.model.terms import Terms
 from cluster_tune.tuners.protocol import Problem
 
-SAMPLES = 64  # of the posterior, on which calibrations are compared
-CURSE = 1.0  # times the `doubt`: the charge on a calibration that the model did not nominate
 HOPE = 0.4  # how far a rival is chosen for what is unknown of it
 # Shares of the budget.
 TEST_SHARE = 0.03  # that makes a calibration tested where runs may fail; a third of it elsewhere
 FINAL_SHARE = 0.12  # at the end, which the race has to itself
-DEEPEST = 0.02  # that one run may take, by the end, to show how it ends
 LATE = 0.6  # after which the search is late
-# Shares of a batch that the race adds to its own: where runs go wrong, and where a holder is close.
-TROUBLE_SHARE, DUEL_SHARE = 0.6, 0.55
+DOUBT_SHARE = 0.6  # of a batch that the race adds where runs go wrong, or a holder is close
 
 
 Priced = tuple[Run, float, float]  # with its price, and what it adds to a test
@@ -75,7 +71,8 @@ class Race:
         # Any other leads as the luckiest of many, and holds values that only its sample liked.
         named = {*nominated, *state.holders, *self._problem.starts}
         vouched = np.array([calibration in named for calibration in pool])
-        self.charges = goal.charge(posterior.encoding.points(pool)) + CURSE * goal.doubt * ~vouched
+        self.charges = goal.charge(posterior.encoding.points(pool))[:, 0] + goal.doubt * ~vouched
+        self._test_share = TEST_SHARE / (1 if self._measure.may_fail else 3)
         self._count_tests()
         waiting = Counter(r.calibration for r in state.backlog.runs if not (r.fidelity or r.stop))
         self._waiting = np.array([waiting[calibration] for calibration in pool])
@@ -93,17 +90,15 @@ class Race:
         rows, instances = np.unique([table.row[told], table.setting[told]], axis=1)
         # A few dear instances are no test, as a run may hang on any of the others.
         usual = offer.prices[self._terms.solved].mean()
-        prices, self._cheap = (
-            np.minimum(offer.prices, 0.7 * usual + 0.3 * offer.prices),
-            (offer.prices <= usual) | (table.by_setting(None)[: table.instances] == 0),
-        )
+        self._prices = prices = np.minimum(offer.prices, 0.7 * usual + 0.3 * offer.prices)
+        self._cheap = (offer.prices <= usual) | (table.by_setting(None)[: table.instances] == 0)
         cover = np.bincount(rows, prices[instances], count)[self.rows]
         weights = table.by_setting(measure.weights) / table.by_setting(None).clip(1)
         self.met: Array = np.bincount(rows, weights[instances], count)[self.rows]  # instances
         self.runs: Array = np.bincount(table.row[told], None, count)[self.rows]
         fewest = FEWEST_RUNS + 3 if problem.constraints else 3
         fewest = problem.most_pairs(min(fewest, max(1, int(final_share(problem) / offer.typical))))
-        share, whole = TEST_SHARE / (1 if measure.may_fail else 3), prices.sum()
+        share, whole = self._test_share, prices.sum()
         if problem.objectives:  # a front has many points to test
             share /= math.sqrt(MOST_POINTS)
         elif table.instances <= 2 * FEWEST_RUNS and whole < final_share(problem):
@@ -112,7 +107,6 @@ class Race:
             share = np.clip(0.8 * cover[self._answer].sum(), share, 2 * share)
         due = min(share, whole)
         self._due = max(due, fewest * offer.typical)
-        self._prices = prices
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
 
     def _losses(self, runs: Array | float) -> Array:
@@ -151,10 +145,8 @@ class Race:
             finalists = [k for k in finalists if k not in self.holders][:1]
         # A holder that is clearly beaten needs no more runs. Its rival does, to take its place.
         finalists = [k for k in finalists if chances.get(k, 0) < 0.97]
-        share = 4 * min(
-            self._due, TEST_SHARE / (1 if self._measure.may_fail else 3)
-        ) + DUEL_SHARE * bool(close)
-        share += TROUBLE_SHARE * self._terms.trouble * min(1, ahead / LATE)
+        share = 4 * min(self._due, self._test_share)
+        share += DOUBT_SHARE * (bool(close) + self._terms.trouble * min(1, ahead / LATE))
         if self._measure.effort and leaders[0] in self.holders and finalists[:1] == leaders[:1]:
             # The search needs to know early on which instances it is slow.
             share = max(share, self._needs(finalists[0]) / (self._batch.due or 1))
@@ -181,8 +173,8 @@ class Race:
         if price <= 0 or batch.full:
             return
         doubts = np.append(measure.usual.effect.variance, 1)[self.rows]
-        certainty = np.median(measure.noises) / doubts
-        certainty = self._waiting + (self.runs if self._problem.constraints else certainty)
+        known = self.runs if self._problem.constraints else np.median(measure.noises) / doubts
+        certainty = self._waiting + known  # in runs
         needs = {k: self._needs(k) for k in finalists}
         shared = {name for k in finalists for name, _ in batch.known[self.pool[k]]}
         queues = {k: self._runs(k, shared) for k in finalists}
@@ -197,7 +189,8 @@ class Race:
         """A finalist's runs that were cut short, under longer caps."""
         batch, problem, (caps, prices, *_) = self._batch, self._problem, self._terms.race
         situation, seconds = batch.situation, problem.timed and batch.situation.limit.seconds
-        deepest = DEEPEST * situation.progress * (seconds or 1e300)
+        # By the end, one run may take as long as a test, to show how it ends.
+        deepest = TEST_SHARE * situation.progress * (seconds or 1e300)
         deepest *= k not in self.holders and self._unplanned[k] <= 0
         for (name, seed), bound in list(batch.known[self.pool[k]].items()):
             i = self._table.instance_numbers[name]
@@ -231,13 +224,9 @@ class Race:
         for (name, _), bound in batch.known[self.pool[k]].items():
             met[self._table.instance_numbers[name]] += bound > 0
         worth = worth * (1 + np.array([name in shared for name in self._problem.instances]))
-        cheap = self._cheap & self._measure.effort
-        dear, light = (
-            chain(self._again(k), self._new(k, worth, met)),
-            self._new(k, worth * cheap, met),
-        )
-        for run, price, credit in filter(
-            None, chain.from_iterable(zip_longest(dear, light, light))
-        ):
+        dear = chain(self._again(k), self._new(k, worth, met))
+        light = self._new(k, worth * self._cheap * self._measure.effort, met)
+        turns = chain.from_iterable(zip_longest(dear, light, light))
+        for run, price, credit in filter(None, turns):
             if batch.add(run, price):
                 yield credit

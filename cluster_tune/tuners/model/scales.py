@@ -1,13 +1,13 @@
 """Ways to put costs of any sign and size, on unlike instances, on one scale."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from cluster_tune.tuners.model.encoding import Array
 
-KNEE = 1.2  # spreads above an instance's good level, from which a bent scale is logarithmic
+KNEE = 0.8  # spreads above an instance's good level, from which a bent scale is logarithmic
 GOOD = 0.15  # the quantile of an instance's costs that counts as good
 
 
@@ -29,7 +29,7 @@ class Scale(NamedTuple):
         return np.asarray((logs + self.bent * np.minimum(ratios - 1, 0)) / self.width)
 
     def mean(
-        self, values: Array, spreads: Array, settings: Array, top: Array | float = np.inf
+        self, values: Array, spreads: Any, settings: Array, top: Array | float = np.inf
     ) -> Array:
         """The mean cost of normally distributed values, of which those above `top` count as 0."""
         mean, spread = values * self.width, spreads * self.width
@@ -83,17 +83,16 @@ def logarithmic(costs: Array, count: int) -> Scale:
     return Scale(np.full(count, -floor, float), np.ones(count), bent=False)
 
 
-def standard(costs: Array, settings: Array, families: Array, whole: bool) -> Scale:
+def standard(costs: Array, instances: Array, count: int, whole: bool) -> Scale:
     """The scale for any other costs. Values are near 0 where they are good, and have variance 1.
 
-    `families` numbers each setting's instance. Where the `whole` range matters, and not only its
-    best end, positive costs are taken by their logarithm.
+    Where the `whole` range matters, and not only its best end, positive costs are taken by their
+    logarithm.
     """
-    count = len(families)
-    levels = quantiles(costs, settings, count, GOOD)
-    spreads = _spreads(costs, families[settings], families.max() + 1, costs - levels[settings])
-    spreads = np.maximum(spreads[families], levels - quantiles(costs, settings, count, 0))
+    levels = quantiles(costs, instances, count, GOOD)
+    spreads = _spreads(costs, instances, count, costs - levels[instances])
+    spreads = np.maximum(spreads, levels - quantiles(costs, instances, count, 0))
     bent = not (whole and costs.min() > 0)
     units = np.maximum(KNEE * spreads, 1e-100) if bent else levels
     scale = Scale(levels - units, units, bent)
-    return scale._replace(width=float(scale.values(costs, settings).std()) or 1)
+    return scale._replace(width=float(scale.values(costs, instances).std()) or 1)

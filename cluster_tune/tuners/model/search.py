@@ -73,32 +73,33 @@ class Search:
         self._rules = Rules(encoding, rng)
 
     def optima(
-        self,
-        losses: Losses,
-        centre: Array | None = None,
-        charges: Array | float = 0,
+        self, losses: Losses, centre: Array | None = None, holds: Array | float = 0
     ) -> list[Calibration]:
-        """For each function, its best point when every change from `centre` costs its charge."""
-        centre = self._encoding.default if centre is None else centre
+        """For each function, its best point when every change from `centre` is charged.
+
+        The charge is the share `holds` of about the most that one such change gains.
+        """
+        encoding = self._encoding
+        centre = encoding.default if centre is None else centre
+        near = np.vstack([centre, self._mutants(centre[None], centre)])
+        scores = losses(near)
+        charges = holds * ((scores[0] - scores) / encoding.changes(near, centre).clip(1)).max(0)
 
         def charged(points: Array) -> Array:
-            result: Array = (
-                losses(points) + self._encoding.changes(points, centre)[:, None] * charges
-            )
-            return result
+            return np.asarray(losses(points) + encoding.changes(points, centre) * charges)
 
         pool = np.vstack([centre, self._starts])
         scores = charged(pool)
         best, lowest = pool[scores.argmin(0)], scores.min(0)
         columns = np.arange(len(best))
-        for _ in range(np.clip(self._encoding.free.sum(), *ROUNDS)):
+        for _ in range(np.clip(encoding.free.sum(), *ROUNDS)):
             if len(pool := self._mutants(best, centre)):
                 scores = charged(pool)
                 winners = scores.argmin(0)
                 better = scores[winners, columns] < lowest
                 best[better] = pool[winners[better]]
                 lowest[better] = scores[winners, columns][better]
-        return [found for point in best if (found := self._encoding.calibration(point))]
+        return [found for point in best if (found := encoding.calibration(point))]
 
     def consensus(self, losses: Losses) -> list[Calibration]:
         """The middle of the functions' optima, with only the changes that enough of them make.
@@ -119,15 +120,6 @@ class Search:
             if np.isnan(middle[i]) or agreeing.mean() >= needed:
                 middle[i] = value
         return [found] if (found := encoding.calibration(middle)) else optima[:1]
-
-    def steepest(self, losses: Losses, centre: Array) -> Array:
-        """For each function, about the most that one change from `centre` gains."""
-        points = np.vstack([centre, self._mutants(centre[None], centre)])
-        scores = losses(points)
-        result: Array = (
-            (scores[0] - scores) / self._encoding.changes(points, centre).clip(1)[:, None]
-        ).max(0)
-        return result
 
     def _mutants(self, points: Array, centre: Array) -> Array:
         """Allowed points that differ from the given ones in a few parameters.

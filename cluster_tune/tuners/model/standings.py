@@ -8,13 +8,13 @@ import numpy as np
 
 from cluster_tune.job import Constraint
 from cluster_tune.tuners.model import front
-from cluster_tune.tuners.model.goal import Goal
+from cluster_tune.tuners.model.goal import SAMPLES, Goal
 from cluster_tune.tuners.model.limits import excess
 from cluster_tune.tuners.model.means import CLEAR, Estimate
 from cluster_tune.tuners.model.posterior import FAILURES, TOLERATED, Posterior
-from cluster_tune.tuners.model.race import SAMPLES, Race
+from cluster_tune.tuners.model.race import Race
 
-TO_UNSEAT = 0.6  # the chance with which a rival must be better than a holder
+TO_UNSEAT = 0.9  # the chance with which another tuner's entrant must be better than a holder
 HIDDEN = 0.5  # the share of cut runs that are feared to be stragglers, though they seem usual
 CAUTION = 0.3  # standard deviations that are added to each calibration's loss
 
@@ -106,7 +106,7 @@ class Standings:
         cautious = means + (CAUTION + clear * lacking) * doubts.clip(self._goal.doubt * lacking)
         best = min(feasible, key=cautious.__getitem__)
         # Entrants that a search has chosen have no other runs to vouch for them.
-        needed = TO_UNSEAT ** (1 / 6 if self._race.closed else 1)
+        needed = TO_UNSEAT if self._race.closed else 0.5
         for holder in reversed(holders):
             leads = losses[holder] - losses[best]
             if holder in feasible and not (leads.mean() > 0 and (leads > 0).mean() > needed):

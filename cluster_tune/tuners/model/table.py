@@ -78,11 +78,7 @@ class Table:
         self.names = tuple(dict.fromkeys([*first, *names]))
         maximised = {objective.name for objective in self.objectives if objective.maximise}
         self.signs = {name: -1 if name in maximised else 1 for name in self.names}
-        self.runs, self.progress, self.rungs = (
-            len(state.past),
-            situation.progress,
-            rungs_of(problem),
-        )
+        self.runs, self.rungs = len(state.past), rungs_of(problem)
         spared = {state.decision.answer, *state.decision.finalists, *state.holders}
         past = iter(state.past)
         runs = list(islice(past, MOST_RUNS))
@@ -130,7 +126,7 @@ class Table:
         """
         count = len(self.rungs)
         places = np.eye(count + len(self.problem.history.hints))[:, 1:]
-        steps = np.diff((np.log(self.rungs) / math.log(RUNG_STEP) / MOST_RUNGS) ** 2)
+        steps = np.diff((np.log(self.rungs) / math.log(RUNG_STEP) / MOST_RUNGS) ** 2 / 2)
         places[:count, : count - 1] = np.tri(count, count - 1, -1) * steps
         return places
 
@@ -150,15 +146,11 @@ class Table:
         reading = partial(Reading, run.calibration, instance=run.instance, seed=run.seed)
         rung, seconds = 0, result.target_seconds
         if run.fidelity and problem.fidelity:
-            rung = int(
-                np.abs(np.log(self.rungs) - math.log(run.fidelity / problem.fidelity[1])).argmin()
-            )
+            share = run.fidelity / problem.fidelity[1]
+            rung = int(np.abs(np.log(self.rungs) - math.log(share)).argmin())
         elif result.progress and not problem.fidelity and "cost" in self.names:
             for passed, reached, share in self._passed(run, result):
-                values = [
-                    -reached if problem.maximise else reached,
-                    *[math.nan] * (len(self.names) - 1),
-                ]
+                values = [reached * self.signs["cost"], *[math.nan] * (len(self.names) - 1)]
                 yield reading(passed, seconds=seconds * share, ending=FINISHED, values=values)
         if rung or not isinstance(cost, Partial):
             ending, values = self._measured(past)

@@ -13,7 +13,6 @@ from cluster_tune.tuners.model.posterior import Posterior
 from cluster_tune.tuners.model.state import Situation
 
 SLACK = 1.5  # standard deviations by which a proposal's cap lies above a good run
-FLOOR = 1.0  # mean good costs that are added to each cap, as less would save little
 WIDE = 2  # the horizon is so many times the good cost of a somewhat slow instance
 HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
 PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
@@ -97,7 +96,7 @@ class Terms:
         """The cost that lies `slack` standard deviations above a score's usual one."""
         measure, level = self._measure, self._measure.usual.level
         values = level.mean + score + slack * np.sqrt(measure.noises + level.variance)
-        return measure.size * measure.scale.mean(values[settings], np.full(1, 1e-6), settings)
+        return measure.size * measure.scale.mean(values[settings], 1e-6, settings)
 
     def _prices(self, rung: int, caps: Array, score: float) -> tuple[Array, Array]:
         """For each instance, the price of a run with this score, and its chance of ending."""
@@ -123,8 +122,8 @@ class Terms:
         """Short runs, on a pool of instances that grows so slowly that each is met often."""
         table, settings = self._table, self._settings[rung]
         caps = self._cost(np.where(settings < 0, self._every, settings), self._slowest, SLACK)
-        # With a budget in runs, a short cap saves nothing of it, and only hides the cost.
-        caps = (caps + FLOOR * self._usual) * (1 if self._horizon < math.inf else DEEPER)
+        # A cap below the mean good cost saves little, and of a budget in runs it saves nothing.
+        caps = (caps + self._usual) * (1 if self._horizon < math.inf else DEEPER)
         caps = np.minimum(caps, np.where(self.solved, self._longest, self._horizon))
         prices, ending = self._prices(rung, caps, self._score + 0.5)
         pool = self._met.copy()
@@ -156,19 +155,13 @@ class Terms:
         worth = stakes / np.sqrt(prices + CHEAP * prices[self.solved].mean())
         return Offer(caps, prices, worth)
 
-    def shares(self, offers: list[Offer], points: Array) -> Array:
-        """The share of the search for each rung: by what its runs reveal for their price."""
-        measure, sources = self._measure, self._table.setting_source
-        if len(offers) == 1:
-            return np.ones(1)
-        noises = (
-            np.bincount(sources, self._tries * measure.noises, len(offers)) + measure.noises.mean()
-        )
-        noises /= np.bincount(sources, self._tries, len(offers)) + 1
-        prices = np.array([offer.typical for offer in offers])
-        features = self._posterior.encoding.features(points)
-        revealed = measure.usual.process.revealed(*features, noises, prices / prices[0])
-        worth = (revealed / (revealed.max() or 1) + 1e-6) ** 2 * [o.worth.any() for o in offers]
+    def shares(self, offers: list[Offer]) -> Array:
+        """The share of the search for each rung: by what its runs reveal for their price.
+
+        What they reveal of full runs falls quickly with the agreement that the model has learnt.
+        """
+        agreements = self._measure.usual.process.agreement[0, : len(offers)]
+        worth = agreements**4 * [offer.worth.any() / offer.typical for offer in offers] + 1e-300
         # Only full runs can show that short ones mislead, so they keep a share in any case.
         worth[0] = max(worth[0], worth[1:].sum() * FULL_SHARE / (1 - FULL_SHARE))
         return np.asarray(worth / worth.sum())
