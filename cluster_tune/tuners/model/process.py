@@ -1,11 +1,13 @@
 """A Gaussian process for what a calibration adds to every run, on whichever instance."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
+from scipy.special import expit
 
 from cluster_tune.tuners.model.encoding import Array, Encoding
 
@@ -31,6 +33,7 @@ WEIGHT, ADDITIVE = (-0.5, 1.5), (0.0, 0.7)  # a mean and a spread each
 # that a smooth model would flatten, so it is judged mostly by its own runs.
 PECULIAR_DEFAULT = 0.09
 CONSTANT = 4  # the variance of what all calibrations share
+RARELY = 0.01  # the chance that a calibration is quite unlike its neighbours
 WAVES = 80  # random features that stand in for the joint term in a sampled function
 
 Functions = Callable[[Array, Array, Array | None], Array]
@@ -105,10 +108,12 @@ class Process:
         self._joint = likeness(self._positions, anchors(self._positions))
         self._whole = sizes.joint * self._joint + self._effects @ self._effects.T.copy()
         self._mixed = bool(rows.sources.any())
-        self._peculiar = sizes.peculiar + PECULIAR_DEFAULT * rows.default
         self.smooth = self._agreeing(self._whole, self.agreement)  # without what is peculiar
-        covariance = self.smooth + np.diag(self._peculiar) + CONSTANT
-        self._precision, _, self._volume = _inverted(covariance)
+        self._set_peculiar(sizes.peculiar + PECULIAR_DEFAULT * rows.default)
+
+    def _set_peculiar(self, variances: Array) -> None:
+        self._peculiar = variances
+        self._precision, _, self._volume = _inverted(self.smooth + np.diag(variances) + CONSTANT)
 
     def _agreeing(self, matrix: Array, agreement: Array) -> Array:
         sources = self._rows.sources
@@ -120,6 +125,19 @@ class Process:
         self.volume, self._shift = self._volume + volume, self.covariance @ pull
         self.mean, self._alpha = self.expected + self._shift, self._precision @ self._shift
 
+    def _inverse(self) -> Array:
+        """Of the covariance of the effects as they are observed."""
+        root = solve_triangular(self._factor, self._precision, lower=True, check_finite=False)
+        return np.asarray(self._precision - root.T @ root)
+
+    def widened(self) -> "Process":
+        """With more of its own for each row whose runs contradict the smooth terms."""
+        twin, wide = copy.copy(self), self._rows.size
+        bend = self._inverse().diagonal() * wide
+        evidence = (self._alpha**2 * wide / (1 + bend) - np.log1p(bend)) / 2
+        twin._set_peculiar(self._peculiar + wide * expit(evidence + math.log(RARELY)))
+        return twin
+
     def gradient(self, special: Array, noise: Any, luck: Any) -> Array:
         """Of the misfit, by the logarithms of the hyperparameters.
 
@@ -127,9 +145,7 @@ class Process:
         and by two of the logarithms.
         """
         sizes, encoding, alpha = self.sizes, self._rows.encoding, self._alpha
-        root = solve_triangular(self._factor, self._precision, lower=True, check_finite=False)
-        # Twice the derivative by each covariance.
-        shared = self._precision - root.T @ root - np.outer(alpha, alpha)
+        shared = self._inverse() - np.outer(alpha, alpha)  # twice the derivative by each covariance
         slope = self._agreeing(shared + special, self.agreement)
         x, e, pull = self._positions, self._effects, sizes.joint * slope * self._joint
         by_joint = pull.sum()
