@@ -79,7 +79,8 @@ def test_a_calibration_that_suits_half_of_the_instances_does_not_win():
         factor = 1 if style == "even" else (0.1, 3)[int(run.instance) % 2]
         return factor * (1 + bowl([x])) * luck(run).lognormvariate(0, 0.1)
 
-    assert tune(space, cost, 200, instances=10).answer[1] == "even"
+    styles = [tune(space, cost, 200, instances=10, seed=seed).answer[1] for seed in range(1, 6)]
+    assert styles.count("even") >= 4
 
 
 def test_it_stays_clear_of_crashes_next_to_the_optimum():

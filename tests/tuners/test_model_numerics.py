@@ -7,7 +7,7 @@ from cluster_tune.space import Parameter, Random, Space
 from cluster_tune.tuners.model.blocks import Blocks, Evidence, Solution
 from cluster_tune.tuners.model.encoding import Encoding
 from cluster_tune.tuners.model.latent import fit
-from cluster_tune.tuners.model.process import CONSTANT, PECULIAR_DEFAULT, Process, Rows, prior
+from cluster_tune.tuners.model.process import CONSTANT, PECULIAR_STATED, Process, Rows, prior
 from cluster_tune.tuners.model.scales import logarithmic, standard
 from tests.simulated import MIXED, quality
 
@@ -55,7 +55,7 @@ def test_the_blocks_predict_each_reading_as_one_dense_matrix_does(data):
     smooth, sizes = process.smooth[table.row][:, table.row], process.sizes
     row, setting, pair = (np.equal.outer(k, k) for k in (table.row, table.setting, table.pair))
     instance = np.equal.outer(*[table.setting // 3] * 2)
-    peculiar = sizes.peculiar + PECULIAR_DEFAULT * (table.row == 0)
+    peculiar = sizes.peculiar + PECULIAR_STATED * (table.row == 0)
     covariance = CONSTANT + smooth * (1 + sizes.special * instance) + peculiar * row
     covariance += evidence.spread * np.mean([setting, instance], 0)
     covariance += sizes.luck * pair + np.diag(evidence.errors)

@@ -34,8 +34,8 @@ class Posterior:
         # A default suits one trade-off only, and a front often runs to the ends of the ranges.
         self.encoding = encoding = Encoding(problem.space, neutral=bool(problem.objectives))
         calibrations, sources = zip(*table.rows, strict=True)
-        default = problem.space.default if problem.space.states_default else None
-        marks = np.array([calibration == default for calibration in calibrations])
+        stated = {*problem.starts, *[problem.space.default] * problem.space.states_default}
+        marks = np.array([calibration in stated for calibration in calibrations])
         features = encoding.features(encoding.points(calibrations))
         rows = Rows(encoding, *features, np.array(sources), table.places, marks)
         self._layout = Layout(table, Blocks(table), rows)

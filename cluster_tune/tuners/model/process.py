@@ -29,9 +29,9 @@ class Sizes(NamedTuple):
 SHARED = len(Sizes._fields)
 MEDIANS, SPREADS = Sizes(0.7, 0.4, 0.4, 0.01, 0.02, 0.2, 1), Sizes(1, 1.2, 1.2, 1.2, 1.2, 0.5, 1)
 WEIGHT, ADDITIVE = (-0.5, 1.5), (0.0, 0.7)  # a mean and a spread each
-# The variance of what is peculiar to a stated default. Its author may have found a narrow optimum
-# that a smooth model would flatten, so it is judged mostly by its own runs.
-PECULIAR_DEFAULT = 0.09
+# The variance of what is peculiar to a stated default or a start. Its author may have found a
+# narrow optimum that a smooth model would flatten, so it is judged mostly by its own runs.
+PECULIAR_STATED = 0.09
 CONSTANT = 4  # the variance of what all calibrations share
 RARELY = 0.01  # the chance that a calibration is quite unlike its neighbours
 WAVES = 80  # random features that stand in for the joint term in a sampled function
@@ -47,7 +47,7 @@ class Rows(NamedTuple):
     effects: Array
     sources: Array
     places: Array  # the coordinates of each source; the first is the origin
-    default: Array  # whether each is the stated default
+    stated: Array  # whether each is the stated default or a start
     size: float = 1  # a factor on the variances that are expected
     special: bool = False  # whether a calibration may have its own effect on each instance
 
@@ -109,7 +109,7 @@ class Process:
         self._whole = sizes.joint * self._joint + self._effects @ self._effects.T.copy()
         self._mixed = bool(rows.sources.any())
         self.smooth = self._agreeing(self._whole, self.agreement)  # without what is peculiar
-        self._set_peculiar(sizes.peculiar + PECULIAR_DEFAULT * rows.default)
+        self._set_peculiar(sizes.peculiar + PECULIAR_STATED * rows.stated)
 
     def _set_peculiar(self, variances: Array) -> None:
         self._peculiar = variances
