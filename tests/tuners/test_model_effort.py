@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from rpds import List
 
+from benchmarks.measured.made_up import hangs
 from cluster_tune.engine import Ledger, simulate
 from cluster_tune.engine.driver import problem_of
 from cluster_tune.job import Budget, Function
@@ -63,7 +64,20 @@ def test_it_finds_the_one_change_that_solves_the_hard_instances():
         return 1000 if hard else 0.3
 
     driver = drive(timed(LISTS, 400), solver(median))
-    assert driver.answer[3] == 4 and driver.answer.count(0) >= 4
+    assert (driver.answer[0], driver.answer[3]) == (0, 4)
+
+
+def test_among_many_parameters_the_answer_keeps_most_idle_ones_at_their_defaults():
+    space = Space(Parameter(f"p{k}", "categorical", (0, 1, 2), default=0) for k in range(24))
+    answer = drive(timed(space, 400), solver(lambda c, i: 0.3 if c[3] == 2 else 1)).answer
+    assert answer[3] == 2 and answer.count(0) >= 19
+
+
+def test_the_capped_runs_of_a_slow_default_do_not_make_a_hanging_rival_the_answer():
+    problem = hangs(None)
+    job = replace(problem.job("model", 6), look_ahead=False)
+    (driver,) = simulate(job, problem.perform, controls=False).drivers
+    assert driver.answer[0] is False
 
 
 def test_it_prefers_a_steady_default_to_one_that_is_usually_faster_and_sometimes_times_out():
@@ -197,8 +211,8 @@ def test_it_nears_the_edge_where_a_faster_setting_hangs_and_does_not_cross_it():
 
     def perform(run):
         greed = run.calibration[0]
-        hangs = greed > 0.6 and random.Random(run.seed).random() < 0.15
-        return solver(lambda c, i: 1e9 if hangs else (1 + i / 10) * math.exp(-2 * greed))(run)
+        stuck = greed > 0.6 and random.Random(run.seed).random() < 0.15
+        return solver(lambda c, i: 1e9 if stuck else (1 + i / 10) * math.exp(-2 * greed))(run)
 
     answers = [drive(timed(space, 1000, seed=seed), perform).answer[0] for seed in (1, 2, 3)]
     assert 0.3 < max(answers) <= 0.6  # with twenty cutoffs of budget, some seeds keep the default

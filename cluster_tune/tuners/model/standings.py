@@ -31,8 +31,8 @@ class Standings:
         # One that is not tested must lead even if it fails about as often as its runs allow.
         failure = goal.failure / (race.met + 1) / 3 * measure.may_fail
         # Nor may any lead on the strength of runs that were cut short.
-        hidden = HIDDEN * posterior.priced(posterior.first.hidden())[race.rows] / goal.unit
-        self._charges = (race.charges + race.lacking * failure + hidden)[:, None]
+        self._feared = HIDDEN * posterior.priced(posterior.first.hidden())[race.rows] / goal.unit
+        self._charges = (race.charges + race.lacking * failure + self._feared)[:, None]
         self._estimate = cache(self._estimated)
 
     def _estimated(self, k: int, name: str) -> Estimate:
@@ -108,7 +108,9 @@ class Standings:
         # Entrants that a search has chosen have no other runs to vouch for them.
         needed = TO_UNSEAT if self._race.closed else 0.5
         for holder in reversed(holders):
-            leads = losses[holder] - losses[best]
+            # A holder's own capped runs are no evidence for its rival.
+            unproven = max(0, self._feared[holder] - self._feared[best])
+            leads = losses[holder] - unproven - losses[best]
             if holder in feasible and not (leads.mean() > 0 and (leads > 0).mean() > needed):
                 best = holder
         return best
