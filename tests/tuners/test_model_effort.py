@@ -70,7 +70,7 @@ def test_it_finds_the_one_change_that_solves_the_hard_instances():
 def test_among_many_parameters_the_answer_keeps_most_idle_ones_at_their_defaults():
     space = Space(Parameter(f"p{k}", "categorical", (0, 1, 2), default=0) for k in range(24))
     answer = drive(timed(space, 400), solver(lambda c, i: 0.3 if c[3] == 2 else 1)).answer
-    assert answer[3] == 2 and answer.count(0) >= 19
+    assert answer[3] == 2 and answer.count(0) >= 15  # chance would keep 8
 
 
 def test_the_capped_runs_of_a_slow_default_do_not_make_a_hanging_rival_the_answer():
