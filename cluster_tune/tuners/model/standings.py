@@ -108,8 +108,10 @@ class Standings:
         # Entrants that a search has chosen have no other runs to vouch for them.
         needed = TO_UNSEAT if self._race.closed else 0.5
         for holder in reversed(holders):
-            # A holder's own capped runs are no evidence for its rival.
-            unproven = max(0, self._feared[holder] - self._feared[best])
+            # Fear of a holder's capped runs does not excuse the stragglers that its rival has had.
+            own = self._table.row == self._race.rows[best]
+            straggled = min(1, self._posterior.first.risk.straggled[own].sum())
+            unproven = straggled * max(0, self._feared[holder] - self._feared[best])
             leads = losses[holder] - unproven - losses[best]
             if holder in feasible and not (leads.mean() > 0 and (leads > 0).mean() > needed):
                 best = holder
