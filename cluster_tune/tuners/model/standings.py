@@ -102,8 +102,7 @@ class Standings:
         means = losses.mean(1)
         doubts = (losses - np.median(losses[sorted(feasible, key=means.__getitem__)[:5]], 0)).std(1)
         lacking = self._race.lacking  # one that is not tested must lead clearly
-        clear = CLEAR if self._posterior.first.measure.may_fail else 1
-        cautious = means + (CAUTION + clear * lacking) * doubts.clip(self._goal.doubt * lacking)
+        cautious = means + (CAUTION + CLEAR * lacking) * doubts.clip(self._goal.doubt * lacking)
         best = min(feasible, key=cautious.__getitem__)
         # Entrants that a search has chosen have no other runs to vouch for them.
         needed = TO_UNSEAT if self._race.closed else 0.5
