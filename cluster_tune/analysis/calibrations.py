@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cluster_tune.space import Parameter, Space, Value, text
+from cluster_tune.job import Job
+from cluster_tune.space import Calibration, Parameter, Space, Value, text
 
 WIDEN = (
     "If the target allows it, widen the range in the job and run the job again with a larger "
@@ -45,6 +46,14 @@ def not_defaulted(space: Space, values: Mapping[str, Value]) -> dict[str, Value]
     """The values that a target must be given: all but those that are its stated defaults."""
     known = (p for p in space.parameters if p.name in values)
     return {p.name: values[p.name] for p in known if p.fixed or values[p.name] != p.default}
+
+
+def short_command(job: Job, calibration: Calibration) -> str:
+    """A command line that leaves to the target whatever is its default."""
+    from cluster_tune.execution.target import command_line
+
+    only = not_defaulted(job.space, job.space.named(calibration))
+    return command_line(job, calibration, only=only)
 
 
 def on_range_ends(space: Space, values: Mapping[str, Value]) -> list[str]:

@@ -20,7 +20,7 @@ from cluster_tune.formats import read_command_line
 from cluster_tune.formats.settings import check_options, split_command_line
 from cluster_tune.store.summary import Summary
 from cluster_tune.tuning import api
-from cluster_tune.tuning.display import Observer, display
+from cluster_tune.tuning.display import Typed, display
 
 
 def run(words: list[str], own: list[str], **options: Any) -> None:
@@ -80,7 +80,7 @@ def _follow(
                 executed[:] = executed or [summary.executed]
                 shown.progress(summary)
 
-            results = task(observer=Observer(shown.say, progress, lambda: interruptions.reason))
+            results = task(observer=Typed(shown.say, progress, lambda: interruptions.reason))
         summary = results.summary
         print("", *describe(results), "", *work(summary), sep="\n")
         paused = not finished(results)

@@ -28,7 +28,7 @@ from cluster_tune.store.store import Store
 from cluster_tune.store.summary import Activity, Summary
 from cluster_tune.tuners.protocol import Cost
 from cluster_tune.tuning.api import budget_of, results_of, with_workers
-from cluster_tune.tuning.display import Observer, display
+from cluster_tune.tuning.display import Observer, from_python
 from cluster_tune.tuning.stored import stored_job
 from cluster_tune.tuning.testing import Candidate, is_timed
 from cluster_tune.tuning.workspace import Workspace, open_workspace
@@ -60,7 +60,7 @@ def ablate(
     testable = job.test or not job.target.deterministic
     if testable and len(summary.answers) > 1 and not summary.best.test_runs:
         raise InputError("the tests pick the best of its answers, so run `test` first", home)
-    with display(observer) as shown, open_workspace(job, home, shown) as workspace:
+    with from_python(observer) as shown, open_workspace(job, home, shown) as workspace:
         (home / record.FILE).unlink(missing_ok=True)  # the runs that it was made from are kept
         if found := _ablation(workspace, limit, shown.say):
             found.write(home)

@@ -18,7 +18,7 @@ from cluster_tune.formats.toml.target import TARGET_KEYS
 from cluster_tune.job import Budget, Entry, Job
 from cluster_tune.space import Calibration, Value
 from cluster_tune.tuners import make_tuner
-from cluster_tune.tuning.display import Observer, display
+from cluster_tune.tuning.display import Observer, from_python
 from cluster_tune.tuning.opening.opening import Request
 from cluster_tune.tuning.opening.repetition import describe
 from cluster_tune.tuning.stored import answers_of, stored_job
@@ -126,7 +126,7 @@ def run(
         look_ahead=job.look_ahead if look_ahead is None else bool(look_ahead),
     )
     folder = RESULTS / job.name if out is None else Path(out).expanduser()
-    with display(observer) as shown:
+    with from_python(observer) as shown:
         if task := array_task(job.seed, folder, seed is not None, out is not None):
             job, folder = replace(job, seed=task.seed), task.folder
             shown.say(f"This task of the job array has seed {task.seed}, and the folder {folder}")
@@ -199,7 +199,7 @@ def test(
             "the job has no test instances, and its target no fresh seeds. Add test instances, "
             "and run the job again: a tuning is not repeated."
         )
-    with display(observer) as shown, open_workspace(job, home, shown, request) as workspace:
+    with from_python(observer) as shown, open_workspace(job, home, shown, request) as workspace:
         others = milestones(load(home), earlier) if earlier else ()
         workspace.complete([workspace.tests([Candidate(*found) for found in others])])
     return results_of(home, job)

@@ -20,7 +20,7 @@ from cluster_tune.execution.supervisor.trace import Trace
 from cluster_tune.execution.target.workload import Workload, argument
 from cluster_tune.runs import Result, Run
 from cluster_tune.tuning import api
-from cluster_tune.tuning.display import Observer, display
+from cluster_tune.tuning.display import Observer, from_python
 from cluster_tune.tuning.opening.opening import Request
 from cluster_tune.tuning.workspace import Workspace, open_workspace
 
@@ -205,7 +205,7 @@ def start(
     if hasattr(sys, "ps1") and sys.stdout.isatty():  # a live bar would draw over the prompt
         observer = observer or Observer(print)
     with ExitStack() as stack:
-        shown = stack.enter_context(display(observer))
+        shown = stack.enter_context(from_python(observer))
         request = Request(api.folders(start_from), finish)
         workspace = stack.enter_context(open_workspace(job, folder, shown, request))
         return Tuning(stack, workspace, workers, retry_failures)

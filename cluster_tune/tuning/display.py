@@ -1,5 +1,6 @@
 """Progress while a tuning runs: a bar in a terminal or a notebook, or plain lines for a log."""
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -8,9 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from cluster_tune.analysis import progress
+from cluster_tune.errors import ClusterTuneError
 from cluster_tune.store.summary import Summary
 
 _FIRST_LINE, _MOST_SILENCE = 2.0, 300.0  # seconds; the wait doubles from one to the other
+_KEYWORDS = {
+    r"`--from ([^`]+)`": r"`start_from='\1'`",
+    r"--from\b": "`start_from`",
+    r"`cluster-tune try`": "`tuning.trial.try_run`",
+    r"--workers (\d+)": r"`workers=\1`",
+    r"--(out|budget|workers|scheduler|finish)(?![\w=-])": r"`\1`",
+    r"same command": "same call",
+}
 
 
 @dataclass(frozen=True)
@@ -22,10 +32,32 @@ class Observer:
     interruption: Callable[[], str | None] = lambda: None  # a reason to pause now
 
 
-def display(given: Observer | None = None, log: bool = False) -> AbstractContextManager[Observer]:
-    """The `given` observer, or else a bar. A pipe gets nothing, or with `log` plain lines."""
-    if given:
-        return nullcontext(given)
+class Typed(Observer):
+    """The observer of a command, whose user is told of options and not of keywords."""
+
+
+@contextmanager
+def from_python(observer: Observer | None) -> Iterator[Observer]:
+    """For a function of the API: its observer, and errors that name what its caller can give."""
+    try:
+        with nullcontext(observer) if observer else display() as shown:
+            yield shown
+    except ClusterTuneError as error:
+        if not isinstance(observer, Typed):
+            error.args = (_in_keywords(str(error)),)
+        raise
+
+
+def _in_keywords(message: str) -> str:
+    """Indented lines quote the target, whose own options stay as they are."""
+    lines = message.split("\n")
+    for pattern, keyword in _KEYWORDS.items():
+        lines = [line if line[:1] == " " else re.sub(pattern, keyword, line) for line in lines]
+    return "\n".join(lines)
+
+
+def display(log: bool = False) -> AbstractContextManager[Observer]:
+    """A bar. A pipe gets nothing, or with `log` plain lines."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if (notebook := hasattr(shell, "kernel")) or (sys.stdout and sys.stdout.isatty()):
         return _bar(notebook)

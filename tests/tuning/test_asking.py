@@ -282,6 +282,13 @@ def test_the_public_names_are_listed():
     assert all(hasattr(cluster_tune, name) for name in dir(cluster_tune))
 
 
+def test_an_error_names_keywords_and_not_options(tmp_path):
+    drive(tmp_path, budget=5)
+    with pytest.raises(cluster_tune.ClusterTuneError, match="start_from='") as refusal:
+        drive(tmp_path, budget=5, seed=2)
+    assert "--" not in str(refusal.value).replace(str(tmp_path), "")
+
+
 def test_a_bar_in_a_terminal_and_silence_in_a_pipe(tmp_path, capsys, monkeypatch):
     drive(tmp_path / "a", budget=5)
     assert not capsys.readouterr().out

@@ -8,14 +8,13 @@ import numpy as np
 
 from cluster_tune.analysis.ablation.record import Ablation, Step, StoredInterval
 from cluster_tune.analysis.ablation.search import AblationPath
-from cluster_tune.analysis.calibrations import changes
+from cluster_tune.analysis.calibrations import changes, short_command
 from cluster_tune.analysis.evidence.goals import constraint_sentences
 from cluster_tune.analysis.evidence.verdict import default_in_words
 from cluster_tune.analysis.evidence.wording import caveats, finding
 from cluster_tune.analysis.results import Results
 from cluster_tune.analysis.statistics.arrays import mean
 from cluster_tune.analysis.statistics.comparison import Comparison, in_one_unit
-from cluster_tune.execution.target import command_line
 
 
 def confirmed(results: Results, path: AblationPath, runs: int, seconds: float) -> Ablation:
@@ -50,7 +49,7 @@ def confirmed(results: Results, path: AblationPath, runs: int, seconds: float) -
         made[minimal],
         minimal,
         said,
-        command_line(job, path.calibrations[minimal]),
+        short_command(job, path.calibrations[minimal]),
         relative=all(c.relative for c in found.values() if c.change),
         confirmed_on="test" if job.test else "training",
         confirming_runs=len(tests.pairs),

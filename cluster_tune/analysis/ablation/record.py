@@ -33,7 +33,7 @@ class Ablation:
     minimal: dict[str, Value]  # only its changes to the default
     minimal_step: int  # its position in `path`
     verdicts: list[str]  # the minimal calibration against the default, and against the answer
-    command: str  # of the minimal calibration
+    command: str  # with only those changes
     relative: bool  # changes are in per cent, and not in the cost's unit
     confirmed_on: Literal["test", "training"]
     confirming_runs: int  # of each step

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cluster_tune.analysis import units
-from cluster_tune.analysis.calibrations import changes
+from cluster_tune.analysis.calibrations import changes, short_command
 from cluster_tune.analysis.evidence.notes import no_cost, saved, wrong_results
 from cluster_tune.analysis.evidence.verdict import Verdict, comparisons, judge, remarks
 from cluster_tune.analysis.findings import Findings
@@ -63,7 +63,7 @@ def _view(findings: Findings, charts: dict[str, Chart]) -> dict[str, Any]:
         "wrong": [line for results in study.folders for line in wrong_results(results)],
         # An older release stored the commands with the values of the environment.
         "command": values and command_line(job, job.space.calibration(values)),
-        "minimal_command": minimal and command_line(job, minimal),
+        "minimal_command": minimal and short_command(job, minimal),
         "saved": saved([tuning.answer for tuning in study.tunings]),
         "no_cost": best and no_cost(job, best.answer),
         "changed": _changed(study),

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
@@ -134,6 +134,14 @@ class Caller:
         if self._template:
             return self._template.flag(name, value)
         return self._convention.spell(self._assignment(name, value), (self.command.workdir, {}))
+
+    def keep_only(self, calibration: Calibration, names: Collection[str]) -> Calibration:
+        """From now on, leave out the other parameters where that is possible."""
+        if self._template:
+            self._template.keep_only(names)
+            return calibration
+        pairs = zip(self._space.parameters, calibration, strict=True)
+        return tuple(value if parameter.name in names else None for parameter, value in pairs)
 
 
 def template_of(command: Command, target: Target, space: Space) -> Template:

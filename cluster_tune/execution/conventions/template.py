@@ -33,6 +33,7 @@ class _Word(NamedTuple):
     needs: tuple[int | str, ...]
     is_switch: bool  # it spells a flag rather than a flag's value, and drops out when empty
     passes: frozenset[str]  # the parameters that it is there for, as their flag or their value
+    has_flag: bool = False  # the word before it is its flag
 
     @property
     def literal(self) -> str:
@@ -97,6 +98,18 @@ class Template:
             return [(p, value) for p, value in given if (p.switch is None) == in_file]
         return given
 
+    def keep_only(self, names: Collection[str]) -> None:
+        """Leave out the other parameters' flags. A value that has no flag of its own must stay."""
+        self._others = [(i, p) for i, p in self._others if p.name in names]
+        for words in (self._outer, self._script):
+            for i, word in enumerate(words):
+                if (
+                    word.passes
+                    and word.passes.isdisjoint(names)
+                    and (word.is_switch or word.has_flag)
+                ):
+                    words[i] = word._replace(parts=("",))
+
     def flag(self, name: str, value: Value) -> list[str]:
         """The arguments that pass one parameter; `name=value` where no flag of its own does."""
         position = self._space.index[name]
@@ -123,6 +136,7 @@ class Template:
                     f"'{texts[i + 1]}' when that is inactive. If so, pass the parameter through "
                     f"{{params}}, with a `switch` that holds both; if not, move '{texts[i]}'"
                 )
+            words[i + 1] = word._replace(has_flag=True)
             words[i] = flag._replace(needs=word.needs, passes=word.passes)
         return words
 

@@ -1,7 +1,7 @@
 """Runs and calibrations written out for a user to paste."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from cluster_tune.execution.conventions.caller import Caller
 from cluster_tune.execution.supervisor.messages import FRESH_ID, CommandRun
@@ -20,12 +20,14 @@ def command_line(
     *,
     cap: float | None = None,
     fidelity: float | None = None,
+    only: Collection[str] | None = None,
     reveal: bool = False,
 ) -> str:
     """One run, to paste into a shell; for a Python target with no job file, the call.
 
-    The instance defaults to the first for training. Unless asked to `reveal` them, it names the
-    values of the target's environment by variables.
+    The instance defaults to the first for training. With `only`, the other parameters are left
+    out wherever they can be. Unless asked to `reveal` them, it names the values of the target's
+    environment by variables.
     """
     run = Run(
         calibration, job.train[0].name if instance is None else instance, seed, cap, 0, fidelity
@@ -33,12 +35,15 @@ def command_line(
     given, program = job.instances[run.instance], job.target.program
     if isinstance(program, Command):
         caller = Caller(program, job.target, job.space, job.instances)
+        if only is not None:
+            run = run._replace(calibration=caller.keep_only(calibration, only))
         return _in_shell(program, caller.spell(run, given, "."), reveal)
+    values = job.space.named(calibration)
     if not job.file:
         passed = job.space.native(job.space.named(job.space.passed(calibration)))
         return _call(program, [passed, argument(given), seed], job.target.told(fidelity))
-    values = job.space.named(calibration).items()
-    words = [word for name, value in values for word in ("--set", f"{name}={text(value)}")]
+    kept = (f"{name}={text(v)}" for name, v in values.items() if only is None or name in only)
+    words = [word for setting in kept for word in ("--set", setting)]
     words += ["--instance", run.instance, "--seed", str(seed)]
     for option, limit in (("--cap", cap), ("--fidelity", fidelity)):
         words += [] if limit is None else [option, text(limit)]

@@ -50,7 +50,7 @@ def test_the_path_is_confirmed_on_the_test_instances(tmp_path):
     found = results.ablation
     assert [list(step.changes) for step in found.path[:3]] == [[], ["p1"], ["p4"]]
     assert found.minimal == {"p1": 1, "p4": 1}
-    assert found.command.startswith("true --p0 0 --p1 1 --p2 0 --p3 0 --p4 1 --p5 0")
+    assert found.command == "true --p1 1 --p4 1"
     assert found.path[2].worth == pytest.approx((-25.1,) * 3, abs=0.1)
     assert found.verdicts[0].startswith("minimal against default: −63% (95% interval")
     tests = results.tests.to_pandas()

@@ -277,6 +277,14 @@ def test_flags(program, expected):
     assert flags(job_of(program, "/"), {"x": 3}) == expected
 
 
+def test_a_command_line_of_only_some_parameters():
+    space = Space(Parameter(name, "integer", low=0, high=9) for name in "abc")
+    job = job_of(command("p {a} {params}"), "/", space)
+    assert command_line(job, (1, 2, 3), only=["c"]) == "p 1 --c 3"
+    job = job_of(command("p -v -a={a} --b {b} -c {c} -s {seed}"), "/", space)
+    assert command_line(job, (1, 2, 3), only=["c"]) == "p -v -c 3 -s 1"
+
+
 def test_a_wrappers_variables_are_needed_only_where_the_job_starts(tmp_path, monkeypatch):
     space = Space([Parameter("x", "categorical", values=("$KEY",))])
     job = job_of(Command(("w",), "paramils", environment={"KEY": "$LICENCE"}), tmp_path, space)
