@@ -92,8 +92,9 @@ def open_blindly(situation: Situation, batch: Batch) -> Decision | None:
     if not state.searching:
         runs = meetings(state, state.entrants or [*dict.fromkeys((*worked, *firsts))][:FIRST_RUNS])
     for run in islice(runs, size + STALE + asked * (not state.searching)):
-        if not batch.full:
-            batch.add(run._replace(cap=cap), price)
+        if batch.full:
+            break
+        batch.add(run._replace(cap=cap), price)
     if worked and not (batch.prices or state.backlog.batches):
         return None
     failed = {p.run.calibration for p in past if p.result.failed}.difference(worked)
