@@ -1,7 +1,7 @@
 """Calibrations as points of the unit cube, and the features that the model sees in them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cluster_tune.space import Calibration, Parameter, Space
 
 Array = NDArray[Any]
+Converter = Callable[[Sequence[Any]], Array]
 
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
@@ -49,6 +50,22 @@ def snapped(units: Array, levels: Array) -> Array:
     )
 
 
+def _converter(parameter: Parameter) -> Converter:
+    """`Parameter.to_unit` for many values."""
+    if not parameter.numeric:
+        cells = {v: (k + 0.5) / len(parameter.values) for k, v in enumerate(parameter.values)}
+        return lambda values: np.array(list(map(cells.get, values)), float)
+    ends, scale = (parameter.low, parameter.high), np.log if parameter.log else np.asarray
+    (low, high), (first, last) = scale(np.array(ends, float)), map(parameter.to_unit, ends)
+    slope = (last - first) / (high - low or 1)
+    return lambda values: first + (scale(np.array(values, float)) - low) * slope
+
+
+@functools.lru_cache(maxsize=4)
+def _converters(space: Space) -> list[Converter]:
+    return list(map(_converter, space.parameters))
+
+
 class Encoding:
     """A point has one coordinate per parameter, which is NaN where that is inactive."""
 
@@ -58,6 +75,7 @@ class Encoding:
         parameters = space.parameters
         self._exact: list[dict[float, Any]] = [{} for _ in parameters]  # values, by coordinate
         self._points: dict[Calibration, Array] = {}
+        self._converters = _converters(space)
         self.levels = np.array([_levels(p) for p in parameters])
         self.free = np.array([not p.fixed for p in parameters])
         # From 0 to 1: how far parameters are so many that most of them will hardly matter.
@@ -70,7 +88,7 @@ class Encoding:
         coded = [i for i, codes in self._codes.items() for _ in range(codes.shape[1])]
         # The parameter behind each column of `positions` and of `effects`.
         self.position_owners = np.array([*self._ordered, *coded], int)
-        self.effect_owners = np.array([*np.repeat(self._ordered, len(self._degrees)), *coded], int)
+        self.effect_owners = np.array([*np.tile(self._ordered, len(self._degrees)), *coded], int)
         self.leaning = self._leaning() * (not neutral)
 
     def _leaning(self) -> Array:
@@ -82,16 +100,16 @@ class Encoding:
         stated = np.array(
             [[np.nan if p.default is None else p.to_unit(p.default) for p in parameters]]
         )
-        numbers = np.zeros((len(self._ordered), len(self._degrees)))
-        numbers[:, 0] = -trust * np.nan_to_num(2 * stated[0, self._ordered] - 1)
-        numbers[:, 1] = BOWL
+        numbers = np.zeros((len(self._degrees), len(self._ordered)))
+        numbers[0] = -trust * np.nan_to_num(2 * stated[0, self._ordered] - 1)
+        numbers[1] = BOWL
         codes = self.features(stated)[1][0, numbers.size :]
         return np.asarray(np.append(numbers, -trust * codes))
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
         if new := [c for c in dict.fromkeys(calibrations) if c not in self._points]:
             columns = list(zip(*new, strict=True))
-            units = list(map(_units, self.space.parameters, columns))
+            units = [convert(own) for convert, own in zip(self._converters, columns, strict=True)]
             for exact, own, values in zip(self._exact, units, columns, strict=True):
                 exact.update(zip(own.tolist(), values, strict=True))
             self._points.update(zip(new, np.column_stack(units), strict=True))
@@ -113,28 +131,15 @@ class Encoding:
 
     def features(self, points: Array) -> tuple[Array, Array]:
         """Positions, between which distances count, and a basis for each parameter's effect."""
-        numbers = 2 * points[:, self._ordered] - 1
-        inactive = np.isnan(numbers)
-        numbers[inactive] = 0
-        basis, lower, own = np.empty((*numbers.shape, len(self._degrees))), 1.0, numbers
-        for n, size in enumerate(self._degrees, 1):  # Legendre's polynomials, by their recurrence
-            np.multiply(own, size, out=basis[..., n - 1])
-            if n < len(self._degrees):
-                lower, own = own, (2 * n + 1) / (n + 1) * numbers * own - n / (n + 1) * lower
-        basis[inactive] = 0
+        numbers = 2 * points.take(self._ordered, 1) - 1
+        active = ~np.isnan(numbers)
+        numbers[~active] = 0
+        basis = [active, numbers]  # Legendre's polynomials, by their recurrence
+        for n in range(1, len(self._degrees)):
+            basis.append((2 * n + 1) / (n + 1) * numbers * basis[n] - n / (n + 1) * basis[n - 1])
+        effects = [size * own for size, own in zip(self._degrees, basis[1:], strict=True)]
         listed = list(self._codes)
-        cells = np.nan_to_num(points[:, listed] * self.levels[listed], nan=-1).astype(int)
+        cells = np.fmax(points.take(listed, 1) * self.levels[listed], -1).astype(int)
         codes = [table[own] for own, table in zip(cells.T, self._codes.values(), strict=True)]
         positions = np.hstack([numbers, *(0.6 * code for code in codes)])
-        return positions, np.hstack([basis.reshape(len(points), basis[0].size), *codes])
-
-
-def _units(parameter: Parameter, values: Sequence[Any]) -> Array:
-    """`Parameter.to_unit` of many values."""
-    if not parameter.numeric:
-        cells = {value: k + 0.5 for k, value in enumerate(parameter.values)}
-        return np.asarray(np.array(list(map(cells.get, values)), float) / len(cells))
-    ends, scale = (parameter.low, parameter.high), np.log if parameter.log else np.asarray
-    (low, high), (first, last) = scale(np.array(ends, float)), map(parameter.to_unit, ends)
-    shares = (scale(np.array(values, float)) - low) / (high - low or 1)
-    return np.asarray(first + shares * (last - first))
+        return positions, np.hstack([*effects, *codes])

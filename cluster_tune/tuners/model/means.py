@@ -71,7 +71,8 @@ class Means:
         weights = self._steps.min() / self._steps if relative else np.ones(len(self._instances))
         self._weights = weights / weights.sum()
         chances = risk.chances(self._dangers[:, None], self._instances) * self._weights
-        self._table = (self._weights @ usual)[:, None] + chances @ (odd - usual)
+        outcomes = (self._weights @ usual)[:, None] + chances @ (odd - usual)
+        self._table = [(flat, np.diff(flat, append=0)) for flat in outcomes.reshape(-1, 2).T.copy()]
 
     def _outcome(self, values: Array, variances: Array, settings: Array, limits: Any) -> Array:
         """Of runs whose values are normal. One that reaches its limit has failed."""
@@ -114,8 +115,7 @@ class Means:
         """The model's outcomes."""
         (i, s), (j, t) = _between(self._scores, scores), _between(self._dangers, dangers)
         at, t, found = i * KNOTS[1] + j, t.clip(0, 1), []
-        for flat in self._table.reshape(-1, 2).T:
-            rise = np.diff(flat, append=0)
+        for flat, rise in self._table:
             low, high = (flat.take(k) + t * rise.take(k) for k in (at, at + KNOTS[1]))
             found.append(low + s * (high - low))
         return np.stack(found, -1)

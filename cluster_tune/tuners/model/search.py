@@ -1,6 +1,7 @@
 """Finds the best point of each of some functions, by mutation and selection."""
 
 from collections.abc import Callable
+from itertools import islice
 from statistics import mode
 from typing import Any
 
@@ -84,32 +85,33 @@ class Search:
         near = np.vstack([centre, self._mutants(centre[None], centre)])
         scores = losses(near)
         charges = holds * ((scores[0] - scores) / encoding.changes(near, centre).clip(1)).max(0)
+        best = self._lowest(lambda x: losses(x) + encoding.changes(x, centre) * charges, centre)
+        return [found for point in best if (found := encoding.calibration(point))]
 
-        def charged(points: Array) -> Array:
-            return np.asarray(losses(points) + encoding.changes(points, centre) * charges)
-
+    def _lowest(self, losses: Losses, centre: Array) -> Array:
+        """The best point that is found for each function."""
         pool = np.vstack([centre, self._starts])
-        scores = charged(pool)
+        scores = losses(pool)
         best, lowest = pool[scores.argmin(0)], scores.min(0)
         columns = np.arange(len(best))
-        for _ in range(np.clip(encoding.free.sum(), *ROUNDS)):
+        for _ in range(np.clip(self._encoding.free.sum(), *ROUNDS)):
             if len(pool := self._mutants(best, centre)):
-                scores = charged(pool)
+                scores = losses(pool)
                 winners = scores.argmin(0)
                 better = scores[winners, columns] < lowest
                 best[better] = pool[winners[better]]
                 lowest[better] = scores[winners, columns][better]
-        return [found for point in best if (found := encoding.calibration(point))]
+        return np.asarray(best)
 
     def consensus(self, losses: Losses) -> list[Calibration]:
         """The middle of the functions' optima, with only the changes that enough of them make.
 
         Noise sends a single optimum to the ends of the ranges, and makes changes that do not pay.
         """
-        encoding, optima = self._encoding, self.optima(losses)
+        encoding, optima = self._encoding, self._lowest(losses, self._encoding.default)
         needed = PAYS * encoding.crowded * encoding.space.states_default
         middle = encoding.default.copy()
-        for i, column in enumerate(encoding.points(optima).T):
+        for i, column in enumerate(optima.T):
             if not len(own := column[~np.isnan(column)]):
                 continue
             if encoding.unordered[i]:
@@ -119,7 +121,7 @@ class Search:
                 agreeing = (own - middle[i]) * (value - middle[i]) > 0
             if np.isnan(middle[i]) or agreeing.mean() >= needed:
                 middle[i] = value
-        return [found] if (found := encoding.calibration(middle)) else optima[:1]
+        return list(islice(filter(None, map(encoding.calibration, [middle, *optima])), 1))
 
     def _mutants(self, points: Array, centre: Array) -> Array:
         """Allowed points that differ from the given ones in a few parameters.
