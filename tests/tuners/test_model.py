@@ -11,7 +11,7 @@ import pytest
 from cluster_tune.engine import simulate
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result
-from cluster_tune.space import Parameter, Space
+from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.tuners.model import table, tuner
 from tests.simulated import MIXED, compare, drive, make_job, noisy, quality, sequence, target
 
@@ -92,6 +92,17 @@ def test_it_stays_clear_of_crashes_next_to_the_optimum():
     assert all(d.answer[0] >= 0.35 and bowl(d.answer) < 0.06 for d in drivers)
     # The cost falls towards the crashes, so a search that ignored them would do little else.
     assert mean(cost(run) is None for d in drivers for run in sequence(d)[100:]) < 0.45
+
+
+def test_a_small_gap_decides_on_instances_that_no_calibration_solves():
+    def perform(run):
+        if int(run.instance) % 2:
+            return Result(100, "ok", 1)
+        return Result(1000, "unsolved", 1, metrics={"gap": 2000 + 1000 * bowl(run.calibration)})
+
+    priced = {"failure_formula": Expression("name", ("gap",))}
+    jobs = (make_job("model", Space(reals(1)), 120, None, 8, priced, seed=s) for s in range(1, 7))
+    assert all(bowl(drive(job, perform).answer) < 0.01 for job in jobs)
 
 
 def test_failures_that_no_calibration_avoids_do_not_mislead_it():

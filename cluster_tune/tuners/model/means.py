@@ -159,7 +159,7 @@ class Means:
         cells = rows * table.instances + columns
         _, cells, runs = np.unique(cells, return_inverse=True, return_counts=True)
         shares = self._weights[columns] / (runs[cells] + MODEL_RUNS * (not exact))
-        gaps = gaps.copy()
+        gaps = gaps * [1, not self.risk.blameless]
         if not exact:  # finishing is luck where runs seldom go wrong, and else it is proof
             chances = self.risk.chances(self.risk.dangers[rows], table.setting[readings])
             proof = np.maximum(chances, self.risk.straggled[readings])

@@ -45,7 +45,11 @@ class Risk:
         layout = layout._replace(rows=layout.rows._replace(size=RISK_SIZE, special=measure.effort))
         # Good calibrations meet the hard instances most often, which must not count against them.
         self.latent = Latent(layout, levels, fits, 2 if measure.effort else 0.2)
-        for later in range(PASSES if self.straggled.max() > 0.5 else 0):
+        # Calibrations are not to blame if runs go wrong only on instances where all of them fail.
+        hopeless = (table.by_setting(measure.failed) >= tries.clip(3))[table.setting]
+        wrong = (self.straggled > 0.5) | measure.cut
+        self.blameless = bool(hopeless.any() and hopeless[wrong].all())
+        for later in range(PASSES if self.straggled.max() > 0.5 and not self.blameless else 0):
             self._propagate()
             if later == PASSES - 2:
                 self.latent.learn()

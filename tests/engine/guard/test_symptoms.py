@@ -4,13 +4,14 @@ import pytest
 
 from cluster_tune.engine import Driver, Engine, Ledger, simulate, simulate_on
 from cluster_tune.execution.simulated import SimulatedExecutor
+from cluster_tune.space import Expression
 from tests.engine.guard.machines import healthy
 from tests.simulated import make_job
 
 
-def follow(perform, slots=2):
+def follow(perform, slots=2, target=None):
     """Each line that is said, with the results known by then, and each `slow_run` that is shown."""
-    job, log, said, shown = make_job("random"), Ledger(), [], set()
+    job, log, said, shown = make_job("random", target=target), Ledger(), [], set()
     executor = SimulatedExecutor(perform, slots)
     engine = Engine(job, log, executor, say=lambda line: said.append((len(log.results), line)))
     driver = Driver(job, job.entries[0], 0, [job.budget], log)
@@ -25,7 +26,12 @@ def test_a_cost_that_never_changes_is_said_early_and_once():
     assert [*engine.session.notices.values()] == [line]
 
 
-def test_so_is_a_cost_that_depends_on_the_instance_alone():
+def test_nothing_is_said_where_the_cost_of_failures_may_tell_calibrations_apart():
+    priced = {"failure_formula": Expression("name", ("gap",))}
+    assert not follow(lambda run: replace(healthy(run), cost=20.0), target=priced)[1]
+
+
+def test_the_notice_also_names_a_cost_that_depends_on_the_instance_alone():
     _, [(_, line)], _ = follow(lambda run: replace(healthy(run), cost=float(run.instance)))
     assert "never changes with the calibration" in line
 
