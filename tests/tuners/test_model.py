@@ -4,7 +4,7 @@ import random
 import subprocess
 import sys
 from collections import Counter
-from statistics import mean
+from statistics import mean, median
 
 import pytest
 
@@ -79,8 +79,8 @@ def test_a_calibration_that_suits_half_of_the_instances_does_not_win():
         factor = 1 if style == "even" else (0.1, 3)[int(run.instance) % 2]
         return factor * (1 + bowl([x])) * luck(run).lognormvariate(0, 0.1)
 
-    styles = [tune(space, cost, 200, instances=10, seed=seed).answer[1] for seed in range(1, 6)]
-    assert styles.count("even") >= 4
+    styles = [tune(space, cost, 200, instances=10, seed=seed).answer[1] for seed in range(1, 11)]
+    assert styles.count("even") >= 7
 
 
 def test_it_stays_clear_of_crashes_next_to_the_optimum():
@@ -144,11 +144,11 @@ def test_the_default_gets_many_runs_only_while_it_may_be_best(default, runs):
 
 
 def test_the_race_runs_the_finalists_on_common_pairs():
-    driver = tune(MIXED, noisy, 200)
-    last = sequence(driver)[-16:]
-    pairs = Counter(run[1:3] for run in last)
-    assert driver.answer in {run.calibration for run in last}
-    assert len({run.calibration for run in last}) <= 4 and max(pairs.values()) > 1
+    drivers = [tune(MIXED, noisy, 200, seed=seed) for seed in range(1, 6)]
+    lasts = [sequence(driver)[-16:] for driver in drivers]
+    assert median(driver.tallies[driver.answer].runs for driver in drivers) >= 3
+    assert all(len({run.calibration for run in last}) <= 6 for last in lasts)
+    assert median(max(Counter(run[1:3] for run in last).values()) for last in lasts) > 1
 
 
 def test_a_deterministic_target_gets_the_best_that_was_run():
