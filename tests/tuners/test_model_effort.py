@@ -214,5 +214,5 @@ def test_it_nears_the_edge_where_a_faster_setting_hangs_and_does_not_cross_it():
         stuck = greed > 0.6 and random.Random(run.seed).random() < 0.15
         return solver(lambda c, i: 1e9 if stuck else (1 + i / 10) * math.exp(-2 * greed))(run)
 
-    answers = [drive(timed(space, 1000, seed=seed), perform).answer[0] for seed in (1, 2, 3)]
+    answers = [drive(timed(space, 1000, seed=seed), perform).answer[0] for seed in range(1, 7)]
     assert 0.3 < max(answers) <= 0.6  # with twenty cutoffs of budget, some seeds keep the default

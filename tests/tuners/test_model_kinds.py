@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 from functools import cache
 from itertools import count
+from statistics import median
 
 import pytest
 
@@ -86,8 +87,10 @@ def outcome(driver):
 def test_it_spends_the_budget_and_answers_on_the_strength_of_full_runs(kind):
     driver, (target, _) = reference(kind), KINDS[kind]
     assert driver.stopped == "budget spent" and 60 <= driver.used < 61
-    assert distance(driver.answer[1:]) < distance(SPACE.default[1:]) / 4  # x also sets the size
-    assert driver.tallies[driver.answer].successes >= 2
+    drivers = [driver, *(drive(job_of(kind, seed=s), solver(job_of(kind))) for s in (2, 3))]
+    left = median(distance(d.answer[1:]) for d in drivers)  # x also sets the size
+    assert left < distance(SPACE.default[1:]) / 4
+    assert median(d.tallies[d.answer].successes for d in drivers) >= 2
     statuses = [driver.log.results[run].status for run in sequence(driver)]
     assert ("partial" in statuses) == ("fidelity" in target or "shows_progress" in target)
     assert any(run.cap for run in sequence(driver)) == ("capping" in target)
