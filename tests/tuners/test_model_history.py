@@ -105,3 +105,4 @@ def test_a_budget_in_seconds_keeps_enough_for_the_race():
     drivers = [simulate(job, uneven, slots=8, controls=False).drivers[0] for job in jobs]
     assert all(driver.stopped == "budget spent" for driver in drivers)
     assert median(driver.tallies[driver.answer].runs for driver in drivers) >= 4
+    assert all(bowl(driver.answer) < 0.05 for driver in drivers)
