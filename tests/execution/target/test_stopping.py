@@ -83,14 +83,14 @@ def long_chunks(monkeypatch):
 @KINDS
 def test_cancel_keeps_finished_runs_and_hits_only_its_ticket(kind, tmp_path, thread):
     with one_slot(hanging(kind, tmp_path), tmp_path) as slot:
-        slot.cancel([1])
+        slot.cancel(1)
         assert slot.perform(1, runs_of(0)) == []
         chunk = thread.submit(slot.perform, 2, runs_of(4, 0, 5))
         pids = family(tmp_path)
-        slot.cancel([2])
+        slot.cancel(2)
         assert costs(chunk.result()) == [4]
         assert not alive(pids["escapee"]) and not alive(pids["target"])
-        slot.cancel([2])
+        slot.cancel(2)
         assert costs(slot.perform(3, runs_of(6, 7))) == [6, 7]
 
 
@@ -105,7 +105,7 @@ def test_cancels_at_any_moment_never_mix_results(kind, tmp_path, thread):
             chunk = thread.submit(slot.perform, ticket, runs_of(*values))
             time.sleep(rng.random() * 0.008)
             cancelled = rng.random() < 0.8
-            slot.cancel([ticket if cancelled else ticket - 1])
+            slot.cancel(ticket if cancelled else ticket - 1)
             done = costs(chunk.result())
             assert done == (values[: len(done)] if cancelled else values)
 
@@ -117,7 +117,7 @@ def test_cancel_and_close_do_not_wait_for_an_import(tmp_path, thread):
     with one_slot(module(tmp_path, source), tmp_path) as slot:
         chunk = thread.submit(slot.perform, 1, runs_of(*range(100)) * 500)
         (pid,) = pids_in(tmp_path / "pid", 1)
-        slot.cancel([1])
+        slot.cancel(1)
         assert chunk.result() == []
         chunk = thread.submit(slot.perform, 2, runs_of(1))
     assert chunk.result() == [] and not alive(pid)
