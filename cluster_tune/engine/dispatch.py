@@ -9,7 +9,7 @@ from cluster_tune.runs import Run
 # Needed runs share a chunk up to this much work. Guesses delay the needed runs that they travel
 # with, so they only top a chunk up to about the time of its round trip, within these bounds.
 # The lower bound is a few times what a Dask task costs the client.
-_CHUNK_WORK, _MIN_GUESS_WORK, _MAX_GUESS_WORK = 0.2, 0.016, 0.15
+_CHUNK_WORK, _MIN_GUESS_WORK, _MAX_GUESS_WORK = 0.2, 0.03, 0.15
 _MAX_CHUNK, _MAX_GUESSES = 500, 32
 # A chunk this old holds a slow run: it is recalled, lest finished results wait behind a hang.
 _OVERDUE = 1.0
