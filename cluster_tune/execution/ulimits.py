@@ -27,17 +27,15 @@ _NO_MEMORY = r"MemoryError|alloc|out of memory|failed to map"
 
 
 def economise() -> None:
-    """Under a tight limit, have the libraries that are not yet loaded reserve little.
+    """Have the libraries that are not yet loaded reserve little, above all under a tight limit.
 
     Our programs call this first. No variable that is set from here on reaches a target.
     """
     environment.fix(environment.initial_environment())
     # Our messages are small, so Dask need not measure each to see if it deserves a thread.
     os.environ.setdefault("DASK_DISTRIBUTED__COMM__OFFLOAD", "False")
-    cramped = _limit(resource.RLIMIT_AS) < _AMPLE_BYTES
-    if cramped or _limit(resource.RLIMIT_NPROC) < 8 * (os.cpu_count() or 1) + 64:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if cramped:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # more would spin on the workers' CPUs
+    if _limit(resource.RLIMIT_AS) < _AMPLE_BYTES:
         import ctypes
 
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
