@@ -182,7 +182,9 @@ def test_any_small_job_ends_with_an_answer_that_ran(seed):
     driver = drive(job, perform, pick([1, 5, 200]))
     assert driver.stopped == "budget spent"
     ran = {run.calibration for run in sequence(driver) if driver.log.results[run].status == "ok"}
-    assert driver.answer in ran or not ran
+    # A stated default stays the answer until it has been compared.
+    unmet = {job.space.default} - {run.calibration for run in sequence(driver)}
+    assert driver.answer in ran | unmet or not ran
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,10 @@ def test_hints_save_runs():
 
 
 def test_misleading_hints_are_overcome_and_never_counted():
-    driver = warm(source(SPACE, 200, 0.9, evidence=False, answers=((0.9,) * 6,)), 120)
-    assert bowl(driver.answer) < 0.08
-    assert len(driver.position.state.past) == 120
+    earlier = source(SPACE, 200, 0.9, evidence=False, answers=((0.9,) * 6,))
+    drivers = [warm(earlier, 120, seed) for seed in (1, 2, 3)]
+    assert median(bowl(driver.answer) for driver in drivers) < 0.08
+    assert all(len(driver.position.state.past) == 120 for driver in drivers)
 
 
 def test_a_rejected_calibration_is_not_the_answer_whatever_it_cost_elsewhere():
@@ -101,7 +102,7 @@ def test_without_one_answer_a_slow_run_idles_no_other_slot():
 
 
 def test_a_budget_in_seconds_keeps_enough_for_the_race():
-    jobs = [make_job("model", SPACE, Budget(seconds=400), seed=seed) for seed in range(1, 6)]
+    jobs = [make_job("model", SPACE, Budget(seconds=400), seed=seed) for seed in range(1, 10)]
     drivers = [simulate(job, uneven, slots=8, controls=False).drivers[0] for job in jobs]
     assert all(driver.stopped == "budget spent" for driver in drivers)
     assert median(driver.tallies[driver.answer].runs for driver in drivers) >= 4

@@ -16,7 +16,7 @@ MAX_COLUMNS = 48  # of one categorical parameter; more values than that get rand
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
 DEGREES = np.array([0.7, 0.5, 0.25, 0.17, 0.12]) * np.sqrt(2 * np.arange(1, 6) + 1)
 MANY = 24  # parameters; with twice as many numbers, no budget could show more than two degrees
-BOWL = 0.5  # prior standard deviations by which a number's ends are worse than its middle
+BOWL = 0.5  # prior standard deviations, at most, by which a number's ends are worse than its middle
 
 
 def _levels(parameter: Parameter) -> int:
@@ -82,7 +82,7 @@ class Encoding:
         self.crowded = min(1, int(self.free.sum()) / MANY)
         self.unordered = np.array([p.kind in ("categorical", "boolean") for p in parameters])
         self._ordered = np.flatnonzero(self.free & ~self.unordered)
-        self._degrees = DEGREES[: 2 if len(self._ordered) > 2 * MANY else None]
+        self._degrees = DEGREES[: 2 if len(self._ordered) > 2 * MANY else None].tolist()
         listed = np.flatnonzero(self.free & self.unordered)
         self._codes = {int(i): _codes(int(self.levels[i])) for i in listed}
         coded = [i for i, codes in self._codes.items() for _ in range(codes.shape[1])]
@@ -102,7 +102,7 @@ class Encoding:
         )
         numbers = np.zeros((len(self._degrees), len(self._ordered)))
         numbers[0] = -trust * np.nan_to_num(2 * stated[0, self._ordered] - 1)
-        numbers[1] = BOWL
+        numbers[1] = BOWL * max(trust, 0.3)
         codes = self.features(stated)[1][0, numbers.size :]
         return np.asarray(np.append(numbers, -trust * codes))
 
@@ -130,16 +130,22 @@ class Encoding:
         return np.asarray((np.abs(points - centre) > 1e-9).sum(1, keepdims=True))
 
     def features(self, points: Array) -> tuple[Array, Array]:
-        """Positions, between which distances count, and a basis for each parameter's effect."""
+        """Positions, between which distances count, and a basis for each parameter's effect.
+
+        Both have the precision of the points.
+        """
         numbers = 2 * points.take(self._ordered, 1) - 1
         active = ~np.isnan(numbers)
         numbers[~active] = 0
-        basis = [active, numbers]  # Legendre's polynomials, by their recurrence
+        basis = [
+            active.astype(points.dtype),
+            numbers,
+        ]  # Legendre's polynomials, by their recurrence
         for n in range(1, len(self._degrees)):
             basis.append((2 * n + 1) / (n + 1) * numbers * basis[n] - n / (n + 1) * basis[n - 1])
         effects = [size * own for size, own in zip(self._degrees, basis[1:], strict=True)]
         listed = list(self._codes)
         cells = np.fmax(points.take(listed, 1) * self.levels[listed], -1).astype(int)
         codes = [table[own] for own, table in zip(cells.T, self._codes.values(), strict=True)]
-        positions = np.hstack([numbers, *(0.6 * code for code in codes)])
-        return positions, np.hstack([*effects, *codes])
+        positions = np.hstack([numbers, *(0.6 * code for code in codes)], dtype=points.dtype)
+        return positions, np.hstack([*effects, *codes], dtype=points.dtype)

@@ -19,7 +19,7 @@ from cluster_tune.tuners.model.table import Table
 
 DAMPING = 0.7
 REFIT_GROWTH = 1.45  # hyperparameters are fitted again once the runs have grown by this factor
-FIT_STEPS = 14
+FIT_STEPS = 8
 
 Fits = dict[str, Any]  # what a model has learnt, as JSON
 

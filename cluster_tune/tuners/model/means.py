@@ -16,7 +16,6 @@ KNOTS = 40, 16  # scores and dangers at which means are tabulated
 # On one instance, the model counts for so many of a calibration's own runs, if seeds matter.
 MODEL_RUNS = 0.5
 LUCKY = 0.3  # how far own runs count that fail less often than expected
-CLEAR = 2.0  # standard deviations that make a difference clear
 CONFIDENCE = 0.99  # one-sided, of a margin
 FEWEST_RUNS = 5  # for a margin: fewer say too little about the scatter
 
@@ -37,7 +36,6 @@ class Observed(NamedTuple):
     columns: Array  # its instance's place among those that count
     found: Array  # its outcome
     gaps: Array  # by which that exceeds the model's
-    hidden: Array  # what it would add as a straggler, if it was cut short and seems usual
 
 
 def _between(knots: Array, x: Array) -> tuple[Array, Array]:
@@ -142,9 +140,8 @@ class Means:
         found[cut] = np.maximum(found, np.einsum("rf,frk->rk", risk.fates[own], fates))[cut]
         failed = measure.failed[own] | (cut & ~measure.open[own] & self._priced)
         found[failed] = fates[1, failed]
-        hidden = excess.clip(0) * (measure.open * (1 - risk.straggled))[own, None]
         columns = np.searchsorted(self._instances, settings)
-        return Observed(rows, columns, found, found - fates[0] - chances[:, None] * excess, hidden)
+        return Observed(rows, columns, found, found - fates[0] - chances[:, None] * excess)
 
     def _by_row(self, outcomes: Array) -> Array:
         """Sums over own runs. A last entry, which is 0, serves the calibrations without a row."""
@@ -153,8 +150,11 @@ class Means:
 
     @cached_property
     def corrections(self) -> tuple[Array, Array]:
-        """What each row's own runs add to the model's outcome, and the share that they settle."""
-        table, readings, (rows, columns, _, gaps, _) = self.measure.table, self._own, self._observed
+        """What each row's own runs add to the model's outcome, and the share that they settle.
+
+        They correct its failures. They correct its cost only where seeds change nothing.
+        """
+        table, readings, (rows, columns, _, gaps) = self.measure.table, self._own, self._observed
         exact, count = table.problem.deterministic, len(table.rows) + 1
         cells = rows * table.instances + columns
         _, cells, runs = np.unique(cells, return_inverse=True, return_counts=True)
@@ -166,25 +166,14 @@ class Means:
             worth = LUCKY + proof * (1 + MODEL_RUNS / runs[cells] - LUCKY)
             gaps[:, 1] *= np.where(gaps[:, 1] < 0, worth, 1)
         added = self._by_row(shares[:, None] * gaps)
-        settled = np.bincount(rows, shares * ~self.measure.cut[readings], count).clip(0, 1) * exact
-        # A correction counts as far as it stands out from the scatter of the runs behind it.
-        # Runs that happen to miss a skewed tail scatter too little, so the others' is a floor.
-        steps = self._steps[columns]
-        squares = (gaps[:, 0] / steps) ** 2
-        squares = np.where(added[rows, 0] < 0, squares.clip(squares.mean()), squares)
-        scatter = np.bincount(rows, squares * (shares * steps / self.measure.size) ** 2, count)
-        strength = ((added[:, 0] / self.measure.size) ** 2 / (scatter + 1e-300)) ** 2
-        # It also counts as far as gaps come again when runs are repeated with other seeds.
-        plain = (gaps[:, 0] / steps).clip(-5, 5) * self.measure.finished[readings]
-        sums, own = np.bincount(cells, plain), np.bincount(cells, plain**2)
-        again = ((sums**2 - own) / runs).sum() / (own @ (1 - 1 / runs) + 3 * plain.var() + 1e-30)
-        sure = (strength / (strength + CLEAR**4)).clip(min(1.5 * again, 1))
-        added[:, 0] *= np.maximum(sure, settled**4)
-        return added, settled**4
+        covered = np.bincount(rows, shares * ~self.measure.cut[readings], count).clip(0, 1)
+        settled = exact * covered**4
+        added[:, 0] *= settled
+        return added, settled
 
     def savings(self, row: int) -> Array:
         """For each row: the mean outcome of `row` on its instances, less that of its own runs."""
-        _, columns, found, *_ = self._observed
+        _, columns, found, _ = self._observed
         gaps = (self._modelled(row)[columns] - found) * self._weights[columns, None]
         return np.asarray(
             self._by_row(gaps) / (self._by_row(self.measure.weights[self._own, None]) + 1)
@@ -195,14 +184,9 @@ class Means:
         own = self._own & np.isin(self.measure.table.row, rows)
         return float((self.risk.straggled * self.measure.open)[own].sum() / (own.sum() + 10))
 
-    def hidden(self) -> Array:
-        """For each row: what would be added to its outcome if its cut runs were all stragglers."""
-        hidden = self._observed.hidden
-        return np.asarray(self._by_row(hidden) / self._by_row(np.ones(hidden.shape)).clip(1))
-
     def scatters(self) -> tuple[Array, Array]:
         """Some rising means, and for each the deviation of one run from its instance's mean."""
-        rows, columns, _, gaps, _ = self._observed
+        rows, columns, _, gaps = self._observed
         below, _ = _between(self._scores, self.measure.scores[rows])
         errors = gaps[:, 0] / np.abs(self._slopes[below, columns]).clip(1e-100)
         variance = max(float(np.mean(errors**2)), float(self.measure.variances.min()))
@@ -217,7 +201,7 @@ class Means:
         """
         table, measure = self.measure.table, self.measure
         own = (measure.known | self._priced)[self._own] & (self._observed.rows == row)
-        _, columns, found, gaps, _ = (column[own] for column in self._observed)
+        _, columns, found, gaps = (column[own] for column in self._observed)
         worth = [1, penalty * self._priced]
         costs, gaps, modelled = found @ worth, gaps @ worth, self._modelled(row) @ worth
         runs, seen = len(costs), len(self._instances)

@@ -21,7 +21,7 @@ LONG = 3  # times the mean cost, from which a cut run is left to the model of st
 FAR = 2.5  # standard deviations, beyond which a reading pulls no harder
 NOISE_PRIOR = 8  # runs that the common noise counts for in the estimate of a setting's own
 UNEVEN = 3  # the most by which a setting's noise is taken to be larger, or smaller
-MINOR = 0.1  # an instance on which this share of the average is at stake counts half
+MINOR = 0.6  # an instance with this share of the average stake counts half as much as the dearest
 WIDEST = 1e15  # times the small costs, beyond which all costs are alike
 
 
@@ -29,6 +29,7 @@ class Measure:
     """A calibration's *score* is its effect in `usual`.
 
     `weights` is how far each reading tells of its calibration: little, where little is at stake.
+    Otherwise a large factor on the cheap instances would outweigh a loss on the dear ones.
     """
 
     def __init__(
@@ -59,7 +60,8 @@ class Measure:
         telling = np.where(table.by_setting(self.finished)[setting] > 0, self.finished, known)
         levels = quantiles((self.values + self.cut)[telling], setting[telling], count, GOOD)
         # Efforts on one instance often agree exactly and then jump, which no smooth effect fits.
-        layout = layout._replace(rows=layout.rows._replace(special=not effort))
+        special = not effort and table.instances > 1
+        layout = layout._replace(rows=layout.rows._replace(special=special))
         self.usual = Latent(layout, levels, fits.setdefault("usual", {}))
         self._noise: float = fits.get("noise", 0.2)  # a variance
         if self.usual.due:  # from near 0, a fit could not tell that there is more noise
@@ -101,7 +103,8 @@ class Measure:
         for later in range(PASSES):
             stakes = self._stakes()[self.table.setting]
             totals = np.bincount(family, stakes / (stakes + MINOR))
-            self.weights = (totals / np.bincount(family).clip(1))[family]  # of each reading
+            weights = (totals / np.bincount(family).clip(1))[family]  # of each reading
+            self.weights = weights / weights.max()
             self.propagate(bool(later), self.long)
             if later == PASSES - 2:
                 self._noise = max(self._noise * self.usual.learn(), 3e-3 if self.effort else 1e-4)

@@ -14,7 +14,7 @@ from cluster_tune.tuners.protocol import STALE, Capped, PastRun, Problem
 FIRST_RUNS = 8  # are planned at a time, and so many must end before there is a model
 HORIZON = 0.001  # the share of a budget in seconds that a first look at a calibration may take
 DEEPER = 4  # a cap that was too short to tell grows by this factor
-POOL_GROWTH = 0.66  # the search uses as many instances as its runs to this power
+POOL_GROWTH = 0.75  # the search uses as many instances as its runs to this power
 
 
 def _has_rungs(state: State) -> bool:

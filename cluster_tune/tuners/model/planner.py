@@ -50,8 +50,7 @@ def _plan(situation: Situation, table: Table, batch: Batch) -> Decision:
     race.run(finalists, due)
     debt = 0 if final else max(0, batch.price - due)
     if state.searching and not batch.full:
-        best = min(finalists or leaders, key=lambda k: race.means[table.names[0]][k].mean())
-        proposer.propose(pool[best], [*nominees, goal.ranked[0]][0], race.lucky(leaders[0]))
+        proposer.propose([*nominees, goal.ranked[0]][0], race.lucky(leaders[0]))
     answer, field = pool[leaders[0]], [pool[k] for k in finalists]
     return Decision(
         answer, outputs, field, nominated, debt, proposer.screened, final, posterior.fits

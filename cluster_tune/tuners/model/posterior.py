@@ -72,7 +72,7 @@ class Posterior:
         }
 
         def outcomes(points: Array, rows: Array | None = None) -> dict[str, Array]:
-            features = self.encoding.features(points)
+            features = self.encoding.features(points.astype(np.float32))  # for speed
             return {
                 name: self.means[name].of(*(f(*features, rows) for f in both))
                 for name, both in parts.items()

@@ -197,11 +197,11 @@ class Process:
         level = CONSTANT * weights.sum(0)
         weights *= trust[sources, None]
         slopes += self._effects.T @ weights + self._rows.encoding.leaning[:, None]
-        slopes = self._heights[:, None] * slopes
-        weights, others = _single(self.sizes.joint * weights, anchors(self._positions))
+        slopes, weights = _single(self._heights[:, None] * slopes, self.sizes.joint * weights)
+        others = anchors(known)
 
         def values(positions: Array, effects: Array, rows: Array | None = None) -> Array:
-            positions = positions.astype(np.float32) * stretch
+            positions = positions * stretch
             joint = likeness(positions, others) @ weights + wavy(positions)
             result: Array = joint + effects @ slopes + level
             if rows is not None:

@@ -14,7 +14,7 @@ from cluster_tune.tuners.model.goal import SAMPLES, Goal
 from cluster_tune.tuners.model.opening import random_calibrations
 from cluster_tune.tuners.model.posterior import Posterior
 from cluster_tune.tuners.model.race import LATE, hoped_runs
-from cluster_tune.tuners.model.screening import applied, halved, screens
+from cluster_tune.tuners.model.screening import applied, screens
 from cluster_tune.tuners.model.search import Search
 from cluster_tune.tuners.model.table import MOST_ROWS
 from cluster_tune.tuners.model.terms import Terms
@@ -24,7 +24,7 @@ from cluster_tune.tuners.protocol import STALE
 # has 1. Only the answer counts here, and runs that lie further apart place an optimum better.
 BOLDNESS = (1.8, 2.8)
 VOTERS, TEMPERED = 24, 0.5  # the functions that choose a nominee, and their boldness
-AGAIN = 0.2  # the share of proposals that look at a lucky calibration, or at half of the leader
+AGAIN = 0.2  # the share of proposals that are second looks at a lucky calibration
 SCREENED = 0.85  # the largest share of screens: in their first pass, and later where runs go wrong
 PROBES = 2000  # probes in all, unless they would take much of the search
 MOST_REPEATS = 16  # runs of a proposal, unless its batch is very large
@@ -65,7 +65,7 @@ class Proposer:
         voters = (goal.sampled(np.full(VOTERS, TEMPERED), runs) for runs in wanted)
         return [nominee for losses in voters for nominee in search.consensus(losses)]
 
-    def propose(self, leader: Calibration, nominee: Calibration, lucky: list[Calibration]) -> None:
+    def propose(self, nominee: Calibration, lucky: list[Calibration]) -> None:
         """Fill the batch. Most proposals are the best point of their own sample of the model."""
         batch, typicals = self._batch, self._typicals
         start, due = batch.price, batch.due - batch.price
@@ -75,7 +75,7 @@ class Proposer:
         counts = due * self._shares / prices  # of proposals, for each offer
         staked = counts * ~self._probing
         brief, end = np.maximum(prices / 3, typicals), start + staked @ prices
-        self._run(self._follow_ups(leader, lucky, math.ceil(staked.sum())), staked, prices, end)
+        self._run(self._follow_ups(lucky, math.ceil(staked.sum())), staked, prices, end)
         self._run(self._screens(nominee, math.ceil(staked @ (prices / brief))), staked, brief, end)
         counts -= staked * min(0.99, (batch.price - start) / (end - start))
         centre = batch.rng.choice([nominee, self._goal.ranked[0]])
@@ -86,16 +86,11 @@ class Proposer:
                 self._run(self._sampled(min(math.ceil(count), SAMPLES), centre), counts, prices)
         self._run(islice(self._strangers, math.ceil(due / self.typical) + STALE), counts, prices)
 
-    def _follow_ups(
-        self, leader: Calibration, lucky: list[Calibration], room: int
-    ) -> list[Calibration]:
-        """Starts that have not run, second looks, and halves that show which changes pay."""
-        batch, space = self._batch, self._problem.space
-        share = AGAIN * self._posterior.encoding.crowded
-        wanted = [c for c in (*self._problem.starts, space.default) if not batch.known[c]]
-        wanted += (again := lucky[: self._rng.binomial(room - 1, share)])
-        whole = [*again, *[leader] * self._rng.binomial(room, share * 0.75)]
-        return wanted + [halved(space, c, batch.rng) for c in whole if self._goal.thrift]
+    def _follow_ups(self, lucky: list[Calibration], room: int) -> list[Calibration]:
+        """Starts that have not run, and second looks."""
+        starts = (*self._problem.starts, self._problem.space.default)
+        again = self._rng.binomial(room - 1, AGAIN * self._posterior.encoding.crowded)
+        return [c for c in starts if not self._batch.known[c]] + lucky[:again]
 
     def _screens(self, nominee: Calibration, room: int) -> Iterator[Calibration]:
         """The first pass changes the nominee. Later ones also change the default."""

@@ -103,8 +103,6 @@ class Race:
             share /= math.sqrt(MOST_POINTS)
         elif table.instances <= 2 * FEWEST_RUNS and whole < final_share(problem):
             share = whole
-        elif measure.may_fail:  # a rival must also have had most of the answer's chances to fail
-            share = np.clip(0.8 * cover[self._answer].sum(), share, 2 * share)
         due = min(share, whole)
         self._due = max(due, fewest * offer.typical)
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)

@@ -37,11 +37,3 @@ def applied(space: Space, screen: Screen, calibration: Calibration) -> Calibrati
         value = space.parameters[i].from_unit(place)
         calibration = space.changed(calibration, i, value, Parameter.usual) or calibration
     return calibration
-
-
-def halved(space: Space, calibration: Calibration, rng: Random) -> Calibration:
-    """With about half of its changes from the default undone."""
-    for i, value in enumerate(space.default):
-        if value is not None and calibration[i] not in (None, value) and rng.below(2):
-            calibration = space.changed(calibration, i, value, Parameter.usual) or calibration
-    return calibration

@@ -10,13 +10,13 @@ from cluster_tune.job import Constraint
 from cluster_tune.tuners.model import front
 from cluster_tune.tuners.model.goal import SAMPLES, Goal
 from cluster_tune.tuners.model.limits import excess
-from cluster_tune.tuners.model.means import CLEAR, Estimate
+from cluster_tune.tuners.model.means import Estimate
 from cluster_tune.tuners.model.posterior import FAILURES, TOLERATED, Posterior
 from cluster_tune.tuners.model.race import Race
 
 TO_UNSEAT = 0.9  # the chance with which another tuner's entrant must be better than a holder
-HIDDEN = 0.5  # the share of cut runs that are feared to be stragglers, though they seem usual
-CAUTION = 0.3  # standard deviations that are added to each calibration's loss
+# Standard deviations that are added to each calibration's loss, and more where it is not tested.
+CAUTION, CLEAR = 0.3, 2.0
 
 
 class Standings:
@@ -30,9 +30,7 @@ class Standings:
         self._runs = np.bincount(self._table.row, measure.finished, count)[race.rows].astype(int)
         # One that is not tested must lead even if it fails about as often as its runs allow.
         failure = goal.failure / (race.met + 1) / 3 * measure.may_fail
-        # Nor may any lead on the strength of runs that were cut short.
-        self._feared = HIDDEN * posterior.priced(posterior.first.hidden())[race.rows] / goal.unit
-        self._charges = (race.charges + race.lacking * failure + self._feared)[:, None]
+        self._charges = (race.charges + race.lacking * failure)[:, None]
         self._estimate = cache(self._estimated)
 
     def _estimated(self, k: int, name: str) -> Estimate:
@@ -107,11 +105,7 @@ class Standings:
         # Entrants that a search has chosen have no other runs to vouch for them.
         needed = TO_UNSEAT if self._race.closed else 0.5
         for holder in reversed(holders):
-            # Fear of a holder's capped runs does not excuse the stragglers that its rival has had.
-            own = self._table.row == self._race.rows[best]
-            straggled = min(1, self._posterior.first.risk.straggled[own].sum())
-            unproven = straggled * max(0, self._feared[holder] - self._feared[best])
-            leads = losses[holder] - unproven - losses[best]
+            leads = losses[holder] - losses[best]
             if holder in feasible and not (leads.mean() > 0 and (leads > 0).mean() > needed):
                 best = holder
         return best

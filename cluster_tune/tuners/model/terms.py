@@ -98,25 +98,23 @@ class Terms:
         values = level.mean + score + slack * np.sqrt(measure.noises + level.variance)
         return measure.size * measure.scale.mean(values[settings], 1e-6, settings)
 
-    def _prices(self, rung: int, caps: Array, score: float) -> tuple[Array, Array]:
-        """For each instance, the price of a run with this score, and its chance of ending."""
+    def _prices(self, rung: int, caps: Array, score: float) -> Array:
+        """For each instance, the price of a run with this score."""
         table, problem, settings = self._table, self._table.problem, self._settings[rung]
         known, portion = np.where(settings < 0, self._every, settings), table.rungs[rung]
         alike = table.seconds[table.source == rung]
         usual = alike.mean() if len(alike) else portion * table.seconds[table.source == 0].mean()
         own = (table.by_setting(table.seconds) / self._tries.clip(1))[known]
         seconds = np.where((settings >= 0) & (self._tries[known] > 0), own, usual)
-        ending = np.ones(len(known))
-        if self._measure.effort:
+        if self._measure.effort and problem.timed:
             limits = np.minimum(caps if problem.capping else np.inf, problem.cutoff or 1e30)
             plain, odd = self._posterior.first.outcomes(score, known, np.asarray(limits))
             chances = self._posterior.first.risk.chances(self._danger, known)[:, None]
-            (costs, stopped), ending = (plain + chances * (odd - plain)).T, 1 - plain[:, 1]
-            if problem.timed:
-                seconds = costs + stopped * limits * (limits < 1e30)
-                seconds *= np.where(settings < 0, portion, 1)
+            costs, stopped = (plain + chances * (odd - plain)).T
+            seconds = costs + stopped * limits * (limits < 1e30)
+            seconds *= np.where(settings < 0, portion, 1)
         passing = 1 if problem.fidelity else 1 + (1 / portion - 1) * table.passing
-        return passing * self._situation.price(portion, seconds).clip(1e-12), ending
+        return np.asarray(passing * self._situation.price(portion, seconds).clip(1e-12))
 
     def for_search(self, rung: int) -> Offer:
         """Short runs, on a pool of instances that grows so slowly that each is met often."""
@@ -125,14 +123,13 @@ class Terms:
         # A cap below the mean good cost saves little, and of a budget in runs it saves nothing.
         caps = (caps + self._usual) * (1 if self._horizon < math.inf else DEEPER)
         caps = np.minimum(caps, np.where(self.solved, self._longest, self._horizon))
-        prices, ending = self._prices(rung, caps, self._score + 0.5)
+        prices = self._prices(rung, caps, self._score + 0.5)
         pool = self._met.copy()
         missing = math.ceil((len(table.rows) * len(table.row)) ** (POOL_GROWTH / 2)) - pool.sum()
         pool[self._posterior.rng.permutation(np.flatnonzero(~pool))[: max(0, missing)]] = True
-        telling = np.where(self._easy, np.minimum(1, 0.05 + 2 * ending), 1)
         # A dear instance is not wanted in proportion, where a run's price follows its stake.
         stakes = self._light ** (0.4 if self._measure.effort else 1) + self._heavy
-        worth = pool * stakes * telling / (prices + CHEAP * prices[pool].mean())
+        worth = pool * stakes / (prices + CHEAP * prices[pool].mean())
         if rung and not table.problem.fidelity:  # a `Stop` needs runs to compare with
             worth *= settings >= 0
         return Offer(caps, prices, worth, rung)
@@ -141,7 +138,7 @@ class Terms:
         """Runs on the instances that tell most for each second, whatever is at stake on them."""
         measure, every = self._measure, self._every
         caps = 1.3 * self._cost(every, self._score, SLACK) + 0.1 * self._usual
-        prices, _ = self._prices(0, caps, self._score + 0.5)
+        prices = self._prices(0, caps, self._score + 0.5)
         weights = self._table.by_setting(measure.weights)[every] / self._tries[every].clip(1)
         worth = weights**2 / prices
         return Offer(caps, prices, self._easy * (worth / worth.max()) ** 1.5)
@@ -150,7 +147,7 @@ class Terms:
         """Full runs under long caps, on all instances."""
         caps = self._cost(self._every, self._slowest, 2 * SLACK) * self.solved
         caps = caps.clip(self._longest)
-        prices, _ = self._prices(0, caps, self._score)
+        prices = self._prices(0, caps, self._score)
         stakes = self._light + self._heavy
         worth = stakes / np.sqrt(prices + CHEAP * prices[self.solved].mean())
         return Offer(caps, prices, worth)
