@@ -67,7 +67,11 @@ def solve(calibration, instance, seed):
 
 
 def simulate_workers():
-    from cluster_tune.execution.simulated import SimulatedExecutor
+    try:  # release 0.2.0 has a simulator of its own
+        from cluster_tune.execution.simulated import SimulatedExecutor
+    except ImportError:
+        sys.path.append(str(Path(__file__).parents[1]))
+        from benchmarks.simulation.executor import SimulatedExecutor
     from cluster_tune.runs import Result
     from cluster_tune.tuning import workspace
 

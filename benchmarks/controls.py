@@ -1,7 +1,7 @@
 """False alarms in healthy simulated tunings, and what is left of injected faults.
 
-    python benchmarks/controls.py healthy [TUNINGS_FOR_EACH_TARGET [FIRST_SEED]]
-    python benchmarks/controls.py faults [TUNINGS_FOR_EACH_FAULT [FIRST_SEED]]
+    python -m benchmarks.controls healthy [TUNINGS_FOR_EACH_TARGET [FIRST_SEED]]
+    python -m benchmarks.controls faults [TUNINGS_FOR_EACH_FAULT [FIRST_SEED]]
 
 A false alarm is any error, pause or untrue notice, or a withdrawal of results that had been kept.
 The cost is the controls' share of the time that all runs took. A fault is caught if no wrong
@@ -16,9 +16,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from cluster_tune.engine import Ledger, simulate_on
+from benchmarks.simulation import simulate_on
+from benchmarks.simulation.executor import Place, SimulatedExecutor
+from cluster_tune.engine import Ledger
 from cluster_tune.errors import ClusterTuneError
-from cluster_tune.execution.simulated import Place, SimulatedExecutor
 from cluster_tune.job import Budget, Entry, Function, Instance, Job, Target
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Parameter, Space

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
+from benchmarks.simulation.earlier import source_of
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.engine import Driver, Engine, Ledger
 from cluster_tune.engine.past import Source, recall
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Job
 from cluster_tune.runs import Result, Run
 
@@ -23,4 +24,4 @@ def tune(
     Engine(job, log, SimulatedExecutor(perform, 1), controls=False).complete([driver])
     assert driver.answer
     results = {run: log.results[run] for run in driver.runs}
-    return Source.of(job, results, [driver.answer], same)
+    return source_of(job, results, [driver.answer], same)

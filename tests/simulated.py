@@ -1,12 +1,14 @@
 """Small jobs, and targets for them on the simulated clock."""
 
 import random
+from collections import defaultdict
 
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.engine import Driver, Engine, Ledger
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Budget, Entry, Function, Instance, Job, Target
 from cluster_tune.runs import Result
 from cluster_tune.space import Expression, Parameter, Space
+from cluster_tune.tuners.protocol import Capped, Partial, Tally
 
 
 def name(parameter):
@@ -78,3 +80,12 @@ def drive(job, perform, slots=1, log=None, budgets=None, pause=lambda: False, co
 
 def sequence(driver):
     return list(driver.account.order)
+
+
+def tallies(driver):
+    """Each calibration's full runs and their mean cost."""
+    found = defaultdict(Tally)
+    for run in driver.runs:
+        if not isinstance(cost := driver.cost(run, driver.log.results[run]), Capped | Partial):
+            found[run.calibration] = found[run.calibration].plus(cost)
+    return found

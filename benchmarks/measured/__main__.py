@@ -14,7 +14,7 @@ from benchmarks.measured.problem import Measured
 from benchmarks.measured.running_times import spear, workloads
 from benchmarks.measured.with_irace import irace
 from benchmarks.measured.xgboost import xgboost
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 
 PROBLEMS = {
     "spear": spear,

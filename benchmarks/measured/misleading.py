@@ -13,7 +13,7 @@ from statistics import fmean, stdev
 
 from benchmarks.measured.stopping import until_stopped
 from benchmarks.peers.scenario import Scenario
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Parameter, Space
 

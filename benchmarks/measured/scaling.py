@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from benchmarks.measured.running_times import spear
-from cluster_tune.engine.simulation import simulate_on
-from cluster_tune.execution.simulated import SimulatedExecutor
+from benchmarks.simulation import simulate_on
+from benchmarks.simulation.executor import SimulatedExecutor
 
 LATENCY = 0.02  # seconds from the end of a run until the client knows of it
 

@@ -16,7 +16,7 @@ from cluster_tune_targets import acotsp, ant_knapsack
 from benchmarks.peers import outside
 from benchmarks.peers.real import JOBS
 from benchmarks.peers.scenario import Scenario, Values
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.formats import read_job
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result, Run

@@ -18,7 +18,7 @@ from cluster_tune_targets.ga_nk import genetic
 from cluster_tune_targets.randomness import uniform
 
 from benchmarks.papers.effects import change, geometric_mean, row, share
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.formats import read_job
 from cluster_tune.job import Entry
 from cluster_tune.runs import Result, Run

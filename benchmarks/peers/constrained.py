@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from benchmarks.peers.scenario import Scenario, Values
 from benchmarks.peers.synthetic import luck, reals, traits, valley
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.job import Constraint
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Expression, Space

@@ -21,7 +21,7 @@ from benchmarks.measured import running_times, xgboost
 from benchmarks.measured.problem import Measured, Measurements
 from benchmarks.peers import outside
 from benchmarks.peers.real import JOBS, KNAPSACKS, instance_names
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.formats import read_space
 from cluster_tune.job import Budget, Objective
 from cluster_tune.runs import Result, Run

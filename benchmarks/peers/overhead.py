@@ -6,7 +6,7 @@ from statistics import fmean
 
 from benchmarks.peers import synthetic
 from benchmarks.peers.scenario import Scenario, Values
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Parameter, Space
 

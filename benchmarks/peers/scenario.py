@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.job import Budget, Entry, Function, Instance, Job, Target
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Calibration, Space

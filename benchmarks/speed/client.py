@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import cluster_tune
+from benchmarks.simulation.executor import SimulatedExecutor
 from benchmarks.speed.problems import five, job, sleeper, wide_space
 from cluster_tune.engine import Driver, Engine
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Function
 from cluster_tune.store.store import Store
 from cluster_tune.tuners import TUNERS

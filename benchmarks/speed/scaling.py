@@ -1,8 +1,8 @@
 """Speed-up on a simulated clock, on which the client's own CPU time passes too."""
 
+from benchmarks.simulation import simulate_on
+from benchmarks.simulation.executor import SimulatedExecutor
 from benchmarks.speed.problems import job, sleeper
-from cluster_tune.engine import simulate_on
-from cluster_tune.execution.simulated import SimulatedExecutor
 
 SLOTS = (4, 24, 64, 256)
 LATENCY = 0.015

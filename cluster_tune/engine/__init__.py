@@ -2,7 +2,6 @@
 
 from cluster_tune.engine.driver import Driver
 from cluster_tune.engine.engine import Engine
-from cluster_tune.engine.simulation import Simulation, simulate, simulate_on
 from cluster_tune.store.ledger import Ledger
 
-__all__ = ["Driver", "Engine", "Ledger", "Simulation", "simulate", "simulate_on"]
+__all__ = ["Driver", "Engine", "Ledger"]

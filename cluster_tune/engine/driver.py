@@ -4,7 +4,7 @@ A step that meets an unknown run is abandoned, and executed again when the run i
 is the same thing, with a log that already knows many runs.
 """
 
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import replace
@@ -21,16 +21,7 @@ from cluster_tune.space import Calibration, Random
 from cluster_tune.store.ledger import Ledger
 from cluster_tune.tuners import make_tuner
 from cluster_tune.tuners.model.tuner import Finish
-from cluster_tune.tuners.protocol import (
-    Capped,
-    Cost,
-    Evaluate,
-    Partial,
-    PastRun,
-    Problem,
-    Tally,
-    Tuner,
-)
+from cluster_tune.tuners.protocol import Cost, Evaluate, PastRun, Problem, Tuner
 from cluster_tune.tuners.ranking import ranked
 
 
@@ -158,15 +149,6 @@ class Driver:
     def runs(self) -> list[Run]:
         """The runs that are evidence: those from before the tuner's start, then its own."""
         return [*(past.run for past in self.past.history.evidence), *self.account.order]
-
-    @property
-    def tallies(self) -> dict[Calibration, Tally]:
-        """Each calibration's full runs and their mean cost, for tests and benchmarks."""
-        found: dict[Calibration, Tally] = defaultdict(Tally)
-        for run in self.runs:
-            if not isinstance(cost := self.cost(run, self.log.results[run]), Capped | Partial):
-                found[run.calibration] = found[run.calibration].plus(cost)
-        return found
 
     @property
     def _unstarted(self) -> bool:

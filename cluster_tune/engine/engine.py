@@ -16,7 +16,7 @@ from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId, Run
 from cluster_tune.store.ledger import Ledger
 
-_POLL, _SHORT_POLL = 0.2, 0.01  # seconds; the second is for while a proposal is being computed
+_SHORT_POLL = 0.01  # seconds, in the place of `Engine.poll` while a proposal is being computed
 
 
 class Engine:
@@ -24,6 +24,8 @@ class Engine:
 
     Slots that no task needs get the runs that tuners will probably ask for next.
     """
+
+    poll = 0.2  # seconds after which it wakes though no result has come
 
     def __init__(
         self,
@@ -36,23 +38,20 @@ class Engine:
         changed: Changed | None = None,
         losses: Losses | None = None,
         controls: bool = True,
-        longest_poll: float = _POLL,
     ) -> None:
         """With `background`, tuners may compute in another thread. That needs a real clock.
 
         `changed` looks at the target's files, `losses` remembers the deaths of workers, and
-        `controls` turns the control runs on. While no result comes, the engine wakes ever more
-        seldom, down to once in `longest_poll` seconds.
+        `controls` turns the control runs on.
         """
         self._background = ThreadPoolExecutor(1, "proposals") if background else None
-        self.job, self.log, self._longest_poll = job, log, longest_poll
+        self.job, self.log = job, log
         self._guard = Guard(job, log, executor, self._withdraw, say, changed, losses, controls)
         self.dispatcher, self.session = self._guard.dispatcher, self._guard.session
         self._drivers: dict[RepetitionId, Driver] = {}  # every one so far, finished or not
         self._tasks: Sequence[Task] = ()  # those that are being completed
         self._agenda = Agenda(log, ())
         self._guessers: dict[Task, LookAhead] = {}
-        self._last_result = executor.now
         self._unloaded: set[str] = set()
         self._loading: list[Future[ModuleType]] = []
 
@@ -101,11 +100,8 @@ class Engine:
 
     def _collect(self) -> None:
         dispatcher, executor = self.dispatcher, self.dispatcher.gate
-        poll = min(self._longest_poll, max(_POLL, 20 * (executor.now - self._last_result)))
-        results = self._guard.collect(_SHORT_POLL if self._agenda.proposing else poll)
+        results = self._guard.collect(_SHORT_POLL if self._agenda.proposing else self.poll)
         self._load_late_imports()
-        if results:
-            self._last_result = executor.now
         shown = Machine() if self.job.one_answer else Machine(executor.slots, dispatcher.age)
         self._agenda.tell(results, shown._replace(background=self._background))
 

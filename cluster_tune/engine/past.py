@@ -1,6 +1,6 @@
 """Earlier work as data: what a tuner is told of runs that it did not ask for itself."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, zip_longest
@@ -47,19 +47,6 @@ class Source(NamedTuple):
     runs: Sequence[EarlierRun]
     answers: Sequence[Named] = ()
     maximise: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        job: Job,
-        results: Mapping[Run, Result],
-        answers: Iterable[Calibration] = (),
-        same: Container[str] = (),
-    ) -> "Source":
-        """From runs made under `job`. On the instances in `same`, nothing has changed since."""
-        values = named_values(job.space)
-        runs = [earlier(run, r, run.instance in same, values) for run, r in results.items()]
-        return cls(runs, [job.space.named(answer) for answer in answers], job.maximise)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from unittest.mock import patch
 
-from cluster_tune.execution.simulated import SimulatedExecutor
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.job import Budget, Command, Entry, Instance, Job, Target
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space

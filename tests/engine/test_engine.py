@@ -5,9 +5,10 @@ from itertools import count
 
 import pytest
 
-from cluster_tune.engine import Driver, Engine, Ledger, simulate
+from benchmarks.simulation import simulate
+from benchmarks.simulation.executor import SimulatedExecutor
+from cluster_tune.engine import Driver, Engine, Ledger
 from cluster_tune.execution.executor import Done
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Entry
 from cluster_tune.runs import Result
 from cluster_tune.tuners.random_search import RandomSearch

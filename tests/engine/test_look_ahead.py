@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from cluster_tune.engine import look_ahead, simulate
+from benchmarks.simulation import simulate
+from cluster_tune.engine import look_ahead
 from cluster_tune.runs import Result
 from cluster_tune.tuners import TUNERS
 from cluster_tune.tuners.protocol import Tuner, runs_of

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.simulation import simulate, simulate_on
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.engine.referee import Referee, reconsider
-from cluster_tune.engine.simulation import simulate, simulate_on
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Budget, Command, Entry, Instance, Job, Target
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Parameter, Random, Space

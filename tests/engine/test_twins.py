@@ -4,9 +4,9 @@ import math
 
 import pytest
 
+from benchmarks.simulation import simulate
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.engine.guard.gate import Flight, Gate
-from cluster_tune.engine.simulation import simulate
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Budget, Command, Instance, Job, Target
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Parameter, Space

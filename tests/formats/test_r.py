@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import cluster_tune
-from cluster_tune.engine.simulation import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.errors import InputError
 from cluster_tune.execution.r.rules import described, with_r
 from cluster_tune.execution.r.session import Session

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cluster_tune.engine import Ledger, simulate_on
+from benchmarks.simulation import simulate_on
+from benchmarks.simulation.executor import SimulatedExecutor
+from cluster_tune.engine import Ledger
 from cluster_tune.errors import StoreError
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.runs import RepetitionId, Result, Run, Stop
 from cluster_tune.space import Parameter, Space
 from cluster_tune.store import tables

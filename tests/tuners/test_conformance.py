@@ -9,12 +9,13 @@ from itertools import count
 
 import pytest
 
-from cluster_tune.engine import Ledger, simulate
+from benchmarks.simulation import simulate
+from cluster_tune.engine import Ledger
 from cluster_tune.errors import InputError
 from cluster_tune.job import Budget, Entry
 from cluster_tune.space import Parameter, Space
 from cluster_tune.tuners import TUNERS, make_tuner
-from tests.simulated import MIXED, drive, make_job, noisy, quality, sequence, target
+from tests.simulated import MIXED, drive, make_job, noisy, quality, sequence, tallies, target
 
 every_tuner = pytest.mark.parametrize("tuner", TUNERS)
 
@@ -43,7 +44,7 @@ def test_it_spends_the_budget_on_allowed_calibrations(tuner):
         assert level in ("low", "mid", "high") and not (mode == "c" and flag)
         assert (type(x), type(size), type(flag)) == (float, int, bool)
         assert instance in "01234" and 1 <= seed < 2**31
-    assert driver.answer in driver.tallies
+    assert driver.answer in tallies(driver)
     assert quality(driver.answer) < 0.6 < quality(MIXED.default)
 
 
@@ -52,7 +53,7 @@ def test_it_spends_the_budget_on_allowed_calibrations(tuner):
 def test_a_tiny_budget_gives_an_answer(tuner, budget):
     driver = drive(make_job(tuner, budget=budget), target(noisy), slots=4)
     assert driver.account.spent == budget
-    assert driver.answer in driver.tallies
+    assert driver.answer in tallies(driver)
 
 
 @every_tuner
@@ -124,7 +125,7 @@ def test_a_deterministic_target_exhausts_a_tiny_space(tuner, values, flat):
 @pytest.mark.parametrize("space", [MIXED, Space([Parameter("p", "boolean")])])
 def test_it_stops_on_a_flat_space(tuner, space):
     driver = drive(make_job(tuner, space, 100), target(lambda run: 1.0), 4)
-    assert driver.stopped and driver.answer in driver.tallies
+    assert driver.stopped and driver.answer in tallies(driver)
 
 
 @every_tuner
@@ -157,7 +158,7 @@ def test_it_tries_every_start(tuner):
     starts = tuple((i, 500) for i in range(10))
     cost = target(lambda run: 0 if run.calibration == starts[-1] else 1 + run.calibration[0])
     driver = drive(make_job(tuner, space, 300, starts=starts), cost)
-    assert set(starts) <= set(driver.tallies)
+    assert set(starts) <= set(tallies(driver))
     assert driver.answer == starts[-1]
 
 
@@ -198,7 +199,7 @@ def test_a_converged_population_does_not_end_the_search(tuner):
 
 def test_basic_ils_sizes_n_by_a_budget_in_seconds():
     driver = drive(make_job("basic-ils", MIXED, Budget(seconds=10), {"race": False}), target(noisy))
-    assert len(driver.tallies) == driver.account.spent
+    assert len(tallies(driver)) == driver.account.spent
 
 
 def test_a_tuner_answers_the_same_alone_and_in_a_campaign():

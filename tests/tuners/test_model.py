@@ -8,12 +8,22 @@ from statistics import mean, median
 
 import pytest
 
-from cluster_tune.engine import simulate
+from benchmarks.simulation import simulate
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result
 from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.tuners.model import table, tuner
-from tests.simulated import MIXED, compare, drive, make_job, noisy, quality, sequence, target
+from tests.simulated import (
+    MIXED,
+    compare,
+    drive,
+    make_job,
+    noisy,
+    quality,
+    sequence,
+    tallies,
+    target,
+)
 
 
 def reals(count, default=None):
@@ -140,13 +150,13 @@ def test_the_default_gets_many_runs_only_while_it_may_be_best(default, runs):
     def cost(run):
         return (1 + 2 * bowl(run.calibration)) * luck(run).lognormvariate(0, 0.2)
 
-    assert tune(space, cost, 200).tallies[space.default].runs in runs
+    assert tallies(tune(space, cost, 200))[space.default].runs in runs
 
 
 def test_the_race_runs_the_finalists_on_common_pairs():
     drivers = [tune(MIXED, noisy, 200, seed=seed) for seed in range(1, 6)]
     lasts = [sequence(driver)[-16:] for driver in drivers]
-    assert median(driver.tallies[driver.answer].runs for driver in drivers) >= 3
+    assert median(tallies(driver)[driver.answer].runs for driver in drivers) >= 3
     assert all(len({run.calibration for run in last}) <= 6 for last in lasts)
     assert median(max(Counter(run[1:3] for run in last).values()) for last in lasts) > 1
 
@@ -184,7 +194,7 @@ def test_a_large_budget_repeats_calibrations_and_forgets_old_observations(monkey
     monkeypatch.setattr(table, "MOST_ROWS", 100)
     driver = tune(MIXED, noisy, 2500, settings={"batch": 200})
     assert driver.account.spent == 2500 and quality(driver.answer) < 0.05
-    assert len(driver.tallies) < 1000
+    assert len(tallies(driver)) < 1000
 
 
 def test_a_resume_takes_its_decisions_from_the_log(monkeypatch):

@@ -8,7 +8,8 @@ import pytest
 from rpds import List
 
 from benchmarks.measured.made_up import hangs
-from cluster_tune.engine import Ledger, simulate
+from benchmarks.simulation import simulate
+from cluster_tune.engine import Ledger
 from cluster_tune.engine.driver import problem_of
 from cluster_tune.job import Budget, Function
 from cluster_tune.runs import Result, Run

@@ -19,7 +19,7 @@ from cluster_tune.runs import Result
 from cluster_tune.space import Expression, Parameter, Space
 from cluster_tune.tuners.model import front
 from cluster_tune.tuners.model.limits import excess
-from tests.simulated import compare, drive, make_job, name, sequence
+from tests.simulated import compare, drive, make_job, name, sequence, tallies
 from tests.test_docs import ROOT, blocks
 
 SPACE = Space([Parameter(k, "real", low=0, high=1) for k in "xyz"])
@@ -59,7 +59,7 @@ def test_the_front_is_wide_raced_and_true():
     assert all(abs(point["y"] - 0.3) < 0.2 for point in points)
     assert SPACE.named(driver.answer) in points
     for point in found["front"]:
-        assert point["runs"] == driver.tallies[SPACE.calibration(point["calibration"])].runs >= 3
+        assert point["runs"] == tallies(driver)[SPACE.calibration(point["calibration"])].runs >= 3
         assert point["objectives"]["size"] == pytest.approx(1 + point["calibration"]["x"], rel=0.2)
     for a, b in permutations((point["objectives"] for point in found["front"]), 2):
         assert a["cost"] < b["cost"] or a["size"] < b["size"]
@@ -161,7 +161,7 @@ def test_runs_that_do_not_count_put_nothing_on_the_front(broken):
 @pytest.mark.parametrize("budget", [1, 2, 9, Budget(seconds=30)])
 def test_a_tiny_budget_gives_an_answer_that_claims_little(budget):
     driver, found = tune(budget=budget, objectives=BOTH, constraints=(limit("size", "<=", 1.01),))
-    assert driver.answer in driver.tallies and not found["feasible"]
+    assert driver.answer in tallies(driver) and not found["feasible"]
 
 
 def test_constant_measurements_give_a_front_of_one():

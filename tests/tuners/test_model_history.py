@@ -6,14 +6,16 @@ from statistics import median
 
 import pytest
 
-from cluster_tune.engine import Driver, Engine, Ledger, simulate
+from benchmarks.simulation import simulate
+from benchmarks.simulation.earlier import source_of
+from benchmarks.simulation.executor import SimulatedExecutor
+from cluster_tune.engine import Driver, Engine, Ledger
 from cluster_tune.engine.past import Source, recall
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result, Run
 from cluster_tune.space import Random, Space
 from cluster_tune.tuners.model import table
-from tests.simulated import drive, make_job, sequence, target
+from tests.simulated import drive, make_job, sequence, tallies, target
 from tests.tuners.test_model import bowl, luck, reals
 
 SPACE = Space(reals(6))
@@ -29,7 +31,7 @@ def source(space, runs, centre=0.25, evidence=True, answers=()):
     calibrations = [*(space.sample(rng) for _ in range(runs)), *answers * 20]
     made = [Run(c, str(rng.below(5)), rng.seed()) for c in calibrations]
     results = {run: Result(cost(run, centre)) for run in made}
-    return Source.of(job, results, answers, same=job.instances if evidence else ())
+    return source_of(job, results, answers, same=job.instances if evidence else ())
 
 
 def warm(earlier, budget, seed=1):
@@ -105,5 +107,5 @@ def test_a_budget_in_seconds_keeps_enough_for_the_race():
     jobs = [make_job("model", SPACE, Budget(seconds=400), seed=seed) for seed in range(1, 10)]
     drivers = [simulate(job, uneven, slots=8, controls=False).drivers[0] for job in jobs]
     assert all(driver.stopped == "budget spent" for driver in drivers)
-    assert median(driver.tallies[driver.answer].runs for driver in drivers) >= 4
+    assert median(tallies(driver)[driver.answer].runs for driver in drivers) >= 4
     assert all(bowl(driver.answer) < 0.05 for driver in drivers)

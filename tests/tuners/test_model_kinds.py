@@ -9,13 +9,14 @@ from statistics import median
 
 import pytest
 
+from benchmarks.simulation.earlier import source_of
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.engine import Driver, Engine, Ledger
-from cluster_tune.engine.past import Source, recall
-from cluster_tune.execution.simulated import SimulatedExecutor
+from cluster_tune.engine.past import recall
 from cluster_tune.job import Budget, Constraint, Objective
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
-from tests.simulated import compare, drive, make_job, sequence
+from tests.simulated import compare, drive, make_job, sequence, tallies
 
 SPACE = Space([Parameter(name, "real", low=0, high=1, default=0.9) for name in "xyz"])
 SMALL = {"constraints": (Constraint("size <= 1.8", compare("size", "<=", 1.8)),)}
@@ -90,7 +91,7 @@ def test_it_spends_the_budget_and_answers_on_the_strength_of_full_runs(kind):
     drivers = [driver, *(drive(job_of(kind, seed=s), solver(job_of(kind))) for s in (2, 3))]
     left = median(distance(d.answer[1:]) for d in drivers)  # x also sets the size
     assert left < distance(SPACE.default[1:]) / 4
-    assert median(d.tallies[d.answer].successes for d in drivers) >= 2
+    assert median(tallies(d)[d.answer].successes for d in drivers) >= 2
     statuses = [driver.log.results[run].status for run in sequence(driver)]
     assert ("partial" in statuses) == ("fidelity" in target or "shows_progress" in target)
     assert any(run.cap for run in sequence(driver)) == ("capping" in target)
@@ -114,14 +115,14 @@ def test_slots_and_kills_change_nothing(kind):
 def test_a_tiny_budget_gives_an_answer_that_had_a_full_run(kind, budget):
     job = job_of(kind, budget)
     driver = drive(job, solver(job), 4)
-    assert driver.stopped == "budget spent" and driver.tallies[driver.answer].successes
+    assert driver.stopped == "budget spent" and tallies(driver)[driver.answer].successes
 
 
 @every_kind
 @pytest.mark.parametrize("evidence", [True, False])
 def test_earlier_work_is_not_thrown_away(kind, evidence):
     first, job, log = reference(kind), job_of(kind, 36, seed=2), Ledger()
-    source = Source.of(job, first.log.results, [first.answer], job.instances if evidence else ())
+    source = source_of(job, first.log.results, [first.answer], job.instances if evidence else ())
     driver = Driver(job, job.entries[0], 0, [job.budget], log, recall(job, *job.entries, [source]))
     Engine(job, log, SimulatedExecutor(solver(job), 1), controls=False).complete([driver])
     assert distance(driver.answer) < distance(first.answer) + (0.3 if job.objectives else 0.05)

@@ -6,12 +6,13 @@ from itertools import count
 
 import pytest
 
+from benchmarks.simulation.earlier import source_of
 from cluster_tune.engine import Ledger
-from cluster_tune.engine.past import Source, recall
+from cluster_tune.engine.past import recall
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result
 from cluster_tune.tuners import TUNERS
-from tests.simulated import MIXED, drive, make_job, noisy, quality, sequence, target
+from tests.simulated import MIXED, drive, make_job, noisy, quality, sequence, tallies, target
 from tests.tuners.scripted import counter, tune
 
 every_tuner = pytest.mark.parametrize("tuner", TUNERS)
@@ -39,7 +40,7 @@ def test_caps_on_a_counter_keep_one_answer(tuner):
     job = make_job(tuner, budget=150, target={"capping": True})
     alone, (*_, resumed) = tune(job, counter()), killed_often(job, counter())
     assert (sequence(resumed), resumed.answer) == (sequence(alone), alone.answer)
-    assert quality(alone.answer) < quality(MIXED.default) and alone.tallies[alone.answer].runs
+    assert quality(alone.answer) < quality(MIXED.default) and tallies(alone)[alone.answer].runs
 
 
 @every_tuner
@@ -68,11 +69,11 @@ def test_without_one_answer_a_resume_keeps_every_charged_run(tuner):
     for driver in killed_often(job, target(noisy)):
         assert sequence(driver)[: len(before)] == before
         before = sequence(driver)
-    assert driver.account.spent == 120 and driver.answer in driver.tallies
+    assert driver.account.spent == 120 and driver.answer in tallies(driver)
 
 
 def warm(job, results, answer, same):
-    past = recall(job, job.entries[0], [Source.of(job, results, [answer], same)])
+    past = recall(job, job.entries[0], [source_of(job, results, [answer], same)])
     return tune(job, target(noisy), past)
 
 

@@ -4,7 +4,8 @@ from statistics import fmean
 
 import pytest
 
-from cluster_tune.engine.past import Source, recall
+from benchmarks.simulation.earlier import source_of
+from cluster_tune.engine.past import recall
 from cluster_tune.job import Budget
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space
@@ -53,7 +54,7 @@ def test_a_small_increase_does_not_give_up_an_answer_for_the_default(tuner):
         job = make_job(tuner, space, 500, instances=10, seed=seed)
         first = tune(job, uneven)
         past = recall(
-            job, job.entries[0], [Source.of(job, first.log.results, [first.answer], job.instances)]
+            job, job.entries[0], [source_of(job, first.log.results, [first.answer], job.instances)]
         )
         later = tune(replace(job, budget=Budget(60), seed=seed + 10), uneven, past)
         assert distance(later.answer) < distance(space.default) or first.answer == space.default

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import cluster_tune
-from cluster_tune.execution.simulated import SimulatedExecutor
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.job import Budget, Command, Entry, Instance, Job, Target
 from cluster_tune.runs import Result
 from cluster_tune.space import Parameter, Space

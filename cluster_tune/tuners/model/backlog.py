@@ -1,13 +1,10 @@
 """The runs that have been planned and have not ended, and how a step waits for them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from cluster_tune.runs import Run
 from cluster_tune.tuners.protocol import Evaluate
-
-T = TypeVar("T")
 
 _AHEAD = 2  # runs for each slot that the engine is told of; it looks at them all at every result
 
@@ -43,10 +40,6 @@ class Backlog:
 
     def plus(self, batch: Mapping[Run, float]) -> "Backlog":
         return replace(self, batches=(*self.batches, batch)) if batch else self
-
-    def plan(self, evaluate: Evaluate, compute: Callable[[], T]) -> T:
-        """`Evaluate.once`, with these runs going on meanwhile."""
-        return evaluate.once(compute, self.runs)
 
     def wait(self, evaluate: Evaluate) -> tuple["Backlog", list[Run]]:
         """What remains, and the runs that have now been charged. Those may be none."""

@@ -24,10 +24,6 @@ class Estimate(NamedTuple):
     mean: float
     margin: float  # the true mean is within this, on either side with `CONFIDENCE`
 
-    @property
-    def exact(self) -> bool:
-        return not self.margin
-
 
 class Observed(NamedTuple):
     """Arrays with an entry for each full run that has ended."""

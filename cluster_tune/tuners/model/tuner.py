@@ -58,7 +58,7 @@ class Model(Tuner[State]):
             return _plan(Situation(state, *standing, ages, self.batch, seed))
 
         over = is_spent(evaluate)
-        logged = evaluate.once(compute) if over else state.backlog.plan(evaluate, compute)
+        logged = evaluate.once(compute, () if over else state.backlog.runs)
         batch, decision = _restored(state.problem, *logged)
         if decision.answer:
             evaluate.best(decision.answer)

@@ -4,8 +4,8 @@ import random
 from collections import OrderedDict
 from dataclasses import replace
 
-from cluster_tune.engine import simulate_on
-from cluster_tune.execution.simulated import SimulatedExecutor
+from benchmarks.simulation import simulate_on
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.job import Function, Target
 from cluster_tune.runs import Result
 from tests.simulated import make_job, quality

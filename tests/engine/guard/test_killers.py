@@ -9,12 +9,13 @@ from contextlib import suppress
 
 import pytest
 
-from cluster_tune.engine import Engine, Ledger, simulate_on
+from benchmarks.simulation import simulate_on
+from benchmarks.simulation.executor import SimulatedExecutor
+from cluster_tune.engine import Engine, Ledger
 from cluster_tune.engine.guard.killers import CAUSE
 from cluster_tune.errors import ClusterError
 from cluster_tune.execution.executor import Lost
 from cluster_tune.execution.losses import Losses
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.runs import Result, Run
 from tests.engine.guard.machines import Runs
 from tests.simulated import make_job, noisy

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import Engine, Ledger, simulate, simulate_on
+from benchmarks.simulation import simulate, simulate_on
+from cluster_tune.engine import Engine, Ledger
 from cluster_tune.errors import Broken
 from cluster_tune.job import Cluster, Queue
 from cluster_tune.runs import Result, Run

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import Driver, Engine, Ledger, simulate, simulate_on
+from benchmarks.simulation import simulate, simulate_on
+from cluster_tune.engine import Driver, Engine, Ledger
 from cluster_tune.errors import Disturbed, TargetChanged
 from cluster_tune.runs import Result
 from tests.engine.guard.machines import (

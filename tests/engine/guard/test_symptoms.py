@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import Driver, Engine, Ledger, simulate, simulate_on
-from cluster_tune.execution.simulated import SimulatedExecutor
+from benchmarks.simulation import simulate, simulate_on
+from benchmarks.simulation.executor import SimulatedExecutor
+from cluster_tune.engine import Driver, Engine, Ledger
 from cluster_tune.space import Expression
 from tests.engine.guard.machines import healthy
 from tests.simulated import make_job

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_tune.engine import simulate_on
+from benchmarks.simulation import simulate_on
 from cluster_tune.errors import TargetChanged
 from cluster_tune.store.store import Store
 from tests.engine.guard.machines import healthy, machine, timed_job, timing, tune

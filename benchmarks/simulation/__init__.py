@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
+from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.engine.driver import Driver
 from cluster_tune.engine.engine import Engine
 from cluster_tune.engine.past import Pasts
 from cluster_tune.execution.losses import Losses
-from cluster_tune.execution.simulated import SimulatedExecutor
 from cluster_tune.job import Job
 from cluster_tune.runs import RepetitionId, Result, Run
 from cluster_tune.store.ledger import Ledger
@@ -17,6 +17,19 @@ from cluster_tune.store.manifest import Manifest
 from cluster_tune.store.stages import Stage
 
 _LONGEST_POLL = 600.0  # no user waits for a reply, so a run of an hour costs only a few wakings
+
+
+class _PatientEngine(Engine):
+    """While no result comes, it wakes ever more seldom."""
+
+    _known, _since = -1, 0.0
+
+    @property
+    def poll(self) -> float:
+        now = self.dispatcher.gate.now
+        if self._known != len(self.log.results):
+            self._known, self._since = len(self.log.results), now
+        return min(_LONGEST_POLL, max(Engine.poll, 20 * (now - self._since)))
 
 
 @dataclass(frozen=True)
@@ -68,14 +81,6 @@ def simulate_on(
         drivers.append(
             Driver(job, entry, n, [budget], log, partial(Pasts(log).stored, entry, n, {}))
         )
-    engine = Engine(
-        job,
-        log,
-        executor,
-        say=said.append,
-        losses=losses,
-        controls=controls,
-        longest_poll=_LONGEST_POLL,
-    )
+    engine = _PatientEngine(job, log, executor, say=said.append, losses=losses, controls=controls)
     engine.complete(drivers, pause)
     return Simulation(drivers, log, executor.now, said, engine.session.paused)
