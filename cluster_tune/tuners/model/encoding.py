@@ -137,10 +137,8 @@ class Encoding:
         numbers = 2 * points.take(self._ordered, 1) - 1
         active = ~np.isnan(numbers)
         numbers[~active] = 0
-        basis = [
-            active.astype(points.dtype),
-            numbers,
-        ]  # Legendre's polynomials, by their recurrence
+        # Legendre's polynomials, by their recurrence.
+        basis = [active.astype(points.dtype), numbers]
         for n in range(1, len(self._degrees)):
             basis.append((2 * n + 1) / (n + 1) * numbers * basis[n] - n / (n + 1) * basis[n - 1])
         effects = [size * own for size, own in zip(self._degrees, basis[1:], strict=True)]

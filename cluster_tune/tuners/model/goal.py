@@ -42,7 +42,7 @@ class Goal:
             self._frame = front.Frame(self.points(known)[allowed, 0])
         penalty = abs(posterior.penalty or 0)
         risk = float(np.quantile(known[FAILURES], 0.1)) * penalty
-        self.unit = first.step() + risk
+        self.unit = first.step + risk
         self.failure = max(FAILURE_COST, penalty / self.unit)  # the loss if every run fails
         self._known = self.losses(known, np.inf, self.directions(SAMPLES if self._several else 1))
         ranks = self._known.argsort(0).argsort(0).min(1)

@@ -24,6 +24,10 @@ class Estimate(NamedTuple):
     mean: float
     margin: float  # the true mean is within this, on either side with `CONFIDENCE`
 
+    @property
+    def exact(self) -> bool:
+        return not self.margin
+
 
 class Observed(NamedTuple):
     """Arrays with an entry for each full run that has ended."""
@@ -61,9 +65,10 @@ class Means:
         self._instances = np.flatnonzero(seen)
         usual, odd = self.outcomes(self._scores[:, None], self._instances)
         self._slopes = np.gradient(usual[..., 0], self._scores, axis=0)
-        self._steps = self.steps(np.quantile(scores, 0.1), self._instances)
-        weights = self._steps.min() / self._steps if relative else np.ones(len(self._instances))
+        steps = self.steps(np.quantile(scores, 0.1), self._instances)
+        weights = steps.min() / steps if relative else np.ones(len(self._instances))
         self._weights = weights / weights.sum()
+        self.step = float(self._weights @ steps)  # of a good calibration's mean; see `steps`
         chances = risk.chances(self._dangers[:, None], self._instances) * self._weights
         outcomes = (self._weights @ usual)[:, None] + chances @ (odd - usual)
         self._table = [(flat, np.diff(flat, append=0)) for flat in outcomes.reshape(-1, 2).T.copy()]
@@ -100,10 +105,6 @@ class Means:
         spreads = np.sqrt(measure.variances[settings])
         high, low = (measure.scale.mean(values + step, spreads, settings) for step in (0.5, -0.5))
         return np.asarray(measure.size * (high - low).clip(1e-100))
-
-    def step(self) -> float:
-        """The same for a good calibration's mean over the instances."""
-        return float(self._weights @ self._steps)
 
     def of(self, scores: Array, dangers: Array) -> Array:
         """The model's outcomes."""

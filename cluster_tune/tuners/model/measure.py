@@ -21,7 +21,7 @@ LONG = 3  # times the mean cost, from which a cut run is left to the model of st
 FAR = 2.5  # standard deviations, beyond which a reading pulls no harder
 NOISE_PRIOR = 8  # runs that the common noise counts for in the estimate of a setting's own
 UNEVEN = 3  # the most by which a setting's noise is taken to be larger, or smaller
-MINOR = 0.6  # an instance with this share of the average stake counts half as much as the dearest
+MINOR = 0.6  # an instance with this share of the average stake counts half as much as a vast one
 WIDEST = 1e15  # times the small costs, beyond which all costs are alike
 
 
@@ -60,6 +60,7 @@ class Measure:
         telling = np.where(table.by_setting(self.finished)[setting] > 0, self.finished, known)
         levels = quantiles((self.values + self.cut)[telling], setting[telling], count, GOOD)
         # Efforts on one instance often agree exactly and then jump, which no smooth effect fits.
+        # With a single instance, its own effect could not be told from the common one.
         special = not effort and table.instances > 1
         layout = layout._replace(rows=layout.rows._replace(special=special))
         self.usual = Latent(layout, levels, fits.setdefault("usual", {}))
