@@ -28,6 +28,7 @@ PROBLEMS = {
     "xgboost-short": partial(xgboost, runs=300),
     "hangs": made_up.hangs,
     "edge": made_up.edge,
+    "scales-badly": made_up.scales_badly,
     "glpsol": live.glpsol,
     "toulbar2": live.toulbar2,
 }

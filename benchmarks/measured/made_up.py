@@ -1,10 +1,10 @@
-"""Made-up solvers that hang. The score is the answer's exact PAR10 over that of the optimum."""
+"""Made-up solvers that deceive. The score is the answer's exact PAR10 over that of the optimum."""
 
 import math
 import random
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from benchmarks.measured.problem import PAR, Measured
 from cluster_tune.job import Budget
@@ -16,7 +16,7 @@ SIZES = {str(i): random.Random(i).lognormvariate(1.3, 0.9) for i in range(60)}
 
 def _problem(
     first: Parameter,
-    speed: Callable[[float], float],
+    speed: Callable[[float, str], float],
     hanging: Callable[[float, str], float],
     best: float,
 ) -> Measured:
@@ -24,7 +24,8 @@ def _problem(
     space = Space([first, *(Parameter(n, "real", low=0, high=1, default=0.5) for n in "xabcd")])
 
     def median(calibration: Calibration, instance: str) -> float:
-        return SIZES[instance] * speed(calibration[0]) * (1 + 2 * (calibration[1] - 0.3) ** 2)
+        bowl = 1 + 2 * (calibration[1] - 0.3) ** 2
+        return SIZES[instance] * speed(calibration[0], instance) * bowl
 
     def measure(calibration: Calibration, instance: str, seed: int) -> dict[str, float]:
         rng = random.Random(f"{calibration} {instance} {seed}")
@@ -35,10 +36,14 @@ def _problem(
             else median(calibration, instance) * rng.lognormvariate(0, NOISE)
         }
 
+    def mean(calibration: Calibration, instance: str) -> float:
+        usual, safe = median(calibration, instance), 1 - hanging(calibration[0], instance)
+        room, below = math.log(CUTOFF / usual) / NOISE, NormalDist().cdf
+        finished = usual * math.exp(NOISE**2 / 2) * below(room - NOISE)
+        return safe * finished + (1 - safe * below(room)) * PAR * CUTOFF
+
     def means(calibration: Calibration) -> dict[str, float]:
-        risk = fmean(hanging(calibration[0], instance) for instance in SIZES)
-        usual = fmean(median(calibration, instance) for instance in SIZES) * math.exp(NOISE**2 / 2)
-        return {"cost": (1 - risk) * usual + risk * PAR * CUTOFF}
+        return {"cost": fmean(mean(calibration, instance) for instance in SIZES)}
 
     def score(calibration: Calibration) -> float:
         return means(calibration)["cost"] / means((best, 0.3))["cost"]
@@ -50,7 +55,7 @@ def _problem(
 def hangs(data: Path) -> Measured:
     """A switch makes most runs three times as fast, and one in twelve hang."""
     switch = Parameter("greedy", "boolean", default=False)
-    return _problem(switch, lambda on: 1 / 3 if on else 1, lambda on, _: on / 12, best=False)
+    return _problem(switch, lambda on, _: 1 / 3 if on else 1, lambda on, _: on / 12, best=False)
 
 
 def edge(data: Path) -> Measured:
@@ -60,4 +65,13 @@ def edge(data: Path) -> Measured:
         return 1.5 * max(0, greed - 0.6) * (int(instance) % 3 == 0)
 
     greed = Parameter("greed", "real", low=0, high=1, default=0.1)
-    return _problem(greed, lambda greed: math.exp(-2 * greed), hanging, best=0.6)
+    return _problem(greed, lambda greed, _: math.exp(-2 * greed), hanging, best=0.6)
+
+
+def scales_badly(data: Path) -> Measured:
+    """A switch makes the many small instances faster, and the few that decide the mean slower."""
+
+    def speed(lazy: float, instance: str) -> float:
+        return (SIZES[instance] / 5) ** 0.6 if lazy else 1
+
+    return _problem(Parameter("lazy", "boolean", default=False), speed, lambda *_: 0, best=False)

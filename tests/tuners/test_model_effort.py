@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from rpds import List
 
-from benchmarks.measured.made_up import hangs
+from benchmarks.measured.made_up import hangs, scales_badly
 from benchmarks.simulation import simulate
 from cluster_tune.engine import Ledger
 from cluster_tune.engine.driver import problem_of
@@ -74,8 +74,9 @@ def test_among_many_parameters_the_answer_keeps_most_idle_ones_at_their_defaults
     assert answer[3] == 2 and answer.count(0) >= 15  # chance would keep 8
 
 
-def test_the_capped_runs_of_a_slow_default_do_not_make_a_hanging_rival_the_answer():
-    problem = hangs(None)
+@pytest.mark.parametrize("deceiver", [hangs, scales_badly])
+def test_a_rival_that_is_faster_under_short_caps_and_worse_on_average_loses(deceiver):
+    problem = deceiver(None)
     job = replace(problem.job("model", 6), look_ahead=False)
     (driver,) = simulate(job, problem.perform, controls=False).drivers
     assert driver.answer[0] is False
@@ -106,6 +107,18 @@ def test_even_at_the_end_a_faster_rival_must_have_met_the_answers_instances(met,
     state = State(problem, 1, Backlog(False), past, Decision(LISTS.default))
     situation = Situation(state, job.budget, len(runs), job.budget.seconds, {}, None, seed=1)
     assert (plan(situation, Batch(situation)).answer == rival) == wins
+
+
+def test_the_answer_has_finished_on_the_few_slow_instances_that_decide_the_mean():
+    def median(calibration, instance):
+        return (15 if instance < 3 else 0.5) * math.exp(quality(calibration) / 4)
+
+    driver = drive(timed(budget=1000), solver(median))
+    results = driver.log.results.items()
+    finished = {
+        r.instance for r, x in results if r.calibration == driver.answer and not x.failed and x.cost
+    }
+    assert finished & {"0", "1", "2"}
 
 
 def test_it_leaves_a_default_that_never_finishes():

@@ -9,6 +9,7 @@ from statistics import median
 
 import pytest
 
+from benchmarks.measured.stopping import until_stopped
 from benchmarks.simulation.earlier import source_of
 from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.engine import Driver, Engine, Ledger
@@ -88,7 +89,7 @@ def outcome(driver):
 def test_it_spends_the_budget_and_answers_on_the_strength_of_full_runs(kind):
     driver, (target, _) = reference(kind), KINDS[kind]
     assert driver.stopped == "budget spent" and 60 <= driver.used < 61
-    drivers = [driver, *(drive(job_of(kind, seed=s), solver(job_of(kind))) for s in (2, 3))]
+    drivers = [driver, *(drive(job_of(kind, seed=s), solver(job_of(kind))) for s in range(2, 6))]
     left = median(distance(d.answer[1:]) for d in drivers)  # x also sets the size
     assert left < distance(SPACE.default[1:]) / 4
     assert median(tallies(d)[d.answer].successes for d in drivers) >= 2
@@ -133,6 +134,23 @@ def test_short_runs_that_prefer_the_opposite_do_not_decide(kind):
     job = job_of(kind, 80)
     driver = drive(job, solver(job, optimum=lambda effort: 0.9 - 0.6 * effort / 20))
     assert distance(driver.answer) < 0.05
+
+
+def test_early_stops_pay_though_a_runs_start_costs_far_more_than_its_end():
+    space = Space([Parameter(f"x{k}", "real", low=0, high=1) for k in range(6)])
+
+    def perform(run):
+        luck = random.Random(repr(run[:3]))
+        curve = ((k, distance(run.calibration) + 9 / k + luck.gauss(0, 0.03)) for k in range(1, 28))
+        return until_stopped(curve, run)
+
+    def regret(budget, target):
+        jobs = (
+            make_job("model", space, budget, instances=3, target=target, seed=s) for s in (1, 2, 3)
+        )
+        return median(distance(drive(job, perform).answer) for job in jobs)
+
+    assert regret(40, SHOWN) < regret(80, {})
 
 
 def test_with_a_relative_aggregate_a_huge_instance_counts_like_the_others():

@@ -14,8 +14,8 @@ from tests.simulated import MIXED, quality
 ENCODING = Encoding(MIXED)
 
 
-@pytest.fixture
-def data():
+@pytest.fixture(params=[0, 1], ids=["level", "tilted"])
+def data(request):
     """Readings of 45 rows from three sources, on instances that fill several blocks."""
     rng, count = Random(1), 100
     calibrations = [MIXED.sample(rng) for _ in range(45)]
@@ -33,7 +33,8 @@ def data():
     )
     values = np.array([quality(calibrations[k]) + rng.uniform() for k in row])
     errors = np.array([0.1 + rng.uniform() for _ in row])
-    return table, rows, Evidence(values, errors, np.ones(count), 1.5), prior(rows)[0]
+    tilts = np.tile(instance / 6 - 0.3, (request.param, 1))
+    return table, rows, Evidence(values, errors, np.ones(count), tilts, 1.5), prior(rows)[0]
 
 
 def solved(table, rows, evidence, logs):
@@ -56,7 +57,8 @@ def test_the_blocks_predict_each_reading_as_one_dense_matrix_does(data):
     row, setting, pair = (np.equal.outer(k, k) for k in (table.row, table.setting, table.pair))
     instance = np.equal.outer(*[table.setting // 3] * 2)
     peculiar = sizes.peculiar + PECULIAR_STATED * (table.row == 0)
-    covariance = CONSTANT + smooth * (1 + sizes.special * instance) + peculiar * row
+    loads = 1 + sizes.tilt * evidence.tilts.T @ evidence.tilts
+    covariance = (CONSTANT + smooth + peculiar * row) * loads + smooth * sizes.special * instance
     covariance += evidence.spread * np.mean([setting, instance], 0)
     covariance += sizes.luck * pair + np.diag(evidence.errors)
     inverse = np.linalg.inv(covariance)

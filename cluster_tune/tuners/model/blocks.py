@@ -57,6 +57,7 @@ class Evidence(NamedTuple):
     values: Array  # less the level that is expected for their source
     errors: Array  # their variances
     weights: Array  # how far each tells of its calibration's effect; the same on one instance
+    tilts: Array  # how many times each has its calibration's tilt; no rows if there is none
     spread: float  # the variance of the levels
 
 
@@ -85,10 +86,20 @@ class Solution:
         self._inverse = np.linalg.inv(self._covariance)
         weighted = self._inverse * self._weights[:, :, None]
         self._gaps = self._values - process.expected[blocks.rows]
-        pull = np.bincount(blocks.rows.ravel(), _times(weighted, self._gaps).ravel(), count)
-        process.observe(self._by_rows(weighted), pull)
-        self._residuals = _times(self._inverse, self._values - process.mean[blocks.rows])
-        self._doubts = self._inverse @ process.covariance.take(blocks.cells)
+        # How many times each reading has its row's tilt, if there is one, and its row's effect.
+        loads = [*np.sqrt(sizes.tilt) * evidence.tilts[:, blocks.readings], np.ones((1, 1))]
+        pairs = [[a[:, :, None] * b[:, None] for b in loads] for a in loads]
+        pull = _times(weighted, self._gaps)
+        process.observe(
+            np.block([[self._by_rows(weighted * pair) for pair in own] for own in pairs]),
+            np.array([np.bincount(blocks.rows.ravel(), (pull * a).ravel(), count) for a in loads]),
+        )
+        found = sum(a * own[blocks.rows] for a, own in zip(loads, process.shifts, strict=True))
+        self._residuals = _times(self._inverse, self._gaps - found)
+        self._doubts = self._inverse @ sum(
+            pairs[i][j] * process.covariances[i, :, j].take(blocks.cells)
+            for i, j in np.ndindex(len(loads), len(loads))
+        )
 
     def _by_rows(self, matrices: Array) -> Array:
         """The sum of the blocks' entries for each two rows."""
@@ -100,7 +111,7 @@ class Solution:
         """Minus the log likelihood of the evidence, but for a constant."""
         volumes = np.log(_diagonals(np.linalg.cholesky(self._covariance)))
         own = np.vdot(self._weights, volumes + self._gaps * self._residuals / 2)
-        return float(own) + self._process.volume
+        return float(own + self._process.volume)
 
     def gradient(self) -> Array:
         """Of the misfit, by the logarithms of the hyperparameters."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cluster_tune.job import Constraint
 from cluster_tune.tuners.model import front
 from cluster_tune.tuners.model.encoding import Array
 from cluster_tune.tuners.model.limits import excess
@@ -78,28 +79,21 @@ class Goal:
         table, found = self._posterior.table, list[float | None]()
         values = dict(zip(table.names, table.values[~np.isnan(table.values).any(1)].T, strict=True))
         for constraint in self._constraints:
-            actual = excess(
-                constraint, {n: self._signs[n] * values[n] for n in constraint.names}, {}
-            )
+            actual, predicted = (self._excess(constraint, own, {}) for own in (values, known))
             rate = all(np.isin(np.abs(values[name]), (0, 1)).all() for name in constraint.names)
-            predicted = excess(
-                constraint, {n: self._signs[n] * known[n] for n in constraint.names}, {}
-            )
-            clean = (actual == actual.min()).mean()
-            found.append(
-                float(np.quantile(predicted, clean / 2)) if rate or actual.min() == 0 else None
-            )
+            leeway = float(np.quantile(predicted, (actual == actual.min()).mean() / 2))
+            found.append(leeway if rate or actual.min() == 0 else None)
         return found
+
+    def _excess(self, constraint: Constraint, means: Sampled, margins: Sampled) -> Array:
+        return excess(constraint, {n: self._signs[n] * means[n] for n in constraint.names}, margins)
 
     def _excesses(self, means: Sampled, runs: Array | float) -> Iterator[Array]:
         for constraint, leeway in zip(self._constraints, self._leeways, strict=True):
-            signed = {name: self._signs[name] * means[name] for name in constraint.names}
-            if leeway is None:
-                errors = quantile(np.minimum(runs, 1e6)) / np.sqrt(runs)
-                margins = {n: errors * np.interp(means[n], *self.scatters[n]) for n in signed}
-                yield excess(constraint, signed, margins)
-            else:
-                yield excess(constraint, signed, {}) - max(leeway, 0)
+            names = constraint.names if leeway is None else ()
+            errors = quantile(np.minimum(runs, 1e6)) / np.sqrt(runs)
+            margins = {n: errors * np.interp(means[n], *self.scatters[n]) for n in names}
+            yield self._excess(constraint, means, margins) - max(leeway or 0, 0)
 
     def _charges(self, means: Sampled, runs: Array | float) -> Array:
         """For breaking a constraint with the margin that `runs` runs leave."""

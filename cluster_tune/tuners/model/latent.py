@@ -1,8 +1,8 @@
 """A hidden number behind each reading, under any likelihood.
 
 It is the sum of the setting's level, the row's effect, what that row does on that instance
-especially, and the seed's luck. Expectation propagation stands a normal reading in for each true
-one, and improves those stand-ins by turns.
+especially, a multiple of the row's *tilt*, and the seed's luck. Expectation propagation stands a
+normal reading in for each true one, and improves those stand-ins by turns.
 """
 
 import math
@@ -79,6 +79,7 @@ class Latent:
         self.predicted = Normal(levels[self._table.setting], np.ones(len(self._table.row)))
         self._logs = np.array(fits.get("logs") or prior(self._rows)[0])
         self.due = self._table.runs >= fits.get("due", 1)  # to fit the hyperparameters again
+        self.tilts: Array = np.zeros((0, len(self._table.row)))  # as in `Evidence`
         self._messages: Array = np.zeros(0)  # for each reading: a precision, and a mean times that
 
     @cached_property
@@ -116,7 +117,7 @@ class Latent:
         table, (precisions, pulls), process = self._table, self._messages, self.process
         values = pulls / precisions
         self._evidence = Evidence(
-            values - self._centres, 1 / precisions, self._weights, self._spread
+            values - self._centres, 1 / precisions, self._weights, self.tilts, self._spread
         )
         mean, variance = Solution(self._blocks, self._evidence, process).left_out()
         self.predicted = Normal(mean + self._centres, variance)
@@ -126,18 +127,12 @@ class Latent:
         shared = process.covariance @ self._anchor
         doubts = (process.covariance.diagonal() - 2 * shared + shared @ self._anchor).clip(1e-9)
         self.effect = Normal(process.mean, doubts)
-        telling = 1 / (1 / precisions + doubts[table.row] + self.special)
+        telling = 1 / (1 / precisions + doubts[table.row])
         own, usual = values - process.mean[table.row], self._usual
         variances = 1 / (table.by_setting(telling) + 1 / self._spread)
         self._set_levels(
             variances * (table.by_setting(telling * own) + usual / self._spread), variances
         )
-
-    @property
-    def special(self) -> float:
-        """The variance of what a good calibration does on one instance especially."""
-        effects = self.effect.mean
-        return self.process.sizes.special * float(effects[effects <= np.median(effects)].var())
 
     def _set_levels(self, means: Array, variances: Array) -> None:
         """A setting without a reading is taken to be a typical one of its source."""

@@ -22,11 +22,7 @@ FEWEST_RUNS = 5  # for a margin: fewer say too little about the scatter
 
 class Estimate(NamedTuple):
     mean: float
-    margin: float  # the true mean is within this, on either side with `CONFIDENCE`
-
-    @property
-    def exact(self) -> bool:
-        return not self.margin
+    margin: float  # the true mean is within this, on either side with `CONFIDENCE`; 0 if exact
 
 
 class Observed(NamedTuple):
@@ -91,6 +87,8 @@ class Means:
         usual = self._outcome(values, variances + doubts, settings, limits)
         depths = np.add.outer(DEPTHS, values + self.risk.offsets[settings])
         late = self._outcome(depths, variances + BLUR, settings, limits)
+        if not measure.effort:  # only an effort may have a tail far beyond all that has been seen
+            late = np.maximum(usual, late.clip(max=[10 * measure.size, 1]))
         return np.concatenate([[usual, usual * [not self._priced, 0] + [0, 1]], late])
 
     def outcomes(self, scores: Any, settings: Array, caps: Array | None = None) -> list[Array]:
@@ -140,10 +138,9 @@ class Means:
         columns = np.searchsorted(self._instances, settings)
         return Observed(rows, columns, found, found - fates[0] - chances[:, None] * excess)
 
-    def _by_row(self, outcomes: Array) -> Array:
+    def _by_row(self, values: Array) -> Array:
         """Sums over own runs. A last entry, which is 0, serves the calibrations without a row."""
-        count = len(self.measure.table.rows) + 1
-        return np.transpose([np.bincount(self._observed.rows, x, count) for x in outcomes.T])
+        return np.bincount(self._observed.rows, values, len(self.measure.table.rows) + 1)
 
     @cached_property
     def corrections(self) -> tuple[Array, Array]:
@@ -152,29 +149,25 @@ class Means:
         They correct its failures. They correct its cost only where seeds change nothing.
         """
         table, readings, (rows, columns, _, gaps) = self.measure.table, self._own, self._observed
-        exact, count = table.problem.deterministic, len(table.rows) + 1
+        exact = table.problem.deterministic
         cells = rows * table.instances + columns
         _, cells, runs = np.unique(cells, return_inverse=True, return_counts=True)
         shares = self._weights[columns] / (runs[cells] + MODEL_RUNS * (not exact))
-        gaps = gaps * [1, not self.risk.blameless]
+        failures = gaps[:, 1] * (not self.risk.blameless)
         if not exact:  # finishing is luck where runs seldom go wrong, and else it is proof
             chances = self.risk.chances(self.risk.dangers[rows], table.setting[readings])
             proof = np.maximum(chances, self.risk.straggled[readings])
             worth = LUCKY + proof * (1 + MODEL_RUNS / runs[cells] - LUCKY)
-            gaps[:, 1] *= np.where(gaps[:, 1] < 0, worth, 1)
-        added = self._by_row(shares[:, None] * gaps)
-        covered = np.bincount(rows, shares * ~self.measure.cut[readings], count).clip(0, 1)
-        settled = exact * covered**4
-        added[:, 0] *= settled
-        return added, settled
+            failures *= np.where(failures < 0, worth, 1)
+        settled = exact * self._by_row(shares * ~self.measure.cut[readings]).clip(0, 1) ** 4
+        costs = settled * self._by_row(shares * gaps[:, 0])
+        return np.column_stack([costs, self._by_row(shares * failures)]), settled
 
-    def savings(self, row: int) -> Array:
-        """For each row: the mean outcome of `row` on its instances, less that of its own runs."""
+    def savings(self, row: int, penalty: float) -> Array:
+        """For each row: the mean cost of `row` on its instances, less that of its own runs."""
         _, columns, found, _ = self._observed
-        gaps = (self._modelled(row)[columns] - found) * self._weights[columns, None]
-        return np.asarray(
-            self._by_row(gaps) / (self._by_row(self.measure.weights[self._own, None]) + 1)
-        )
+        gaps = (self._modelled(row)[columns] - found) @ [1, penalty] * self._weights[columns]
+        return np.asarray(self._by_row(gaps) / (self._by_row(self.measure.weights[self._own]) + 1))
 
     def unseen(self, rows: Array) -> float:
         """The share of these rows' runs that were cut short and seem to have been stragglers."""

@@ -41,6 +41,7 @@ class Measure:
         self.known, self.failed = ~np.isnan(costs), endings == FAILED
         self.cut, self.finished = self.known & (endings >= CUT), self.known & (endings == FINISHED)
         self.open = self.cut & (costs < 0.999 * cutoff)  # these might end if they were made again
+        self.solved: Array = table.by_setting(self.finished) > 0  # for each setting
         self.may_fail = bool(self.failed.any() or (effort and cutoff < np.inf))
         count, known, setting = len(table.settings), self.known, table.setting
         sizes = np.abs(costs[known])
@@ -57,7 +58,7 @@ class Measure:
             own = standard(costs[known], family[setting[known]], count, whole)
             self.scale = own._replace(origins=own.origins[family], units=own.units[family])
         self.values = self.scale.values(costs, setting)
-        telling = np.where(table.by_setting(self.finished)[setting] > 0, self.finished, known)
+        telling = np.where(self.solved[setting], self.finished, known)
         levels = quantiles((self.values + self.cut)[telling], setting[telling], count, GOOD)
         # Efforts on one instance often agree exactly and then jump, which no smooth effect fits.
         # With a single instance, its own effect could not be told from the common one.
@@ -68,6 +69,8 @@ class Measure:
         if self.usual.due:  # from near 0, a fit could not tell that there is more noise
             self._noise = max(self._noise, 0.03)
         self._sizes = np.ones(count)  # for each setting, a factor on it
+        if self.scale.bent and len(table.rungs) > 1:
+            self._centre(layout, fits["usual"])
         self._fit()
         fits["noise"] = float(f"{self._noise:.3g}")
         if effort:  # stragglers have swollen the noise, but hardly the median error
@@ -76,7 +79,7 @@ class Measure:
             typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
             self._sizes = np.minimum(self._sizes, max(2.2 * typical, 0.02) / self._noise)
         # The variance of a good calibration's run in each setting, on a common seed and on any.
-        self.noises = self._sizes * self._noise + self.usual.special
+        self.noises = self._sizes * self._noise
         luck = 0 if table.problem.deterministic else self.usual.process.sizes.luck
         self.variances = self.noises + luck
         self.stakes = self._stakes()
@@ -97,13 +100,32 @@ class Measure:
         mean, variance = self.predicted
         return np.asarray((self.values - mean) / np.sqrt(variance)).clip(-30, 30)
 
+    def _centre(self, layout: Layout, fits: Fits) -> None:
+        """Moves each setting's scale to where the best calibrations would be on it.
+
+        Short runs have other costs than full ones, and other calibrations have made them.
+        """
+        table, count = self.table, len(self.table.settings)
+        self.weights = np.ones(len(table.row))
+        for _ in range(PASSES):
+            self.propagate()
+            best = self.usual.level.mean + np.quantile(self.scores[table.row], GOOD / 3)
+            origins = self.scale.mean(best, 1e-6, np.arange(count)) - self.scale.units
+            self.scale = self.scale._replace(origins=origins)
+            self.values = self.scale.values(self.costs, table.setting)
+            self.usual = Latent(layout, np.zeros(count), fits)
+
     def _fit(self) -> None:
-        family = self.table.family[self.table.setting]
+        setting, family = self.table.setting, self.table.family[self.table.setting]
         # A calibration that is cut on hard instances need not be slow on the others.
         self.long = self.cut & (self.costs > LONG * self.costs[self.finished].mean())
         for later in range(PASSES):
-            stakes = self._stakes()[self.table.setting]
-            totals = np.bincount(family, stakes / (stakes + MINOR))
+            stakes = self._stakes()
+            if self.effort and np.ptp(stakes):  # a score is the effect where the stakes are
+                cheap = 1 / (1 + stakes)
+                cheap -= np.average(cheap, weights=stakes * self.solved)
+                self.usual.tilts = cheap[None, setting]
+            totals = np.bincount(family, (stakes / (stakes + MINOR))[setting])
             weights = (totals / np.bincount(family).clip(1))[family]  # of each reading
             self.weights = weights / weights.max()
             self.propagate(bool(later), self.long)
@@ -117,7 +139,7 @@ class Measure:
             return np.ones(len(every))
         good = self.usual.level.mean + np.quantile(self.usual.effect.mean, GOOD)
         high, low = (self.scale.mean(good + step, 0.1, every) for step in (1, 0))
-        sources, met = table.setting_source, table.by_setting(self.finished) > 0
+        sources, met = table.setting_source, self.solved
         usual = np.bincount(sources, (high - low) * met) / np.bincount(sources, met).clip(1)
         return np.asarray((high - low) / (usual[sources] + 1e-300)).clip(1e-9, 1e9)
 

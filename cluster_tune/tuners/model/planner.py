@@ -14,20 +14,14 @@ from cluster_tune.tuners.model.state import Decision, Situation
 from cluster_tune.tuners.model.table import FINISHED, Table
 from cluster_tune.tuners.model.terms import Terms
 
-_THREAD_POOLS = ThreadpoolController()
 
-
+# More threads would change the rounding, and take the workers' CPUs.
+@ThreadpoolController().wrap(limits=1)  # type: ignore[untyped-decorator]
 def plan(situation: Situation, batch: Batch) -> Decision:
     """Fills the batch."""
     table = Table(situation, batch.rejected)
     if not ((table.ending == FINISHED) & (table.source == 0)).any():
         return open_blindly(situation, batch) or situation.state.decision
-    # More threads would change the rounding, and take the workers' CPUs.
-    with _THREAD_POOLS.limit(limits=1):
-        return _plan(situation, table, batch)
-
-
-def _plan(situation: Situation, table: Table, batch: Batch) -> Decision:
     state, before = situation.state, situation.state.decision
     posterior = Posterior(table, before.fits, np.random.default_rng(situation.seed))
     goal = Goal(posterior)

@@ -94,10 +94,6 @@ class Posterior:
         outcomes = self._outcomes(boldness)
         return lambda points: self._combined(outcomes(points))
 
-    def priced(self, outcomes: Array) -> Array:
-        """The first measurement's outcomes as costs, with those of the failures."""
-        return np.asarray(outcomes @ [1, self.penalty or 0])
-
     def rows(self, calibrations: Sequence[Calibration]) -> Array:
         """The table's row for each calibration's full runs, or −1."""
         return np.array([self.table.full_rows.get(calibration, -1) for calibration in calibrations])

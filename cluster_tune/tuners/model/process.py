@@ -19,6 +19,7 @@ class Sizes(NamedTuple):
     joint: float  # the variance of a term that is smooth in all parameters at once
     additive: float  # of the terms for each parameter on its own, in all
     peculiar: float  # of whatever is peculiar to one calibration
+    tilt: float  # how its effect differs between cheap and dear instances, over that effect
     luck: float  # of what a seed adds to all runs that have it
     special: float  # what a calibration does on one instance, over what it does on all
     noise: float  # a factor on the variance of what is observed
@@ -27,7 +28,8 @@ class Sizes(NamedTuple):
 # Log-normal priors: the shared sizes, two weights for each parameter (its relevance, and a further
 # factor on its additive term), and for each axis of the sources how fast agreement falls along it.
 SHARED = len(Sizes._fields)
-MEDIANS, SPREADS = Sizes(0.7, 0.4, 0.4, 0.01, 0.02, 0.2, 1), Sizes(1, 1.2, 1.2, 1.2, 1.2, 0.5, 1)
+MEDIANS = Sizes(0.7, 0.4, 0.4, 0.01, 1, 0.02, 0.2, 1)
+SPREADS = Sizes(1, 1.2, 1.2, 1.2, 1, 1.2, 0.5, 1)
 WEIGHT, ADDITIVE = (-0.5, 1.5), (0.0, 0.7)  # a mean and a spread each
 # The variance of what is peculiar to a stated default or a start. Its author may have found a
 # narrow optimum that a smooth model would flatten, so it is judged mostly by its own runs.
@@ -73,7 +75,7 @@ def prior(rows: Rows) -> tuple[Array, Array]:
     """The means and the spreads of the hyperparameters' logarithms."""
     n = len(rows.encoding.free)
     spreads = SPREADS._replace(noise=SPREADS.noise if rows.size == 1 else 1e-3)  # of a chance
-    medians = np.array(MEDIANS) * rows.size ** np.array([0, 1, 1, 1, 0, 0, 0])
+    medians = np.array(MEDIANS) * rows.size ** np.array([0, 1, 1, 1, 0, 0, 0, 0])
     shared = zip(np.log(medians), spreads, strict=True)
     pairs = [*shared, *[WEIGHT] * n, *[ADDITIVE] * n, *[WEIGHT] * rows.places.shape[1]]
     means, deviations = np.array(pairs).T
@@ -119,21 +121,24 @@ class Process:
         sources = self._rows.sources
         return matrix * agreement[sources][:, sources] if self._mixed else matrix
 
-    def observe(self, precision: Array, pull: Array) -> None:
-        """Takes the likelihood of the rows' effects: its curvature, and its slope at `expected`."""
-        self.covariance, self._factor, volume = _inverted(self._precision + precision)
-        self.volume, self._shift = self._volume + volume, self.covariance @ pull
-        self.mean, self._alpha = self.expected + self._shift, self._precision @ self._shift
+    def observe(self, precision: Array, pulls: Array) -> None:
+        """Takes the likelihood's curvature, which it overwrites, and its slope at the prior mean.
 
-    def _inverse(self) -> Array:
-        """Of the covariance of the effects as they are observed."""
-        root = solve_triangular(self._factor, self._precision, lower=True, check_finite=False)
-        return np.asarray(self._precision - root.T @ root)
+        `pulls` has the slopes by the rows' tilts, if they have any, and last by their effects.
+        """
+        parts, n = pulls.shape
+        precision.reshape(parts, n, parts, n)[range(parts), :, range(parts)] += self._precision
+        inverse, factor, volume = _inverted(precision)
+        self.covariances, self._factor = inverse.reshape(parts, n, parts, n), factor[-n:, -n:]
+        self.covariance, self.volume = inverse[-n:, -n:], parts * self._volume + volume
+        self.shifts = (inverse @ pulls.ravel()).reshape(parts, n)  # from the prior means
+        self.mean, self._alpha = self.expected + self.shifts[-1], self._precision @ self.shifts[-1]
 
     def widened(self) -> "Process":
         """With more of its own for each row whose runs contradict the smooth terms."""
         twin, wide = copy.copy(self), self._rows.size
-        bend = self._inverse().diagonal() * wide
+        known = self._precision
+        bend = wide * (known.diagonal() - (known @ self.covariance * known).sum(1)).clip(0)
         evidence = (self._alpha**2 * wide / (1 + bend) - np.log1p(bend)) / 2
         twin._set_peculiar(self._peculiar + wide * expit(evidence + math.log(RARELY)))
         return twin
@@ -145,7 +150,13 @@ class Process:
         and by two of the logarithms.
         """
         sizes, encoding, alpha = self.sizes, self._rows.encoding, self._alpha
-        shared = self._inverse() - np.outer(alpha, alpha)  # twice the derivative by each covariance
+        moments = [
+            self._precision @ (self.covariances[k, :, k] + np.outer(shift, shift))
+            for k, shift in enumerate(self.shifts)
+        ]
+        # Twice the derivative by each prior covariance.
+        shared = len(moments) * self._precision - sum(moments) @ self._precision
+        tilt = sum(len(alpha) - own.trace() for own in moments[:-1])
         slope = self._agreeing(shared + special, self.agreement)
         x, e, pull = self._positions, self._effects, sizes.joint * slope * self._joint
         by_joint = pull.sum()
@@ -157,7 +168,8 @@ class Process:
         members = np.eye(len(self.agreement))[self._rows.sources]
         by_sources = members.T @ (slope * self._whole) @ members
         discord = -np.tensordot(by_sources, self._distances) * self._discord
-        scatter = [sizes.peculiar * shared.trace(), luck, np.vdot(special, self.smooth), noise]
+        peculiar = sizes.peculiar * shared.trace()
+        scatter = [peculiar, tilt, luck, np.vdot(special, self.smooth), noise]
         slopes: list[Any] = [[joint.sum(), by_joint, own.sum()], scatter, joint + own, own, discord]
         return np.asarray(np.concatenate(slopes) / 2)
 

@@ -78,12 +78,11 @@ class Proposer:
         self._run(self._follow_ups(lucky, math.ceil(staked.sum())), staked, prices, end)
         self._run(self._screens(nominee, math.ceil(staked @ (prices / brief))), staked, brief, end)
         counts -= staked * min(0.99, (batch.price - start) / (end - start))
-        centre = batch.rng.choice([nominee, self._goal.ranked[0]])
         # A deterministic target may have too few instances for a proposal's runs.
         for _ in range(4):
             if not batch.full:
                 count = 1.2 * (batch.due - batch.price) / np.average(prices, weights=counts)
-                self._run(self._sampled(min(math.ceil(count), SAMPLES), centre), counts, prices)
+                self._run(self._sampled(min(math.ceil(count), SAMPLES)), counts, prices)
         self._run(islice(self._strangers, math.ceil(due / self.typical) + STALE), counts, prices)
 
     def _follow_ups(self, lucky: list[Calibration], room: int) -> list[Calibration]:
@@ -104,14 +103,12 @@ class Proposer:
                 yield applied(space, screen, nominee if first or k % 2 else space.default)
                 self.screened += 1
 
-    def _sampled(self, count: int, centre: Calibration) -> list[Calibration]:
-        """Thompson sampling. Half of the functions pay a charge for every change from `centre`."""
-        rng, crowded = self._rng, self._posterior.encoding.crowded
+    def _sampled(self, count: int) -> list[Calibration]:
+        """Thompson sampling."""
+        rng, encoding = self._rng, self._posterior.encoding
         runs = self._hoped * rng.uniform(0.01, 1, count) ** -2  # margins, from none to a finalist's
-        boldness = np.interp(1 - crowded, (0, 1), BOLDNESS) * rng.uniform(0.2, 1, count)
-        holds = rng.uniform(-1, 1, count).clip(0) ** 2 * crowded * (not self._problem.objectives)
-        (point,) = self._posterior.encoding.points([centre])
-        return self._search.optima(self._goal.sampled(boldness, runs, self._starts), point, holds)
+        boldness = np.interp(1 - encoding.crowded, (0, 1), BOLDNESS) * rng.uniform(0.2, 1, count)
+        return self._search.optima(self._goal.sampled(boldness, runs, self._starts))
 
     def _seed(self, instance: int) -> int:
         """A few calibrations share each seed, so that its luck can be told apart from them."""

@@ -107,13 +107,9 @@ class Race:
         self._due = max(due, fewest * offer.typical)
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
 
-    def _losses(self, runs: Array | float) -> Array:
-        losses = self._goal.losses(self.means, runs, self._goal.directions(SAMPLES))
-        return np.asarray(losses + self.charges[:, None])
-
     def lucky(self, answer: int) -> list[Calibration]:
         """Untested calibrations whose own runs went better than the answer's would, best first."""
-        savings = self._posterior.priced(self._posterior.first.savings(self.rows[answer]))
+        savings = self._posterior.first.savings(self.rows[answer], self._posterior.penalty or 0)
         savings = savings[self.rows] * (self._lacks > 0)
         return [self.pool[k] for k in np.argsort(-savings)[: min(SAMPLES, (savings > 0).sum())]]
 
@@ -125,7 +121,9 @@ class Race:
         problem, ahead, typical = self._problem, self._batch.ahead, self._terms.race.typical
         left, several = max(0, 1 - ahead), bool(problem.objectives)
         more = min(hoped_runs(problem, typical), left / typical / 3)
-        losses = self._losses(0.6 * (self.runs + self._waiting)[:, None] + more + 1e-9)
+        runs = 0.6 * (self.runs + self._waiting)[:, None] + more + 1e-9
+        losses = self._goal.losses(self.means, runs, self._goal.directions(SAMPLES))
+        losses += self.charges[:, None]
         hopes = losses if several else losses + (HOPE - 1) * (losses - losses.mean(1)[:, None])
         lowest, lacking, finalists = hopes[leaders].min(0), self._unplanned / self._due, [*leaders]
         room = round(min(left, final_share(problem)) / self._due) if several else 2
@@ -145,9 +143,6 @@ class Race:
         finalists = [k for k in finalists if chances.get(k, 0) < 0.97]
         share = 4 * min(self._due, self._test_share)
         share += DOUBT_SHARE * (bool(close) + self._terms.trouble * min(1, ahead / LATE))
-        if self._measure.effort and leaders[0] in self.holders and finalists[:1] == leaders[:1]:
-            # The search needs to know early on which instances it is slow.
-            share = max(share, self._needs(finalists[0]) / (self._batch.due or 1))
         return list(dict.fromkeys(finalists + close)), share
 
     def _chances(self, losses: Array, finalists: list[int]) -> dict[int, float]:
@@ -157,10 +152,6 @@ class Race:
             return {}
         rival = losses[min(others, key=lambda k: losses[k].mean())]
         return {k: float((losses[k] > rival).mean()) for k in self.holders}
-
-    def _needs(self, k: int) -> float:
-        """The price of the runs that a finalist needs first. A holder needs only part of a test."""
-        return float(self._unplanned[k] - 0.6 * self._due * (self.lacking[k] == 0))
 
     def run(self, finalists: list[int], price: float) -> None:
         """Add runs of about this price to the batch.
@@ -173,7 +164,8 @@ class Race:
         doubts = np.append(measure.usual.effect.variance, 1)[self.rows]
         known = self.runs if self._problem.constraints else np.median(measure.noises) / doubts
         certainty = self._waiting + known  # in runs
-        needs = {k: self._needs(k) for k in finalists}
+        # The price of the runs that each needs first. A holder needs only part of a test.
+        needs = self._unplanned - 0.6 * self._due * (self.lacking == 0)
         shared = {name for k in finalists for name, _ in batch.known[self.pool[k]]}
         queues = {k: self._runs(k, shared) for k in finalists}
         while queues and batch.price < end - 1e-9 and not batch.full:

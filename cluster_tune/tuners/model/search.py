@@ -73,29 +73,18 @@ class Search:
         self._encoding, self._relevance, self._starts, self._rng = encoding, relevance, starts, rng
         self._rules = Rules(encoding, rng)
 
-    def optima(
-        self, losses: Losses, centre: Array | None = None, holds: Array | float = 0
-    ) -> list[Calibration]:
-        """For each function, its best point when every change from `centre` is charged.
+    def optima(self, losses: Losses) -> list[Calibration]:
+        """The best calibration for each function."""
+        return list(filter(None, map(self._encoding.calibration, self._lowest(losses))))
 
-        The charge is the share `holds` of about the most that one such change gains.
-        """
-        encoding = self._encoding
-        centre = encoding.default if centre is None else centre
-        near = np.vstack([centre, self._mutants(centre[None], centre)])
-        scores = losses(near)
-        charges = holds * ((scores[0] - scores) / encoding.changes(near, centre).clip(1)).max(0)
-        best = self._lowest(lambda x: losses(x) + encoding.changes(x, centre) * charges, centre)
-        return [found for point in best if (found := encoding.calibration(point))]
-
-    def _lowest(self, losses: Losses, centre: Array) -> Array:
+    def _lowest(self, losses: Losses) -> Array:
         """The best point that is found for each function."""
-        pool = np.vstack([centre, self._starts])
+        pool = np.vstack([self._encoding.default, self._starts])
         scores = losses(pool)
         best, lowest = pool[scores.argmin(0)], scores.min(0)
         columns = np.arange(len(best))
         for _ in range(np.clip(self._encoding.free.sum(), *ROUNDS)):
-            if len(pool := self._mutants(best, centre)):
+            if len(pool := self._mutants(best)):
                 scores = losses(pool)
                 winners = scores.argmin(0)
                 better = scores[winners, columns] < lowest
@@ -108,7 +97,7 @@ class Search:
 
         Noise sends a single optimum to the ends of the ranges, and makes changes that do not pay.
         """
-        encoding, optima = self._encoding, self._lowest(losses, self._encoding.default)
+        encoding, optima = self._encoding, self._lowest(losses)
         needed = PAYS * encoding.crowded * encoding.space.states_default
         middle = encoding.default.copy()
         for i, column in enumerate(optima.T):
@@ -123,11 +112,8 @@ class Search:
                 middle[i] = value
         return list(islice(filter(None, map(encoding.calibration, [middle, *optima])), 1))
 
-    def _mutants(self, points: Array, centre: Array) -> Array:
-        """Allowed points that differ from the given ones in a few parameters.
-
-        Some changes go back to the value of `centre`, or from there to the default's.
-        """
+    def _mutants(self, points: Array) -> Array:
+        """Allowed points that differ from these in a few parameters. Some changes are undone."""
         encoding, rng = self._encoding, self._rng
         chances = np.cumsum(~np.isnan(points) * encoding.free * np.sqrt(self._relevance) + 1e-9, 1)
         chances = chances / chances[:, -1:] + np.arange(len(points))[:, None]
@@ -144,7 +130,7 @@ class Search:
         moved = np.where(rng.random(len(rows)) < LEAP, leaps, moved)
         other = (old + cell / 2 + rng.random(len(rows)) * (1 - cell)) % 1
         new = snapped(np.where(encoding.unordered[columns], other, moved), levels)
-        back = np.where(old == centre[columns], encoding.default[columns], centre[columns])
+        back = encoding.default[columns]
         undone = (rng.random(len(rows)) < 0.25) & (np.abs(old - back) > 0)
         mutants = parents.copy()
         mutants[rows, columns] = np.where(undone, back, new)

@@ -43,7 +43,7 @@ class Standings:
         values = self._table.values[:, self._table.names.index(name)]
         if np.nanmin(values) == np.nanmax(values):  # a model of a constant has no scale
             mean = float(np.nanmin(values))
-        return own if scatters or own.exact else Estimate(mean, math.inf)
+        return own if scatters or not own.margin else Estimate(mean, math.inf)
 
     def _signed(self, k: int) -> dict[str, float]:
         return {

@@ -127,6 +127,7 @@ class Table:
         count = len(self.rungs)
         places = np.eye(count + len(self.problem.history.hints))[:, 1:]
         steps = np.diff((np.log(self.rungs) / math.log(RUNG_STEP) / MOST_RUNGS) ** 2 / 2)
+        steps *= 1 if self.problem.fidelity else 4  # nobody has said that a run's start tells much
         places[:count, : count - 1] = np.tri(count, count - 1, -1) * steps
         return places
 

@@ -14,9 +14,11 @@ from cluster_tune.tuners.model.state import Situation
 
 SLACK = 1.5  # standard deviations by which a proposal's cap lies above a good run
 WIDE = 2  # the horizon is so many times the good cost of a somewhat slow instance
+DEEPEST = 30  # first looks, for which a run in the race may go on where none has finished
 HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
 PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
-FULL_SHARE = 0.18  # of the search, at least, where there are short runs
+FULL_SHARE = 0.12  # of the search, at least, where there are short runs
+PASSING = 0.03  # about this share of the runs with a `Stop` are to go on to their end
 CHEAP = 0.2  # every run is priced higher by this share of the mean, or the cheapest would get all
 
 
@@ -51,7 +53,7 @@ class Terms:
         self._tries, self._every = table.by_setting(None), np.arange(table.instances)
         self._tried = self._tries[self._every] > 0
         self._met = np.isin(self._every, table.family[table.setting])  # on any rung
-        self.solved: Array = table.by_setting(measure.finished)[self._every] > 0
+        self.solved: Array = measure.solved[self._every]
         numbers, names = {key: k for k, key in enumerate(table.settings)}, table.problem.instances
         # For each rung, each instance's setting, or −1 while it has no reading there.
         rungs = range(len(table.rungs))
@@ -61,12 +63,12 @@ class Terms:
         least = HORIZON * ((table.problem.timed and situation.limit.seconds) or math.inf)
         wide = min(WIDE * np.quantile(good[self._tried], 0.6), 5 * least)
         # The longest cap on an unsolved instance. Other caps grow beyond it with the progress.
-        self._horizon = max(least, wide, 2 * np.quantile(good[self.solved], 0.3))
+        self._horizon = max(least, wide, np.quantile(good[self.solved], 0.3))
         self._longest = self._horizon * (1 + DEEPER * situation.progress)
         # The instances on which the leaders usually finish within a proposal's cap.
         self._easy = self.solved & ((good < self._longest) | (not measure.effort))
         self._light, self._heavy = self._find_stakes(leaders, answer)
-        self.race = self._for_race()
+        self.race = self._for_race(DEEPEST * least)
 
     def _find_stakes(self, leaders: Array, answer: int) -> tuple[Array, Array]:
         """Those from usual runs, and those from runs that go wrong."""
@@ -79,7 +81,7 @@ class Terms:
             known = solved if measure.effort else self._met
             usual[known] = (steps[:, known].T / steps[:, known].mean(1)).mean(1)
         # The answer's own runs show where it goes wrong. Elsewhere the others' speak for it.
-        easy = table.by_setting(measure.finished) > 0
+        easy = measure.solved.copy()
         easy[self._every] = self._easy
         wrong = np.where(
             easy[table.setting], self._posterior.first.risk.straggled * ~measure.finished, 1
@@ -143,10 +145,12 @@ class Terms:
         worth = weights**2 / prices
         return Offer(caps, prices, self._easy * (worth / worth.max()) ** 1.5)
 
-    def _for_race(self) -> Offer:
-        """Full runs under long caps, on all instances."""
-        caps = self._cost(self._every, self._slowest, 2 * SLACK) * self.solved
-        caps = caps.clip(self._longest)
+    def _for_race(self, deepest: float) -> Offer:
+        """Full runs under long caps. Where none has finished, that is all the time lost so far."""
+        measure = self._measure
+        sunk = measure.size * self._table.by_setting(measure.costs * measure.cut)[self._every]
+        caps = self._cost(self._every, self._slowest, 2 * SLACK)
+        caps = np.where(self.solved, caps, sunk.clip(max=deepest)).clip(self._longest)
         prices = self._prices(0, caps, self._score)
         stakes = self._light + self._heavy
         worth = stakes / np.sqrt(prices + CHEAP * prices[self.solved].mean())
@@ -177,6 +181,7 @@ class Terms:
         full, curve = table.efforts[run.instance], []
         for k in range(rung, 0, -1):
             if len(costs := table.values[table.setting == self._settings[k][instance], 0]):
-                bar = float(2 * costs.min() - np.median(costs))
+                lead = (np.median(costs) - costs.min()) * table.passing / PASSING
+                bar = float(costs.min() - lead)
                 curve.append((table.rungs[k] * full, bar * table.signs["cost"]))
         return run._replace(stop=Stop(tuple(curve), full))
