@@ -89,7 +89,8 @@ def outcome(driver):
 def test_it_spends_the_budget_and_answers_on_the_strength_of_full_runs(kind):
     driver, (target, _) = reference(kind), KINDS[kind]
     assert driver.stopped == "budget spent" and 60 <= driver.used < 61
-    drivers = [driver, *(drive(job_of(kind, seed=s), solver(job_of(kind))) for s in range(2, 6))]
+    jobs = (job_of(kind, seed=s, look_ahead=False) for s in range(2, 6))
+    drivers = [driver, *(drive(job, solver(job)) for job in jobs)]
     left = median(distance(d.answer[1:]) for d in drivers)  # x also sets the size
     assert left < distance(SPACE.default[1:]) / 4
     assert median(tallies(d)[d.answer].successes for d in drivers) >= 2
@@ -146,7 +147,8 @@ def test_early_stops_pay_though_a_runs_start_costs_far_more_than_its_end():
 
     def regret(budget, target):
         jobs = (
-            make_job("model", space, budget, instances=3, target=target, seed=s) for s in (1, 2, 3)
+            make_job("model", space, budget, None, 3, target, seed=s, look_ahead=False)
+            for s in (1, 2, 3)
         )
         return median(distance(drive(job, perform).answer) for job in jobs)
 

@@ -17,7 +17,7 @@ WIDE = 2  # the horizon is so many times the good cost of a somewhat slow instan
 DEEPEST = 30  # first looks, for which a run in the race may go on where none has finished
 HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
 PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
-FULL_SHARE = 0.12  # of the search, at least, where there are short runs
+FULL_SHARE = 0.18  # of the search, at least, where there are short runs
 PASSING = 0.03  # about this share of the runs with a `Stop` are to go on to their end
 CHEAP = 0.2  # every run is priced higher by this share of the mean, or the cheapest would get all
 
