@@ -61,8 +61,7 @@ class Goal:
 
     def charge(self, points: Array) -> Array:
         """A column, for their changes from the default. Each further one is charged less."""
-        encoding = self._posterior.encoding
-        return np.asarray(self.thrift * np.log1p(encoding.changes(points, encoding.default)))
+        return np.asarray(self.thrift * np.log1p(self._posterior.encoding.changes(points)))
 
     def leaders(self) -> Array:
         """The row of the best calibration with full runs, for each direction of a front."""
