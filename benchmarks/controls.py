@@ -161,7 +161,7 @@ def healthy(each: int = 56, first: int = 0) -> None:
         by_budget = (
             [c for s, c in zip(seeds, costs, strict=True) if s // 4 % 3 == i] for i in range(3)
         )
-        shares = " | ".join(f"{statistics.fmean(own):.1%}" for own in by_budget)
+        shares = " | ".join(f"{statistics.fmean(own):.1%}" if own else "" for own in by_budget)
         name = target.__name__.replace("_", " ")
         print(
             f"| {name} | {sum(map(bool, alarms))} of {each} | {sum(again)} | {shares} |", flush=True

@@ -68,17 +68,20 @@ def test_costs_may_have_any_sign_and_scale(cost):
     assert bowl(tune(Space(reals(3)), measured, 120).answer) < 0.03
 
 
-def test_it_minimises_the_mean_and_not_the_median():
+@pytest.mark.parametrize(
+    ("chance", "won", "lost", "best"),
+    [(0.2, 0.5, 12, "steady"), (0.35, 0.2, 5, "steady"), (0.1, 0.3, 2, "gambler")],
+)
+def test_it_minimises_the_mean_and_not_the_median(chance, won, lost, best):
     space = Space([*reals(1), Parameter("style", "categorical", ("gambler", "steady"))])
 
     def cost(run):
         x, style = run.calibration
         rng = luck(run)
-        factor = 1 if style == "steady" else 12 if rng.random() < 0.2 else 0.5
+        factor = 1 if style == "steady" else lost if rng.random() < chance else won
         return factor * (1 + bowl([x])) * rng.lognormvariate(0, 0.2)
 
-    answers = [tune(space, cost, 400, seed=seed).answer[1] for seed in (1, 2, 3)]
-    assert answers.count("steady") >= 2
+    assert {tune(space, cost, 300, seed=seed).answer[1] for seed in (1, 2)} == {best}
 
 
 def test_a_calibration_that_suits_half_of_the_instances_does_not_win():

@@ -27,6 +27,7 @@ class Record:
     def recall(self, kept: Sequence[Arrival]) -> None:
         """Begin anew, with these results."""
         self.results: list[Arrival] = []  # oldest first
+        self.failed = False  # whether any of them has
         self.anchors: list[Arrival] = []  # those of them that have a cost
         self.by_instance: dict[str, list[Arrival]] = defaultdict(list)
         self.by_cost: dict[float, list[Arrival]] = defaultdict(list)
@@ -49,6 +50,7 @@ class Record:
         self.usual, self.longest = self.seconds / len(self.results), max(self.longest, wall)
         if result.failed:
             self._shunned.add(run.calibration)
+            self.failed = True
         if (cost := repeats.given_cost(result)) is not None and run.instance in self.job.instances:
             self._lowest, self._highest = min(self._lowest, cost), max(self._highest, cost)
             self.span = self._highest - self._lowest

@@ -9,7 +9,8 @@ def tell_constant_cost(session: Session, closing: bool) -> None:
     """Say so if no calibration has made a difference to the cost, and take that back later."""
     anchors, costs = session.record.anchors, session.record.by_cost
     dear = len(anchors) > FAR**3 and "cost" not in session.notices  # the look takes time
-    if dear or session.job.target.failure_formula:  # failed runs may then tell calibrations apart
+    priced = session.job.target.failure_formula and session.record.failed
+    if dear or priced:  # the costs of failed runs may then tell calibrations apart
         return
     first: dict[object, Result] = {}  # of the runs with the same instance, seed and fidelity
     gaps = (distance(r, first.setdefault((*run[1:3], run.fidelity), r)) for run, r, *_ in anchors)

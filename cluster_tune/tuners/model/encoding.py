@@ -1,7 +1,7 @@
 """Calibrations as points of the unit cube, and the features that the model sees in them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 from cluster_tune.space import Calibration, Parameter, Space
 
 Array = NDArray[Any]
-Converter = Callable[[Sequence[Any]], Array]
 
 MAX_COLUMNS = 48  # of one categorical parameter; more values than that get random codes
 # The prior size of each Legendre polynomial in a number's own effect: mostly a slope and a bowl.
 DEGREES = np.array([0.7, 0.5, 0.25, 0.17, 0.12]) * np.sqrt(2 * np.arange(1, 6) + 1)
 MANY = 24  # parameters; with twice as many numbers, no budget could show more than two degrees
-BOWL = 0.5  # prior standard deviations, at most, by which a number's ends are worse than its middle
 
 
 def _levels(parameter: Parameter) -> int:
@@ -50,20 +48,10 @@ def snapped(units: Array, levels: Array) -> Array:
     )
 
 
-def _converter(parameter: Parameter) -> Converter:
-    """`Parameter.to_unit` for many values."""
-    if not parameter.numeric:
-        cells = {v: (k + 0.5) / len(parameter.values) for k, v in enumerate(parameter.values)}
-        return lambda values: np.array(list(map(cells.get, values)), float)
-    ends, scale = (parameter.low, parameter.high), np.log if parameter.log else np.asarray
-    (low, high), (first, last) = scale(np.array(ends, float)), map(parameter.to_unit, ends)
-    slope = (last - first) / (high - low or 1)
-    return lambda values: first + (scale(np.array(values, float)) - low) * slope
-
-
-@functools.lru_cache(maxsize=4)
-def _converters(space: Space) -> list[Converter]:
-    return list(map(_converter, space.parameters))
+@functools.lru_cache(maxsize=2048)  # as each round of planning meets the same ones again
+def _units(space: Space, calibration: Calibration) -> list[float]:
+    own = zip(space.parameters, calibration, strict=True)
+    return [np.nan if value is None else parameter.to_unit(value) for parameter, value in own]
 
 
 class Encoding:
@@ -75,7 +63,6 @@ class Encoding:
         parameters = space.parameters
         self._exact: list[dict[float, Any]] = [{} for _ in parameters]  # values, by coordinate
         self._points: dict[Calibration, Array] = {}
-        self._converters = _converters(space)
         self.levels = np.array([_levels(p) for p in parameters])
         self.free = np.array([not p.fixed for p in parameters])
         # From 0 to 1: how far parameters are so many that most of them will hardly matter.
@@ -92,7 +79,7 @@ class Encoding:
         self.leaning = self._leaning() * (not neutral)
 
     def _leaning(self) -> Array:
-        """The prior mean of each effect. Without it, noise sends the search to the corners.
+        """The prior mean of each effect, in standard deviations: a bowl around the default.
 
         The more parameters there are, the likelier each is to be best at its stated default.
         """
@@ -102,17 +89,17 @@ class Encoding:
         )
         numbers = np.zeros((len(self._degrees), len(self._ordered)))
         numbers[0] = -trust * np.nan_to_num(2 * stated[0, self._ordered] - 1)
-        numbers[1] = BOWL * max(trust, 0.3)
+        numbers[1] = trust / 2
         codes = self.features(stated)[1][0, numbers.size :]
         return np.asarray(np.append(numbers, -trust * codes))
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
-        if new := [c for c in dict.fromkeys(calibrations) if c not in self._points]:
-            columns = list(zip(*new, strict=True))
-            units = [convert(own) for convert, own in zip(self._converters, columns, strict=True)]
-            for exact, own, values in zip(self._exact, units, columns, strict=True):
-                exact.update(zip(own.tolist(), values, strict=True))
-            self._points.update(zip(new, np.column_stack(units), strict=True))
+        for calibration in calibrations:
+            if calibration not in self._points:
+                units = _units(self.space, calibration)
+                self._points[calibration] = np.array(units)
+                for exact, unit, value in zip(self._exact, units, calibration, strict=True):
+                    exact[unit] = value
         return np.array([self._points[calibration] for calibration in calibrations])
 
     def calibration(self, point: Array) -> Calibration | None:

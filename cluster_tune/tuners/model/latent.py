@@ -110,7 +110,6 @@ class Latent:
             self._fits.update(logs=logs.tolist(), due=int(runs * REFIT_GROWTH) + 1)
             self.process, self._messages = Process(self._rows, logs), self._messages / factor
             self._solve()
-        self.process = self.process.widened()
         return factor
 
     def _solve(self) -> None:

@@ -87,8 +87,6 @@ class Means:
         usual = self._outcome(values, variances + doubts, settings, limits)
         depths = np.add.outer(DEPTHS, values + self.risk.offsets[settings])
         late = self._outcome(depths, variances + BLUR, settings, limits)
-        if not measure.effort:  # only an effort may have a tail far beyond all that has been seen
-            late = np.maximum(usual, late.clip(max=[10 * measure.size, 1]))
         return np.concatenate([[usual, usual * [not self._priced, 0] + [0, 1]], late])
 
     def outcomes(self, scores: Any, settings: Array, caps: Array | None = None) -> list[Array]:

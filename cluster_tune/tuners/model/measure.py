@@ -2,7 +2,7 @@
 
 On a suitable scale, a run's value is normal around a `Latent`. A run that was cut short says only
 that its value exceeds a bound. One that lies far above the others is heeded only up to a point,
-and is left to the model of stragglers.
+and is left to the model of stragglers or to the surplus.
 """
 
 import math
@@ -10,9 +10,11 @@ import math
 import numpy as np
 from scipy.special import log_ndtr
 
+from cluster_tune.tuners.model import surplus
 from cluster_tune.tuners.model.blocks import Normal
 from cluster_tune.tuners.model.encoding import Array
 from cluster_tune.tuners.model.latent import Fits, Latent, Layout, log_density
+from cluster_tune.tuners.model.process import Functions
 from cluster_tune.tuners.model.scales import GOOD, logarithmic, quantiles, standard
 from cluster_tune.tuners.model.table import CUT, FAILED, FINISHED
 
@@ -20,13 +22,12 @@ PASSES = 4  # over the readings
 LONG = 3  # times the mean cost, from which a cut run is left to the model of stragglers
 FAR = 2.5  # standard deviations, beyond which a reading pulls no harder
 NOISE_PRIOR = 8  # runs that the common noise counts for in the estimate of a setting's own
-UNEVEN = 3  # the most by which a setting's noise is taken to be larger, or smaller
-MINOR = 0.6  # an instance with this share of the average stake counts half as much as a vast one
+WILDER = 0.6  # the logarithm of the factor on the noise's variance, for each unit of a worse effect
 WIDEST = 1e15  # times the small costs, beyond which all costs are alike
 
 
 class Measure:
-    """A calibration's *score* is its effect in `usual`.
+    """A calibration's *score* is its effect in `usual`, and what its surplus adds to that.
 
     `weights` is how far each reading tells of its calibration: little, where little is at stake.
     Otherwise a large factor on the cheap instances would outweigh a loss on the dear ones.
@@ -73,11 +74,14 @@ class Measure:
             self._centre(layout, fits["usual"])
         self._fit()
         fits["noise"] = float(f"{self._noise:.3g}")
+        errors = (self.values - self.usual.predicted.mean)[self.finished]
+        weights, self._effects = self.weights[self.finished], layout.rows.effects
         if effort:  # stragglers have swollen the noise, but hardly the median error
-            errors = (self.values - self.usual.predicted.mean)[self.finished] ** 2
-            weights = self.weights[self.finished]
-            typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
+            typical = np.quantile(errors**2, 0.5, weights=weights, method="inverted_cdf")
             self._sizes = np.minimum(self._sizes, max(2.2 * typical, 0.02) / self._noise)
+        else:
+            effects, size = self._effects[table.row[self.finished]], len(table.problem.space)
+            self._surplus = surplus.regress(self.scale.width * errors, effects, weights, size)
         # The variance of a good calibration's run in each setting, on a common seed and on any.
         self.noises = self._sizes * self._noise
         luck = 0 if table.problem.deterministic else self.usual.process.sizes.luck
@@ -86,13 +90,25 @@ class Measure:
 
     @property
     def scores(self) -> Array:
-        return self.usual.effect.mean
+        return np.asarray(self.usual.effect.mean + self._shifts(self._effects))
+
+    def functions(self, boldness: Array, rng: np.random.Generator) -> Functions:
+        """`Process.functions` for the scores."""
+        usual = self.usual.functions(boldness, rng)
+        return lambda x, effects, rows: usual(x, effects, rows) + self._shifts(effects)[:, None]
+
+    def _shifts(self, effects: Array) -> Array:
+        """By the surplus, less what normal noise has of it. Efforts have stragglers instead."""
+        if self.effort:
+            return np.zeros(len(effects), effects.dtype)
+        return self._surplus(effects) / self.scale.width - self.scale.width * self._noise / 4
 
     @property
     def predicted(self) -> Normal:
         """Each reading's value, by all the other readings."""
-        mean, variance = self.usual.predicted
-        return Normal(mean, variance + self._noise * self._sizes[self.table.setting])
+        (mean, variance), effects = self.usual.predicted, self.usual.effect.mean[self.table.row]
+        sizes = self._sizes[self.table.setting] * np.exp(WILDER * (effects - effects.mean()))
+        return Normal(mean, variance + self._noise * sizes)
 
     @property
     def surprises(self) -> Array:
@@ -109,7 +125,7 @@ class Measure:
         self.weights = np.ones(len(table.row))
         for _ in range(PASSES):
             self.propagate()
-            best = self.usual.level.mean + np.quantile(self.scores[table.row], GOOD / 3)
+            best = self.usual.level.mean + np.quantile(self.usual.effect.mean[table.row], GOOD / 3)
             origins = self.scale.mean(best, 1e-6, np.arange(count)) - self.scale.units
             self.scale = self.scale._replace(origins=origins)
             self.values = self.scale.values(self.costs, table.setting)
@@ -125,9 +141,8 @@ class Measure:
                 cheap = 1 / (1 + stakes)
                 cheap -= np.average(cheap, weights=stakes * self.solved)
                 self.usual.tilts = cheap[None, setting]
-            totals = np.bincount(family, (stakes / (stakes + MINOR))[setting])
-            weights = (totals / np.bincount(family).clip(1))[family]  # of each reading
-            self.weights = weights / weights.max()
+            totals = np.bincount(family, stakes.clip(max=1)[setting] ** (1 if self.effort else 0.5))
+            self.weights = (totals / np.bincount(family).clip(1))[family]  # of each reading
             self.propagate(bool(later), self.long)
             if later == PASSES - 2:
                 self._noise = max(self._noise * self.usual.learn(), 3e-3 if self.effort else 1e-4)
@@ -157,4 +172,3 @@ class Measure:
         if learning:
             squares = self._sizes * table.by_setting(pull**2)
             self._sizes = (squares + NOISE_PRIOR) / (table.by_setting(bend) + NOISE_PRIOR)
-            self._sizes = self._sizes.clip(1 / UNEVEN, UNEVEN)

@@ -65,9 +65,7 @@ class Posterior:
 
     def _outcomes(self, boldness: Array) -> Callable[..., dict[str, Array]]:
         parts = {
-            name: [
-                latent.functions(boldness, self.rng) for latent in (m.measure.usual, m.risk.latent)
-            ]
+            name: [model.functions(boldness, self.rng) for model in (m.measure, m.risk.latent)]
             for name, m in self.means.items()
         }
 

@@ -1,13 +1,11 @@
 """A Gaussian process for what a calibration adds to every run, on whichever instance."""
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
-from scipy.special import expit
 
 from cluster_tune.tuners.model.encoding import Array, Encoding
 
@@ -25,17 +23,16 @@ class Sizes(NamedTuple):
     noise: float  # a factor on the variance of what is observed
 
 
-# Log-normal priors: the shared sizes, two weights for each parameter (its relevance, and a further
-# factor on its additive term), and for each axis of the sources how fast agreement falls along it.
+# Log-normal priors: the shared sizes, and then the weights. Those are each parameter's relevance,
+# and for each axis of the sources how fast agreement falls along it.
 SHARED = len(Sizes._fields)
-MEDIANS = Sizes(0.7, 0.4, 0.4, 0.01, 1, 0.02, 0.2, 1)
+MEDIANS = Sizes(1, 0.6, 0.4, 0.01, 1, 0.02, 0.2, 1)
 SPREADS = Sizes(1, 1.2, 1.2, 1.2, 1, 1.2, 0.5, 1)
-WEIGHT, ADDITIVE = (-0.5, 1.5), (0.0, 0.7)  # a mean and a spread each
+WEIGHT = -0.5, 1.5  # a mean and a spread
 # The variance of what is peculiar to a stated default or a start. Its author may have found a
 # narrow optimum that a smooth model would flatten, so it is judged mostly by its own runs.
 PECULIAR_STATED = 0.09
 CONSTANT = 4  # the variance of what all calibrations share
-RARELY = 0.01  # the chance that a calibration is quite unlike its neighbours
 WAVES = 80  # random features that stand in for the joint term in a sampled function
 
 Functions = Callable[[Array, Array, Array | None], Array]
@@ -73,12 +70,11 @@ def _single(*arrays: Array) -> list[Array]:
 
 def prior(rows: Rows) -> tuple[Array, Array]:
     """The means and the spreads of the hyperparameters' logarithms."""
-    n = len(rows.encoding.free)
+    weights = len(rows.encoding.free) + rows.places.shape[1]
     spreads = SPREADS._replace(noise=SPREADS.noise if rows.size == 1 else 1e-3)  # of a chance
     medians = np.array(MEDIANS) * rows.size ** np.array([0, 1, 1, 1, 0, 0, 0, 0])
     shared = zip(np.log(medians), spreads, strict=True)
-    pairs = [*shared, *[WEIGHT] * n, *[ADDITIVE] * n, *[WEIGHT] * rows.places.shape[1]]
-    means, deviations = np.array(pairs).T
+    means, deviations = np.array([*shared, *[WEIGHT] * weights]).T
     return means, deviations
 
 
@@ -98,10 +94,10 @@ class Process:
         self._rows, encoding, n = rows, rows.encoding, len(rows.encoding.free)
         sizes = Sizes(*np.exp(logs[:SHARED]).tolist())
         self.sizes = sizes._replace(special=sizes.special * rows.special)
-        relevance, own, self._discord = np.split(np.exp(logs[SHARED:]), [n, 2 * n])
+        relevance, self._discord = np.split(np.exp(logs[SHARED:]), [n])
         self.relevance: Array = relevance / max(1, int(encoding.free.sum()))
         self._stretch = np.sqrt(0.4 * sizes.closeness * self.relevance)[encoding.position_owners]
-        self._heights = np.sqrt(sizes.additive * self.relevance * own)[encoding.effect_owners]
+        self._heights = np.sqrt(sizes.additive * self.relevance)[encoding.effect_owners]
         self._positions = rows.positions * self._stretch
         self._effects = rows.effects * self._heights
         self.expected: Array = self._effects @ encoding.leaning  # the prior mean
@@ -111,10 +107,7 @@ class Process:
         self._whole = sizes.joint * self._joint + self._effects @ self._effects.T.copy()
         self._mixed = bool(rows.sources.any())
         self.smooth = self._agreeing(self._whole, self.agreement)  # without what is peculiar
-        self._set_peculiar(sizes.peculiar + PECULIAR_STATED * rows.stated)
-
-    def _set_peculiar(self, variances: Array) -> None:
-        self._peculiar = variances
+        self._peculiar = variances = sizes.peculiar + PECULIAR_STATED * rows.stated
         self._precision, _, self._volume = _inverted(self.smooth + np.diag(variances) + CONSTANT)
 
     def _agreeing(self, matrix: Array, agreement: Array) -> Array:
@@ -133,15 +126,6 @@ class Process:
         self.covariance, self.volume = inverse[-n:, -n:], parts * self._volume + volume
         self.shifts = (inverse @ pulls.ravel()).reshape(parts, n)  # from the prior means
         self.mean, self._alpha = self.expected + self.shifts[-1], self._precision @ self.shifts[-1]
-
-    def widened(self) -> "Process":
-        """With more of its own for each row whose runs contradict the smooth terms."""
-        twin, wide = copy.copy(self), self._rows.size
-        known = self._precision
-        bend = wide * (known.diagonal() - (known @ self.covariance * known).sum(1)).clip(0)
-        evidence = (self._alpha**2 * wide / (1 + bend) - np.log1p(bend)) / 2
-        twin._set_peculiar(self._peculiar + wide * expit(evidence + math.log(RARELY)))
-        return twin
 
     def gradient(self, special: Array, noise: Any, luck: Any) -> Array:
         """Of the misfit, by the logarithms of the hyperparameters.
@@ -170,7 +154,7 @@ class Process:
         discord = -np.tensordot(by_sources, self._distances) * self._discord
         peculiar = sizes.peculiar * shared.trace()
         scatter = [peculiar, tilt, luck, np.vdot(special, self.smooth), noise]
-        slopes: list[Any] = [[joint.sum(), by_joint, own.sum()], scatter, joint + own, own, discord]
+        slopes: list[Any] = [[joint.sum(), by_joint, own.sum()], scatter, joint + own, discord]
         return np.asarray(np.concatenate(slopes) / 2)
 
     def functions(self, boldness: Array, anchor: Array, rng: np.random.Generator) -> Functions:

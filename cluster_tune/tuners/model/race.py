@@ -21,12 +21,11 @@ from cluster_tune.tuners.model.means import FEWEST_RUNS
 from cluster_tune.tuners.model.opening import DEEPER
 from cluster_tune.tuners.model.posterior import Posterior
 from cluster_tune.tuners.model.table import UNDER_WAY
-from cluster_tune.tuners.model.terms import Terms
+from cluster_tune.tuners.model.terms import TEST_SHARE, Terms
 from cluster_tune.tuners.protocol import Problem
 
 HOPE = 0.4  # how far a rival is chosen for what is unknown of it
 # Shares of the budget.
-TEST_SHARE = 0.03  # that makes a calibration tested where runs may fail; a third of it elsewhere
 FINAL_SHARE = 0.12  # at the end, which the race has to itself
 LATE = 0.6  # after which the search is late
 DOUBT_SHARE = 0.6  # of a batch that the race adds where runs go wrong, or a holder is close
@@ -63,8 +62,8 @@ class Race:
         state = batch.situation.state
         self._measure, self.rows = posterior.first.measure, posterior.rows(pool)
         self.closed = bool(state.entrants)  # whether a search has chosen the pool
+        self.over = batch.situation.progress >= 1
         self._answer = [k for k, c in enumerate(pool) if c == state.decision.answer]
-        self._racing = np.array([c in state.decision.finalists for c in pool])
         self.holders = [pool.index(c) for c in state.holders if c in pool]
         boldness = np.full(SAMPLES, 0.3 if self._problem.objectives else 1.0)
         self.means = posterior.judged(pool, boldness)
@@ -131,9 +130,7 @@ class Race:
             gains = (lowest - hopes).clip(0).mean(1) * (self._unplanned <= left)
             if gains.max() <= 0:
                 break
-            # A test that has begun is given up only for a rival that promises clearly more.
-            begun = self._racing & (lacking > 0) & self._measure.may_fail
-            finalists.append(int((gains * (1 + 1.5 * begun) / (0.5 + lacking)).argmax()))
+            finalists.append(int((gains / (0.5 + lacking)).argmax()))
             lowest = np.minimum(lowest, hopes[finalists[-1]])
         chances = self._chances(losses, finalists)
         close = [k for k, chance in chances.items() if abs(chance - 0.5) < 0.47 and ahead >= LATE]
@@ -178,10 +175,8 @@ class Race:
     def _again(self, k: int) -> Iterator[Priced]:
         """A finalist's runs that were cut short, under longer caps."""
         batch, problem, (caps, prices, *_) = self._batch, self._problem, self._terms.race
-        situation, seconds = batch.situation, problem.timed and batch.situation.limit.seconds
-        # By the end, one run may take as long as a test, to show how it ends.
-        deepest = TEST_SHARE * situation.progress * (seconds or 1e300)
-        deepest *= k not in self.holders and self._unplanned[k] <= 0
+        situation, tested = batch.situation, k not in self.holders and self._unplanned[k] <= 0
+        deepest = self._terms.deepest * situation.progress if tested else 0
         for (name, seed), bound in list(batch.known[self.pool[k]].items()):
             i = self._table.instance_numbers[name]
             hopeful = self._terms.solved[i] or bound <= caps[i]

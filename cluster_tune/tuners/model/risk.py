@@ -1,4 +1,4 @@
-"""The model of *stragglers*: the runs that fail, or whose cost is far above their usual one.
+"""The model of *stragglers*: the runs that fail, or whose effort is far above their usual one.
 
 The chance that a run straggles is a `Latent` of its own. How late stragglers end is a life table
 over their *depth*, which is the logarithm of the factor by which they are late. Where none has
@@ -16,8 +16,7 @@ from cluster_tune.tuners.model.measure import PASSES, Measure
 
 DEPTHS = np.arange(9) + 0.5  # the middles of steps of 1
 BLUR = 0.12  # a variance that smooths those steps
-# The least standard deviations by which a straggler stands out among efforts, and among others.
-OUTSTANDING = 1.5, 4
+OUTSTANDING = 1.5  # standard deviations by which a straggler is late, at least
 RARE = 0.01  # the first guess at the chance of straggling
 RISK_SIZE = 6.0  # effects on straggling are expected to have so many times the variance of scores
 # The shares of the depths by which stragglers are recognised. Half of them never end.
@@ -35,7 +34,7 @@ class Risk:
     def __init__(self, layout: Layout, measure: Measure, fits: Fits) -> None:
         table, self._measure, self._told = layout.table, measure, measure.known | measure.failed
         # A straggler stands out, and loses at least what is at stake on an average instance.
-        least = OUTSTANDING[not measure.effort] * np.sqrt(measure.variances)
+        least = OUTSTANDING * np.sqrt(measure.variances)
         self.offsets = np.log1p(1 / measure.stakes).clip(least, 8)
         self._weigh()
         self.straggled = self._told * expit(self._evidence + math.log(RARE))
@@ -58,9 +57,8 @@ class Risk:
                 self._weigh()
         self.dangers: Array = self.latent.effect.mean
         crashes, slow = measure.failed.sum(), self.straggled * measure.known
-        late = bool(measure.effort or slow.max() > 0.5)  # whether any are taken to be late
-        self.crashing = crashes / (crashes + slow.sum() + (late or not crashes))
-        ends = (1 - self.crashing) * late * self._life_table(slow)
+        self.crashing = crashes / (crashes + slow.sum() + (measure.effort or not crashes))
+        ends = (1 - self.crashing) * measure.effort * self._life_table(slow)
         self.shares = np.concatenate([[1 - self.crashing - ends.sum(), self.crashing], ends])
         own = self._late * ends
         own *= (self.straggled / (own.sum(1) + 1e-300))[:, None]
@@ -68,13 +66,12 @@ class Risk:
 
     def _life_table(self, weights: Array) -> Array:
         """The share of the late runs that end at each of the `DEPTHS`."""
-        # Only efforts are cut short, so only they may have a longer tail than has been seen.
-        hazards = [usual := 1 if self._measure.effort else 4]  # rates of ending
+        hazards = [1.0]  # rates of ending
         exposures = weights @ (self._depths[:, None] - DEPTHS + 0.5).clip(0, 1)
         steps = self._depths.clip(0, len(DEPTHS) - 1).astype(int)
         ends = np.bincount(steps, weights * self._measure.finished, len(DEPTHS))
         for count, exposure in zip(ends, exposures, strict=True):
-            hazards.append((count + hazards[-1] ** 0.7 * usual**0.3) / (exposure + 1))
+            hazards.append((count + hazards[-1] ** 0.7) / (exposure + 1))
         return np.asarray(np.diff(-np.exp(-np.cumsum(hazards[1:-1])), prepend=-1, append=0))
 
     def _weigh(self) -> None:
@@ -87,7 +84,8 @@ class Risk:
         far = (self._depths[:, None] - DEPTHS) / wide
         exactly = np.exp(log_density(far)) / wide
         self._late = np.where(measure.cut[:, None], ndtr(-far), exactly) + 1e-200
-        self._evidence = np.where(measure.failed, np.inf, np.log(self._late @ EXPECTED) - usual)
+        late = np.log(self._late @ EXPECTED) - usual if measure.effort else -np.inf
+        self._evidence = np.where(measure.failed, np.inf, late)
 
     def _propagate(self) -> None:
         danger, doubt = self.latent.predicted

@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from cluster_tune.tuners.model.encoding import Array
 
-KNEE = 0.8  # spreads above an instance's good level, from which a bent scale is logarithmic
+KNEE = 0.6  # spreads above an instance's good level, from which a bent scale is logarithmic
 GOOD = 0.15  # the quantile of an instance's costs that counts as good
 
 

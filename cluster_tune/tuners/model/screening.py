@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from cluster_tune.space import Calibration, Parameter, Random, Space
 
 PARTS = 3  # of a scale
-CHANGES = 4  # in one calibration of the first pass
-PASS_LENGTH = 40  # later passes make as few changes at a time as keeps them this short
+CHANGES = 4  # in one calibration
 
 Screen = list[tuple[int, float]]  # some parameters, each with a place on its scale
 
@@ -25,9 +24,8 @@ def screens(space: Space, rng: Random) -> Iterator[tuple[bool, Screen]]:
             parts = listed if parameter.kind == "categorical" else min(PARTS, listed or PARTS)
             places = ((k + rng.uniform()) / parts for k in rng.shuffled(range(parts)))
             moves += [(i, u) for u in places if default not in (None, parameter.from_unit(u))]
-        size = min(CHANGES, 1 + len(moves) // PASS_LENGTH) if later else CHANGES
         longest = max((len(parameter.values) for parameter in space.parameters), default=0)
-        count = min(len(moves), max(math.ceil(len(moves) / size), longest, PARTS))
+        count = min(len(moves), max(math.ceil(len(moves) / CHANGES), longest, PARTS))
         yield from ((not later, moves[k::count]) for k in range(count))
 
 

@@ -11,9 +11,8 @@ from cluster_tune.space import Calibration
 from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
 
 ROUNDS = (10, 15)  # of mutation and selection, for few parameters and for many
-LEAP = 0.25  # the share of changes to a number that may go anywhere, and often to an end
 CANDIDATES = 256  # in each round, shared by all functions
-PAYS = 0.8  # the share of optima that must agree on a change, where parameters are many
+PAYS = 0.7  # the share of optima that must agree on a change, where parameters are many
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
 
 Losses = Callable[[Array], Array]  # from points to a column for each function
@@ -106,7 +105,8 @@ class Search:
             if encoding.unordered[i]:
                 value, agreeing = mode(own.tolist()), own != middle[i]
             else:
-                value = own.mean()
+                outer = len(own) // 6  # a plain mean could never reach the end of a range
+                value = np.sort(own)[outer : len(own) - outer].mean()
                 agreeing = (own - middle[i]) * (value - middle[i]) > 0
             if np.isnan(middle[i]) or agreeing.mean() >= needed:
                 middle[i] = value
@@ -124,10 +124,8 @@ class Search:
         columns, parents = places % points.shape[1], points[origins]
         old, levels = parents[rows, columns], encoding.levels[columns]
         cell = 1 / np.where(levels > 0, levels, np.inf)
-        steps = rng.normal(size=len(rows)) * (0.5 * 50 ** -rng.random(count))[rows]
+        steps = rng.normal(size=len(rows)) * (100 ** -rng.random(count))[rows]
         moved = (old + np.copysign(np.maximum(np.abs(steps), 0.6 * cell), steps)).clip(0, 1)
-        leaps = rng.uniform(-0.25, 1.25, len(rows)).clip(0, 1)
-        moved = np.where(rng.random(len(rows)) < LEAP, leaps, moved)
         other = (old + cell / 2 + rng.random(len(rows)) * (1 - cell)) % 1
         new = snapped(np.where(encoding.unordered[columns], other, moved), levels)
         back = encoding.default[columns]

@@ -65,9 +65,10 @@ class Standings:
         holders = [k for k in race.holders if race.rows[k] >= 0]
         if not worked.any():  # as when the entrants' runs are still under way
             return race.holders[:1] or [0], {}
-        if not (problem.objectives or problem.constraints):
-            worked[holders] = True
-        elif (worked & (race.lacking <= 0)).any():
+        plain = not (problem.objectives or problem.constraints)
+        worked[holders] |= plain
+        # One that is not tested may lead for a while, as the race will then test it.
+        if (race.over or not plain) and (worked & (race.lacking <= 0)).any():
             worked &= race.lacking <= 0
         entrants = np.flatnonzero(worked).tolist()
         feasible = [k for k in entrants if all(self._meets(k, c) for c in problem.constraints)]
@@ -79,7 +80,7 @@ class Standings:
         else:
             answer = self._cheapest(feasible, holders)
         outputs: dict[str, Any] = {}
-        if problem.objectives or problem.constraints:
+        if not plain:
             outputs["means"] = self._signed(answer)
         if problem.objectives:
             outputs["front"] = [self._described(k) for k in points]

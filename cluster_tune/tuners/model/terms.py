@@ -14,7 +14,7 @@ from cluster_tune.tuners.model.state import Situation
 
 SLACK = 1.5  # standard deviations by which a proposal's cap lies above a good run
 WIDE = 2  # the horizon is so many times the good cost of a somewhat slow instance
-DEEPEST = 30  # first looks, for which a run in the race may go on where none has finished
+TEST_SHARE = 0.03  # of the budget, for a test where runs may fail; a third of it elsewhere
 HEAVIEST = 20  # times the usual stake, on an instance where the answer always goes wrong
 PATIENCE = 10  # tries that halve the stake of an instance which no run has finished
 FULL_SHARE = 0.18  # of the search, at least, where there are short runs
@@ -60,7 +60,9 @@ class Terms:
         self._settings = np.array([[numbers.get((k, name), -1) for name in names] for k in rungs])
         good = self._cost(self._every, self._score)
         self._usual = float(good[self.solved].mean())
-        least = HORIZON * ((table.problem.timed and situation.limit.seconds) or math.inf)
+        seconds = (table.problem.timed and situation.limit.seconds) or math.inf
+        # To show how it ends, one run of the race may take as long as a whole test.
+        least, self.deepest = HORIZON * seconds, TEST_SHARE * seconds
         wide = min(WIDE * np.quantile(good[self._tried], 0.6), 5 * least)
         # The longest cap on an unsolved instance. Other caps grow beyond it with the progress.
         self._horizon = max(least, wide, np.quantile(good[self.solved], 0.3))
@@ -68,7 +70,7 @@ class Terms:
         # The instances on which the leaders usually finish within a proposal's cap.
         self._easy = self.solved & ((good < self._longest) | (not measure.effort))
         self._light, self._heavy = self._find_stakes(leaders, answer)
-        self.race = self._for_race(DEEPEST * least)
+        self.race = self._for_race()
 
     def _find_stakes(self, leaders: Array, answer: int) -> tuple[Array, Array]:
         """Those from usual runs, and those from runs that go wrong."""
@@ -145,12 +147,12 @@ class Terms:
         worth = weights**2 / prices
         return Offer(caps, prices, self._easy * (worth / worth.max()) ** 1.5)
 
-    def _for_race(self, deepest: float) -> Offer:
+    def _for_race(self) -> Offer:
         """Full runs under long caps. Where none has finished, that is all the time lost so far."""
         measure = self._measure
         sunk = measure.size * self._table.by_setting(measure.costs * measure.cut)[self._every]
         caps = self._cost(self._every, self._slowest, 2 * SLACK)
-        caps = np.where(self.solved, caps, sunk.clip(max=deepest)).clip(self._longest)
+        caps = np.where(self.solved, caps, sunk.clip(max=self.deepest)).clip(self._longest)
         prices = self._prices(0, caps, self._score)
         stakes = self._light + self._heavy
         worth = stakes / np.sqrt(prices + CHEAP * prices[self.solved].mean())

@@ -5,6 +5,7 @@ import pytest
 from benchmarks.simulation import simulate, simulate_on
 from benchmarks.simulation.executor import SimulatedExecutor
 from cluster_tune.engine import Driver, Engine, Ledger
+from cluster_tune.runs import Result
 from cluster_tune.space import Expression
 from tests.engine.guard.machines import healthy
 from tests.simulated import make_job
@@ -29,7 +30,15 @@ def test_a_cost_that_never_changes_is_said_early_and_once():
 
 def test_nothing_is_said_where_the_cost_of_failures_may_tell_calibrations_apart():
     priced = {"failure_formula": Expression("name", ("gap",))}
-    assert not follow(lambda run: replace(healthy(run), cost=20.0), target=priced)[1]
+
+    def perform(run):
+        if run.instance == "1":
+            return Result(1000.0, "unsolved", 1, metrics={"gap": run.calibration[0]})
+        return replace(healthy(run), cost=20.0)
+
+    assert not any("never changes" in line for _, line in follow(perform, target=priced)[1])
+    [(_, line)] = follow(lambda run: replace(healthy(run), cost=20.0), target=priced)[1]
+    assert "never changes" in line
 
 
 def test_the_notice_also_names_a_cost_that_depends_on_the_instance_alone():
