@@ -7,7 +7,7 @@ from cluster_tune.tuners.model.surplus import regress
 
 
 def fitted(errors, effects):
-    return regress(errors, effects, np.ones(len(errors)), effects.shape[1])
+    return regress(errors, np.ones(len(errors)), effects, np.arange(effects.shape[1]))
 
 
 @pytest.mark.parametrize("seed", range(5))

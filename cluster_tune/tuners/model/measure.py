@@ -22,7 +22,7 @@ PASSES = 4  # over the readings
 LONG = 3  # times the mean cost, from which a cut run is left to the model of stragglers
 FAR = 2.5  # standard deviations, beyond which a reading pulls no harder
 NOISE_PRIOR = 8  # runs that the common noise counts for in the estimate of a setting's own
-WILDER = 0.6  # the logarithm of the factor on the noise's variance, for each unit of a worse effect
+WILDER = 0.6  # what each unit of an effect adds to the logarithm of the noise's variance
 WIDEST = 1e15  # times the small costs, beyond which all costs are alike
 
 
@@ -80,8 +80,11 @@ class Measure:
             typical = np.quantile(errors**2, 0.5, weights=weights, method="inverted_cdf")
             self._sizes = np.minimum(self._sizes, max(2.2 * typical, 0.02) / self._noise)
         else:
-            effects, size = self._effects[table.row[self.finished]], len(table.problem.space)
-            self._surplus = surplus.regress(self.scale.width * errors, effects, weights, size)
+            own, owners = (
+                self._effects[table.row[self.finished]],
+                layout.rows.encoding.effect_owners,
+            )
+            self._surplus = surplus.regress(self.scale.width * errors, weights, own, owners)
         # The variance of a good calibration's run in each setting, on a common seed and on any.
         self.noises = self._sizes * self._noise
         luck = 0 if table.problem.deterministic else self.usual.process.sizes.luck

@@ -25,7 +25,7 @@ from cluster_tune.tuners.protocol import STALE
 BOLDNESS = (1.8, 2.8)
 VOTERS, TEMPERED = 24, 0.5  # the functions that choose a nominee, and their boldness
 AGAIN = 0.2  # the share of proposals that are second looks at a lucky calibration
-SCREENED = 0.85  # the largest share of screens, which grows where most of the stakes go wrong
+SCREENED = 0.85  # the largest share of screens: in their first pass, and later where runs go wrong
 PROBES = 2000  # probes in all, unless they would take much of the search
 MOST_REPEATS = 16  # runs of a proposal, unless its batch is very large
 SEED_USES = 6  # runs of a batch that share a seed on one instance
@@ -96,7 +96,7 @@ class Proposer:
         batch, space = self._batch, self._problem.space
         if space.states_default and batch.ahead < LATE:
             every = screens(space, Random(batch.situation.state.key, "screens"))
-            later = self._rng.binomial(room, np.clip(3 * self._terms.trouble - 1, 0, SCREENED))
+            later = self._rng.binomial(room, min(SCREENED, 1.7 * self._terms.trouble))
             for k, (first, screen) in enumerate(islice(every, self.screened, None)):
                 if k >= (max(later, 0.7 * room) if first else later):
                     return

@@ -11,24 +11,28 @@ import numpy as np
 
 from cluster_tune.tuners.model.encoding import Array
 
-CERTAIN = 3.5  # standard errors that a slope must have, or the luck of a few runs would set it
+# The chi-square that a parameter's slopes need, beyond 2 for each. Luck has it once in about 1000.
+CERTAIN = 10
 
 
-def regress(errors: Array, effects: Array, weights: Array, ridge: int) -> Callable[[Array], Array]:
+def regress(errors: Array, weights: Array, effects: Array, owners: Array) -> Callable[..., Array]:
     """From calibrations' effects, to the logarithm of the factor by which their means are higher.
 
     `errors` are the logarithms of the factors by which the runs exceed what was predicted.
+    `owners` has the parameter behind each column of the runs' `effects`.
     """
     excess, centre = errors.clip(1e-6, 30), effects.mean(0)
     surplus, x = np.expm1(excess) - excess, effects - centre
-    slopes = np.zeros(len(centre))
+    slopes, ridge = np.zeros(len(centre)), len(set(owners))
     for _ in range(6):  # Newton's steps, for a gamma distribution with a logarithmic link
         ratios = surplus / np.exp(x @ slopes)
         ratios /= np.average(ratios, weights=weights)
         doubts = np.linalg.inv(x.T * weights * (1 + ratios) / 2 @ x + ridge * np.eye(len(centre)))
         slopes += doubts @ (x.T @ (weights * (ratios - 1)) - ridge * slopes)
-    variances = doubts.diagonal() * max(1, np.average((ratios - 1) ** 2, weights=weights))
-    slopes *= slopes**2 > CERTAIN**2 * variances
+    doubts *= max(1, np.average((ratios - 1) ** 2, weights=weights))
+    for own in (owners == parameter for parameter in set(owners)):
+        evidence = slopes[own] @ np.linalg.solve(doubts[own][:, own], slopes[own])
+        slopes[own] *= evidence > CERTAIN + 2 * own.sum()
     level = np.log(weights @ surplus / (weights @ np.exp(x @ slopes))) - centre @ slopes
     most = (effects @ slopes).max()
     return lambda own: np.logaddexp(0, (own @ slopes).clip(max=most) + level)
