@@ -93,7 +93,7 @@ class Workspace:
         checks = ((d.id, d.until) for d in self.drivers if d.stopped)
         reasons = {who: c.reason for who, c in checks if isinstance(c, Stopping) and c.reason}
         if reasons:
-            self._opening.finish(reasons)
+            self._opening.finish(reasons, self._summarise())
             self._driven = {driver for driver in self._driven if driver.id not in reasons}
             others = {driver.id: driver for driver in self.drivers if driver.id not in reasons}
             self.drivers = self._opening.replay(others)

@@ -147,9 +147,9 @@ class Opening:
         runs = [run for who in self._standings for run, _ in self.store.history(who)]
         self._say(what_is_kept(news, runs))
 
-    def finish(self, reasons: Mapping[RepetitionId, str]) -> None:
+    def finish(self, reasons: Mapping[RepetitionId, str], current: Summary) -> None:
         """End the search of some repetitions, as `--finish` does. They must then be replayed."""
-        self._standings = standings(self.store, self.summary)
+        self._standings = standings(self.store, current)
         manifest = self.store.manifest
         for who, now in self._repetitions(manifest).items():
             if who in reasons:
