@@ -136,6 +136,8 @@ class Terms:
         worth = pool * stakes / (prices + CHEAP * prices[pool].mean())
         if rung and not table.problem.fidelity:  # a `Stop` needs runs to compare with
             worth *= settings >= 0
+        elif not rung and table.problem.fidelity:  # so do the few that must expose short runs
+            worth *= self._tried
         return Offer(caps, prices, worth, rung)
 
     def for_probes(self) -> Offer:
