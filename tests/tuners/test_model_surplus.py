@@ -11,11 +11,12 @@ def fitted(errors, effects):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_it_finds_the_one_switch_that_makes_runs_erratic(seed):
+@pytest.mark.parametrize(("runs", "switches"), [(400, 10), (4000, 300)])
+def test_it_finds_the_one_switch_that_makes_runs_erratic(seed, runs, switches):
     rng = np.random.default_rng(seed)
-    effects = rng.choice([-1.0, 1.0], (400, 10))
+    effects = rng.choice([-1.0, 1.0], (runs, switches))
     erratic = effects[:, 0] > 0
-    errors = rng.normal(0, 0.1, 400) + 3 * erratic * (rng.random(400) < 0.2)
+    errors = rng.normal(0, 0.1, runs) + 3 * erratic * (rng.random(runs) < 0.2)
     found = fitted(errors, effects)(effects)
     hidden = np.log(np.exp(errors[erratic]).mean() - errors[erratic].mean())
     assert found[erratic].mean() == pytest.approx(hidden, abs=0.2)

@@ -80,10 +80,8 @@ class Measure:
             typical = np.quantile(errors**2, 0.5, weights=weights, method="inverted_cdf")
             self._sizes = np.minimum(self._sizes, max(2.2 * typical, 0.02) / self._noise)
         else:
-            own, owners = (
-                self._effects[table.row[self.finished]],
-                layout.rows.encoding.effect_owners,
-            )
+            own = self._effects[table.row[self.finished]]
+            owners = layout.rows.encoding.effect_owners
             self._surplus = surplus.regress(self.scale.width * errors, weights, own, owners)
         # The variance of a good calibration's run in each setting, on a common seed and on any.
         self.noises = self._sizes * self._noise

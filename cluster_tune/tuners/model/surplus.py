@@ -13,6 +13,7 @@ from cluster_tune.tuners.model.encoding import Array
 
 # The chi-square that a parameter's slopes need, beyond 2 for each. Luck has it once in about 1000.
 CERTAIN = 10
+MOST_COLUMNS = 128  # the likeliest are taken, as the time is cubic in them
 
 
 def regress(errors: Array, weights: Array, effects: Array, owners: Array) -> Callable[..., Array]:
@@ -21,9 +22,11 @@ def regress(errors: Array, weights: Array, effects: Array, owners: Array) -> Cal
     `errors` are the logarithms of the factors by which the runs exceed what was predicted.
     `owners` has the parameter behind each column of the runs' `effects`.
     """
-    excess, centre = errors.clip(1e-6, 30), effects.mean(0)
-    surplus, x = np.expm1(excess) - excess, effects - centre
-    slopes, ridge = np.zeros(len(centre)), len(set(owners))
+    excess, ridge = errors.clip(1e-6, 30), len(set(owners))
+    surplus = np.expm1(excess) - excess
+    kept = np.sort(np.argsort(np.abs((surplus - surplus.mean()) @ effects))[-MOST_COLUMNS:])
+    effects, owners, centre = effects[:, kept], owners[kept], effects.mean(0)[kept]
+    slopes, x = np.zeros(len(kept)), effects - centre
     for _ in range(6):  # Newton's steps, for a gamma distribution with a logarithmic link
         ratios = surplus / np.exp(x @ slopes)
         ratios /= np.average(ratios, weights=weights)
@@ -35,4 +38,4 @@ def regress(errors: Array, weights: Array, effects: Array, owners: Array) -> Cal
         slopes[own] *= evidence > CERTAIN + 2 * own.sum()
     level = np.log(weights @ surplus / (weights @ np.exp(x @ slopes))) - centre @ slopes
     most = (effects @ slopes).max()
-    return lambda own: np.logaddexp(0, (own @ slopes).clip(max=most) + level)
+    return lambda own: np.logaddexp(0, (own[:, kept] @ slopes).clip(max=most) + level)
