@@ -48,12 +48,6 @@ def snapped(units: Array, levels: Array) -> Array:
     )
 
 
-@functools.lru_cache(maxsize=2048)  # as each round of planning meets the same ones again
-def _units(space: Space, calibration: Calibration) -> list[float]:
-    own = zip(space.parameters, calibration, strict=True)
-    return [np.nan if value is None else parameter.to_unit(value) for parameter, value in own]
-
-
 class Encoding:
     """A point has one coordinate per parameter, which is NaN where that is inactive."""
 
@@ -83,20 +77,21 @@ class Encoding:
 
         The more parameters there are, the likelier each is to be best at its stated default.
         """
-        parameters, trust = self.space.parameters, self.crowded**2
+        parameters, depth = self.space.parameters, self.crowded**2
         stated = np.array(
             [[np.nan if p.default is None else p.to_unit(p.default) for p in parameters]]
         )
         numbers = np.zeros((len(self._degrees), len(self._ordered)))
-        numbers[0] = -trust * np.nan_to_num(2 * stated[0, self._ordered] - 1)
-        numbers[1] = trust / 2
+        numbers[0] = -depth * np.nan_to_num(2 * stated[0, self._ordered] - 1)
+        numbers[1] = depth / 2
         codes = self.features(stated)[1][0, numbers.size :]
-        return np.asarray(np.append(numbers, -trust * codes))
+        return np.asarray(np.append(numbers, -depth * codes))
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
         for calibration in calibrations:
             if calibration not in self._points:
-                units = _units(self.space, calibration)
+                own = zip(self.space.parameters, calibration, strict=True)
+                units = [np.nan if value is None else p.to_unit(value) for p, value in own]
                 self._points[calibration] = np.array(units)
                 for exact, unit, value in zip(self._exact, units, calibration, strict=True):
                     exact[unit] = value

@@ -142,7 +142,7 @@ class Measure:
                 cheap = 1 / (1 + stakes)
                 cheap -= np.average(cheap, weights=stakes * self.solved)
                 self.usual.tilts = cheap[None, setting]
-            totals = np.bincount(family, stakes.clip(max=1)[setting] ** (1 if self.effort else 0.5))
+            totals = np.bincount(family, np.sqrt(stakes.clip(max=1))[setting])
             self.weights = (totals / np.bincount(family).clip(1))[family]  # of each reading
             self.propagate(bool(later), self.long)
             if later == PASSES - 2:

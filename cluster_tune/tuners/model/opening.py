@@ -11,7 +11,7 @@ from cluster_tune.tuners.model.batch import Batch
 from cluster_tune.tuners.model.state import Decision, Situation, State
 from cluster_tune.tuners.protocol import STALE, Capped, PastRun, Problem
 
-FIRST_RUNS = 8  # are planned at a time, and so many must end before there is a model
+FIRST_RUNS = 8  # are planned at a time, and most of them must end before there is a model
 HORIZON = 0.001  # the share of a budget in seconds that a first look at a calibration may take
 DEEPER = 4  # a cap that was too short to tell grows by this factor
 POOL_GROWTH = 0.75  # the search uses as many instances as its runs to this power
@@ -25,9 +25,8 @@ def _has_rungs(state: State) -> bool:
 def is_opening(situation: Situation) -> bool:
     """Whether too few runs have ended for a model, or too few of them with a cost."""
     state = situation.state
-    needed = 2 if _has_rungs(state) else FIRST_RUNS // 2
-    succeeded = len(list(islice((p for p in state.past if p.result.status == "ok"), needed)))
-    enough = succeeded == needed and len(state.past) >= needed * (1 if _has_rungs(state) else 1.5)
+    succeeded = len(list(islice((p for p in state.past if p.result.status == "ok"), 2)))
+    enough = succeeded == 2 and (_has_rungs(state) or len(state.past) >= 0.75 * FIRST_RUNS)
     overdue = situation.progress > (0.1 if state.searching else 0.9)
     return not (enough or (succeeded and overdue))
 

@@ -26,7 +26,7 @@ BOLDNESS = (1.8, 2.8)
 VOTERS, TEMPERED = 24, 0.5  # the functions that choose a nominee, and their boldness
 AGAIN = 0.2  # the share of proposals that are second looks at a lucky calibration
 SCREENED = 0.85  # the largest share of screens: in their first pass, and later where runs go wrong
-PROBES = 2000  # probes in all, unless they would take much of the search
+PROBES = 2000  # in all, where no runs go wrong, unless they would take most of the search
 MOST_REPEATS = 16  # runs of a proposal, unless its batch is very large
 SEED_USES = 6  # runs of a batch that share a seed on one instance
 
@@ -48,7 +48,7 @@ class Proposer:
         self._shares = terms.shares(self.offers)
         timed = self._problem.timed and batch.situation.limit.seconds
         if timed and (probes := terms.for_probes()).worth.any():
-            share = min(0.5 * (1 - terms.trouble) ** 2 + 0.15, PROBES * probes.typical)
+            share = min(0.75, PROBES * (1 - terms.trouble) * probes.typical)
             self.offers.append(probes)
             self._shares = np.append(self._shares * (1 - share), share)
         self._probing = np.arange(len(self.offers)) >= len(posterior.table.rungs)
@@ -63,7 +63,7 @@ class Proposer:
             return search.optima(goal.sampled(np.zeros(VOTERS), np.resize(margins, VOTERS)))
         wanted = margins if problem.constraints else margins[:1]
         voters = (goal.sampled(np.full(VOTERS, TEMPERED), runs) for runs in wanted)
-        return [nominee for losses in voters for nominee in search.consensus(losses)]
+        return [c for losses in voters for c in search.consensus(losses, goal.loyalty)]
 
     def propose(self, nominee: Calibration, lucky: list[Calibration]) -> None:
         """Fill the batch. Most proposals are the best point of their own sample of the model."""

@@ -92,7 +92,9 @@ class Terms:
         share = table.by_setting(weights * wrong) / (table.by_setting(weights) + 0.3)
         # A hard instance may hold a large gain, but less probably with every try.
         hope = np.where(self._easy, 1, 1 / (1 + self._tries[self._every] / PATIENCE))
-        heavy = HEAVIEST * share[self._every] ** 2 * hope * measure.effort
+        # Where most instances are hard, the budget is short, and no single change will mend that.
+        rare = min(1, 1.5 * self._easy[self._tried].mean()) ** 3
+        heavy = HEAVIEST * share[self._every] ** 2 * hope * rare * measure.effort
         self.trouble = float(heavy.sum() / (heavy + usual)[self._tried].sum())
         return usual * np.where(solved, 1, hope), heavy
 
@@ -100,7 +102,9 @@ class Terms:
         """The cost that lies `slack` standard deviations above a score's usual one."""
         measure, level = self._measure, self._measure.usual.level
         values = level.mean + score + slack * np.sqrt(measure.noises + level.variance)
-        return measure.size * measure.scale.mean(values[settings], 1e-6, settings)
+        costs = measure.scale.mean(values[settings], 1e-6, settings)
+        # A model of the first few runs may promise far less than any run has needed.
+        return np.asarray(measure.size * costs.clip(measure.costs[measure.finished].min()))
 
     def _prices(self, rung: int, caps: Array, score: float) -> Array:
         """For each instance, the price of a run with this score."""
@@ -134,10 +138,9 @@ class Terms:
         # A dear instance is not wanted in proportion, where a run's price follows its stake.
         stakes = self._light ** (0.4 if self._measure.effort else 1) + self._heavy
         worth = pool * stakes / (prices + CHEAP * prices[pool].mean())
-        if rung and not table.problem.fidelity:  # a `Stop` needs runs to compare with
-            worth *= settings >= 0
-        elif not rung and table.problem.fidelity:  # so do the few that must expose short runs
-            worth *= self._tried
+        # A `Stop` needs runs to compare with, and so do the few full runs beside short ones.
+        if bool(rung) != bool(table.problem.fidelity):
+            worth *= settings >= 0 if rung else self._tried
         return Offer(caps, prices, worth, rung)
 
     def for_probes(self) -> Offer:
@@ -146,7 +149,7 @@ class Terms:
         caps = 1.3 * self._cost(every, self._score, SLACK) + 0.1 * self._usual
         prices = self._prices(0, caps, self._score + 0.5)
         weights = self._table.by_setting(measure.weights)[every] / self._tries[every].clip(1)
-        worth = weights**2 / prices
+        worth = weights**3 / prices
         return Offer(caps, prices, self._easy * (worth / worth.max()) ** 1.5)
 
     def _for_race(self) -> Offer:

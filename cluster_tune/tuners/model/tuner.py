@@ -21,7 +21,7 @@ from cluster_tune.tuners.settings import RunCount
 class Model(Tuner[State]):
     """A model of all runs proposes calibrations, and a race of the best picks the answer."""
 
-    revision: ClassVar[int] = 7
+    revision: ClassVar[int] = 8
     late_imports = ("cluster_tune.tuners.model.planner",)
 
     batch: RunCount | None = None  # runs planned at a time; None is the square root of the budget
