@@ -24,8 +24,7 @@ class Goal:
     """A unit of loss is a good step forward in a single objective, or the span of a front.
 
     `ranked` has the best calibrations that were run. `doubt` is the typical standard deviation of
-    their losses. `loyalty`, from 0 to 1, is how far a change from the default has to prove itself,
-    and `thrift` is the size of the charge for such changes.
+    their losses, and `thrift` is the size of the charge for changes from the default.
     """
 
     def __init__(self, posterior: Posterior) -> None:
@@ -49,17 +48,16 @@ class Goal:
         self._known = self.losses(known, np.inf, self.directions(SAMPLES if self._several else 1))
         ranks = self._known.argsort(0).argsort(0).min(1)
         self.ranked = [table.calibrations[k] for k in ranks.argsort(kind="stable")[:SAMPLES]]
-        # While long runs stay common, each change may also bring one that no run has shown.
-        unseen = UNSEEN * first.unseen(posterior.rows(self.ranked[:16]))
-        trust = min(1, first.measure.usual.process.trust + unseen)
-        self.loyalty = trust * posterior.encoding.crowded * table.problem.space.states_default
-        self.doubt = 0.0
+        self.doubt = self.thrift = 0.0
         if not self._several:
             losses = self.objective(posterior.judged(self.ranked[:16], np.ones(16)))
             self.doubt = float(np.median((losses - np.median(losses, 0)).std(1)))
             if first.measure.effort:  # the doubt of a heavy tail can exceed the best cost
                 self.doubt = min(self.doubt, 0.25 * float(np.median(losses, 1).min()))
-        self.thrift = THRIFT * self.loyalty * (1 + unseen) * self.doubt
+            # While long runs stay common, each change may also bring one that no run has shown.
+            unseen = UNSEEN * first.unseen(posterior.rows(self.ranked[:16]))
+            thrift = THRIFT * posterior.encoding.crowded * (1 + unseen)
+            self.thrift = thrift * self.doubt * table.problem.space.states_default
 
     def charge(self, points: Array) -> Array:
         """A column, for their changes from the default. Each further one is charged less."""

@@ -15,7 +15,6 @@ from cluster_tune.tuners.model.table import UNDER_WAY
 KNOTS = 40, 16  # scores and dangers at which means are tabulated
 # On one instance, the model counts for so many of a calibration's own runs, if seeds matter.
 MODEL_RUNS = 0.5
-LUCKY = 0.3  # how far own runs count that fail less often than expected
 CONFIDENCE = 0.99  # one-sided, of a margin
 FEWEST_RUNS = 5  # for a margin: fewer say too little about the scatter
 
@@ -152,11 +151,6 @@ class Means:
         _, cells, runs = np.unique(cells, return_inverse=True, return_counts=True)
         shares = self._weights[columns] / (runs[cells] + MODEL_RUNS * (not exact))
         failures = gaps[:, 1] * (not self.risk.blameless)
-        if not exact:  # finishing is luck where runs seldom go wrong, and else it is proof
-            chances = self.risk.chances(self.risk.dangers[rows], table.setting[readings])
-            proof = np.maximum(chances, self.risk.straggled[readings])
-            worth = LUCKY + proof * (1 + MODEL_RUNS / runs[cells] - LUCKY)
-            failures *= np.where(failures < 0, worth, 1)
         settled = exact * self._by_row(shares * ~self.measure.cut[readings]).clip(0, 1) ** 4
         costs = settled * self._by_row(shares * gaps[:, 0])
         return np.column_stack([costs, self._by_row(shares * failures)]), settled

@@ -111,12 +111,6 @@ class Measure:
         sizes = self._sizes[self.table.setting] * np.exp(WILDER * (effects - effects.mean()))
         return Normal(mean, variance + self._noise * sizes)
 
-    @property
-    def surprises(self) -> Array:
-        """Each reading's distance above `predicted`, in standard deviations."""
-        mean, variance = self.predicted
-        return np.asarray((self.values - mean) / np.sqrt(variance)).clip(-30, 30)
-
     def _centre(self, layout: Layout, fits: Fits) -> None:
         """Moves each setting's scale to where the best calibrations would be on it.
 
@@ -164,7 +158,8 @@ class Measure:
 
         `straggled` is how far each is left out. With `learning`, each setting's noise is adjusted.
         """
-        table, z, variance = self.table, self.surprises, self.predicted.variance
+        table, (mean, variance) = self.table, self.predicted
+        z = ((self.values - mean) / np.sqrt(variance)).clip(-30, 30)
         hazard = np.exp(log_density(z) - log_ndtr(-z))
         pull = np.where(self.cut, hazard, z)
         share = self.known * (1 - straggled) * FAR / pull.clip(FAR)

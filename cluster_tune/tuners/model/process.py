@@ -103,8 +103,8 @@ class Process:
         self._heights = np.sqrt(sizes.additive * self.relevance)[encoding.effect_owners]
         self._positions = rows.positions * self._stretch
         self._effects = rows.effects * self._heights
-        self.trust = 1 / (1 + sizes.distrust)
-        self._leaning = self.trust * encoding.leaning
+        self._trust = 1 / (1 + sizes.distrust)
+        self._leaning = self._trust * encoding.leaning
         self.expected: Array = self._effects @ self._leaning  # the prior mean
         self._distances = np.abs(rows.places[:, None] - rows.places)
         self.agreement = np.exp(-self._distances @ self._discord)  # between each two sources
@@ -157,7 +157,7 @@ class Process:
         members = np.eye(len(self.agreement))[self._rows.sources]
         by_sources = members.T @ (slope * self._whole) @ members
         discord = -np.tensordot(by_sources, self._distances) * self._discord
-        distrust = 2 * (1 - self.trust) * alpha @ self.expected
+        distrust = 2 * (1 - self._trust) * alpha @ self.expected
         terms = [joint.sum(), by_joint, own.sum(), sizes.peculiar * shared.trace(), distrust]
         scatter = [tilt, luck, np.vdot(special, self.smooth), noise]
         return np.asarray(np.concatenate([terms, scatter, joint + own, discord]) / 2)

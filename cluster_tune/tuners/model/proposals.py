@@ -63,7 +63,7 @@ class Proposer:
             return search.optima(goal.sampled(np.zeros(VOTERS), np.resize(margins, VOTERS)))
         wanted = margins if problem.constraints else margins[:1]
         voters = (goal.sampled(np.full(VOTERS, TEMPERED), runs) for runs in wanted)
-        return [c for losses in voters for c in search.consensus(losses, goal.loyalty)]
+        return [nominee for losses in voters for nominee in search.consensus(losses)]
 
     def propose(self, nominee: Calibration, lucky: list[Calibration]) -> None:
         """Fill the batch. Most proposals are the best point of their own sample of the model."""

@@ -30,8 +30,7 @@ FINAL_SHARE = 0.12  # at the end, which the race has to itself
 LATE = 0.6  # after which the search is late
 DOUBT_SHARE = 0.6  # of a batch that the race adds where runs go wrong, or a holder is close
 
-
-Priced = tuple[Run, float, float]  # with its price, and what it adds to a test
+Priced = tuple[Run, float]
 
 
 def final_share(problem: Problem) -> float:
@@ -76,8 +75,9 @@ class Race:
         waiting = Counter(r.calibration for r in state.backlog.runs if not (r.fidelity or r.stop))
         self._waiting = np.array([waiting[calibration] for calibration in pool])
         self._unplanned = (self._lacks - self._waiting * terms.race.typical).clip(0)
-        # The share of its test that each lacks. Those that were the answer need none.
-        self.lacking: Array = self._lacks / self._due
+        # The share of its test that each lacks. Those that were the answer need none. Prices
+        # are guesses, so the budget often ends a little before the last test, which then counts.
+        self.lacking: Array = (self._lacks / self._due - self.over / 3).clip(0)
         self.lacking[self.holders + self._answer] = 0
 
     def _count_tests(self) -> None:
@@ -89,7 +89,7 @@ class Race:
         rows, instances = np.unique([table.row[told], table.setting[told]], axis=1)
         # A few dear instances are no test, as a run may hang on any of the others.
         usual = offer.prices[self._terms.solved].mean()
-        self._prices = prices = np.minimum(offer.prices, 0.7 * usual + 0.3 * offer.prices)
+        prices = np.minimum(offer.prices, 0.7 * usual + 0.3 * offer.prices)
         self._cheap = (offer.prices <= usual) | (table.by_setting(None)[: table.instances] == 0)
         cover = np.bincount(rows, prices[instances], count)[self.rows]
         weights = table.by_setting(measure.weights) / table.by_setting(None).clip(1)
@@ -132,6 +132,7 @@ class Race:
                 break
             finalists.append(int((gains / (0.5 + lacking)).argmax()))
             lowest = np.minimum(lowest, hopes[finalists[-1]])
+            left -= 1.3 * self._unplanned[finalists[-1]] * (not several)
         chances = self._chances(losses, finalists)
         close = [k for k, chance in chances.items() if abs(chance - 0.5) < 0.47 and ahead >= LATE]
         if close and not (several or problem.constraints):  # the duel with it decides
@@ -162,9 +163,9 @@ class Race:
         known = self.runs if self._problem.constraints else np.median(measure.noises) / doubts
         certainty = self._waiting + known  # in runs
         # The price of the runs that each needs first. A holder needs only part of a test.
-        needs = self._unplanned - 0.6 * self._due * (self.lacking == 0)
-        shared = {name for k in finalists for name, _ in batch.known[self.pool[k]]}
-        queues = {k: self._runs(k, shared) for k in finalists}
+        needs = self._unplanned.copy()
+        needs[self.holders] -= 0.6 * self._due
+        queues = {k: self._runs(k) for k in finalists}
         while queues and batch.price < end - 1e-9 and not batch.full:
             k = min(queues, key=lambda k: (needs[k] if needs[k] > 0 else math.inf, certainty[k]))
             if (paid := next(queues[k], None)) is None:
@@ -175,15 +176,15 @@ class Race:
     def _again(self, k: int) -> Iterator[Priced]:
         """A finalist's runs that were cut short, under longer caps."""
         batch, problem, (caps, prices, *_) = self._batch, self._problem, self._terms.race
-        situation, tested = batch.situation, k not in self.holders and self._unplanned[k] <= 0
-        deepest = self._terms.deepest * situation.progress if tested else 0
+        tested = k not in self.holders and self._unplanned[k] < self._due / 3
+        deepest = self._terms.deepest * batch.situation.progress if tested else 0
         for (name, seed), bound in list(batch.known[self.pool[k]].items()):
             i = self._table.instance_numbers[name]
             hopeful = self._terms.solved[i] or bound <= caps[i]
             cap = max(caps[i], min(DEEPER * bound, deepest) if hopeful else 0)
             if 0 < 2 * bound < cap:
-                longer = situation.price(0, min(cap / 2, DEEPER * bound) * problem.timed)
-                yield Run(self.pool[k], name, seed, cap), prices[i] + longer, self._prices[i]
+                longer = batch.situation.price(0, min(cap / 2, DEEPER * bound) * problem.timed)
+                yield Run(self.pool[k], name, seed, cap), prices[i] + longer
 
     def _new(self, k: int, worth: Array, met: Array) -> Iterator[Priced]:
         """A finalist's runs on the instances of most worth that it has `met` least.
@@ -195,23 +196,21 @@ class Race:
             i = int(np.argmax(useful / (0.05 + met)))
             met[i] += 1
             seed = Random(self._batch.situation.state.key, problem.instances[i], int(met[i])).seed()
-            run = self._terms.run(self.pool[k], i, seed, caps[i], 0)
-            yield run, prices[i], self._prices[i]
+            yield self._terms.run(self.pool[k], i, seed, caps[i], 0), prices[i]
 
-    def _runs(self, k: int, shared: set[str]) -> Iterator[float]:
-        """Adds a finalist's runs one after another, and yields what each adds to its test.
+    def _runs(self, k: int) -> Iterator[float]:
+        """Adds a finalist's runs one after another, and yields the price of each.
 
         Two in three are on cheap instances, so that a few long runs cannot hold a test up.
-        Runs that were cut short come first, and then the instances that are `shared`.
+        Runs that were cut short come first.
         """
         batch, worth = self._batch, self._terms.race.worth
         met = np.zeros(len(worth))
         for (name, _), bound in batch.known[self.pool[k]].items():
             met[self._table.instance_numbers[name]] += bound > 0
-        worth = worth * (1 + np.array([name in shared for name in self._problem.instances]))
         dear = chain(self._again(k), self._new(k, worth, met))
         light = self._new(k, worth * self._cheap * self._measure.effort, met)
         turns = chain.from_iterable(zip_longest(dear, light, light))
-        for run, price, credit in filter(None, turns):
+        for run, price in filter(None, turns):
             if batch.add(run, price):
-                yield credit
+                yield price

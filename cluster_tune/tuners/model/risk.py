@@ -77,7 +77,8 @@ class Risk:
     def _weigh(self) -> None:
         """Finds how much likelier each reading is for a straggler than for a usual run."""
         measure, (mean, variance) = self._measure, self._measure.predicted
-        z = measure.surprises
+        variance = variance.clip(BLUR)  # or a steady program would straggle by any slight surprise
+        z = ((measure.values - mean) / np.sqrt(variance)).clip(-30, 30)
         usual = np.where(measure.cut, log_ndtr(-z), log_density(z) - np.log(variance) / 2)
         self._depths = measure.values - mean - self.offsets[measure.table.setting]
         wide = np.sqrt(variance + BLUR)[:, None]

@@ -12,7 +12,7 @@ from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
 
 ROUNDS = (10, 15)  # of mutation and selection, for few parameters and for many
 CANDIDATES = 256  # in each round, shared by all functions
-PAYS = 0.7  # the share of optima that must agree on a change, at full loyalty to the default
+PAYS = 0.6  # the share of optima that must agree on a change, where parameters are many
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
 
 Losses = Callable[[Array], Array]  # from points to a column for each function
@@ -91,12 +91,13 @@ class Search:
                 lowest[better] = scores[winners, columns][better]
         return np.asarray(best)
 
-    def consensus(self, losses: Losses, loyalty: float) -> list[Calibration]:
+    def consensus(self, losses: Losses) -> list[Calibration]:
         """The middle of the functions' optima, with only the changes that enough of them make.
 
         Noise sends a single optimum to the ends of the ranges, and makes changes that do not pay.
         """
         encoding, optima = self._encoding, self._lowest(losses)
+        needed = PAYS * encoding.crowded * encoding.space.states_default
         middle = encoding.default.copy()
         for i, column in enumerate(optima.T):
             if not len(own := column[~np.isnan(column)]):
@@ -107,7 +108,7 @@ class Search:
                 outer = len(own) // 6  # a plain mean could never reach the end of a range
                 value = np.sort(own)[outer : len(own) - outer].mean()
                 agreeing = (own - middle[i]) * (value - middle[i]) > 0
-            if np.isnan(middle[i]) or agreeing.mean() >= PAYS * loyalty:
+            if np.isnan(middle[i]) or agreeing.mean() >= needed:
                 middle[i] = value
         return list(islice(filter(None, map(encoding.calibration, [middle, *optima])), 1))
 

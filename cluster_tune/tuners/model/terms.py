@@ -83,11 +83,8 @@ class Terms:
             known = solved if measure.effort else self._met
             usual[known] = (steps[:, known].T / steps[:, known].mean(1)).mean(1)
         # The answer's own runs show where it goes wrong. Elsewhere the others' speak for it.
-        easy = measure.solved.copy()
-        easy[self._every] = self._easy
-        wrong = np.where(
-            easy[table.setting], self._posterior.first.risk.straggled * ~measure.finished, 1
-        )
+        late = self._posterior.first.risk.straggled * ~measure.finished
+        wrong = np.where(measure.solved[table.setting], late, 1)
         weights = np.where(table.row == answer, 1, 0.2)
         share = table.by_setting(weights * wrong) / (table.by_setting(weights) + 0.3)
         # A hard instance may hold a large gain, but less probably with every try.
