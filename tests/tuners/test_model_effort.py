@@ -232,3 +232,15 @@ def test_it_nears_the_edge_where_a_faster_setting_hangs_and_does_not_cross_it():
 
     answers = [drive(timed(space, 1000, seed=seed), perform).answer[0] for seed in range(1, 7)]
     assert 0.3 < max(answers) <= 0.6  # with twenty cutoffs of budget, some seeds keep the default
+
+
+def test_a_budget_of_a_few_passes_leaves_a_poor_default_by_way_of_the_cheap_instances():
+    space = Space(Parameter(f"p{k}", "boolean", default=False) for k in range(24))
+    sizes = (0.3, 0.5, 3, 8, 10, 12, 20, 30, 45)
+
+    def slowdown(calibration):  # ten switches help, and ten harm; the least is 0.2
+        return 0.85 ** sum(calibration[:10]) * 1.3 ** sum(calibration[10:20])
+
+    perform = solver(lambda c, i: sizes[i] * slowdown(c), noise=0.1)
+    answers = [drive(timed(space, 300, len(sizes), seed=s), perform).answer for s in range(4)]
+    assert max(map(slowdown, answers)) < 0.3

@@ -76,16 +76,18 @@ class Encoding:
         """The prior mean of each effect, in standard deviations: a bowl around the default.
 
         The more parameters there are, the likelier each is to be best at its stated default.
+        For a switch that takes twice as many, since it is offered because either way may be better.
         """
-        parameters, depth = self.space.parameters, self.crowded**2
+        parameters, trust, count = self.space.parameters, self.crowded**2, self.free.sum()
         stated = np.array(
             [[np.nan if p.default is None else p.to_unit(p.default) for p in parameters]]
         )
         numbers = np.zeros((len(self._degrees), len(self._ordered)))
-        numbers[0] = -depth * np.nan_to_num(2 * stated[0, self._ordered] - 1)
-        numbers[1] = depth / 2
+        numbers[0] = -trust * np.nan_to_num(2 * stated[0, self._ordered] - 1)
+        numbers[1] = trust / 2
         codes = self.features(stated)[1][0, numbers.size :]
-        return np.asarray(np.append(numbers, -depth * codes))
+        codes[self.levels[self.effect_owners[numbers.size :]] == 2] *= min(1, count / MANY / 2) ** 2
+        return np.asarray(np.append(numbers, -trust * codes))
 
     def points(self, calibrations: Sequence[Calibration]) -> Array:
         for calibration in calibrations:

@@ -17,7 +17,6 @@ class Sizes(NamedTuple):
     joint: float  # the variance of a term that is smooth in all parameters at once
     additive: float  # of the terms for each parameter on its own, in all
     peculiar: float  # of whatever is peculiar to one calibration
-    distrust: float  # the encoding's leaning towards the default is divided by 1 plus this
     tilt: float  # how its effect differs between cheap and dear instances, over that effect
     luck: float  # of what a seed adds to all runs that have it
     special: float  # what a calibration does on one instance, over what it does on all
@@ -27,8 +26,8 @@ class Sizes(NamedTuple):
 # Log-normal priors: the shared sizes, and then the weights. Those are each parameter's relevance,
 # and for each axis of the sources how fast agreement falls along it.
 SHARED = len(Sizes._fields)
-MEDIANS = Sizes(1, 0.6, 0.4, 0.01, 0.3, 1, 0.02, 0.2, 1)
-SPREADS = Sizes(1, 1.2, 1.2, 1.2, 3.5, 1, 1.2, 0.5, 1)
+MEDIANS = Sizes(1, 0.6, 0.4, 0.01, 1, 0.02, 0.2, 1)
+SPREADS = Sizes(1, 1.2, 1.2, 1.2, 1, 1.2, 0.5, 1)
 WEIGHT = -0.5, 1.5  # a mean and a spread
 # The variance of what is peculiar to a stated default or a start. Its author may have found a
 # narrow optimum that a smooth model would flatten, so it is judged mostly by its own runs.
@@ -72,11 +71,9 @@ def _single(*arrays: Array) -> list[Array]:
 def prior(rows: Rows) -> tuple[Array, Array]:
     """The means and the spreads of the hyperparameters' logarithms."""
     weights = len(rows.encoding.free) + rows.places.shape[1]
-    medians, spreads = MEDIANS, SPREADS
-    if rows.size > 1:  # a chance has no noise, and runs tell too little of it to doubt the default
-        medians, spreads = medians._replace(distrust=1e-9), spreads._replace(noise=1e-3)
-    factors = rows.size ** np.array([0, 1, 1, 1, 0, 0, 0, 0, 0])
-    shared = zip(np.log(factors * medians), spreads, strict=True)
+    spreads = SPREADS._replace(noise=SPREADS.noise if rows.size == 1 else 1e-3)  # of a chance
+    medians = np.array(MEDIANS) * rows.size ** np.array([0, 1, 1, 1, 0, 0, 0, 0])
+    shared = zip(np.log(medians), spreads, strict=True)
     means, deviations = np.array([*shared, *[WEIGHT] * weights]).T
     return means, deviations
 
@@ -103,9 +100,7 @@ class Process:
         self._heights = np.sqrt(sizes.additive * self.relevance)[encoding.effect_owners]
         self._positions = rows.positions * self._stretch
         self._effects = rows.effects * self._heights
-        self._trust = 1 / (1 + sizes.distrust)
-        self._leaning = self._trust * encoding.leaning
-        self.expected: Array = self._effects @ self._leaning  # the prior mean
+        self.expected: Array = self._effects @ encoding.leaning  # the prior mean
         self._distances = np.abs(rows.places[:, None] - rows.places)
         self.agreement = np.exp(-self._distances @ self._discord)  # between each two sources
         self._joint = likeness(self._positions, anchors(self._positions))
@@ -151,16 +146,16 @@ class Process:
         by_joint = pull.sum()
         pull *= np.sqrt(self._joint)
         by_position = (x * (pull @ x - x * pull.sum(1)[:, None])).sum(0) * 4
-        by_effect = (e * (slope @ e)).sum(0) - alpha @ e * self._leaning
+        by_effect = (e * (slope @ e)).sum(0) - alpha @ e * encoding.leaning
         joint = np.bincount(encoding.position_owners, by_position, len(self.relevance))
         own = np.bincount(encoding.effect_owners, by_effect, len(self.relevance))
         members = np.eye(len(self.agreement))[self._rows.sources]
         by_sources = members.T @ (slope * self._whole) @ members
         discord = -np.tensordot(by_sources, self._distances) * self._discord
-        distrust = 2 * (1 - self._trust) * alpha @ self.expected
-        terms = [joint.sum(), by_joint, own.sum(), sizes.peculiar * shared.trace(), distrust]
-        scatter = [tilt, luck, np.vdot(special, self.smooth), noise]
-        return np.asarray(np.concatenate([terms, scatter, joint + own, discord]) / 2)
+        peculiar = sizes.peculiar * shared.trace()
+        scatter = [peculiar, tilt, luck, np.vdot(special, self.smooth), noise]
+        slopes: list[Any] = [[joint.sum(), by_joint, own.sum()], scatter, joint + own, discord]
+        return np.asarray(np.concatenate(slopes) / 2)
 
     def functions(self, boldness: Array, anchor: Array, rng: np.random.Generator) -> Functions:
         """Functions for full runs, one for each boldness: 0 is the posterior mean, 1 a sample.
@@ -176,7 +171,7 @@ class Process:
         waves = rng.normal(size=(len(self._stretch), count)) * np.sqrt(2 * rng.gamma(2, size=count))
         phases = math.tau * rng.random(count)
         heights = math.sqrt(2 * self.sizes.joint / WAVES) * normal(count)
-        slopes, agreed = normal(len(self._heights)), self.agreement[0]
+        slopes, trust = normal(len(self._heights)), self.agreement[0]
 
         waves, phases, heights, stretch, known = _single(
             waves, phases, heights, self._stretch, self._positions
@@ -187,17 +182,17 @@ class Process:
 
         # Matheron's rule: a draw from the prior, corrected by what it gets wrong about the data.
         peculiar = np.sqrt(self._peculiar)[:, None] * normal(len(sources))
-        drawn = agreed[sources, None] * (wavy(known) + self._effects @ slopes)
+        drawn = trust[sources, None] * (wavy(known) + self._effects @ slopes)
         drawn += peculiar
         if self._mixed and count:  # what the other sources do not share with full runs
-            rest = self._agreeing(self._whole, self.agreement - np.outer(agreed, agreed))
+            rest = self._agreeing(self._whole, self.agreement - np.outer(trust, trust))
             drawn += np.linalg.cholesky(rest + 1e-6 * np.eye(len(rest))) @ normal(len(rest))
         doubts = solve_triangular(self._factor, normal(len(sources)), "T", True, check_finite=False)
         weights = self._alpha[:, None] + self._precision @ (doubts - anchor @ doubts - drawn)
         peculiar += self._peculiar[:, None] * weights
         level = CONSTANT * weights.sum(0)
-        weights *= agreed[sources, None]
-        slopes += self._effects.T @ weights + self._leaning[:, None]
+        weights *= trust[sources, None]
+        slopes += self._effects.T @ weights + self._rows.encoding.leaning[:, None]
         slopes, weights = _single(self._heights[:, None] * slopes, self.sizes.joint * weights)
         others = anchors(known)
 

@@ -113,9 +113,8 @@ class Proposer:
     def _seed(self, instance: int) -> int:
         """A few calibrations share each seed, so that its luck can be told apart from them."""
         self._uses[instance] += 1
-        return Random(
-            self._batch.situation.seed, instance, self._uses[instance] // SEED_USES
-        ).seed()
+        turn = self._uses[instance] // SEED_USES
+        return Random(self._batch.situation.seed, instance, turn).seed()
 
     def _run(
         self,

@@ -30,8 +30,6 @@ FINAL_SHARE = 0.12  # at the end, which the race has to itself
 LATE = 0.6  # after which the search is late
 DOUBT_SHARE = 0.6  # of a batch that the race adds where runs go wrong, or a holder is close
 
-Priced = tuple[Run, float]
-
 
 def final_share(problem: Problem) -> float:
     """It is larger where a calibration's own runs must show a constraint or a place on a front."""
@@ -132,7 +130,7 @@ class Race:
                 break
             finalists.append(int((gains / (0.5 + lacking)).argmax()))
             lowest = np.minimum(lowest, hopes[finalists[-1]])
-            left -= 1.3 * self._unplanned[finalists[-1]] * (not several)
+            left -= 1.3 * self._unplanned[finalists[-1]] * (not several)  # as tests overrun
         chances = self._chances(losses, finalists)
         close = [k for k, chance in chances.items() if abs(chance - 0.5) < 0.47 and ahead >= LATE]
         if close and not (several or problem.constraints):  # the duel with it decides
@@ -160,7 +158,8 @@ class Race:
         if price <= 0 or batch.full:
             return
         doubts = np.append(measure.usual.effect.variance, 1)[self.rows]
-        known = self.runs if self._problem.constraints else np.median(measure.noises) / doubts
+        own = self._problem.constraints or measure.may_fail  # which only its own runs can show
+        known = self.runs if own else np.median(measure.noises) / doubts
         certainty = self._waiting + known  # in runs
         # The price of the runs that each needs first. A holder needs only part of a test.
         needs = self._unplanned.copy()
@@ -173,8 +172,8 @@ class Race:
             else:
                 needs[k], certainty[k] = needs[k] - paid, certainty[k] + 1
 
-    def _again(self, k: int) -> Iterator[Priced]:
-        """A finalist's runs that were cut short, under longer caps."""
+    def _again(self, k: int) -> Iterator[tuple[Run, float]]:
+        """A finalist's runs that were cut short, under longer caps, with their prices."""
         batch, problem, (caps, prices, *_) = self._batch, self._problem, self._terms.race
         tested = k not in self.holders and self._unplanned[k] < self._due / 3
         deepest = self._terms.deepest * batch.situation.progress if tested else 0
@@ -186,7 +185,7 @@ class Race:
                 longer = batch.situation.price(0, min(cap / 2, DEEPER * bound) * problem.timed)
                 yield Run(self.pool[k], name, seed, cap), prices[i] + longer
 
-    def _new(self, k: int, worth: Array, met: Array) -> Iterator[Priced]:
+    def _new(self, k: int, worth: Array, met: Array) -> Iterator[tuple[Run, float]]:
         """A finalist's runs on the instances of most worth that it has `met` least.
 
         Their seeds are common to all finalists.
@@ -211,6 +210,4 @@ class Race:
         dear = chain(self._again(k), self._new(k, worth, met))
         light = self._new(k, worth * self._cheap * self._measure.effort, met)
         turns = chain.from_iterable(zip_longest(dear, light, light))
-        for run, price in filter(None, turns):
-            if batch.add(run, price):
-                yield price
+        yield from (price for run, price in filter(None, turns) if batch.add(run, price))

@@ -12,7 +12,7 @@ from cluster_tune.tuners.model.encoding import Array, Encoding, snapped
 
 ROUNDS = (10, 15)  # of mutation and selection, for few parameters and for many
 CANDIDATES = 256  # in each round, shared by all functions
-PAYS = 0.6  # the share of optima that must agree on a change, where parameters are many
+PAYS = 0.7  # the share of optima that must agree on a change, where parameters are many
 CHECKS = 600  # values checked against the rules in one round: that work is not vectorised
 
 Losses = Callable[[Array], Array]  # from points to a column for each function
