@@ -73,9 +73,8 @@ class Race:
         waiting = Counter(r.calibration for r in state.backlog.runs if not (r.fidelity or r.stop))
         self._waiting = np.array([waiting[calibration] for calibration in pool])
         self._unplanned = (self._lacks - self._waiting * terms.race.typical).clip(0)
-        # The share of its test that each lacks. Those that were the answer need none. Prices
-        # are guesses, so the budget often ends a little before the last test, which then counts.
-        self.lacking: Array = (self._lacks / self._due - self.over / 3).clip(0)
+        # The share of its test that each lacks. Those that were the answer need none.
+        self.lacking: Array = self._lacks / self._due
         self.lacking[self.holders + self._answer] = 0
 
     def _count_tests(self) -> None:
@@ -102,6 +101,8 @@ class Race:
             share = whole
         due = min(share, whole)
         self._due = max(due, fewest * offer.typical)
+        # Prices are guesses, so the budget often ends a little before the last test does.
+        due -= self._due / 3 * self.over
         self._lacks = np.maximum(due - cover - 1e-9, (fewest - self.runs) * offer.typical).clip(0)
 
     def lucky(self, answer: int) -> list[Calibration]:
