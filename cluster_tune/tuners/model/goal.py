@@ -14,7 +14,7 @@ from cluster_tune.tuners.model.scales import GOOD
 from cluster_tune.tuners.model.search import Losses
 
 # Charges for a typical excess over a limit, and for always failing where that has no cost.
-EXCESS_COST, FAILURE_COST = 20.0, 8.0
+EXCESS_COST, FAILURE_COST = 7.0, 8.0
 THRIFT = 0.12  # times the `doubt`: the charge for e times as many changes from the default
 UNSEEN = 250  # that charge doubles where one in so many good runs is cut and seems to straggle
 SAMPLES = 64  # of the posterior, on which calibrations are compared; as many are ranked
@@ -73,15 +73,14 @@ class Goal:
         return np.stack([means[name] for name in self.objectives], -1)
 
     def _find_leeways(self, known: Sampled) -> list[float | None]:
-        """For each limit on a count of events that most runs do not have: the excess that a smooth
-        model predicts even where there are none. No margin could ever be kept from such a limit."""
+        """For each limit that runs reach but never fall below, as in `errors <= 0`: the excess that
+        a smooth model predicts even there. No margin could ever be kept from such a limit."""
         table, found = self._posterior.table, list[float | None]()
         values = dict(zip(table.names, table.values[~np.isnan(table.values).any(1)].T, strict=True))
         for constraint in self._constraints:
             actual, predicted = (self._excess(constraint, own, {}) for own in (values, known))
-            rate = all(np.isin(np.abs(values[name]), (0, 1)).all() for name in constraint.names)
             leeway = float(np.quantile(predicted, (actual == actual.min()).mean() / 2))
-            found.append(leeway if rate or actual.min() == 0 else None)
+            found.append(leeway if actual.min() == 0 else None)
         return found
 
     def _excess(self, constraint: Constraint, means: Sampled, margins: Sampled) -> Array:
@@ -151,4 +150,4 @@ class Goal:
 
 def _typical(excesses: Array) -> float:
     finite = np.abs(excesses[np.isfinite(excesses)])
-    return float(np.quantile(finite, 0.75) or finite.max() or 1) if len(finite) else 1
+    return float(np.quantile(finite, 0.93) or finite.max() or 1) if len(finite) else 1

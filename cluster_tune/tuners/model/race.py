@@ -24,7 +24,7 @@ from cluster_tune.tuners.model.table import UNDER_WAY
 from cluster_tune.tuners.model.terms import TEST_SHARE, Terms
 from cluster_tune.tuners.protocol import Problem
 
-HOPE = 0.4  # how far a rival is chosen for what is unknown of it
+HOPE = 0.4  # how far a rival is chosen for what is unknown of its cost
 # Shares of the budget.
 FINAL_SHARE = 0.12  # at the end, which the race has to itself
 LATE = 0.6  # after which the search is late
@@ -33,12 +33,12 @@ DOUBT_SHARE = 0.6  # of a batch that the race adds where runs go wrong, or a hol
 
 def final_share(problem: Problem) -> float:
     """It is larger where a calibration's own runs must show a constraint or a place on a front."""
-    return FINAL_SHARE * (2 if problem.objectives or problem.constraints else 1)
+    return FINAL_SHARE * (2.7 if problem.objectives else 2 if problem.constraints else 1)
 
 
 def hoped_runs(problem: Problem, price: float) -> float:
     """The runs that a finalist can count on. They decide its margin from a constraint's limit."""
-    return final_share(problem) / price / (12 if problem.objectives else 6)
+    return final_share(problem) / price / (12 if problem.objectives else 4)
 
 
 class Race:
@@ -75,7 +75,7 @@ class Race:
         self._unplanned = (self._lacks - self._waiting * terms.race.typical).clip(0)
         # The share of its test that each lacks. Those that were the answer need none.
         self.lacking: Array = self._lacks / self._due
-        self.lacking[self.holders + self._answer] = 0
+        self.lacking[self.holders + self._answer * (not self._problem.constraints)] = 0
 
     def _count_tests(self) -> None:
         """Find what a test is worth, and what each calibration lacks of it, by price."""
@@ -122,7 +122,8 @@ class Race:
         runs = 0.6 * (self.runs + self._waiting)[:, None] + more + 1e-9
         losses = self._goal.losses(self.means, runs, self._goal.directions(SAMPLES))
         losses += self.charges[:, None]
-        hopes = losses if several else losses + (HOPE - 1) * (losses - losses.mean(1)[:, None])
+        costs = self._goal.objective(self.means)
+        hopes = losses if several else losses + (HOPE - 1) * (costs - costs.mean(1)[:, None])
         lowest, lacking, finalists = hopes[leaders].min(0), self._unplanned / self._due, [*leaders]
         room = round(min(left, final_share(problem)) / self._due) if several else 2
         for _ in range(max(1, room * final)):
@@ -138,7 +139,7 @@ class Race:
             finalists = [k for k in finalists if k not in self.holders][:1]
         # A holder that is clearly beaten needs no more runs. Its rival does, to take its place.
         finalists = [k for k in finalists if chances.get(k, 0) < 0.97]
-        share = 4 * min(self._due, self._test_share)
+        share = 2 * self._due if problem.constraints else 4 * min(self._due, self._test_share)
         share += DOUBT_SHARE * (bool(close) + self._terms.trouble * min(1, ahead / LATE))
         return list(dict.fromkeys(finalists + close)), share
 
