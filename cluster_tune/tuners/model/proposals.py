@@ -58,7 +58,7 @@ class Proposer:
     def nominees(self) -> list[Calibration]:
         """The model's optima, which need not have run: along a front, or for each margin."""
         goal, search, problem = self._goal, self._search, self._problem
-        margins = self._hoped / np.array([1, 3, 9])  # as runs, from bold to careful
+        margins = self._hoped * np.array([3, 1, 1 / 3, 1 / 9])  # as runs, from bold to careful
         if problem.objectives:
             return search.optima(goal.sampled(np.zeros(VOTERS), np.resize(margins, VOTERS)))
         wanted = margins if problem.constraints else margins[:1]
