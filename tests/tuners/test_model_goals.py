@@ -122,6 +122,19 @@ def test_the_answer_lies_within_the_limit_and_near_it(seed):
     assert 1 + x + 3 * (y - 0.3) ** 2 <= 1.5 and x > 0.1
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_limit_on_a_rate_is_kept_with_a_margin_too(seed):
+    def rate(x):
+        return 1 / (1 + math.exp(-12 * (x - 0.75)))
+
+    def perform(run):
+        event = random.Random(repr(run[:3]) + "event").random() < rate(run.calibration[0])
+        return Result(trade_off(run).cost, metrics={"event": float(event)})
+
+    x, _, _ = tune(perform, constraints=(limit("event", "<=", 0.2),), seed=seed)[0].answer
+    assert rate(x) <= 0.2 and x > 0.3
+
+
 def test_a_maximised_cost_may_be_constrained_too():
     goals = {"constraints": (limit("cost", "<", 2.5),), "target": {"maximise": True}}
     _, found = tune(**goals)

@@ -112,27 +112,22 @@ class Race:
         return [self.pool[k] for k in np.argsort(-savings)[: min(SAMPLES, (savings > 0).sum())]]
 
     def field(self, leaders: list[int], final: bool) -> tuple[list[int], float]:
-        """The finalists, and the race's share of a batch during the search.
-
-        The rivals are those that promise to improve most on the `leaders`, for what they lack.
-        """
+        """The `leaders` and their rivals, and the race's share of a batch during the search."""
         problem, ahead, typical = self._problem, self._batch.ahead, self._terms.race.typical
-        left, several = max(0, 1 - ahead), bool(problem.objectives)
+        left, several, finalists = max(0, 1 - ahead), bool(problem.objectives), [*leaders]
         more = min(hoped_runs(problem, typical), left / typical / 3)
         runs = 0.6 * (self.runs + self._waiting)[:, None] + more + 1e-9
         losses = self._goal.losses(self.means, runs, self._goal.directions(SAMPLES))
         losses += self.charges[:, None]
         costs = self._goal.objective(self.means)
         hopes = losses if several else losses + (HOPE - 1) * (costs - costs.mean(1)[:, None])
-        lowest, lacking, finalists = hopes[leaders].min(0), self._unplanned / self._due, [*leaders]
         room = round(min(left, final_share(problem)) / self._due) if several else 2
         for _ in range(max(1, room * final)):
-            gains = (lowest - hopes).clip(0).mean(1) * (self._unplanned <= left)
-            if gains.max() <= 0:
-                break
-            finalists.append(int((gains / (0.5 + lacking)).argmax()))
-            lowest = np.minimum(lowest, hopes[finalists[-1]])
-            left -= 1.3 * self._unplanned[finalists[-1]] * (not several)  # as tests overrun
+            finalists += (rival := self._rival(hopes, finalists, left))
+            left -= 1.3 * self._unplanned[rival].sum() * (not several)  # as tests overrun
+        # Capped runs can make a poor leader look like a good one, which a long shot then exposes.
+        if finalists == leaders and not (final or several):
+            finalists += self._rival(losses - self.charges[:, None] / 2, leaders, left)
         chances = self._chances(losses, finalists)
         close = [k for k, chance in chances.items() if abs(chance - 0.5) < 0.47 and ahead >= LATE]
         if close and not (several or problem.constraints):  # the duel with it decides
@@ -140,8 +135,15 @@ class Race:
         # A holder that is clearly beaten needs no more runs. Its rival does, to take its place.
         finalists = [k for k in finalists if chances.get(k, 0) < 0.97]
         share = 2 * self._due if problem.constraints else 4 * min(self._due, self._test_share)
+        if len(finalists) == 1 and not (self._unplanned[finalists] or finalists[0] in self.holders):
+            share /= 3  # more runs of a tested leader without a rival decide nothing
         share += DOUBT_SHARE * (bool(close) + self._terms.trouble * min(1, ahead / LATE))
         return list(dict.fromkeys(finalists + close)), share
+
+    def _rival(self, losses: Array, finalists: list[int], left: float) -> list[int]:
+        """The one, if any, that promises to improve most on the finalists for what it lacks."""
+        gains = (losses[finalists].min(0) - losses).clip(0).mean(1) * (self._unplanned <= left)
+        return [int((gains / (0.5 + self._unplanned / self._due)).argmax())] if gains.any() else []
 
     def _chances(self, losses: Array, finalists: list[int]) -> dict[int, float]:
         """For each holder, the chance that the best other finalist beats it."""
