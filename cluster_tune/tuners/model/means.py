@@ -168,7 +168,11 @@ class Means:
 
     def scatters(self) -> tuple[Array, Array]:
         """Some rising means, and for each the deviation of one run from its instance's mean."""
-        variance = self.measure.variances[self._instances].mean()
+        rows, columns, _, gaps = self._observed
+        below, _ = _between(self._scores, self.measure.scores[rows])
+        errors = gaps[:, 0] / np.abs(self._slopes[below, columns]).clip(1e-100)
+        # The model's own variance leaves out the rare spikes, which decide whether a limit holds.
+        variance = max(np.mean(errors**2), self.measure.variances[self._instances].mean())
         danger = np.full(KNOTS[0], np.median(self.risk.dangers))
         means = self.of(self._scores, danger)[:, 0]
         return np.maximum.accumulate(means), np.sqrt(variance * (self._slopes**2).mean(1))
