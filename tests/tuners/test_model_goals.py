@@ -11,6 +11,7 @@ from itertools import count, permutations
 import numpy as np
 import pytest
 
+from benchmarks.peers import constrained
 from cluster_tune.engine import Ledger
 from cluster_tune.formats import read_job
 from cluster_tune.job import Budget, Constraint, Objective
@@ -133,6 +134,24 @@ def test_a_limit_on_a_rate_is_kept_with_a_margin_too(seed):
 
     x, _, _ = tune(perform, constraints=(limit("event", "<=", 0.2),), seed=seed)[0].answer
     assert rate(x) <= 0.2 and x > 0.3
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4])
+def test_rare_spikes_that_the_answers_runs_have_missed_still_count(seed):
+    _, time, _ = constrained.tune(constrained.NOISES["rare spikes"], 300, seed)
+    assert time <= 1
+
+
+def test_a_measurement_that_repeats_exactly_needs_no_margin():
+    def perform(run):
+        x, _, z = run.calibration
+        return Result(trade_off(run).cost, metrics={"size": x + z})
+
+    answers = [
+        tune(perform, constraints=(limit("size", "<=", 0.7),), seed=seed)[0].answer
+        for seed in (1, 2, 3)
+    ]
+    assert all(0.66 < x + z <= 0.7 for x, _, z in answers)
 
 
 def test_a_maximised_cost_may_be_constrained_too():

@@ -14,7 +14,7 @@ from cluster_tune.tuners.model.scales import GOOD
 from cluster_tune.tuners.model.search import Losses
 
 # Charges for a typical excess over a limit, and for always failing where that has no cost.
-EXCESS_COST, FAILURE_COST = 7.0, 8.0
+EXCESS_COST, FAILURE_COST = 20.0, 8.0
 THRIFT = 0.12  # times the `doubt`: the charge for e times as many changes from the default
 UNSEEN = 250  # that charge doubles where one in so many good runs is cut and seems to straggle
 SAMPLES = 64  # of the posterior, on which calibrations are compared; as many are ranked

@@ -168,11 +168,14 @@ class Means:
 
     def scatters(self) -> tuple[Array, Array]:
         """Some rising means, and for each the deviation of one run from its instance's mean."""
-        rows, columns, _, gaps = self._observed
+        rows, columns, found, gaps = self._observed
         below, _ = _between(self._scores, self.measure.scores[rows])
         errors = gaps[:, 0] / np.abs(self._slopes[below, columns]).clip(1e-100)
         # The model's own variance leaves out the rare spikes, which decide whether a limit holds.
         variance = max(np.mean(errors**2), self.measure.variances[self._instances].mean())
+        distinct, costs = len(set(zip(rows, found[:, 0], strict=True))), np.abs(found[:, 0])
+        if distinct == len(set(rows)) <= len(rows) - FEWEST_RUNS and set(costs) - {0, 1}:
+            variance = 0  # runs repeat exactly, so the errors are the model's alone
         danger = np.full(KNOTS[0], np.median(self.risk.dangers))
         means = self.of(self._scores, danger)[:, 0]
         return np.maximum.accumulate(means), np.sqrt(variance * (self._slopes**2).mean(1))

@@ -38,7 +38,7 @@ def final_share(problem: Problem) -> float:
 
 def hoped_runs(problem: Problem, price: float) -> float:
     """The runs that a finalist can count on. They decide its margin from a constraint's limit."""
-    return final_share(problem) / price / (12 if problem.objectives else 4)
+    return final_share(problem) / price / (12 if problem.objectives else 6)
 
 
 class Race:
@@ -134,7 +134,7 @@ class Race:
             finalists = [k for k in finalists if k not in self.holders][:1]
         # A holder that is clearly beaten needs no more runs. Its rival does, to take its place.
         finalists = [k for k in finalists if chances.get(k, 0) < 0.97]
-        share = 2 * self._due if problem.constraints else 4 * min(self._due, self._test_share)
+        share = 4 * min(self._due, self._test_share)
         if len(finalists) == 1 and not (self._unplanned[finalists] or finalists[0] in self.holders):
             share /= 3  # more runs of a tested leader without a rival decide nothing
         share += DOUBT_SHARE * (bool(close) + self._terms.trouble * min(1, ahead / LATE))
