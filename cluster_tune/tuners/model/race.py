@@ -33,7 +33,7 @@ DOUBT_SHARE = 0.6  # of a batch that the race adds where runs go wrong, or a hol
 
 def final_share(problem: Problem) -> float:
     """It is larger where a calibration's own runs must show a constraint or a place on a front."""
-    return FINAL_SHARE * (2.7 if problem.objectives else 2 if problem.constraints else 1)
+    return FINAL_SHARE * (2 if problem.objectives or problem.constraints else 1)
 
 
 def hoped_runs(problem: Problem, price: float) -> float:
