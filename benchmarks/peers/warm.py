@@ -1,4 +1,4 @@
-"""What `model` gains from earlier work: the table of warm starts in docs/model.md.
+"""What `model` gains from earlier work.
 
 Each earlier tuning has the same budget as the cold one. A cell is the mean score of the answers.
 """

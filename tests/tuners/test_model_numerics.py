@@ -59,7 +59,7 @@ def test_the_blocks_predict_each_reading_as_one_dense_matrix_does(data):
     peculiar = sizes.peculiar + PECULIAR_STATED * (table.row == 0)
     loads = 1 + sizes.tilt * evidence.tilts.T @ evidence.tilts
     covariance = (CONSTANT + smooth + peculiar * row) * loads + smooth * sizes.special * instance
-    covariance += evidence.spread * setting
+    covariance += evidence.spread * np.mean([setting, instance], 0)
     covariance += sizes.luck * pair + np.diag(evidence.errors)
     inverse = np.linalg.inv(covariance)
     errors = inverse @ (evidence.values - process.expected[table.row]) / inverse.diagonal()

@@ -37,7 +37,8 @@ class Blocks:
         self.cells = rows[:, :, None] * len(table.rows) + rows[:, None]  # of a matrix of rows
         self.same_instance = self._same(family)
         self.same_seed = self._same(table.pair) & (not table.problem.deterministic)
-        self.same_level = self._same(table.setting)
+        # Half of an instance's level is common to all its rungs.
+        self.same_level = np.mean([self.same_instance, self._same(table.setting)], 0)
 
     def _same(self, groups: Array) -> Array:
         own = np.where(self.real, groups[self.readings], -1)

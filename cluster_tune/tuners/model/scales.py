@@ -57,7 +57,8 @@ def _spreads(costs: Array, instances: Array, count: int, excess: Array) -> Array
     Few runs say little, so it is shrunk towards a power of the instance's magnitude.
     """
     counts = np.bincount(instances, None, count)
-    own = quantiles(np.abs(excess), instances, count, 0.6) * (counts > 0)
+    near, far = (quantiles(np.abs(excess), instances, count, share) for share in (0.3, 0.6))
+    own = np.where(near > 0, np.minimum(12 * near, far), far) * (counts > 0)  # less, if it is steep
     own = np.where(own > 0, own, np.bincount(instances, np.abs(excess), count) / counts.clip(1))
     known = own > 0
     if not known.any():
