@@ -148,7 +148,7 @@ def test_early_stops_pay_though_a_runs_start_costs_far_more_than_its_end():
     def regret(budget, target):
         jobs = (
             make_job("model", space, budget, None, 3, target, seed=s, look_ahead=False)
-            for s in (1, 2, 3)
+            for s in range(1, 8)
         )
         return median(distance(drive(job, perform).answer) for job in jobs)
 

@@ -109,10 +109,6 @@ class Encoding:
     def default(self) -> Array:
         return np.asarray(self.points([self.space.default])[0])
 
-    def changes(self, points: Array) -> Array:
-        """A column: how many parameters that are active in both differ from the default."""
-        return np.asarray((np.abs(points - self.default) > 1e-9).sum(1, keepdims=True))
-
     def features(self, points: Array) -> tuple[Array, Array]:
         """Positions, between which distances count, and a basis for each parameter's effect.
 

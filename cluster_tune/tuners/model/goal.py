@@ -61,7 +61,8 @@ class Goal:
 
     def charge(self, points: Array) -> Array:
         """A column, for their changes from the default. Each further one is charged less."""
-        return np.asarray(self.thrift * np.log1p(self._posterior.encoding.changes(points)))
+        changed = np.abs(points - self._posterior.encoding.default) > 1e-9  # and active in both
+        return np.asarray(self.thrift * np.log1p(changed.sum(1, keepdims=True)))
 
     def leaders(self) -> Array:
         """The row of the best calibration with full runs, for each direction of a front."""

@@ -60,7 +60,6 @@ class Race:
         self._measure, self.rows = posterior.first.measure, posterior.rows(pool)
         self.closed = bool(state.entrants)  # whether a search has chosen the pool
         self.over = batch.situation.progress >= 1
-        self._answer = [k for k, c in enumerate(pool) if c == state.decision.answer]
         self.holders = [pool.index(c) for c in state.holders if c in pool]
         boldness = np.full(SAMPLES, 0.3 if self._problem.objectives else 1.0)
         self.means = posterior.judged(pool, boldness)
@@ -73,9 +72,9 @@ class Race:
         waiting = Counter(r.calibration for r in state.backlog.runs if not (r.fidelity or r.stop))
         self._waiting = np.array([waiting[calibration] for calibration in pool])
         self._unplanned = (self._lacks - self._waiting * terms.race.typical).clip(0)
-        # The share of its test that each lacks. Those that were the answer need none.
-        self.lacking: Array = self._lacks / self._due
-        self.lacking[self.holders + self._answer * (not self._problem.constraints)] = 0
+        # The share of its test that each lacks. Holders need none, nor an unconstrained answer.
+        excused = {*state.holders, None if self._problem.constraints else state.decision.answer}
+        self.lacking: Array = self._lacks / self._due * [c not in excused for c in pool]
 
     def _count_tests(self) -> None:
         """Find what a test is worth, and what each calibration lacks of it, by price."""
